@@ -1,0 +1,1 @@
+"""Nod against local stand-ins for Slack and a model."""

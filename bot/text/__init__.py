@@ -1,0 +1,1 @@
+"""Text on its way from and to Slack."""

@@ -1,0 +1,1 @@
+"""What people see: pure functions from a conversation's state to Slack blocks."""

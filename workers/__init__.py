@@ -1,0 +1,1 @@
+"""All that thinks and acts. Nothing here knows Slack."""

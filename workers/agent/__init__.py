@@ -1,0 +1,1 @@
+"""The loop, and the steps that it takes."""

@@ -1,0 +1,1 @@
+"""nod.toml and the environment."""

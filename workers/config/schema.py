@@ -1,0 +1,44 @@
+"""The whole of nod.toml."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, PositiveInt, PrivateAttr
+
+from workers.config.model import ModelConfig
+from workers.config.tools import ToolsConfig
+from workers.config.values import Duration, Globs, People, Section
+
+
+class ApprovalsConfig(Section):
+    approvers: People = Field(min_length=1)
+
+
+class WorkersConfig(Section):
+    concurrency: PositiveInt = 32
+    lease: Duration = 15
+
+
+class LimitsConfig(Section):
+    steps: PositiveInt = 50
+
+
+class Rule(Section):
+    tool: Globs = Field(min_length=1)
+    action: Literal["allow", "ask", "deny"]
+    read_only: bool = False
+
+
+class Config(Section):
+    model: ModelConfig
+    approvals: ApprovalsConfig
+    workers: WorkersConfig = WorkersConfig()
+    limits: LimitsConfig = LimitsConfig()
+    tools: ToolsConfig = ToolsConfig()
+    rules: tuple[Rule, ...] = ()
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @property
+    def folder(self) -> Path:
+        """Where the file lies. Paths inside it are relative to this."""
+        return self._folder

@@ -1,0 +1,7 @@
+"""The [tools] section."""
+
+from workers.config.values import Section
+
+
+class ToolsConfig(Section):
+    functions: tuple[str, ...] = ()

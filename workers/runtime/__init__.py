@@ -1,0 +1,1 @@
+"""What keeps a process working: RQ threads, the sweeper, signals."""
