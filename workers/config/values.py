@@ -6,6 +6,20 @@ from typing import Annotated
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+FINDING_IDS = (
+    'To find an id in Slack, open the person\'s profile, then ⋮, then "Copy member ID"; '
+    'or open the user group, then ⋯, then "Copy group ID".'
+)
+PASTED_MENTION = re.compile(r"<(?:@|!subteam\^)([UWS][A-Z0-9]+)(?:\|[^>]*)?>", re.IGNORECASE)
+# Names start with U, W and S too, so the first letter alone does not make an id.
+SLACK_ID = re.compile(
+    r"""
+      [UWS] [A-Z0-9]{8,}                        # full length, as Slack writes it
+    | [UWS] [A-Z]* [0-9] [A-Z0-9]*              # short, with a digit
+    | (?i: [UWS] [A-Z]{0,2} [0-9] [A-Z0-9]* )   # in lower case, with a digit earlier than a name has one
+    """,
+    re.VERBOSE,
+)
 
 
 class Section(BaseModel):
@@ -20,13 +34,23 @@ def seconds(value: object) -> float:
 
 
 def slack_id(value: object) -> str:
-    return str(value)
+    written = str(value).strip()
+    if pasted := PASTED_MENTION.fullmatch(written):
+        return pasted[1].upper()
+    if SLACK_ID.fullmatch(written):
+        return written.upper()
+    raise ValueError(f'"{written}" is not a Slack user id (U…, W…) or user-group id (S…). {FINDING_IDS}')
+
+
+def word(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
 
 
 def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+Word = BeforeValidator(word)  # for choices: Annotated[Literal["allow", "deny"], Word]
 Duration = Annotated[float, BeforeValidator(seconds)]
 PeopleId = Annotated[str, BeforeValidator(slack_id)]
 People = Annotated[tuple[PeopleId, ...], BeforeValidator(listed)]
