@@ -1,0 +1,104 @@
+"""Running one process, so that nothing it started outlives the call."""
+
+import codecs
+import os
+import selectors
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from workers.tools.output import Output, capped
+from workers.tools.tool import Result
+
+Process = subprocess.Popen[bytes]
+
+POLL_SECONDS = 0.05
+PIPE_BYTES = 1 << 20  # one read of this size empties a pipe
+
+_running: set[Process] = set()
+_lock = threading.Lock()
+
+
+def run_process(argv: list[str], *, env: dict[str, str], cwd: Path, timeout: float, limit: int) -> Result:
+    try:
+        process = start(argv, env, cwd)
+    except (OSError, ValueError) as error:
+        return Result("failed", capped(f"Could not start {argv[0]}: {error}", limit))
+    output = Output(limit)
+    with process:
+        try:
+            chunks = read_until_exit(process, time.monotonic() + timeout)
+            for text in codecs.iterdecode(chunks, "utf-8", errors="replace"):
+                output.add(text)
+            code = process.poll()
+        finally:
+            interrupted = not finish(process)
+    if code == 0:
+        return Result("ok", output.text() or "Exit code 0, with no output.")
+    if code is None or (interrupted and code < 0):
+        reason = f"Timed out after {timeout:g}s" if code is None else "The worker stopped"
+        return Result(
+            "unknown", output.text(f"{reason}: the command was killed, and may have had effects.\n")
+        )
+    return Result(
+        "failed", output.text(f"Exit code {code}.\n" if code > 0 else f"Ended by signal {-code}.\n")
+    )
+
+
+def kill_all() -> None:
+    """End every running command. A worker calls this as it exits."""
+    with _lock:
+        while _running:
+            kill_group(_running.pop())
+
+
+def start(argv: list[str], env: dict[str, str], cwd: Path) -> Process:
+    with _lock:
+        process = subprocess.Popen(
+            argv,
+            env=env,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        _running.add(process)
+    return process
+
+
+def finish(process: Process) -> bool:
+    """End the process's group. False if kill_all got there first."""
+    with _lock:
+        if process not in _running:
+            return False
+        _running.remove(process)
+        kill_group(process)
+    return True
+
+
+def kill_group(process: Process) -> None:
+    with suppress(ProcessLookupError, PermissionError):  # macOS gives the latter for a group of zombies
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def read_until_exit(process: Process, deadline: float) -> Iterator[bytes]:
+    """Follows the process rather than the pipe, which a background child may hold open for ever."""
+    assert process.stdout
+    pipe = process.stdout.fileno()
+    with selectors.DefaultSelector() as selector:
+        selector.register(pipe, selectors.EVENT_READ)
+        while process.poll() is None and time.monotonic() < deadline:
+            if selector.select(POLL_SECONDS):
+                chunk = os.read(pipe, PIPE_BYTES)
+                if not chunk:
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(deadline - time.monotonic())
+                    return
+                yield chunk
+        if selector.select(0):
+            yield os.read(pipe, PIPE_BYTES)

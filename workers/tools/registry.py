@@ -1,0 +1,73 @@
+"""The tools that a config declares."""
+
+import re
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from workers.base import SetupError
+from workers.config.schema import Config
+from workers.tools.command import CommandTool
+from workers.tools.function import FunctionTool
+from workers.tools.source import public_functions
+from workers.tools.tool import Tool
+
+USABLE_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # what every provider accepts
+
+
+def load_tools(config: Config) -> dict[str, Tool]:
+    tools: dict[str, Tool] = {}
+    origins: dict[str, str] = {}
+    for origin, tool in (*function_tools(config), *command_tools(config)):
+        if tool.name in tools:
+            raise SetupError(
+                f"{origin}: {tool.name} is also defined by {origins[tool.name]}. Rename one of them."
+            )
+        for name in (tool.name, *tool.definition.spec.parameters["properties"]):
+            if not USABLE_NAME.fullmatch(name):
+                raise SetupError(
+                    f"{origin}: models cannot use the name {name!r}. "
+                    "Rename it with at most 64 ASCII letters, digits, _ and -."
+                )
+        tools[tool.name] = tool
+        origins[tool.name] = origin
+    return tools
+
+
+def command_tools(config: Config) -> Iterator[tuple[str, Tool]]:
+    for name, command in config.tools.commands.items():
+        tool = CommandTool(name, command, config.folder, config.tools.timeout, config.tools.output_limit)
+        yield f"tools.commands.{name} in the config file", tool
+
+
+def function_tools(config: Config) -> Iterator[tuple[str, Tool]]:
+    for path in dict.fromkeys((config.folder / file).resolve() for file in config.tools.functions):
+        origin = f"{path} (tools.functions)"
+        if not path.is_file():
+            raise SetupError(f"{origin}: no such file. Give its path relative to the config file.")
+        try:
+            functions = public_functions(path)
+        except (Exception, SystemExit) as error:
+            raise SetupError(
+                f"{origin}: {failure(error, path)}. Correct the file, or install what it imports beside Nod."
+            ) from error
+        if not functions:
+            raise SetupError(f"{origin}: it defines no public function. Add one, or take it off the list.")
+        for name, function, digest in functions:
+            try:
+                tool = FunctionTool(name, function, digest, config.tools.timeout, config.tools.output_limit)
+            except Exception as error:
+                reason = str(error).partition("\n")[0].partition(". ")[0]
+                raise SetupError(
+                    f"{origin}: {name} cannot be a tool: {reason}. "
+                    f"Give it named parameters that JSON can hold, or call it _{name} to leave it out."
+                ) from error
+            yield origin, tool
+
+
+def failure(error: BaseException, path: Path) -> str:
+    lines = [
+        frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+    ]
+    place = f"line {lines[-1]}: " if lines else ""
+    return f"{place}{type(error).__name__}: {error}"

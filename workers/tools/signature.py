@@ -1,0 +1,67 @@
+"""A function's signature and docstring as a tool's schema."""
+
+import inspect
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, get_type_hints
+
+import docstring_parser
+from jsonschema import Draft202012Validator
+from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from workers.base import Json
+from workers.models.types import ToolSpec
+from workers.tools.arguments import check_arguments, invalid
+
+Function = Callable[..., object]
+
+
+class WithoutTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+class Signature:
+    def __init__(self, name: str, function: Function) -> None:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("a tool must return its result, not yield it")
+        self.function = function
+        self.signature = inspect.signature(function)
+        hints = get_type_hints(function, include_extras=True)
+        fields: dict[str, Any] = {}
+        for key, parameter in self.signature.parameters.items():
+            if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+                raise TypeError(f"{parameter} has no schema")
+            default = ... if parameter.default is parameter.empty else parameter.default
+            # The prefix keeps parameters such as `schema` and `json` clear of pydantic's own names.
+            fields[f"arg_{key}"] = (Annotated[hints.get(key, Any), Field(alias=key)], default)
+        self.model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+        self.spec = described(name, function, self.model.model_json_schema(schema_generator=WithoutTitles))
+        Draft202012Validator.check_schema(self.spec.parameters)
+
+    def bind(self, arguments: Json) -> Callable[[], object]:
+        """The call, ready to make. Raises InvalidArguments."""
+        check_arguments(self.spec.parameters, arguments)
+        try:
+            values = self.model.model_validate_json(json.dumps(arguments), strict=True, extra="forbid")
+        except ValidationError as error:
+            raise invalid((fault["loc"], fault["msg"]) for fault in error.errors()) from None
+        except (Exception, SystemExit) as error:  # from a validator in the operator's own model
+            raise invalid([((), repr(error))]) from None
+        bound = self.signature.bind_partial()
+        bound.arguments.update({key: getattr(values, f"arg_{key}") for key in self.signature.parameters})
+        return partial(self.function, *bound.args, **bound.kwargs)
+
+
+def described(name: str, function: Function, schema: Json) -> ToolSpec:
+    docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+    del schema["title"]
+    for param in docstring.params:
+        if param.description and param.arg_name in schema["properties"]:
+            schema["properties"][param.arg_name].setdefault("description", param.description)
+    description = (docstring.description or "").strip() or name.replace("_", " ")
+    if docstring.returns and docstring.returns.description:
+        description += f"\n\nReturns: {docstring.returns.description}"
+    return ToolSpec(name=name, description=description, parameters=schema)
