@@ -2,10 +2,13 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+import httpx
+from pydantic import Field, PositiveInt, field_validator
 
 from workers.base import Json
 from workers.config.values import Duration, Section
+
+OWN_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens"}
 
 
 class ModelConfig(Section):
@@ -16,3 +19,23 @@ class ModelConfig(Section):
     timeout: Duration = 600  # for one whole reply
     idle_timeout: Duration = 120  # for silence within it
     body: Json = Field(default_factory=dict)  # added to every request
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_web_address(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        try:
+            url = httpx.URL(value)
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+            raise ValueError('write a whole address, such as "http://127.0.0.1:11434/v1"')
+        return value
+
+    @field_validator("body")
+    @classmethod
+    def _leaves_own_fields_alone(cls, value: Json) -> Json:
+        if taken := sorted(OWN_FIELDS & value.keys()):
+            raise ValueError(f"remove {', '.join(taken)}: Nod fills that in itself")
+        return value

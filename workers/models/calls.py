@@ -1,0 +1,72 @@
+"""Turns what a model streamed into calls that are safe to store and to send back."""
+
+import json
+import math
+import re
+import secrets
+from collections.abc import Sequence
+
+from workers.base import Json
+from workers.models.types import Reply, ToolCall, Turn
+from workers.models.unicode import clean
+
+MAX_DEPTH = 32
+TOO_DEEP = f"The arguments are nested more than {MAX_DEPTH} levels deep."
+PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
+
+
+class CallIds:
+    """Keeps ids unique within a conversation, and valid in every dialect."""
+
+    def __init__(self, history: Sequence[Turn]) -> None:
+        self._used = {call.id for turn in history if isinstance(turn, Reply) for call in turn.calls}
+
+    def claim(self, offered: object) -> str:
+        chosen = offered if isinstance(offered, str) else ""
+        while chosen in self._used or not PORTABLE_ID.fullmatch(chosen):
+            chosen = secrets.token_hex(5)[:9]  # Mistral takes only nine letters or digits
+        self._used.add(chosen)
+        return chosen
+
+
+def read_call(call_id: str, name: str, written: str) -> ToolCall:
+    name = clean(name)
+    try:
+        return ToolCall(id=call_id, name=name, arguments=parse_arguments(written))
+    except ValueError as error:
+        return ToolCall(id=call_id, name=name, error=str(error))
+
+
+def parse_arguments(written: str) -> Json:
+    try:
+        value = json.loads(written.strip() or "{}", parse_constant=_finite, parse_float=_finite)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    except ValueError as error:
+        raise ValueError(f"The arguments are not valid JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise ValueError("The arguments must be a JSON object.")
+    if _deeper_than(MAX_DEPTH, value):
+        raise ValueError(TOO_DEEP)
+    arguments: Json = clean(value)
+    return arguments
+
+
+def wire_name(name: str) -> str:
+    """An invented tool's name must not make the provider reject every later request."""
+    return NOT_IN_NAMES.sub("_", name)[:64] or "unnamed"
+
+
+def _finite(written: str) -> float:
+    number = float(written)
+    if not math.isfinite(number):
+        raise ValueError("numbers must be finite")
+    return number
+
+
+def _deeper_than(levels: int, value: object) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_deeper_than(levels - 1, item) for item in items)

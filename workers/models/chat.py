@@ -1,0 +1,228 @@
+"""The Chat Completions dialect: OpenAI, OpenRouter, Ollama, vLLM, llama.cpp and their like."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from workers.base import Json
+from workers.config.model import ModelConfig
+from workers.models.calls import CallIds, read_call, wire_name
+from workers.models.errors import ProviderError, ended_early
+from workers.models.history import is_blank, sendable
+from workers.models.types import ModelError, Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage
+from workers.models.unicode import clean
+
+NAME = "chat"
+OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
+STOPS: dict[str, Stop] = {
+    "": "done",
+    "stop": "done",
+    "tool_calls": "done",
+    "length": "cut",
+    "content_filter": "refused",
+}
+# OpenRouter passes on the upstream reason, which can say more than its own.
+NATIVE_STOPS: dict[str, Stop] = {
+    "refusal": "refused",
+    "pause_turn": "pause",
+    "model_context_window_exceeded": "window",
+}
+
+
+class ChatCompletions:
+    path = "/chat/completions"
+
+    def headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    def body(self, config: ModelConfig, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Json:
+        body: Json = {"model": config.name, "stream": True, "stream_options": {"include_usage": True}}
+        if config.provider == "openrouter" and "claude" in config.name:
+            body["cache_control"] = {"type": "ephemeral"}  # other models cache unasked
+        body |= config.body
+        body[_cap_field(config)] = max_tokens
+        if prompt.tools:
+            body["tools"] = [{"type": "function", "function": dict(tool)} for tool in prompt.tools]
+        body["messages"] = _messages(prompt.system, history)
+        return body
+
+    def reader(self) -> "ChunkReader":
+        return ChunkReader()
+
+
+def _cap_field(config: ModelConfig) -> str:
+    """OpenAI's reasoning models refuse the old name, and Ollama knows no other."""
+    host = urlsplit(config.base_url or "").hostname
+    is_openai = host.endswith(OPENAI_HOSTS) if host else config.provider == "openai"
+    return "max_completion_tokens" if is_openai or "max_completion_tokens" in config.body else "max_tokens"
+
+
+def _messages(system: str, history: Sequence[Turn]) -> list[Json]:
+    messages: list[Json] = [] if is_blank(system) else [{"role": "system", "content": system}]
+    for turn in sendable(history):
+        if isinstance(turn, Reply):
+            messages.append(
+                turn.raw if turn.raw and turn.dialect == NAME else _assistant(turn.text, turn.calls)
+            )
+        elif isinstance(turn, ToolResult):
+            # This dialect has no error flag.
+            text = f"Error: {turn.text}" if turn.is_error else turn.text
+            messages.append({"role": "tool", "tool_call_id": turn.call_id, "content": text})
+        elif messages and messages[-1]["role"] == "user":
+            # Many local chat templates insist that roles alternate.
+            earlier = messages[-1]["content"]
+            parts = [_text(earlier)] if isinstance(earlier, str) else earlier
+            messages[-1]["content"] = [*parts, _text(turn.text)]
+        else:
+            messages.append({"role": "user", "content": turn.text})
+    return messages
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _assistant(text: str, calls: Sequence[ToolCall]) -> Json:
+    message: Json = {"role": "assistant", "content": None if is_blank(text) else text}
+    if calls:
+        message["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {
+                    "name": wire_name(call.name),
+                    "arguments": json.dumps(call.arguments, ensure_ascii=False, separators=(",", ":")),
+                },
+            }
+            for call in calls
+        ]
+    return message
+
+
+@dataclass
+class PartialCall:
+    index: int | None
+    id: str = ""
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    extra: Json = field(default_factory=dict)
+
+
+class ChunkReader:
+    def __init__(self) -> None:
+        self.finished = False
+        self._pieces: defaultdict[str, list[str]] = defaultdict(list)
+        self._calls: list[PartialCall] = []
+        self._reasoning_details: list[Json] = []
+        self._reason = ""
+        self._native_reason = ""
+        self._usage = Usage()
+
+    def feed(self, event: str, data: str) -> None:
+        if data.strip() == "[DONE]":
+            self.finished = True
+            return
+        chunk = json.loads(data)
+        if event == "error" or chunk.get("error"):
+            raise ProviderError(chunk)
+        if usage := chunk.get("usage"):
+            self._usage = Usage(
+                input=usage.get("prompt_tokens") or 0, output=usage.get("completion_tokens") or 0
+            )
+        for choice in chunk.get("choices") or ():
+            if choice.get("error"):
+                raise ProviderError(choice)
+            if not choice.get("index"):
+                self._reason = choice.get("finish_reason") or self._reason
+                self._native_reason = choice.get("native_finish_reason") or self._native_reason
+                self._extend(choice.get("delta") or {})
+
+    def reply(self, ids: CallIds) -> Reply:
+        if not (self.finished or self._reason):
+            raise ended_early()
+        if self._reason == "error":
+            raise ModelError("transient", "The model's provider failed partway through the reply.")
+        stop = self._stop()
+        if stop in ("refused", "invalid"):
+            detail = self._whole("refusal") or f"finish reason: {clean(self._native_reason or self._reason)}"
+            return Reply(stop=stop, detail=detail, usage=self._usage, dialect=NAME)
+        text = self._whole("content")
+        if stop in ("cut_call", "window"):
+            return Reply(stop=stop, text=text, usage=self._usage, dialect=NAME)
+        asked = self._calls if stop == "tools" else []
+        calls = tuple(read_call(ids.claim(call.id), call.name, "".join(call.arguments)) for call in asked)
+        return Reply(
+            stop=stop, text=text, calls=calls, usage=self._usage, dialect=NAME, raw=self._raw(text, calls)
+        )
+
+    def _extend(self, delta: Json) -> None:
+        for name in ("content", "refusal", "reasoning", "reasoning_content"):
+            if isinstance(delta.get(name), str):
+                self._pieces[name].append(delta[name])
+        if isinstance(delta.get("content"), list):
+            for part in delta["content"]:
+                self._pieces["content"].append(part.get("text") or "")
+                self._pieces["thinking"] += (thought.get("text", "") for thought in part.get("thinking", ()))
+        for fragment in delta.get("reasoning_details") or ():
+            self._extend_reasoning(fragment)
+        for fragment in delta.get("tool_calls") or ():
+            self._extend_call(fragment)
+
+    def _extend_reasoning(self, fragment: Json) -> None:
+        last = self._reasoning_details[-1] if self._reasoning_details else None
+        if (
+            last is None
+            or fragment.get("type") == "reasoning.encrypted"
+            or any(last.get(name) != fragment.get(name) for name in ("type", "index"))
+        ):
+            self._reasoning_details.append(fragment)
+            return
+        for name, value in fragment.items():
+            if name in ("text", "summary"):
+                last[name] = (last.get(name) or "") + (value or "")
+            elif not last.get(name):
+                last[name] = value
+
+    def _extend_call(self, fragment: Json) -> None:
+        function = fragment.get("function") or {}
+        index, call_id, name = fragment.get("index"), fragment.get("id") or "", function.get("name") or ""
+        call = next((call for call in reversed(self._calls) if index in (None, call.index)), None)
+        # Some servers put every call at one index; others give each fragment of one call a new id.
+        if call is None or (name and call.name and (call_id not in ("", call.id) or name != call.name)):
+            call = PartialCall(index)
+            self._calls.append(call)
+        call.id = call.id or call_id
+        call.name = call.name or name
+        if (arguments := function.get("arguments")) is not None:
+            call.arguments.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+        if extra := fragment.get("extra_content"):  # Gemini's thought signature
+            call.extra = {"extra_content": extra}
+
+    def _stop(self) -> Stop:
+        if self._whole("refusal"):
+            return "refused"
+        stop = NATIVE_STOPS.get(self._native_reason) or STOPS.get(self._reason, "invalid")
+        if self._calls and stop == "done":
+            return "tools"
+        return "cut_call" if self._calls and stop == "cut" else stop
+
+    def _whole(self, name: str) -> str:
+        return str(clean("".join(self._pieces.get(name, ()))))
+
+    def _raw(self, text: str, calls: Sequence[ToolCall]) -> Json:
+        """Reasoning goes back in the field that it came in."""
+        message = _assistant(text, calls)
+        for written, call in zip(message.get("tool_calls", ()), self._calls, strict=False):
+            written.update(clean(call.extra))
+        if self._reasoning_details:
+            message["reasoning_details"] = clean(self._reasoning_details)
+        elif reasoning := self._whole("reasoning"):
+            message["reasoning"] = reasoning
+        if "reasoning_content" in self._pieces:  # DeepSeek wants it back even when empty
+            message["reasoning_content"] = self._whole("reasoning_content")
+        if thinking := self._whole("thinking"):
+            said = [] if is_blank(text) else [_text(text)]
+            message["content"] = [{"type": "thinking", "thinking": [_text(thinking)]}, *said]
+        return message

@@ -1,0 +1,90 @@
+"""Asks the configured model for one reply."""
+
+from collections.abc import Sequence
+
+import httpx
+from pydantic_core import PydanticSerializationError, to_json
+
+from workers.base import Json
+from workers.config.model import ModelConfig
+from workers.models.calls import CallIds
+from workers.models.errors import ProviderError, classify
+from workers.models.providers import PROVIDERS, missing_key
+from workers.models.transport import stream_into
+from workers.models.types import ModelError, Prompt, Reply, Turn
+from workers.models.unicode import clean
+
+__all__ = ["Model", "missing_key"]
+
+MAX_REPLY_BYTES = 2 << 20  # as stored, which holds the text and the arguments twice
+MAX_MESSAGE_LENGTH = 700
+MIN_SECRET_LENGTH = 8  # local servers are given stand-in keys such as "x"
+
+
+class Model:
+    """Threads may share one. It never retries: the loop does, so that waiting holds no thread."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        self.config = config
+        self._provider = PROVIDERS[config.provider]
+        base = httpx.URL(config.base_url or self._provider.base_url)
+        self._url = base.copy_with(path=base.path.rstrip("/") + self._provider.dialect.path)
+
+    def complete(self, prompt: Prompt, history: Sequence[Turn], *, max_tokens: int | None = None) -> Reply:
+        """Raises only ModelError."""
+        key = self._provider.key()
+        try:
+            return self._attempt(key, prompt, history, max_tokens or self.config.max_tokens)
+        except Exception as cause:
+            error = self._explain(cause)
+        message = " ".join(clean(str(error)).split())
+        if len(key) >= MIN_SECRET_LENGTH:
+            message = message.replace(key, "[key]")
+        # Raised out here, so that it does not carry a cause that may quote the key.
+        raise ModelError(error.fault, message[:MAX_MESSAGE_LENGTH], error.retry_after)
+
+    def _attempt(self, key: str, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Reply:
+        config, dialect = self.config, self._provider.dialect
+        if problem := missing_key(config):
+            raise ModelError("permanent", problem)
+        if not (key.isascii() and key.isprintable()):
+            variable = self._provider.key_variable
+            raise ModelError("permanent", f"{variable} holds a character that no key has. Copy it again.")
+        body = _encode(dialect.body(config, prompt, history, max_tokens))
+        reader = dialect.reader()
+        stream_into(
+            reader, self._url, dialect.headers(key), body, total=config.timeout, idle=config.idle_timeout
+        )
+        reply = reader.reply(CallIds(history))
+        if len(to_json(reply)) > MAX_REPLY_BYTES:
+            return Reply(stop="invalid", detail="the reply is too large to keep", usage=reply.usage)
+        return reply
+
+    def _explain(self, cause: Exception) -> ModelError:
+        server = self._url.netloc.decode()
+        match cause:
+            case ModelError():
+                return cause
+            case ProviderError():
+                return classify(cause, self._provider.key_variable)
+            case httpx.ConnectError() if "CERTIFICATE_VERIFY_FAILED" in str(cause):
+                fix = (
+                    "Check model.base_url in nod.toml, or name your authority's certificate in SSL_CERT_FILE."
+                )
+                return ModelError("permanent", f"The certificate of {server} is not trusted. {fix}")
+            case httpx.ConnectError() | httpx.ConnectTimeout():
+                fix = "Check that it is up, and model.base_url in nod.toml."
+                return ModelError("transient", f"Could not reach the model at {server} ({cause}). {fix}")
+            case httpx.TimeoutException():
+                limit = "idle_timeout" if self.config.idle_timeout < self.config.timeout else "timeout"
+                return ModelError("transient", f"The model was silent for longer than model.{limit} allows.")
+            case httpx.HTTPError():
+                return ModelError("transient", f"The connection to the model at {server} broke: {cause}")
+        return ModelError("transient", f"Could not get a readable reply: {type(cause).__name__}: {cause}")
+
+
+def _encode(body: Json) -> bytes:
+    try:
+        return to_json(body)
+    except PydanticSerializationError:  # a lone surrogate: too rare to walk every history for
+        return to_json(clean(body))

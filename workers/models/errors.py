@@ -1,0 +1,130 @@
+"""Decides what a provider's error means for the loop, and what the operator can do about it."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+from workers.base import Json
+from workers.models.types import Fault, ModelError
+
+OVERFLOW = re.compile(
+    r"prompt is too long|context_length_exceeded|exceed_context_size|request_too_large"
+    r"|maximum context length|exceeds? (the )?(available )?context (size|window|limit|length)"
+)
+REASONING = re.compile(
+    r"bound to a different conversation|thinking.{0,200}cannot be modified"
+    r"|invalid.{0,20}signature|invalid_encrypted_content"
+)
+NO_CREDIT = re.compile(
+    r"insufficient_quota|spend_limit_reached|billing_error|credit balance|specified .{0,20}usage limits"
+)
+# An error within a stream has no status of its own.
+STATUS_BY_TYPE = {
+    "invalid_request_error": 400,
+    "exceed_context_size_error": 400,
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+}
+
+
+class ProviderError(Exception):
+    """An error as the provider reported it, in a response or within a stream."""
+
+    def __init__(
+        self, body: object, status: int | None = None, headers: Mapping[str, str] | None = None
+    ) -> None:
+        self.error = _error_object(body)
+        self.status = status
+        self.headers = headers or {}
+
+
+def ended_early() -> ModelError:
+    return ModelError("transient", "The model's reply broke off before its end.")
+
+
+def classify(reported: ProviderError, key_variable: str) -> ModelError:
+    status = reported.status or _implied_status(reported.error)
+    everything = json.dumps(reported.error).lower()
+    fault = _fault(status, everything, reported.headers.get("x-should-retry"))
+    how = f"answered HTTP {reported.status}" if reported.status else "reported an error"
+    if request_id := reported.headers.get("request-id") or reported.headers.get("x-request-id"):
+        how += f" (request {request_id})"
+    words = reported.error.get("message") or reported.error.get("type") or "no reason given"
+    fix = f"{_fix(status, everything, key_variable)} " if fault == "permanent" else ""
+    # The fix goes first, so that shortening a long message cannot lose it.
+    return ModelError(fault, f"{fix}The model's provider {how}: {words}", retry_after(reported.headers))
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    forms: list[tuple[str, Callable[[str], float]]] = [
+        ("retry-after-ms", lambda written: float(written) / 1000),
+        ("retry-after", float),
+        ("retry-after", _seconds_until),
+    ]
+    for header, to_seconds in forms:
+        with suppress(KeyError, ValueError, OverflowError):
+            if math.isfinite(seconds := to_seconds(headers[header])):
+                return max(seconds, 0)
+    return None
+
+
+def _seconds_until(date: str) -> float:
+    moment = parsedate_to_datetime(date)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()
+
+
+def _error_object(body: object) -> Json:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict):
+        body = body.get("error") or body
+    return body if isinstance(body, dict) else {"message": str(body)}
+
+
+def _implied_status(error: Json) -> int:
+    for code in (str(error.get("code")), str(error.get("status_code"))):
+        if re.fullmatch(r"[45]\d\d", code):
+            return int(code)
+    return STATUS_BY_TYPE.get(str(error.get("type")), 500)
+
+
+def _fault(status: int, everything: str, should_retry: str | None) -> Fault:
+    if status == 413 or (status != 429 and OVERFLOW.search(everything)):
+        return "overflow"
+    if status == 400 and REASONING.search(everything):
+        return "reasoning"
+    if should_retry in ("true", "false"):
+        return "transient" if should_retry == "true" else "permanent"
+    if NO_CREDIT.search(everything):
+        return "permanent"
+    # Groq reports a badly written call as a 400; the model's next try may be sound.
+    if status in (408, 409, 429) or status >= 500 or "tool_use_failed" in everything:
+        return "transient"
+    return "permanent"
+
+
+def _fix(status: int, everything: str, key_variable: str) -> str:
+    if status == 402 or NO_CREDIT.search(everything):
+        return f"Add credit to the account behind {key_variable}, or raise its spending limit."
+    if status == 401:
+        return f"Set {key_variable} to a valid key."
+    if status == 403:
+        return f"Check that the key in {key_variable} may use model.name, and the account's guardrails."
+    if status in (404, 405) or status < 400:
+        return (
+            'Check model.name and model.base_url in nod.toml ("openai" includes /v1; "anthropic" does not).'
+        )
+    if "reasoning_effort" in everything:
+        return 'Set model.body.reasoning_effort = "none" in nod.toml, or choose another model.name.'
+    if re.search(r"max_tokens|max_completion_tokens|token limit", everything):
+        return "Set model.max_tokens in nod.toml to a value that suits this model."
+    if "tool" in everything:
+        return "Check the tools' definitions, and that model.name in nod.toml can call tools on this server."
+    return "Check model.name and model.body in nod.toml."

@@ -1,0 +1,101 @@
+"""Carries one request and its stream over HTTP, within limits of time and size."""
+
+import json
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from functools import cache
+
+import httpx
+from httpx_sse import EventSource
+
+from workers.models.dialect import Reader
+from workers.models.errors import ProviderError
+from workers.models.types import ModelError
+
+CONNECT_TIMEOUT = 10
+MAX_STREAM_BYTES = 64 << 20  # framing makes a stream up to a hundred times the size of its reply
+MAX_ERROR_BYTES = 64 << 10
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+EVENT_STREAM = "text/event-stream"
+
+_per_thread = threading.local()
+_creating_context = threading.Lock()
+
+
+def stream_into(
+    reader: Reader, url: httpx.URL, headers: dict[str, str], body: bytes, *, total: float, idle: float
+) -> None:
+    deadline = time.monotonic() + total
+    silence = min(idle, total)
+    with _client(use_proxy=url.host not in LOOPBACK).stream(
+        "POST",
+        url,
+        content=body,
+        headers=headers | {"content-type": "application/json", "accept": EVENT_STREAM},
+        timeout=httpx.Timeout(silence, connect=min(silence, CONNECT_TIMEOUT)),
+    ) as response:
+        chunks = _limited(response, deadline)
+        if not response.is_success or EVENT_STREAM not in response.headers.get("content-type", ""):
+            raise _reported_error(response, chunks)
+        # llama.cpp often drops a connection that is reused straight after a stream.
+        keep_connection = response.headers.get("server") != "llama.cpp"
+        events = EventSource(httpx.Response(200, headers={"content-type": EVENT_STREAM}, content=chunks))
+        try:
+            for event in events.iter_sse():
+                if event.data and not reader.finished:
+                    reader.feed(event.event, event.data)
+                if reader.finished and not keep_connection:
+                    break
+        except (httpx.TransportError, ModelError):
+            if not reader.finished:
+                raise
+
+
+def _limited(response: httpx.Response, deadline: float) -> Iterator[bytes]:
+    """Checked on bytes, because keep-alive comments defeat the read timeout and make no event."""
+    size = 0
+    for chunk in response.iter_bytes():
+        size += len(chunk)
+        if size > MAX_STREAM_BYTES:
+            raise ModelError(
+                "permanent", "The model's reply is too large. Lower model.max_tokens in nod.toml."
+            )
+        if time.monotonic() > deadline:
+            raise ModelError("transient", "The model's reply took longer than model.timeout allows.")
+        yield chunk
+    yield b"\n\n"  # httpx-sse drops a last event that has no blank line after it
+
+
+def _reported_error(response: httpx.Response, chunks: Iterator[bytes]) -> ProviderError:
+    received = b""
+    for chunk in chunks:
+        received += chunk
+        if len(received) > MAX_ERROR_BYTES:
+            break
+    try:
+        body = json.loads(received)
+    except (ValueError, RecursionError):
+        body = received.decode(errors="replace").strip()
+    if not response.is_success:
+        return ProviderError(body, response.status_code, response.headers)
+    if isinstance(body, dict) and body.get("error"):
+        return ProviderError(body, headers=response.headers)
+    return ProviderError("that was not an event stream", response.status_code, response.headers)
+
+
+def _client(use_proxy: bool) -> httpx.Client:
+    """One for each thread: a shared pool stalls when hundreds of runs stream at once."""
+    clients: dict[bool, httpx.Client] = vars(_per_thread).setdefault("clients", {})
+    if use_proxy not in clients:
+        with _creating_context:
+            context = _ssl_context()
+        clients[use_proxy] = httpx.Client(verify=context, trust_env=use_proxy)
+    return clients[use_proxy]
+
+
+@cache
+def _ssl_context() -> ssl.SSLContext:
+    """Shared, because loading the certificates takes about 50 ms."""
+    return httpx.create_ssl_context()
