@@ -1,0 +1,1 @@
+"""The demo's tools, their rules, and the small process that they look after."""

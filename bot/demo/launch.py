@@ -1,0 +1,71 @@
+"""`nod demo`: the real bot, worker and Redis against the Slack stand-in and its web page."""
+
+import errno
+import os
+import socket
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import typer
+
+from bot.cli.up import up
+from bot.demo.agent import Agent, chosen_agent
+from bot.demo.cast import populate
+from bot.demo.page.app import Page
+from bot.demo.slack import Slack
+from workers.base import SetupError
+from workers.config.load import load_config
+
+USUAL_PORT = 8765
+
+
+def launch(port: int | None) -> int:
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nod-demo-")))
+        slack = start_slack(cleanup, port)
+        agent = cleanup.enter_context(chosen_agent(folder / "example"))
+        slack.fallback = Page(slack, populate(slack, load_config(agent.config_path)), agent)
+        typer.secho(agent.notice, fg="yellow" if agent.real else None)
+        return up(
+            environment(slack, agent, folder / "data"),
+            on_ready=lambda: typer.secho(
+                f"Open {slack.url} in your browser. Ctrl-C stops the demo.", bold=True
+            ),
+        )
+
+
+def start_slack(cleanup: ExitStack, port: int | None) -> Slack:
+    if port is None:
+        with suppress(OSError):
+            return cleanup.enter_context(Slack(USUAL_PORT))
+    try:
+        return cleanup.enter_context(Slack(port or 0))
+    except OSError as error:
+        reason = (
+            "is already in use" if error.errno == errno.EADDRINUSE else f"cannot be used: {error.strerror}"
+        )
+        raise SetupError(f"Port {port} {reason}. Choose another with --port, or leave it out.") from None
+
+
+def environment(slack: Slack, agent: Agent, data_dir: Path) -> dict[str, str]:
+    """A blank value counts as unset, and keeps a .env from setting the variable."""
+    return {
+        **{name: value for name, value in os.environ.items() if not name.startswith("SLACK_")},
+        **agent.keys,
+        "NOD_CONFIG": str(agent.config_path),
+        "NOD_DATA_DIR": str(data_dir),
+        "NOD_HOST": "127.0.0.1",
+        "PORT": str(free_port()),
+        "NOD_WORKER_PORT": "",
+        "REDIS_URL": "",
+        "SLACK_API_URL": slack.api_url,
+        "SLACK_BOT_TOKEN": slack.bot_token,
+        "SLACK_APP_TOKEN": slack.app_token,
+        "SLACK_SIGNING_SECRET": "",
+    }
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])

@@ -1,0 +1,1 @@
+"""The web page that shows the Slack stand-in."""

@@ -1,0 +1,176 @@
+// The server renders and escapes each message's HTML. All else goes in through textContent.
+const POLL_MS = 300;
+const OFFLINE = "The demo is not answering. Is it still running?";
+const $ = (selector, within = document) => within.querySelector(selector);
+const $$ = (selector) => [...document.querySelectorAll(selector)];
+const clone = (id) => $(`template#${id}`).content.firstElementChild.cloneNode(true);
+const draft = $("#composer textarea");
+
+const here = { user: "", place: "channel", thread: null };
+let shownVersion = null;
+let shownModal = null;
+let latestRefresh = 0;
+
+async function refresh() {
+  const turn = ++latestRefresh;
+  const query = new URLSearchParams({ user: here.user, place: here.place, seen: shownVersion });
+  const view = await (await fetch(`/demo/view?${query}`)).json();
+  if (turn !== latestRefresh || view.version === shownVersion) return;
+  shownVersion = view.version;
+  drawThreads(view.threads);
+  drawModal(view.modal);
+}
+
+async function poll() {
+  try {
+    await refresh();
+    if ($("#problem").textContent === OFFLINE) $("#problem").textContent = "";
+  } catch {
+    $("#problem").textContent = OFFLINE;
+  }
+  setTimeout(poll, POLL_MS);
+}
+
+async function act(action, details = {}) {
+  const request = {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify({ ...here, ...details }),
+  };
+  const outcome = await fetch(`/demo/${action}`, request)
+    .then((response) => response.json())
+    .catch(() => ({ problem: OFFLINE }));
+  $("#problem").textContent = $("#modal-problem").textContent = outcome.problem ?? "";
+  return outcome;
+}
+
+// Keeps the nodes that are still wanted, so that a redraw takes no focus, selection or tap away.
+function reconcile(parent, items, keyOf, create) {
+  const old = new Map([...parent.children].map((node) => [node.key, node]));
+  const nodes = items.map((item) => old.get(keyOf(item)) ?? Object.assign(create(item), { key: keyOf(item) }));
+  for (const node of old.values()) if (!nodes.includes(node)) node.remove();
+  nodes.forEach((node, index) => {
+    if (parent.children[index] !== node) parent.insertBefore(node, parent.children[index] ?? null);
+  });
+  return nodes;
+}
+
+function drawThreads(threads) {
+  const scroller = $("#scroller");
+  const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
+  reconcile($("#messages"), threads, ([root]) => root.ts, threadNode).forEach((node, index) =>
+    reconcile($(".posts", node), threads[index], JSON.stringify, messageNode),
+  );
+  $("#empty").hidden = threads.length > 0;
+  if (following) scroller.scrollTop = scroller.scrollHeight;
+}
+
+function threadNode([root]) {
+  const node = clone("thread");
+  $(".reply", node).hidden = root.private;
+  $(".reply", node).onclick = () => {
+    replyTo(root.ts);
+    if (!draft.value) draft.value = addressed("");
+    draft.focus();
+  };
+  return node;
+}
+
+function messageNode(message) {
+  const node = clone("message");
+  node.classList.toggle("from-bot", message.bot);
+  node.classList.toggle("private", message.private);
+  paintAvatar(node, message.author);
+  $("b", node).textContent = message.author;
+  $("time", node).textContent = new Date(message.ts * 1000).toLocaleTimeString([], { timeStyle: "short" });
+  $(".blocks", node).innerHTML = message.html;
+  node.onclick = ({ target }) => {
+    if (target.dataset.label) act("tap", { ts: message.ts, label: target.dataset.label });
+  };
+  return node;
+}
+
+function paintAvatar(node, name) {
+  const hue = [...name].reduce((sum, letter) => sum * 7 + letter.codePointAt(0), 0) % 360;
+  $(".avatar", node).textContent = name[0];
+  $(".avatar", node).style.setProperty("--hue", hue);
+}
+
+function drawModal(modal) {
+  if (JSON.stringify(modal) === shownModal) return;
+  shownModal = JSON.stringify(modal);
+  if (!modal) return $("dialog").close();
+  $("#modal-title").textContent = modal.title;
+  $("#modal-blocks").innerHTML = modal.html;
+  $("#modal-close").textContent = modal.close;
+  $("#modal-submit").textContent = modal.submit;
+  $("#modal-submit").hidden = !modal.submit;
+  if (!$("dialog").open) $("dialog").showModal();
+}
+
+function replyTo(ts) {
+  here.thread = ts;
+  $("#replying").hidden = !ts;
+  for (const node of $$(".thread")) node.classList.toggle("marked", node.key === ts);
+}
+
+function choose(field, value) {
+  here[field] = value;
+  for (const button of $$(`[data-${field}]`)) button.setAttribute("aria-pressed", button.dataset[field] === value);
+  shownVersion = null;
+  latestRefresh++;
+  replyTo(null);
+}
+
+const addressed = (text) => (here.place === "dm" ? text : `@Nod ${text}`);
+
+async function send(text) {
+  const { problem } = await act("say", { text });
+  if (problem) return false;
+  if (!here.thread) $("#scroller").scrollTop = $("#scroller").scrollHeight;
+  replyTo(null);
+  return true;
+}
+
+function personNode(person) {
+  const node = clone("person");
+  node.dataset.user = person.id;
+  paintAvatar(node, person.name);
+  $("b", node).textContent = person.name;
+  $("small", node).textContent = person.role;
+  node.onclick = () => choose("user", person.id);
+  return node;
+}
+
+function suggestionNode(text) {
+  return Object.assign(document.createElement("button"), { textContent: text, onclick: () => send(addressed(text)) });
+}
+
+$("#composer").onsubmit = async (event) => {
+  event.preventDefault();
+  const text = draft.value.trim();
+  draft.value = "";
+  if (text && !(await send(text))) draft.value ||= text;
+};
+draft.onkeydown = (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  $("#composer").requestSubmit();
+};
+$("#modal").onsubmit = async (event) => {
+  event.preventDefault();
+  const { errors = {} } = await act("submit", { values: Object.fromEntries(new FormData(event.target)) });
+  for (const node of $$("[data-error-for]")) node.textContent = errors[node.dataset.errorFor] ?? "";
+};
+$("#modal-close").onclick = $("dialog").oncancel = () => act("close");
+$("#replying").onclick = () => replyTo(null);
+for (const button of $$("[data-place]")) button.onclick = () => choose("place", button.dataset.place);
+
+if (top !== self) throw new Error("A page that framed this one could trick you into approving.");
+const stage = await (await fetch("/demo/stage")).json();
+$("#notice").textContent = stage.notice;
+$("#notice").classList.toggle("real", stage.real);
+$("#people").append(...stage.people.map(personNode));
+$("#suggestions").append(...stage.suggestions.map(suggestionNode));
+choose("user", stage.people[0].id);
+poll();

@@ -1,0 +1,45 @@
+"""What one person sees of the workspace, ready for the page to draw."""
+
+from bot.demo.page.blocks import div, render
+from bot.demo.page.text import Names, mrkdwn
+from bot.demo.slack import Message, Slack
+from workers.base import Json
+
+
+def view(slack: Slack, user: str, channel: str) -> Json:
+    with slack.lock:
+        names = {id: each.name for id, each in slack.users.items()}
+        names |= {id: each.name for id, each in slack.channels.items()}
+        threads: dict[str, list[Json]] = {}
+        for message in visible_messages(slack, user, channel):
+            threads.setdefault(message.thread_ts or message.ts, []).append(message_view(message, names))
+        modal = slack.modal(user)
+        return {
+            "version": slack.version,
+            "threads": list(threads.values()),
+            "modal": modal_view(modal, names) if modal else None,
+        }
+
+
+def visible_messages(slack: Slack, user: str, channel: str) -> list[Message]:
+    return [message for message in slack.messages(channel) if message.only_for in (None, user)]
+
+
+def message_view(message: Message, names: Names) -> Json:
+    text = "" if message.blocks else div("text", mrkdwn(message.text, names))
+    return {
+        "ts": message.ts,
+        "author": names.get(message.user, message.user),
+        "bot": message.bot_id is not None,
+        "private": message.only_for is not None,
+        "html": text + render(message.all_blocks, names),
+    }
+
+
+def modal_view(modal: Json, names: Names) -> Json:
+    return {
+        "title": modal["title"]["text"],
+        "submit": modal.get("submit", {}).get("text", ""),
+        "close": modal.get("close", {}).get("text", "Close"),
+        "html": render(modal["blocks"], names),
+    }

@@ -1,0 +1,40 @@
+"""The scripted model: it matches a few words to a tool, then repeats what the tool really said."""
+
+import re
+from dataclasses import dataclass
+
+from bot.demo.model import Call, Request, Say
+
+
+@dataclass(frozen=True)
+class Known:
+    suggestion: str
+    words: str
+    remark: str
+    tool: str
+
+
+KNOWN = (
+    Known("restart the api", "restart|reboot|bounce", "I'll restart the api.", "restart_service"),
+    Known("is the api running?", "status|running|up|uptime|pid|healthy?", "", "service_status"),
+    Known("show the api logs", "logs?", "", "service_logs"),
+)
+SUGGESTIONS = tuple(known.suggestion for known in KNOWN)
+
+
+def script(request: Request) -> Say:
+    if request.new_results:
+        return Say("\n\n".join(quoted(result) for result in request.new_results))
+    for known in KNOWN:
+        if re.search(rf"\b({known.words})\b", request.latest, re.IGNORECASE):
+            return Say(known.remark, calls=[Call(known.tool, {"service": "api"})])
+    offers = "\n".join(f"- {suggestion}" for suggestion in SUGGESTIONS)
+    return Say(
+        f"I'm a scripted model, and these are the requests I know:\n\n{offers}\n\n"
+        "For a real model, set `ANTHROPIC_API_KEY`, `OPENAI_API_KEY` or `OPENROUTER_API_KEY` "
+        "and start the demo again."
+    )
+
+
+def quoted(result: str) -> str:
+    return f"```\n{result}\n```" if "\n" in result else result
