@@ -56,3 +56,8 @@ def _url(given: Mapping[str, str], name: str, *schemes: str) -> str | None:
         # The value may hold a password, so it is not repeated.
         raise SetupError(f"{name} must be a URL that starts with {' or '.join(schemes)}")
     return value
+
+
+def drop_slack_variables() -> None:
+    for name in [name for name in os.environ if name.startswith("SLACK_")]:
+        del os.environ[name]

@@ -1,13 +1,13 @@
 """The whole of nod.toml."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt, PrivateAttr
 
 from workers.config.model import ModelConfig
 from workers.config.tools import ToolsConfig
-from workers.config.values import Duration, Globs, People, Section
+from workers.config.values import Duration, Globs, People, Section, Word
 
 
 class ApprovalsConfig(Section):
@@ -25,7 +25,7 @@ class LimitsConfig(Section):
 
 class Rule(Section):
     tool: Globs = Field(min_length=1)
-    action: Literal["allow", "ask", "deny"]
+    action: Annotated[Literal["allow", "ask", "deny"], Word]
     read_only: bool = False
 
 

@@ -1,0 +1,114 @@
+"""One side's hold on a conversation: its lease, its state, and the right to append."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from workers.base import Json
+from workers.journal import events as e
+from workers.journal import keys
+from workers.journal.keys import Side
+from workers.journal.state import State
+from workers.journal.store import PULSE_GAP, Store, append_options, new_id, patiently
+
+OUTAGE_GRACE = 2
+
+
+class LeaseLost(BaseException):
+    """Another process has the conversation now. Not an Exception, so that nothing swallows it."""
+
+
+class Conversation:
+    def __init__(self, store: Store, side: Side, id: str, seconds: float) -> None:
+        self.store, self.side, self.id = store, side, id
+        self.state = State()
+        self._clock_offset = 0.0
+        self.leaving = False
+        self._busy = threading.Lock()
+        self._appends = 0
+        self._lease = {
+            "id": id,
+            "lease": keys.lease(side, id),
+            "due": keys.due(side),
+            "token": new_id(),
+            "seconds": seconds,
+        }
+
+    @property
+    def now(self) -> float:
+        """The time by Redis's clock, which stamps the events and fires the timers."""
+        return time.monotonic() + self._clock_offset
+
+    def acquire(self) -> bool:
+        options = self._lease | {"pulse": keys.PULSE, "gap": PULSE_GAP, "grace": OUTAGE_GRACE}
+        return bool(patiently(lambda: self.store.script("acquire", options)))
+
+    def renew(self) -> None:
+        self.store.script("renew", self._lease)
+
+    def release(self, until: float | None) -> None:
+        """Let go. The conversation is next due at `until`, or at once if unread events concern this side."""
+        options = self._lease | {"until": until, "read": self.state.length}
+        if patiently(lambda: self.store.script("release", options)):
+            self.store.enqueue(self.side, [self.id])
+
+    def catch_up(self) -> None:
+        self.append()
+
+    def append(self, *events: e.Event, if_unchanged: bool = False) -> bool:
+        """Store the events and fold all that is new. With `if_unchanged`, store them only if nothing is."""
+        self._appends += 1
+        wake = {side for event in events for side in concerned(self.state, event)} - {self.side}
+        options = append_options(self.id, wake) | {
+            "number": self._appends,
+            "read": self.state.length,
+            "if_unchanged": if_unchanged,
+        }
+        now, stored, woken, unread = self._fenced("append", options, events)
+        self._clock_offset = float(now) - time.monotonic()
+        for event in unread:
+            self.state.apply(e.decode(event))
+        self.store.wake(self.id, woken)
+        return bool(stored)
+
+    def write(self, *commands: Sequence[str]) -> None:
+        """Run Redis commands together, provided that the lease still holds."""
+        self._fenced("write", {"commands": commands})
+
+    @contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """For an effect on the world and the record of it, which a shutdown should not come between."""
+        with self._busy:
+            if self.leaving:
+                raise LeaseLost
+            yield
+
+    def hand_over(self, grace: float) -> None:
+        """Called from another thread at shutdown. Whatever the holder does afterwards is not stored."""
+        self.leaving = True
+        if self._busy.acquire(timeout=grace):
+            self._busy.release()
+        self.release(until=0)
+
+    def _fenced(self, script: str, options: Json, events: Sequence[e.Event] = ()) -> Any:
+        answer = patiently(lambda: self.store.script(script, self._lease | options, events))
+        if not answer:
+            raise LeaseLost
+        return answer
+
+
+def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
+    """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
+    match event:
+        case e.Heard() | e.Retried():
+            shows = False
+        case e.Replied():
+            shows = not event.reply.calls
+        case e.Started() | e.Finished():
+            unknown = isinstance(event, e.Finished) and event.outcome == "unknown"
+            shows = unknown or any(call.approval for call in state.calls[event.call].turn)
+        case _:
+            shows = True
+    return keys.SIDES if shows else ("worker",)

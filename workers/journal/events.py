@@ -1,0 +1,165 @@
+"""Everything that can happen in a conversation, and its stored form.
+
+A field that has its default value is not stored, so a default here is part of the format.
+"""
+
+import json
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from workers.approvals.terms import Person, Terms
+from workers.base import Data, Json
+from workers.models.types import Reply, Usage
+from workers.tools.tool import Definition
+
+FORMAT_VERSION = 1
+
+Outcome = Literal["ok", "failed", "unknown", "invalid", "denied", "withdrawn"]
+
+
+class Place(Data):
+    channel: str
+    thread: str = ""  # empty for a slash command, whose thread the bot has yet to start
+
+
+class Stamped(Data):
+    at: float = 0  # set by Redis as it stores the event, so that all processes share one clock
+
+
+# Stored by a listener, before Slack is acknowledged. Nothing in them is trusted yet.
+
+
+class Received(Stamped):
+    type: Literal["received"] = "received"
+    id: str
+    user: str
+    place: Place
+    text: str
+    ts: str = ""
+
+
+class Tapped(Stamped):
+    type: Literal["tapped"] = "tapped"
+    id: str
+    user: str
+    place: Place
+    approval: str
+    approve: bool
+
+
+Arrival = Received | Tapped
+
+# Stored by the bot, once it knows who is speaking. Each settles the arrival that `of` names.
+
+
+class Said(Stamped):
+    type: Literal["said"] = "said"
+    of: str
+    person: Person
+    text: str
+
+
+class Voted(Stamped):
+    type: Literal["voted"] = "voted"
+    of: str
+    person: Person
+
+
+class Dismissed(Stamped):
+    type: Literal["dismissed"] = "dismissed"
+    of: str
+    answer: str = ""  # shown to that person alone
+
+
+class Redraw(Stamped):
+    """A message in Slack may no longer be what the journal says it should be."""
+
+    type: Literal["redraw"] = "redraw"
+    message: str
+
+
+# Stored by a worker.
+
+
+class Heard(Stamped):
+    """The first `count` waiting messages join the history, and begin a request if none is under way."""
+
+    type: Literal["heard"] = "heard"
+    count: int
+    prompt: str
+
+
+class Replied(Stamped):
+    type: Literal["replied"] = "replied"
+    reply: Reply
+
+
+class Retried(Stamped):
+    """An attempt at a reply gave nothing usable, and another follows."""
+
+    type: Literal["retried"] = "retried"
+    cause: Literal["transient", "cap", "empty", "reasoning"]
+    detail: str = ""
+    until: float = 0
+    usage: Usage = Usage()
+
+
+class Asked(Stamped):
+    type: Literal["asked"] = "asked"
+    id: str
+    call: str
+    definition: Definition
+    arguments: Json
+    terms: Terms
+    rendered: str = ""
+    why: str = ""  # when the call is asked about a second time
+
+
+class Started(Stamped):
+    type: Literal["started"] = "started"
+    call: str
+    repeatable: bool = False
+
+
+class Finished(Stamped):
+    type: Literal["finished"] = "finished"
+    call: str
+    outcome: Outcome
+    text: str
+    read_only: bool = False
+
+
+class Ended(Stamped):
+    """A request ends without an answer from the model."""
+
+    type: Literal["ended"] = "ended"
+    text: str
+    usage: Usage = Usage()
+
+
+Event = (
+    Arrival
+    | Said
+    | Voted
+    | Dismissed
+    | Redraw
+    | Heard
+    | Replied
+    | Retried
+    | Asked
+    | Started
+    | Finished
+    | Ended
+)
+
+_EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
+
+
+def encode(event: Event) -> bytes:
+    fields = {"type": event.type} | event.model_dump(exclude_defaults=True)
+    return json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def decode(stored: bytes) -> Event:
+    return _EVENT.validate_json(stored)

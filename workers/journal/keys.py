@@ -1,0 +1,51 @@
+"""The name of every Redis key that Nod uses."""
+
+from typing import Literal
+
+Side = Literal["bot", "worker"]
+SIDES: tuple[Side, ...] = ("bot", "worker")
+
+FORMAT = "nod:format"
+PULSE = "nod:pulse"  # since when Redis has been answering without a gap
+
+
+def journal(conversation: str) -> str:
+    return f"nod:journal:{conversation}"
+
+
+def due(side: Side) -> str:
+    return f"nod:due:{side}"
+
+
+def lease(side: Side, conversation: str) -> str:
+    return f"nod:lease:{side}:{conversation}"
+
+
+def delivery(conversation: str) -> str:
+    return f"nod:delivery:{conversation}"
+
+
+def belongings(conversation: str) -> str:
+    """A set of the further keys that go when the conversation goes."""
+    return f"nod:belongings:{conversation}"
+
+
+def thread(channel: str, ts: str) -> str:
+    return f"nod:thread:{channel}:{ts}"
+
+
+def seen(arrival: str) -> str:
+    return f"nod:seen:{arrival}"
+
+
+def prompt(digest: str) -> str:
+    return f"nod:prompt:{digest}"
+
+
+def throttle(method: str) -> str:
+    return f"nod:throttle:{method}"
+
+
+def queue(side: Side) -> str:
+    """An RQ queue's name. RQ puts its own prefix in front."""
+    return f"nod-{side}"

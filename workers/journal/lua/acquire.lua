@@ -1,0 +1,13 @@
+-- While a conversation is leased it is due at the lease's end, so "due" is the only condition.
+if not holds_lease() then
+  local due = redis.call('ZSCORE', a.due, a.id)
+  if not due or tonumber(due) > now then return false end
+  if redis.call('EXISTS', a.lease) == 1 then
+    -- After an outage every lease looks abandoned. Its holder gets time to come back with its result.
+    local pulse = redis.call('HMGET', a.pulse, 'last', 'since')
+    if not pulse[1] or now - pulse[1] > a.gap or now - pulse[2] < a.grace then return false end
+  end
+  redis.call('HSET', a.lease, 'token', a.token, 'number', 0)
+end
+redis.call('ZADD', a.due, now + a.seconds, a.id)
+return true

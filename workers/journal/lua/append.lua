@@ -1,0 +1,12 @@
+-- Append under a lease, and return every event that the holder has not read.
+local length = redis.call('LLEN', a.journal)
+if not holds_lease() or length < a.read then return false end
+
+local woken = {}
+-- A number that was seen before is a repeat after a lost reply: it gets the same answer.
+if #ARGV > 1 and a.number > tonumber(redis.call('HGET', a.lease, 'number')) then
+  local refused = a.if_unchanged and length > a.read
+  redis.call('HSET', a.lease, 'number', a.number, 'stored', refused and 0 or 1)
+  if not refused then woken = store_events() end
+end
+return {stamp, redis.call('HGET', a.lease, 'stored') == '1' and 1 or 0, woken, redis.call('LRANGE', a.journal, a.read, -1)}

@@ -1,0 +1,13 @@
+-- Append from outside, with no lease: once for each arrival, to the conversation that owns the thread.
+if a.seen and redis.call('EXISTS', a.seen) == 1 then return {'stored', {}} end
+local owner = a.thread and redis.call('GET', a.thread)
+if owner and owner ~= a.id then return {'elsewhere', owner} end
+if not a.may_open and redis.call('EXISTS', a.journal) == 0 then return {'missing', {}} end
+
+local woken = store_events()
+if a.seen then redis.call('SET', a.seen, '', 'EX', a.remember) end
+if a.thread then
+  redis.call('SET', a.thread, a.id)
+  redis.call('SADD', a.belongings, a.thread)
+end
+return {'stored', woken}

@@ -1,0 +1,6 @@
+-- The conversations that have been due for longest, unless jobs are waiting already.
+local last = redis.call('HGET', a.pulse, 'last')
+if not last or now - last > a.gap then redis.call('HSET', a.pulse, 'since', stamp) end
+redis.call('HSET', a.pulse, 'last', stamp)
+if redis.call('LLEN', a.queue) > 0 then return {} end
+return redis.call('ZRANGEBYSCORE', a.due, '-inf', now, 'LIMIT', 0, a.batch)

@@ -1,0 +1,142 @@
+"""The connection to Redis, and what any process may do there without a lease."""
+
+import json
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from importlib.resources import files
+from typing import Any, TypeVar
+
+import redis
+import structlog
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from rq import Queue
+from rq.serializers import JSONSerializer
+
+from workers.base import Json
+from workers.journal import keys
+from workers.journal.events import FORMAT_VERSION, Event, Place, decode, encode
+from workers.journal.keys import Side
+from workers.journal.state import State
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+TIMEOUT = 2  # a listener must know within Slack's three seconds whether it stored something
+REMEMBER_ARRIVALS = 2 * 86400  # Slack can retry for a day
+PULSE_GAP = 1.25  # a longer silence from all sweepers counts as an outage
+SWEEP_BATCH = 200
+PASSING_FAULTS = ("OOM", "maxmemory", "MISCONF", "BUSY", "READONLY", "read only")
+
+
+def connect(url: str) -> redis.Redis:
+    # One immediate retry replaces a connection that a restart closed. All of Nod's writes can be repeated.
+    retry = Retry(NoBackoff(), 1, (redis.ConnectionError,))
+    return redis.Redis.from_url(url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=retry)
+
+
+def is_outage(error: Exception) -> bool:
+    if isinstance(error, redis.ResponseError):
+        return any(fault in str(error) for fault in PASSING_FAULTS)
+    return isinstance(error, redis.ConnectionError | redis.TimeoutError)
+
+
+def patiently(operation: Callable[[], T]) -> T:
+    """Repeat an operation for as long as Redis is away or full."""
+    warned = False
+    while True:
+        try:
+            return operation()
+        except redis.RedisError as error:
+            if not is_outage(error):
+                raise
+            if not warned:
+                log.warning("waiting for Redis", error=str(error))
+            warned = True
+            time.sleep(0.2)
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.redis = connect(url)
+        self.queues = {
+            side: Queue(keys.queue(side), self.redis, serializer=JSONSerializer) for side in keys.SIDES
+        }
+        sources = {file.name: file.read_text() for file in (files(__package__) / "lua").iterdir()}
+        shared = sources.pop("shared.lua")
+        self._scripts = {name: self.redis.register_script(shared + text) for name, text in sources.items()}
+
+    def script(self, name: str, options: Json, events: Iterable[Event] = ()) -> Any:
+        given = {key: value for key, value in options.items() if value is not None}
+        return self._scripts[f"{name}.lua"](args=[json.dumps(given), *map(encode, events)])
+
+    def receive(
+        self, event: Event, once: str, conversation: str = "", thread: Place | None = None
+    ) -> str | None:
+        """Store an event from outside, unless one named `once` was stored before.
+
+        It joins the named conversation, or else the thread's, which it opens if need be. Returns the
+        conversation, or None if the named one does not exist.
+        """
+        target = conversation or new_id()
+        while True:
+            options = append_options(target, ["bot"]) | {
+                "seen": keys.seen(once),
+                "remember": REMEMBER_ARRIVALS,
+                "may_open": not conversation,
+                "thread": keys.thread(thread.channel, thread.thread) if thread and thread.thread else None,
+                "belongings": keys.belongings(target),
+            }
+            status, detail = self.script("receive", options, [event])
+            if status != b"elsewhere":
+                self.wake(target, detail)
+                return target if status == b"stored" else None
+            target = detail.decode()
+
+    def read(self, conversation: str) -> list[Event]:
+        return [decode(stored) for stored in self.command("LRANGE", keys.journal(conversation), 0, -1)]
+
+    def state(self, conversation: str) -> State:
+        state = State()
+        for event in self.read(conversation):
+            state.apply(event)
+        return state
+
+    def command(self, *words: str | bytes | float) -> Any:
+        return self.redis.execute_command(*words)  # type: ignore[no-untyped-call]
+
+    def wake(self, conversation: str, sides: Iterable[bytes]) -> None:
+        for side in sides:
+            self.enqueue("bot" if side == b"bot" else "worker", [conversation])
+
+    def enqueue(self, side: Side, conversations: Iterable[str]) -> None:
+        """A job only saves time: the sweeper finds whatever is due without one."""
+        try:
+            with self.redis.pipeline() as pipeline:
+                for conversation in conversations:
+                    self.queues[side].enqueue_call(
+                        "look", (conversation,), timeout=-1, result_ttl=0, failure_ttl=60, pipeline=pipeline
+                    )
+                pipeline.execute()
+        except redis.RedisError as error:
+            log.warning("could not enqueue; the sweeper will", error=str(error))
+
+    def sweep(self, side: Side) -> None:
+        options = {"due": keys.due(side), "queue": self.queues[side].key, "batch": SWEEP_BATCH}
+        due = self.script("sweep", options | {"pulse": keys.PULSE, "gap": PULSE_GAP})
+        self.enqueue(side, (conversation.decode() for conversation in due))
+
+
+def append_options(conversation: str, wake: Iterable[Side]) -> Json:
+    return {
+        "id": conversation,
+        "journal": keys.journal(conversation),
+        "version": FORMAT_VERSION,
+        "wake": [{"name": s, "due": keys.due(s), "lease": keys.lease(s, conversation)} for s in wake],
+    }

@@ -1,0 +1,74 @@
+"""An RQ worker that lives in a thread, and whose only kind of job is "look at this conversation"."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from redis import Redis
+from redis.client import Pipeline
+from rq import Queue, SimpleWorker
+from rq.exceptions import StopRequested
+from rq.job import Job
+from rq.serializers import JSONSerializer
+from rq.timeouts import BaseDeathPenalty
+
+HEARTBEAT_EVERY = 60
+
+
+class NoTimeLimit(BaseDeathPenalty):
+    """Models and tools have time limits of their own, and RQ's cannot interrupt a thread."""
+
+    def setup_death_penalty(self) -> None:
+        pass
+
+    def cancel_death_penalty(self) -> None:
+        pass
+
+
+class ThreadWorker(SimpleWorker):
+    death_penalty_class = NoTimeLimit
+    max_connection_wait_time = 1.0
+
+    def __init__(
+        self, queue: str, redis: Redis, look: Callable[[str], None], stopping: threading.Event
+    ) -> None:
+        class Look(Job):
+            def _execute(self) -> None:  # RQ would import and call whatever function a job names
+                look(str(self.args[0]))
+
+        self.stopping = stopping
+        self.next_heartbeat = 0.0
+        super().__init__(
+            queue, connection=redis, serializer=JSONSerializer, job_class=Look
+        )
+
+    @property
+    def dequeue_timeout(self) -> int:
+        return 1  # a frozen process swallows jobs for as long as its threads block
+
+    def heartbeat(self, timeout: int | None = None, pipeline: Pipeline | None = None) -> None:
+        if time.monotonic() >= self.next_heartbeat:
+            self.next_heartbeat = time.monotonic() + HEARTBEAT_EVERY
+            super().heartbeat(timeout, pipeline)
+
+    @property
+    def should_run_maintenance_tasks(self) -> bool:
+        if self.stopping.is_set():  # RQ asks this before each wait for a job
+            raise StopRequested
+        return bool(super().should_run_maintenance_tasks)
+
+    def bootstrap(self, *_: Any, **__: Any) -> None:
+        """Without RQ's log handlers, and without the thread that listens for its remote commands."""
+        self.register_birth()  # type: ignore[no-untyped-call]
+
+    def _install_signal_handlers(self) -> None:
+        pass
+
+    def execute_job(self, job: Job, queue: Queue) -> None:
+        """The journal is the record of what was done, so RQ's own bookkeeping is only cleared away."""
+        with self.connection.pipeline(transaction=False) as pipeline:
+            pipeline.lrem(queue.intermediate_queue_key, 1, job.id)
+            pipeline.delete(job.key)
+            pipeline.execute()
+        job.perform()

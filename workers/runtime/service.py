@@ -1,0 +1,87 @@
+"""One side at work: RQ threads that take conversations, the sweeper, and the renewal of leases."""
+
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import structlog
+
+from workers.journal import keys
+from workers.journal.conversation import Conversation, LeaseLost
+from workers.journal.keys import Side
+from workers.journal.store import Store, connect, is_outage
+from workers.runtime.rq_thread import ThreadWorker
+
+log = structlog.get_logger()
+
+SWEEP_EVERY = 0.5
+RETRY_AFTER_FAULT = 30
+
+# Does what is due in a conversation, and returns when to look again, if ever.
+Work = Callable[[Conversation], float | None]
+
+
+class Service:
+    def __init__(self, store: Store, side: Side, work: Work, lease: float) -> None:
+        self.store, self.side, self.work, self.lease = store, side, work, lease
+        self.stopping = threading.Event()
+        self.held: set[Conversation] = set()
+
+    def start(self, threads: int) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: self.stopping.set())
+        queue_connection = connect(self.store.url)  # RQ lengthens the timeouts of the one that it is given
+
+        def take_jobs() -> None:
+            ThreadWorker(keys.queue(self.side), queue_connection, self.look, self.stopping).work()
+
+        for _ in range(threads):
+            repeat(take_jobs, 1, self.stopping)
+        repeat(lambda: self.store.sweep(self.side), SWEEP_EVERY, self.stopping)
+        repeat(self.renew_leases, min(self.lease / 4, 1), threading.Event())
+
+    def look(self, conversation_id: str) -> None:
+        if self.stopping.is_set():
+            self.store.enqueue(self.side, [conversation_id])
+            return
+        conversation = Conversation(self.store, self.side, conversation_id, self.lease)
+        if not conversation.acquire():
+            return
+        self.held.add(conversation)
+        with structlog.contextvars.bound_contextvars(conversation=conversation_id):
+            try:
+                conversation.catch_up()
+                conversation.release(0 if self.stopping.is_set() else self.work(conversation))
+            except LeaseLost:
+                log.info("another process has this conversation now")
+                conversation.release(0)
+            except Exception:
+                log.exception("fault in Nod; this conversation will be tried again")
+                conversation.release(conversation.now + RETRY_AFTER_FAULT)
+            finally:
+                self.held.discard(conversation)
+
+    def renew_leases(self) -> None:
+        for conversation in list(self.held):
+            conversation.renew()
+
+    def hand_over(self, grace: float) -> None:
+        """Give up every conversation, each as soon as it is not in the middle of an effect."""
+        held = list(self.held)
+        with ThreadPoolExecutor(len(held) + 1) as threads:
+            for conversation in held:
+                threads.submit(conversation.hand_over, grace)
+
+
+def repeat(task: Callable[[], None], pause: float, until: threading.Event) -> None:
+    def keep_going() -> None:
+        while not until.is_set():
+            try:
+                task()
+            except Exception as error:
+                if not is_outage(error):  # /healthz tells of that
+                    log.exception("fault in a background task; it will run again")
+            until.wait(pause)
+
+    threading.Thread(target=keep_going, daemon=True).start()

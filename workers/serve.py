@@ -1,0 +1,40 @@
+"""The worker process."""
+
+import os
+
+import structlog
+
+from workers.agent.loop import carry_on
+from workers.agent.run import Agent, Run
+from workers.base import SetupError
+from workers.config.environment import Environment, drop_slack_variables
+from workers.config.schema import Config
+from workers.models.client import missing_key
+from workers.runtime.logs import configure_logs
+from workers.runtime.service import Service
+from workers.runtime.startup import open_store
+from workers.runtime.web import health, listen
+from workers.tools.process import kill_all
+from workers.tools.registry import load_tools
+
+log = structlog.get_logger()
+
+
+def serve(config: Config, environment: Environment) -> None:
+    configure_logs()
+    drop_slack_variables()
+    if problem := missing_key(config.model):
+        raise SetupError(problem)
+    store = open_store(environment)
+    agent = Agent(config, load_tools(config))
+    service = Service(
+        store, "worker", lambda conversation: carry_on(Run(agent, conversation)), config.workers.lease
+    )
+    if environment.worker_port:
+        listen(environment.host, environment.worker_port, {"/healthz": health(store)}, threads=2)
+    service.start(config.workers.concurrency)
+    log.info("worker ready", tools=len(agent.tools))
+    service.stopping.wait()
+    service.hand_over(grace=25)
+    kill_all()
+    os._exit(0)  # a tool's thread that outlasted the grace period cannot be joined
