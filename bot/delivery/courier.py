@@ -1,0 +1,174 @@
+"""Gets one post into Slack once, and keeps it up to date."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+import structlog
+
+from bot.delivery.ledger import Ledger, Sent
+from bot.slack import Refused, SlackApi, Throttled
+from bot.views.messages import Message, displaced, without_markdown
+from workers.base import Json
+from workers.journal.conversation import Conversation, LeaseLost
+from workers.journal.events import Redraw
+from workers.journal.posts import Post
+from workers.journal.state import ROOT
+from workers.journal.store import new_id, patiently
+
+log = structlog.get_logger()
+
+MALFORMED = {"invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long"}
+CLOCK_SKEW = 600
+
+
+@dataclass
+class Courier:
+    conversation: Conversation
+    ledger: Ledger
+    slack: SlackApi
+    bot_id: str
+    post_key: str
+    post: Post
+
+    def show(self, message: Message) -> None:
+        """In its place if possible, and otherwise in a direct message to its owner."""
+        try:
+            if message.private:
+                self._whisper(message)
+            else:
+                self._post_or_update(message)
+        except Refused as refusal:
+            try:
+                self.ledger.change({f"sent:{message.key}": None})
+                self._post(message, self._direct(refusal.code))
+            except Refused as again:
+                log.error("Slack refuses a message everywhere", first=refusal.code, direct=again.code)
+
+    def _post_or_update(self, message: Message) -> None:
+        sent = self.ledger.get("sent", message.key) or self._post(message, self._destination())
+        if sent.digest == self._digest(message):
+            return
+        with self._changing_slack():
+            self.ledger.change({f"sent:{message.key}": sent.model_copy(update={"digest": ""})})
+            self._send("chat.update", message, sent, ts=sent.ts, text=message.updated_text, parse="none")
+            self.ledger.change(
+                {f"sent:{message.key}": sent.model_copy(update={"digest": self._digest(message)})}
+            )
+
+    def _post(self, message: Message, to: Sent) -> Sent:
+        intent = f"intent:{message.key}"
+        with self._changing_slack():
+            posted = self._find(message)
+            if not posted:
+                self.ledger.change({intent: to.model_copy(update={"at": self.conversation.now})})
+                try:
+                    reply = self._send(
+                        "chat.postMessage",
+                        message,
+                        to,
+                        thread_ts=to.thread or None,
+                        text=message.text,
+                        metadata={"event_type": "nod_message", "event_payload": {"key": self._mark(message)}},
+                        unfurl_links=False,
+                        unfurl_media=False,
+                    )
+                except (Throttled, Refused):
+                    self.ledger.change({intent: None})
+                    raise
+                posted = [to.model_copy(update={"ts": reply["ts"], "digest": self._digest(message)})]
+            for each in posted:
+                sent = self.ledger.claim(message.key, each, own_thread=not each.thread)
+            self.ledger.change({intent: None})
+        return sent
+
+    def _find(self, message: Message) -> list[Sent]:
+        """An intent with no message on record means that a post may or may not have got through."""
+        intent = self.ledger.get("intent", message.key)
+        if not intent:
+            return []
+        method = "conversations.replies" if intent.thread else "conversations.history"
+        where = {"ts": intent.thread} if intent.thread else {"oldest": f"{intent.at - CLOCK_SKEW:.6f}"}
+        try:
+            return [
+                intent.model_copy(update={"ts": found["ts"], "at": 0})
+                for found in self.slack.pages(
+                    method, "messages", channel=intent.channel, include_all_metadata=True, **where
+                )
+                if found.get("bot_id") == self.bot_id and self._mark(message) in marks(found)
+            ]
+        except Refused as refusal:
+            log.warning("cannot look for an earlier post; a double is better than a loss", error=refusal.code)
+            return []
+
+    def _whisper(self, message: Message) -> None:
+        if self.ledger.get("sent", message.key):
+            return
+        to = Sent(channel=self.post.place.channel, thread=self.post.place.thread)
+        with self.conversation.uninterrupted():
+            self._send(
+                "chat.postEphemeral",
+                message,
+                to,
+                user=self.post.owner,
+                thread_ts=to.thread or None,
+                text=message.text,
+            )
+            self.ledger.change({f"sent:{message.key}": to})
+
+    def _destination(self) -> Sent:
+        place = self.post.place
+        if not place.thread and self.post_key != ROOT and (root := self.ledger.get("sent", ROOT)):
+            return Sent(channel=root.channel, thread=root.ts)
+        return Sent(channel=place.channel, thread=place.thread)
+
+    def _direct(self, because: str) -> Sent:
+        return Sent(
+            channel=self.slack.call("conversations.open", users=self.post.owner)["channel"]["id"],
+            displaced=because,
+        )
+
+    def _send(self, method: str, message: Message, to: Sent, **arguments: Any) -> Json:
+        def attempt(blocks: list[Json]) -> Json:
+            first, *rest = (
+                [displaced(self.post.place.channel, to.displaced), *blocks] if to.displaced else blocks
+            )
+            marked = [first | {"block_id": self._mark(message)}, *rest]
+            return self.slack.call(method, channel=to.channel, blocks=marked, **arguments)
+
+        try:
+            return attempt(message.blocks)
+        except Refused as refusal:
+            if refusal.code not in MALFORMED:
+                raise
+            return attempt(without_markdown(message.blocks))
+
+    @contextmanager
+    def _changing_slack(self) -> Iterator[None]:
+        """If the lease was lost meanwhile, the change came late, and the new holder must look again."""
+        with self.conversation.uninterrupted():
+            try:
+                try:
+                    yield
+                except Exception:
+                    self.conversation.write()  # a failed call may have taken effect too
+                    raise
+            except LeaseLost:
+                store, once = self.conversation.store, new_id()
+                patiently(lambda: store.receive(Redraw(message=self.post_key), once, self.conversation.id))
+                raise
+
+    def _mark(self, message: Message) -> str:
+        return f"nod:{self.conversation.id}:{message.key}"
+
+    def _digest(self, message: Message) -> str:
+        return sha256(json.dumps([message.blocks, self.post.redraws]).encode()).hexdigest()[:16]
+
+
+def marks(message: Json) -> set[str | None]:
+    """Slack may ignore metadata, and it discards a Markdown block's id, so a post carries both."""
+    in_metadata = message.get("metadata", {}).get("event_payload", {}).get("key")
+    return {in_metadata, *(block.get("block_id") for block in message.get("blocks", []))}

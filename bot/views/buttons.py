@@ -1,0 +1,39 @@
+"""A card's buttons, and how a tap finds its way back to the approval."""
+
+from typing import Self
+
+from bot.views.blocks import plain_text
+from workers.base import Data, Json
+from workers.journal.events import Place
+
+APPROVE, DENY, REVIEW = "approve", "deny", "review"
+LOOKS = {APPROVE: ("Approve", "primary"), REVIEW: ("Review", "primary"), DENY: ("Deny", "danger")}
+
+
+class CardRef(Data):
+    """A modal carries this, since its submission names no message."""
+
+    conversation: str
+    approval: str
+    place: Place
+    page: int = 0
+
+    @classmethod
+    def tapped(cls, body: Json, action: Json) -> Self:
+        conversation, _, approval = action["value"].partition(":")
+        thread = body.get("container", {}).get("thread_ts") or body.get("message", {}).get("thread_ts", "")
+        return cls(
+            conversation=conversation,
+            approval=approval,
+            place=Place(channel=body["channel"]["id"], thread=thread),
+        )
+
+
+def buttons(conversation: str, approval: str, *actions: str) -> Json:
+    value = f"{conversation}:{approval}"
+    elements = [
+        {"type": "button", "action_id": action, "text": plain_text(LOOKS[action][0]), "value": value}
+        | {"style": LOOKS[action][1]}
+        for action in actions
+    ]
+    return {"type": "actions", "elements": elements}

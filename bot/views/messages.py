@@ -1,0 +1,55 @@
+"""The Slack messages that stand for one of the journal's posts."""
+
+from dataclasses import dataclass
+
+from bot.text.markdown import defuse, split
+from bot.views.blocks import context, markup, mention, notification, plain, shorten
+from bot.views.call import in_brief
+from bot.views.card import card_blocks
+from workers.base import Json
+from workers.journal.calls import Approval
+from workers.journal.posts import Post
+
+
+@dataclass(frozen=True)
+class Message:
+    key: str  # unique in its conversation
+    text: str
+    blocks: list[Json]
+    # An update has no way to forbid unfurling, so its text holds nothing from a model or a tool.
+    updated_text: str = "Nod"
+    private: bool = False
+
+
+def messages_for(key: str, post: Post, conversation: str) -> list[Message]:
+    content = post.content
+    if isinstance(content, Approval):
+        text = notification(f"Approve? {in_brief(content.asked)}")
+        return [Message(key, text, card_blocks(content, conversation), content.asked.definition.spec.name)]
+    match content.kind:
+        case "answer":
+            return [
+                Message(f"{key}/{index}", notification(part), [{"type": "markdown", "text": part}])
+                for index, part in enumerate(split(defuse(content.text)))
+            ]
+        case "notice":
+            return [Message(key, notification(content.text), plain(shorten(content.text, 8000)))]
+        case "private":
+            return [Message(key, content.text, [markup(content.text)], private=True)]
+        case "request":
+            blocks = [context(f"{mention(post.owner)} asked:"), *plain(shorten(content.text, 8000))]
+            return [Message(key, notification(content.text), blocks)]
+
+
+def without_markdown(blocks: list[Json]) -> list[Json]:
+    """Slack expands a Markdown block into others, and may then find the result too large."""
+    return [
+        each
+        for block in blocks
+        for each in (plain(block["text"]) if block["type"] == "markdown" else [block])
+    ]
+
+
+def displaced(channel: str, code: str) -> Json:
+    what = "was deleted from" if code == "message_not_found" else "could not be shown in"
+    return context(f"This message {what} <#{channel}> (Slack said `{code}`), so here it is.")
