@@ -1,0 +1,85 @@
+"""Real processes for the tests, each ended by its own id."""
+
+import shutil
+import signal
+import socket
+import subprocess
+import time
+
+import redis
+
+
+def until(condition, seconds=20):
+    """Wait for something to be true, and return it."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"still not true after {seconds} s"
+        time.sleep(0.015)
+    return found
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Process:
+    def __init__(self, argv, log, **options):
+        self.log = log
+        with log.open("ab") as output:
+            self.popen = subprocess.Popen(
+                argv, stdout=output, stderr=output, stdin=subprocess.DEVNULL, **options
+            )
+        self.pid = self.popen.pid
+
+    @property
+    def alive(self):
+        return self.popen.poll() is None
+
+    @property
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def kill(self):
+        self.popen.kill()
+        self.popen.wait()
+
+    def terminate(self):
+        self.popen.terminate()
+
+    def freeze(self):
+        self.popen.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.popen.send_signal(signal.SIGCONT)
+
+
+class RedisServer:
+    def __init__(self, folder, *settings):
+        self.folder, self.settings, self.port = folder, settings, free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis.from_url(self.url, decode_responses=True, retry=None)
+        self.start()
+
+    def start(self):
+        program = shutil.which("redis-server") or shutil.which("valkey-server")
+        argv = [
+            program,
+            "--port",
+            str(self.port),
+            "--bind",
+            "127.0.0.1",
+            "--dir",
+            str(self.folder),
+            "--save",
+            "",
+        ]
+        self.process = Process([*argv, "--appendonly", "yes", *self.settings], self.folder / "redis.log")
+        until(self.answers)
+
+    def answers(self):
+        try:
+            return self.client.ping()
+        except redis.RedisError:
+            return False
