@@ -24,7 +24,7 @@ SUGGESTIONS = tuple(known.suggestion for known in KNOWN)
 
 def script(request: Request) -> Say:
     if request.new_results:
-        return Say("\n\n".join(quoted(result) for result in request.new_results))
+        return Say("\n\n".join(quoted(result.removeprefix("Error: ")) for result in request.new_results))
     for known in KNOWN:
         if re.search(rf"\b({known.words})\b", request.latest, re.IGNORECASE):
             return Say(known.remark, calls=[Call(known.tool, {"service": "api"})])

@@ -1,0 +1,120 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+NOD = Path(sys.executable).with_name("nod")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+PHONE = {"width": 360, "height": 740}
+# The demo must ignore these. Were it to use them, it could not start.
+DOT_ENV = "REDIS_URL=not-a-url\nSLACK_API_URL=not-a-url\n"
+
+
+@contextmanager
+def running_demo(nod):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, ".env").write_text(DOT_ENV)
+        env = {
+            "PATH": os.environ["PATH"],
+            "HOME": folder,
+            "REDIS_URL": "not-a-url",
+            "SLACK_API_URL": "nor-this",
+        }
+        argv = [nod, "demo", "--port", "0"]
+        with subprocess.Popen(argv, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as demo:
+            try:
+                urls = (found[1] for line in demo.stdout if (found := re.match(r"Open (http://\S+)", line)))
+                url = next(urls, None)
+                assert url, "the demo ended before it printed its URL"
+                yield url
+            finally:
+                demo.terminate()
+                demo.communicate(timeout=30)
+        assert demo.returncode == 0
+
+
+@contextmanager
+def browser_page(url, viewport=PHONE, **options):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=CHROMIUM, args=["--disable-background-networking"]
+        )
+        page = browser.new_page(viewport=viewport, **options)
+        expect.set_options(timeout=15_000)
+        page.goto(url)
+        yield page
+        browser.close()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def become(page, name):
+    page.locator("#people").get_by_text(name, exact=True).click()
+
+
+def pids_in_answer(page, pattern):
+    answer = page.locator(".markdown").filter(has_text=re.compile(pattern))
+    expect(answer).to_have_count(1)
+    return [int(pid) for pid in re.search(pattern, answer.inner_text()).groups()]
+
+
+def scrolls_sideways(page):
+    return page.evaluate(
+        "[document.documentElement, document.querySelector('#scroller')]"
+        ".some(node => node.scrollWidth > node.clientWidth)"
+    )
+
+
+def is_running(pid):
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return False
+    return True
+
+
+def ask_approve_and_get_the_answer(nod):
+    with running_demo(nod) as url, browser_page(url) as page:
+        expect(page.locator("#notice")).to_contain_text("Scripted model")
+        become(page, "Cleo")
+        button(page, "is the api running?").click()
+        [old_pid] = pids_in_answer(page, r"running as pid (\d+), up")
+
+        composer = page.get_by_label("Message")
+        composer.fill("@Nod restart the api <b>now</b>")
+        composer.press("Enter")
+        composer.fill("half a thought")
+        expect(button(page, "Approve")).to_be_visible()
+        expect(page.get_by_text("@Nod restart the api <b>now</b>")).to_be_visible()
+        expect(composer).to_have_value("half a thought")
+        assert not scrolls_sideways(page)
+
+        button(page, "Approve").click()
+        expect(page.locator("article.private")).to_have_count(1)
+        assert is_running(old_pid)
+
+        become(page, "Ada")
+        expect(page.locator("article.private")).to_have_count(0)
+        button(page, "Approve").click()
+        [new_pid] = pids_in_answer(page, rf"pid {old_pid} is now pid (\d+)\.")
+        assert is_running(new_pid) and not is_running(old_pid)
+        expect(button(page, "Approve")).to_have_count(0)
+        assert not scrolls_sideways(page)
+
+        assert page.request.get(url, headers={"Host": "example.test"}).status == 403
+        assert page.request.post(f"{url}/demo/say", headers={"Origin": "http://example.test"}).status == 403
+    assert not is_running(new_pid)
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+def test_the_demo_restarts_a_real_process_once_an_approver_agrees():
+    ask_approve_and_get_the_answer(NOD)
