@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from bot.cli import lifeline
+from bot.up import lifeline
 from workers.base import SetupError
 
 app = typer.Typer(
@@ -53,7 +53,7 @@ def tools() -> None:
 @app.command()
 def up() -> None:
     """Start and watch one bot and one worker, and a private Redis unless REDIS_URL is set."""
-    from bot.cli.up import up
+    from bot.up.supervise import up
     from workers.config.load import load_config
 
     load_config()  # reads .env, and reports a mistake once instead of once for each side

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import typer
 
-from bot.cli.up import up
 from bot.demo.agent import Agent, chosen_agent
 from bot.demo.cast import populate
 from bot.demo.page.app import Page
 from bot.demo.slack import Slack
+from bot.up.supervise import up
 from workers.base import SetupError
 from workers.config.load import load_config
 

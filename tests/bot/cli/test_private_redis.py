@@ -4,12 +4,12 @@ import signal
 import pytest
 from redis import Redis, RedisError
 
-from bot.cli.private_redis import private_redis
+from bot.up.private_redis import private_redis
 from workers.base import SetupError
 
 OWNER = """
 import pathlib, signal, redis
-from bot.cli.private_redis import private_redis
+from bot.up.private_redis import private_redis
 with private_redis(pathlib.Path({folder!r})) as url:
     print(redis.Redis.from_url(url).set("kept", "yes"))
     signal.pause()

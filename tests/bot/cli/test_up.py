@@ -6,11 +6,11 @@ import socket
 
 import pytest
 
-from bot.cli import lifeline
+from bot.up import lifeline
 
 SUPERVISOR = """
 import os, sys
-from bot.cli.up import up
+from bot.up.supervise import up
 sys.exit(up({**os.environ, "PYTHONPATH": "sides"}, lambda: print("ready")))
 """
 SIDE = """

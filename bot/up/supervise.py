@@ -11,9 +11,9 @@ from functools import partial
 
 import httpx
 
-from bot.cli import lifeline
-from bot.cli.child import Child, stop
-from bot.cli.private_redis import private_redis
+from bot.up import lifeline
+from bot.up.child import Child, stop
+from bot.up.private_redis import private_redis
 from workers.config.environment import Environment
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)

@@ -18,7 +18,7 @@ from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from bot.cli.child import Child, stop
+from bot.up.child import Child, stop
 from workers.base import SetupError
 
 SOCKET = "redis.sock"

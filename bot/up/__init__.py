@@ -1,0 +1,1 @@
+"""Running both sides, and a private Redis, from one command."""
