@@ -39,9 +39,7 @@ class ThreadWorker(SimpleWorker):
 
         self.stopping = stopping
         self.next_heartbeat = 0.0
-        super().__init__(
-            queue, connection=redis, serializer=JSONSerializer, job_class=Look
-        )
+        super().__init__(queue, connection=redis, serializer=JSONSerializer, job_class=Look)
 
     @property
     def dequeue_timeout(self) -> int:
