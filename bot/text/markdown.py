@@ -7,7 +7,10 @@ from collections.abc import Iterable, Iterator
 BROADCASTS = ("here", "channel", "everyone")
 MARKS = r"[\\*_~`]*"  # Markdown drops these, joining the letters around them
 BROADCAST = "|".join(MARKS + MARKS.join(word) for word in BROADCASTS)
-OPENER = re.compile(r"[<@]|&(?:lt|commat|#0{0,7}(?:60|64)|#x0{0,7}(?:3c|40));|\]\(", re.IGNORECASE)
+# An @ that follows a letter or a digit, as in deploy@channel-api, is an address.
+OPENER = re.compile(
+    r"<|(?<![a-z0-9])@|&(?:lt|commat|#0{0,7}(?:60|64)|#x0{0,7}(?:3c|40));|\]\(", re.IGNORECASE
+)
 PING = re.compile(
     rf"@(?:{BROADCAST})(?![a-z0-9])"
     rf"|<{MARKS}(?:@(?!\s)|!(?!--|\[|doctype|\s))"  # spares HTML, and SQL's <@ operator

@@ -16,6 +16,8 @@ LOOKS_LIKE_JSON = re.compile(r'(true|false|null|-?\d+(\.\d+)?([eE][+-]?\d+)?)\Z|
 def call_parts(asked: Asked) -> list[tuple[str, str]]:
     """Labels and literal texts: every argument, then what will run."""
     parts = [argument(name, value) for name, value in asked.arguments.items()]
+    defaults = (argument(name, value) for name, value in asked.definition.defaults(asked.arguments).items())
+    parts += [(f"{label} (default)", text) for label, text in defaults]
     return [*parts, ("Runs as", visible(asked.rendered))] if asked.rendered else parts
 
 

@@ -23,10 +23,8 @@ def card_blocks(approval: Approval, conversation: str) -> list[Json]:
     blocks = [{"type": "header", "text": plain_text(asked.definition.spec.name)}]
     blocks += part_blocks(parts) if whole else [labelled("Too long for a card. It begins:", in_brief(asked))]
     blocks.append(context(f"Asked by {mention(approval.requester.id)}"))
-    if explanation := approval.explanation.strip():
-        blocks.append(
-            {"type": "section", "text": plain_text(f"The model said: {shorten(visible(explanation), 2000)}")}
-        )
+    if explanation := approval.explanation.replace("\N{VARIATION SELECTOR-16}", "").strip():
+        blocks.append(labelled("The model said", shorten(visible(explanation), 2000)))
     if asked.why:
         blocks.append(labelled("Asked again", shorten(visible(asked.why), 2000)))
     blocks.append(markup("\n".join(status(approval))))

@@ -17,11 +17,15 @@ def boxes(blocks):
 def test_the_card_shows_the_call_first_and_literally(world):
     arguments = {"name": "api\u202e\u200b ", "note": LOUD}
     card = world.ask(calls(("restart", arguments), text="It hangs.")).card()
-    assert boxes(card.blocks) == ["api⟨U+202E⟩⟨U+200B⟩⟨U+0020⟩", LOUD]
+    assert boxes(card.blocks) == ["api⟨U+202E⟩⟨U+200B⟩⟨U+0020⟩", LOUD, "It hangs."]
     order = [card.shown.index(part) for part in ("restart", "api", f"<@{CARL}>", "It hangs.", "May approve")]
     assert order == sorted(order)
     assert "restart(name=" in card.text
     assert ONCALL in card.shown
+
+
+def test_the_card_shows_the_defaults_that_a_call_leaves_out(world):
+    assert "fail (default)\nfalse" in world.ask(calls(("drain", "n"))).card().shown
 
 
 def test_nothing_from_the_model_pings_or_unfurls(world):

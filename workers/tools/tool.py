@@ -14,11 +14,28 @@ class Definition(Data):
     spec: ToolSpec
     implementation: str  # a command's template and environment, or a digest of a function's source
 
+    def defaults(self, arguments: Json) -> Json:
+        """What the tool will use for the arguments that a call leaves out."""
+        properties = self.spec.parameters.get("properties", {})
+        return {
+            name: schema["default"]
+            for name, schema in properties.items()
+            if name not in arguments and isinstance(schema, dict) and "default" in schema
+        }
+
 
 @dataclass(frozen=True)
 class Result:
     outcome: Literal["ok", "failed", "unknown"]
     text: str
+
+
+class Preview(Data):
+    """What a dry run of a call showed."""
+
+    ok: bool
+    text: str  # without its ignored lines, and cut to size
+    digest: str  # of the same text before the cut
 
 
 class InvalidArguments(Exception):
@@ -27,6 +44,7 @@ class InvalidArguments(Exception):
 
 class Tool(ABC):
     definition: Definition
+    recheck = True  # whether the preview is run again just before the call
 
     @property
     def name(self) -> str:
@@ -39,6 +57,10 @@ class Tool(ABC):
     def render(self, arguments: Json) -> str:
         """What will run, where that says more than the name and the arguments do."""
         return ""
+
+    def preview(self, arguments: Json) -> Preview | None:
+        """A dry run of a checked call, if the tool has one. A failure is a preview, never an exception."""
+        return None
 
     @abstractmethod
     def run(self, arguments: Json) -> Result:

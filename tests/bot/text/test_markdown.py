@@ -36,7 +36,8 @@ def test_pings_are_broken(ping):
 
 
 @pytest.mark.parametrize(
-    "code", ["<!DOCTYPE html><!-- a -->", "a <@ b && c < d", "@property", "al@heretic.test"]
+    "code",
+    ["<!DOCTYPE html><!-- a -->", "a <@ b && c < d", "@property", "al@heretic.test", "ssh ops@channel-api"],
 )
 def test_harmless_code_is_untouched(code):
     assert defuse(code) == code
@@ -49,7 +50,7 @@ def test_no_part_can_ping(text, limit):
     assert safe.replace("\u200b", "") == text
     assert defuse(safe) == safe
     for part in split(safe, limit):
-        assert not re.search(r"<[@!]\w|@(here|channel|everyone)\b", part)
+        assert not re.search(r"<[@!]\w|(?<![a-zA-Z0-9])@(here|channel|everyone)\b", part)
 
 
 def test_breaks_prefer_paragraphs_then_lines_then_words():
