@@ -10,10 +10,10 @@ from slack_bolt import Ack, App, Respond
 from slack_sdk import WebClient
 
 from bot.people import Identity
-from bot.views.buttons import APPROVE, DENY, REVIEW, CardRef
+from bot.views.buttons import APPROVE, DENY, REVIEW, CardRef, waiting_card
 from bot.views.review import review_modal, review_pages
 from workers.base import Json
-from workers.journal.events import Place, Received, Tapped
+from workers.journal.events import NewerFormat, Place, Received, Redraw, Tapped
 from workers.journal.store import REMEMBER_ARRIVALS, Store
 
 log = structlog.get_logger()
@@ -30,6 +30,7 @@ class Listeners:
 
     def register(self, app: App) -> None:
         app.event("app_mention")(self.message)
+        app.event({"type": "message", "subtype": "message_deleted"})(self.deleted)
         app.event("message")(self.message)
         app.event(ANYTHING)(lambda: None)  # Slack would retry an event that has no listener
         app.command(ANYTHING)(self.command)
@@ -54,6 +55,15 @@ class Listeners:
             id=id, user=event["user"], place=place, text=event.get("text", ""), ts=event["ts"]
         )
         self.store.receive(received, once=id, thread=place)
+
+    def deleted(self, event: Json) -> None:
+        """A waiting card that is gone could never be answered. Redrawing it finds that out."""
+        message = event.get("previous_message", {})
+        if message.get("bot_id") == self.identity.bot and (waiting := waiting_card(message)):
+            conversation, approval = waiting
+            self.store.receive(
+                Redraw(message=approval), f"deleted:{event['channel']}:{message['ts']}", conversation
+            )
 
     def command(self, ack: Ack, command: Json) -> None:
         place, id = Place(channel=command["channel_id"]), command["trigger_id"]
@@ -89,7 +99,7 @@ class Listeners:
 
     def failed(self, error: Exception, respond: Respond) -> None:
         """Slack gets no acknowledgement. It retries an event, but a tap or a command is up to the person."""
-        expected = isinstance(error, redis.RedisError)
+        expected = isinstance(error, redis.RedisError | NewerFormat)
         log.error("not acknowledged", error=str(error), exc_info=None if expected else error)
         if respond.response_url:
             tell(respond, NOT_STORED)

@@ -1,6 +1,7 @@
 """The bot process."""
 
 import os
+import threading
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -72,7 +73,9 @@ def serve(config: Config, environment: Environment) -> None:
     service.start(JOB_THREADS)
     log.info("bot ready", mode="socket" if app_token else "http", port=environment.port)
     service.stopping.wait()
-    service.hand_over(grace=25)
+    if app_token:  # Slack then sends to the other bots; closing waits for listeners, so it gets a thread
+        threading.Thread(target=socket.close, daemon=True).start()
+    service.hand_over(config.workers.grace)
     os._exit(0)  # the socket client's threads cannot be relied on to end
 
 

@@ -80,6 +80,18 @@ def worker() -> None:
     serve(load_config(), Environment.read())
 
 
+runs = typer.Typer(help="Look at and remove stored conversations.", no_args_is_help=True)
+app.add_typer(runs, name="runs")
+
+
+@runs.command()
+def purge(id: Annotated[str, typer.Argument(help="The conversation's id.")]) -> None:
+    """Remove a conversation now."""
+    from bot.cli.runs import purge_run
+
+    purge_run(id)
+
+
 def main() -> None:
     lifeline.hold()
     try:

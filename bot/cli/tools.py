@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from workers.approvals.rules import rules_for
+from workers.approvals.rules import idle_rules, rules_for
 from workers.config.schema import Config, Rule
 from workers.tools.registry import load_tools
 
@@ -22,12 +22,16 @@ def show_tools(config: Config) -> None:
         summary = tool.definition.spec.description.partition("\n")[0]
         table.add_row(Text(name, "bold"), _describe(rules_for(config.rules, name)), Text(summary))
     console.print(table)
+    for warning in idle_rules(config.rules, tools):
+        console.print(warning, style="yellow")
 
 
 def _describe(rules: list[tuple[int, Rule]]) -> Text:
     lines = [
         Text.assemble(
-            (rule.action, COLOURS[rule.action]), ", read-only" if rule.read_only else "", f" (rule {number})"
+            (rule.action, COLOURS[rule.action]),
+            ", read-only" if rule.read_only else ", idempotent" if rule.idempotent else "",
+            f" (rule {number})",
         )
         for number, rule in rules
     ]

@@ -13,6 +13,7 @@ from bot.demo.cast import APPROVERS
 from bot.demo.model import ModelServer
 from bot.demo.script import SUGGESTIONS, script
 from bot.demo.supervisor import supervised
+from workers.base import SetupError
 from workers.config.load import config_path, load_config
 
 EXAMPLE = Path(__file__).with_name("example")
@@ -38,7 +39,13 @@ class Agent:
 def chosen_agent(folder: Path) -> Iterator[Agent]:
     own = config_path()
     if own.exists() or os.environ.get("NOD_CONFIG", "").strip():
-        yield Agent(own, f"Using {load_config(own).model.name} and the tools in {own}. They run for real.")
+        try:
+            model = load_config(own).model.name
+        except SetupError as error:
+            raise SetupError(
+                f"{error}\nFor the scripted demo, start it from a folder with no nod.toml."
+            ) from None
+        yield Agent(own, f"Using {model} and the tools in {own}. They run for real.")
         return
     shutil.copytree(EXAMPLE, folder, ignore=shutil.ignore_patterns("__*"), copy_function=shutil.copyfile)
     variables = {

@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
@@ -61,6 +61,19 @@ def private_redis(folder: Path) -> Iterator[str]:
         _await_start(server, client, folder)
         cleanup.enter_context(_kept_alive(server))
         yield f"unix://{quote(str(socket))}"
+
+
+@contextmanager
+def visit_private_redis(folder: Path) -> Iterator[str]:
+    """The URL of the server that `nod up` is running or, while none is, of one started on its data."""
+    if not folder.is_dir():
+        raise SetupError(
+            f"There is no data in {folder}. Set REDIS_URL or NOD_DATA_DIR as they are set for Nod."
+        )
+    with _short_path(folder) as socket:
+        running = _answers(Redis(unix_socket_path=str(socket), retry=Retry(NoBackoff(), 0)))
+        with nullcontext(f"unix://{quote(str(socket))}") if running else private_redis(folder) as url:
+            yield url
 
 
 def _find_program() -> str:

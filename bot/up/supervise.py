@@ -15,6 +15,7 @@ from bot.up import lifeline
 from bot.up.child import Child, stop
 from bot.up.private_redis import private_redis
 from workers.config.environment import Environment
+from workers.runtime.startup import reach
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "*": "127.0.0.1", "::": "::1"}
@@ -26,6 +27,7 @@ def up(env: Mapping[str, str], on_ready: Callable[[], None] | None = None) -> in
     with ExitStack() as cleanup:
         stop_requests = cleanup.enter_context(_stop_requests())
         url = environment.redis_url or cleanup.enter_context(private_redis(environment.data_dir / "redis"))
+        reach(url)  # so that one message says why, not one from each side
         launch = partial(_launch, {**env, "REDIS_URL": url}, cleanup.enter_context(lifeline.offer()))
         client = cleanup.enter_context(httpx.Client(trust_env=False, timeout=1))
         sides = [Child(f"The {side}", partial(launch, side)) for side in ("bot", "worker")]

@@ -37,3 +37,13 @@ def buttons(conversation: str, approval: str, *actions: str) -> Json:
         for action in actions
     ]
     return {"type": "actions", "elements": elements}
+
+
+def waiting_card(message: Json) -> tuple[str, str] | None:
+    """The conversation and the approval, if this message is a card that still has its buttons."""
+    for block in message.get("blocks", []):
+        for element in block.get("elements", []):
+            if element.get("action_id") == DENY:
+                conversation, _, approval = element["value"].partition(":")
+                return conversation, approval
+    return None

@@ -100,6 +100,7 @@ class World:
             "approvals.approvers": [ANA, ONCALL],
             "workers.lease": self.lease,
             "workers.concurrency": 8,
+            "limits.requests_per_minute": 100_000,
             "tools.functions": ["ops.py"],
         }
         head = "".join(

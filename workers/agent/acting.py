@@ -1,12 +1,18 @@
 """The two things that are done with a call: asking about it, and running it."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import nullcontext
 
+from workers.agent.plan import on_last_try
 from workers.agent.run import Run
 from workers.approvals.rules import Verdict
 from workers.journal.calls import Call
 from workers.journal.events import Asked, Finished, Started
 from workers.journal.store import new_id
+
+# One at a time, so that a call that kills its worker does not use up the last try of another.
+LAST_TRY = threading.Lock()
 
 
 def ask(run: Run, calls: dict[Call, str]) -> None:
@@ -29,7 +35,7 @@ def question(run: Run, call: Call, why: str) -> Asked:
 def execute(run: Run, calls: dict[Call, Verdict]) -> None:
     """A tool runs only after "started" is stored, which it is only if the plan still holds."""
     starts = [Started(call=call.id, repeatable=verdict.repeatable) for call, verdict in calls.items()]
-    with run.conversation.uninterrupted():
+    with LAST_TRY if any(map(on_last_try, calls)) else nullcontext(), run.conversation.uninterrupted():
         if not run.conversation.append(*starts, if_unchanged=True):
             return
         with ThreadPoolExecutor(len(calls)) as threads:

@@ -15,6 +15,11 @@ UNKNOWN = (
     "outcome unknown. The worker stopped while this call was running, so it may or may not have taken "
     "effect. It was not repeated: check before trying again."
 )
+MOST_STARTS = 3
+GIVEN_UP = (
+    "outcome unknown. This call started three times and its worker stopped each time, so it was given up. "
+    "It may be what stops the worker."
+)
 
 
 @dataclass(frozen=True)
@@ -69,16 +74,26 @@ def next_in_turn(state: State, verdicts: dict[Call, Verdict]) -> Step:
     if state.arrivals:  # one of them may be a denial
         return Wait()
     first = next(iter(verdicts))
-    if first.approval:
-        return Execute({first: verdicts[first]}) if first.approval.granted else Wait()
-    return Execute({call: verdicts[call] for call in takewhile(lambda call: not call.approval, verdicts)})
+    if first.approval and not first.approval.granted:
+        return Wait()
+    together = list(takewhile(lambda call: not (call.approval or on_last_try(call)), verdicts))
+    return Execute({call: verdicts[call] for call in together or [first]})
+
+
+def on_last_try(call: Call) -> bool:
+    return len(call.starts) == MOST_STARTS - 1
 
 
 def end_without_running(call: Call, verdict: Verdict) -> tuple[Outcome, str] | None:
-    if call.starts:  # A holder waits for the calls that it starts, so this one's worker is gone.
-        return None if call.starts[-1].repeatable and verdict.repeatable else ("unknown", UNKNOWN)
     if call.approval and (denial := call.approval.denial):
         return "denied", f"Denied by {denial.person.name}. It did not run."
+    if call.starts:  # A holder waits for the calls that it starts, so this one's worker is gone.
+        if len(call.starts) >= MOST_STARTS:
+            return "unknown", GIVEN_UP
+        permitted = verdict.action == "allow" or (verdict.action == "ask" and call.approval)
+        return (
+            None if permitted and call.starts[-1].repeatable and verdict.repeatable else ("unknown", UNKNOWN)
+        )
     if halted := next((each for each in call.turn[: call.turn.index(call)] if each.halts_turn), None):
         return (
             "withdrawn",

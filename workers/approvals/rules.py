@@ -1,6 +1,7 @@
 """The operator's rules, applied to one call. The first match wins; with no match, ask."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -29,6 +30,16 @@ def rules_for(rules: Sequence[Rule], tool: str) -> list[tuple[int, Rule]]:
     return []
 
 
+def idle_rules(rules: Sequence[Rule], tools: Collection[str]) -> list[str]:
+    """A misspelt name in a deny rule would otherwise pass unnoticed."""
+    return [
+        f"Rule {number}: {pattern!r} matches no tool. Check its spelling."
+        for number, rule in enumerate(rules, 1)
+        for pattern in rule.tool
+        if not any(fnmatchcase(tool, pattern) for tool in tools)
+    ]
+
+
 class Policy:
     def __init__(self, config: Config, tools: Mapping[str, Tool]) -> None:
         self.config = config
@@ -43,8 +54,14 @@ class Policy:
         try:
             if unreadable:
                 raise InvalidArguments(unreadable)
+            if len(json.dumps(arguments, ensure_ascii=False).encode()) > (
+                limit := self.config.limits.arguments
+            ):
+                raise InvalidArguments(f"they are larger than {limit:,} bytes (limits.arguments).")
             tool.check(arguments)
         except InvalidArguments as error:
             return Verdict("invalid", terms, f"Invalid arguments: {error}", rule.read_only)
         reason = f"Denied by rule {number} of the operator's config." if rule.action == "deny" else ""
-        return Verdict(rule.action, terms, reason, rule.read_only, rule.read_only, tool.definition)
+        return Verdict(
+            rule.action, terms, reason, rule.read_only, rule.read_only or rule.idempotent, tool.definition
+        )

@@ -17,16 +17,23 @@ class ApprovalsConfig(Section):
 class WorkersConfig(Section):
     concurrency: PositiveInt = 32
     lease: Duration = 15
+    grace: Duration = 25  # for running tools, after SIGTERM
 
 
 class LimitsConfig(Section):
     steps: PositiveInt = 50
+    calls: PositiveInt = 64  # in one reply
+    message: PositiveInt = 40_000  # characters
+    arguments: PositiveInt = 256_000  # bytes of JSON for one call
+    requests_per_minute: PositiveInt = 60  # for each person
+    retention: Duration = 30 * 86400
 
 
 class Rule(Section):
     tool: Globs = Field(min_length=1)
     action: Annotated[Literal["allow", "ask", "deny"], Word]
     read_only: bool = False
+    idempotent: bool = False
 
 
 class Config(Section):

@@ -102,8 +102,10 @@ class Conversation:
 def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
     """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
     match event:
-        case e.Heard() | e.Retried():
+        case e.Heard() | e.Compacted():
             shows = False
+        case e.Retried():
+            shows = bool(event.notice)
         case e.Replied():
             shows = not event.reply.calls
         case e.Started() | e.Finished():

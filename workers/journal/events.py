@@ -9,11 +9,20 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from workers.approvals.terms import Person, Terms
-from workers.base import Data, Json
+from workers.base import Data, Json, SetupError
 from workers.models.types import Reply, Usage
 from workers.tools.tool import Definition
 
 FORMAT_VERSION = 1
+
+
+class NewerFormat(SetupError):
+    def __init__(self, version: int) -> None:
+        super().__init__(
+            f"Redis holds data of format {version}, written by a newer Nod; this one knows format "
+            f"{FORMAT_VERSION}. The data is untouched. Upgrade Nod."
+        )
+
 
 Outcome = Literal["ok", "failed", "unknown", "invalid", "denied", "withdrawn"]
 
@@ -99,10 +108,19 @@ class Retried(Stamped):
     """An attempt at a reply gave nothing usable, and another follows."""
 
     type: Literal["retried"] = "retried"
-    cause: Literal["transient", "cap", "empty", "reasoning"]
-    detail: str = ""
+    cause: Literal["transient", "cap", "correction", "reasoning", "overflow"]
+    detail: str = ""  # the model reads it if the cause is a correction
     until: float = 0
+    notice: str = ""
     usage: Usage = Usage()
+
+
+class Compacted(Stamped):
+    """A summary takes the place of the history's first `count` turns."""
+
+    type: Literal["compacted"] = "compacted"
+    count: int
+    summary: str
 
 
 class Asked(Stamped):
@@ -147,6 +165,7 @@ Event = (
     | Heard
     | Replied
     | Retried
+    | Compacted
     | Asked
     | Started
     | Finished
@@ -162,4 +181,7 @@ def encode(event: Event) -> bytes:
 
 
 def decode(stored: bytes) -> Event:
+    # Redis writes the version first. It is read alone, since a newer event may not parse.
+    if (version := int(stored[len(b'{"v":') : stored.index(b",")])) > FORMAT_VERSION:
+        raise NewerFormat(version)
     return _EVENT.validate_json(stored)

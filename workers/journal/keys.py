@@ -49,3 +49,7 @@ def throttle(method: str) -> str:
 def queue(side: Side) -> str:
     """An RQ queue's name. RQ puts its own prefix in front."""
     return f"nod-{side}"
+
+
+def requests(person: str) -> str:
+    return f"nod:requests:{person}"

@@ -10,7 +10,6 @@ from workers.journal.posts import Post, Text
 from workers.models.types import Reply, ToolResult, Turn, UserText
 
 ROOT = "root"  # the key of the post that starts a slash command's thread
-GO_ON = "[Nod] Your last reply was empty. Go on: call a tool, or answer."
 CUT_OFF = "The answer above was cut off at the model's output limit (model.max_tokens). Ask me to go on."
 
 
@@ -71,6 +70,9 @@ class State:
                 self._replied(event.reply)
             case e.Retried():
                 self._retried(event)
+            case e.Compacted():
+                self.history[: event.count] = [UserText(event.summary)]
+                self._drop_reasoning()
             case e.Asked():
                 self._asked(event)
             case e.Started():
@@ -128,8 +130,10 @@ class State:
 
     def _retried(self, event: e.Retried) -> None:
         self.under_way.retries.append(event)
-        if event.cause == "empty":
-            self.history.append(UserText(GO_ON))
+        if event.notice:
+            self._show(Text("notice", event.notice))
+        if event.cause == "correction":
+            self.history.append(UserText(f"[Nod] {event.detail} Try again: call a tool, or answer."))
         elif event.cause == "reasoning":
             self._drop_reasoning()
 

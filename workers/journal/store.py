@@ -16,7 +16,7 @@ from rq.serializers import JSONSerializer
 
 from workers.base import Json
 from workers.journal import keys
-from workers.journal.events import FORMAT_VERSION, Event, Place, decode, encode
+from workers.journal.events import FORMAT_VERSION, Event, NewerFormat, Place, decode, encode
 from workers.journal.keys import Side
 from workers.journal.state import State
 
@@ -94,6 +94,8 @@ class Store:
                 "belongings": keys.belongings(target),
             }
             status, detail = self.script("receive", options, [event])
+            if status == b"newer":
+                raise NewerFormat(detail)
             if status != b"elsewhere":
                 self.wake(target, detail)
                 return target if status == b"stored" else None

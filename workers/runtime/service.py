@@ -2,15 +2,16 @@
 
 import signal
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 import structlog
 
 from workers.journal import keys
 from workers.journal.conversation import Conversation, LeaseLost
+from workers.journal.events import NewerFormat
 from workers.journal.keys import Side
-from workers.journal.store import Store, connect, is_outage
+from workers.journal.store import TIMEOUT, Store, connect, is_outage
 from workers.runtime.rq_thread import ThreadWorker
 
 log = structlog.get_logger()
@@ -56,6 +57,9 @@ class Service:
             except LeaseLost:
                 log.info("another process has this conversation now")
                 conversation.release(0)
+            except NewerFormat as error:
+                log.error(str(error))
+                conversation.release(conversation.now + RETRY_AFTER_FAULT)
             except Exception:
                 log.exception("fault in Nod; this conversation will be tried again")
                 conversation.release(conversation.now + RETRY_AFTER_FAULT)
@@ -68,10 +72,14 @@ class Service:
 
     def hand_over(self, grace: float) -> None:
         """Give up every conversation, each as soon as it is not in the middle of an effect."""
-        held = list(self.held)
-        with ThreadPoolExecutor(len(held) + 1) as threads:
-            for conversation in held:
-                threads.submit(conversation.hand_over, grace)
+        deadline = time.monotonic() + grace + TIMEOUT  # with Redis away, the leases just run out
+        threads = [
+            threading.Thread(target=each.hand_over, args=[grace], daemon=True) for each in list(self.held)
+        ]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join(deadline - time.monotonic())
 
 
 def repeat(task: Callable[[], None], pause: float, until: threading.Event) -> None:

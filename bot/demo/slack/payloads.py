@@ -125,7 +125,8 @@ def _message_events(slack: Workspace, message: Message, body: Json) -> list[Json
 
 def _events(slack: Workspace, message: Message, event: Json) -> list[Json]:
     channel = slack.channels[message.channel]
-    if not channel.has_bot or message.user == slack.bot_user_id:
+    echo = message.user == slack.bot_user_id and event.get("subtype") != "message_deleted"
+    if echo or not channel.has_bot:
         return []
     shared = slack.is_ext_shared(channel)
     event = event | {"channel": channel.id, "event_ts": event["ts"]}

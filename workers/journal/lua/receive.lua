@@ -2,7 +2,10 @@
 if a.seen and redis.call('EXISTS', a.seen) == 1 then return {'stored', {}} end
 local owner = a.thread and redis.call('GET', a.thread)
 if owner and owner ~= a.id then return {'elsewhere', owner} end
-if not a.may_open and redis.call('EXISTS', a.journal) == 0 then return {'missing', {}} end
+local last = redis.call('LINDEX', a.journal, -1)
+if not last and not a.may_open then return {'missing', {}} end
+local version = last and tonumber(last:match('^{"v":(%d+)'))
+if version and version > a.version then return {'newer', version} end
 
 local woken = store_events()
 if a.seen then redis.call('SET', a.seen, '', 'EX', a.remember) end
