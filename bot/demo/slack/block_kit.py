@@ -191,6 +191,14 @@ _MODAL = _typed(
         notify_on_close=_FLAG,
     )
 )
+_HOME = _typed(
+    home=_object(
+        {"blocks": _list(_typed(**_ANYWHERE), 100, least=0)},
+        private_metadata=_string(3000, least=0),
+        callback_id=_string(255, least=0),
+        external_id=_ID,
+    )
+)
 
 
 def check_message(blocks: Any) -> None:
@@ -204,11 +212,19 @@ def check_message(blocks: Any) -> None:
 
 
 def check_modal(view: Any) -> None:
+    _check_view(_MODAL, view)
+    if "submit" not in view and any(block["type"] == "input" for block in view["blocks"]):
+        raise Malformed("invalid_arguments", "view: a modal with inputs needs submit")
+
+
+def check_home(view: Any) -> None:
+    _check_view(_HOME, view)
+
+
+def _check_view(grammar: Check, view: Any) -> None:
     try:
-        _MODAL(view, "view")
+        grammar(view, "view")
         _check_coherent(view["blocks"])
-        has_inputs = any(block["type"] == "input" for block in view["blocks"])
-        _require("submit" in view or not has_inputs, "view", "a modal with inputs needs submit")
     except Malformed as error:
         raise Malformed("invalid_arguments", error.reason) from None
     if len(json.dumps(view)) > 250_000:

@@ -52,6 +52,13 @@ def deleted(slack: Workspace, message: Message) -> list[Json]:
     return _message_events(slack, message, change | {"previous_message": message_json(slack, message)})
 
 
+def home_opened(slack: Workspace, user: str, tab: str) -> Json:
+    event: Json = {"type": "app_home_opened", "user": user, "channel": slack.dm(user), "tab": tab}
+    if tab == "home" and (view := slack.home(user)):
+        event["view"] = copy.deepcopy(view)
+    return _callback(slack, event | {"event_ts": slack.new_ts()}, shared=False)
+
+
 def command(slack: Workspace, user: str, channel: Channel, name: str, text: str) -> Json:
     return {
         "token": "unused",
@@ -132,6 +139,10 @@ def _events(slack: Workspace, message: Message, event: Json) -> list[Json]:
     event = event | {"channel": channel.id, "event_ts": event["ts"]}
     if shared:
         event["user_team"] = slack.team_of(message.user)
+    return [_callback(slack, event, shared)]
+
+
+def _callback(slack: Workspace, event: Json, shared: bool) -> Json:
     authorization = {
         "enterprise_id": None,
         "team_id": slack.team_id,
@@ -139,7 +150,7 @@ def _events(slack: Workspace, message: Message, event: Json) -> list[Json]:
         "is_bot": True,
         "is_enterprise_install": False,
     }
-    wrapper = {
+    return {
         "type": "event_callback",
         "token": "unused",
         "team_id": slack.team_id,
@@ -150,7 +161,6 @@ def _events(slack: Workspace, message: Message, event: Json) -> list[Json]:
         "is_ext_shared_channel": shared,
         "authorizations": [authorization],
     }
-    return [wrapper]
 
 
 def _channel_name(channel: Channel) -> str:

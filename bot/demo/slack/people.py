@@ -72,6 +72,12 @@ class People(Gateway, ABC):
                 self.reject(f"reply to {name}", error)
         return ack
 
+    def open_home(self, user: User | str, tab: str = "home") -> Ack:
+        """Slack sends the same event for the "messages" tab."""
+        with self.lock:
+            payload = payloads.home_opened(self, id_of(user), tab)
+        return self.send(payload)
+
     def tap(self, user: User | str, message: Message, label: str) -> Ack:
         return self.send(self.tap_payload(user, message, label))
 

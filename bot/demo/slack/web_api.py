@@ -202,6 +202,17 @@ def update_view(slack: Workspace, args: Json) -> Json:
     raise Refused("not_found")
 
 
+@method("views.publish")
+def publish_view(slack: Workspace, args: Json) -> Json:
+    block_kit.check_home(args.get("view"))
+    user = _required(args, "user_id")
+    if user not in slack.users:
+        raise Malformed("invalid_arguments", "user_id names nobody")
+    if (old := slack.home(user)) and args.get("hash", old["hash"]) != old["hash"]:
+        raise Refused("hash_conflict")
+    return {"view": slack.show_home(user, args["view"])}
+
+
 def _required(args: Json, name: str) -> str:
     value = args.get(name)
     if not value or not isinstance(value, str):

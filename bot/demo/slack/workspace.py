@@ -43,6 +43,7 @@ class Workspace:
         self.channels: dict[str, Channel] = {}
         self.groups: dict[str, list[str]] = {}
         self.modals: dict[str, Json] = {}
+        self.homes: dict[str, Json] = {}
         self.triggers: dict[str, Grant] = {}
         self.response_urls: dict[str, Grant] = {}
         self.calls: list[tuple[str, Json]] = []
@@ -92,6 +93,9 @@ class Workspace:
     def modal(self, user: User | str) -> Json | None:
         return self.modals.get(id_of(user))
 
+    def home(self, user: User | str) -> Json | None:
+        return self.homes.get(id_of(user))
+
     def markup(self, typed: str) -> str:
         """What Slack turns typed text into."""
         with self.lock:
@@ -137,13 +141,25 @@ class Workspace:
             self.changed()
 
     def show_modal(self, user: str, view: Json, view_id: str | None = None) -> Json:
+        with self.lock:
+            self.modals[user] = self._as_shown(view, view_id)
+            self.changed()
+            return self.modals[user]
+
+    def show_home(self, user: str, view: Json) -> Json:
+        with self.lock:
+            self.homes[user] = self._as_shown(view, self.homes.get(user, {}).get("id"))
+            self.changed()
+            return self.homes[user]
+
+    def _as_shown(self, view: Json, view_id: str | None) -> Json:
         view_id = view_id or self.new_id("V")
         shown: Json = {"private_metadata": "", "callback_id": ""} | copy.deepcopy(view)
         for block in shown["blocks"]:
             block.setdefault("block_id", self.new_id("b"))
             if block["type"] == "input":
                 block["element"].setdefault("action_id", self.new_id("a"))
-        shown |= {
+        return shown | {
             "id": view_id,
             "root_view_id": view_id,
             "hash": self.new_id("h"),
@@ -151,10 +167,6 @@ class Workspace:
             "app_installed_team_id": self.team_id,
             "state": {"values": {}},
         }
-        with self.lock:
-            self.modals[user] = shown
-            self.changed()
-        return shown
 
     def hide_modal(self, user: str) -> Json | None:
         with self.lock:
