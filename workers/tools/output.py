@@ -1,4 +1,8 @@
-"""A tool's output, cut to size."""
+"""A tool's output, masked and then cut to size, so that a cut never leaves half a secret."""
+
+from workers.masking import StreamMask
+
+PIECE = 1 << 20  # characters masked at once
 
 
 class Output:
@@ -6,27 +10,40 @@ class Output:
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
+        self.mask = StreamMask()
         self.head = ""
         self.tail = ""
         self.length = 0
 
     def add(self, text: str) -> None:
-        self.head += text[: self.limit - len(self.head)]
-        self.tail = (self.tail + text[-self.limit :])[-self.limit :]
-        self.length += len(text)
+        for start in range(0, len(text), PIECE):
+            self.keep(self.mask.feed(text[start : start + PIECE]))
+
+    def keep(self, masked: str) -> None:
+        self.head += masked[: self.limit - len(self.head)]
+        self.tail = (self.tail + masked[-self.limit :])[-self.limit :]
+        self.length += len(masked)
+
+    def end(self) -> None:
+        self.keep(self.mask.flush())
 
     def text(self, heading: str = "") -> str:
-        """At most `limit` characters, counting the heading and the notice of a cut."""
+        """Ends the output. At most `limit` characters, counting the heading and the notice of a cut."""
+        self.end()
         room = self.limit - len(heading)
         if self.length <= room:
-            return heading + self.head
+            return storable(heading + self.head)
         notice = f"\n[Output cut: only the start and end of {self.length:,} characters are shown.]\n"
         half = max(1, (room - len(notice)) // 2)
-        return heading + self.head[:half] + notice + self.tail[-half:]
+        return storable(heading + self.head[:half] + notice + self.tail[-half:])
+
+
+def storable(text: str) -> str:
+    """Without lone surrogates, which cannot be stored or sent."""
+    return text.encode(errors="replace").decode()
 
 
 def capped(text: str, limit: int) -> str:
-    """The text within the limit and without lone surrogates, which cannot be stored or sent."""
     output = Output(limit)
     output.add(text)
-    return output.text().encode(errors="replace").decode()
+    return output.text()
