@@ -3,15 +3,15 @@
 import json
 
 from workers.base import Json
-from workers.config.tools import CommandConfig, is_list, item_schema, names_in, pieces
+from workers.config.tools import CommandConfig, Template, is_list, item_schema, names_in, pieces
 from workers.tools.tool import InvalidArguments
 
 
-def build_argv(command: CommandConfig, arguments: Json) -> list[str]:
+def build_argv(command: CommandConfig, groups: Template, arguments: Json) -> list[str]:
     defaults = {name: param["default"] for name, param in command.params.items() if "default" in param}
     argv: list[str] = []
     options_ended = False
-    for group in command.argv:
+    for group in groups:
         for values in repetitions(group, command.params, defaults | arguments):
             for template in group:
                 word = fill(template, values)

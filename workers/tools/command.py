@@ -6,12 +6,14 @@ import shlex
 from pathlib import Path
 
 from workers.base import Json
-from workers.config.tools import CommandConfig
+from workers.config.tools import CommandConfig, Template
 from workers.models.types import ToolSpec
 from workers.tools.arguments import check_arguments
 from workers.tools.argv import build_argv
+from workers.tools.output import Output
+from workers.tools.preview import PREVIEW_SECONDS, PreviewOutput
 from workers.tools.process import run_process
-from workers.tools.tool import Definition, InvalidArguments, Result, Tool
+from workers.tools.tool import Definition, InvalidArguments, Preview, Result, Tool
 
 ALWAYS_PASSED = ("PATH", "HOME", "LANG")
 
@@ -22,28 +24,49 @@ class CommandTool(Tool):
         self.folder = folder
         self.timeout = command.timeout or timeout
         self.limit = limit
+        self.recheck = command.recheck
         self.definition = Definition(
             spec=ToolSpec(name=name, description=command.description, parameters=schema_of(command.params)),
-            implementation=json.dumps({"argv": command.argv, "env": sorted(command.env)}),
+            implementation=implementation_of(command),
         )
 
     def check(self, arguments: Json) -> None:
-        self.argv(arguments)
+        self.filled(self.command.argv, arguments)
 
     def render(self, arguments: Json) -> str:
-        return shlex.join(self.argv(arguments))
+        return shlex.join(self.filled(self.command.argv, arguments))
+
+    def preview(self, arguments: Json) -> Preview | None:
+        command = self.command
+        if command.preview is None:
+            return None
+        output = PreviewOutput(self.limit, command.preview_ignore)
+        timeout = min(self.timeout, PREVIEW_SECONDS)
+        return output.preview(self.execute(command.preview, arguments, timeout, output, command.preview_ok))
 
     def run(self, arguments: Json) -> Result:
+        return self.execute(self.command.argv, arguments, self.timeout, Output(self.limit), (0,))
+
+    def execute(
+        self, template: Template, arguments: Json, timeout: float, output: Output, ok_codes: tuple[int, ...]
+    ) -> Result:
         try:
-            argv = self.argv(arguments)
+            argv = self.filled(template, arguments)
         except InvalidArguments as error:
             return Result("failed", str(error))
         env = {name: os.environ[name] for name in (*ALWAYS_PASSED, *self.command.env) if name in os.environ}
-        return run_process(argv, env=env, cwd=self.folder, timeout=self.timeout, limit=self.limit)
+        return run_process(argv, env=env, cwd=self.folder, timeout=timeout, output=output, ok_codes=ok_codes)
 
-    def argv(self, arguments: Json) -> list[str]:
+    def filled(self, template: Template, arguments: Json) -> list[str]:
         check_arguments(self.definition.spec.parameters, arguments)
-        return build_argv(self.command, arguments)
+        return build_argv(self.command, template, arguments)
+
+
+def implementation_of(command: CommandConfig) -> str:
+    parts: Json = {"argv": command.argv, "env": sorted(command.env)}
+    if command.preview:
+        parts |= command.model_dump(include={"preview", "preview_ok", "preview_ignore", "recheck"})
+    return json.dumps(parts)
 
 
 def schema_of(params: dict[str, Json]) -> Json:

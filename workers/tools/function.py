@@ -6,15 +6,19 @@ import json
 import threading
 import time
 import traceback
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from queue import Empty, SimpleQueue
 
 from pydantic_core import to_jsonable_python
 
 from workers.base import Json
+from workers.tools.attributes import preview_settings
 from workers.tools.output import capped
+from workers.tools.preview import PREVIEW_SECONDS, PreviewOutput
 from workers.tools.signature import Function, Signature
-from workers.tools.tool import Definition, Result, Tool
+from workers.tools.tool import Definition, Preview, Result, Tool
+
+NO_OUTPUT = "Done, with no output."
 
 
 class FunctionTool(Tool):
@@ -22,40 +26,58 @@ class FunctionTool(Tool):
         self.signature = Signature(name, function)
         self.timeout = timeout
         self.limit = limit
+        self.settings = preview_settings(self.signature)
+        self.recheck = self.settings.recheck
+        # The digest covers `tool.preview = …` and its like, as statements that change the function.
         self.definition = Definition(spec=self.signature.spec, implementation=digest)
 
     def check(self, arguments: Json) -> None:
         self.signature.bind(arguments)
 
-    def run(self, arguments: Json) -> Result:
-        results: SimpleQueue[Result] = SimpleQueue()
-        # A thread cannot be killed. As a daemon it can at least be left behind.
-        threading.Thread(
-            target=lambda: results.put(self.call(arguments)), name=self.name, daemon=True
-        ).start()
-        try:
-            return results.get(timeout=self.timeout)
-        except Empty:
-            return self.timed_out()
-
-    def call(self, arguments: Json) -> Result:
-        deadline = time.monotonic() + self.timeout
-        try:
-            value = self.signature.bind(arguments)()
-            if inspect.isawaitable(value):
-                value = asyncio.run(within(self.timeout, value))
-            return Result("ok", capped(as_text(value), self.limit))
-        except BaseException as error:
-            if time.monotonic() >= deadline:
-                return self.timed_out()
-            return Result(
-                "failed", capped("".join(traceback.format_exception_only(error)).strip(), self.limit)
-            )
-
-    def timed_out(self) -> Result:
-        return Result(
-            "unknown", f"Timed out after {self.timeout:g}s: it may have had effects, or still be running."
+    def preview(self, arguments: Json) -> Preview | None:
+        dry_run = self.settings.preview
+        if dry_run is None:
+            return None
+        result = result_of(
+            lambda: self.signature.by_name(dry_run, self.signature.values(arguments))(),
+            self.name,
+            min(self.timeout, PREVIEW_SECONDS),
         )
+        output = PreviewOutput(self.limit, self.settings.preview_ignore if result.outcome == "ok" else ())
+        output.add(result.text)
+        return output.preview(Result(result.outcome, output.text() or NO_OUTPUT))
+
+    def run(self, arguments: Json) -> Result:
+        result = result_of(lambda: self.signature.bind(arguments)(), self.name, self.timeout)
+        return Result(result.outcome, capped(result.text, self.limit))
+
+
+def result_of(work: Callable[[], object], name: str, timeout: float) -> Result:
+    """Its text is whole, and not yet masked."""
+    results: SimpleQueue[Result] = SimpleQueue()
+    # A thread cannot be killed. As a daemon it can at least be left behind.
+    threading.Thread(target=lambda: results.put(call(work, timeout)), name=name, daemon=True).start()
+    try:
+        return results.get(timeout=timeout)
+    except Empty:
+        return timed_out(timeout)
+
+
+def call(work: Callable[[], object], timeout: float) -> Result:
+    deadline = time.monotonic() + timeout
+    try:
+        value = work()
+        if inspect.isawaitable(value):
+            value = asyncio.run(within(timeout, value))
+        return Result("ok", as_text(value))
+    except BaseException as error:
+        if time.monotonic() >= deadline:
+            return timed_out(timeout)
+        return Result("failed", "".join(traceback.format_exception_only(error)).strip())
+
+
+def timed_out(timeout: float) -> Result:
+    return Result("unknown", f"Timed out after {timeout:g}s: it may have had effects, or still be running.")
 
 
 async def within(seconds: float, work: Awaitable[object]) -> object:
@@ -64,9 +86,9 @@ async def within(seconds: float, work: Awaitable[object]) -> object:
 
 def as_text(value: object) -> str:
     if value is None:
-        return "Done, with no output."
+        return NO_OUTPUT
     if isinstance(value, str):
-        return value or "Done, with no output."
+        return value or NO_OUTPUT
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     try:

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,12 +23,19 @@ _running: set[Process] = set()
 _lock = threading.Lock()
 
 
-def run_process(argv: list[str], *, env: dict[str, str], cwd: Path, timeout: float, limit: int) -> Result:
+def run_process(
+    argv: list[str],
+    *,
+    env: dict[str, str],
+    cwd: Path,
+    timeout: float,
+    output: Output,
+    ok_codes: Container[int] = (0,),
+) -> Result:
     try:
         process = start(argv, env, cwd)
     except (OSError, ValueError) as error:
-        return Result("failed", capped(f"Could not start {argv[0]}: {error}", limit))
-    output = Output(limit)
+        return Result("failed", capped(f"Could not start {argv[0]}: {error}", output.limit))
     with process:
         try:
             chunks = read_until_exit(process, time.monotonic() + timeout)
@@ -37,15 +44,15 @@ def run_process(argv: list[str], *, env: dict[str, str], cwd: Path, timeout: flo
             code = process.poll()
         finally:
             interrupted = not finish(process)
-    if code == 0:
-        return Result("ok", output.text() or "Exit code 0, with no output.")
+    if code is not None and code in ok_codes:
+        return Result("ok", output.text() or f"Exit code {code}, with no output.")
     if code is None or (interrupted and code < 0):
         reason = f"Timed out after {timeout:g}s" if code is None else "The worker stopped"
         return Result(
             "unknown", output.text(f"{reason}: the command was killed, and may have had effects.\n")
         )
     return Result(
-        "failed", output.text(f"Exit code {code}.\n" if code > 0 else f"Ended by signal {-code}.\n")
+        "failed", output.text(f"Exit code {code}.\n" if code >= 0 else f"Ended by signal {-code}.\n")
     )
 
 

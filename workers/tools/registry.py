@@ -7,6 +7,7 @@ from pathlib import Path
 
 from workers.base import SetupError
 from workers.config.schema import Config
+from workers.masking import holds_known_secret, mask
 from workers.tools.command import CommandTool
 from workers.tools.function import FunctionTool
 from workers.tools.source import public_functions
@@ -19,6 +20,11 @@ def load_tools(config: Config) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     origins: dict[str, str] = {}
     for origin, tool in (*function_tools(config), *command_tools(config)):
+        if holds_known_secret(tool.definition.model_dump_json()):
+            raise SetupError(
+                f"{origin}: the definition of {tool.name} holds a secret, which the model would see. "
+                "Take it out of the defaults, descriptions and templates, and read it when the tool runs."
+            )
         if tool.name in tools:
             raise SetupError(
                 f"{origin}: {tool.name} is also defined by {origins[tool.name]}. Rename one of them."
@@ -56,8 +62,10 @@ def function_tools(config: Config) -> Iterator[tuple[str, Tool]]:
         for name, function, digest in functions:
             try:
                 tool = FunctionTool(name, function, digest, config.tools.timeout, config.tools.output_limit)
+            except SetupError as error:
+                raise SetupError(f"{origin}: {error}") from None
             except Exception as error:
-                reason = str(error).partition("\n")[0].partition(". ")[0]
+                reason = mask(str(error)).partition("\n")[0].partition(". ")[0]
                 raise SetupError(
                     f"{origin}: {name} cannot be a tool: {reason}. "
                     f"Give it named parameters that JSON can hold, or call it _{name} to leave it out."
@@ -70,4 +78,4 @@ def failure(error: BaseException, path: Path) -> str:
         frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
     ]
     place = f"line {lines[-1]}: " if lines else ""
-    return f"{place}{type(error).__name__}: {error}"
+    return mask(f"{place}{type(error).__name__}: {error}")

@@ -43,6 +43,19 @@ class Signature:
 
     def bind(self, arguments: Json) -> Callable[[], object]:
         """The call, ready to make. Raises InvalidArguments."""
+        bound = self.signature.bind_partial()
+        bound.arguments.update(self.values(arguments))
+        return partial(self.function, *bound.args, **bound.kwargs)
+
+    def by_name(self, other: Function, values: Json) -> partial[object]:
+        """A call of another function with the same parameters, which it may list in another order."""
+        parameters = self.signature.parameters
+        unnamed = [key for key in parameters if parameters[key].kind is inspect.Parameter.POSITIONAL_ONLY]
+        named = {key: value for key, value in values.items() if key not in unnamed}
+        return partial(other, *(values[key] for key in unnamed), **named)
+
+    def values(self, arguments: Json) -> Json:
+        """Every parameter's value, as its Python type. Raises InvalidArguments."""
         check_arguments(self.spec.parameters, arguments)
         try:
             values = self.model.model_validate_json(json.dumps(arguments), strict=True, extra="forbid")
@@ -50,9 +63,7 @@ class Signature:
             raise invalid((fault["loc"], fault["msg"]) for fault in error.errors()) from None
         except (Exception, SystemExit) as error:  # from a validator in the operator's own model
             raise invalid([((), repr(error))]) from None
-        bound = self.signature.bind_partial()
-        bound.arguments.update({key: getattr(values, f"arg_{key}") for key in self.signature.parameters})
-        return partial(self.function, *bound.args, **bound.kwargs)
+        return {key: getattr(values, f"arg_{key}") for key in self.signature.parameters}
 
 
 def described(name: str, function: Function, schema: Json) -> ToolSpec:
