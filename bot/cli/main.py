@@ -6,6 +6,8 @@ loads no tool code, and a worker loads no Slack library.
 
 import os
 import sys
+from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -90,6 +92,70 @@ def purge(id: Annotated[str, typer.Argument(help="The conversation's id.")]) -> 
     from bot.cli.runs import purge_run
 
     purge_run(id)
+
+
+audit = typer.Typer(help="Export and check the audit trail.", no_args_is_help=True)
+app.add_typer(audit, name="audit")
+TIME_HELP = "An ISO date or time (UTC unless it says otherwise), or a duration ago such as 7d."
+
+
+class Format(StrEnum):
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+@audit.command()
+def export(
+    since: Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Only records before this.")] = None,
+    person: Annotated[str | None, typer.Option(metavar="ID", help="Who acted or approved.")] = None,
+    tool: Annotated[str | None, typer.Option(metavar="GLOB", help="A tool's name, or a glob.")] = None,
+    format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.jsonl,
+) -> None:
+    """Write the records to standard output, oldest first."""
+    from bot.cli.audit import export
+
+    export(since, until, person, tool, as_csv=format is Format.csv)
+
+
+@audit.command()
+def verify(
+    head: Annotated[str | None, typer.Option(metavar="HASH", help="A head that you kept elsewhere.")] = None,
+) -> None:
+    """Check the hash chain, and print its head. Exits with 1 if the trail was changed."""
+    from bot.cli.audit import check
+
+    raise typer.Exit(0 if check(head) else 1)
+
+
+policy = typer.Typer(help="Try the rules without running anything.", no_args_is_help=True)
+app.add_typer(policy, name="policy")
+
+
+@policy.command()
+def explain(
+    tool: str,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
+    user: Annotated[str | None, typer.Option("--as", metavar="ID", help="The requester.")] = None,
+    group: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A group of theirs. Repeatable.")
+    ] = None,
+    channel: Annotated[str | None, typer.Option(metavar="ID", help="Where they ask.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)] = None,
+) -> None:
+    """Say which rule decides a call, and why."""
+    from bot.cli.explain import explain_call, supposed_facts
+    from workers.config.load import load_config
+
+    explain_call(load_config(), tool, words or [], supposed_facts(user, group or [], channel, at))
+
+
+@policy.command()
+def replay(file: Annotated[Path, typer.Argument(metavar="NEW.toml")]) -> None:
+    """Judge past calls by another config's rules, and list each verdict that would change."""
+    from bot.cli.replay import replay_calls
+
+    replay_calls(file)
 
 
 def main() -> None:

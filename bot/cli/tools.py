@@ -4,6 +4,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from bot.cli.terminal import printable
 from workers.approvals.rules import idle_rules, rules_for
 from workers.config.schema import Config, Rule
 from workers.tools.registry import load_tools
@@ -17,22 +18,33 @@ def show_tools(config: Config) -> None:
     if not tools:
         console.print("No tools yet. Add some under [tools] in nod.toml.")
         return
-    table = Table(Column("Tool", no_wrap=True), Column("Rules", no_wrap=True), "Description", box=None)
+    table = Table(Column("Tool", no_wrap=True), Column("Rules", overflow="fold"), "Description", box=None)
     for name, tool in sorted(tools.items()):
         summary = tool.definition.spec.description.partition("\n")[0]
-        table.add_row(Text(name, "bold"), _describe(rules_for(config.rules, name)), Text(summary))
+        table.add_row(Text(name, "bold"), _describe(config, name), Text(printable(summary)))
     console.print(table)
     for warning in idle_rules(config.rules, tools):
         console.print(warning, style="yellow")
 
 
-def _describe(rules: list[tuple[int, Rule]]) -> Text:
-    lines = [
-        Text.assemble(
-            (rule.action, COLOURS[rule.action]),
-            ", read-only" if rule.read_only else ", idempotent" if rule.idempotent else "",
-            f" (rule {number})",
-        )
-        for number, rule in rules
-    ]
-    return Text("\n").join(lines or [Text.assemble(("ask", COLOURS["ask"]), " (no rule matches)")])
+def _describe(config: Config, tool: str) -> Text:
+    rules = rules_for(config.rules, tool)
+    lines = [_rule(config, number, rule) for number, rule in rules]
+    if all(rule.when for _, rule in rules):
+        why = " (otherwise)" if rules else " (no rule matches)"
+        lines.append(Text.assemble(("ask", COLOURS["ask"]), _quorum(config.approvals.quorum), why))
+    return Text("\n").join(lines)
+
+
+def _rule(config: Config, number: int, rule: Rule) -> Text:
+    return Text.assemble(
+        (rule.action, COLOURS[rule.action]),
+        _quorum(rule.demands(config.approvals).quorum) if rule.action == "ask" else "",
+        ", read-only" if rule.read_only else ", idempotent" if rule.idempotent else "",
+        f" (rule {number})",
+        f"\n  when {printable(' '.join(rule.when.split()))}" if rule.when else "",
+    )
+
+
+def _quorum(quorum: int) -> str:
+    return f", quorum {quorum}" if quorum > 1 else ""

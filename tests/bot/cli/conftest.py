@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness.processes import RedisServer
+from workers.journal.store import Store
+
 CHECKOUT = Path(__file__).parents[3]
 
 
@@ -24,6 +27,15 @@ def nod(tmp_path, clean_env):
         return subprocess.run(command, cwd=tmp_path, env=clean_env, capture_output=True, text=True)
 
     return nod
+
+
+@pytest.fixture
+def store(tmp_path, clean_env):
+    """A Redis that the `nod` fixture's commands use too."""
+    server = RedisServer(tmp_path)
+    clean_env["REDIS_URL"] = server.url
+    yield Store(server.url)
+    server.process.kill()
 
 
 @pytest.fixture
