@@ -23,11 +23,15 @@ GUEST = Person("U0DEMOGUS", "Gus", "guest")
 
 
 def populate(slack: Slack, config: Config) -> Sequence[Person]:
-    """Give every approver that the config names a person to play them. Ada and Ben are in each group."""
-    named = dict.fromkeys(config.approvals.approvers)
+    """Give everyone whom the config names a person to play them. Ada and Ben are in each group."""
+    named = dict.fromkeys(config.people_named)
     groups = [id for id in named if id.startswith("S")]
     stock = {person.id: person for person in APPROVERS}
-    approvers = [stock.get(id, Person(id, id, "approver")) for id in named if id not in groups]
+    approvers = [
+        stock.get(id, Person(id, id, "approver" if id in config.approvers else "not an approver"))
+        for id in named
+        if id not in groups
+    ]
     if groups:
         approvers = list(dict.fromkeys([*approvers, *APPROVERS]))
     people = [*approvers, COLLEAGUE, GUEST]
@@ -36,4 +40,7 @@ def populate(slack: Slack, config: Config) -> Sequence[Person]:
     for group in groups:
         slack.groups[group] = [person.id for person in APPROVERS]
     slack.add_channel(CHANNEL_ID, CHANNEL_NAME, members=[person.id for person in people])
+    for_cards = (section.channel for section in (config.approvals, *config.rules))
+    for channel in filter(None, (*config.access.channels, *for_cards)):
+        slack.add_channel(channel, channel, members=[person.id for person in people])
     return people

@@ -1,7 +1,7 @@
 """The scripted model: it matches a few words to a tool, then repeats what the tool really said."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bot.demo.model import Call, Request, Say
 
@@ -12,14 +12,25 @@ class Known:
     words: str
     remark: str
     tool: str
+    arguments: dict[str, str] = field(default_factory=dict)
 
 
 KNOWN = (
     Known("restart the api", "restart|reboot|bounce", "I'll restart the api.", "restart_service"),
+    Known(
+        "",
+        r"(to|level) info|(off|disable|stop)\b.*\bdebug|debug\b.*\boff",
+        "",
+        "set_log_level",
+        {"level": "info"},
+    ),
+    Known(
+        "turn on debug logging", "debug", "I'll change the log level.", "set_log_level", {"level": "debug"}
+    ),
     Known("is the api running?", "status|running|up|uptime|pid|healthy?", "", "service_status"),
     Known("show the api logs", "logs?", "", "service_logs"),
 )
-SUGGESTIONS = tuple(known.suggestion for known in KNOWN)
+SUGGESTIONS = tuple(known.suggestion for known in KNOWN if known.suggestion)
 
 
 def script(request: Request) -> Say:
@@ -27,7 +38,7 @@ def script(request: Request) -> Say:
         return Say("\n\n".join(quoted(result.removeprefix("Error: ")) for result in request.new_results))
     for known in KNOWN:
         if re.search(rf"\b({known.words})\b", request.latest, re.IGNORECASE):
-            return Say(known.remark, calls=[Call(known.tool, {"service": "api"})])
+            return Say(known.remark, calls=[Call(known.tool, {"service": "api"} | known.arguments)])
     offers = "\n".join(f"- {suggestion}" for suggestion in SUGGESTIONS)
     return Say(
         f"I'm a scripted model, and these are the requests I know:\n\n{offers}\n\n"

@@ -82,6 +82,29 @@ def is_running(pid):
     return True
 
 
+def change_a_setting_with_two_approvers(page, pid):
+    become(page, "Cleo")
+    button(page, "turn on debug logging").click()
+    card = page.locator("article").filter(has_text='+log_level = "debug"')
+    expect(card).to_contain_text('-log_level = "info"')
+    become(page, "Ada")
+    button(page, "Approve").click()
+    expect(card).to_contain_text("1 of 2")
+
+    become(page, "Ben")
+    button(page, "Home").click()
+    home = page.locator("#home")
+    expect(home).to_contain_text("set_log_level")
+    assert not scrolls_sideways(page)
+    home.get_by_role("link").first.click()
+    button(page, "Approve").click()
+    assert pids_in_answer(page, r"\(pid (\d+)\) now logs at level debug") == [pid]
+
+    button(page, "Home").click()
+    expect(home).not_to_be_empty()
+    expect(home).not_to_contain_text("set_log_level")
+
+
 def ask_approve_and_get_the_answer(nod):
     with running_demo(nod) as url, browser_page(url) as page:
         expect(page.locator("#notice")).to_contain_text("Scripted model")
@@ -110,11 +133,13 @@ def ask_approve_and_get_the_answer(nod):
         expect(button(page, "Approve")).to_have_count(0)
         assert not scrolls_sideways(page)
 
+        change_a_setting_with_two_approvers(page, new_pid)
+
         assert page.request.get(url, headers={"Host": "example.test"}).status == 403
         assert page.request.post(f"{url}/demo/say", headers={"Origin": "http://example.test"}).status == 403
     assert not is_running(new_pid)
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
-def test_the_demo_restarts_a_real_process_once_an_approver_agrees():
+def test_the_demo_acts_on_a_real_process_once_the_approvers_agree():
     ask_approve_and_get_the_answer(NOD)

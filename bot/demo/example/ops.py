@@ -1,13 +1,17 @@
 """Each public function here is a tool. Its signature and docstring are what the model sees."""
 
+import difflib
 import json
 import os
+import re
 import signal
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 FOLDER = Path(__file__).parent
+_Process = dict[str, Any]
 
 
 def service_status(service: Literal["api"]) -> str:
@@ -38,19 +42,55 @@ def restart_service(service: Literal["api"]) -> str:
     Args:
         service: The service to restart.
     """
-    old = _running(service)
-    if not old:
+    old = _signal(service, signal.SIGTERM)  # its supervisor starts the next one
+    new = _wait_for(service, lambda process: process["pid"] != old["pid"])
+    return f"Restarted {service}: pid {old['pid']} is now pid {new['pid']}."
+
+
+def set_log_level(service: Literal["api"], level: Literal["info", "debug"]) -> str:
+    """Change a service's log level in its settings file, and have it read the file again.
+
+    Args:
+        service: The service to change.
+        level: The new level.
+    """
+    (FOLDER / f"{service}.toml").write_text(_settings_with(service, level))
+    _signal(service, signal.SIGHUP)
+    process = _wait_for(service, lambda process: process["log_level"] == level)
+    return f"{service} (pid {process['pid']}) now logs at level {level}."
+
+
+def _settings_diff(service: str, level: str) -> str:
+    name = f"{service}.toml"
+    old, new = (FOLDER / name).read_text().splitlines(), _settings_with(service, level).splitlines()
+    return "\n".join(difflib.unified_diff(old, new, name, name, n=0, lineterm="")) or "No change."
+
+
+set_log_level.preview = _settings_diff  # type: ignore[attr-defined]
+
+
+def _settings_with(service: str, level: str) -> str:
+    return re.sub(r"(?m)^log_level = .*", f'log_level = "{level}"', (FOLDER / f"{service}.toml").read_text())
+
+
+def _signal(service: str, number: int) -> _Process:
+    process = _running(service)
+    if not process:
         raise RuntimeError(f"{service} is not running")
-    os.kill(int(old["pid"]), signal.SIGTERM)  # its supervisor starts the next one
+    os.kill(process["pid"], number)
+    return process
+
+
+def _wait_for(service: str, ready: Callable[[_Process], bool]) -> _Process:
     deadline = time.monotonic() + 10
     while time.monotonic() < deadline:
-        if (new := _running(service)) and new != old:
-            return f"Restarted {service}: pid {old['pid']} is now pid {new['pid']}."
+        if (process := _running(service)) and ready(process):
+            return process
         time.sleep(0.05)
     raise TimeoutError(f"{service} did not come back")
 
 
-def _running(service: str) -> dict[str, float] | None:
+def _running(service: str) -> _Process | None:
     try:
         return dict(json.loads((FOLDER / f"{service}.json").read_text()))
     except FileNotFoundError:

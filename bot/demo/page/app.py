@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from email.message import Message as Headers
 from pathlib import Path
-from typing import Literal
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, ValidationError
 
 from bot.demo.agent import Agent
-from bot.demo.cast import CHANNEL_ID, Person
+from bot.demo.cast import Person
 from bot.demo.page.view import view, visible_messages
 from bot.demo.slack import Ack, Slack
 from workers.base import Data, Json
@@ -34,7 +33,7 @@ class Visit(Data):
     """Who is where, and the details of what they do there."""
 
     user: str
-    place: Literal["channel", "dm"]
+    place: str  # "dm", "home" or a channel's id
     seen: str = ""
     thread: str | None = None
     text: str = ""
@@ -72,6 +71,7 @@ class Page:
     def actions(self) -> dict[str, Callable[[Visit], Json]]:
         return {
             "/demo/say": self.say,
+            "/demo/home": self.open_home,
             "/demo/tap": self.tap,
             "/demo/submit": self.submit,
             "/demo/close": self.close,
@@ -80,6 +80,9 @@ class Page:
     def stage(self) -> Json:
         return {
             "people": [asdict(person) for person in self.people],
+            "channels": [
+                {"id": c.id, "name": c.name} for c in list(self.slack.channels.values()) if not c.is_im
+            ],
             "notice": self.agent.notice,
             "real": self.agent.real,
             "suggestions": self.agent.suggestions,
@@ -88,7 +91,10 @@ class Page:
     def look(self, visit: Visit) -> Json:
         if visit.seen == str(version := self.slack.version):
             return {"version": version}
-        return view(self.slack, visit.user, self.channel(visit))
+        return view(self.slack, visit.user, None if visit.place == "home" else self.channel(visit))
+
+    def open_home(self, visit: Visit) -> Json:
+        return outcome(self.slack.open_home(visit.user))
 
     def say(self, visit: Visit) -> Json:
         text = self.slack.markup(visit.text)
@@ -112,7 +118,7 @@ class Page:
         return {}
 
     def channel(self, visit: Visit) -> str:
-        return self.slack.dm(visit.user) if visit.place == "dm" else CHANNEL_ID
+        return self.slack.dm(visit.user) if visit.place == "dm" else self.slack.channels[visit.place].id
 
 
 def is_own(method: str, headers: Headers) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
-from bot.demo.page.text import Names, markdown, mention, mrkdwn
+from bot.demo.page.text import LINKABLE, Names, local_time, markdown, mention, mrkdwn
 from workers.base import Json
 
 STYLES = {"bold": "b", "italic": "i", "strike": "s", "code": "code"}
@@ -43,6 +43,14 @@ def element(item: Json, names: Names) -> str:
             return div("text", escape(item["text"]))
         case "mrkdwn":
             return div("text", mrkdwn(item["text"], names))
+        case "button" if "url" in item:
+            return link(item["url"], item["text"]["text"], "button")
+        case "link":
+            return link(item["url"], item.get("text") or item["url"])
+        case "channel":
+            return mention(item["channel_id"], names, sign="#")
+        case "date":
+            return escape(local_time(item["timestamp"], item["format"]) or item.get("fallback", ""))
         case "button":
             label, style = escape(item["text"]["text"]), escape(item.get("style", ""))
             return f'<button type="button" class="button {style}" data-label="{label}">{label}</button>'
@@ -57,6 +65,14 @@ def element(item: Json, names: Names) -> str:
         case "user" | "usergroup":
             return mention(item[f"{item['type']}_id"], names)
     return unsupported(item)
+
+
+def link(url: str, label: str, kind: str = "") -> str:
+    return (
+        f'<a class="{kind}" href="{escape(url)}">{escape(label)}</a>'
+        if LINKABLE.match(url)
+        else escape(label)
+    )
 
 
 def styled(html: str, style: Json) -> str:

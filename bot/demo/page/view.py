@@ -6,17 +6,19 @@ from bot.demo.slack import Message, Slack
 from workers.base import Json
 
 
-def view(slack: Slack, user: str, channel: str) -> Json:
+def view(slack: Slack, user: str, channel: str | None) -> Json:
+    """With no channel, they are looking at the App Home."""
     with slack.lock:
         names = {id: each.name for id, each in slack.users.items()}
         names |= {id: each.name for id, each in slack.channels.items()}
         threads: dict[str, list[Json]] = {}
-        for message in visible_messages(slack, user, channel):
+        for message in visible_messages(slack, user, channel) if channel else ():
             threads.setdefault(message.thread_ts or message.ts, []).append(message_view(message, names))
-        modal = slack.modal(user)
+        modal, home = slack.modal(user), slack.home(user)
         return {
             "version": slack.version,
             "threads": list(threads.values()),
+            "home": render(home["blocks"], names) if home and not channel else "",
             "modal": modal_view(modal, names) if modal else None,
         }
 

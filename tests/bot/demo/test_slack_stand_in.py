@@ -236,3 +236,14 @@ def test_only_a_dropped_reply_takes_effect(slack, client):
     with pytest.raises(OSError):
         client.chat_postMessage(channel="C1", text="x")
     assert len(slack.messages("C1")) == 1
+
+
+def test_opening_the_home_lets_the_app_publish_it(slack, app, client):
+    @app.event("app_home_opened")
+    def publish(event, client):
+        client.views_publish(user_id=event["user"], view={"type": "home", "blocks": [section(event["tab"])]})
+
+    assert slack.home("U1") is None
+    assert slack.open_home("U1").ok
+    assert slack.home("U1")["blocks"][0]["text"]["text"] == "home"
+    assert error_of(client.views_publish, user_id="U1", view=MODAL) == "invalid_arguments"

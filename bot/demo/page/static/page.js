@@ -6,9 +6,11 @@ const $$ = (selector) => [...document.querySelectorAll(selector)];
 const clone = (id) => $(`template#${id}`).content.firstElementChild.cloneNode(true);
 const draft = $("#composer textarea");
 
-const here = { user: "", place: "channel", thread: null };
+const here = { user: "", place: "", thread: null };
 let shownVersion = null;
 let shownModal = null;
+let shownHome = null;
+let linkedTs = null;
 let latestRefresh = 0;
 
 async function refresh() {
@@ -18,7 +20,9 @@ async function refresh() {
   if (turn !== latestRefresh || view.version === shownVersion) return;
   shownVersion = view.version;
   drawThreads(view.threads);
+  drawHome(view.home);
   drawModal(view.modal);
+  showLinkedMessage();
 }
 
 async function poll() {
@@ -61,8 +65,27 @@ function drawThreads(threads) {
   reconcile($("#messages"), threads, ([root]) => root.ts, threadNode).forEach((node, index) =>
     reconcile($(".posts", node), threads[index], JSON.stringify, messageNode),
   );
-  $("#empty").hidden = threads.length > 0;
+  $("#empty").hidden = threads.length > 0 || here.place === "home";
   if (following) scroller.scrollTop = scroller.scrollHeight;
+}
+
+function drawHome(html) {
+  if (html !== shownHome) $("#home").innerHTML = shownHome = html;
+}
+
+// A permalink leads to its message in this page, as it would in Slack.
+function followPermalink(event) {
+  const path = event.target.closest("a")?.pathname ?? "";
+  const [, channel, seconds, fraction] = path.match(/^\/archives\/(\w+)\/p(\d+)(\d{6})$/) ?? [];
+  if (!channel) return;
+  event.preventDefault();
+  linkedTs = `${seconds}.${fraction}`;
+  choose("place", channel.startsWith("D") ? "dm" : channel);
+}
+
+function showLinkedMessage() {
+  $$("article").find((node) => node.dataset.ts === linkedTs)?.scrollIntoView({ block: "center" });
+  linkedTs = null;
 }
 
 function threadNode([root]) {
@@ -78,6 +101,7 @@ function threadNode([root]) {
 
 function messageNode(message) {
   const node = clone("message");
+  node.dataset.ts = message.ts;
   node.classList.toggle("from-bot", message.bot);
   node.classList.toggle("private", message.private);
   paintAvatar(node, message.author);
@@ -120,6 +144,11 @@ function choose(field, value) {
   shownVersion = null;
   latestRefresh++;
   replyTo(null);
+  const atHome = here.place === "home";
+  $("#home").hidden = !atHome;
+  for (const node of $$("#messages, #suggestions, #composer")) node.hidden = atHome;
+  drawHome("");
+  if (atHome) act("home");
 }
 
 const addressed = (text) => (here.place === "dm" ? text : `@Nod ${text}`);
@@ -139,6 +168,12 @@ function personNode(person) {
   $("b", node).textContent = person.name;
   $("small", node).textContent = person.role;
   node.onclick = () => choose("user", person.id);
+  return node;
+}
+
+function channelNode({ id, name }) {
+  const node = Object.assign(document.createElement("button"), { textContent: `# ${name}` });
+  node.dataset.place = id;
   return node;
 }
 
@@ -163,8 +198,8 @@ $("#modal").onsubmit = async (event) => {
   for (const node of $$("[data-error-for]")) node.textContent = errors[node.dataset.errorFor] ?? "";
 };
 $("#modal-close").onclick = $("dialog").oncancel = () => act("close");
+$("#scroller").onclick = followPermalink;
 $("#replying").onclick = () => replyTo(null);
-for (const button of $$("[data-place]")) button.onclick = () => choose("place", button.dataset.place);
 
 if (top !== self) throw new Error("A page that framed this one could trick you into approving.");
 const stage = await (await fetch("/demo/stage")).json();
@@ -172,5 +207,8 @@ $("#notice").textContent = stage.notice;
 $("#notice").classList.toggle("real", stage.real);
 $("#people").append(...stage.people.map(personNode));
 $("#suggestions").append(...stage.suggestions.map(suggestionNode));
+$("nav").prepend(...stage.channels.map(channelNode));
+for (const button of $$("[data-place]")) button.onclick = () => choose("place", button.dataset.place);
+choose("place", stage.channels[0].id);
 choose("user", stage.people[0].id);
 poll();
