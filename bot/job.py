@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import structlog
 
-from bot.delivery.follow import deliver
+from bot.delivery.follow import Delivery
 from bot.delivery.ledger import Ledger
+from bot.directory import Directory
 from bot.intake import Intake
-from bot.slack import Later, SlackApi
+from bot.slack import Later
 from workers.journal.conversation import Conversation
 
 log = structlog.get_logger()
@@ -17,9 +18,8 @@ LONGEST_BACKOFF = 30
 
 @dataclass
 class BotJob:
-    slack: SlackApi
     intake: Intake
-    bot_id: str
+    directory: Directory
 
     def __call__(self, conversation: Conversation) -> float | None:
         delays = []
@@ -28,7 +28,7 @@ class BotJob:
         except Later as delay:
             delays.append(delay)
         ledger = Ledger(conversation)
-        delays += deliver(conversation, ledger, self.slack, self.bot_id)
+        delays += Delivery(ledger, self.directory).run()
         if not delays:
             return None
         log.warning("Slack has to wait", why=str(delays[0]))

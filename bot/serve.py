@@ -14,14 +14,16 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 
+from bot.directory import Directory, Identity
 from bot.intake import Intake
 from bot.job import BotJob
-from bot.listeners import Listeners
-from bot.people import Identity, People
+from bot.listeners import listen_to_slack
+from bot.pending import Pending
 from bot.slack import SlackApi
 from workers.base import SetupError
 from workers.config.environment import Environment, drop_slack_variables
 from workers.config.schema import Config
+from workers.masking import learn_secrets
 from workers.runtime.logs import configure_logs
 from workers.runtime.service import Service
 from workers.runtime.startup import open_store
@@ -46,6 +48,7 @@ def serve(config: Config, environment: Environment) -> None:
         raise SetupError(
             "Set SLACK_APP_TOKEN for Socket Mode (recommended), or SLACK_SIGNING_SECRET for HTTP mode."
         )
+    learn_secrets(config.secrets.env)
     drop_slack_variables()  # Bolt would switch modes on some of them
     store = open_store(environment)
     slack = SlackApi(token, environment.slack_api_url, store)
@@ -53,12 +56,11 @@ def serve(config: Config, environment: Environment) -> None:
     identity = Identity(me["user_id"], me["bot_id"], me["team_id"], me.get("enterprise_id"))
 
     app = bolt_app(environment, identity)
-    Listeners(store, identity).register(app)
+    directory = Directory(slack, identity)
+    pending = Pending(config, store, directory)
+    listen_to_slack(app, store, pending)
     service = Service(
-        store,
-        "bot",
-        BotJob(slack, Intake(config, People(slack, identity)), identity.bot),
-        config.workers.lease,
+        store, "bot", BotJob(Intake(config, directory, pending), directory), config.workers.lease
     )
     if app_token:
         socket = SocketModeHandler(app, app_token, ping_interval=PING_EVERY, concurrency=LISTENER_THREADS)

@@ -13,6 +13,7 @@ from workers.config.environment import Environment, drop_slack_variables
 from workers.config.schema import Config
 from workers.journal.conversation import Conversation
 from workers.journal.retention import retire
+from workers.masking import learn_secrets
 from workers.models.client import missing_key
 from workers.runtime.logs import configure_logs
 from workers.runtime.service import Service
@@ -26,6 +27,7 @@ log = structlog.get_logger()
 
 def serve(config: Config, environment: Environment) -> None:
     configure_logs()
+    learn_secrets(config.secrets.env)
     drop_slack_variables()
     if problem := missing_key(config.model):
         raise SetupError(problem)

@@ -27,7 +27,7 @@ def replay_calls(file: Path) -> None:
         for call in _past_calls(store):
             name, arguments = call["tool"], call.get("arguments") or {}
             defaults = tools[name].definition.defaults(arguments) if name in tools else {}
-            verdict = rules.decide(name, arguments | defaults, _facts(call))
+            verdict = rules.strictest(name, arguments | defaults, _facts(call))
             total += 1
             if verdict.action != call["verdict"]:
                 changed += 1
@@ -69,9 +69,10 @@ def _past_calls(store: Store) -> Iterator[Json]:
                 yield record | {"time": entry.time}
 
 
-def _facts(call: Json) -> Facts:
+def _facts(call: Json) -> list[Facts]:
     person = Person(id=call.get("person", ""), groups=call.get("groups", ()), not_in=call.get("not_in", ()))
-    return Facts(person, call.get("channel", ""), call["time"].timestamp())
+    people = [person, *map(Person.model_validate, call.get("also_requested_by", ()))]
+    return [Facts(each, call.get("channel", ""), call["time"].timestamp()) for each in people]
 
 
 def _named(action: str, rule: int | None) -> str:

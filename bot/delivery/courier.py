@@ -42,14 +42,17 @@ class Courier:
             else:
                 self._post_or_update(message)
         except Refused as refusal:
+            if is_user(message.to):
+                log.warning("cannot reach an approver directly", user=message.to, error=refusal.code)
+                return
             try:
                 self.ledger.change({f"sent:{message.key}": None})
-                self._post(message, self._direct(refusal.code))
+                self._post(message, Sent(channel=self._direct(self.post.owner), displaced=refusal.code))
             except Refused as again:
                 log.error("Slack refuses a message everywhere", first=refusal.code, direct=again.code)
 
     def _post_or_update(self, message: Message) -> None:
-        sent = self.ledger.get("sent", message.key) or self._post(message, self._destination())
+        sent = self.ledger.get("sent", message.key) or self._post(message, self._destination(message))
         if sent.digest == self._digest(message):
             return
         with self._changing_slack():
@@ -81,7 +84,7 @@ class Courier:
                     raise
                 posted = [to.model_copy(update={"ts": reply["ts"], "digest": self._digest(message)})]
             for each in posted:
-                sent = self.ledger.claim(message.key, each, own_thread=not each.thread)
+                sent = self.ledger.claim(message.key, each, own_thread=not (each.thread or message.to))
             self.ledger.change({intent: None})
         return sent
 
@@ -119,22 +122,23 @@ class Courier:
             )
             self.ledger.change({f"sent:{message.key}": to})
 
-    def _destination(self) -> Sent:
+    def _destination(self, message: Message) -> Sent:
+        if message.to:
+            return Sent(channel=self._direct(message.to) if is_user(message.to) else message.to)
         place = self.post.place
         if not place.thread and self.post_key != ROOT and (root := self.ledger.get("sent", ROOT)):
             return Sent(channel=root.channel, thread=root.ts)
         return Sent(channel=place.channel, thread=place.thread)
 
-    def _direct(self, because: str) -> Sent:
-        return Sent(
-            channel=self.slack.call("conversations.open", users=self.post.owner)["channel"]["id"],
-            displaced=because,
-        )
+    def _direct(self, user: str) -> str:
+        return str(self.slack.call("conversations.open", users=user)["channel"]["id"])
 
     def _send(self, method: str, message: Message, to: Sent, **arguments: Any) -> Json:
         def attempt(blocks: list[Json]) -> Json:
             first, *rest = (
-                [displaced(self.post.place.channel, to.displaced), *blocks] if to.displaced else blocks
+                [displaced(message.to or self.post.place.channel, to.displaced), *blocks]
+                if to.displaced
+                else blocks
             )
             marked = [first | {"block_id": self._mark(message)}, *rest]
             return self.slack.call(method, channel=to.channel, blocks=marked, **arguments)
@@ -166,6 +170,10 @@ class Courier:
 
     def _digest(self, message: Message) -> str:
         return sha256(json.dumps([message.blocks, self.post.redraws]).encode()).hexdigest()[:16]
+
+
+def is_user(id: str) -> bool:
+    return id.startswith(("U", "W"))
 
 
 def marks(message: Json) -> set[str | None]:

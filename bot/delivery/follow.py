@@ -1,43 +1,66 @@
 """Follow the journal from the cursor: post what is new, in order, and update what has changed."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from bot.delivery.courier import Courier
 from bot.delivery.ledger import Ledger
-from bot.slack import Later, Refused, SlackApi
-from bot.views.messages import messages_for
-from workers.journal.conversation import Conversation
+from bot.delivery.routing import routed
+from bot.directory import Directory
+from bot.slack import Later, Refused
+from bot.views.messages import Message, messages_for
+from workers.journal.calls import Approval
+from workers.journal.posts import Post
 
 
-def deliver(conversation: Conversation, ledger: Ledger, slack: SlackApi, bot_id: str) -> list[Later]:
-    """Returns what has to be tried again. One throttled method holds up nothing that uses another."""
-    state, cursor = conversation.state, ledger.number("cursor")
-    delays: list[Later] = []
-    posting = True
-    for key, post in state.posts.items():
-        if post.changed <= cursor:
-            continue
-        courier = Courier(conversation, ledger, slack, bot_id, key, post)
-        for message in messages_for(key, post, conversation.id):
+class Delivery:
+    """One pass. A throttled method holds up nothing that uses another."""
+
+    def __init__(self, ledger: Ledger, directory: Directory) -> None:
+        self.ledger, self.directory = ledger, directory
+        self.delays: list[Later] = []
+        self._posting = True
+
+    def run(self) -> list[Later]:
+        """Returns what has to be tried again."""
+        state, cursor = self.ledger.conversation.state, self.ledger.number("cursor")
+        for key, post in state.posts.items():
+            if post.changed > cursor:
+                try:
+                    self._show(key, post)
+                except Later as delay:
+                    self.delays.append(delay)
+        try:
+            self._delete_doubles()
+        except Later as delay:
+            self.delays.append(delay)
+        if not self.delays and cursor != state.length:
+            self.ledger.change({"cursor": state.length, "failures": None})
+        return self.delays
+
+    def _show(self, key: str, post: Post) -> None:
+        ledger = self.ledger
+        courier = Courier(
+            ledger.conversation, ledger, self.directory.slack, self.directory.identity.bot, key, post
+        )
+        for message in self._messages(key, post):
             takes_its_turn = not (message.private or ledger.get("sent", message.key))
-            if takes_its_turn and not posting:
+            if takes_its_turn and not self._posting:
                 continue
             try:
                 courier.show(message)
             except Later as delay:
-                delays.append(delay)
-                posting = posting and not takes_its_turn
-    try:
-        delete_doubles(ledger, slack)
-    except Later as delay:
-        delays.append(delay)
-    if not delays and cursor != state.length:
-        ledger.change({"cursor": state.length, "failures": None})
-    return delays
+                self.delays.append(delay)
+                self._posting = self._posting and not takes_its_turn
 
+    def _messages(self, key: str, post: Post) -> Iterable[Message]:
+        messages = messages_for(key, post, self.ledger.conversation.id)
+        if isinstance(post.content, Approval):
+            return routed(messages[0], post.content, post.place.channel, self.ledger, self.directory)
+        return messages
 
-def delete_doubles(ledger: Ledger, slack: SlackApi) -> None:
-    for name, double in ledger.doubles().items():
-        with suppress(Refused):
-            slack.call("chat.delete", channel=double.channel, ts=double.ts)
-        ledger.change({name: None})
+    def _delete_doubles(self) -> None:
+        for name, double in self.ledger.doubles().items():
+            with suppress(Refused):
+                self.directory.slack.call("chat.delete", channel=double.channel, ts=double.ts)
+            self.ledger.change({name: None})

@@ -3,7 +3,7 @@
 from workers.base import Data
 from workers.journal import keys
 from workers.journal.conversation import Conversation
-from workers.journal.store import patiently
+from workers.journal.store import Store, patiently
 
 
 class Sent(Data):
@@ -35,7 +35,7 @@ class Ledger:
         named = (name for name in self.fields if name.startswith("double:"))
         return {name: Sent.model_validate_json(self.fields[name]) for name in named}
 
-    def change(self, changes: dict[str, Sent | int | None]) -> None:
+    def change(self, changes: dict[str, Data | int | None]) -> None:
         """Set some fields and, with None, remove others, as one write under the lease."""
         commands = []
         for name, value in changes.items():
@@ -44,7 +44,7 @@ class Ledger:
                 commands.append(["HDEL", self.key, name])
             else:
                 self.fields[name] = (
-                    value.model_dump_json(exclude_defaults=True) if isinstance(value, Sent) else str(value)
+                    value.model_dump_json(exclude_defaults=True) if isinstance(value, Data) else str(value)
                 )
                 commands.append(["HSET", self.key, name, self.fields[name]])
         self.conversation.write(*commands)
@@ -70,3 +70,9 @@ class Ledger:
         if winner.ts != sent.ts:
             self.fields[f"double:{sent.ts}"] = stored
         return winner
+
+
+def copies_of(store: Store, conversation: str, card: str, user: str) -> list[Sent]:
+    """The card itself and this user's own copy, where they exist."""
+    stored = store.command("HMGET", keys.delivery(conversation), f"sent:{card}", f"sent:{card}/{user}")
+    return [Sent.model_validate_json(each) for each in stored if each]

@@ -20,6 +20,10 @@ def plain(text: str) -> list[Json]:
     return [{"type": "section", "text": plain_text(part), "expand": True} for part in parts]
 
 
+def header(text: str) -> Json:
+    return {"type": "header", "text": plain_text(text)}
+
+
 def markup(text: str) -> Json:
     return {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}, "expand": True}
 

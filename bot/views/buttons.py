@@ -6,8 +6,9 @@ from bot.views.blocks import plain_text
 from workers.base import Data, Json
 from workers.journal.events import Place
 
-APPROVE, DENY, REVIEW = "approve", "deny", "review"
-LOOKS = {APPROVE: ("Approve", "primary"), REVIEW: ("Review", "primary"), DENY: ("Deny", "danger")}
+APPROVE, DENY, REVIEW, NOTE, EDIT = "approve", "deny", "review", "note", "edit"
+LABELS = {APPROVE: "Approve", DENY: "Deny", REVIEW: "Review", NOTE: "Deny with note", EDIT: "Edit"}
+STYLES = {APPROVE: {"style": "primary"}, REVIEW: {"style": "primary"}, DENY: {"style": "danger"}}
 
 
 class CardRef(Data):
@@ -32,8 +33,8 @@ class CardRef(Data):
 def buttons(conversation: str, approval: str, *actions: str) -> Json:
     value = f"{conversation}:{approval}"
     elements = [
-        {"type": "button", "action_id": action, "text": plain_text(LOOKS[action][0]), "value": value}
-        | {"style": LOOKS[action][1]}
+        {"type": "button", "action_id": action, "text": plain_text(LABELS[action]), "value": value}
+        | STYLES.get(action, {})
         for action in actions
     ]
     return {"type": "actions", "elements": elements}

@@ -21,6 +21,15 @@ def call_parts(asked: Asked) -> list[tuple[str, str]]:
     return [*parts, ("Runs as", visible(asked.rendered))] if asked.rendered else parts
 
 
+def preview_parts(asked: Asked) -> list[tuple[str, str]]:
+    parts = [("What changed in the preview", asked.difference)] if asked.difference else []
+    if preview := asked.preview:
+        parts.append(
+            ("Preview" if preview.ok else "The preview failed", preview.text.strip("\n") or "(no output)")
+        )
+    return [(label, visible(text.expandtabs(4))) for label, text in parts]
+
+
 def argument(name: str, value: Any) -> tuple[str, str]:
     label = visible(name if re.fullmatch(r"[\w.-]+", name) else json.dumps(name, ensure_ascii=False))
     if not isinstance(value, str):

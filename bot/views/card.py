@@ -1,9 +1,12 @@
 """The approval card. It is read on a phone, so what would run comes first."""
 
+from collections.abc import Iterator
+
 from bot.text.literal import visible
-from bot.views.blocks import context, labelled, markup, mention, mentions, moment, plain_text, shorten
-from bot.views.buttons import APPROVE, DENY, REVIEW, buttons
-from bot.views.call import call_parts, fits_card, in_brief, part_blocks
+from bot.views.blocks import context, header, labelled, markup, mention, mentions, moment, shorten
+from bot.views.buttons import APPROVE, DENY, EDIT, NOTE, REVIEW, buttons
+from bot.views.call import call_parts, fits_card, in_brief, part_blocks, preview_parts
+from bot.views.forms import can_be_edited
 from workers.base import Json
 from workers.journal.calls import Approval
 
@@ -13,47 +16,72 @@ ENDINGS = {
     "unknown": "⚠️ It started, but was not seen to end: outcome unknown.",
     "invalid": "🚫 It did not run: the call is no longer valid.",
     "denied": "🚫 It did not run.",
+    "expired": "⌛ Expired. It did not run.",
     "withdrawn": "↩️ Withdrawn. It did not run.",
 }
 
 
 def card_blocks(approval: Approval, conversation: str) -> list[Json]:
-    asked, parts = approval.asked, call_parts(approval.asked)
-    whole = fits_card(parts)
-    blocks = [{"type": "header", "text": plain_text(asked.definition.spec.name)}]
-    blocks += part_blocks(parts) if whole else [labelled("Too long for a card. It begins:", in_brief(asked))]
-    blocks.append(context(f"Asked by {mention(approval.requester.id)}"))
-    if explanation := approval.explanation.replace("\N{VARIATION SELECTOR-16}", "").strip():
-        blocks.append(labelled("The model said", shorten(visible(explanation), 2000)))
-    if asked.why:
-        blocks.append(labelled("Asked again", shorten(visible(asked.why), 2000)))
+    asked = approval.asked
+    call, preview = call_parts(asked), preview_parts(asked)
+    blocks = [header(asked.definition.spec.name)]
+    if not fits_card(call):
+        blocks.append(labelled("Too long for a card. It begins:", in_brief(asked)))
+    else:
+        cut = [(label, text if fits_card(preview) else shorten(text, 600)) for label, text in preview]
+        blocks += part_blocks(call + cut)
+    blocks.append(context(f"Asked by {mention(approval.requesters[0].id)}"))
+    blocks += [
+        labelled(label, prose(text, limit)) for label, text, limit in remarks(approval) if text.strip()
+    ]
     blocks.append(markup("\n".join(status(approval))))
-    if (
-        (result := approval.call.result)
-        and result.outcome != "ok"
-        and not (approval.denial or approval.replaced)
-    ):
-        blocks.append(labelled("Why", shorten(visible(result.text), 600)))
     if approval.open:
-        blocks.append(buttons(conversation, asked.id, APPROVE if whole else REVIEW, DENY))
+        approve = APPROVE if fits_card(call) and fits_card(preview) else REVIEW
+        edit = [EDIT] if fits_card(call) and can_be_edited(asked) else []  # saving an edit approves it too
+        blocks.append(buttons(conversation, asked.id, approve, DENY, NOTE, *edit))
     return blocks
 
 
-def status(approval: Approval) -> list[str]:
-    call = approval.call
-    lines = [
-        f"{'Approved' if vote.approve else 'Denied'} by {mention(vote.person.id)}, {moment(vote.at)}."
-        for vote in approval.votes
-    ]
+def remarks(approval: Approval) -> Iterator[tuple[str, str, int]]:
+    yield "The model said", approval.explanation, 2000
+    yield "Why Nod asks", approval.asked.why, 500
+    result = approval.call.result
+    if approval.denial:
+        yield "Note", approval.denial.tap.note, 2000
+    elif result and result.outcome not in ("ok", "expired") and not approval.replaced:
+        yield "Result", result.text, 600
+
+
+def prose(text: str, limit: int) -> str:
+    return shorten(visible(text.replace("\N{VARIATION SELECTOR-16}", "").strip()), limit)
+
+
+def status(approval: Approval) -> Iterator[str]:
+    call, terms = approval.call, approval.terms
+    for vote in approval.approvals[:10]:
+        yield f"Approved by {mention(vote.person.id)}, {moment(vote.at)}."
+    for verb, decision in (("Denied", approval.denial), ("Edited", approval.edit)):
+        if decision:
+            yield f"{verb} by {mention(decision.person.id)}, {moment(decision.at)}."
+    if terms.quorum > 1:
+        yield f"*{len(approval.approvals)} of {terms.quorum}* approvals."
     if approval.open:
-        lines.append(f"May approve: {mentions(approval.asked.terms.approvers)}")
+        yield f"May approve: {mentions(approval.deciders)}" + (
+            "" if terms.self_approve else ", except a requester"
+        )
+        yield f"Expires {moment(approval.expires_at)}."
+
     if approval.replaced:
-        lines.append("↩️ Replaced by a newer card. Nothing ran on this one.")
+        yield (
+            "↩️ Replaced by the edited call."
+            if approval.edit
+            else "↩️ Replaced by a newer card. Nothing ran on this one."
+        )
     elif call.result:
-        lines.append(ENDINGS[call.result.outcome])
+        yield ENDINGS[call.result.outcome]
     elif call.starts:
-        lines.append("⏳ Running.")
+        yield "⏳ Running."
+    elif call.held_by:
+        yield f"🧊 Held, because Nod is frozen. {mention(call.held_by)} turned the freeze on; `/nod unfreeze` ends it."
     elif call.waits_for and not approval.denial:
-        earlier = shorten(", ".join(f"`{each.name}`" for each in call.waits_for), 600)
-        lines.append(f"⏸️ Queued: waits for {earlier}.")
-    return lines
+        yield f"⏸️ Queued: waits for {shorten(', '.join(f'`{each.name}`' for each in call.waits_for), 400)}."

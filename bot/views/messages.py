@@ -1,9 +1,9 @@
 """The Slack messages that stand for one of the journal's posts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.text.markdown import defuse, split
-from bot.views.blocks import context, markup, mention, notification, plain, shorten
+from bot.views.blocks import chunks, context, labelled, markup, mention, notification, plain, shorten
 from bot.views.call import in_brief
 from bot.views.card import card_blocks
 from workers.base import Json
@@ -19,6 +19,7 @@ class Message:
     # An update has no way to forbid unfurling, so its text holds nothing from a model or a tool.
     updated_text: str = "Nod"
     private: bool = False
+    to: str = ""  # a channel or a user, when it does not go to its post's place
 
 
 def messages_for(key: str, post: Post, conversation: str) -> list[Message]:
@@ -35,10 +36,22 @@ def messages_for(key: str, post: Post, conversation: str) -> list[Message]:
         case "notice":
             return [Message(key, notification(content.text), plain(shorten(content.text, 8000)))]
         case "private":
-            return [Message(key, content.text, [markup(content.text)], private=True)]
+            return [replace(own_words(key, content.text), private=True)]
+        case "output":
+            pieces = chunks(content.text) or [""]
+            boxes = [
+                labelled(content.title + " (continued)" * bool(n), piece) for n, piece in enumerate(pieces)
+            ]
+            text = notification(content.title)
+            return [Message(f"{key}/{n}", text, boxes[n : n + 3]) for n in range(0, len(boxes), 3)]
         case "request":
             blocks = [context(f"{mention(post.owner)} asked:"), *plain(shorten(content.text, 8000))]
             return [Message(key, notification(content.text), blocks)]
+
+
+def own_words(key: str, mrkdwn: str) -> Message:
+    lines = mrkdwn.splitlines()
+    return Message(key, lines[0], [markup("\n".join(lines[n : n + 4])) for n in range(0, len(lines), 4)])
 
 
 def without_markdown(blocks: list[Json]) -> list[Json]:

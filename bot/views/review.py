@@ -2,9 +2,10 @@
 
 import json
 
-from bot.views.blocks import context, mention, plain_text
+from bot.views.blocks import context, header, mention
 from bot.views.buttons import REVIEW, CardRef
-from bot.views.call import call_parts, part_blocks
+from bot.views.call import call_parts, part_blocks, preview_parts
+from bot.views.forms import modal
 from workers.base import Json
 from workers.journal.calls import Approval
 
@@ -14,7 +15,7 @@ PAGE_BLOCKS, PAGE_BYTES = 95, 230_000  # Slack allows a view 100 blocks and 250 
 def review_pages(approval: Approval) -> list[list[Json]]:
     pages: list[list[Json]] = [[]]
     room = PAGE_BYTES
-    for block in part_blocks(call_parts(approval.asked)):
+    for block in part_blocks(call_parts(approval.asked) + preview_parts(approval.asked)):
         size = len(json.dumps(block))
         if size > room or len(pages[-1]) == PAGE_BLOCKS:
             pages.append([])
@@ -26,16 +27,8 @@ def review_pages(approval: Approval) -> list[list[Json]]:
 
 def review_modal(approval: Approval, card: CardRef) -> Json:
     pages = review_pages(approval)
-    return {
-        "type": "modal",
-        "callback_id": REVIEW,
-        "private_metadata": card.model_dump_json(),
-        "title": plain_text("Review the call"),
-        "submit": plain_text("Approve" if card.page + 1 == len(pages) else "Next page"),
-        "close": plain_text("Close"),
-        "blocks": [
-            {"type": "header", "text": plain_text(approval.asked.definition.spec.name)},
-            *pages[card.page],
-            context(f"Asked by {mention(approval.requester.id)}. Page {card.page + 1} of {len(pages)}."),
-        ],
-    }
+    footer = f"Asked by {mention(approval.requesters[0].id)}. Page {card.page + 1} of {len(pages)}."
+    blocks = [header(approval.call.name), *pages[card.page], context(footer)]
+    return modal(
+        REVIEW, card, "Review the call", "Approve" if card.page + 1 == len(pages) else "Next page", blocks
+    )

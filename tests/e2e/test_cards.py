@@ -44,7 +44,7 @@ def test_only_approvers_decide(world):
     thread.told(CARL, "not an approver")
     thread.tap("Deny", user=GUEST)
     thread.told(GUEST, "guests")
-    assert thread.card().buttons == ["Approve", "Deny"]
+    assert thread.card().buttons == ["Approve", "Deny", "Deny with note", "Edit"]
     assert world.ran("guarded") == []
     thread.tap(user=BEN)
     thread.sees("restarted guarded")
@@ -84,7 +84,7 @@ def test_a_double_tap_runs_the_call_once(world):
 def test_a_long_call_is_approved_from_a_modal_that_shows_all_of_it(world):
     note = "".join(f"line {number} é\n" for number in range(5500)) + "end"
     thread = world.ask(calls(("restart", {"name": "long", "note": note})), report)
-    assert thread.card().buttons == ["Review", "Deny"]
+    assert thread.card().buttons == ["Review", "Deny", "Deny with note"]
     thread.tap("Review")
     modal = world.slack.modal(ANA)
     assert "".join(boxes(modal["blocks"])) == "long" + note

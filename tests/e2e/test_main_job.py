@@ -10,7 +10,7 @@ def test_an_approval_outlives_every_process(new_world, provider, socket):
     world = new_world(provider=provider, socket=socket).start()
     thread = world.ask(calls(("restart", "api")), report, text="restart the api")
     card = thread.card()
-    assert card.buttons == ["Approve", "Deny"]
+    assert card.buttons == ["Approve", "Deny", "Deny with note", "Edit"]
     world.settle()
     assert world.ran("api") == []
 

@@ -13,14 +13,14 @@ from workers.agent.thinking import think
 def carry_on(run: Run) -> float | None:
     """Work until there is nothing to do but wait. Returns when to look again, if ever."""
     while True:
-        match next_step(run.state, run.judge, run.now):
+        match next_step(run):
             case Think():
                 think(run)
             case Ask(calls):
                 ask(run, calls)
             case Execute(calls):
                 execute(run, calls)
-            case Record(events):
-                run.conversation.append(*events, if_unchanged=True)
+            case Record(event):
+                run.conversation.append(event, if_unchanged=True)
             case Wait(until):
                 return until

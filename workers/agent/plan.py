@@ -1,25 +1,27 @@
 """What comes next, as a pure function of a conversation's state, the rules and the time."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import Protocol
 
+from workers.agent.endings import MOST_STARTS, end_without_running
 from workers.approvals.rules import Verdict
-from workers.journal.calls import Approval, Call
-from workers.journal.events import Event, Finished, Outcome
+from workers.journal.calls import Approval, Call, Vote
+from workers.journal.events import Edited, Escalated, Event, Held
 from workers.journal.state import State
 
-Judge = Callable[[Call], Verdict]
+LOOK_DURING_FREEZE = 2
 
-UNKNOWN = (
-    "outcome unknown. The worker stopped while this call was running, so it may or may not have taken "
-    "effect. It was not repeated: check before trying again."
-)
-MOST_STARTS = 3
-GIVEN_UP = (
-    "outcome unknown. This call started three times and its worker stopped each time, so it was given up. "
-    "It may be what stops the worker."
-)
+
+class Situation(Protocol):
+    @property
+    def state(self) -> State: ...
+    @property
+    def now(self) -> float: ...
+    @property
+    def frozen_by(self) -> str: ...
+    def judge(self, call: Call, edit: Vote | None = None) -> Verdict: ...
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Think:
 
 @dataclass(frozen=True)
 class Ask:
-    calls: dict[Call, str]  # each with the reason, if it is being asked about again
+    calls: dict[Call, str]  # each with the reason, if the card needs one
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Execute:
 
 @dataclass(frozen=True)
 class Record:
-    events: list[Event]
+    event: Event
 
 
 @dataclass(frozen=True)
@@ -50,73 +52,91 @@ class Wait:
 Step = Think | Ask | Execute | Record | Wait
 
 
-def next_step(state: State, judge: Judge, now: float) -> Step:
-    request = state.request
+def next_step(run: Situation) -> Step:
+    request = run.state.request
     if not request:
-        return Think() if state.inbox else Wait()
+        return Think() if run.state.inbox else Wait()
     if request.turn:
-        return next_in_turn(state, {call: judge(call) for call in request.turn if not call.result})
-    if request.retries and request.retries[-1].until > now:
+        return next_in_turn(run, {call: run.judge(call) for call in request.turn if not call.result})
+    if request.retries and request.retries[-1].until > run.now:
         return Wait(request.retries[-1].until)
     return Think()
 
 
-def next_in_turn(state: State, verdicts: dict[Call, Verdict]) -> Step:
+def next_in_turn(run: Situation, verdicts: dict[Call, Verdict]) -> Step:
+    if run.state.arrivals:  # one may be a denial, or an approval that came just in time
+        return Wait()
     for call, verdict in verdicts.items():
-        if ending := end_without_running(call, verdict):
-            outcome, text = ending
-            return Record([Finished(call=call.id, outcome=outcome, text=text, read_only=verdict.read_only)])
+        if event := end_without_running(call, verdict, run.state.under_way, run.now) or card_event(run, call):
+            return Record(event)
 
-    reasons = {call: reason_to_ask(call, verdict) for call, verdict in verdicts.items()}
+    reasons = {call: reason_to_ask(call, verdict, run.now) for call, verdict in verdicts.items()}
     if to_ask := {call: reason for call, reason in reasons.items() if reason is not None}:
         return Ask(to_ask)
 
-    if state.arrivals:  # one of them may be a denial
-        return Wait()
     first = next(iter(verdicts))
     if first.approval and not first.approval.granted:
-        return Wait()
-    together = list(takewhile(lambda call: not (call.approval or on_last_try(call)), verdicts))
-    return Execute({call: verdicts[call] for call in together or [first]})
+        return Wait(min(timers(verdicts)))
+    if run.frozen_by and not verdicts[first].read_only:
+        if first.held_by != run.frozen_by:
+            return Record(Held(call=first.id, by=run.frozen_by))
+        return Wait(min([run.now + LOOK_DURING_FREEZE, *timers(verdicts)]))
+
+    def joins_in(call: Call) -> bool:
+        return not (call.approval or on_last_try(call)) and (verdicts[call].read_only or not run.frozen_by)
+
+    return Execute({call: verdicts[call] for call in list(takewhile(joins_in, verdicts)) or [first]})
 
 
 def on_last_try(call: Call) -> bool:
     return len(call.starts) == MOST_STARTS - 1
 
 
-def end_without_running(call: Call, verdict: Verdict) -> tuple[Outcome, str] | None:
-    if call.approval and (denial := call.approval.denial):
-        return "denied", f"Denied by {denial.person.name}. It did not run."
-    if call.starts:  # A holder waits for the calls that it starts, so this one's worker is gone.
-        if len(call.starts) >= MOST_STARTS:
-            return "unknown", GIVEN_UP
-        permitted = verdict.action == "allow" or (verdict.action == "ask" and call.approval)
-        return (
-            None if permitted and call.starts[-1].repeatable and verdict.repeatable else ("unknown", UNKNOWN)
-        )
-    if halted := next((each for each in call.turn[: call.turn.index(call)] if each.halts_turn), None):
-        return (
-            "withdrawn",
-            f"Withdrawn, because the earlier call {halted.name} did not succeed. It did not run.",
-        )
-    if verdict.action == "invalid":
-        return "invalid", verdict.reason
-    if verdict.action == "deny":
-        return "denied", verdict.reason
+def card_event(run: Situation, call: Call) -> Event | None:
+    approval = call.approval
+    if approval and approval.edit:
+        verdict = run.judge(call, approval.edit)
+        refused = verdict.action in ("deny", "invalid")
+        return Edited(approval=approval.asked.id, refusal=verdict.reason if refused else "")
+    if approval and (due := escalation_time(approval)) and due <= run.now:
+        return Escalated(approval=approval.asked.id)
     return None
 
 
-def reason_to_ask(call: Call, verdict: Verdict) -> str | None:
-    """None if the call needs no new card. The reason is empty for its first."""
-    if call.approval:
-        return why_outdated(call.approval, verdict)
-    return "" if verdict.action == "ask" else None
-
-
-def why_outdated(approval: Approval, verdict: Verdict) -> str | None:
+def reason_to_ask(call: Call, verdict: Verdict, now: float) -> str | None:
+    """None if the call needs no new card."""
+    approval = call.approval
+    if not approval:
+        return verdict.reason if verdict.action == "ask" else None
     if approval.asked.definition != verdict.definition:
         return "The tool's definition has changed since the last card."
-    still_counts = all(vote.person.among(verdict.terms.approvers) for vote in approval.votes)
-    if verdict.action == "ask" and not still_counts:
-        return "The rules have changed, and the earlier approval no longer meets them."
+    if verdict.action == "ask" and not still_binding(approval, verdict):
+        return "The rules have changed since the last card."
+    if approval.granted and not call.starts and start_deadline(approval) <= now:
+        return "It was approved, but could not start in time (start_within)."
     return None
+
+
+def still_binding(approval: Approval, verdict: Verdict) -> bool:
+    if approval.granted:
+        return approval.would_meet(verdict.terms)
+    then, today = approval.terms, verdict.terms
+    same_people = set(then.approvers) == set(today.approvers)
+    return same_people and (then.quorum, then.self_approve) == (today.quorum, today.self_approve)
+
+
+def timers(calls: dict[Call, Verdict]) -> Iterator[float]:
+    for call in calls:
+        if call.approval and not call.starts:
+            yield start_deadline(call.approval) if call.approval.granted else call.approval.expires_at
+            if due := escalation_time(call.approval):
+                yield due
+
+
+def start_deadline(approval: Approval) -> float:
+    return max(approval.approvals[-1].at, approval.asked.at) + approval.terms.start_within
+
+
+def escalation_time(approval: Approval) -> float | None:
+    after = approval.terms.escalate_after
+    return approval.asked.at + after if after and approval.open and not approval.escalated else None

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from workers.approvals.rules import Policy, Verdict
+from workers.approvals.policy import Policy
+from workers.approvals.rules import Facts, Verdict
 from workers.config.schema import Config
-from workers.journal.calls import Call
+from workers.journal.calls import Call, Vote
 from workers.journal.conversation import Conversation
 from workers.journal.state import State
 from workers.models.client import Model
@@ -48,5 +49,14 @@ class Run:
     def now(self) -> float:
         return self.conversation.now
 
-    def judge(self, call: Call) -> Verdict:
-        return self.agent.policy.judge(call.name, call.arguments, call.unreadable)
+    @property
+    def frozen_by(self) -> str:
+        return self.conversation.frozen_by
+
+    def judge(self, call: Call, edit: Vote | None = None) -> Verdict:
+        """With an edit, the call as that would make it."""
+        request = self.state.under_way
+        people = request.requesters(call) + ([edit.person] if edit else [])
+        facts = [Facts(person, request.instruction.place.channel, self.now) for person in people]
+        arguments = edit.tap.arguments if edit else call.arguments
+        return self.agent.policy.judge(call.name, arguments, facts, call.unreadable)

@@ -1,7 +1,9 @@
 """One attempt at a reply from the model, and what each way of ending means for the request."""
 
 import random
+from itertools import takewhile
 
+from workers.agent.commands import as_command
 from workers.agent.compaction import compact
 from workers.agent.run import Run
 from workers.journal.events import Ended, Event, Heard, Replied, Retried
@@ -22,9 +24,13 @@ def think(run: Run) -> None:
         text = f"I stopped at the limit of {config.limits.steps} steps (limits.steps). Mention me to go on."
         run.conversation.append(Ended(text=text))
         return
-    if state.inbox:
+    # A typed call waits for the request in hand to end, and so does whatever was said after it.
+    if count := len(list(takewhile(lambda said: not as_command(said.text, run.agent.tools), state.inbox))):
         prompt = state.prompt if state.request else save_prompt(store, run.agent.prompt)
-        run.conversation.append(Heard(count=len(state.inbox), prompt=prompt))
+        run.conversation.append(Heard(count=count, prompt=prompt))
+    elif not state.request and (command := as_command(state.inbox[0].text, run.agent.tools)):
+        run.conversation.append(command)
+        return
 
     request = state.under_way
     cap = config.model.max_tokens * 2 ** retries_for(request, "cap")

@@ -1,33 +1,96 @@
 """The operator's rules, applied to one call. The first match wins; with no match, ask."""
 
-import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from workers.approvals.terms import Terms
+from workers.approvals.terms import Person, Terms
 from workers.base import Json
+from workers.config.condition import ConditionFailed, holds
 from workers.config.schema import Config, Rule
-from workers.tools.tool import Definition, InvalidArguments, Tool
+from workers.tools.tool import Definition
+
+
+@dataclass(frozen=True)
+class Facts:
+    requester: Person
+    channel: str
+    now: float
 
 
 @dataclass(frozen=True)
 class Verdict:
     action: Literal["allow", "ask", "deny", "invalid"]
     terms: Terms
-    reason: str = ""
+    reason: str = ""  # for "ask", only when a condition failed
     read_only: bool = False
     repeatable: bool = False
+    trace: tuple[tuple[int, str], ...] = ()  # what the condition of each rule that was tried gave
     definition: Definition | None = None
 
 
+class Rules:
+    def __init__(self, config: Config) -> None:
+        self.rules = config.rules
+        self.terms = [
+            Terms(rule=number, **dict(demands))
+            for number, demands in enumerate(
+                [config.approvals, *(r.demands(config.approvals) for r in config.rules)]
+            )
+        ]
+
+    def strictest(self, tool: str, arguments: Json, requesters: Sequence[Facts]) -> Verdict:
+        """Where several people shaped a call, it gets the strictest verdict that any of them would."""
+        verdicts = (self.decide(tool, arguments, facts) for facts in requesters)
+        return min(verdicts, key=lambda verdict: ("deny", "ask", "allow").index(verdict.action))
+
+    def decide(self, tool: str, arguments: Json, facts: Facts) -> Verdict:
+        """`arguments` includes the tool's defaults."""
+        trace: list[tuple[int, str]] = []
+        for number, rule in rules_for(self.rules, tool):
+            terms = self.terms[number]
+            try:
+                matches = not rule.when or holds(rule.when, variables(rule, tool, arguments, facts))
+            except ConditionFailed as failure:  # never falls through: a later rule might allow it
+                trace.append((number, f"failed: {failure}"))
+                reason = f"The condition of rule {number} could not be evaluated: {failure}"
+                if rule.action == "deny":
+                    return Verdict("deny", terms, f"Denied. {reason}", trace=tuple(trace))
+                return Verdict("ask", terms, reason, trace=tuple(trace))
+            trace.append((number, str(matches).lower() if rule.when else "no condition"))
+            if matches:
+                reason = f"Denied by rule {number} of the operator's config." if rule.action == "deny" else ""
+                repeatable = rule.read_only or rule.idempotent
+                return Verdict(rule.action, terms, reason, rule.read_only, repeatable, tuple(trace))
+        return Verdict("ask", self.terms[0], trace=tuple(trace))
+
+
+def variables(rule: Rule, tool: str, arguments: Json, facts: Facts) -> Json:
+    person = facts.requester
+    for group in rule.groups_in_condition:
+        if group not in (*person.groups, *person.not_in):
+            raise ConditionFailed(f"it is not known whether the requester is in {group}")
+    return {
+        "args": arguments,
+        "tool": tool,
+        "requester": person.id,
+        "groups": list(person.groups),
+        "channel": facts.channel,
+        "now": datetime.fromtimestamp(facts.now, UTC),
+    }
+
+
 def rules_for(rules: Sequence[Rule], tool: str) -> list[tuple[int, Rule]]:
-    """The numbered rules that can decide a call of this tool."""
+    """The numbered rules that can decide a call of this tool: up to the first with no condition."""
+    found = []
     for number, rule in enumerate(rules, 1):
         if any(fnmatchcase(tool, pattern) for pattern in rule.tool):
-            return [(number, rule)]
-    return []
+            found.append((number, rule))
+            if not rule.when:
+                break
+    return found
 
 
 def idle_rules(rules: Sequence[Rule], tools: Collection[str]) -> list[str]:
@@ -38,30 +101,3 @@ def idle_rules(rules: Sequence[Rule], tools: Collection[str]) -> list[str]:
         for pattern in rule.tool
         if not any(fnmatchcase(tool, pattern) for tool in tools)
     ]
-
-
-class Policy:
-    def __init__(self, config: Config, tools: Mapping[str, Tool]) -> None:
-        self.config = config
-        self.tools = tools
-
-    def judge(self, name: str, arguments: Json, unreadable: str = "") -> Verdict:
-        number, rule = next(iter(rules_for(self.config.rules, name)), (0, Rule(tool=("*",), action="ask")))
-        terms = Terms(approvers=self.config.approvals.approvers, rule=number)
-        tool = self.tools.get(name)
-        if tool is None:
-            return Verdict("invalid", terms, f"There is no tool named {name[:100]!r}.")
-        try:
-            if unreadable:
-                raise InvalidArguments(unreadable)
-            if len(json.dumps(arguments, ensure_ascii=False).encode()) > (
-                limit := self.config.limits.arguments
-            ):
-                raise InvalidArguments(f"they are larger than {limit:,} bytes (limits.arguments).")
-            tool.check(arguments)
-        except InvalidArguments as error:
-            return Verdict("invalid", terms, f"Invalid arguments: {error}", rule.read_only)
-        reason = f"Denied by rule {number} of the operator's config." if rule.action == "deny" else ""
-        return Verdict(
-            rule.action, terms, reason, rule.read_only, rule.read_only or rule.idempotent, tool.definition
-        )

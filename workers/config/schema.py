@@ -1,17 +1,16 @@
 """The whole of nod.toml."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Self
 
-from pydantic import Field, PositiveInt, PrivateAttr
+from pydantic import AfterValidator, PositiveInt, PrivateAttr, model_validator
 
 from workers.config.model import ModelConfig
-from workers.config.tools import ToolsConfig
-from workers.config.values import Duration, Globs, People, Section, Word
+from workers.config.rules import AccessConfig, ApprovalsConfig, Rule
+from workers.config.tools import ToolsConfig, variable_name
+from workers.config.values import Duration, Section
 
-
-class ApprovalsConfig(Section):
-    approvers: People = Field(min_length=1)
+__all__ = ["Config", "Rule"]
 
 
 class WorkersConfig(Section):
@@ -29,23 +28,40 @@ class LimitsConfig(Section):
     retention: Duration = 30 * 86400
 
 
-class Rule(Section):
-    tool: Globs = Field(min_length=1)
-    action: Annotated[Literal["allow", "ask", "deny"], Word]
-    read_only: bool = False
-    idempotent: bool = False
+class SecretsConfig(Section):
+    env: tuple[Annotated[str, AfterValidator(variable_name)], ...] = ()
 
 
 class Config(Section):
     model: ModelConfig
     approvals: ApprovalsConfig
+    access: AccessConfig = AccessConfig()
     workers: WorkersConfig = WorkersConfig()
     limits: LimitsConfig = LimitsConfig()
+    secrets: SecretsConfig = SecretsConfig()
     tools: ToolsConfig = ToolsConfig()
     rules: tuple[Rule, ...] = ()
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @model_validator(mode="after")
+    def satisfiable(self) -> Self:
+        for number, rule in enumerate(self.rules, 1):
+            if rule.action == "ask" and (flaw := rule.demands(self.approvals).flaw()):
+                raise ValueError(f"rule {number}: {flaw}")
+        return self
 
     @property
     def folder(self) -> Path:
         """Where the file lies. Paths inside it are relative to this."""
         return self._folder
+
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        """The users and groups that may decide anything at all."""
+        sections = (self.approvals, *self.rules)
+        return tuple(dict.fromkeys(id for each in sections for id in (*each.approvers, *each.escalate_to)))
+
+    @property
+    def people_named(self) -> tuple[str, ...]:
+        in_conditions = (group for rule in self.rules for group in rule.groups_in_condition)
+        return tuple(dict.fromkeys((*self.approvers, *self.access.users, *in_conditions)))

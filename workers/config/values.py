@@ -42,6 +42,19 @@ def slack_id(value: object) -> str:
     raise ValueError(f'"{written}" is not a Slack user id (U…, W…) or user-group id (S…). {FINDING_IDS}')
 
 
+def channel_id(value: object) -> str:
+    written = str(value).strip()
+    found = re.fullmatch(
+        r"<#([CG][A-Z0-9]+)(?:\|[^>]*)?>|(?:https://\S+/archives/)?(\w+)/?", written, re.IGNORECASE
+    )
+    id = (found[1] or found[2]) if found else ""
+    if id[:1].upper() in ("C", "G") and SLACK_ID.fullmatch("U" + id[1:]):  # shaped like any other id
+        return id.upper()
+    raise ValueError(
+        f'"{written}" is not a channel id (C…). In Slack, it is at the foot of the channel\'s details.'
+    )
+
+
 def word(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -53,5 +66,6 @@ def listed(value: object) -> object:
 Word = BeforeValidator(word)  # for choices: Annotated[Literal["allow", "deny"], Word]
 Duration = Annotated[float, BeforeValidator(seconds)]
 PeopleId = Annotated[str, BeforeValidator(slack_id)]
+ChannelId = Annotated[str, BeforeValidator(channel_id)]
 People = Annotated[tuple[PeopleId, ...], BeforeValidator(listed)]
 Globs = Annotated[tuple[str, ...], BeforeValidator(listed)]

@@ -2,9 +2,20 @@
 
 from dataclasses import dataclass, field
 
-from workers.approvals.terms import Person
+from workers.approvals.terms import Person, Terms
 from workers.base import Json
-from workers.journal.events import Asked, Finished, Started
+from workers.journal.events import Asked, Finished, Started, Tapped
+
+
+@dataclass(frozen=True)
+class Vote:
+    person: Person
+    tap: Tapped
+
+    @property
+    def at(self) -> float:
+        """When it was acknowledged, however long verifying it took."""
+        return self.tap.at
 
 
 @dataclass(eq=False)
@@ -15,7 +26,10 @@ class Call:
     turn: list["Call"] = field(repr=False)  # the calls of the same reply, in order, this one included
     provider_id: str = ""
     unreadable: str = ""
+    proposed: Json = field(default_factory=dict)  # the arguments before any edit
+    edits: list[Vote] = field(default_factory=list)
     approval: "Approval | None" = None
+    held_by: str = ""  # who turned on the freeze that it waits for
     starts: list[Started] = field(default_factory=list)
     result: Finished | None = None
 
@@ -24,32 +38,40 @@ class Call:
         return [call for call in self.turn[: self.turn.index(self)] if not call.result]
 
     @property
+    def succeeded(self) -> bool:
+        return self.result is not None and self.result.outcome == "ok"
+
+    @property
     def halts_turn(self) -> bool:
-        return self.result is not None and self.result.outcome != "ok" and not self.result.read_only
-
-
-@dataclass(frozen=True)
-class Vote:
-    person: Person
-    approve: bool
-    at: float
+        return self.result is not None and not self.succeeded and not self.result.read_only
 
 
 @dataclass(eq=False)
 class Approval:
     asked: Asked
     call: Call = field(repr=False)
-    requester: Person
+    requesters: list[Person]  # the author of the latest instruction first
     explanation: str  # what the model said in that turn
-    votes: list[Vote] = field(default_factory=list)
+    approvals: list[Vote] = field(default_factory=list)
+    denial: Vote | None = None
+    edit: Vote | None = None  # until a worker has judged it; for good if it was accepted
+    escalated: bool = False
 
     @property
-    def denial(self) -> Vote | None:
-        return next((vote for vote in self.votes if not vote.approve), None)
+    def terms(self) -> Terms:
+        return self.asked.terms
+
+    @property
+    def deciders(self) -> tuple[str, ...]:
+        return self.terms.deciders(self.escalated)
+
+    @property
+    def expires_at(self) -> float:
+        return self.asked.at + self.terms.expires
 
     @property
     def granted(self) -> bool:
-        return bool(self.votes) and not self.denial
+        return len(self.approvals) >= self.terms.quorum
 
     @property
     def replaced(self) -> bool:
@@ -57,12 +79,29 @@ class Approval:
 
     @property
     def open(self) -> bool:
-        return not (self.votes or self.replaced or self.call.result)
+        return not (self.granted or self.denial or self.edit or self.replaced or self.call.result)
+
+    def barred(self, terms: Terms) -> set[str]:
+        return set() if terms.self_approve else {person.id for person in self.requesters}
+
+    def would_meet(self, terms: Terms) -> bool:
+        """Whether the votes given would be enough under other terms."""
+        voters = (vote.person for vote in self.approvals if vote.person.id not in self.barred(terms))
+        return sum(voter.among(terms.deciders(self.escalated)) for voter in voters) >= terms.quorum
 
     def refusal(self, vote: Vote) -> str:
-        """Why this vote does not count, or nothing if it does."""
-        if not vote.person.among(self.asked.terms.approvers):
+        """Why this tap does not count, or nothing if it does."""
+        if not vote.person.among(self.deciders):
             return "You are not an approver for this call, so nothing has changed. The card says who is."
+        if vote.at >= self.expires_at and not (self.granted or self.denial):
+            return "This card has expired, so your tap ran nothing."
         if not self.open:
-            return "This call is already settled, so your tap changed nothing."
+            return "This card is already settled, so your tap changed nothing."
+        return self.objection(vote.person) if vote.tap.action == "approve" else ""
+
+    def objection(self, approver: Person) -> str:
+        if approver.id in self.barred(self.terms):
+            return "You requested, steered or edited this call, so someone else must approve it."
+        if any(vote.person.id == approver.id for vote in self.approvals):
+            return "You have approved this call already. It needs another approver."
         return ""

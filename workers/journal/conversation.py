@@ -9,7 +9,10 @@ from typing import Any
 from workers.base import Json
 from workers.journal import events as e
 from workers.journal import keys
+from workers.journal.effects import commands_with, concerned
+from workers.journal.fold import apply
 from workers.journal.keys import Side
+from workers.journal.redaction import redacted
 from workers.journal.state import State
 from workers.journal.store import PULSE_GAP, Store, append_options, new_id, patiently
 
@@ -25,6 +28,7 @@ class Conversation:
         self.store, self.side, self.id = store, side, id
         self.state = State()
         self._clock_offset = 0.0
+        self.frozen_by = ""
         self.leaving = False
         self._busy = threading.Lock()
         self._appends = 0
@@ -57,19 +61,24 @@ class Conversation:
     def catch_up(self) -> None:
         self.append()
 
-    def append(self, *events: e.Event, if_unchanged: bool = False) -> bool:
+    def append(self, *events: e.Event, if_unchanged: bool = False, unless_frozen: bool = False) -> bool:
         """Store the events and fold all that is new. With `if_unchanged`, store them only if nothing is."""
         self._appends += 1
-        wake = {side for event in events for side in concerned(self.state, event)} - {self.side}
+        events, state = tuple(map(redacted, events)), self.state
+        wake = {side for event in events for side in concerned(state, event)} - {self.side}
         options = append_options(self.id, wake) | {
             "number": self._appends,
-            "read": self.state.length,
+            "read": state.length,
             "if_unchanged": if_unchanged,
+            "unless_frozen": unless_frozen,
+            "freeze": keys.FREEZE,
+            "commands": [each for event in events for each in commands_with(self.id, state, event, self.now)],
         }
-        now, stored, woken, unread = self._fenced("append", options, events)
+        now, stored, woken, frozen_by, unread = self._fenced("append", options, events)
         self._clock_offset = float(now) - time.monotonic()
+        self.frozen_by = frozen_by.decode()
         for event in unread:
-            self.state.apply(e.decode(event))
+            apply(state, e.decode(event))
         self.store.wake(self.id, woken)
         return bool(stored)
 
@@ -97,20 +106,3 @@ class Conversation:
         if not answer:
             raise LeaseLost
         return answer
-
-
-def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
-    """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
-    match event:
-        case e.Heard() | e.Compacted():
-            shows = False
-        case e.Retried():
-            shows = bool(event.notice)
-        case e.Replied():
-            shows = not event.reply.calls
-        case e.Started() | e.Finished():
-            unknown = isinstance(event, e.Finished) and event.outcome == "unknown"
-            shows = unknown or any(call.approval for call in state.calls[event.call].turn)
-        case _:
-            shows = True
-    return keys.SIDES if shows else ("worker",)

@@ -11,7 +11,7 @@ from pydantic import Field, TypeAdapter
 from workers.approvals.terms import Person, Terms
 from workers.base import Data, Json, SetupError
 from workers.models.types import Reply, Usage
-from workers.tools.tool import Definition
+from workers.tools.tool import Definition, Preview
 
 FORMAT_VERSION = 1
 
@@ -24,7 +24,7 @@ class NewerFormat(SetupError):
         )
 
 
-Outcome = Literal["ok", "failed", "unknown", "invalid", "denied", "withdrawn"]
+Outcome = Literal["ok", "failed", "unknown", "invalid", "denied", "expired", "withdrawn"]
 
 
 class Place(Data):
@@ -54,7 +54,9 @@ class Tapped(Stamped):
     user: str
     place: Place
     approval: str
-    approve: bool
+    action: Literal["approve", "deny", "edit"]
+    note: str = ""
+    arguments: Json = Field(default_factory=dict)
 
 
 Arrival = Received | Tapped
@@ -81,6 +83,15 @@ class Dismissed(Stamped):
     answer: str = ""  # shown to that person alone
 
 
+class Switched(Stamped):
+    """An approver turns the freeze on or off, for every conversation."""
+
+    type: Literal["switched"] = "switched"
+    of: str
+    person: Person
+    frozen: bool
+
+
 class Redraw(Stamped):
     """A message in Slack may no longer be what the journal says it should be."""
 
@@ -97,6 +108,15 @@ class Heard(Stamped):
     type: Literal["heard"] = "heard"
     count: int
     prompt: str
+
+
+class Commanded(Stamped):
+    """The first waiting message is a call, typed out."""
+
+    type: Literal["commanded"] = "commanded"
+    tool: str
+    arguments: Json = Field(default_factory=dict)
+    unreadable: str = ""
 
 
 class Replied(Stamped):
@@ -131,12 +151,34 @@ class Asked(Stamped):
     arguments: Json
     terms: Terms
     rendered: str = ""
-    why: str = ""  # when the call is asked about a second time
+    why: str = ""  # when a condition failed, or the call is asked about a second time
+    preview: Preview | None = None
+    difference: str = ""  # from the preview that was approved before
+
+
+class Escalated(Stamped):
+    type: Literal["escalated"] = "escalated"
+    approval: str
+
+
+class Edited(Stamped):
+    """A worker has judged the arguments that an approver typed."""
+
+    type: Literal["edited"] = "edited"
+    approval: str
+    refusal: str = ""
+
+
+class Held(Stamped):
+    type: Literal["held"] = "held"
+    call: str
+    by: str
 
 
 class Started(Stamped):
     type: Literal["started"] = "started"
     call: str
+    rule: int = 0
     repeatable: bool = False
 
 
@@ -146,6 +188,7 @@ class Finished(Stamped):
     outcome: Outcome
     text: str
     read_only: bool = False
+    rule: int | None = None  # when the result is the policy's own verdict
 
 
 class Ended(Stamped):
@@ -156,21 +199,10 @@ class Ended(Stamped):
     usage: Usage = Usage()
 
 
-Event = (
-    Arrival
-    | Said
-    | Voted
-    | Dismissed
-    | Redraw
-    | Heard
-    | Replied
-    | Retried
-    | Compacted
-    | Asked
-    | Started
-    | Finished
-    | Ended
-)
+FromBot = Said | Voted | Dismissed | Switched | Redraw
+OfModel = Heard | Replied | Retried | Compacted | Ended
+OfCalls = Commanded | Asked | Escalated | Edited | Held | Started | Finished
+Event = Arrival | FromBot | OfModel | OfCalls
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
 

@@ -6,6 +6,11 @@ Side = Literal["bot", "worker"]
 SIDES: tuple[Side, ...] = ("bot", "worker")
 
 FORMAT = "nod:format"
+FREEZE = "nod:freeze"
+AUDIT = "nod:audit"
+AUDIT_CHAIN = "nod:audit:chain"
+AUDIT_LOCK = "nod:audit:lock"
+WAITING = "nod:waiting"  # approvals, as conversation:id, by the time they were asked
 PULSE = "nod:pulse"  # since when Redis has been answering without a gap
 
 
@@ -28,6 +33,10 @@ def delivery(conversation: str) -> str:
 def belongings(conversation: str) -> str:
     """A set of the further keys that go when the conversation goes."""
     return f"nod:belongings:{conversation}"
+
+
+def waiting_for(approver: str) -> str:
+    return f"nod:waiting:{approver}"
 
 
 def thread(channel: str, ts: str) -> str:

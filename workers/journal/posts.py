@@ -13,9 +13,11 @@ class Text:
         "answer",  # the model's Markdown
         "notice",  # Nod's own words
         "private",  # Nod's own words, for the owner alone
+        "output",  # a tool's result, under a title
         "request",  # a slash command's text, which starts its thread
     ]
     text: str
+    title: str = ""
 
 
 @dataclass

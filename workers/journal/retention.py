@@ -2,6 +2,8 @@
 
 from workers.journal import keys
 from workers.journal.conversation import Conversation
+from workers.journal.effects import unlisted
+from workers.journal.state import State
 from workers.journal.store import Store, patiently
 
 LOOK_AT_LEAST_EVERY = 86400  # so that a shortened setting reaches old conversations
@@ -12,20 +14,23 @@ def retire(conversation: Conversation, retention: float) -> float | None:
     state, now = conversation.state, conversation.now
     if (left := state.last_at + retention - now) > 0:
         return now + min(left, LOOK_AT_LEAST_EVERY)
-    if patiently(lambda: purge(conversation.store, conversation.id, if_length=state.length)):
+    if patiently(lambda: purge(conversation.store, conversation.id, state, if_unchanged=True)):
         return None
     return now + min(retention, 3600)
 
 
-def purge(store: Store, conversation: str, if_length: int | None = None) -> bool:
+def purge(store: Store, conversation: str, state: State, if_unchanged: bool = False) -> bool:
     """Its leases go with it, so whoever holds one can store nothing more."""
     options = {
         "id": conversation,
-        "read": if_length,
+        "read": state.length if if_unchanged else None,
         "journal": keys.journal(conversation),
         "bot_due": keys.due("bot"),
         "belongings": keys.belongings(conversation),
         "others": [keys.delivery(conversation), *(keys.lease(side, conversation) for side in keys.SIDES)],
-        "indexes": [keys.due(side) for side in keys.SIDES],
+        "commands": [
+            *(["ZREM", keys.due(side), conversation] for side in keys.SIDES),
+            *(each for approval in state.approvals.values() for each in unlisted(conversation, approval)),
+        ],
     }
     return bool(store.script("purge", options))

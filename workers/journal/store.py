@@ -17,7 +17,9 @@ from rq.serializers import JSONSerializer
 from workers.base import Json
 from workers.journal import keys
 from workers.journal.events import FORMAT_VERSION, Event, NewerFormat, Place, decode, encode
+from workers.journal.fold import fold
 from workers.journal.keys import Side
+from workers.journal.redaction import redacted
 from workers.journal.state import State
 
 log = structlog.get_logger()
@@ -93,7 +95,7 @@ class Store:
                 "thread": keys.thread(thread.channel, thread.thread) if thread and thread.thread else None,
                 "belongings": keys.belongings(target),
             }
-            status, detail = self.script("receive", options, [event])
+            status, detail = self.script("receive", options, [redacted(event)])
             if status == b"newer":
                 raise NewerFormat(detail)
             if status != b"elsewhere":
@@ -105,10 +107,7 @@ class Store:
         return [decode(stored) for stored in self.command("LRANGE", keys.journal(conversation), 0, -1)]
 
     def state(self, conversation: str) -> State:
-        state = State()
-        for event in self.read(conversation):
-            state.apply(event)
-        return state
+        return fold(self.read(conversation))
 
     def command(self, *words: str | bytes | float) -> Any:
         return self.redis.execute_command(*words)  # type: ignore[no-untyped-call]

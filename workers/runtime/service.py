@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import structlog
 
+from workers.audit.chain import extend_chain
 from workers.journal import keys
 from workers.journal.conversation import Conversation, LeaseLost
 from workers.journal.events import NewerFormat
@@ -40,6 +41,7 @@ class Service:
         for _ in range(threads):
             repeat(take_jobs, 1, self.stopping)
         repeat(lambda: self.store.sweep(self.side), SWEEP_EVERY, self.stopping)
+        repeat(lambda: extend_chain(self.store), 1, self.stopping)
         repeat(self.renew_leases, min(self.lease / 4, 1), threading.Event())
 
     def look(self, conversation_id: str) -> None:

@@ -5,8 +5,12 @@ if not holds_lease() or length < a.read then return false end
 local woken = {}
 -- A number that was seen before is a repeat after a lost reply: it gets the same answer.
 if #ARGV > 1 and a.number > tonumber(redis.call('HGET', a.lease, 'number')) then
-  local refused = a.if_unchanged and length > a.read
+  local refused = (a.if_unchanged and length > a.read) or (a.unless_frozen and redis.call('EXISTS', a.freeze) == 1)
   redis.call('HSET', a.lease, 'number', a.number, 'stored', refused and 0 or 1)
-  if not refused then woken = store_events() end
+  if not refused then
+    woken = store_events()
+    run_commands()
+  end
 end
-return {stamp, redis.call('HGET', a.lease, 'stored') == '1' and 1 or 0, woken, redis.call('LRANGE', a.journal, a.read, -1)}
+local stored = redis.call('HGET', a.lease, 'stored') == '1' and 1 or 0
+return {stamp, stored, woken, redis.call('GET', a.freeze) or '', redis.call('LRANGE', a.journal, a.read, -1)}

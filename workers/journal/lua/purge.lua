@@ -3,5 +3,5 @@ if a.read and (redis.call('LLEN', a.journal) ~= a.read or redis.call('ZSCORE', a
 local existed = redis.call('DEL', a.journal)
 for _, key in ipairs(redis.call('SMEMBERS', a.belongings)) do redis.call('DEL', key) end
 redis.call('DEL', a.belongings, unpack(a.others))
-for _, index in ipairs(a.indexes) do redis.call('ZREM', index, a.id) end
+run_commands()
 return existed == 1

@@ -9,6 +9,10 @@ local function holds_lease()
   return redis.call('HGET', a.lease, 'token') == a.token
 end
 
+local function run_commands()
+  for _, command in ipairs(a.commands) do redis.call(unpack(command)) end
+end
+
 -- Stores the events and marks the conversation due. Returns the sides that need a job.
 local function store_events()
   local length

@@ -1,0 +1,67 @@
+"""Every way in which a call gets its result without being run."""
+
+import json
+
+from workers.approvals.rules import Verdict
+from workers.base import Json
+from workers.journal.calls import Call
+from workers.journal.events import Finished, Outcome
+from workers.journal.state import Request
+
+MOST_STARTS = 3
+UNKNOWN = (
+    "outcome unknown. The worker stopped while this call was running, so it may or may not have taken "
+    "effect. It was not repeated: check before trying again."
+)
+GIVEN_UP = (
+    "outcome unknown. This call started three times and its worker stopped each time, so it was given up. "
+    "It may be what stops the worker."
+)
+
+
+def end_without_running(call: Call, verdict: Verdict, request: Request, now: float) -> Finished | None:
+    def end(outcome: Outcome, text: str, rule: int | None = None) -> Finished:
+        return Finished(call=call.id, outcome=outcome, text=text, read_only=verdict.read_only, rule=rule)
+
+    approval = call.approval
+    if call.starts:  # A holder waits for the calls that it starts, so this one's worker is gone.
+        if len(call.starts) >= MOST_STARTS:
+            return end("unknown", GIVEN_UP)
+        if not (call.starts[-1].repeatable and verdict.repeatable and still_permitted(call, verdict)):
+            return end("unknown", UNKNOWN)
+        return None
+    if approval and (denial := approval.denial):
+        note = f" Their note: {denial.tap.note}" if denial.tap.note else ""
+        return end("denied", f"Denied by {denial.person.name}. It did not run.{note}")
+    if halted := next((each for each in call.turn[: call.turn.index(call)] if each.halts_turn), None):
+        return end(
+            "withdrawn", f"Withdrawn, because the earlier call {halted.name} did not succeed. It did not run."
+        )
+    if verdict.action in ("invalid", "deny"):
+        return end("invalid" if verdict.action == "invalid" else "denied", verdict.reason, verdict.terms.rule)
+    if approval and approval.open and approval.expires_at <= now:
+        return end("expired", "Expired: it was not approved in time, and did not run.")
+    if verdict.action == "ask" and not (approval or call.edits) and denied_before(call, verdict, request):
+        return end("denied", "This same call was denied earlier in this request, so nobody was asked again.")
+    return None
+
+
+def still_permitted(call: Call, verdict: Verdict) -> bool:
+    """A call that has started is never asked about again, since a card would say that it had not run."""
+    approval = call.approval
+    if approval and approval.asked.definition != verdict.definition:
+        return False
+    return verdict.action == "allow" or (
+        verdict.action == "ask" and bool(approval and approval.would_meet(verdict.terms))
+    )
+
+
+def denied_before(call: Call, verdict: Verdict, request: Request) -> bool:
+    def spelt_out(arguments: Json) -> str:
+        defaults = verdict.definition.defaults(arguments) if verdict.definition else {}
+        return json.dumps(arguments | defaults, sort_keys=True)
+
+    earlier = (each for each in request.denied if each.name == call.name)
+    return any(
+        spelt_out(call.arguments) in map(spelt_out, (each.arguments, each.proposed)) for each in earlier
+    )

@@ -1,0 +1,48 @@
+"""A rule's `when`: a CEL expression."""
+
+from functools import cache
+from typing import Any
+
+from workers.base import Json
+
+VARIABLES = "args, tool, requester, groups, channel and now"
+
+
+class ConditionFailed(Exception):
+    pass
+
+
+@cache
+def compile_condition(source: str) -> Any:
+    # Imported here because it takes 9 MB, and many configs have no condition.
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_strings
+
+    text = cel.Type.STRING
+    variables = {
+        "args": cel.Type.Map(text, cel.Type.DYN),
+        "groups": cel.Type.List(text),
+        "now": cel.Type.TIMESTAMP,
+    }
+    variables |= dict.fromkeys(("tool", "requester", "channel"), text)
+    try:
+        program = cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()]).compile(source)
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0].rpartition("<input>:")[2].replace(" (in container '')", "")
+        raise ValueError(f"this is not a valid CEL condition over {VARIABLES}: at {reason}") from None
+    if program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+        raise ValueError("a condition must be true or false, such as 'args.unit != \"db\"'")
+    return program
+
+
+def holds(source: str, variables: Json) -> bool:
+    try:
+        result = compile_condition(source).eval(data=variables)
+        value = result.value()
+    except Exception as error:
+        raise ConditionFailed(str(error)[:200]) from None
+    if not isinstance(value, bool):
+        raise ConditionFailed(
+            str(value)[:200] if result.type().name() == "ERROR" else "it is not true or false"
+        )
+    return value

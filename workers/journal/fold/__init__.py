@@ -1,0 +1,43 @@
+"""The fold: a conversation's events, taken in order, give its state. No I/O, no clock, no config."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from workers.journal import events as e
+from workers.journal.fold import approving, calling, talking
+from workers.journal.state import State
+
+FOLDS: dict[type[e.Event], Callable[[State, Any], None]] = {
+    e.Received: talking.arrived,
+    e.Tapped: talking.arrived,
+    e.Said: talking.said,
+    e.Dismissed: talking.dismissed,
+    e.Switched: talking.switched,
+    e.Redraw: talking.redraw,
+    e.Heard: talking.heard,
+    e.Retried: talking.retried,
+    e.Compacted: talking.compacted,
+    e.Ended: talking.ended,
+    e.Replied: calling.replied,
+    e.Commanded: calling.commanded,
+    e.Held: calling.held,
+    e.Started: calling.started,
+    e.Finished: calling.finished,
+    e.Asked: approving.asked,
+    e.Voted: approving.voted,
+    e.Escalated: approving.escalated,
+    e.Edited: approving.edited,
+}
+
+
+def apply(state: State, event: e.Event) -> None:
+    state.length += 1
+    state.last_at = event.at
+    FOLDS[type(event)](state, event)
+
+
+def fold(events: Iterable[e.Event]) -> State:
+    state = State()
+    for event in events:
+        apply(state, event)
+    return state

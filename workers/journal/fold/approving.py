@@ -1,0 +1,60 @@
+"""Cards and votes. Quorum and expiry are worked out here, and nowhere else."""
+
+from workers.journal import events as e
+from workers.journal.calls import Approval, Vote
+from workers.journal.state import State
+
+
+def asked(state: State, event: e.Asked) -> None:
+    call, request = state.calls[event.call], state.under_way
+    state.touch_cards(call)
+    follows_edit = call.edits and not call.approval
+    approval = call.approval = Approval(event, call, request.requesters(call), request.explanation)
+    call.held_by = ""
+    if follows_edit:
+        editor = call.edits[-1]
+        if editor.person.among(approval.deciders) and not approval.objection(editor.person):
+            approval.approvals.append(editor)
+    state.approvals[event.id] = approval
+    state.show(approval, event.id)
+
+
+def vote_in(state: State, event: e.Voted) -> tuple[Approval, Vote]:
+    tap = state.arrivals[event.of]
+    assert isinstance(tap, e.Tapped)
+    return state.approvals[tap.approval], Vote(event.person, tap)
+
+
+def voted(state: State, event: e.Voted) -> None:
+    approval, vote = vote_in(state, event)
+    del state.arrivals[event.of]
+    if refusal := approval.refusal(vote):
+        state.tell_privately(vote.tap, refusal)
+        return
+    match vote.tap.action:
+        case "approve":
+            approval.approvals.append(vote)
+        case "deny":
+            approval.denial = vote
+        case "edit":
+            approval.edit = vote
+    state.touch_cards(approval.call)
+
+
+def escalated(state: State, event: e.Escalated) -> None:
+    approval = state.approvals[event.approval]
+    approval.escalated = True
+    state.touch_cards(approval.call)
+
+
+def edited(state: State, event: e.Edited) -> None:
+    approval = state.approvals[event.approval]
+    call, edit = approval.call, approval.edit
+    assert edit
+    state.touch_cards(call)
+    if event.refusal:
+        approval.edit = None
+        state.tell_privately(edit.tap, f"Your edit was not accepted, and the card stands. {event.refusal}")
+    else:
+        call.edits.append(edit)
+        call.arguments, call.approval = edit.tap.arguments, None

@@ -1,0 +1,92 @@
+"""Calls, from the reply that asks for them to the results that the model reads."""
+
+import json
+
+from workers.base import Json
+from workers.journal import events as e
+from workers.journal.calls import Call
+from workers.journal.posts import Text
+from workers.journal.state import Request, State
+from workers.models.types import ToolResult, UserText
+
+CUT_OFF = "The answer above was cut off at the model's output limit (model.max_tokens). Ask me to go on."
+
+
+def replied(state: State, event: e.Replied) -> None:
+    reply, request = event.reply, state.under_way
+    request.steps += 1
+    request.retries = []
+    request.explanation = reply.text
+    if reply.raw is None:
+        state.drop_reasoning()
+    state.history.append(reply)
+    for wanted in reply.calls:
+        add_call(state, wanted.name, wanted.arguments, wanted.error).provider_id = wanted.id
+    if reply.stop in ("done", "cut"):
+        state.show(Text("answer", reply.text))
+        if reply.stop == "cut":
+            state.show(Text("notice", CUT_OFF), f"{state.length}-cut")
+        state.request = None
+
+
+def commanded(state: State, event: e.Commanded) -> None:
+    state.request = Request(state.inbox.pop(0), direct=True)
+    add_call(state, event.tool, event.arguments, event.unreadable)
+
+
+def add_call(state: State, name: str, arguments: Json, unreadable: str) -> Call:
+    turn = state.under_way.turn
+    call = Call(
+        f"{state.length}.{len(turn)}", name, arguments, turn, unreadable=unreadable, proposed=arguments
+    )
+    state.calls[call.id] = call
+    turn.append(call)
+    return call
+
+
+def held(state: State, event: e.Held) -> None:
+    call = state.calls[event.call]
+    call.held_by = event.by
+    state.touch_cards(call)
+    if not call.approval:
+        state.show(
+            Text("notice", f"{call.name} is held, because Nod is frozen. It goes on after /nod unfreeze.")
+        )
+
+
+def started(state: State, event: e.Started) -> None:
+    call = state.calls[event.call]
+    call.starts.append(event)
+    call.held_by = ""
+    state.touch_cards(call)
+
+
+def finished(state: State, event: e.Finished) -> None:
+    call, request = state.calls[event.call], state.under_way
+    call.result = event
+    state.touch_cards(call)
+    if event.outcome == "denied":
+        request.denied.append(call)
+    if request.direct:
+        person = request.instruction.person
+        state.show(Text("output", event.text, title=f"{call.name}: {event.outcome}"))
+        state.history.append(
+            UserText(f"[Nod] {person.name} typed `{request.instruction.text}`. {told(call)}")
+        )
+        state.request = None
+        return
+    if event.outcome == "unknown":
+        state.show(Text("notice", f"{call.name}: {event.text}"))
+    if all(each.result for each in request.turn):
+        state.history += [
+            ToolResult(each.provider_id, told(each), not each.succeeded) for each in request.turn
+        ]
+        request.turn = []
+
+
+def told(call: Call) -> str:
+    assert call.result
+    if not call.edits:
+        return call.result.text
+    arguments = json.dumps(call.arguments, ensure_ascii=False)
+    return f"[Nod] {call.edits[-1].person.name} edited the call. Its arguments were {arguments}.\n{call.result.text}"

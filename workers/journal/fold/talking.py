@@ -1,0 +1,71 @@
+"""Messages on their way from a person to the model's history."""
+
+from workers.journal import events as e
+from workers.journal.posts import Post, Text
+from workers.journal.state import ROOT, Message, Request, State
+from workers.masking import mask
+from workers.models.types import UserText
+
+FROZEN = "Nod is frozen: only read-only calls will start, anywhere, until an approver says /nod unfreeze."
+UNFROZEN = "Nod is no longer frozen. Held calls go on."
+
+
+def arrived(state: State, event: e.Arrival) -> None:
+    state.arrivals[event.id] = event
+
+
+def said(state: State, event: e.Said) -> None:
+    place = state.arrivals.pop(event.of).place
+    if not place.thread:
+        state.posts[ROOT] = Post(Text("request", event.text), place, event.person.id, state.length)
+    # A worker may know secrets that the bot, which stored this, does not.
+    state.inbox.append(Message(event.person, mask(event.text), place))
+
+
+def dismissed(state: State, event: e.Dismissed) -> None:
+    arrival = state.arrivals.pop(event.of)
+    if event.answer:
+        state.tell_privately(arrival, event.answer)
+
+
+def switched(state: State, event: e.Switched) -> None:
+    place = state.arrivals.pop(event.of).place
+    text = Text("notice", f"{event.person.name}: {FROZEN if event.frozen else UNFROZEN}")
+    state.posts[str(state.length)] = Post(text, place, event.person.id, state.length)
+
+
+def redraw(state: State, event: e.Redraw) -> None:
+    if post := state.posts.get(event.message):
+        post.changed, post.redraws = state.length, post.redraws + 1
+
+
+def heard(state: State, event: e.Heard) -> None:
+    if event.prompt != state.prompt:
+        state.drop_reasoning()
+        state.prompt = event.prompt
+    messages, state.inbox = state.inbox[: event.count], state.inbox[event.count :]
+    state.request = state.request or Request(messages[0])
+    for message in messages:
+        state.history.append(UserText(f"{message.person.name} ({message.person.id}): {message.text}"))
+        state.request.instruction = message
+        state.request.people[message.person.id] = message.person
+
+
+def retried(state: State, event: e.Retried) -> None:
+    state.under_way.retries.append(event)
+    if event.notice:
+        state.show(Text("notice", event.notice))
+    if event.cause == "correction":
+        state.history.append(UserText(f"[Nod] {event.detail} Try again: call a tool, or answer."))
+    elif event.cause == "reasoning":
+        state.drop_reasoning()
+
+
+def compacted(state: State, event: e.Compacted) -> None:
+    state.history[: event.count] = [UserText(event.summary)]
+    state.drop_reasoning()
+
+
+def ended(state: State, event: e.Ended) -> None:
+    state.show(Text("notice", event.text))
+    state.request = None
