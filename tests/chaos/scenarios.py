@@ -1,0 +1,75 @@
+"""The kinds of conversation. To add one, add an entry to SCENARIOS."""
+
+from dataclasses import dataclass
+
+from tests.chaos.people import Tap, read_answer, say
+from tests.harness.world import ANA, BEN, CARL, DORA
+
+ANSWER = ()  # a turn without calls, in which the model reports every result so far
+
+
+@dataclass(frozen=True)
+class End:
+    """How a call must end."""
+
+    runs: bool
+    result: str = ""  # words in what the model is told; a call that runs is told of by its target's name
+    card: str = ""  # words on its card; empty if it has none
+    repeatable: bool = False
+
+
+READ = End(runs=True, repeatable=True)
+ALLOWED = End(runs=True)
+APPROVED = End(runs=True, card="succeeded")
+DENIED = End(runs=False, result="Denied by", card="Denied by")
+FORBIDDEN = End(runs=False, result="Denied by rule")
+WITHDRAWN = End(runs=False, result="Withdrawn", card="Withdrawn")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    script: list[tuple[str, ...]]  # the tools that the model calls, turn by turn; each tool once
+    people: list  # steps, each called with the case, in order
+    ends: dict[str, End]
+    weight: int = 1
+
+    @property
+    def tools(self):
+        return [tool for turn in self.script for tool in turn]
+
+
+SCENARIOS = {
+    "chat": Scenario([ANSWER], [], {}),
+    "look": Scenario([("get_status",), ANSWER], [], {"get_status": READ}),
+    "look, then act": Scenario(
+        [("get_status",), ("wipe",), ("notify",), ANSWER],
+        [],
+        {"get_status": READ, "wipe": FORBIDDEN, "notify": ALLOWED},
+    ),
+    "approve": Scenario([("restart",), ANSWER], [Tap(ANA, "restart")], {"restart": APPROVED}, weight=4),
+    "deny, then approve too late": Scenario(
+        [("restart",), ANSWER],
+        [Tap(BEN, "restart", "Deny"), Tap(ANA, "restart", refused="already settled")],
+        {"restart": DENIED},
+    ),
+    "a non-approver taps first": Scenario(
+        [("restart",), ANSWER],
+        [Tap(CARL, "restart", refused="not an approver"), Tap(DORA, "restart")],
+        {"restart": APPROVED},
+    ),
+    "approve two out of order": Scenario(
+        [("drain", "restart"), ANSWER],
+        [Tap(BEN, "restart"), Tap(ANA, "drain")],
+        {"drain": APPROVED, "restart": APPROVED},
+    ),
+    "deny the first of two": Scenario(
+        [("drain", "restart"), ANSWER],
+        [Tap(ANA, "restart"), Tap(BEN, "drain", "Deny")],
+        {"drain": DENIED, "restart": WITHDRAWN},
+    ),
+    "follow up": Scenario(
+        [("get_status",), ANSWER, ("restart",), ANSWER],
+        [read_answer, say("now restart it"), Tap(ANA, "restart")],
+        {"get_status": READ, "restart": APPROVED},
+    ),
+}

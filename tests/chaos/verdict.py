@@ -1,0 +1,180 @@
+"""Judges a run by the tools' ledger and by what Slack shows. Nod's journal is never consulted."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from tests.chaos.case import is_answer, is_card_for, results_in
+from tests.chaos.scenarios import ANSWER, WITHDRAWN
+
+UNKNOWN = "outcome unknown"
+COUNTS = {
+    "twice": "calls run twice",
+    "unapproved": "calls run unapproved",
+    "lost": "acknowledged requests or votes lost",
+    "untidy": "doubled or stale cards and answers",
+    "stuck": "stuck conversations",
+    "errors": "errors in logs, protocols or processes",
+}
+
+
+@dataclass
+class Verdict:
+    findings: dict = field(default_factory=lambda: defaultdict(list))
+    excused: int = 0
+    unknown: int = 0
+    runs: int = 0
+
+    @property
+    def passed(self):
+        return not self.findings
+
+    def add(self, count, where, what):
+        self.findings[count].append(f"{where}: {what}")
+
+    def __str__(self):
+        lines = []
+        for count, words in COUNTS.items():
+            found = self.findings.get(count, [])
+            lines += [f"{len(found):5} {words}", *(f"        {finding}" for finding in found[:10])]
+        lines.append(
+            f"{self.runs} tool runs; {self.unknown} calls told as {UNKNOWN}; "
+            f"{self.excused} messages excused, as their bot froze, wrote late and died"
+        )
+        return "\n".join(lines)
+
+
+def judge(world, patience=30):
+    """Gives the conversations time to end, and Nod time to tidy up, and then counts."""
+    ended = world.wait(lambda: not any(case.playing for case in world.cases), patience)
+    settled = world.wait(world.idle, patience if ended else 0)
+    ledger = world.ledger()
+    verdict, runs = Verdict(runs=len(ledger)), defaultdict(list)
+    for position, entry in enumerate(ledger):
+        runs[entry["tool"], entry["name"]].append(position)
+    for case in world.cases:
+        own = {tool: runs.pop((tool, case.target(tool)), []) for tool in case.scenario.tools}
+        Hearing(case, own, verdict).hold()
+    for tool, name in runs:
+        verdict.add("unapproved", name, f"{tool} ran, though no whole reply asked for it")
+    if ended and not settled:
+        verdict.add("stuck", "Nod", "still has work due")
+    for where, what in errors(world):
+        verdict.add("errors", where, what)
+    return verdict
+
+
+def errors(world):
+    yield from (("Slack", reason) for reason in world.slack.rejected)
+    yield from (("the model", reason) for reason in world.model.rejected)
+    yield from ((case, repr(case.error)) for case in world.cases if case.error)
+    for process in (*world.bots, *world.workers):
+        if not (process.alive or process in world.record.deaths or process in world.record.stopped):
+            yield process.log.name, "exited by itself"
+        yield from (
+            (process.log.name, line[:200]) for line in process.output.splitlines() if "fault in" in line
+        )
+
+
+class Hearing:
+    """One conversation, held against its scenario."""
+
+    def __init__(self, case, runs, verdict):
+        self.case, self.runs, self.verdict = case, runs, verdict
+        self.posts = case.posts
+        self.late = case.world.record.beyond_repair(case.thread.channel)
+        self._excuse_doubles()
+        self.answers = [post for post in self.posts if is_answer(post)]
+        told = results_in(self.answers[-1]) if case.answered else []
+        self.results = dict(zip(case.scenario.tools, told, strict=False))
+
+    def hold(self):
+        self._check_requests()
+        self._check_votes()
+        for tool in self.case.scenario.tools:
+            self._check_runs(tool)
+            if self.case.answered:
+                self._check_result(tool)
+                self._check_card(tool)
+
+    def _find(self, count, what):
+        self.verdict.add(count, self.case, what)
+
+    def _excuse_doubles(self):
+        for write in self.late:
+            copies = [post for post in self.posts if post.metadata == write.subject]
+            if len(copies) > 1:
+                self.posts.remove(copies[-1])
+                self.verdict.excused += 1
+
+    def _excuse_stale(self, card):
+        excused = any(write.subject == card.ts for write in self.late)
+        self.verdict.excused += excused
+        return excused
+
+    def _cards(self, tool):
+        return [post for post in self.posts if is_card_for(post, tool)]
+
+    def _end(self, tool):
+        """The scenario's, unless an earlier call of the same turn was cut."""
+        turn = next(turn for turn in self.case.scenario.script if tool in turn)
+        halted = any(self._is_unknown(earlier) for earlier in turn[: turn.index(tool)])
+        return WITHDRAWN if halted else self.case.scenario.ends[tool]
+
+    def _is_unknown(self, tool):
+        return UNKNOWN in self.results.get(tool, "")
+
+    def _check_requests(self):
+        histories = [" ".join(request.texts) for request in self.case.thread.requests]
+        for words in self.case.requests:
+            times = max((history.count(words) for history in histories), default=0)
+            if times != 1:
+                self._find("untidy" if times else "lost", f"the model heard {words!r} {times} times")
+        if not self.case.answered:
+            self._find("stuck", f"no answer; the thread shows {[post.shown[-80:] for post in self.posts]}")
+        elif len(self.answers) > self.case.scenario.script.count(ANSWER):
+            self._find("untidy", f"{len(self.answers)} answers")
+
+    def _check_votes(self):
+        for tap in self.case.votes:
+            if tap.refused:
+                noted = self.case.was_told(tap.user, tap.refused)
+            else:
+                words = f"{'Approved' if tap.label == 'Approve' else 'Denied'} by <@{tap.user}>"
+                noted = any(
+                    words in card.shown or any(write.subject == card.ts for write in self.late)
+                    for card in self._cards(tap.tool)
+                )
+            if not noted:
+                self._find("lost", f"no sign of {tap}")
+
+    def _check_runs(self, tool):
+        runs, end = self.runs[tool], self._end(tool)
+        if len(runs) > 1 and not end.repeatable:
+            self._find("twice", f"{tool} ran {len(runs)} times")
+        if runs and not end.runs:
+            self._find("unapproved", f"{tool} ran, and must not have")
+        elif runs and end.card and runs[0] < self.case.approved_at.get(tool, runs[0] + 1):
+            self._find("unapproved", f"{tool} ran before any approver tapped")
+
+    def _check_result(self, tool):
+        case, end, result = self.case, self._end(tool), self.results.get(tool, "")
+        if self._is_unknown(tool):
+            self.verdict.unknown += 1
+            if not (end.runs and case.world.record.worker_was_cut(case.began, case.ended)):
+                self._find("lost", f"{tool} is {UNKNOWN}, though no worker was cut while running it")
+            notices = sum(post.shown.startswith(f"{tool}: {UNKNOWN}") for post in self.posts)
+            if notices != 1:
+                self._find("untidy", f"{notices} notices that {tool} is {UNKNOWN}")
+        elif end.runs and not self.runs[tool]:
+            self._find("lost", f"{tool} never ran; the answer says {result!r}")
+        elif (end.result or case.target(tool)) not in result:
+            self._find("untidy", f"of {tool}, the answer says {result!r}")
+
+    def _check_card(self, tool):
+        cards, end = self._cards(tool), self._end(tool)
+        if len(cards) != bool(end.card):
+            self._find("untidy", f"{len(cards)} cards for {tool}")
+        elif cards:
+            card, words = cards[0], UNKNOWN if self._is_unknown(tool) else end.card
+            if (card.buttons or words not in card.shown) and not self._excuse_stale(card):
+                self._find("untidy", f"the card for {tool} is stale: {card.shown[-120:]!r}")
