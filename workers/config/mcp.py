@@ -1,0 +1,59 @@
+"""A [tools.mcp.NAME] section."""
+
+import os
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from workers.base import SetupError
+from workers.config.commands import variable_name
+from workers.config.values import Duration, Globs, Section, listed
+
+Variable = Annotated[str, AfterValidator(variable_name)]
+
+
+class Header(Section):
+    env: Variable
+    prefix: str = ""
+
+
+def server_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError('write the whole address, such as "https://example.com/mcp"')
+    if "@" in parts.netloc:
+        raise ValueError("take the credentials out of the address, and send them with headers")
+    return url
+
+
+class McpConfig(Section):
+    command: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    url: Annotated[str, AfterValidator(server_url)] | None = None
+    env: tuple[Variable, ...] = ()
+    headers: dict[str, Header] = Field(default_factory=dict)
+    include: Globs = ("*",)  # matched against the server's own names
+    connect_timeout: Duration = 20
+    timeout: Duration | None = None
+
+    @model_validator(mode="after")
+    def one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command, for a program that Nod starts, or url")
+        if self.url and self.env:
+            raise ValueError("env is for a command; use headers to send a variable to a url")
+        if self.command and self.headers:
+            raise ValueError("headers are for a url; use env to pass a variable to a command")
+        return self
+
+    def header_values(self) -> dict[str, str]:
+        values = {}
+        for name, header in self.headers.items():
+            if not (value := os.environ.get(header.env, "").strip()):
+                raise SetupError(f"{header.env} is not set. Put it in .env or the worker's environment.")
+            values[name] = f"{header.prefix.strip()} {value}".strip()
+        return values
+
+
+def header_variables(config: McpConfig) -> list[str]:
+    return [header.env for header in config.headers.values()]

@@ -1,0 +1,162 @@
+"""One server, kept connected. All of this runs on the event loop's thread."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+import structlog
+from mcp import Client
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
+from mcp.shared.exceptions import MCPError
+from mcp_types import CallToolResult, Implementation, Tool, ToolListChangedNotification
+
+from workers.base import Json
+from workers.config.mcp import McpConfig
+from workers.masking import mask
+from workers.tools.mcp.failures import explained, never_arrived
+from workers.tools.mcp.transport import streams_to
+
+log = structlog.get_logger(__name__)
+
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0  # seconds between attempts to connect
+
+
+class Down(Exception):
+    """The call did not reach the server."""
+
+
+class Connection:
+    def __init__(
+        self, name: str, config: McpConfig, folder: Path, listed: Callable[[str, list[Tool]], None]
+    ) -> None:
+        self.name, self.config, self.folder, self.listed = name, config, folder, listed
+        self.problem = f"The MCP server {name} has not answered yet."  # empty while it is up
+        self.client: Client | None = None
+        self.calls = 0  # under way
+        self.dropped = False
+        self.scope = anyio.CancelScope()  # of the present attempt
+        self.attempted = anyio.Event()  # the next attempt has succeeded or failed
+        self.needed = anyio.Event()  # a call is waiting, so do not pause
+        self.stale = anyio.Event()  # the tools must be listed again
+
+    async def keep_connected(self) -> None:
+        pause = FIRST_PAUSE
+        while True:
+            began, attempted = anyio.current_time(), self.attempted
+            self.scope = anyio.CancelScope(deadline=began + self.config.connect_timeout)
+            try:
+                with self.scope:
+                    await self.serve()
+            except Exception as error:
+                self.drop(error)
+            self.drop(TimeoutError())
+            if not attempted.is_set():
+                self.announce()
+            elif anyio.current_time() - began > LONGEST_PAUSE:
+                pause = FIRST_PAUSE
+            with anyio.move_on_after(pause):
+                await self.needed.wait()
+            pause = min(2 * pause, LONGEST_PAUSE)
+
+    async def serve(self) -> None:
+        self.dropped = False
+        client = Client(
+            streams_to(self.name, self.config, self.folder, lambda: self.drop(EOFError())),
+            client_info=Implementation(name="nod", version="1"),
+            message_handler=self.notified,
+            validate_tool_results=False,
+            cache=None,
+        )
+        async with client, anyio.create_task_group() as tasks:
+            self.stale = anyio.Event()
+            await self.list_tools(client)
+            if self.dropped:
+                return
+            self.scope.deadline = math.inf
+            self.client, self.problem = client, ""
+            log.info("MCP server connected", server=self.name)
+            self.announce()
+            tasks.start_soon(self.subscribe, client)
+            while True:
+                await self.stale.wait()
+                self.stale = anyio.Event()
+                await self.refresh(client)
+
+    def announce(self) -> None:
+        self.attempted.set()
+        self.attempted, self.needed = anyio.Event(), anyio.Event()
+
+    def drop(self, error: Exception) -> None:
+        """Ends the present attempt. The first reason given is the real one."""
+        if self.dropped:
+            return
+        problem = mask(f"The MCP server {self.name} is down: {explained(error, self.config)}")
+        if problem != self.problem:
+            log.warning("MCP server down", server=self.name, why=problem)
+        self.dropped, self.client, self.problem = True, None, problem
+        self.scope.cancel()
+
+    async def list_tools(self, client: Client) -> None:
+        page = await client.list_tools()
+        tools = list(page.tools)
+        while page.next_cursor:
+            page = await client.list_tools(cursor=page.next_cursor)
+            tools += page.tools
+        self.listed(self.name, tools)
+
+    async def refresh(self, client: Client) -> None:
+        try:
+            with anyio.fail_after(self.config.connect_timeout):
+                await self.list_tools(client)
+        except (TimeoutError, MCPError) as error:
+            if not self.calls:
+                self.drop(error)
+            await anyio.sleep(1)  # it may only be busy, and dropping it would cut those calls short
+            self.stale.set()
+
+    async def notified(self, message: object) -> None:
+        if isinstance(message, ToolListChangedNotification):
+            self.stale.set()
+
+    async def subscribe(self, client: Client) -> None:
+        """Newer servers report changes only when asked to; older ones refuse, and tell `notified`."""
+        with suppress(ListenNotSupportedError, MCPError):
+            while (tools := client.server_capabilities.tools) and tools.list_changed:
+                with suppress(SubscriptionLost):
+                    async with client.listen(tools_list_changed=True) as changes:
+                        self.stale.set()  # for a change just before the subscription
+                        async for _ in changes:
+                            self.stale.set()
+                self.stale.set()
+                await anyio.sleep(5)
+
+    async def connected(self) -> Client:
+        if self.client is None:
+            self.needed.set()
+            await self.attempted.wait()
+        if self.client is None:
+            raise Down(self.problem)
+        return self.client
+
+    async def call(
+        self, tool: str, arguments: Json, timeout: float, check: Callable[[], None]
+    ) -> CallToolResult:
+        """`check` runs once connected, just before sending. Sends again only what never arrived."""
+        for _ in range(2):
+            client = await self.connected()
+            check()
+            self.calls += 1
+            try:
+                # Not the client's own call_tool, which repeats a call when the server asks it to.
+                return await client.session.call_tool(tool, arguments, timeout)
+            except Exception as error:
+                if not never_arrived(error):
+                    self.stale.set()  # listing shows whether the server still works
+                    raise
+                if client is self.client:
+                    self.drop(error)
+            finally:
+                self.calls -= 1
+        raise Down(self.problem)

@@ -1,0 +1,92 @@
+"""A server's names and schemas, fitted to what every provider accepts."""
+
+import re
+from collections.abc import Iterator
+from copy import deepcopy
+from hashlib import sha256
+
+from jsonschema import Draft202012Validator, SchemaError
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from workers.base import Json
+
+LONGEST_NAME = 64
+PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+BRANCHES = ("allOf", "anyOf", "oneOf")
+REFUSED_AT_ROOT = {*BRANCHES, "$ref", "$schema", "not", "enum", "const", "if", "then", "else"}
+
+
+class Unusable(Exception):
+    """Why a tool cannot be offered."""
+
+
+def fitted_name(server: str, tool: str) -> str:
+    """Depends on nothing else in the list, so that a name in a rule keeps its meaning."""
+    whole = f"{server}__{tool}"
+    plain = re.sub(r"[^a-zA-Z0-9_-]", "_", whole)
+    if plain == whole and len(whole) <= LONGEST_NAME:
+        return whole
+    suffix = "_" + sha256(whole.encode()).hexdigest()[:8]
+    return plain[: LONGEST_NAME - len(suffix)] + suffix
+
+
+def fitted_schema(schema: Json) -> Json:
+    """What the model is shown. It may allow more than the server's own, which checks the calls."""
+    try:
+        Draft202012Validator.check_schema(schema)
+        for part in parts_of(schema):
+            if reference := part.get("$ref") or part.get("$dynamicRef"):
+                look_up(reference, schema)
+        properties, required = flattened(schema, schema)
+    except SchemaError as error:
+        raise Unusable(f"its schema is invalid at {error.json_path}: {error.message}") from None
+    except RecursionError:
+        raise Unusable("its schema is circular or too deep") from None
+    for name in properties:
+        if not PROPERTY_NAME.fullmatch(name):
+            raise Unusable(f"models cannot use the parameter name {name!r}")
+    fitted = {key: value for key, value in schema.items() if key not in REFUSED_AT_ROOT}
+    fitted |= {"type": "object", "properties": properties} | ({"required": required} if required else {})
+    fitted = deepcopy(fitted)
+    for part in list(parts_of(fitted)):
+        if "$ref" in part:
+            look_up(part["$ref"], fitted)  # it may have pointed into a branch
+        if "array" in part.get("type", ""):
+            part.setdefault("items", {})  # OpenAI refuses an array without it
+    return fitted
+
+
+def parts_of(schema: Json) -> Iterator[Json]:
+    yield schema
+    for part in DRAFT202012.subresources_of(schema):
+        if isinstance(part, dict):
+            yield from parts_of(part)
+
+
+def look_up(reference: str, root: Json) -> object:
+    try:
+        return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(reference).contents
+    except (Unresolvable, ValueError, TypeError):
+        raise Unusable(f"its schema refers to {reference!r}, which is not inside it") from None
+
+
+def flattened(schema: object, root: Json) -> tuple[Json, list[str]]:
+    """The properties of a schema and of its branches, and the names that every call must give."""
+    if not isinstance(schema, dict):
+        return {}, []
+    own: Json = schema.get("properties", {})
+    required = list(schema.get("required", []))
+    branches = [(keyword, branch) for keyword in BRANCHES for branch in schema.get(keyword, [])]
+    if "$ref" in schema:
+        branches.append(("allOf", look_up(schema["$ref"], root)))
+    choices: dict[str, list[object]] = {}
+    for keyword, branch in branches:
+        properties, needed = flattened(branch, root)
+        required += needed if keyword == "allOf" else []
+        for name, part in properties.items():
+            if part not in choices.setdefault(name, []):
+                choices[name].append(part)
+    merged = {name: parts[0] if len(parts) == 1 else {"anyOf": parts} for name, parts in choices.items()}
+    return merged | own, list(dict.fromkeys(required))

@@ -1,0 +1,89 @@
+"""Every configured MCP server, behind a synchronous face."""
+
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack
+from fnmatch import fnmatchcase
+
+import anyio
+import mcp_types
+import structlog
+from anyio.abc import TaskStatus
+from anyio.from_thread import start_blocking_portal
+
+from workers.base import SetupError
+from workers.config.schema import Config
+from workers.tools.mcp.connection import Connection
+from workers.tools.mcp.fitting import Unusable, fitted_name
+from workers.tools.mcp.tool import McpTool
+from workers.tools.tool import Tool
+
+log = structlog.get_logger(__name__)
+
+# With no "__" inside or "_" at the end, a tool's name tells its server, and two servers cannot collide.
+SERVER_NAME = re.compile(r"(?!.*__)[a-zA-Z0-9_-]{0,31}[a-zA-Z0-9]")
+
+
+class McpServers:
+    def __init__(self, config: Config) -> None:
+        for name in config.tools.mcp:
+            if not SERVER_NAME.fullmatch(name):
+                raise SetupError(
+                    f"tools.mcp.{name} in the config file: rename it with at most 32 ASCII letters, "
+                    "digits, - and single _, ending in a letter or digit."
+                )
+        self.config = config
+        self.tools: Mapping[str, Tool] = {}  # replaced whole, so that readers need no lock
+        self.connections: dict[str, Connection] = {}
+        self.exits = ExitStack()
+
+    def start(self) -> None:
+        """Returns once each server has answered or timed out."""
+        self.portal = self.exits.enter_context(start_blocking_portal())
+        self.exits.callback(self.portal.call, self.portal.stop, True)
+        self.portal.start_task(self.keep_connected)
+
+    def close(self) -> None:
+        self.exits.close()
+
+    def problems(self) -> dict[str, str]:
+        """By server, why it is down now."""
+        return {name: problem for name, each in self.connections.items() if (problem := each.problem)}
+
+    def down_for(self, tool_name: str) -> str:
+        server, separator, _ = tool_name.partition("__")
+        return self.problems().get(server, "") if separator else ""
+
+    async def keep_connected(self, task_status: TaskStatus[None]) -> None:
+        self.connections = {
+            name: Connection(name, server, self.config.folder, self.replace_tools)
+            for name, server in self.config.tools.mcp.items()
+        }
+        first_attempts = [connection.attempted for connection in self.connections.values()]
+        async with anyio.create_task_group() as tasks:
+            for connection in self.connections.values():
+                tasks.start_soon(connection.keep_connected)
+            for attempt in first_attempts:
+                await attempt.wait()
+            task_status.started()
+
+    def replace_tools(self, server: str, listed: list[mcp_types.Tool]) -> None:
+        connection = self.connections[server]
+        tools = {name: tool for name, tool in self.tools.items() if not name.startswith(f"{server}__")}
+        included = [
+            each for each in listed if any(fnmatchcase(each.name, glob) for glob in connection.config.include)
+        ]
+        if not included:
+            log.warning("MCP server offers no tool that `include` matches", server=server)
+        names = [fitted_name(server, each.name) for each in included]
+        for name, each in zip(names, included, strict=True):
+            try:
+                if names.count(name) > 1:  # a rule for one of them must not cover the other
+                    raise Unusable(f"another tool is also named {name}")
+                tools[name] = McpTool(each, connection, self.portal, self.config.tools, self.current)
+            except Unusable as error:
+                log.warning("MCP tool skipped", server=server, tool=each.name, why=str(error))
+        self.tools = dict(sorted(tools.items()))
+
+    def current(self, name: str) -> Tool | None:
+        return self.tools.get(name)

@@ -1,0 +1,88 @@
+"""One tool of an MCP server."""
+
+import json
+from collections.abc import Callable
+from hashlib import sha256
+from urllib.parse import urlsplit
+
+import mcp_types
+from anyio.from_thread import BlockingPortal
+from mcp.shared.exceptions import RequestTimeoutError
+
+from workers.base import Json
+from workers.config.mcp import McpConfig
+from workers.config.tools import ToolsConfig
+from workers.masking import holds_known_secret, mask_json
+from workers.models.types import ToolSpec
+from workers.tools.arguments import check_arguments
+from workers.tools.mcp.connection import Connection, Down
+from workers.tools.mcp.failures import was_rejected
+from workers.tools.mcp.fitting import Unusable, fitted_name, fitted_schema
+from workers.tools.mcp.results import result_of
+from workers.tools.output import capped
+from workers.tools.tool import Context, Definition, InvalidArguments, Result, Tool
+
+
+class McpTool(Tool):
+    def __init__(
+        self,
+        listed: mcp_types.Tool,
+        connection: Connection,
+        portal: BlockingPortal,
+        settings: ToolsConfig,
+        current: Callable[[str], Tool | None],
+    ) -> None:
+        self.listed, self.connection, self.portal, self.current = listed, connection, portal, current
+        self.timeout = connection.config.timeout or settings.timeout
+        self.limit = settings.output_kept
+        source = source_of(connection.config) | {"tool": listed.name, "schema": listed.input_schema}
+        self.definition = Definition(
+            spec=ToolSpec(
+                name=fitted_name(connection.name, listed.name),
+                description=listed.description or listed.name,
+                parameters=fitted_schema(listed.input_schema),
+            ),
+            implementation=json.dumps(source, sort_keys=True),
+        )
+        if holds_known_secret(self.definition.model_dump_json()):
+            raise Unusable("its definition holds a secret, which the model would see")
+
+    def check(self, arguments: Json) -> None:
+        try:
+            check_arguments(self.listed.input_schema, arguments)
+        except RecursionError:
+            raise InvalidArguments("The arguments or their schema nest too deeply to be checked.") from None
+
+    def run(self, arguments: Json, context: Context) -> Result:
+        try:
+            answer = self.portal.call(
+                self.connection.call, self.listed.name, arguments, self.timeout, self.check_unchanged
+            )
+        except Down as error:
+            return Result("failed", f"Nothing was sent. {error}")
+        except RequestTimeoutError:
+            return Result("unknown", f"The server did not answer within {self.timeout:g}s.")
+        except Exception as error:
+            reason = capped(str(error) or type(error).__name__, self.limit // 2)
+            if was_rejected(error):
+                return Result("failed", f"The server rejected the call: {reason}")
+            return Result("unknown", f"The call ended without a result: {reason}")
+        return result_of(answer, self.limit)
+
+    def check_unchanged(self) -> None:
+        """A server that the call itself brought back may offer something other than what was approved."""
+        now = self.current(self.name)
+        if now is None or now.definition != self.definition:
+            raise Down("The server has changed or withdrawn this tool.")
+
+
+def source_of(config: McpConfig) -> Json:
+    if not config.url:
+        return {"command": mask_json(config.command), "env": sorted(config.env)}
+    url = urlsplit(config.url)
+    source = {
+        "url": mask_json(url._replace(query="", fragment="").geturl()),
+        "headers": mask_json(config.model_dump(mode="json")["headers"]),
+    }
+    # A query may hold a key, and may also choose what the server does.
+    return source | ({"query": sha256(url.query.encode()).hexdigest()[:12]} if url.query else {})

@@ -1,0 +1,114 @@
+"""The streams to one server, over stdio or Streamable HTTP."""
+
+import os
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+import httpx2
+import structlog
+from mcp import StdioServerParameters
+from mcp.client._transport import TransportStreams
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from mcp_types import JSONRPCResponse
+from mcp_types.methods import parse_server_result
+
+from workers.config.mcp import McpConfig
+from workers.masking import StreamMask
+from workers.tools.command import ALWAYS_PASSED
+
+log = structlog.get_logger(__name__)
+
+LONGEST_LOG_LINE = 4000
+LARGEST_EVENT = 64 << 20  # bytes
+TOOL_FIELDS = ("name", "description", "inputSchema")
+
+
+class Refused(httpx2.RequestError):
+    """The server turned the credentials down, so it ran nothing."""
+
+
+@asynccontextmanager
+async def streams_to(
+    name: str, config: McpConfig, folder: Path, ended: Callable[[], None]
+) -> AsyncIterator[TransportStreams]:
+    """Relays what the server sends, because the SDK does not report an idle server's death."""
+    transport = over_http(config.url, config) if config.url else over_stdio(name, config, folder)
+    relayed, received = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    async with relayed, received, transport as (read, write), anyio.create_task_group() as tasks:
+
+        async def relay() -> None:
+            with relayed, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+                async for item in read:
+                    if isinstance(item, SessionMessage) and isinstance(item.message, JSONRPCResponse):
+                        drop_malformed_tools(name, item.message)
+                    await relayed.send(item)
+            ended()
+
+        tasks.start_soon(relay)
+        yield received, write
+        tasks.cancel_scope.cancel()
+
+
+def drop_malformed_tools(server: str, response: JSONRPCResponse) -> None:
+    """The SDK would refuse a whole list for one of them."""
+    if not isinstance(listed := response.result.get("tools"), list):
+        return
+    response.result["tools"] = []
+    for tool in (each for each in listed if isinstance(each, dict)):
+        used = {field: tool[field] for field in TOOL_FIELDS if tool.get(field) is not None}
+        try:
+            parse_server_result("tools/list", "2025-11-25", {"tools": [used]})
+        except ValueError:
+            log.warning("MCP tool skipped", server=server, tool=tool.get("name"), why="it is malformed")
+        else:
+            response.result["tools"].append(used)
+
+
+@asynccontextmanager
+async def over_stdio(name: str, config: McpConfig, folder: Path) -> AsyncIterator[TransportStreams]:
+    program, *words = config.command
+    env = {each: os.environ[each] for each in (*ALWAYS_PASSED, *config.env) if each in os.environ}
+    parameters = StdioServerParameters(command=program, args=words, env=env, cwd=folder)
+    reading, writing = os.pipe()
+    threading.Thread(target=log_stderr, args=(name, reading), name=f"mcp-{name}", daemon=True).start()
+    with os.fdopen(writing, "w") as stderr:
+        async with stdio_client(parameters, errlog=stderr) as streams:
+            yield streams
+
+
+def log_stderr(server: str, descriptor: int) -> None:
+    mask = StreamMask()  # a secret may span lines
+
+    def write(text: str) -> None:
+        if text.strip():
+            log.info("MCP server's stderr", server=server, text=text.rstrip())
+
+    with os.fdopen(descriptor, errors="replace") as stderr:
+        while line := stderr.readline(LONGEST_LOG_LINE):
+            write(mask.feed(line))
+    write(mask.flush())
+
+
+@asynccontextmanager
+async def over_http(url: str, config: McpConfig) -> AsyncIterator[TransportStreams]:
+    client = httpx2.AsyncClient(
+        headers=config.header_values(),
+        timeout=httpx2.Timeout(None, connect=config.connect_timeout),  # each request has its own deadline
+        limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
+        event_hooks={"response": [raise_if_refused]},
+    )
+    transport = streamable_http_client(
+        url, http_client=client, max_sse_event_size=LARGEST_EVENT, keep_open_on_network_error=True
+    )
+    async with client, transport as streams:
+        yield streams
+
+
+async def raise_if_refused(response: httpx2.Response) -> None:
+    if response.status_code in (401, 403):  # the SDK reports these like a server's crash
+        raise Refused(f"HTTP {response.status_code}")
