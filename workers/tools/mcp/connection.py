@@ -63,7 +63,7 @@ class Connection:
     async def serve(self) -> None:
         self.dropped = False
         client = Client(
-            streams_to(self.name, self.config, self.folder, lambda: self.drop(EOFError())),
+            streams_to(self.name, self.config, self.folder, self.ended),
             client_info=Implementation(name="nod", version="1"),
             message_handler=self.notified,
             validate_tool_results=False,
@@ -72,8 +72,6 @@ class Connection:
         async with client, anyio.create_task_group() as tasks:
             self.stale = anyio.Event()
             await self.list_tools(client)
-            if self.dropped:
-                return
             self.scope.deadline = math.inf
             self.client, self.problem = client, ""
             log.info("MCP server connected", server=self.name)
@@ -87,6 +85,11 @@ class Connection:
     def announce(self) -> None:
         self.attempted.set()
         self.attempted, self.needed = anyio.Event(), anyio.Event()
+
+    def ended(self) -> None:
+        self.stale.set()
+        if self.client:  # while connecting, the request that fails gives a better reason
+            self.drop(EOFError())
 
     def drop(self, error: Exception) -> None:
         """Ends the present attempt. The first reason given is the real one."""
