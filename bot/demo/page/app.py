@@ -61,6 +61,9 @@ class Page:
                     return as_json(self.stage())
                 case "GET", "/demo/view":
                     return as_json(self.look(Visit.model_validate(dict(parse_qsl(url.query)))))
+                case "GET", file if file.startswith("/demo/files/"):
+                    # Never a type that a browser would run: a tool wrote this.
+                    return 200, "application/octet-stream", self.slack.files[Path(file).name].content
                 case "POST", action if action in self.actions:
                     return as_json(self.actions[action](Visit.model_validate_json(body)))
         except (ValidationError, LookupError):

@@ -1,8 +1,10 @@
 """What one person sees of the workspace, ready for the page to draw."""
 
+from html import escape
+
 from bot.demo.page.blocks import div, render
 from bot.demo.page.text import Names, mrkdwn
-from bot.demo.slack import Message, Slack
+from bot.demo.slack import File, Message, Slack
 from workers.base import Json
 
 
@@ -34,8 +36,15 @@ def message_view(message: Message, names: Names) -> Json:
         "author": names.get(message.user, message.user),
         "bot": message.bot_id is not None,
         "private": message.only_for is not None,
-        "html": text + render(message.all_blocks, names),
+        "html": text + render(message.all_blocks, names) + "".join(map(download_link, message.files)),
     }
+
+
+def download_link(file: File) -> str:
+    name = escape(file.name)
+    return div(
+        "text", f'<a href="/demo/files/{file.id}" download="{name}">{name}</a> ({len(file.content):,} bytes)'
+    )
 
 
 def modal_view(modal: Json, names: Names) -> Json:

@@ -26,11 +26,26 @@ class Gateway(Workspace):
         area, _, name = urlsplit(request.path).path.removeprefix("/").partition("/")
         if area == "response":
             return self._call("response_url", name, request)
+        if area == "upload" and request.method == "POST":
+            return self._receive(name, request.body)
         if area == "api" and "." in name:
             return self._call(name, None, request)
         if self.fallback:
             return Response(*self.fallback(request.method, request.path, request.headers, request.body))
         return Response(404, "text/plain", b"Not found")
+
+    def _receive(self, file_id: str, content: bytes) -> Response | None:
+        """A file's bytes. To `intercept`, this is the method "upload_url"."""
+        self.calls.append(("upload_url", args := {"file_id": file_id}))
+        intercept = self.intercept
+        fault = intercept("upload_url", args) if intercept else None
+        if fault and not isinstance(fault, DropReply):
+            return Response(fault.status if isinstance(fault, Fail) else 500, "text/plain", b"Upload failed")
+        with self.lock:
+            if file_id not in self.uploads:
+                return Response(404, "text/plain", b"Not found")
+            self.uploads[file_id].content = content
+        return None if fault else Response(200, "text/plain", f"OK - {len(content)}".encode())
 
     def _call(self, method: str, response_key: str | None, request: Request) -> Response | None:
         try:
@@ -81,7 +96,7 @@ def _arguments(request: Request) -> Json:
         args |= json.loads(request.body)
     else:
         args |= parse_qsl(request.body.decode(), keep_blank_values=True)
-    for name in ("blocks", "attachments", "metadata", "view"):
+    for name in ("blocks", "attachments", "files", "metadata", "view"):
         if isinstance(args.get(name), str):
             # Left as a string, it is refused by the method under Slack's own error code.
             with suppress(ValueError):

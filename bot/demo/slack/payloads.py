@@ -7,7 +7,7 @@ import time
 from bot.demo.slack import display
 from bot.demo.slack.display import Json
 from bot.demo.slack.markup import as_rich_text
-from bot.demo.slack.records import Channel, Grant, Message
+from bot.demo.slack.records import Channel, File, Grant, Message
 from bot.demo.slack.workspace import Workspace
 
 
@@ -23,6 +23,7 @@ def message_json(slack: Workspace, message: Message, *, all_metadata: bool = Tru
         "client_msg_id": typed_by_person and f"client-{message.ts}",
         "blocks": message.blocks or (typed_by_person and as_rich_text(message.text)),
         "attachments": message.attachments,
+        "files": [file_json(file) for file in message.files],
         "metadata": metadata,
     }
     return {
@@ -32,6 +33,10 @@ def message_json(slack: Workspace, message: Message, *, all_metadata: bool = Tru
         "ts": message.ts,
         "team": slack.team_of(message.user),
     } | {key: value for key, value in optional.items() if value}
+
+
+def file_json(file: File) -> Json:
+    return {"id": file.id, "name": file.name, "title": file.title or file.name, "size": len(file.content)}
 
 
 def said(slack: Workspace, message: Message) -> list[Json]:

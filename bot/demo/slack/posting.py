@@ -5,7 +5,7 @@ from typing import Any
 from bot.demo.slack import block_kit
 from bot.demo.slack.display import Json
 from bot.demo.slack.errors import Malformed, Refused
-from bot.demo.slack.records import Grant, Message
+from bot.demo.slack.records import File, Grant, Message
 from bot.demo.slack.workspace import Workspace
 
 RESPONSE_URL_USES = 5
@@ -40,6 +40,15 @@ def post(slack: Workspace, channel: str, args: Json, *, only_for: str | None = N
         may_unfurl=not (unfurling_off or only_for),
     )
     return slack.store(message)
+
+
+def share(slack: Workspace, channel: str, files: list[File], args: Json) -> None:
+    comment, thread_ts = args.get("initial_comment", ""), args.get("thread_ts")
+    message = Message(
+        channel, slack.new_ts(), slack.bot_user_id, comment, thread_ts, slack.bot_id, files=files
+    )
+    message.note_effects(link_names=False, may_unfurl=True)
+    slack.store(message)
 
 
 def update(slack: Workspace, message: Message, args: Json) -> None:

@@ -29,6 +29,14 @@ class Channel:
     has_bot: bool = True
 
 
+@dataclass
+class File:
+    id: str
+    name: str
+    content: bytes = field(default=b"", repr=False)
+    title: str = ""
+
+
 @dataclass(eq=False)
 class Message:
     channel: str
@@ -39,6 +47,7 @@ class Message:
     bot_id: str | None = None
     blocks: list[Json] = field(default_factory=list)
     attachments: list[Json] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
     metadata: Json | None = None
     only_for: str | None = None
     updates: int = 0

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 from bot.demo.slack import block_kit, posting
 from bot.demo.slack.display import Json
 from bot.demo.slack.errors import Malformed, Refused
-from bot.demo.slack.payloads import message_json
+from bot.demo.slack.payloads import file_json, message_json
 from bot.demo.slack.posting import is_true
-from bot.demo.slack.records import Channel, Message
+from bot.demo.slack.records import Channel, File, Message
 from bot.demo.slack.workspace import Workspace
 
 TRIGGER_SECONDS = 3
@@ -147,6 +147,33 @@ def conversation_replies(slack: Workspace, args: Json) -> Json:
         raise Refused("thread_not_found")
     # Slack returns the parent whatever the time range.
     return _message_page(slack, [each for each in thread if each.ts == ts or _listed(each, args)], args)
+
+
+@method("files.getUploadURLExternal", "files:write")
+def begin_upload(slack: Workspace, args: Json) -> Json:
+    if _number(args, "length", 0) < 1:
+        raise Malformed("missing_argument", "length must be above zero")
+    file = File(slack.new_id("F"), _required(args, "filename"))
+    slack.uploads[file.id] = file
+    return {"file_id": file.id, "upload_url": f"{slack.url}/upload/{file.id}"}
+
+
+@method("files.completeUploadExternal", "files:write")
+def complete_upload(slack: Workspace, args: Json) -> Json:
+    listed = args.get("files")
+    if not listed or not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
+        raise Malformed("invalid_arguments", "files must be a list of objects")
+    titles = {_required(each, "id"): each.get("title") or "" for each in listed}
+    if not all(id in slack.uploads and slack.uploads[id].content for id in titles):
+        raise Refused("file_not_found")
+    channel = _writable_channel(slack, {"channel": args["channel_id"]}) if "channel_id" in args else None
+    files = [slack.uploads.pop(id) for id in titles]
+    for file in files:
+        file.title = titles[file.id]
+        slack.files[file.id] = file
+    if channel:
+        posting.share(slack, channel.id, files, args)
+    return {"files": [file_json(file) for file in files]}
 
 
 @method("users.info", "users:read")

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from bot.demo.slack.display import Json
 from bot.demo.slack.markup import from_typed
-from bot.demo.slack.records import Channel, Grant, Message, User
+from bot.demo.slack.records import Channel, File, Grant, Message, User
 
 SCOPES = frozenset(
     {"app_mentions:read", "chat:write", "commands", "im:write", "users:read", "usergroups:read"}
@@ -44,6 +44,8 @@ class Workspace:
         self.groups: dict[str, list[str]] = {}
         self.modals: dict[str, Json] = {}
         self.homes: dict[str, Json] = {}
+        self.uploads: dict[str, File] = {}  # begun, and not yet completed
+        self.files: dict[str, File] = {}
         self.triggers: dict[str, Grant] = {}
         self.response_urls: dict[str, Grant] = {}
         self.calls: list[tuple[str, Json]] = []
