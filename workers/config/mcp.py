@@ -1,7 +1,8 @@
 """A [tools.mcp.NAME] section."""
 
 import os
-from typing import Annotated, Self
+from collections.abc import Mapping
+from typing import Annotated, Protocol, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -16,6 +17,13 @@ Variable = Annotated[str, AfterValidator(variable_name)]
 class Header(Section):
     env: Variable
     prefix: str = ""
+
+    def value(self) -> str:
+        if not (value := os.environ.get(self.env, "").strip()):
+            raise SetupError(f"{self.env} is not set. Put it in .env or the worker's environment.")
+        if not (value.isascii() and value.isprintable()):
+            raise SetupError(f"{self.env} cannot be a header. Make it one line of ASCII.")
+        return f"{self.prefix.strip()} {value}".strip()
 
 
 def server_url(url: str) -> str:
@@ -46,14 +54,11 @@ class McpConfig(Section):
             raise ValueError("headers are for a url; use env to pass a variable to a command")
         return self
 
-    def header_values(self) -> dict[str, str]:
-        values = {}
-        for name, header in self.headers.items():
-            if not (value := os.environ.get(header.env, "").strip()):
-                raise SetupError(f"{header.env} is not set. Put it in .env or the worker's environment.")
-            values[name] = f"{header.prefix.strip()} {value}".strip()
-        return values
+
+class SendsHeaders(Protocol):
+    @property
+    def headers(self) -> Mapping[str, str | Header]: ...
 
 
-def header_variables(config: McpConfig) -> list[str]:
-    return [header.env for header in config.headers.values()]
+def header_variables(config: SendsHeaders) -> list[str]:
+    return [header.env for header in config.headers.values() if isinstance(header, Header)]

@@ -97,7 +97,7 @@ def log_stderr(server: str, descriptor: int) -> None:
 @asynccontextmanager
 async def over_http(url: str, config: McpConfig) -> AsyncIterator[TransportStreams]:
     client = httpx2.AsyncClient(
-        headers=config.header_values(),
+        headers={name: header.value() for name, header in config.headers.items()},
         timeout=httpx2.Timeout(None, connect=config.connect_timeout),  # each request has its own deadline
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
         event_hooks={"response": [raise_if_refused]},
