@@ -7,7 +7,7 @@ import pytest
 from pydantic import ValidationError
 
 from workers.tools.process import kill_all
-from workers.tools.tool import InvalidArguments, Result
+from workers.tools.tool import Context, InvalidArguments, Result
 
 TEXT = {"type": "string"}
 LIST = {"type": "array", "items": TEXT}
@@ -16,7 +16,10 @@ LIST = {"type": "array", "items": TEXT}
 @pytest.fixture
 def command(load):
     def command(argv, params=None, **keys):
-        return load(commands={"c": {"description": "d", "argv": argv, "params": params or {}, **keys}})["c"]
+        return load(
+            commands={"c": {"description": "d", "argv": argv, "params": params or {}, **keys}},
+            output_kept=30_000,
+        )["c"]
 
     return command
 
@@ -85,25 +88,27 @@ def test_only_listed_variables_are_passed(command, monkeypatch):
     tool = command(["env"], env=["LISTED"])
     monkeypatch.setenv("LISTED", "1")
     monkeypatch.setenv("UNLISTED", "1")
-    assert {line.split("=")[0] for line in tool.run({}).text.splitlines()} - {"PATH", "HOME", "LANG"} == {
-        "LISTED"
-    }
+    assert {line.split("=")[0] for line in tool.run({}, Context("c")).text.splitlines()} - {
+        "PATH",
+        "HOME",
+        "LANG",
+    } == {"LISTED"}
 
 
 def test_it_runs_in_the_configs_folder_without_input(command, tmp_path, monkeypatch):
     tool = command(["sh", "-c", r"cat; pwd; printf '\377' >&2; exit 3"])
     monkeypatch.chdir(tmp_path.parent)
-    assert tool.run({}) == Result("failed", f"Exit code 3.\n{tmp_path}\n\ufffd")
+    assert tool.run({}, Context("c")) == Result("failed", f"Exit code 3.\n{tmp_path}\n\ufffd")
 
 
 def test_a_missing_program_is_a_failure(command):
-    assert command(["./absent"]).run({}).outcome == "failed"
+    assert command(["./absent"]).run({}, Context("c")).outcome == "failed"
 
 
 def test_huge_output_is_cut_in_flat_memory(command):
     tool = command(["sh", "-c", "echo first; head -c 100000000 /dev/zero; echo last"])
     tracemalloc.start()
-    text = tool.run({}).text
+    text = tool.run({}, Context("c")).text
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert text.startswith("first") and text.endswith("last\n") and "100,000,011" in text
@@ -120,7 +125,7 @@ def test_background_children_end_with_the_call(command, tmp_path, wait_until, en
     held = os.open(tmp_path / "held", os.O_RDONLY | os.O_NONBLOCK)
     tool = command(["sh", "-c", f"exec 3>held; sleep 100 & {ending}"], timeout=timeout)
     with ThreadPoolExecutor() as pool:
-        call = pool.submit(tool.run, {})
+        call = pool.submit(tool.run, {}, Context("c"))
         if "started" in ending:
             wait_until((tmp_path / "started").exists)
             kill_all()

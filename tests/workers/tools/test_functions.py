@@ -1,7 +1,7 @@
 import pytest
 
 from workers.base import SetupError
-from workers.tools.tool import InvalidArguments, Result
+from workers.tools.tool import Context, InvalidArguments, Result
 
 TYPED = '''
     from __future__ import annotations
@@ -43,7 +43,9 @@ def test_signature_and_docstring_give_the_schema(load):
 
 def test_arguments_arrive_as_their_types(load):
     arguments = {"count": 1, "tier": "web", "host": {"name": "a"}, "plan": {"steps": [2]}}
-    assert load(TYPED)["deploy"].run(arguments) == Result("ok", '[1, "WEB", "a", [2], 1, 0.5]')
+    assert load(TYPED)["deploy"].run(arguments, Context("c")) == Result(
+        "ok", '[1, "WEB", "a", [2], 1, 0.5]', structured=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,7 +82,7 @@ def test_nothing_is_coerced_or_ignored(load, wrong):
     ],
 )
 def test_every_ending_is_a_storable_result(load, body, outcome, text):
-    result = load(f"def act(): {body}", output_limit=300)["act"].run({})
+    result = load(f"def act(): {body}", output_kept=300)["act"].run({}, Context("c"))
     assert result.outcome == outcome
     assert text in result.text
     assert len(result.text.encode()) <= 300
@@ -94,14 +96,16 @@ def test_a_slow_function_is_abandoned_and_a_slow_coroutine_cancelled(load, tmp_p
             try: await asyncio.Event().wait()
             finally: pathlib.Path(__file__).with_name("cancelled").touch()
     """
-    assert [tool.run({}).outcome for tool in load(source, timeout="0.05s").values()] == ["unknown"] * 2
+    assert [tool.run({}, Context("c")).outcome for tool in load(source, timeout="0.05s").values()] == [
+        "unknown"
+    ] * 2
     wait_until((tmp_path / "cancelled").exists)
 
 
 def test_siblings_can_be_imported(load, tmp_path):
     (tmp_path / "ops_sibling.py").write_text("def greeting(): return 'hi'")
     (tool,) = load("from ops_sibling import greeting\ndef greet(): return greeting()").values()
-    assert tool.run({}).text == "hi"
+    assert tool.run({}, Context("c")).text == "hi"
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ restart.recheck = False
 def command(load):
     def command(preview, **keys):
         keys |= {"description": "d", "argv": ["true", "--", "{x}"], "params": {"x": {"type": "string"}}}
-        return load(commands={"c": {"preview": preview, **keys}}, output_limit=200)["c"]
+        return load(commands={"c": {"preview": preview, **keys}})["c"]
 
     return command
 
@@ -32,7 +32,7 @@ def test_exit_codes_decide_success(command):
 def test_only_ignored_lines_escape_the_digest(command):
     tool = command(["echo", "{x}"], preview_ignore=["^tmp"])
     assert tool.preview({"x": "a\ntmp1\nb"}) == tool.preview({"x": "a\nb\ntmp" + "2" * 90_000})
-    one, other = (tool.preview({"x": "a" * 500 + middle + "a" * 500}) for middle in "12")
+    one, other = (tool.preview({"x": "a" * 20_000 + middle + "a" * 20_000}) for middle in "12")
     assert one.text == other.text
     assert one.digest != other.digest
 
