@@ -1,0 +1,99 @@
+from pathlib import Path
+
+import pytest
+
+from workers.approvals.rules import Facts, Rules, idle_rules
+from workers.approvals.terms import Person
+from workers.tools.registry import load_tools
+from workers.tools.tool import InvalidArguments
+
+NAMES = sorted(path.parent.name for path in Path(__file__).parents[2].glob("examples/*/nod.toml"))
+FREE, DENIED = ("allow", 1, True), ("deny", 1, True)
+ASKS, ANOTHER, TWO_OTHERS = ("ask", 1, True), ("ask", 1, False), ("ask", 2, False)
+STAGING = {"context": "staging", "namespace": "shop"}
+PRODUCTION = {"context": "production", "namespace": "shop"}
+KUBECTL = "kubectl --context=staging --namespace=shop"
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_loads_and_each_rule_names_a_tool(example, name):
+    config = example(name)
+    remote = [f"{server}__{tool}" for server, mcp in config.tools.mcp.items() for tool in mcp.include]
+    assert not idle_rules(config.rules, [*load_tools(config), *remote])
+
+
+@pytest.mark.parametrize(
+    ("name", "tool", "arguments", "expected"),
+    [
+        ("kubernetes", "get_logs", PRODUCTION, FREE),
+        ("kubernetes", "scale", STAGING, ASKS),
+        ("kubernetes", "apply", PRODUCTION, TWO_OTHERS),
+        ("kubernetes", "scale", STAGING | {"namespace": "kube-system"}, DENIED),
+        ("systemd", "list_failed_units", {}, FREE),
+        ("systemd", "control_service", {"verb": "restart", "service": "api"}, ASKS),
+        ("systemd", "control_service", {"verb": "stop", "service": "api"}, ANOTHER),
+        ("systemd", "control_service", {"verb": "restart", "service": "postgresql"}, ANOTHER),
+        ("postgresql", "read_rows", {"query": "SELECT 1"}, FREE),
+        ("postgresql", "execute_statement", {"statement": "DELETE FROM orders"}, ANOTHER),
+        ("mail", "send_mail", {"to": ["ada@Example.com"]}, ASKS),
+        ("mail", "send_mail", {"to": ["ada@example.com", "bob@example.org"]}, ANOTHER),
+        ("github", "github__issue_read", {"owner": "other"}, FREE),
+        ("github", "github__add_issue_comment", {"owner": "your-org"}, ASKS),
+        ("github", "github__add_issue_comment", {"owner": "other"}, DENIED),
+        ("github", "github__merge_pull_request", {"owner": "your-org"}, TWO_OTHERS),
+    ],
+)
+def test_verdicts(example, name, tool, arguments, expected):
+    verdict = Rules(example(name)).decide(tool, arguments, Facts(Person(id="U012AB3CD"), "C024BE91L", 0))
+    assert (verdict.action, verdict.terms.quorum, verdict.terms.self_approve) == expected
+    assert verdict.read_only == (expected == FREE)
+    assert "could not be evaluated" not in verdict.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "tool", "arguments", "line"),
+    [
+        ("kubernetes", "get_resources", STAGING | {"kind": "pods"}, f"{KUBECTL} get pods --output=wide"),
+        ("kubernetes", "get_logs", STAGING | {"pod": "web-1"}, f"{KUBECTL} logs web-1 --tail=200"),
+        (
+            "kubernetes",
+            "scale",
+            STAGING | {"name": "web", "replicas": 0},
+            f"{KUBECTL} scale deployment/web --replicas=0",
+        ),
+        (
+            "kubernetes",
+            "apply",
+            STAGING | {"manifest": "web"},
+            f"{KUBECTL} apply --filename=manifests/web.yaml",
+        ),
+        ("systemd", "get_logs", {"service": "api"}, "journalctl --unit=api.service --lines=200 --no-pager"),
+        (
+            "systemd",
+            "control_service",
+            {"verb": "stop", "service": "api"},
+            "systemctl --no-ask-password stop api.service",
+        ),
+    ],
+)
+def test_command_lines(example, name, tool, arguments, line):
+    assert load_tools(example(name))[tool].render(arguments) == line
+
+
+def test_the_preview_of_apply_is_a_diff_of_the_same_file(example):
+    apply = load_tools(example("kubernetes"))["apply"]
+    argv = apply.filled(apply.command.preview, STAGING | {"manifest": "web"})
+    assert argv == f"{KUBECTL} diff --filename=manifests/web.yaml".split()
+
+
+@pytest.mark.parametrize(
+    ("name", "tool", "arguments"),
+    [
+        ("kubernetes", "get_resources", STAGING | {"kind": "secrets"}),
+        ("kubernetes", "apply", STAGING | {"manifest": "../web"}),
+        ("systemd", "control_service", {"verb": "stop", "service": "ssh"}),
+    ],
+)
+def test_values_out_of_bounds_are_invalid(example, name, tool, arguments):
+    with pytest.raises(InvalidArguments):
+        load_tools(example(name))[tool].check(arguments)
