@@ -48,7 +48,7 @@ def serve(config: Config, environment: Environment) -> None:
         raise SetupError(
             "Set SLACK_APP_TOKEN for Socket Mode (recommended), or SLACK_SIGNING_SECRET for HTTP mode."
         )
-    learn_secrets(config.secrets.env)
+    learn_secrets(config.secret_variables)
     drop_slack_variables()  # Bolt would switch modes on some of them
     store = open_store(environment)
     slack = SlackApi(token, environment.slack_api_url, store)

@@ -1,5 +1,6 @@
 """Keeping secrets out of the journal, the model, Slack and the logs."""
 
+import html
 import json
 import os
 import re
@@ -102,7 +103,14 @@ def spellings_of(value: str) -> set[str]:
     once = {spelling for text in plain for spelling in escaped(text)}
     twice = {spelling for text in once for spelling in escaped(text)}  # such as a repr inside JSON
     raw = os.fsencode(value)
-    return plain | once | twice | {quote(raw), quote(raw, safe=""), quote_plus(raw), repr(raw)[2:-1]}
+    as_slack_sends_it = {html.escape(text, quote=False) for text in plain}
+    return (
+        plain
+        | once
+        | twice
+        | as_slack_sends_it
+        | {quote(raw), quote(raw, safe=""), quote_plus(raw), repr(raw)[2:-1]}
+    )
 
 
 def escaped(text: str) -> set[str]:

@@ -2,50 +2,63 @@
 
 import os
 from functools import partial
+from pathlib import Path
 
 import structlog
 
+from workers.agent.assembly import open_toolbox
 from workers.agent.loop import carry_on
 from workers.agent.run import Agent, Run
 from workers.approvals.rules import idle_rules
 from workers.base import SetupError
 from workers.config.environment import Environment, drop_slack_variables
 from workers.config.schema import Config
+from workers.journal import keys
 from workers.journal.conversation import Conversation
 from workers.journal.retention import retire
+from workers.journal.store import Store
 from workers.masking import learn_secrets
 from workers.models.client import missing_key
 from workers.runtime.logs import configure_logs
-from workers.runtime.service import Service
+from workers.runtime.service import Service, repeat
 from workers.runtime.startup import open_store
 from workers.runtime.web import health, listen
 from workers.tools.process import kill_all
-from workers.tools.registry import load_tools
+from workers.tools.shell import remove_workspace, workspaces
 
 log = structlog.get_logger()
 
 
 def serve(config: Config, environment: Environment) -> None:
     configure_logs()
-    learn_secrets(config.secrets.env)
+    learn_secrets(config.secret_variables)
     drop_slack_variables()
     if problem := missing_key(config.model):
         raise SetupError(problem)
     store = open_store(environment)
-    agent = Agent(config, load_tools(config))
-    for warning in idle_rules(config.rules, agent.tools):
+    agent = Agent(config, open_toolbox(config, store))
+    for warning in idle_rules(config.rules, tools := agent.toolbox.current()):
         log.warning(warning)
     service = Service(store, "worker", partial(work, agent), config.workers.lease)
     if environment.worker_port:
         listen(environment.host, environment.worker_port, {"/healthz": health(store)}, threads=2)
     service.start(config.workers.concurrency)
-    log.info("worker ready", tools=len(agent.tools))
+    repeat(partial(clear_workspaces, store, environment.data_dir), 60, service.stopping)
+    log.info("worker ready", tools=len(tools))
     service.stopping.wait()
     service.hand_over(config.workers.grace)
     kill_all()
+    agent.toolbox.close()
     os._exit(0)  # a tool's thread that outlasted the grace period cannot be joined
 
 
 def work(agent: Agent, conversation: Conversation) -> float | None:
     until = carry_on(Run(agent, conversation))
     return until if conversation.state.request else retire(conversation, agent.config.limits.retention)
+
+
+def clear_workspaces(store: Store, data_dir: Path) -> None:
+    """They lie on this worker's disk, out of reach of whoever removed their conversations."""
+    for conversation in workspaces(data_dir):
+        if not store.command("EXISTS", keys.journal(conversation)):
+            remove_workspace(data_dir, conversation)

@@ -9,13 +9,13 @@ from fnmatch import fnmatchcase
 
 from bot.cli.options import channel_id, group_id, moment, user_id
 from bot.cli.terminal import as_json, show
+from workers.agent.assembly import list_tools
 from workers.approvals.policy import Policy
 from workers.approvals.rules import Facts, Verdict
 from workers.approvals.terms import Person, Terms
 from workers.base import Json, SetupError
 from workers.config.schema import Config
 from workers.config.values import UNITS
-from workers.tools.registry import load_tools
 from workers.tools.tool import Tool
 from workers.tools.typed import typed_arguments
 
@@ -29,7 +29,7 @@ def supposed_facts(user: str | None, groups: list[str], channel: str | None, at:
 
 
 def explain_call(config: Config, name: str, words: list[str], facts: Facts) -> None:
-    tools = load_tools(config)
+    tools = list_tools(config)
     if name not in tools:
         guess = "".join(f" Did you mean {near}?" for near in get_close_matches(name, tools, 1))
         raise SetupError(f"There is no tool named {name!r}.{guess} `nod tools` lists them.")
@@ -37,7 +37,7 @@ def explain_call(config: Config, name: str, words: list[str], facts: Facts) -> N
     person = facts.requester
     others = tuple(id for id in config.people_named if id.startswith("S") and id not in person.groups)
     facts = replace(facts, requester=person.model_copy(update={"not_in": others}))
-    verdict = Policy(config, tools).judge(name, arguments, [facts])
+    verdict = Policy(config).judge(tools[name], arguments, [facts])
     if verdict.action == "invalid":
         raise SetupError(f"No rule would see this call. {verdict.reason}")
     show(f"Call: {name} {as_json(arguments | tools[name].definition.defaults(arguments))}")

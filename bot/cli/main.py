@@ -43,13 +43,34 @@ def init() -> None:
     write_starter(config_path())
 
 
-@app.command()
-def tools() -> None:
+tools = typer.Typer()
+app.add_typer(tools, name="tools")
+
+
+@tools.callback(invoke_without_command=True)
+def list_tools(context: typer.Context) -> None:
     """List the tools, each with the rules that apply to it."""
     from bot.cli.tools import show_tools
     from workers.config.load import load_config
 
-    show_tools(load_config())
+    if not context.invoked_subcommand:
+        show_tools(load_config())
+
+
+@tools.command()
+def saved() -> None:
+    """List the saved tools, with their code."""
+    from bot.cli.saved import list_saved
+
+    list_saved()
+
+
+@tools.command()
+def remove(name: str) -> None:
+    """Remove a saved tool."""
+    from bot.cli.saved import remove_saved
+
+    remove_saved(name)
 
 
 @app.command()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bot.cli.store import operator_store
 from bot.cli.terminal import as_json, show
+from workers.agent.assembly import list_tools
 from workers.approvals.rules import Facts, Rules
 from workers.approvals.terms import Person
 from workers.audit.trail import entries, iso
@@ -13,7 +14,6 @@ from workers.base import Json, SetupError
 from workers.config.load import load_config
 from workers.config.schema import Config
 from workers.journal.store import Store
-from workers.tools.registry import load_tools
 from workers.tools.tool import Tool
 
 
@@ -46,9 +46,9 @@ def replay_calls(file: Path) -> None:
 def _tools(config: Config) -> dict[str, Tool]:
     """Conditions see the tools' defaults. A draft may lie far from the tool files that it names."""
     with suppress(SetupError):
-        return load_tools(config)
+        return list_tools(config)
     with suppress(SetupError):
-        tools = load_tools(load_config())
+        tools = list_tools(load_config())
         show("The new file's tools cannot be loaded, so default arguments come from the current ones.")
         return tools
     show("The tools cannot be loaded, so conditions see no default arguments.")

@@ -5,19 +5,17 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from bot.cli.terminal import printable
+from workers.agent.assembly import list_tools
 from workers.approvals.rules import idle_rules, rules_for
 from workers.config.schema import Config, Rule
-from workers.tools.registry import load_tools
+from workers.config.tools import HARMLESS
 
 COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
 
 
 def show_tools(config: Config) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
-    tools = load_tools(config)
-    if not tools:
-        console.print("No tools yet. Add some under [tools] in nod.toml.")
-        return
+    tools = list_tools(config)
     table = Table(Column("Tool", no_wrap=True), Column("Rules", overflow="fold"), "Description", box=None)
     for name, tool in sorted(tools.items()):
         summary = tool.definition.spec.description.partition("\n")[0]
@@ -32,7 +30,8 @@ def _describe(config: Config, tool: str) -> Text:
     lines = [_rule(config, number, rule) for number, rule in rules]
     if all(rule.when for _, rule in rules):
         why = " (otherwise)" if rules else " (no rule matches)"
-        lines.append(Text.assemble(("ask", COLOURS["ask"]), _quorum(config.approvals.quorum), why))
+        asks = Text.assemble(("ask", COLOURS["ask"]), _quorum(config.approvals.quorum), why)
+        lines.append(Text.assemble(("allow", COLOURS["allow"]), " (built in)") if tool in HARMLESS else asks)
     return Text("\n").join(lines)
 
 

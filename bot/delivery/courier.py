@@ -10,12 +10,13 @@ from typing import Any
 import structlog
 
 from bot.delivery.ledger import Ledger, Sent
+from bot.delivery.uploads import upload
 from bot.slack import Refused, SlackApi, Throttled
 from bot.views.messages import Message, displaced, without_markdown
 from workers.base import Json
 from workers.journal.conversation import Conversation, LeaseLost
 from workers.journal.events import Redraw
-from workers.journal.posts import Post
+from workers.journal.posts import Post, Text
 from workers.journal.state import ROOT
 from workers.journal.store import new_id, patiently
 
@@ -39,6 +40,8 @@ class Courier:
         try:
             if message.private:
                 self._whisper(message)
+            elif isinstance(file := self.post.content, Text) and file.kind == "file":
+                self._upload(message, file)
             else:
                 self._post_or_update(message)
         except Refused as refusal:
@@ -121,6 +124,15 @@ class Courier:
                 text=message.text,
             )
             self.ledger.change({f"sent:{message.key}": to})
+
+    def _upload(self, apology: Message, file: Text) -> None:
+        if self.ledger.get("sent", apology.key):
+            return
+        try:
+            upload(apology.key, file, self._destination(apology), self.ledger, self.slack)
+        except Refused as refusal:
+            log.warning("Slack refuses a file", error=refusal.code)
+            self._post_or_update(apology)
 
     def _destination(self, message: Message) -> Sent:
         if message.to:

@@ -10,7 +10,7 @@ from bot.views.blocks import plain
 from bot.views.buttons import APPROVE, DENY, EDIT, NOTE, REVIEW, CardRef
 from bot.views.forms import edit_modal, edited_arguments, modal, note_modal, typed_in
 from bot.views.review import review_modal, review_pages
-from workers.base import Json
+from workers.base import TOO_DEEP, Json, too_deep
 from workers.journal.calls import Approval
 from workers.journal.events import Tapped
 from workers.journal.store import Store
@@ -54,11 +54,9 @@ class CardListeners:
             self._store_tap(body, card, action="deny", note=typed[NOTE].strip())
         elif kind == EDIT:
             arguments = edited_arguments(approval.asked, typed)
-            if arguments is None:
-                ack(
-                    response_action="errors",
-                    errors={next(iter(typed)): "Nothing has changed. Use Approve on the card."},
-                )
+            if arguments is None or too_deep(arguments):
+                error = TOO_DEEP if arguments else "Nothing has changed. Use Approve on the card."
+                ack(response_action="errors", errors={next(iter(typed)): error})
                 return
             self._store_tap(body, card, action="edit", arguments=arguments)
         elif card.page + 1 < len(review_pages(approval)):

@@ -30,7 +30,8 @@ def card_blocks(approval: Approval, conversation: str) -> list[Json]:
     else:
         cut = [(label, text if fits_card(preview) else shorten(text, 600)) for label, text in preview]
         blocks += part_blocks(call + cut)
-    blocks.append(context(f"Asked by {mention(approval.requesters[0].id)}"))
+    script = f", through a script (`{outer.name}`)" if (outer := approval.call.outer) else ""
+    blocks.append(context(f"Asked by {mention(approval.requesters[0].id)}{script}"))
     blocks += [
         labelled(label, prose(text, limit)) for label, text, limit in remarks(approval) if text.strip()
     ]

@@ -37,6 +37,8 @@ def messages_for(key: str, post: Post, conversation: str) -> list[Message]:
             return [Message(key, notification(content.text), plain(shorten(content.text, 8000)))]
         case "private":
             return [replace(own_words(key, content.text), private=True)]
+        case "file":  # what is said if it cannot be uploaded
+            return [own_words(key, f"Slack would not take the output of `{content.title}` as a file.")]
         case "output":
             pieces = chunks(content.text) or [""]
             boxes = [

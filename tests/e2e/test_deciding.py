@@ -8,7 +8,7 @@ from bot.demo.model import Call, HttpError, Say
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, calls, report
 
-PASSWORD = "correct-horse-battery"
+PASSWORD = "correct&horse-battery"
 ENV = {"DEPLOY_PASSWORD": PASSWORD}
 CONFIG = """
 secrets.env = ["DEPLOY_PASSWORD"]
@@ -149,7 +149,7 @@ def test_secrets_reach_neither_the_journal_nor_the_model_nor_slack(world, secret
         Say(f"It is {secret}", [Call("get_variable", {"name": "DEPLOY_PASSWORD"})], thinking="hm"),
         calls(("notify", {"name": f"use {secret}"})),
         report,
-        text=f"try {secret}",
+        text=world.slack.markup(f"try {secret}"),
     )
     thread.sees("hold a secret")
     world.settle()
@@ -165,7 +165,7 @@ def test_secrets_reach_neither_the_journal_nor_the_model_nor_slack(world, secret
         world.ledger(),
     ]
     assert secret not in str(seen)
-    assert PASSWORD not in str(seen)
+    assert "horse-battery" not in str(seen)
 
 
 def test_the_audit_trail_tells_the_story_and_outlives_the_conversation(world):
@@ -189,3 +189,56 @@ def test_the_audit_trail_tells_the_story_and_outlives_the_conversation(world):
     assert world.nod("runs", "purge", id)[0] == 0
     assert id in world.nod("audit", "export", "--person", ANA, "--tool", "restart")[1]
     assert world.nod("audit", "verify")[0] == 0
+
+
+def test_an_edit_that_changes_the_preview_is_shown_before_it_runs(world):
+    for name in ("mild", "drastic"):
+        (world.folder / name).write_text(name.upper())
+    thread = world.ask(calls(("apply", {"file": "mild"})), report)
+    edit(thread, {"file": "drastic"})
+    assert "DRASTIC" in thread.card(1).shown
+    thread.tap(index=1)
+    thread.sees("Results")
+
+
+def test_typed_arguments_that_nest_too_deep_are_refused(world):
+    deep = "[" * 300 + "]" * 300
+    thread = world.ask(calls(("label", {"tags": []})), report)
+    assert "nested" in str(edit(thread, {"tags": deep}).body["errors"])
+    world.slack.close_modal(ANA)
+    typed = world.thread()
+    typed.root = world.slack.say(CARL, typed.channel, f"<@{world.slack.bot_user_id}> run label tags={deep}")
+    typed.sees("nested more than 32")
+
+
+def test_a_default_that_is_not_equal_to_itself_asks_once(world):
+    thread = world.ask(calls(("label", {"tags": []})), report)
+    thread.tap()
+    thread.sees("Results: labelled")
+
+
+def test_a_denial_counts_while_an_edit_awaits_a_worker(new_world):
+    world = new_world().start()
+    thread = world.ask(calls(("restart", "first")), report)
+    thread.card()
+    world.settle()
+    denial = world.slack.tap_payload(BEN, thread.card(), "Deny")
+    world.workers[0].kill()
+    edit(thread, {"name": "second"})
+    assert world.slack.send(denial).ok
+    world.start(bots=0)
+    thread.sees("Denied by Ben")
+    assert world.ledger() == []
+
+
+def test_a_preview_that_kills_its_worker_is_given_up(new_world):
+    world = new_world(lease="1s")
+    with (world.folder / "ops.py").open("a") as ops:
+        ops.write("\nrestart.preview = lambda name, note: os.kill(os.getpid(), signal.SIGKILL)\n")
+    thread = world.start().ask(calls(("restart", "api")), report)
+    for _ in range(3):
+        until(lambda: not world.workers[-1].alive)
+        world.workers.append(world.launch("worker"))
+    assert "The preview failed" in thread.card().shown
+    thread.tap()
+    thread.sees("restarted api")

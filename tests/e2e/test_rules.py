@@ -173,9 +173,33 @@ def test_the_operator_can_restrict_who_and_where(new_world):
         ("when = 'tool + \"x\"'", "true or false"),
         (f'quorum = 2\napprovers = ["{ANA}"]', "nobody could satisfy"),
         ('escalate_after = "1m"', "escalate_to"),
+        ("when = 'channel == \"#prod\"'", "not a channel id"),
         ('channel = "#approvals"', "not a channel id"),
     ],
 )
 def test_a_rule_that_cannot_work_stops_start_up(new_world, rule, message):
     status, output = new_world(f'[[rules]]\ntool = "restart"\naction = "ask"\n{rule}\n').nod("worker")
     assert (status, message in output) == (78, True), output
+
+
+def test_ids_in_a_condition_work_as_people_paste_them_and_the_strictest_rule_holds(new_world):
+    world = new_world(f"""
+[[rules]]
+tool = "notify "
+when = 'requester == "<@{CARL.lower()}|carl>" || "{ONCALL.lower()}" in groups'
+action = " Deny"
+
+[[rules]]
+tool = "drain"
+when = 'requester in ["{CARL}"]'
+action = "ask"
+quorum = 2
+""").start()
+    for user in (CARL, BEN):
+        world.ask(calls(("notify", "pasted")), report, user=user).sees("Denied by rule 1")
+    with world.holding("steer"):
+        thread = world.ask(calls(("get_status", "steer")), calls(("drain", "node")), report)
+        until(lambda: world.ran("steer"))
+        thread.say("any news?", user=BEN)
+        until(lambda: '"said"' in world.redis.client.lindex(f"nod:journal:{thread.id}", -1))
+    assert "0 of 2" in thread.card().shown

@@ -19,6 +19,10 @@ CONVERSATIONS = {
         Say("It hangs.", [Call("restart", {"name": "api", "note": "é ✓"})], thinking="a restart should do"),
         report,
     ],
+    "restarted worker": [
+        calls(("python", {"code": "print(get_status(name='worker'))\nrestart(name='worker')"})),
+        report,
+    ],
 }
 
 

@@ -36,6 +36,11 @@ def notify(name: str) -> str:
     return f"notified {name}"
 
 
+def label(tags: list, weight: float = float("nan")) -> str:
+    """Takes any list."""
+    return "labelled"
+
+
 def wipe(name: str) -> str:
     """Always denied."""
     _record("wipe", name)
@@ -48,6 +53,12 @@ def get_status(name: str, crash: bool = False) -> str:
     if crash:
         os.kill(os.getpid(), signal.SIGKILL)
     return f"{name} is up"
+
+
+def get_nodes(name: str) -> list[dict[str, str | bool]]:
+    """List a cluster's nodes."""
+    _record("get_nodes", name)
+    return [{"name": f"n{number}", "healthy": number == 1} for number in (1, 2, 3)]
 
 
 def get_variable(name: str) -> str:

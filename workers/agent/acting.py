@@ -5,30 +5,47 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
 from difflib import unified_diff
 
+from workers.agent.builtins.builtin import InnerTool
+from workers.agent.endings import MOST_STARTS
 from workers.agent.plan import on_last_try
+from workers.agent.results import finished
 from workers.agent.run import Run
 from workers.approvals.rules import Verdict
 from workers.journal.calls import Call
-from workers.journal.events import Asked, Finished, Started
+from workers.journal.events import Asked, Event, Previewing, Started
 from workers.journal.store import new_id
-from workers.tools.tool import Preview
+from workers.tools.tool import Context, Preview
 
 # One at a time, so that a call that kills its worker does not use up the last try of another.
 LAST_TRY = threading.Lock()
+PREVIEW_GIVEN_UP = Preview(
+    ok=False, text="It was cut short three times, and may be what stops the worker.", digest=""
+)
 
 
 def ask(run: Run, calls: dict[Call, str]) -> None:
+    previews = dry_run(run, [call for call in calls if run.tool(call).has_preview])
+    if previews is not None:
+        questions = (question(run, call, why, previews.get(call)) for call, why in calls.items())
+        run.conversation.append(*questions, if_unchanged=True)
+
+
+def dry_run(run: Run, calls: list[Call]) -> dict[Call, Preview | None] | None:
+    """None if something came in first, so that the plan must be made again."""
+
+    def preview(call: Call) -> Preview | None:
+        return PREVIEW_GIVEN_UP if call.dry_runs > MOST_STARTS else run.tool(call).preview(call.arguments)
+
+    if not calls:
+        return {}
+    if not run.conversation.append(Previewing(calls=tuple(call.id for call in calls)), if_unchanged=True):
+        return None
     with ThreadPoolExecutor(len(calls)) as threads:
-        previews = threads.map(lambda call: run.agent.tools[call.name].preview(call.arguments), calls)
-    questions = (
-        question(run, call, why, preview)
-        for (call, why), preview in zip(calls.items(), previews, strict=True)
-    )
-    run.conversation.append(*questions, if_unchanged=True)
+        return dict(zip(calls, threads.map(preview, calls), strict=True))
 
 
 def question(run: Run, call: Call, why: str, preview: Preview | None, difference: str = "") -> Asked:
-    tool = run.agent.tools[call.name]
+    tool = run.tool(call)
     return Asked(
         id=new_id(),
         call=call.id,
@@ -44,8 +61,7 @@ def question(run: Run, call: Call, why: str, preview: Preview | None, difference
 
 def execute(run: Run, calls: dict[Call, Verdict]) -> None:
     """A tool runs only after "started" is stored, which it is only if the plan still holds."""
-    if changed := recheck(run, next(iter(calls))):
-        run.conversation.append(changed, if_unchanged=True)
+    if not preview_holds(run, next(iter(calls))):
         return
     starts = [Started(call=c.id, rule=v.terms.rule, repeatable=v.repeatable) for c, v in calls.items()]
     writes = not all(verdict.read_only for verdict in calls.values())
@@ -58,23 +74,28 @@ def execute(run: Run, calls: dict[Call, Verdict]) -> None:
                 run.conversation.append(done.result())
 
 
-def recheck(run: Run, call: Call) -> Asked | None:
-    """A new card, if the world is no longer as the approved preview showed it."""
-    tool, before = run.agent.tools[call.name], call.approval and call.approval.asked.preview
-    if not before or not tool.recheck or call.starts:
-        return None
-    after = tool.preview(call.arguments)
+def preview_holds(run: Run, call: Call) -> bool:
+    """Asks again if the world is no longer as the approved preview showed it."""
+    before = call.approval and call.approval.asked.preview
+    if not before or before == PREVIEW_GIVEN_UP or not run.tool(call).recheck or call.starts:
+        return True
+    if (previews := dry_run(run, [call])) is None:
+        return False
+    after = previews[call]
     # Two failures are alike whatever they say, or a timestamp in one would ask for ever.
     if not after or (after.ok == before.ok and (not after.ok or after.digest == before.digest)):
-        return None
+        return True
     lines = unified_diff(
         before.text.splitlines(), after.text.splitlines(), "approved", "now", n=1, lineterm=""
     )
     difference = "\n".join(lines) or "The change is in a part of the preview that is not shown."
-    return question(run, call, "The preview has changed since the last card.", after, difference)
+    asked = question(run, call, "The preview has changed since the last card.", after, difference)
+    run.conversation.append(asked, if_unchanged=True)
+    return False
 
 
-def perform(run: Run, call: Call, verdict: Verdict) -> Finished:
-    result = run.agent.tools[call.name].run(call.arguments)
-    text = f"outcome unknown. {result.text}" if result.outcome == "unknown" else result.text
-    return Finished(call=call.id, outcome=result.outcome, text=text, read_only=verdict.read_only)
+def perform(run: Run, call: Call, verdict: Verdict) -> Event:
+    tool = run.tool(call)
+    if isinstance(tool, InnerTool):
+        return tool.perform(run, call)
+    return finished(run, call, tool.run(call.arguments, Context(run.conversation.id)), verdict.read_only)

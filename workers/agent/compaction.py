@@ -15,11 +15,7 @@ def compact(state: State) -> Compacted:
     finished = [call for call in state.calls.values() if call.result][-CALLS_LISTED:]
     lines = [
         "[Nod] The earlier part of this conversation was too long to keep here.",
-        *(
-            f"Call already made: {c.name} {str(c.arguments)[:200]}: {c.result.outcome}"
-            for c in finished
-            if c.result
-        ),
+        *(f"Call already made: {call.summary}" for call in finished),
         f"The request in hand: {state.under_way.instruction.text[:2000]}",
     ]
     return Compacted(count=count, summary="\n".join(lines))

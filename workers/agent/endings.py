@@ -49,7 +49,7 @@ def end_without_running(call: Call, verdict: Verdict, request: Request, now: flo
 def still_permitted(call: Call, verdict: Verdict) -> bool:
     """A call that has started is never asked about again, since a card would say that it had not run."""
     approval = call.approval
-    if approval and approval.asked.definition != verdict.definition:
+    if approval and not approval.asked.definition.same_as(verdict.definition):
         return False
     return verdict.action == "allow" or (
         verdict.action == "ask" and bool(approval and approval.would_meet(verdict.terms))

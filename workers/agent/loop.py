@@ -1,11 +1,12 @@
 """The loop. `next_step` reads the journal and says what is next; each step appends what happened.
 
-There is no code for resuming. A call that waits for approval is a call with no result yet, so whichever
+There is no code for resuming after an approval. A call that waits for approval is a call with no result yet, so whichever
 worker looks at the conversation after the tap, however much later, goes through these same lines.
 """
 
 from workers.agent.acting import ask, execute
-from workers.agent.plan import Ask, Execute, Record, Think, Wait, next_step
+from workers.agent.builtins.scripts import resume_script
+from workers.agent.plan import Ask, Execute, Record, Resume, Think, Wait, next_step
 from workers.agent.run import Run
 from workers.agent.thinking import think
 
@@ -20,6 +21,8 @@ def carry_on(run: Run) -> float | None:
                 ask(run, calls)
             case Execute(calls):
                 execute(run, calls)
+            case Resume(script):
+                run.conversation.append(resume_script(run, script))
             case Record(event):
                 run.conversation.append(event, if_unchanged=True)
             case Wait(until):

@@ -40,6 +40,11 @@ class Execute:
 
 
 @dataclass(frozen=True)
+class Resume:
+    script: Call  # the call that it paused at has its result
+
+
+@dataclass(frozen=True)
 class Record:
     event: Event
 
@@ -49,7 +54,7 @@ class Wait:
     until: float | None = None
 
 
-Step = Think | Ask | Execute | Record | Wait
+Step = Think | Ask | Execute | Resume | Record | Wait
 
 
 def next_step(run: Situation) -> Step:
@@ -57,7 +62,12 @@ def next_step(run: Situation) -> Step:
     if not request:
         return Think() if run.state.inbox else Wait()
     if request.turn:
-        return next_in_turn(run, {call: run.judge(call) for call in request.turn if not call.result})
+        calls = [call.innermost for call in request.turn if not call.result]
+        return (
+            Resume(calls[0])
+            if calls[0].inner
+            else next_in_turn(run, {call: run.judge(call) for call in calls})
+        )
     if request.retries and request.retries[-1].until > run.now:
         return Wait(request.retries[-1].until)
     return Think()
@@ -83,7 +93,8 @@ def next_in_turn(run: Situation, verdicts: dict[Call, Verdict]) -> Step:
         return Wait(min([run.now + LOOK_DURING_FREEZE, *timers(verdicts)]))
 
     def joins_in(call: Call) -> bool:
-        return not (call.approval or on_last_try(call)) and (verdicts[call].read_only or not run.frozen_by)
+        alone = call.approval or call.outer or verdicts[call].alone or on_last_try(call)
+        return not alone and (verdicts[call].read_only or not run.frozen_by)
 
     return Execute({call: verdicts[call] for call in list(takewhile(joins_in, verdicts)) or [first]})
 
@@ -108,7 +119,7 @@ def reason_to_ask(call: Call, verdict: Verdict, now: float) -> str | None:
     approval = call.approval
     if not approval:
         return verdict.reason if verdict.action == "ask" else None
-    if approval.asked.definition != verdict.definition:
+    if not approval.asked.definition.same_as(verdict.definition):
         return "The tool's definition has changed since the last card."
     if verdict.action == "ask" and not still_binding(approval, verdict):
         return "The rules have changed since the last card."
@@ -134,7 +145,7 @@ def timers(calls: dict[Call, Verdict]) -> Iterator[float]:
 
 
 def start_deadline(approval: Approval) -> float:
-    return max(approval.approvals[-1].at, approval.asked.at) + approval.terms.start_within
+    return approval.approvals[-1].at + approval.terms.start_within
 
 
 def escalation_time(approval: Approval) -> float | None:

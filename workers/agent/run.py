@@ -1,8 +1,6 @@
 """What a step has to work with."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
+from workers.agent.toolbox import Toolbox, Unreachable
 from workers.approvals.policy import Policy
 from workers.approvals.rules import Facts, Verdict
 from workers.config.schema import Config
@@ -11,6 +9,7 @@ from workers.journal.conversation import Conversation
 from workers.journal.state import State
 from workers.models.client import Model
 from workers.models.types import Prompt
+from workers.tools.interpreter import Interpreter
 from workers.tools.tool import Tool
 
 INSTRUCTIONS = """\
@@ -26,20 +25,22 @@ Answer briefly, in Markdown. People read you on their phones."""
 class Agent:
     """All that a worker process loads once."""
 
-    def __init__(self, config: Config, tools: Mapping[str, Tool]) -> None:
+    def __init__(self, config: Config, toolbox: Toolbox) -> None:
         self.config = config
-        self.tools = tools
+        self.toolbox = toolbox
         self.model = Model(config.model)
-        self.policy = Policy(config, tools)
-        self.prompt = Prompt(
-            system=INSTRUCTIONS, tools=tuple(tool.definition.spec for tool in tools.values())
-        )
+        self.policy = Policy(config)
+        self.interpreter = Interpreter(config.tools.python, config.tools.output_kept)
 
 
-@dataclass
 class Run:
-    agent: Agent
-    conversation: Conversation
+    def __init__(self, agent: Agent, conversation: Conversation) -> None:
+        self.agent, self.conversation = agent, conversation
+        self.tools = agent.toolbox.current()
+
+    def fresh_prompt(self) -> Prompt:
+        self.tools = self.agent.toolbox.current()
+        return Prompt(system=INSTRUCTIONS, tools=tuple(tool.definition.spec for tool in self.tools.values()))
 
     @property
     def state(self) -> State:
@@ -55,8 +56,19 @@ class Run:
 
     def judge(self, call: Call, edit: Vote | None = None) -> Verdict:
         """With an edit, the call as that would make it."""
-        request = self.state.under_way
+        request, policy = self.state.under_way, self.agent.policy
+        down = self.agent.toolbox.why_missing(call.name) if call.name not in self.tools else ""
+        if not (call.name in self.tools or (down and call.approval)):
+            return Verdict(
+                "invalid", policy.rules.terms[0], down or f"There is no tool named {call.name[:100]!r}."
+            )
         people = request.requesters(call) + ([edit.person] if edit else [])
         facts = [Facts(person, request.instruction.place.channel, self.now) for person in people]
-        arguments = edit.tap.arguments if edit else call.arguments
-        return self.agent.policy.judge(call.name, arguments, facts, call.unreadable)
+        return policy.judge(
+            self.tool(call), edit.tap.arguments if edit else call.arguments, facts, call.unreadable
+        )
+
+    def tool(self, call: Call) -> Tool:
+        if call.name in self.tools or not call.approval:
+            return self.tools[call.name]
+        return Unreachable(call.approval.asked.definition, self.agent.toolbox.why_missing(call.name))

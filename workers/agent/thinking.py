@@ -25,10 +25,10 @@ def think(run: Run) -> None:
         run.conversation.append(Ended(text=text))
         return
     # A typed call waits for the request in hand to end, and so does whatever was said after it.
-    if count := len(list(takewhile(lambda said: not as_command(said.text, run.agent.tools), state.inbox))):
-        prompt = state.prompt if state.request else save_prompt(store, run.agent.prompt)
+    if count := len(list(takewhile(lambda said: not as_command(said.text, run.tools), state.inbox))):
+        prompt = state.prompt if state.request else save_prompt(store, run.fresh_prompt())
         run.conversation.append(Heard(count=count, prompt=prompt))
-    elif not state.request and (command := as_command(state.inbox[0].text, run.agent.tools)):
+    elif not state.request and (command := as_command(state.inbox[0].text, run.tools)):
         run.conversation.append(command)
         return
 

@@ -1,7 +1,7 @@
 """The one gate for every call: is it valid, and what do the rules say?"""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from workers.approvals.rules import Facts, Rules, Verdict
@@ -12,20 +12,23 @@ from workers.tools.tool import InvalidArguments, Tool
 
 
 class Policy:
-    def __init__(self, config: Config, tools: Mapping[str, Tool]) -> None:
+    def __init__(self, config: Config) -> None:
         self.rules = Rules(config)
-        self.tools = tools
         self.largest = config.limits.arguments
 
-    def judge(self, name: str, arguments: Json, requesters: Sequence[Facts], unreadable: str = "") -> Verdict:
-        tool = self.tools.get(name)
-        if tool is None:
-            return Verdict("invalid", self.rules.terms[0], f"There is no tool named {name[:100]!r}.")
+    def judge(
+        self, tool: Tool, arguments: Json, requesters: Sequence[Facts], unreadable: str = ""
+    ) -> Verdict:
         complete = arguments | tool.definition.defaults(arguments)
-        verdict = self.rules.strictest(name, complete, requesters)
+        verdict = self.rules.strictest(tool.name, complete, requesters)
         if fault := unreadable or self.fault(tool, arguments):
             return replace(verdict, action="invalid", reason=f"Invalid arguments: {fault}")
-        return replace(verdict, definition=tool.definition)
+        return replace(
+            verdict,
+            definition=tool.definition,
+            alone=tool.pauses,
+            repeatable=verdict.repeatable or tool.pauses,
+        )
 
     def fault(self, tool: Tool, arguments: Json) -> str:
         if len(json.dumps(arguments, ensure_ascii=False).encode(errors="replace")) > self.largest:

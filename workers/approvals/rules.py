@@ -10,6 +10,7 @@ from workers.approvals.terms import Person, Terms
 from workers.base import Json
 from workers.config.condition import ConditionFailed, holds
 from workers.config.schema import Config, Rule
+from workers.config.tools import ALWAYS_ASKED, HARMLESS
 from workers.tools.tool import Definition
 
 
@@ -29,6 +30,7 @@ class Verdict:
     repeatable: bool = False
     trace: tuple[tuple[int, str], ...] = ()  # what the condition of each rule that was tried gave
     definition: Definition | None = None
+    alone: bool = False
 
 
 class Rules:
@@ -44,7 +46,10 @@ class Rules:
     def strictest(self, tool: str, arguments: Json, requesters: Sequence[Facts]) -> Verdict:
         """Where several people shaped a call, it gets the strictest verdict that any of them would."""
         verdicts = (self.decide(tool, arguments, facts) for facts in requesters)
-        return min(verdicts, key=lambda verdict: ("deny", "ask", "allow").index(verdict.action))
+        order = ("deny", "ask", "allow")
+        return min(
+            verdicts, key=lambda each: (order.index(each.action), -each.terms.quorum, each.terms.self_approve)
+        )
 
     def decide(self, tool: str, arguments: Json, facts: Facts) -> Verdict:
         """`arguments` includes the tool's defaults."""
@@ -64,6 +69,8 @@ class Rules:
                 reason = f"Denied by rule {number} of the operator's config." if rule.action == "deny" else ""
                 repeatable = rule.read_only or rule.idempotent
                 return Verdict(rule.action, terms, reason, rule.read_only, repeatable, tuple(trace))
+        if tool in HARMLESS:
+            return Verdict("allow", self.terms[0], read_only=True, repeatable=True, trace=tuple(trace))
         return Verdict("ask", self.terms[0], trace=tuple(trace))
 
 
@@ -86,7 +93,9 @@ def rules_for(rules: Sequence[Rule], tool: str) -> list[tuple[int, Rule]]:
     """The numbered rules that can decide a call of this tool: up to the first with no condition."""
     found = []
     for number, rule in enumerate(rules, 1):
-        if any(fnmatchcase(tool, pattern) for pattern in rule.tool):
+        if tool in ALWAYS_ASKED and rule.action == "allow":
+            continue
+        if tool in rule.tool or (tool not in HARMLESS and any(fnmatchcase(tool, glob) for glob in rule.tool)):
             found.append((number, rule))
             if not rule.when:
                 break

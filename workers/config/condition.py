@@ -1,11 +1,29 @@
 """A rule's `when`: a CEL expression."""
 
+import re
 from functools import cache
 from typing import Any
 
 from workers.base import Json
+from workers.config.values import channel_id, slack_id
 
 VARIABLES = "args, tool, requester, groups, channel and now"
+
+QUOTED = r"""(?:"[^"\n]*"|'[^'\n]*')"""
+ID_COMPARISON = re.compile(
+    rf"(?<![\w.])(?P<left>requester|channel)\s*(?:[=!]=\s*{QUOTED}|in\s*\[[^\]]*\])"
+    rf"|{QUOTED}\s*(?:[=!]=|in)\s*(?P<right>requester|channel|groups)\b(?![.(])"
+)
+
+
+def with_clean_ids(source: str) -> str:
+    """An id in lower case, a pasted mention or a name would never be equal, and a deny rule never apply."""
+
+    def cleaned(comparison: re.Match[str]) -> str:
+        clean = channel_id if "channel" in (comparison["left"], comparison["right"]) else slack_id
+        return re.sub(QUOTED, lambda id: f'"{id[0][1:-1] and clean(id[0][1:-1])}"', comparison[0])
+
+    return ID_COMPARISON.sub(cleaned, source)
 
 
 class ConditionFailed(Exception):

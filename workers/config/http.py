@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_va
 
 from workers.base import Json
 from workers.config.commands import BRACES, is_list, names_in, usable_param
-from workers.config.mcp import Header
+from workers.config.headers import Header
 from workers.config.values import Duration, Section
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)

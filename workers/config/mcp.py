@@ -1,29 +1,12 @@
 """A [tools.mcp.NAME] section."""
 
-import os
-from collections.abc import Mapping
-from typing import Annotated, Protocol, Self
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from workers.base import SetupError
-from workers.config.commands import variable_name
+from workers.config.headers import Header, Variable
 from workers.config.values import Duration, Globs, Section, listed
-
-Variable = Annotated[str, AfterValidator(variable_name)]
-
-
-class Header(Section):
-    env: Variable
-    prefix: str = ""
-
-    def value(self) -> str:
-        if not (value := os.environ.get(self.env, "").strip()):
-            raise SetupError(f"{self.env} is not set. Put it in .env or the worker's environment.")
-        if not (value.isascii() and value.isprintable()):
-            raise SetupError(f"{self.env} cannot be a header. Make it one line of ASCII.")
-        return f"{self.prefix.strip()} {value}".strip()
 
 
 def server_url(url: str) -> str:
@@ -53,12 +36,3 @@ class McpConfig(Section):
         if self.command and self.headers:
             raise ValueError("headers are for a url; use env to pass a variable to a command")
         return self
-
-
-class SendsHeaders(Protocol):
-    @property
-    def headers(self) -> Mapping[str, str | Header]: ...
-
-
-def header_variables(config: SendsHeaders) -> list[str]:
-    return [header.env for header in config.headers.values() if isinstance(header, Header)]

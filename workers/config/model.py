@@ -1,18 +1,18 @@
 """The [model] section."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import httpx
 from pydantic import Field, PositiveInt, field_validator
 
 from workers.base import Json
-from workers.config.values import Duration, Section
+from workers.config.values import Duration, Section, Word
 
 OWN_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens"}
 
 
 class ModelConfig(Section):
-    provider: Literal["anthropic", "openai", "openrouter"]
+    provider: Annotated[Literal["anthropic", "openai", "openrouter"], Word]
     name: str
     base_url: str | None = None
     max_tokens: PositiveInt = 16_000

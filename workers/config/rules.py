@@ -5,13 +5,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from workers.config.condition import compile_condition
+from workers.config.condition import compile_condition, with_clean_ids
 from workers.config.values import ChannelId, Duration, Globs, People, Section, Word, listed
 
 QUOTED_GROUP = re.compile(r"""["'](S[A-Z0-9]{2,})["']""")
 
 
 def compiles(source: str) -> str:
+    source = with_clean_ids(source)
     compile_condition(source)
     return source
 

@@ -5,9 +5,12 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, PositiveInt, PrivateAttr, model_validator
 
+from workers.config.commands import variable_name
+from workers.config.http import HttpConfig
+from workers.config.mcp import McpConfig
 from workers.config.model import ModelConfig
 from workers.config.rules import AccessConfig, ApprovalsConfig, Rule
-from workers.config.tools import ToolsConfig, variable_name
+from workers.config.tools import ToolsConfig
 from workers.config.values import Duration, Section
 
 __all__ = ["Config", "Rule"]
@@ -54,6 +57,12 @@ class Config(Section):
     def folder(self) -> Path:
         """Where the file lies. Paths inside it are relative to this."""
         return self._folder
+
+    @property
+    def secret_variables(self) -> tuple[str, ...]:
+        requests: list[HttpConfig | McpConfig] = [*self.tools.http.values(), *self.tools.mcp.values()]
+        headers = (header for request in requests for header in request.headers.values())
+        return (*self.secrets.env, *(header.env for header in headers if not isinstance(header, str)))
 
     @property
     def approvers(self) -> tuple[str, ...]:

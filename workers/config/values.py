@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 FINDING_IDS = (
@@ -48,7 +48,7 @@ def channel_id(value: object) -> str:
         r"<#([CG][A-Z0-9]+)(?:\|[^>]*)?>|(?:https://\S+/archives/)?(\w+)/?", written, re.IGNORECASE
     )
     id = (found[1] or found[2]) if found else ""
-    if id[:1].upper() in ("C", "G") and SLACK_ID.fullmatch("U" + id[1:]):  # shaped like any other id
+    if id[:1].upper() in ("C", "G", "D") and SLACK_ID.fullmatch("U" + id[1:]):  # shaped like any other id
         return id.upper()
     raise ValueError(
         f'"{written}" is not a channel id (C…). In Slack, it is at the foot of the channel\'s details.'
@@ -68,4 +68,4 @@ Duration = Annotated[float, BeforeValidator(seconds)]
 PeopleId = Annotated[str, BeforeValidator(slack_id)]
 ChannelId = Annotated[str, BeforeValidator(channel_id)]
 People = Annotated[tuple[PeopleId, ...], BeforeValidator(listed)]
-Globs = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Globs = Annotated[tuple[Annotated[str, AfterValidator(str.strip)], ...], BeforeValidator(listed)]

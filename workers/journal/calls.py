@@ -1,5 +1,6 @@
 """A tool call and its approval, as the journal has them so far."""
 
+import json
 from dataclasses import dataclass, field
 
 from workers.approvals.terms import Person, Terms
@@ -29,9 +30,26 @@ class Call:
     proposed: Json = field(default_factory=dict)  # the arguments before any edit
     edits: list[Vote] = field(default_factory=list)
     approval: "Approval | None" = None
+    dry_runs: int = 0  # begun since its last card
     held_by: str = ""  # who turned on the freeze that it waits for
     starts: list[Started] = field(default_factory=list)
     result: Finished | None = None
+    outer: "Call | None" = field(default=None, repr=False)  # the script that makes this call
+    inner: "Call | None" = None  # the call at which this script last paused
+    made: list["Call"] = field(default_factory=list, repr=False)  # by this script and those that it called
+
+    @property
+    def innermost(self) -> "Call":
+        return self.inner.innermost if self.inner and not self.inner.result else self
+
+    @property
+    def outermost(self) -> "Call":
+        return self.outer.outermost if self.outer else self
+
+    @property
+    def summary(self) -> str:
+        arguments = json.dumps(self.arguments, ensure_ascii=False)[:200]
+        return f"{self.name} {arguments}: {self.result.outcome if self.result else 'not finished'}"
 
     @property
     def waits_for(self) -> list["Call"]:
@@ -95,7 +113,8 @@ class Approval:
             return "You are not an approver for this call, so nothing has changed. The card says who is."
         if vote.at >= self.expires_at and not (self.granted or self.denial):
             return "This card has expired, so your tap ran nothing."
-        if not self.open:
+        edit_unjudged = self.edit and not (self.replaced or self.denial or self.call.result)
+        if not (self.open or (edit_unjudged and vote.tap.action == "deny")):
             return "This card is already settled, so your tap changed nothing."
         return self.objection(vote.person) if vote.tap.action == "approve" else ""
 

@@ -16,16 +16,16 @@ Command = list[str]
 def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
     """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
     match event:
-        case e.Heard() | e.Compacted() | e.Commanded():
+        case e.Heard() | e.Compacted() | e.Commanded() | e.Paused() | e.Previewing():
             shows = False
         case e.Retried():
             shows = bool(event.notice)
         case e.Replied():
             shows = not event.reply.calls
         case e.Started() | e.Finished():
-            unknown = isinstance(event, e.Finished) and event.outcome == "unknown"
+            posts = isinstance(event, e.Finished) and (event.outcome == "unknown" or bool(event.shares))
             has_cards = any(call.approval for call in state.calls[event.call].turn)
-            shows = unknown or has_cards or state.under_way.direct
+            shows = posts or has_cards or state.under_way.direct
         case _:
             shows = True
     return keys.SIDES if shows else ("worker",)
@@ -49,8 +49,23 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
                 yield ["ZADD", index, f"{approval.asked.at:.3f}", f"{conversation}:{event.approval}"]
         case e.Edited() if not event.refusal:
             yield from unlisted(conversation, state.approvals[event.approval])
-        case e.Started() | e.Finished():
+        case e.Started():
             yield from unlisted(conversation, state.calls[event.call].approval)
+        case e.Paused():
+            yield from blob(conversation, keys.snapshot(conversation, event.call), event.snapshot)
+        case e.Finished():
+            yield from unlisted(conversation, state.calls[event.call].approval)
+            if state.calls[event.call].inner:
+                yield ["DEL", keys.snapshot(conversation, event.call)]
+            if event.whole:
+                yield from blob(conversation, keys.output(conversation, event.call), event.whole)
+            if event.saved:
+                yield ["HSETNX", keys.SAVED_TOOLS, event.saved["name"], json.dumps(event.saved)]
+
+
+def blob(conversation: str, key: str, content: str) -> Iterator[Command]:
+    yield ["SET", key, content]
+    yield ["SADD", keys.belongings(conversation), key]
 
 
 def unlisted(conversation: str, approval: Approval | None) -> Iterator[Command]:

@@ -1,6 +1,7 @@
 """Everything that can happen in a conversation, and its stored form.
 
-A field that has its default value is not stored, so a default here is part of the format.
+A field that has its default value is not stored, so a default here is part of the format. An excluded
+field is stored beside the journal, in the same append: see `effects`.
 """
 
 import json
@@ -143,6 +144,13 @@ class Compacted(Stamped):
     summary: str
 
 
+class Previewing(Stamped):
+    """Stored first, so that a preview which kills its worker is not run for ever."""
+
+    type: Literal["previewing"] = "previewing"
+    calls: tuple[str, ...]
+
+
 class Asked(Stamped):
     type: Literal["asked"] = "asked"
     id: str
@@ -182,6 +190,16 @@ class Started(Stamped):
     repeatable: bool = False
 
 
+class Paused(Stamped):
+    """A script has come to a call of another tool."""
+
+    type: Literal["paused"] = "paused"
+    call: str
+    tool: str
+    arguments: Json
+    snapshot: str = Field(default="", exclude=True)
+
+
 class Finished(Stamped):
     type: Literal["finished"] = "finished"
     call: str
@@ -189,6 +207,11 @@ class Finished(Stamped):
     text: str
     read_only: bool = False
     rule: int | None = None  # when the result is the policy's own verdict
+    structured: bool = False
+    cut: bool = False
+    shares: str = ""  # the call whose whole output goes to the thread as a file
+    whole: str = Field(default="", exclude=True)
+    saved: Json | None = Field(default=None, exclude=True)  # a new tool
 
 
 class Ended(Stamped):
@@ -201,7 +224,7 @@ class Ended(Stamped):
 
 FromBot = Said | Voted | Dismissed | Switched | Redraw
 OfModel = Heard | Replied | Retried | Compacted | Ended
-OfCalls = Commanded | Asked | Escalated | Edited | Held | Started | Finished
+OfCalls = Commanded | Previewing | Asked | Escalated | Edited | Held | Started | Paused | Finished
 Event = Arrival | FromBot | OfModel | OfCalls
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])

@@ -10,6 +10,7 @@ FREEZE = "nod:freeze"
 AUDIT = "nod:audit"
 AUDIT_CHAIN = "nod:audit:chain"
 AUDIT_LOCK = "nod:audit:lock"
+SAVED_TOOLS = "nod:saved-tools"
 WAITING = "nod:waiting"  # approvals, as conversation:id, by the time they were asked
 PULSE = "nod:pulse"  # since when Redis has been answering without a gap
 
@@ -33,6 +34,14 @@ def delivery(conversation: str) -> str:
 def belongings(conversation: str) -> str:
     """A set of the further keys that go when the conversation goes."""
     return f"nod:belongings:{conversation}"
+
+
+def output(conversation: str, call: str) -> str:
+    return f"nod:output:{conversation}:{call}"
+
+
+def snapshot(conversation: str, call: str) -> str:
+    return f"nod:snapshot:{conversation}:{call}"
 
 
 def waiting_for(approver: str) -> str:

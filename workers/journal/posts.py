@@ -14,6 +14,7 @@ class Text:
         "notice",  # Nod's own words
         "private",  # Nod's own words, for the owner alone
         "output",  # a tool's result, under a title
+        "file",  # the id of a call whose whole output is wanted
         "request",  # a slash command's text, which starts its thread
     ]
     text: str

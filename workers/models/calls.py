@@ -6,12 +6,10 @@ import re
 import secrets
 from collections.abc import Sequence
 
-from workers.base import Json
+from workers.base import TOO_DEEP, Json, too_deep
 from workers.models.types import Reply, ToolCall, Turn
 from workers.models.unicode import clean
 
-MAX_DEPTH = 32
-TOO_DEEP = f"The arguments are nested more than {MAX_DEPTH} levels deep."
 PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
@@ -47,7 +45,7 @@ def parse_arguments(written: str) -> Json:
         raise ValueError(f"The arguments are not valid JSON: {error}.") from None
     if not isinstance(value, dict):
         raise ValueError("The arguments must be a JSON object.")
-    if _deeper_than(MAX_DEPTH, value):
+    if too_deep(value):
         raise ValueError(TOO_DEEP)
     arguments: Json = clean(value)
     return arguments
@@ -63,10 +61,3 @@ def _finite(written: str) -> float:
     if not math.isfinite(number):
         raise ValueError("numbers must be finite")
     return number
-
-
-def _deeper_than(levels: int, value: object) -> bool:
-    if not isinstance(value, dict | list):
-        return False
-    items = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(_deeper_than(levels - 1, item) for item in items)

@@ -3,7 +3,7 @@
 import json
 
 from workers.base import Json
-from workers.config.tools import CommandConfig, Template, is_list, item_schema, names_in, pieces
+from workers.config.commands import CommandConfig, Template, is_list, item_schema, names_in, pieces
 from workers.tools.tool import InvalidArguments
 
 

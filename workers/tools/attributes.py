@@ -5,7 +5,7 @@ import inspect
 from pydantic import StrictBool, ValidationError
 
 from workers.base import Data, SetupError
-from workers.config.tools import LinePatterns
+from workers.config.commands import LinePatterns
 from workers.tools.signature import Function, Signature
 
 

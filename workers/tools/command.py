@@ -6,14 +6,14 @@ import shlex
 from pathlib import Path
 
 from workers.base import Json
-from workers.config.tools import CommandConfig, Template
+from workers.config.commands import CommandConfig, Template
 from workers.models.types import ToolSpec
 from workers.tools.arguments import check_arguments
 from workers.tools.argv import build_argv
 from workers.tools.output import Output
 from workers.tools.preview import PREVIEW_SECONDS, PreviewOutput
 from workers.tools.process import run_process
-from workers.tools.tool import Definition, InvalidArguments, Preview, Result, Tool
+from workers.tools.tool import Context, Definition, InvalidArguments, Preview, Result, Tool
 
 ALWAYS_PASSED = ("PATH", "HOME", "LANG")
 
@@ -24,6 +24,7 @@ class CommandTool(Tool):
         self.folder = folder
         self.timeout = command.timeout or timeout
         self.limit = limit
+        self.has_preview = command.preview is not None
         self.recheck = command.recheck
         self.definition = Definition(
             spec=ToolSpec(name=name, description=command.description, parameters=schema_of(command.params)),
@@ -40,11 +41,11 @@ class CommandTool(Tool):
         command = self.command
         if command.preview is None:
             return None
-        output = PreviewOutput(self.limit, command.preview_ignore)
+        output = PreviewOutput(command.preview_ignore)
         timeout = min(self.timeout, PREVIEW_SECONDS)
         return output.preview(self.execute(command.preview, arguments, timeout, output, command.preview_ok))
 
-    def run(self, arguments: Json) -> Result:
+    def run(self, arguments: Json, context: Context) -> Result:
         return self.execute(self.command.argv, arguments, self.timeout, Output(self.limit), (0,))
 
     def execute(

@@ -7,6 +7,7 @@ import threading
 import time
 import traceback
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from queue import Empty, SimpleQueue
 
 from pydantic_core import to_jsonable_python
@@ -16,7 +17,7 @@ from workers.tools.attributes import preview_settings
 from workers.tools.output import capped
 from workers.tools.preview import PREVIEW_SECONDS, PreviewOutput
 from workers.tools.signature import Function, Signature
-from workers.tools.tool import Definition, Preview, Result, Tool
+from workers.tools.tool import Context, Definition, Preview, Result, Tool
 
 NO_OUTPUT = "Done, with no output."
 
@@ -27,6 +28,7 @@ class FunctionTool(Tool):
         self.timeout = timeout
         self.limit = limit
         self.settings = preview_settings(self.signature)
+        self.has_preview = self.settings.preview is not None
         self.recheck = self.settings.recheck
         # The digest covers `tool.preview = …` and its like, as statements that change the function.
         self.definition = Definition(spec=self.signature.spec, implementation=digest)
@@ -43,13 +45,13 @@ class FunctionTool(Tool):
             self.name,
             min(self.timeout, PREVIEW_SECONDS),
         )
-        output = PreviewOutput(self.limit, self.settings.preview_ignore if result.outcome == "ok" else ())
+        output = PreviewOutput(self.settings.preview_ignore if result.outcome == "ok" else ())
         output.add(result.text)
         return output.preview(Result(result.outcome, output.text() or NO_OUTPUT))
 
-    def run(self, arguments: Json) -> Result:
+    def run(self, arguments: Json, context: Context) -> Result:
         result = result_of(lambda: self.signature.bind(arguments)(), self.name, self.timeout)
-        return Result(result.outcome, capped(result.text, self.limit))
+        return replace(result, text=capped(result.text, self.limit))
 
 
 def result_of(work: Callable[[], object], name: str, timeout: float) -> Result:
@@ -69,7 +71,7 @@ def call(work: Callable[[], object], timeout: float) -> Result:
         value = work()
         if inspect.isawaitable(value):
             value = asyncio.run(within(timeout, value))
-        return Result("ok", as_text(value))
+        return Result("ok", as_text(value), structured=not isinstance(value, str | bytes | None))
     except BaseException as error:
         if time.monotonic() >= deadline:
             return timed_out(timeout)

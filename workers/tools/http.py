@@ -2,16 +2,14 @@
 
 import asyncio
 import json
-import os
 import ssl
 import zlib
 from functools import cache
 
 import httpx
 
-from workers.base import Json, SetupError
-from workers.config.http import HEADER_VALUE, HttpConfig
-from workers.config.mcp import Header
+from workers.base import Json
+from workers.config.http import HttpConfig
 from workers.models.transport import LOOPBACK
 from workers.models.types import ToolSpec
 from workers.tools.arguments import check_arguments
@@ -27,7 +25,10 @@ class HttpTool(Tool):
         self.config = config
         self.timeout = config.timeout or timeout
         self.limit = limit
-        self.headers = {key: header_value(name, header) for key, header in config.headers.items()}
+        self.headers = {
+            key: header.strip() if isinstance(header, str) else header.value()
+            for key, header in config.headers.items()
+        }
         self.definition = Definition(
             spec=ToolSpec(name=name, description=config.description, parameters=schema_of(config.params)),
             implementation=json.dumps(config.model_dump(exclude={"description", "params", "timeout"})),
@@ -90,23 +91,6 @@ class HttpTool(Tool):
         return Result(
             "failed", capped(f"Could not connect to {url.host}, so nothing was sent: {reason}", self.limit)
         )
-
-
-def header_variables(config: HttpConfig) -> list[str]:
-    return [header.env for header in config.headers.values() if isinstance(header, Header)]
-
-
-def header_value(tool: str, header: str | Header) -> str:
-    if isinstance(header, str):
-        return header.strip()
-    value = os.environ.get(header.env, "").strip()
-    if not value:
-        raise SetupError(
-            f"tools.http.{tool}: {header.env} is not set. Put it in .env or the worker's environment."
-        )
-    if not HEADER_VALUE.fullmatch(value):
-        raise SetupError(f"tools.http.{tool}: {header.env} cannot be a header. Make it one line of ASCII.")
-    return f"{header.prefix.strip()} {value}".strip()
 
 
 @cache

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from workers.tools.output import Output
 from workers.tools.tool import Preview, Result
 
+PREVIEW_CHARACTERS = 30_000
 PREVIEW_SECONDS = 60
 LINE_JUDGED = 10_000  # a longer line is kept or ignored by its start, so that memory stays flat
 
@@ -14,8 +15,8 @@ LINE_JUDGED = 10_000  # a longer line is kept or ignored by its start, so that m
 class PreviewOutput(Output):
     """Drops the ignored lines, and hashes all the others, the ones lost in the cut included."""
 
-    def __init__(self, limit: int, ignore: Iterable[str]) -> None:
-        super().__init__(limit)
+    def __init__(self, ignore: Iterable[str]) -> None:
+        super().__init__(PREVIEW_CHARACTERS)
         self.ignore = [re.compile(pattern) for pattern in ignore]
         self.hash = hashlib.sha256()
         self.line = ""

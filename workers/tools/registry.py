@@ -6,10 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from workers.base import SetupError
+from workers.config.environment import Environment
 from workers.config.schema import Config
+from workers.config.tools import ALWAYS_ASKED, HARMLESS
 from workers.masking import holds_known_secret, mask
 from workers.tools.command import CommandTool
 from workers.tools.function import FunctionTool
+from workers.tools.http import HttpTool
+from workers.tools.shell import ShellTool
 from workers.tools.source import public_functions
 from workers.tools.tool import Tool
 
@@ -18,14 +22,14 @@ USABLE_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # what every provider accepts
 
 def load_tools(config: Config) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
-    origins: dict[str, str] = {}
-    for origin, tool in (*function_tools(config), *command_tools(config)):
+    origins = dict.fromkeys(HARMLESS | ALWAYS_ASKED, "Nod itself")
+    for origin, tool in (*function_tools(config), *declared_tools(config)):
         if holds_known_secret(tool.definition.model_dump_json()):
             raise SetupError(
                 f"{origin}: the definition of {tool.name} holds a secret, which the model would see. "
                 "Take it out of the defaults, descriptions and templates, and read it when the tool runs."
             )
-        if tool.name in tools:
+        if tool.name in origins:
             raise SetupError(
                 f"{origin}: {tool.name} is also defined by {origins[tool.name]}. Rename one of them."
             )
@@ -40,10 +44,17 @@ def load_tools(config: Config) -> dict[str, Tool]:
     return tools
 
 
-def command_tools(config: Config) -> Iterator[tuple[str, Tool]]:
+def declared_tools(config: Config) -> Iterator[tuple[str, Tool]]:
     for name, command in config.tools.commands.items():
-        tool = CommandTool(name, command, config.folder, config.tools.timeout, config.tools.output_limit)
+        tool = CommandTool(name, command, config.folder, config.tools.timeout, config.tools.output_kept)
         yield f"tools.commands.{name} in the config file", tool
+    for name, request in config.tools.http.items():
+        yield (
+            f"tools.http.{name} in the config file",
+            HttpTool(name, request, config.tools.timeout, config.tools.output_kept),
+        )
+    if config.tools.shell.enabled:
+        yield "tools.shell in the config file", ShellTool(config, Environment.read().data_dir)
 
 
 def function_tools(config: Config) -> Iterator[tuple[str, Tool]]:
@@ -61,7 +72,7 @@ def function_tools(config: Config) -> Iterator[tuple[str, Tool]]:
             raise SetupError(f"{origin}: it defines no public function. Add one, or take it off the list.")
         for name, function, digest in functions:
             try:
-                tool = FunctionTool(name, function, digest, config.tools.timeout, config.tools.output_limit)
+                tool = FunctionTool(name, function, digest, config.tools.timeout, config.tools.output_kept)
             except SetupError as error:
                 raise SetupError(f"{origin}: {error}") from None
             except Exception as error:

@@ -14,6 +14,10 @@ class Definition(Data):
     spec: ToolSpec
     implementation: str  # a command's template and environment, or a digest of a function's source
 
+    def same_as(self, other: "Definition | None") -> bool:
+        """As stored, too: a default of NaN is not equal to itself."""
+        return other is not None and (self == other or self.model_dump_json() == other.model_dump_json())
+
     def defaults(self, arguments: Json) -> Json:
         """What the tool will use for the arguments that a call leaves out."""
         properties = self.spec.parameters.get("properties", {})
@@ -27,7 +31,15 @@ class Definition(Data):
 @dataclass(frozen=True)
 class Result:
     outcome: Literal["ok", "failed", "unknown"]
-    text: str
+    text: str  # at most tools.output_kept characters
+    structured: bool = False  # the text is JSON, and a script gets the value
+
+
+@dataclass(frozen=True)
+class Context:
+    """Where a call is made."""
+
+    conversation: str
 
 
 class Preview(Data):
@@ -44,6 +56,8 @@ class InvalidArguments(Exception):
 
 class Tool(ABC):
     definition: Definition
+    pauses = False  # it has no effects of its own, and may wait for calls that it makes
+    has_preview = False
     recheck = True  # whether the preview is run again just before the call
 
     @property
@@ -62,6 +76,6 @@ class Tool(ABC):
         """A dry run of a checked call, if the tool has one. A failure is a preview, never an exception."""
         return None
 
-    @abstractmethod
-    def run(self, arguments: Json) -> Result:
+    def run(self, arguments: Json, context: Context) -> Result:
         """Make one checked call. Failures and timeouts are results, never exceptions."""
+        raise NotImplementedError  # Nod's own tools are performed by the loop instead

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from workers.base import SetupError
 from workers.config.http import HttpConfig
-from workers.tools.http import HttpTool, header_variables
+from workers.tools.http import HttpTool
 from workers.tools.tool import Context, InvalidArguments, Result
 
 CONTEXT = Context("c")
@@ -71,7 +71,6 @@ def test_the_documented_tool_sends_what_it_shows(server, monkeypatch):
     page = (Path(__file__).parents[3] / "docs/http-tools.md").read_text()
     example = page.split("```")[1].removeprefix("toml").replace("https://tickets.example.com", server.url)
     config = HttpConfig(**tomllib.loads(example)["tools"]["http"]["open_ticket"])
-    assert header_variables(config) == ["TICKETS_TOKEN"]
     for unusable in ("", "two\nlines"):
         monkeypatch.setenv("TICKETS_TOKEN", unusable)
         with pytest.raises(SetupError, match="TICKETS_TOKEN"):

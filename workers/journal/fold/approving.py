@@ -10,13 +10,22 @@ def asked(state: State, event: e.Asked) -> None:
     state.touch_cards(call)
     follows_edit = call.edits and not call.approval
     approval = call.approval = Approval(event, call, request.requesters(call), request.explanation)
-    call.held_by = ""
+    call.held_by, call.dry_runs = "", 0
     if follows_edit:
         editor = call.edits[-1]
-        if editor.person.among(approval.deciders) and not approval.objection(editor.person):
+        seen = state.approvals[
+            editor.tap.approval
+        ].asked  # the editor has seen no other preview or definition
+        unchanged = seen.preview == event.preview and seen.definition.same_as(event.definition)
+        if unchanged and editor.person.among(approval.deciders) and not approval.objection(editor.person):
             approval.approvals.append(editor)
     state.approvals[event.id] = approval
     state.show(approval, event.id)
+
+
+def previewing(state: State, event: e.Previewing) -> None:
+    for id in event.calls:
+        state.calls[id].dry_runs += 1
 
 
 def vote_in(state: State, event: e.Voted) -> tuple[Approval, Vote]:

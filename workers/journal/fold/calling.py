@@ -21,7 +21,7 @@ def replied(state: State, event: e.Replied) -> None:
         state.drop_reasoning()
     state.history.append(reply)
     for wanted in reply.calls:
-        add_call(state, wanted.name, wanted.arguments, wanted.error).provider_id = wanted.id
+        add_call(state, request.turn, wanted.name, wanted.arguments, wanted.error).provider_id = wanted.id
     if reply.stop in ("done", "cut"):
         state.show(Text("answer", reply.text))
         if reply.stop == "cut":
@@ -31,11 +31,17 @@ def replied(state: State, event: e.Replied) -> None:
 
 def commanded(state: State, event: e.Commanded) -> None:
     state.request = Request(state.inbox.pop(0), direct=True)
-    add_call(state, event.tool, event.arguments, event.unreadable)
+    add_call(state, state.request.turn, event.tool, event.arguments, event.unreadable)
 
 
-def add_call(state: State, name: str, arguments: Json, unreadable: str) -> Call:
-    turn = state.under_way.turn
+def paused(state: State, event: e.Paused) -> None:
+    script = state.calls[event.call]
+    script.inner = add_call(state, [], event.tool, event.arguments)
+    script.inner.outer = script
+    script.outermost.made.append(script.inner)
+
+
+def add_call(state: State, turn: list[Call], name: str, arguments: Json, unreadable: str = "") -> Call:
     call = Call(
         f"{state.length}.{len(turn)}", name, arguments, turn, unreadable=unreadable, proposed=arguments
     )
@@ -67,7 +73,10 @@ def finished(state: State, event: e.Finished) -> None:
     state.touch_cards(call)
     if event.outcome == "denied":
         request.denied.append(call)
-    if request.direct:
+    typed = request.direct and not call.outer
+    if shared := event.shares or (call.id if typed and event.cut else ""):
+        state.show(Text("file", shared, title=state.calls[shared].name), f"{state.length}-file")
+    if typed:
         person = request.instruction.person
         state.show(Text("output", event.text, title=f"{call.name}: {event.outcome}"))
         state.history.append(
@@ -86,7 +95,10 @@ def finished(state: State, event: e.Finished) -> None:
 
 def told(call: Call) -> str:
     assert call.result
-    if not call.edits:
-        return call.result.text
-    arguments = json.dumps(call.arguments, ensure_ascii=False)
-    return f"[Nod] {call.edits[-1].person.name} edited the call. Its arguments were {arguments}.\n{call.result.text}"
+    edits = (
+        f"[Nod] {each.edits[-1].person.name} edited the call of {each.name}. "
+        f"Its arguments were {json.dumps(each.arguments, ensure_ascii=False)}.\n"
+        for each in (call, *call.made)
+        if each.edits
+    )
+    return "".join(edits) + call.result.text

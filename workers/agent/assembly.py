@@ -1,0 +1,40 @@
+"""Puts the config's tools and Nod's own into one toolbox."""
+
+from workers.agent.builtins.builtin import BuiltinTool
+from workers.agent.builtins.outputs import ReadOutput, ShareOutput
+from workers.agent.builtins.saved import Saving, saved_tools
+from workers.agent.builtins.scripts import Python
+from workers.agent.toolbox import Toolbox
+from workers.config.schema import Config
+from workers.journal.store import Store
+from workers.tools.interpreter import LANGUAGE_NOTES
+from workers.tools.registry import load_tools
+from workers.tools.tool import Tool
+
+
+def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:
+    """Returns once each MCP server has answered or timed out. Saved tools need the store."""
+    builtins = [BuiltinTool(Python, LANGUAGE_NOTES), BuiltinTool(ReadOutput), BuiltinTool(ShareOutput)]
+    toolbox = Toolbox(load_tools(config) | {tool.name: tool for tool in builtins})
+    if config.tools.mcp:
+        from workers.tools.mcp.servers import McpServers  # the SDK takes a second to import
+
+        servers = McpServers(config)
+        servers.start()
+        toolbox.changing.append(lambda: servers.tools)
+        toolbox.why_missing, toolbox.close = servers.down_for, servers.close
+    if config.tools.python.saved_tools:
+        saving = Saving(toolbox)
+        toolbox.fixed[saving.name] = saving
+        if store:
+            toolbox.changing.append(lambda: saved_tools(store))
+    return toolbox
+
+
+def list_tools(config: Config) -> dict[str, Tool]:
+    """For a command that only looks."""
+    toolbox = open_toolbox(config)
+    try:
+        return toolbox.current()
+    finally:
+        toolbox.close()

@@ -1,0 +1,48 @@
+"""A built-in tool is a class: its docstring and fields are what the model sees."""
+
+import inspect
+from abc import abstractmethod
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from workers.agent.run import Run
+from workers.base import Json
+from workers.journal.calls import Call
+from workers.journal.events import Event
+from workers.models.types import ToolSpec
+from workers.tools.arguments import check_arguments
+from workers.tools.signature import WithoutTitles
+from workers.tools.tool import Definition, Tool
+
+
+class Builtin(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    tool_name: ClassVar[str]
+    pauses: ClassVar[bool] = False
+
+    @abstractmethod
+    def perform(self, run: Run, call: Call) -> Event: ...
+
+
+class InnerTool(Tool):
+    """A tool that works inside Nod. Its call gives an event rather than a result."""
+
+    def check(self, arguments: Json) -> None:
+        check_arguments(self.definition.spec.parameters, arguments)
+
+    @abstractmethod
+    def perform(self, run: Run, call: Call) -> Event: ...
+
+
+class BuiltinTool(InnerTool):
+    def __init__(self, kind: type[Builtin], notes: str = "") -> None:
+        self.kind, self.pauses = kind, kind.pauses
+        schema = kind.model_json_schema(schema_generator=WithoutTitles)
+        del schema["title"], schema["description"]
+        description = " ".join(f"{inspect.getdoc(kind)} {notes}".split())
+        spec = ToolSpec(name=kind.tool_name, description=description, parameters=schema)
+        self.definition = Definition(spec=spec, implementation="built in")
+
+    def perform(self, run: Run, call: Call) -> Event:
+        return self.kind(**call.arguments).perform(run, call)

@@ -1,0 +1,73 @@
+"""The rest of an output that was cut."""
+
+import re
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from workers.agent.builtins.builtin import Builtin
+from workers.agent.results import whole_output
+from workers.agent.run import Run
+from workers.journal.calls import Call
+from workers.journal.events import Event, Finished
+
+AROUND_MATCH = 300
+
+
+class ReadOutput(Builtin):
+    """Page through or search an output that was cut."""
+
+    tool_name = "read_output"
+    id: str
+    offset: int = Field(default=0, ge=0)
+    """The character to start from."""
+    search: str = Field(default="", max_length=1000)
+    """Show only the lines that hold this text, in any letter case."""
+
+    def perform(self, run: Run, call: Call) -> Event:
+        source = run.state.calls.get(self.id)
+        if not source or not source.result:
+            return no_such_output(call, self.id)
+        text, room = whole_output(run, source), run.agent.config.tools.output_limit - 100
+        page, end = "", min(self.offset + room, len(text))
+        if self.search:
+            end = len(text)
+            for start, line in matches(text, self.search, self.offset):
+                if page and len(page) + len(line) > room:
+                    end = start
+                    break
+                page += line
+        else:
+            page = text[self.offset : end]
+        rest = f"Go on with offset {end}." if end < len(text) else "This is the end."
+        answer = f"{page or 'Nothing found.'}\n[{len(text)} characters in all. {rest}]"
+        return Finished(call=call.id, outcome="ok", text=answer)
+
+
+class ShareOutput(Builtin):
+    """Put the whole of an output that was cut in the thread, as a file for people."""
+
+    tool_name = "share_output"
+    id: str
+
+    def perform(self, run: Run, call: Call) -> Event:
+        source = run.state.calls.get(self.id)
+        if not (source and source.result and source.result.cut):
+            return no_such_output(call, self.id)
+        return Finished(
+            call=call.id, outcome="ok", text="The file is on its way to the thread.", shares=self.id
+        )
+
+
+def matches(text: str, wanted: str, offset: int) -> Iterator[tuple[int, str]]:
+    pattern = re.compile(re.escape(wanted), re.IGNORECASE)
+    while found := pattern.search(text, offset):
+        before = text[max(found.start() - AROUND_MATCH, 0) : found.start()].rpartition("\n")[2]
+        after = text[found.end() : found.end() + AROUND_MATCH].partition("\n")[0]
+        yield found.start(), f"{found.start() - len(before)}: {before}{found[0]}{after}\n"
+        offset = found.end() + len(after)
+
+
+def no_such_output(call: Call, id: str) -> Finished:
+    text = f"This conversation has no cut output with the id {id[:50]!r}."
+    return Finished(call=call.id, outcome="failed", text=text, read_only=True)

@@ -1,0 +1,76 @@
+"""Scripts. One stops at each tool that it calls; the loop deals with that call as with any other."""
+
+import json
+from base64 import b64decode, b64encode
+
+from workers.agent.builtins.builtin import Builtin
+from workers.agent.results import finished, whole_output
+from workers.agent.run import Run
+from workers.base import TOO_DEEP, Json, too_deep
+from workers.journal import keys
+from workers.journal.calls import Call
+from workers.journal.events import Event, Paused
+from workers.journal.store import patiently
+from workers.tools.interpreter import Calling, SnapshotLost
+from workers.tools.tool import Result
+
+
+class Python(Builtin):
+    """Run a Python script, and get its last expression and what it printed. It has no files, network or
+    environment. Every other tool is a plain function in it, with keyword arguments and no await. A tool's
+    JSON result is parsed. A denied call raises PermissionError, and a failed one RuntimeError. Use it to
+    compute, or to make many calls in one turn."""
+
+    tool_name = "python"
+    pauses = True
+    code: str
+
+    def perform(self, run: Run, call: Call) -> Event:
+        return start_script(run, call, self.code, {})
+
+
+def start_script(run: Run, call: Call, code: str, inputs: Json) -> Event:
+    return after_running(run, call, run.agent.interpreter.start(code, callable_tools(run), inputs))
+
+
+def resume_script(run: Run, call: Call) -> Event:
+    assert call.inner and call.inner.result
+    result, interpreter, conversation = call.inner.result, run.agent.interpreter, run.conversation
+    stored = patiently(lambda: conversation.store.command("GET", keys.snapshot(conversation.id, call.id)))
+    snapshot, tools = b64decode(stored or b""), callable_tools(run)
+    try:
+        if result.outcome == "ok":
+            text = whole_output(run, call.inner)
+            step = interpreter.resume(snapshot, tools, parsed(text) if result.structured else text)
+        else:
+            step = interpreter.resume(snapshot, tools, error=(result.outcome, result.text))
+    except SnapshotLost:
+        step = Result("failed", "The paused script can no longer be loaded, so it did not go on.")
+    return after_running(run, call, step)
+
+
+def after_running(run: Run, call: Call, step: Result | Calling) -> Event:
+    made, most = call.outermost.made, run.agent.config.tools.python.calls
+    if isinstance(step, Calling) and too_deep(step.arguments):
+        step = Result("failed", f"The script was stopped at a call of {step.tool}. {TOO_DEEP}")
+    if isinstance(step, Calling):
+        if len(made) < most:
+            snapshot = b64encode(step.snapshot).decode()
+            return Paused(call=call.id, tool=step.tool, arguments=step.arguments, snapshot=snapshot)
+        step = Result("failed", f"The script was stopped at the limit of {most} calls (tools.python.calls).")
+    if step.outcome != "ok" and made and not call.outer:
+        step = Result(
+            step.outcome, "\n".join([step.text, "Calls already made:", *(each.summary for each in made)])
+        )
+    return finished(run, call, step)
+
+
+def callable_tools(run: Run) -> list[str]:
+    return [name for name in run.tools if name != Python.tool_name]
+
+
+def parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except ValueError:  # it was cut, or a secret was masked out of it
+        return text
