@@ -16,6 +16,7 @@ class ModelConfig(Section):
     name: str
     base_url: str | None = None
     max_tokens: PositiveInt = 16_000
+    context_window: PositiveInt = 200_000
     timeout: Duration = 600  # for one whole reply
     idle_timeout: Duration = 120  # for silence within it
     body: Json = Field(default_factory=dict)  # added to every request

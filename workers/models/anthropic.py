@@ -15,6 +15,7 @@ from workers.models.unicode import clean
 NAME = "anthropic"
 VERSION = "2026-10-21"
 CACHED = {"type": "ephemeral"}
+NO_TOOLS = {"type": "none"}
 THINKING = ("thinking", "redacted_thinking")
 INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 GROWING_FIELDS = {
@@ -37,6 +38,7 @@ STOPS: dict[str, Stop] = {
 
 class AnthropicMessages:
     path = "/v1/messages"
+    no_tools: Json | str = NO_TOOLS
 
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": VERSION} | ({"x-api-key": key} if key else {})
@@ -65,9 +67,9 @@ def _messages(history: Sequence[Turn]) -> list[Json]:
         if isinstance(turn, Reply):
             messages.append(turn.raw if turn.raw and turn.dialect == NAME else _rebuilt(turn))
         elif messages and messages[-1]["role"] == "user":
-            messages[-1]["content"].append(_user_block(turn))
+            messages[-1]["content"] += _user_blocks(turn)
         else:
-            messages.append({"role": "user", "content": [_user_block(turn)]})
+            messages.append({"role": "user", "content": _user_blocks(turn)})
     return messages
 
 
@@ -76,15 +78,21 @@ def _rebuilt(reply: Reply) -> Json:
     return {"role": "assistant", "content": said + [_tool_use(call) for call in reply.calls]}
 
 
-def _user_block(turn: UserText | ToolResult) -> Json:
-    if isinstance(turn, UserText):
-        return _text(turn.text)
-    return {
-        "type": "tool_result",
-        "tool_use_id": turn.call_id,
-        "content": turn.text,
-        "is_error": turn.is_error,
-    }
+def _user_blocks(turn: UserText | ToolResult) -> list[Json]:
+    if isinstance(turn, ToolResult):
+        return [
+            {
+                "type": "tool_result",
+                "tool_use_id": turn.call_id,
+                "content": turn.text,
+                "is_error": turn.is_error,
+            }
+        ]
+    said = [] if is_blank(turn.text) else [_text(turn.text)]
+    return said + [
+        {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}}
+        for image in turn.images
+    ]
 
 
 def _text(text: str) -> Json:
@@ -125,13 +133,15 @@ class MessageReader:
         self._ending: Json = {}
         self._counts: dict[str, int] = {}
 
-    def feed(self, event: str, data: str) -> None:
+    def feed(self, event: str, data: str) -> str:
         payload = json.loads(data)
         match payload.get("type", event):
             case "content_block_delta":
                 self._blocks[payload["index"]].extend(payload["delta"])
+                return payload["delta"].get("text") or ""
             case "content_block_start":
                 self._blocks[payload["index"]] = Block(payload["content_block"])
+                return payload["content_block"].get("text") or ""
             case "message_start":
                 self._count(payload["message"])
             case "message_delta":
@@ -141,6 +151,7 @@ class MessageReader:
                 self.finished = True
             case kind if "error" in (kind, event):
                 raise ProviderError(payload)
+        return ""
 
     def reply(self, ids: CallIds) -> Reply:
         if not self.finished:

@@ -11,7 +11,7 @@ from workers.config.model import ModelConfig
 from workers.models.calls import CallIds, read_call, wire_name
 from workers.models.errors import ProviderError, ended_early
 from workers.models.history import is_blank, sendable
-from workers.models.types import ModelError, Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage
+from workers.models.types import ModelError, Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage, UserText
 from workers.models.unicode import clean
 
 NAME = "chat"
@@ -33,6 +33,7 @@ NATIVE_STOPS: dict[str, Stop] = {
 
 class ChatCompletions:
     path = "/chat/completions"
+    no_tools: Json | str = "none"
 
     def headers(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}
@@ -74,10 +75,15 @@ def _messages(system: str, history: Sequence[Turn]) -> list[Json]:
             # Many local chat templates insist that roles alternate.
             earlier = messages[-1]["content"]
             parts = [_text(earlier)] if isinstance(earlier, str) else earlier
-            messages[-1]["content"] = [*parts, _text(turn.text)]
+            messages[-1]["content"] = parts + _parts(turn)
         else:
-            messages.append({"role": "user", "content": turn.text})
+            messages.append({"role": "user", "content": _parts(turn) if turn.images else turn.text})
     return messages
+
+
+def _parts(turn: UserText) -> list[Json]:
+    said = [] if is_blank(turn.text) else [_text(turn.text)]
+    return said + [{"type": "image_url", "image_url": {"url": image.url}} for image in turn.images]
 
 
 def _text(text: str) -> Json:
@@ -120,10 +126,10 @@ class ChunkReader:
         self._native_reason = ""
         self._usage = Usage()
 
-    def feed(self, event: str, data: str) -> None:
+    def feed(self, event: str, data: str) -> str:
         if data.strip() == "[DONE]":
             self.finished = True
-            return
+            return ""
         chunk = json.loads(data)
         if event == "error" or chunk.get("error"):
             raise ProviderError(chunk)
@@ -131,6 +137,7 @@ class ChunkReader:
             self._usage = Usage(
                 input=usage.get("prompt_tokens") or 0, output=usage.get("completion_tokens") or 0
             )
+        known = len(self._pieces["content"])
         for choice in chunk.get("choices") or ():
             if choice.get("error"):
                 raise ProviderError(choice)
@@ -138,6 +145,7 @@ class ChunkReader:
                 self._reason = choice.get("finish_reason") or self._reason
                 self._native_reason = choice.get("native_finish_reason") or self._native_reason
                 self._extend(choice.get("delta") or {})
+        return "".join(self._pieces["content"][known:])
 
     def reply(self, ids: CallIds) -> Reply:
         if not (self.finished or self._reason):

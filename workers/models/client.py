@@ -1,6 +1,6 @@
 """Asks the configured model for one reply."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import httpx
 from pydantic_core import PydanticSerializationError, to_json
@@ -11,7 +11,7 @@ from workers.models.calls import CallIds
 from workers.models.errors import ProviderError, classify
 from workers.models.providers import PROVIDERS, missing_key
 from workers.models.transport import stream_into
-from workers.models.types import ModelError, Prompt, Reply, Turn
+from workers.models.types import Interrupted, ModelError, Prompt, Reply, Turn
 from workers.models.unicode import clean
 
 __all__ = ["Model", "missing_key"]
@@ -30,11 +30,26 @@ class Model:
         base = httpx.URL(config.base_url or self._provider.base_url)
         self._url = base.copy_with(path=base.path.rstrip("/") + self._provider.dialect.path)
 
-    def complete(self, prompt: Prompt, history: Sequence[Turn], *, max_tokens: int | None = None) -> Reply:
-        """Raises only ModelError."""
+    def complete(
+        self,
+        prompt: Prompt,
+        history: Sequence[Turn],
+        *,
+        max_tokens: int | None = None,
+        tools_allowed: bool = True,
+        on_text: Callable[[str], None] | None = None,
+        stopped: Callable[[], bool] | None = None,
+    ) -> Reply:
+        """Raises only ModelError or Interrupted.
+
+        `on_text` is called on this thread. `stopped` is polled from one that all calls share: keep it quick.
+        """
         key = self._provider.key()
         try:
-            return self._attempt(key, prompt, history, max_tokens or self.config.max_tokens)
+            body = self._body(prompt, history, max_tokens or self.config.max_tokens, tools_allowed)
+            return self._attempt(key, body, CallIds(history), on_text, stopped)
+        except Interrupted:
+            raise
         except Exception as cause:
             error = self._explain(cause)
         message = " ".join(clean(str(error)).split())
@@ -43,19 +58,39 @@ class Model:
         # Raised out here, so that it does not carry a cause that may quote the key.
         raise ModelError(error.fault, message[:MAX_MESSAGE_LENGTH], error.retry_after)
 
-    def _attempt(self, key: str, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Reply:
+    def _body(self, prompt: Prompt, history: Sequence[Turn], max_tokens: int, tools_allowed: bool) -> bytes:
+        dialect = self._provider.dialect
+        body = dialect.body(self.config, prompt, history, max_tokens)
+        if prompt.tools and not tools_allowed:
+            body["tool_choice"] = dialect.no_tools  # the tools stay: signatures and the cache cover them
+        return _encode(body)
+
+    def _attempt(
+        self,
+        key: str,
+        body: bytes,
+        ids: CallIds,
+        on_text: Callable[[str], None] | None,
+        stopped: Callable[[], bool] | None,
+    ) -> Reply:
         config, dialect = self.config, self._provider.dialect
         if problem := missing_key(config):
             raise ModelError("permanent", problem)
         if not (key.isascii() and key.isprintable()):
             variable = self._provider.key_variable
             raise ModelError("permanent", f"{variable} holds a character that no key has. Copy it again.")
-        body = _encode(dialect.body(config, prompt, history, max_tokens))
         reader = dialect.reader()
         stream_into(
-            reader, self._url, dialect.headers(key), body, total=config.timeout, idle=config.idle_timeout
+            reader,
+            self._url,
+            dialect.headers(key),
+            body,
+            total=config.timeout,
+            idle=config.idle_timeout,
+            on_text=on_text,
+            stopped=stopped,
         )
-        reply = reader.reply(CallIds(history))
+        reply = reader.reply(ids)
         if len(to_json(reply)) > MAX_REPLY_BYTES:
             return Reply(stop="invalid", detail="the reply is too large to keep", usage=reply.usage)
         return reply
@@ -76,8 +111,9 @@ class Model:
                 fix = "Check that it is up, and model.base_url in nod.toml."
                 return ModelError("transient", f"Could not reach the model at {server} ({cause}). {fix}")
             case httpx.TimeoutException():
-                limit = "idle_timeout" if self.config.idle_timeout < self.config.timeout else "timeout"
-                return ModelError("transient", f"The model was silent for longer than model.{limit} allows.")
+                return ModelError(
+                    "transient", "The model was silent for longer than model.idle_timeout allows."
+                )
             case httpx.HTTPError():
                 return ModelError("transient", f"The connection to the model at {server} broke: {cause}")
         return ModelError("transient", f"Could not get a readable reply: {type(cause).__name__}: {cause}")

@@ -14,13 +14,15 @@ class Reader(Protocol):
 
     finished: bool  # the stream's closing event has arrived
 
-    def feed(self, event: str, data: str) -> None: ...
+    def feed(self, event: str, data: str) -> str:
+        """Returns what the event adds to the answer's text."""
 
     def reply(self, ids: CallIds) -> Reply: ...
 
 
 class Dialect(Protocol):
     path: str
+    no_tools: Json | str  # the tool_choice that forbids calls
 
     def headers(self, key: str) -> dict[str, str]: ...
 

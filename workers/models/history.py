@@ -24,7 +24,7 @@ def sendable(history: Sequence[Turn], resumes: str | None = None) -> Iterator[Tu
                     yield GO_ON
                 yield turn
                 models_turn = paused
-        elif not is_blank(turn.text):
+        elif not is_blank(turn.text) or (isinstance(turn, UserText) and turn.images):
             yield turn
             models_turn = True
         elif isinstance(turn, ToolResult):

@@ -1,18 +1,22 @@
 """Carries one request and its stream over HTTP, within limits of time and size."""
 
 import json
+import socket
 import ssl
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import httpx
 from httpx_sse import EventSource
 
+from workers.base import Json
 from workers.models.dialect import Reader
 from workers.models.errors import ProviderError
-from workers.models.types import ModelError
+from workers.models.types import Interrupted, ModelError
+from workers.models.unicode import clean
+from workers.models.watcher import Flight, Watcher
 
 CONNECT_TIMEOUT = 10
 MAX_STREAM_BYTES = 64 << 20  # framing makes a stream up to a hundred times the size of its reply
@@ -20,41 +24,75 @@ MAX_ERROR_BYTES = 64 << 10
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 EVENT_STREAM = "text/event-stream"
 
+_watcher = Watcher()
 _per_thread = threading.local()
 _creating_context = threading.Lock()
 
 
 def stream_into(
-    reader: Reader, url: httpx.URL, headers: dict[str, str], body: bytes, *, total: float, idle: float
+    reader: Reader,
+    url: httpx.URL,
+    headers: dict[str, str],
+    body: bytes,
+    *,
+    total: float,
+    idle: float,
+    on_text: Callable[[str], None] | None,
+    stopped: Callable[[], bool] | None,
 ) -> None:
-    deadline = time.monotonic() + total
-    silence = min(idle, total)
-    with _client(use_proxy=url.host not in LOOPBACK).stream(
-        "POST",
-        url,
-        content=body,
-        headers=headers | {"content-type": "application/json", "accept": EVENT_STREAM},
-        timeout=httpx.Timeout(silence, connect=min(silence, CONNECT_TIMEOUT)),
-    ) as response:
-        chunks = _limited(response, deadline)
-        if not response.is_success or EVENT_STREAM not in response.headers.get("content-type", ""):
-            raise _reported_error(response, chunks)
-        # llama.cpp often drops a connection that is reused straight after a stream.
-        keep_connection = response.headers.get("server") != "llama.cpp"
-        events = EventSource(httpx.Response(200, headers={"content-type": EVENT_STREAM}, content=chunks))
-        try:
-            for event in events.iter_sse():
-                if event.data and not reader.finished:
-                    reader.feed(event.event, event.data)
-                if reader.finished and not keep_connection:
+    if stopped and stopped():
+        raise Interrupted
+    flight = Flight(_open_sockets(), time.monotonic() + total, stopped)
+
+    def note_socket(event: str, details: Json) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            flight.sockets.append(details["return_value"].get_extra_info("socket"))
+
+    try:
+        with (
+            _watcher.watching(flight),
+            _client(use_proxy=url.host not in LOOPBACK).stream(
+                "POST",
+                url,
+                content=body,
+                headers=headers | {"content-type": "application/json", "accept": EVENT_STREAM},
+                timeout=httpx.Timeout(idle, connect=min(idle, total, CONNECT_TIMEOUT)),
+                extensions={"trace": note_socket},
+            ) as response,
+        ):
+            for text in _feed(reader, response):
+                if flight.cut:  # events that have already arrived outlast the connection
                     break
-        except (httpx.TransportError, ModelError):
-            if not reader.finished:
-                raise
+                if text and on_text:
+                    on_text(clean(text))
+    except Exception:
+        if not flight.cut:
+            raise
+    if flight.cut == "stopped":
+        raise Interrupted
+    if flight.cut and not reader.finished:
+        raise ModelError("transient", "The model's reply took longer than model.timeout allows.")
 
 
-def _limited(response: httpx.Response, deadline: float) -> Iterator[bytes]:
-    """Checked on bytes, because keep-alive comments defeat the read timeout and make no event."""
+def _feed(reader: Reader, response: httpx.Response) -> Iterator[str]:
+    chunks = _limited(response)
+    if not response.is_success or EVENT_STREAM not in response.headers.get("content-type", ""):
+        raise _reported_error(response, chunks)
+    # llama.cpp often drops a connection that is reused straight after a stream.
+    keep_connection = response.headers.get("server") != "llama.cpp"
+    events = EventSource(httpx.Response(200, headers={"content-type": EVENT_STREAM}, content=chunks))
+    try:
+        for event in events.iter_sse():
+            if event.data and not reader.finished:
+                yield reader.feed(event.event, event.data)
+            if reader.finished and not keep_connection:
+                break
+    except (httpx.TransportError, ModelError):
+        if not reader.finished:
+            raise
+
+
+def _limited(response: httpx.Response) -> Iterator[bytes]:
     size = 0
     for chunk in response.iter_bytes():
         size += len(chunk)
@@ -62,8 +100,6 @@ def _limited(response: httpx.Response, deadline: float) -> Iterator[bytes]:
             raise ModelError(
                 "permanent", "The model's reply is too large. Lower model.max_tokens in nod.toml."
             )
-        if time.monotonic() > deadline:
-            raise ModelError("transient", "The model's reply took longer than model.timeout allows.")
         yield chunk
     yield b"\n\n"  # httpx-sse drops a last event that has no blank line after it
 
@@ -83,6 +119,13 @@ def _reported_error(response: httpx.Response, chunks: Iterator[bytes]) -> Provid
     if isinstance(body, dict) and body.get("error"):
         return ProviderError(body, headers=response.headers)
     return ProviderError("that was not an event stream", response.status_code, response.headers)
+
+
+def _open_sockets() -> list[socket.socket]:
+    """All of this thread's, as httpx does not say which it reuses. It replaces an idle one that was cut."""
+    sockets: list[socket.socket] = vars(_per_thread).setdefault("sockets", [])
+    sockets[:] = [connection for connection in sockets if connection.fileno() >= 0]
+    return sockets
 
 
 def _client(use_proxy: bool) -> httpx.Client:

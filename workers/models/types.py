@@ -58,8 +58,19 @@ class Reply(Data):
 
 
 @dataclass(frozen=True)
+class Image:
+    media_type: str
+    data: str  # Base64
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
+
+@dataclass(frozen=True)
 class UserText:
     text: str
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -84,3 +95,7 @@ class ModelError(Exception):
         super().__init__(message)
         self.fault = fault
         self.retry_after = retry_after
+
+
+class Interrupted(Exception):
+    """The caller stopped the reply before its end."""

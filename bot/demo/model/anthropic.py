@@ -7,7 +7,17 @@ from itertools import groupby
 from typing import Any
 
 from bot.demo.model.script import Request, Say
-from bot.demo.model.wire import Signer, Stream, check_basics, check_name, fragments, require, texts_of, tokens
+from bot.demo.model.wire import (
+    Signer,
+    Stream,
+    check_basics,
+    check_name,
+    fragments,
+    image_type,
+    require,
+    texts_of,
+    usage_of,
+)
 from workers.base import Json
 
 THINKING = ("thinking", "redacted_thinking")
@@ -87,6 +97,8 @@ def _check_block(block: Json, turn: list[Json]) -> None:
                 block["text"].strip() or any(other["type"] in THINKING for other in turn),
                 "messages: text content blocks must contain non-whitespace text",
             )
+        case "image":
+            image_type("data:{media_type};{type},{data}".format_map(block["source"]))
         case "tool_use":
             require(
                 re.fullmatch(r"[a-zA-Z0-9_-]+", block["id"]), "tool_use.id should match '^[a-zA-Z0-9_-]+$'"
@@ -120,6 +132,7 @@ def read(body: Json) -> Request:
         blocks = _blocks(message["content"])
         results = ["".join(texts_of(b.get("content"))) for b in blocks if b["type"] == "tool_result"]
         request.texts += texts_of(blocks)
+        request.images += [block["source"]["media_type"] for block in blocks if block["type"] == "image"]
         request.results += results
         request.new_results += results
     return request
@@ -144,14 +157,15 @@ def stream(say: Say, request: Request, signer: Signer) -> Stream:
             (search | {"input": {}}, _deltas("input_json_delta", "partial_json", '{"query": "nod"}'))
         )
 
-    usage = {"input_tokens": tokens(request.texts + request.results), "output_tokens": 1}
+    read_tokens, written_tokens = usage_of(say, request)
+    usage = {"input_tokens": read_tokens, "output_tokens": 1}
     message = {"id": f"msg_{secrets.token_hex(12)}", "type": "message", "role": "assistant", "content": []}
     events = [_event("message_start", message=message | {"usage": usage}), _event("ping")]
     for index, (start, deltas) in enumerate(blocks):
         events.append(_event("content_block_start", index=index, content_block=start))
         events += [_event("content_block_delta", index=index, delta=delta) for delta in deltas]
         events.append(_event("content_block_stop", index=index))
-    ending = _event("message_delta", delta={"stop_reason": stop}, usage={"output_tokens": tokens(say.text)})
+    ending = _event("message_delta", delta={"stop_reason": stop}, usage={"output_tokens": written_tokens})
     return Stream(events, [ending, _event("message_stop")])
 
 

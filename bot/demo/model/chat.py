@@ -5,7 +5,17 @@ import secrets
 from typing import Any
 
 from bot.demo.model.script import Request, Say
-from bot.demo.model.wire import Signer, Stream, check_basics, check_name, fragments, require, texts_of, tokens
+from bot.demo.model.wire import (
+    Signer,
+    Stream,
+    check_basics,
+    check_name,
+    fragments,
+    image_type,
+    require,
+    texts_of,
+    usage_of,
+)
 from workers.base import Json
 
 UNANSWERED = (
@@ -37,8 +47,11 @@ def check(body: Json) -> Signer:
         role, calls, texts = message["role"], message.get("tool_calls"), texts_of(message.get("content"))
         require(role in ("system", "developer", "user", "assistant", "tool"), f"Unexpected role {role!r}")
         require(calls != [], "tool_calls: [] is too short")
+        images = _images(message)
+        require(role == "user" or not images, "Only user messages may hold images")
         require(
-            calls or (texts and all(map(str.strip, texts))), f"{role} message must have non-empty content"
+            calls or ((texts or images) and all(map(str.strip, texts))),
+            f"{role} message must have non-empty content",
         )
         for call in calls or ():
             check_name(call["function"]["name"], 64)
@@ -46,7 +59,7 @@ def check(body: Json) -> Signer:
         for detail in message.get("reasoning_details", ()):
             if detail.get("format") == "anthropic-claude-v1":
                 signer.verify(detail.get("text", ""), detail.get("signature", ""))
-        signer.add(role, texts, calls, message.get("tool_call_id"))
+        signer.add(role, texts, images, calls, message.get("tool_call_id"))
     return signer
 
 
@@ -69,6 +82,11 @@ def _check_pairing(messages: list[Json]) -> None:
     require(not waiting, UNANSWERED)
 
 
+def _images(message: Json) -> list[str]:
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    return [image_type(part["image_url"]["url"]) for part in parts if part["type"] == "image_url"]
+
+
 def _is_object(written: str) -> bool:
     try:
         return isinstance(json.loads(written), dict)
@@ -87,6 +105,7 @@ def read(body: Json) -> Request:
         match message["role"]:
             case "user":
                 request.texts += texts
+                request.images += _images(message)
             case "tool":
                 request.results.append("".join(texts))
                 request.new_results.append("".join(texts))
@@ -121,10 +140,7 @@ def stream(say: Say, request: Request, signer: Signer) -> Stream:
     stop = say.stop or ("tool_calls" if say.calls else "stop")
     ending = [_chunk(choices=[{"index": 0, "delta": {}, **NATIVE_STOPS.get(stop, {"finish_reason": stop})}])]
     if request.body.get("stream_options", {}).get("include_usage"):
-        usage = {
-            "prompt_tokens": tokens(request.texts + request.results),
-            "completion_tokens": tokens(say.text),
-        }
+        usage = dict(zip(("prompt_tokens", "completion_tokens"), usage_of(say, request), strict=True))
         ending.append(_chunk(choices=[], usage=usage))
     content = [_chunk(choices=[{"index": 0, "delta": delta, "finish_reason": None}]) for delta in deltas]
     return Stream(content, [*ending, "data: [DONE]\n\n"])

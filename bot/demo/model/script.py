@@ -1,4 +1,4 @@
-"""What a script is shown and what it may answer, in either dialect."""
+"""What a script is shown and what it may answer, in any dialect."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +13,7 @@ class Request:
     system: str = ""
     tools: list[str] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)  # every user text
+    images: list[str] = field(default_factory=list)  # the media type of every image
     results: list[str] = field(default_factory=list)  # every tool result
     new_results: list[str] = field(default_factory=list)  # those after the last assistant turn
     turns: int = 0  # assistant turns so far
@@ -41,7 +42,9 @@ class Say:
     calls: Sequence[Call] = ()
     stop: str | None = None  # "length", "refusal", "pause", "window", or a provider's own value
     thinking: str = ""
-    delay: float = 0
+    delay: float = 0  # seconds before the headers
+    pause: float = 0  # seconds between fragments
+    usage: tuple[int, int] | None = None  # input and output tokens; estimated unless given
 
 
 @dataclass(frozen=True)

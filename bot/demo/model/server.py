@@ -1,6 +1,7 @@
 """The stand-in's HTTP server."""
 
 import json
+import selectors
 import socket
 import threading
 from contextlib import suppress
@@ -35,6 +36,8 @@ class ModelServer(ThreadingHTTPServer):
         self.script = script
         self.requests: list[Request] = []
         self.rejected: list[str] = []
+        self.hangups = 0  # streams that the client closed early
+        self.counting = threading.Lock()
         self.closing = threading.Event()
         self.connections: set[socket.socket] = set()
         super().__init__(("127.0.0.1", port), Handler)
@@ -108,24 +111,41 @@ class Handler(BaseHTTPRequestHandler):
             return
         match answer:
             case Say():
-                self._send_stream(stream(answer, request, signer), answer.delay, whole=True)
+                self._send_stream(stream(answer, request, signer), answer, whole=True)
             case Broken(say):
-                self._send_stream(stream(say, request, signer), say.delay, whole=False)
+                self._send_stream(stream(say, request, signer), say, whole=False)
             case Stall(seconds):
-                self._send_stream(Stream([], []), 0, whole=False)
-                self.server.closing.wait(seconds)
+                self._send_stream(Stream([], []), Say(), whole=False, stall=seconds)
             case HttpError():
                 self._send_error(answer)
             case _:
                 self._reject(f"the script returned {answer!r}")
 
-    def _send_stream(self, stream: Stream, delay: float, whole: bool) -> None:
-        self.server.closing.wait(delay)
-        self._send_head(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
-        events = [*stream.content, *stream.ending, ""] if whole else stream.content
-        self.wfile.write("".join(f"{len(event):x}\r\n{event}\r\n" for event in events).encode("ascii"))
-        if not whole:
-            self.close_connection = True
+    def _send_stream(self, stream: Stream, say: Say, whole: bool, stall: float = 0) -> None:
+        events = [*stream.content, "".join(stream.ending)] if whole else stream.content
+        chunks = [f"{len(event):x}\r\n{event}\r\n" for event in events]
+        if whole:
+            chunks[-1] += "0\r\n\r\n"
+        self.close_connection |= not whole
+        try:
+            self._wait(say.delay)
+            self._send_head(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
+            for at, chunk in enumerate(chunks if say.pause else ["".join(chunks)]):
+                self._wait(say.pause if at else 0)
+                self.wfile.write(chunk.encode("ascii"))
+            self._wait(stall)
+        except ConnectionError:
+            with self.server.counting:
+                self.server.hangups += not self.server.closing.is_set()
+            raise
+
+    def _wait(self, seconds: float) -> None:
+        """A client sends nothing while it waits, so a readable socket is a closed one."""
+        if seconds:
+            with selectors.DefaultSelector() as selector:
+                selector.register(self.connection, selectors.EVENT_READ)
+                if selector.select(seconds):
+                    raise ConnectionResetError
 
     def _reject(self, reason: str) -> None:
         self.server.rejected.append(reason)

@@ -1,13 +1,16 @@
-"""What the stand-in's two dialects share."""
+"""What the stand-in's dialects share."""
 
+import base64
 import hashlib
 import json
 import re
 from dataclasses import dataclass
 from typing import Any
 
+from bot.demo.model.script import Request, Say
 from workers.base import Json
 
+IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 SIGNED_HERE = "standin"
 
 
@@ -46,6 +49,18 @@ def texts_of(content: str | list[Json] | None) -> list[str]:
 def fragments(text: str) -> list[str]:
     size = max(7, len(text) // 20)
     return [text[start : start + size] for start in range(0, len(text), size)]
+
+
+def image_type(url: str) -> str:
+    """Of a data URL, which it checks."""
+    media_type, _, data = url.removeprefix("data:").partition(";base64,")
+    require(media_type in IMAGE_TYPES, f"an image's media type should be one of {IMAGE_TYPES}")
+    require(base64.b64decode(data, validate=True), "an image cannot be empty")
+    return media_type
+
+
+def usage_of(say: Say, request: Request) -> tuple[int, int]:
+    return say.usage or (tokens(request.texts + request.results), tokens(say.text))
 
 
 def tokens(value: object) -> int:

@@ -35,12 +35,12 @@ def provider(request):
 def ask(server):
     """Has the stand-in give one answer; bytes are served as a ready-made stream."""
 
-    def ask(provider, answer, history=None, prompt=PROMPT, max_tokens=None, **settings):
+    def ask(provider, answer, history=None, prompt=PROMPT, max_tokens=None, options=None, **settings):
         if isinstance(answer, bytes):
             answer = HttpError(200, answer, {"content-type": "text/event-stream"})
         server.script = lambda request: answer
         settings = {"name": "claude-test", "base_url": server.base_url(provider)} | settings
         model = Model(ModelConfig(provider=provider, **settings))
-        return model.complete(prompt, history or [UserText("hello")], max_tokens=max_tokens)
+        return model.complete(prompt, history or [UserText("hello")], max_tokens=max_tokens, **options or {})
 
     return ask
