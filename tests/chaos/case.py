@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from functools import partial
 
 from bot.demo.model import Say
 from tests.chaos.people import say
@@ -10,6 +11,17 @@ from tests.chaos.scenarios import ANSWER, SCENARIOS
 from tests.harness.world import CARL, calls
 
 RESULTS = "Results:"
+SCRIPT = """
+results = []
+{}
+print(" | ".join(results))
+"""
+SCRIPTED_CALL = """
+try:
+    results.append({}(name="{}"))
+except RuntimeError as error:
+    results.append(str(error))
+"""
 
 
 class Case:
@@ -17,12 +29,11 @@ class Case:
         self.world, self.name, self.doubles, self.requester = world, name, doubles, requester
         self.scenario = SCENARIOS[name]
         self.thread = world.thread()
-        self.thread.replies += [
-            calls(*((tool, self.target(tool)) for tool in turn)) if turn else report
-            for turn in self.scenario.script
-        ]
+        turns = [self.scenario.tools, ANSWER] if self.scenario.in_python else self.scenario.script
+        self.thread.replies += [partial(self._call, turn) if turn else report for turn in turns]
         self.requests, self.votes = [], []  # only those that Nod acknowledged
-        self.approved_at = {}  # by tool: the ledger's length when an approver first tapped Approve
+        self.approved_at = {}  # by tool: the ledger's length when the deciding approver first tapped
+        self.possible_at = {}  # by tool: the time before which it cannot have started
         self.began, self.ended = math.inf, math.inf
         self.error = None
         self._player = threading.Thread(target=self._play, daemon=True)
@@ -41,7 +52,15 @@ class Case:
         return self._player.is_alive()
 
     def target(self, tool):
-        return self.thread.tag + tool
+        return self.thread.tag + tool + self.scenario.suffix
+
+    def final_target(self, tool):
+        return self.target(tool) + "-edited" * self.scenario.ends[tool].edited
+
+    def note_approval(self, tool):
+        if tool not in self.approved_at:
+            self.approved_at[tool] = self.world.ledger_length()
+            self.possible_at[tool] = time.monotonic()
 
     @property
     def posts(self):
@@ -58,9 +77,21 @@ class Case:
     def answered(self):
         return len({answer.shown for answer in self.answers}) >= self.scenario.script.count(ANSWER)
 
+    def shows(self, words):
+        return any(words in post.shown for post in self.posts)
+
     def was_told(self, user, words):
         messages = self.world.slack.messages(self.thread.channel)
         return any(message.only_for == user and words in message.shown for message in messages)
+
+    def _call(self, tools, _request):
+        for tool in tools:
+            self.possible_at.setdefault(tool, time.monotonic())
+        wanted = [(tool, self.target(tool)) for tool in tools]
+        if self.scenario.in_python:
+            code = SCRIPT.format("".join(SCRIPTED_CALL.format(*each) for each in wanted))
+            return calls(("python", {"code": code}))
+        return calls(*wanted)
 
     def _play(self):
         try:

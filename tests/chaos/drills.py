@@ -19,6 +19,11 @@ def kill_a_worker_in_a_tool(world):
     return case
 
 
+def approve_during_a_freeze(world):
+    world.start()
+    return Case(world, "approve during a freeze").begin()
+
+
 def wake_a_worker_that_was_overtaken(world):
     """It wakes with a reply that calls a tool, which its successor has just run."""
     world.start()
@@ -26,10 +31,10 @@ def wake_a_worker_that_was_overtaken(world):
     replies, frozen, answering, woken = case.thread.replies, *(threading.Event() for _ in range(3))
     act, answer = replies[-2:]
 
-    def freeze_then_act(_request):
+    def freeze_then_act(request):
         world.freeze(sleeper)
         frozen.set()
-        return act
+        return act(request)
 
     def answer_once_woken(request):
         answering.set()

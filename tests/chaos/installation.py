@@ -10,6 +10,7 @@ from bot.demo.slack import http_mode
 from bot.demo.slack.http_server import HttpServer
 from bot.demo.slack.stand_in import ACK_SECONDS
 from tests.chaos.record import Record
+from tests.chaos.scenarios import RULES
 from tests.harness.processes import free_port, until
 from tests.harness.world import World
 
@@ -29,10 +30,11 @@ def _record(*args, **more):
 class Installation(World):
     def __init__(self, folder, source=ROOT, **options):
         env, redis = {"PYTHONPATH": str(source)}, ("--appendfsync", "always")
-        super().__init__(folder, env=env, redis=redis, **options)
+        super().__init__(folder, RULES, env=env, redis=redis, **options)
         self.source = Path(source)
         self.record = Record()
-        self.cases = []
+        self.cases, self.lockdowns = [], []
+        self.freeze_switch = threading.Lock()  # or one conversation would end the freeze of another
         self.redis_urls = {}  # by side, for a side that goes through a proxy
         self.over = threading.Event()
         self._launching = threading.Lock()

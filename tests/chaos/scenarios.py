@@ -2,10 +2,25 @@
 
 from dataclasses import dataclass
 
-from tests.chaos.people import Tap, read_answer, say
+from tests.chaos.lockdown import NOTICES, while_frozen
+from tests.chaos.people import Edit, LateTap, Tap, read_answer, read_card, say
 from tests.harness.world import ANA, BEN, CARL, DORA
 
 ANSWER = ()  # a turn without calls, in which the model reports every result so far
+
+RULES = """
+[[rules]]
+tool = "restart"
+when = 'args.name.endsWith("-pair")'
+action = "ask"
+quorum = 2
+
+[[rules]]
+tool = "restart"
+when = 'args.name.endsWith("-brief")'
+action = "ask"
+expires = "4s"
+"""
 
 
 @dataclass(frozen=True)
@@ -15,15 +30,18 @@ class End:
     runs: bool
     result: str = ""  # words in what the model is told; a call that runs is told of by its target's name
     card: str = ""  # words on its card; empty if it has none
-    repeatable: bool = False
+    read_only: bool = False
+    edited: bool = False  # it runs on another target, and has a second card
 
 
-READ = End(runs=True, repeatable=True)
+READ = End(runs=True, read_only=True)
 ALLOWED = End(runs=True)
 APPROVED = End(runs=True, card="succeeded")
 DENIED = End(runs=False, result="Denied by", card="Denied by")
 FORBIDDEN = End(runs=False, result="Denied by rule")
 WITHDRAWN = End(runs=False, result="Withdrawn", card="Withdrawn")
+EXPIRED = End(runs=False, result="Expired", card="Expired")
+EDITED = End(runs=True, card="succeeded", edited=True)
 
 
 @dataclass(frozen=True)
@@ -31,7 +49,10 @@ class Scenario:
     script: list[tuple[str, ...]]  # the tools that the model calls, turn by turn; each tool once
     people: list  # steps, each called with the case, in order
     ends: dict[str, End]
-    weight: int = 1
+    weight: float = 1
+    suffix: str = ""  # of its targets, which selects one of RULES
+    in_python: bool = False  # the model makes all the calls from one script
+    notices: tuple[str, ...] = ()  # words that the thread must show once each
 
     @property
     def tools(self):
@@ -71,5 +92,35 @@ SCENARIOS = {
         [("get_status",), ANSWER, ("restart",), ANSWER],
         [read_answer, say("now restart it"), Tap(ANA, "restart")],
         {"get_status": READ, "restart": APPROVED},
+    ),
+    "a quorum of two": Scenario(
+        [("restart",), ANSWER],
+        [
+            Tap(ANA, "restart", enough=False),
+            Tap(ANA, "restart", refused="needs another"),
+            Tap(BEN, "restart"),
+        ],
+        {"restart": APPROVED},
+        suffix="-pair",
+    ),
+    "expire, then approve too late": Scenario(
+        [("restart",), ANSWER],
+        [LateTap(ANA, "restart", refused="expired")],
+        {"restart": EXPIRED},
+        suffix="-brief",
+    ),
+    "edit": Scenario([("restart",), ANSWER], [Edit(DORA, "restart")], {"restart": EDITED}),
+    "approve during a freeze": Scenario(
+        [("restart",), ANSWER],
+        [read_card("restart"), while_frozen(Tap(ANA, "restart"), read_card("restart", "Held"))],
+        {"restart": APPROVED},
+        weight=0.3,  # it holds every other conversation too
+        notices=NOTICES,
+    ),
+    "a script pauses at two cards": Scenario(
+        [("notify",), ("drain",), ("restart",), ANSWER],
+        [Tap(ANA, "drain"), Tap(BEN, "restart")],
+        {"notify": ALLOWED, "drain": APPROVED, "restart": APPROVED},
+        in_python=True,
     ),
 }

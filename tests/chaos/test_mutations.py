@@ -5,7 +5,11 @@ import shutil
 
 import pytest
 
-from tests.chaos.drills import kill_a_worker_in_a_tool, wake_a_worker_that_was_overtaken
+from tests.chaos.drills import (
+    approve_during_a_freeze,
+    kill_a_worker_in_a_tool,
+    wake_a_worker_that_was_overtaken,
+)
 from tests.chaos.installation import ROOT, Installation
 from tests.chaos.verdict import judge
 
@@ -20,6 +24,11 @@ MUTATIONS = {
         ("workers/agent/acting.py", r"[\w.]+\(\s*\*starts\b[^()]*\)", "True"),
         kill_a_worker_in_a_tool,
         "twice",
+    ),
+    "freeze": (
+        ("workers/journal/effects.py", r'"SET", keys\.FREEZE,', '"SET", "nod:unread",'),
+        approve_during_a_freeze,
+        "frozen",
     ),
     "sweeper": (
         ("workers/journal/lua/sweep.lua", r"redis\.call\('ZRANGEBYSCORE'[^()]*\)", "{}"),

@@ -7,9 +7,12 @@ from tests.chaos.case import is_answer, is_card_for, results_in
 from tests.chaos.scenarios import ANSWER, WITHDRAWN
 
 UNKNOWN = "outcome unknown"
+REPLACED = "Replaced by the edited call"
+VERBS = {"Approve": "Approved", "Deny": "Denied", "Edit": "Edited"}
 COUNTS = {
     "twice": "calls run twice",
     "unapproved": "calls run unapproved",
+    "frozen": "calls started during a freeze",
     "lost": "acknowledged requests or votes lost",
     "untidy": "doubled or stale cards and answers",
     "stuck": "stuck conversations",
@@ -52,10 +55,12 @@ def judge(world, patience=30):
     for position, entry in enumerate(ledger):
         runs[entry["tool"], entry["name"]].append(position)
     for case in world.cases:
-        own = {tool: runs.pop((tool, case.target(tool)), []) for tool in case.scenario.tools}
+        own = {tool: runs.pop((tool, case.final_target(tool)), []) for tool in case.scenario.tools}
         Hearing(case, own, verdict).hold()
     for tool, name in runs:
-        verdict.add("unapproved", name, f"{tool} ran, though no whole reply asked for it")
+        verdict.add(
+            "unapproved", name, f"{tool} ran, though no whole reply asked for it, or an edit replaced it"
+        )
     if ended and not settled:
         verdict.add("stuck", "Nod", "still has work due")
     for where, what in errors(world):
@@ -90,6 +95,7 @@ class Hearing:
     def hold(self):
         self._check_requests()
         self._check_votes()
+        self._check_notices()
         for tool in self.case.scenario.tools:
             self._check_runs(tool)
             if self.case.answered:
@@ -134,12 +140,17 @@ class Hearing:
         elif len(self.answers) > self.case.scenario.script.count(ANSWER):
             self._find("untidy", f"{len(self.answers)} answers")
 
+    def _check_notices(self):
+        for words in self.case.scenario.notices:
+            if (times := sum(words in post.shown for post in self.posts)) != 1:
+                self._find("untidy" if times else "lost", f"the thread shows {words!r} {times} times")
+
     def _check_votes(self):
         for tap in self.case.votes:
             if tap.refused:
                 noted = self.case.was_told(tap.user, tap.refused)
             else:
-                words = f"{'Approved' if tap.label == 'Approve' else 'Denied'} by <@{tap.user}>"
+                words = f"{VERBS[tap.label]} by <@{tap.user}>"
                 noted = any(
                     words in card.shown or any(write.subject == card.ts for write in self.late)
                     for card in self._cards(tap.tool)
@@ -149,12 +160,15 @@ class Hearing:
 
     def _check_runs(self, tool):
         runs, end = self.runs[tool], self._end(tool)
-        if len(runs) > 1 and not end.repeatable:
+        if len(runs) > 1 and not end.read_only:
             self._find("twice", f"{tool} ran {len(runs)} times")
         if runs and not end.runs:
             self._find("unapproved", f"{tool} ran, and must not have")
         elif runs and end.card and runs[0] < self.case.approved_at.get(tool, runs[0] + 1):
-            self._find("unapproved", f"{tool} ran before any approver tapped")
+            self._find("unapproved", f"{tool} ran before it was approved")
+        possible_at, lockdowns = self.case.possible_at.get(tool, 0), self.case.world.lockdowns
+        if runs and not end.read_only and any(each.forbids(possible_at, runs[0]) for each in lockdowns):
+            self._find("frozen", f"{tool} started while Nod was frozen")
 
     def _check_result(self, tool):
         case, end, result = self.case, self._end(tool), self.results.get(tool, "")
@@ -167,14 +181,16 @@ class Hearing:
                 self._find("untidy", f"{notices} notices that {tool} is {UNKNOWN}")
         elif end.runs and not self.runs[tool]:
             self._find("lost", f"{tool} never ran; the answer says {result!r}")
-        elif (end.result or case.target(tool)) not in result:
+        elif (end.result or case.final_target(tool)) not in result:
             self._find("untidy", f"of {tool}, the answer says {result!r}")
 
     def _check_card(self, tool):
         cards, end = self._cards(tool), self._end(tool)
-        if len(cards) != bool(end.card):
+        last = UNKNOWN if self._is_unknown(tool) else end.card
+        expected = [REPLACED] * end.edited + [last] * bool(end.card)
+        if len(cards) != len(expected):
             self._find("untidy", f"{len(cards)} cards for {tool}")
-        elif cards:
-            card, words = cards[0], UNKNOWN if self._is_unknown(tool) else end.card
+            return
+        for card, words in zip(cards, expected, strict=True):
             if (card.buttons or words not in card.shown) and not self._excuse_stale(card):
                 self._find("untidy", f"the card for {tool} is stale: {card.shown[-120:]!r}")
