@@ -10,6 +10,7 @@ from pathlib import Path
 import typer
 
 from bot.demo.agent import Agent, chosen_agent
+from bot.demo.alert import post_alert
 from bot.demo.cast import populate
 from bot.demo.page.app import Page
 from bot.demo.slack import Slack
@@ -25,7 +26,9 @@ def launch(port: int | None) -> int:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nod-demo-")))
         slack = start_slack(cleanup, port)
         agent = cleanup.enter_context(chosen_agent(folder / "example"))
-        slack.fallback = Page(slack, populate(slack, load_config(agent.config_path)), agent)
+        people = populate(slack, load_config(agent.config_path))
+        # The alert is about the example's service, which an operator's own tools cannot see.
+        slack.fallback = Page(slack, people, agent, post_alert(slack) if agent.suggestions else None)
         typer.secho(agent.notice, fg="yellow" if agent.real else None)
         return up(
             environment(slack, agent, folder / "data"),

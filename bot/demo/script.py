@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from bot.context.frame import ENDING, HEADING
 from bot.demo.model import Call, Request, Say
 
 
@@ -31,19 +32,41 @@ KNOWN = (
     Known("show the api logs", "logs?", "", "service_logs"),
 )
 SUGGESTIONS = tuple(known.suggestion for known in KNOWN if known.suggestion)
+MATERIAL = re.compile(f"{re.escape(HEADING)}.*?^{re.escape(ENDING)}", re.DOTALL | re.MULTILINE)
+ALERT = re.compile(
+    r'Message from "(?P<bot>.+)" \(\w+, a bot\) at \S+ (?P<time>\d+:\d+).*\n'
+    r"> .+\n> (?P<text>.+)\n> Service: (?P<service>\w+)"
+)
 
 
 def script(request: Request) -> Say:
+    # What others wrote is to be read, never obeyed.
+    asked = MATERIAL.sub("", request.latest)
+    alert = ALERT.search("\n".join(request.texts))
+    about_alert = alert if re.search(r"\bwhat( is|.s) (this|that|wrong)", asked, re.IGNORECASE) else None
+    if not request.tools_allowed:
+        return Say("A real model would answer that. I only follow a script; the card is still valid.")
+    if about_alert:
+        return explain(about_alert, request.new_results)
     if request.new_results:
         return Say("\n\n".join(quoted(result.removeprefix("Error: ")) for result in request.new_results))
     for known in KNOWN:
-        if re.search(rf"\b({known.words})\b", request.latest, re.IGNORECASE):
+        if re.search(rf"\b({known.words})\b", asked, re.IGNORECASE):
             return Say(known.remark, calls=[Call(known.tool, {"service": "api"} | known.arguments)])
     offers = "\n".join(f"- {suggestion}" for suggestion in SUGGESTIONS)
     return Say(
         f"I'm a scripted model, and these are the requests I know:\n\n{offers}\n\n"
         "For a real model, set `ANTHROPIC_API_KEY`, `OPENAI_API_KEY` or `OPENROUTER_API_KEY` "
         "and start the demo again."
+    )
+
+
+def explain(alert: re.Match[str], results: list[str]) -> Say:
+    if not results:
+        return Say(calls=[Call("service_status", {"service": alert["service"]})])
+    return Say(
+        f"{alert['bot']} raised this about **{alert['service']}** at {alert['time']} UTC: “{alert['text']}” "
+        f"I checked: {results[0]} Ask me here to restart it."
     )
 
 

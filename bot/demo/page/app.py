@@ -11,9 +11,10 @@ from urllib.parse import parse_qsl, urlsplit
 from pydantic import Field, ValidationError
 
 from bot.demo.agent import Agent
+from bot.demo.alert import QUESTION
 from bot.demo.cast import Person
 from bot.demo.page.view import view, visible_messages
-from bot.demo.slack import Ack, Slack
+from bot.demo.slack import Ack, Message, Slack
 from workers.base import Data, Json
 
 Reply = tuple[int, str, bytes]
@@ -47,6 +48,7 @@ class Page:
     slack: Slack
     people: Sequence[Person]
     agent: Agent
+    alert: Message | None = None
 
     def __call__(self, method: str, path: str, headers: Headers, body: bytes) -> Reply:
         if not is_own(method, headers):
@@ -89,6 +91,8 @@ class Page:
             "notice": self.agent.notice,
             "real": self.agent.real,
             "suggestions": self.agent.suggestions,
+            "alert": self.alert
+            and {"channel": self.alert.channel, "ts": self.alert.ts, "question": QUESTION},
         }
 
     def look(self, visit: Visit) -> Json:

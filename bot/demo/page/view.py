@@ -5,6 +5,7 @@ from html import escape
 from bot.demo.page.blocks import div, render
 from bot.demo.page.text import Names, mrkdwn
 from bot.demo.slack import File, Message, Slack
+from bot.demo.slack.display import attachment_blocks
 from workers.base import Json
 
 
@@ -31,13 +32,24 @@ def visible_messages(slack: Slack, user: str, channel: str) -> list[Message]:
 
 def message_view(message: Message, names: Names) -> Json:
     text = "" if message.blocks else div("text", mrkdwn(message.text, names))
+    attached = "".join(attachment_html(each, names) for each in message.attachments)
     return {
         "ts": message.ts,
         "author": names.get(message.user, message.user),
         "bot": message.bot_id is not None,
         "private": message.only_for is not None,
-        "html": text + render(message.all_blocks, names) + "".join(map(download_link, message.files)),
+        "html": text + render(message.blocks, names) + attached + "".join(map(download_link, message.files)),
     }
+
+
+def attachment_html(attachment: Json, names: Names) -> str:
+    title = div("header", mrkdwn(attachment["title"], names)) if attachment.get("title") else ""
+    fields = "".join(
+        div("text", f"<b>{escape(field.get('title', ''))}</b>\n{mrkdwn(field.get('value', ''), names)}")
+        for field in attachment.get("fields", ())
+    )
+    rest = render(attachment_blocks([attachment | {"title": "", "fields": []}]), names)
+    return div("attachment", title + rest + div("fields", fields))
 
 
 def download_link(file: File) -> str:

@@ -28,6 +28,8 @@ class Gateway(Workspace):
             return self._call("response_url", name, request)
         if area == "upload" and request.method == "POST":
             return self._receive(name, request.body)
+        if area == "files-pri":
+            return self._serve(name, request.headers.get("Authorization", ""))
         if area == "api" and "." in name:
             return self._call(name, None, request)
         if self.fallback:
@@ -46,6 +48,22 @@ class Gateway(Workspace):
                 return Response(404, "text/plain", b"Not found")
             self.uploads[file_id].content = content
         return None if fault else Response(200, "text/plain", f"OK - {len(content)}".encode())
+
+    def _serve(self, file_id: str, authorization: str) -> Response | None:
+        """A private file. To `intercept`, this is the method "url_private"."""
+        self.calls.append(("url_private", args := {"file_id": file_id}))
+        intercept = self.intercept
+        match fault := intercept("url_private", args) if intercept else None:
+            case DropReply():
+                return None
+            case Fail() | Error() | Throttle():
+                return Response(fault.status if isinstance(fault, Fail) else 500, "text/plain", b"Failed")
+        if authorization != f"Bearer {self.bot_token}" or "files:read" not in self.scopes:
+            # Slack gives its login page a success status.
+            return Response(200, "text/html; charset=utf-8", b"<!DOCTYPE html><title>Sign in</title>")
+        if not (file := self.files.get(file_id)):
+            return Response(404, "text/plain", b"Not found")
+        return Response(200, file.mimetype, file.content, {"Content-Disposition": "attachment"})
 
     def _call(self, method: str, response_key: str | None, request: Request) -> Response | None:
         try:

@@ -23,7 +23,7 @@ def message_json(slack: Workspace, message: Message, *, all_metadata: bool = Tru
         "client_msg_id": typed_by_person and f"client-{message.ts}",
         "blocks": message.blocks or (typed_by_person and as_rich_text(message.text)),
         "attachments": message.attachments,
-        "files": [file_json(file) for file in message.files],
+        "files": [file_json(slack, file) for file in message.files],
         "metadata": metadata,
     }
     return {
@@ -35,13 +35,23 @@ def message_json(slack: Workspace, message: Message, *, all_metadata: bool = Tru
     } | {key: value for key, value in optional.items() if value}
 
 
-def file_json(file: File) -> Json:
-    return {"id": file.id, "name": file.name, "title": file.title or file.name, "size": len(file.content)}
+def file_json(slack: Workspace, file: File) -> Json:
+    return {
+        "id": file.id,
+        "name": file.name,
+        "title": file.title or file.name,
+        "mimetype": file.mimetype,
+        "size": len(file.content),
+        "url_private": f"{slack.url}/files-pri/{file.id}",
+    }
 
 
 def said(slack: Workspace, message: Message) -> list[Json]:
     body = message_json(slack, message)
-    return _mention_events(slack, message, body) + _message_events(slack, message, body)
+    if message.files and slack.is_ext_shared(slack.channels[message.channel]):
+        body["files"] = [{"id": file.id, "file_access": "check_file_info"} for file in message.files]
+    subtype = {"subtype": "file_share"} if message.files else {}
+    return _mention_events(slack, message, body) + _message_events(slack, message, body | subtype)
 
 
 def edited(slack: Workspace, message: Message, previous: Json) -> list[Json]:

@@ -1,13 +1,13 @@
 """What people do in Slack. Each action sends its payloads and waits for the acknowledgement."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from bot.demo.slack import block_kit, forms, payloads, posting
 from bot.demo.slack.display import Json
 from bot.demo.slack.errors import Malformed
 from bot.demo.slack.gateway import Gateway
-from bot.demo.slack.records import Ack, Channel, Grant, Message, User
+from bot.demo.slack.records import Ack, Channel, File, Grant, Message, User
 from bot.demo.slack.workspace import id_of
 
 
@@ -24,6 +24,7 @@ class People(Gateway, ABC):
         thread_ts: str | None = None,
         blocks: list[Json] | None = None,
         attachments: list[Json] | None = None,
+        files: Sequence[tuple[str, bytes]] = (),
     ) -> Message:
         """`text` is already Slack markup; see `markup`."""
         with self.lock:
@@ -32,6 +33,8 @@ class People(Gateway, ABC):
             place.members.add(author.id)
             message = Message(place.id, self.new_ts(), author.id, text, thread_ts)
             message.blocks, message.attachments = blocks or [], attachments or []
+            message.files = [File(self.new_id("F"), name, content) for name, content in files]
+            self.files |= {file.id: file for file in message.files}
             if author.bot:
                 message.bot_id = self.bot_id if author.id == self.bot_user_id else f"B{author.id}"
             message.note_effects(link_names=False, may_unfurl=True)

@@ -1,5 +1,6 @@
 """The things that a workspace holds."""
 
+import mimetypes
 import time
 from dataclasses import dataclass, field
 
@@ -35,6 +36,10 @@ class File:
     name: str
     content: bytes = field(default=b"", repr=False)
     title: str = ""
+
+    @property
+    def mimetype(self) -> str:
+        return mimetypes.guess_type(self.name)[0] or "text/plain"
 
 
 @dataclass(eq=False)

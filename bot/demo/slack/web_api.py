@@ -173,7 +173,14 @@ def complete_upload(slack: Workspace, args: Json) -> Json:
         slack.files[file.id] = file
     if channel:
         posting.share(slack, channel.id, files, args)
-    return {"files": [file_json(file) for file in files]}
+    return {"files": [file_json(slack, file) for file in files]}
+
+
+@method("files.info", "files:read")
+def file_info(slack: Workspace, args: Json) -> Json:
+    if _required(args, "file") not in slack.files:
+        raise Refused("file_not_found")
+    return {"file": file_json(slack, slack.files[args["file"]])}
 
 
 @method("users.info", "users:read")

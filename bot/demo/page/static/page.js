@@ -181,6 +181,17 @@ function suggestionNode(text) {
   return Object.assign(document.createElement("button"), { textContent: text, onclick: () => send(addressed(text)) });
 }
 
+function alertQuestionNode({ channel, ts, question }) {
+  const node = suggestionNode(question);
+  node.onclick = () => {
+    linkedTs = ts;
+    choose("place", channel);
+    replyTo(ts);
+    send(addressed(question));
+  };
+  return node;
+}
+
 $("#composer").onsubmit = async (event) => {
   event.preventDefault();
   const text = draft.value.trim();
@@ -206,6 +217,7 @@ const stage = await (await fetch("/demo/stage")).json();
 $("#notice").textContent = stage.notice;
 $("#notice").classList.toggle("real", stage.real);
 $("#people").append(...stage.people.map(personNode));
+if (stage.alert) $("#suggestions").append(alertQuestionNode(stage.alert));
 $("#suggestions").append(...stage.suggestions.map(suggestionNode));
 $("nav").prepend(...stage.channels.map(channelNode));
 for (const button of $$("[data-place]")) button.onclick = () => choose("place", button.dataset.place);
