@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 from workers.base import Json
@@ -13,6 +14,7 @@ from workers.tools.argv import build_argv
 from workers.tools.output import Output
 from workers.tools.preview import PREVIEW_SECONDS, PreviewOutput
 from workers.tools.process import run_process
+from workers.tools.stopping import never
 from workers.tools.tool import Context, Definition, InvalidArguments, Preview, Result, Tool
 
 ALWAYS_PASSED = ("PATH", "HOME", "LANG")
@@ -46,17 +48,27 @@ class CommandTool(Tool):
         return output.preview(self.execute(command.preview, arguments, timeout, output, command.preview_ok))
 
     def run(self, arguments: Json, context: Context) -> Result:
-        return self.execute(self.command.argv, arguments, self.timeout, Output(self.limit), (0,))
+        return self.execute(
+            self.command.argv, arguments, self.timeout, Output(self.limit), (0,), context.stopped
+        )
 
     def execute(
-        self, template: Template, arguments: Json, timeout: float, output: Output, ok_codes: tuple[int, ...]
+        self,
+        template: Template,
+        arguments: Json,
+        timeout: float,
+        output: Output,
+        ok_codes: tuple[int, ...],
+        stopped: Callable[[], bool] = never,
     ) -> Result:
         try:
             argv = self.filled(template, arguments)
         except InvalidArguments as error:
             return Result("failed", str(error))
         env = {name: os.environ[name] for name in (*ALWAYS_PASSED, *self.command.env) if name in os.environ}
-        return run_process(argv, env=env, cwd=self.folder, timeout=timeout, output=output, ok_codes=ok_codes)
+        return run_process(
+            argv, env=env, cwd=self.folder, timeout=timeout, output=output, ok_codes=ok_codes, stopped=stopped
+        )
 
     def filled(self, template: Template, arguments: Json) -> list[str]:
         check_arguments(self.definition.spec.parameters, arguments)

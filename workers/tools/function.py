@@ -6,7 +6,7 @@ import json
 import threading
 import time
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import replace
 from queue import Empty, SimpleQueue
 
@@ -17,6 +17,7 @@ from workers.tools.attributes import preview_settings
 from workers.tools.output import capped
 from workers.tools.preview import PREVIEW_SECONDS, PreviewOutput
 from workers.tools.signature import Function, Signature
+from workers.tools.stopping import Stopped, never, unless_stopped
 from workers.tools.tool import Context, Definition, Preview, Result, Tool
 
 NO_OUTPUT = "Done, with no output."
@@ -50,28 +51,32 @@ class FunctionTool(Tool):
         return output.preview(Result(result.outcome, output.text() or NO_OUTPUT))
 
     def run(self, arguments: Json, context: Context) -> Result:
-        result = result_of(lambda: self.signature.bind(arguments)(), self.name, self.timeout)
+        result = result_of(lambda: self.signature.bind(arguments)(), self.name, self.timeout, context.stopped)
         return replace(result, text=capped(result.text, self.limit))
 
 
-def result_of(work: Callable[[], object], name: str, timeout: float) -> Result:
+def result_of(
+    work: Callable[[], object], name: str, timeout: float, stopped: Callable[[], bool] = never
+) -> Result:
     """Its text is whole, and not yet masked."""
     results: SimpleQueue[Result] = SimpleQueue()
     # A thread cannot be killed. As a daemon it can at least be left behind.
-    threading.Thread(target=lambda: results.put(call(work, timeout)), name=name, daemon=True).start()
+    threading.Thread(target=lambda: results.put(call(work, timeout, stopped)), name=name, daemon=True).start()
     try:
         return results.get(timeout=timeout)
     except Empty:
         return timed_out(timeout)
 
 
-def call(work: Callable[[], object], timeout: float) -> Result:
+def call(work: Callable[[], object], timeout: float, stopped: Callable[[], bool]) -> Result:
     deadline = time.monotonic() + timeout
     try:
         value = work()
         if inspect.isawaitable(value):
-            value = asyncio.run(within(timeout, value))
+            value = asyncio.run(unless_stopped(asyncio.wait_for(value, timeout), stopped))
         return Result("ok", as_text(value), structured=not isinstance(value, str | bytes | None))
+    except Stopped:
+        return Result("unknown", "Stopped: the function was cancelled, and may have had effects.")
     except BaseException as error:
         if time.monotonic() >= deadline:
             return timed_out(timeout)
@@ -80,10 +85,6 @@ def call(work: Callable[[], object], timeout: float) -> Result:
 
 def timed_out(timeout: float) -> Result:
     return Result("unknown", f"Timed out after {timeout:g}s: it may have had effects, or still be running.")
-
-
-async def within(seconds: float, work: Awaitable[object]) -> object:
-    return await asyncio.wait_for(work, seconds)
 
 
 def as_text(value: object) -> str:

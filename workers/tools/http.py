@@ -17,6 +17,7 @@ from workers.tools.command import schema_of
 from workers.tools.http_request import build_body, build_url
 from workers.tools.http_response import read_result
 from workers.tools.output import Output, capped
+from workers.tools.stopping import Stopped, unless_stopped
 from workers.tools.tool import Context, Definition, InvalidArguments, Result, Tool
 
 
@@ -50,8 +51,11 @@ class HttpTool(Tool):
             url, body = self.filled(arguments)
         except InvalidArguments as error:
             return Result("failed", str(error))
-        # Async, because httpx's own timeouts start again with every byte, and so set no deadline.
-        return asyncio.run(self.send(url, body))
+        try:
+            # Async, because httpx's own timeouts start again with every byte, and so set no deadline.
+            return asyncio.run(unless_stopped(self.send(url, body), context.stopped))
+        except Stopped:
+            return Result("unknown", "Stopped: the request was abandoned, and may have had effects.")
 
     def filled(self, arguments: Json) -> tuple[httpx.URL, str | None]:
         check_arguments(self.definition.spec.parameters, arguments)

@@ -7,16 +7,16 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from workers.tools.output import Output, capped
+from workers.tools.stopping import POLL_SECONDS, never
 from workers.tools.tool import Result
 
 Process = subprocess.Popen[bytes]
 
-POLL_SECONDS = 0.05
 PIPE_BYTES = 1 << 20  # one read of this size empties a pipe
 
 _running: set[Process] = set()
@@ -31,6 +31,7 @@ def run_process(
     timeout: float,
     output: Output,
     ok_codes: Container[int] = (0,),
+    stopped: Callable[[], bool] = never,
 ) -> Result:
     try:
         process = start(argv, env, cwd)
@@ -38,7 +39,7 @@ def run_process(
         return Result("failed", capped(f"Could not start {argv[0]}: {error}", output.limit))
     with process:
         try:
-            chunks = read_until_exit(process, time.monotonic() + timeout)
+            chunks = read_until_exit(process, time.monotonic() + timeout, stopped)
             for text in codecs.iterdecode(chunks, "utf-8", errors="replace"):
                 output.add(text)
             code = process.poll()
@@ -48,6 +49,8 @@ def run_process(
         return Result("ok", output.text() or f"Exit code {code}, with no output.")
     if code is None or (interrupted and code < 0):
         reason = f"Timed out after {timeout:g}s" if code is None else "The worker stopped"
+        if stopped():
+            reason = "Stopped"
         return Result(
             "unknown", output.text(f"{reason}: the command was killed, and may have had effects.\n")
         )
@@ -93,19 +96,18 @@ def kill_group(process: Process) -> None:
         os.killpg(process.pid, signal.SIGKILL)
 
 
-def read_until_exit(process: Process, deadline: float) -> Iterator[bytes]:
+def read_until_exit(process: Process, deadline: float, stopped: Callable[[], bool]) -> Iterator[bytes]:
     """Follows the process rather than the pipe, which a background child may hold open for ever."""
     assert process.stdout
     pipe = process.stdout.fileno()
     with selectors.DefaultSelector() as selector:
         selector.register(pipe, selectors.EVENT_READ)
-        while process.poll() is None and time.monotonic() < deadline:
+        while process.poll() is None and time.monotonic() < deadline and not stopped():
             if selector.select(POLL_SECONDS):
-                chunk = os.read(pipe, PIPE_BYTES)
-                if not chunk:
+                if chunk := os.read(pipe, PIPE_BYTES):
+                    yield chunk
+                else:  # it has closed its output, and may run on
                     with suppress(subprocess.TimeoutExpired):
-                        process.wait(deadline - time.monotonic())
-                    return
-                yield chunk
+                        process.wait(POLL_SECONDS)
         if selector.select(0):
             yield os.read(pipe, PIPE_BYTES)

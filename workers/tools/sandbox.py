@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,6 +10,7 @@ from workers.base import SetupError
 from workers.config.shell import ShellConfig
 from workers.tools.output import Output
 from workers.tools.process import run_process
+from workers.tools.stopping import never
 from workers.tools.tool import Result
 
 WORKSPACE = "/workspace"
@@ -60,10 +61,19 @@ class Sandbox:
                 f"and AppArmor profiles and unmask /proc. Do that (see docs/shell.md), {OR_DISABLE}"
             )
 
-    def run(self, command: str, workspace: Path, timeout: float, output: Output) -> Result:
+    def run(
+        self,
+        command: str,
+        workspace: Path,
+        timeout: float,
+        output: Output,
+        stopped: Callable[[], bool] = never,
+    ) -> Result:
         argv = [self.program, *self.isolation(), *self.mounts(workspace), "--", *self.limited(command)]
         # bwrap gets no more than the command does, since its environment can be read in /proc/1.
-        return run_process(argv, env=ENVIRONMENT, cwd=Path("/"), timeout=timeout, output=output)
+        return run_process(
+            argv, env=ENVIRONMENT, cwd=Path("/"), timeout=timeout, output=output, stopped=stopped
+        )
 
     def isolation(self) -> list[str]:
         # No --new-session: run_process starts one, with no terminal, and kills by its process group.

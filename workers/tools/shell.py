@@ -58,7 +58,9 @@ class ShellTool(Tool):
     def run(self, arguments: Json, context: Context) -> Result:
         try:
             workspace = open_workspace(self.data_dir, context.conversation)
-            return self.sandbox.run(arguments["command"], workspace, self.timeout, Output(self.limit))
+            return self.sandbox.run(
+                arguments["command"], workspace, self.timeout, Output(self.limit), context.stopped
+            )
         except (OSError, ValueError, SetupError) as error:
             return Result("failed", f"Could not prepare the sandbox: {error}")
 

@@ -171,6 +171,12 @@ def test_a_timeout_or_break_after_sending_is_unknown(server, respond):
     assert tool(server.url, timeout="1s").run({}, CONTEXT).outcome == "unknown"
 
 
+def test_a_stopped_request_is_abandoned(server):
+    server.respond = trickle
+    result = tool(server.url).run({}, Context("c", lambda: True))
+    assert result.outcome == "unknown" and result.text.startswith("Stopped")
+
+
 def test_a_failure_to_connect_is_a_failure():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

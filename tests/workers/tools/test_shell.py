@@ -207,3 +207,9 @@ def test_removal_copes_with_locked_and_deep_folders_and_follows_no_link(shell, t
     assert (outside / "file").stat().st_mode & 0o777 == 0o400
     with pytest.raises(ValueError, match="not a conversation"):
         remove_workspace(data, "..")
+
+
+def test_stop_kills_the_command(shell, tmp_path):
+    context = Context("c", (tmp_path / "data/workspaces/c/began").exists)
+    result = shell().run({"command": "touch began; sleep 100"}, context)
+    assert result.outcome == "unknown" and result.text.startswith("Stopped: the command was killed")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from concurrent.futures import wait
 from hashlib import sha256
 from urllib.parse import urlsplit
 
@@ -20,6 +21,7 @@ from workers.tools.mcp.failures import was_rejected
 from workers.tools.mcp.fitting import Unusable, fitted_name, fitted_schema
 from workers.tools.mcp.results import result_of
 from workers.tools.output import capped
+from workers.tools.stopping import POLL_SECONDS
 from workers.tools.tool import Context, Definition, InvalidArguments, Result, Tool
 
 
@@ -55,9 +57,14 @@ class McpTool(Tool):
 
     def run(self, arguments: Json, context: Context) -> Result:
         try:
-            answer = self.portal.call(
+            call = self.portal.start_task_soon(
                 self.connection.call, self.listed.name, arguments, self.timeout, self.check_unchanged
             )
+            # Polled from here, to keep the event loop that all servers share free.
+            while not wait([call], POLL_SECONDS).done and not call.cancelled():
+                if context.stopped() and call.cancel():
+                    return Result("unknown", "Stopped: the call was abandoned, and may have had effects.")
+            answer = call.result()
         except Down as error:
             return Result("failed", f"Nothing was sent. {error}")
         except RequestTimeoutError:

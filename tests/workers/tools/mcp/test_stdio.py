@@ -12,7 +12,7 @@ from tests.harness.processes import until
 from workers import masking
 from workers.base import SetupError
 from workers.config.mcp import McpConfig
-from workers.tools.tool import InvalidArguments, Result
+from workers.tools.tool import Context, InvalidArguments, Result
 
 PLAIN = {"command": [sys.executable, str(Path(__file__).with_name("plain_server.py"))]}
 
@@ -99,6 +99,13 @@ def test_a_timeout_is_unknown_and_is_not_retried(connect, tmp_path):
     assert servers.run("s__hang") == Result("unknown", "The server did not answer within 0.5s.")
     assert servers.run("s__look", name="api").outcome == "ok"
     assert (tmp_path / "calls").read_text().split() == ["hang", "look"]
+
+
+def test_a_stopped_call_is_abandoned(connect, tmp_path):
+    servers = connect(s=PLAIN)
+    result = servers.tools["s__hang"].run({}, Context("c", (tmp_path / "calls").exists))
+    assert result.outcome == "unknown" and result.text.startswith("Stopped")
+    assert servers.run("s__look", name="api").outcome == "ok"
 
 
 @pytest.mark.parametrize("cut", ["kill", "close"])
