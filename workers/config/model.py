@@ -9,10 +9,11 @@ from workers.base import Json
 from workers.config.values import Duration, Section, Word
 
 OWN_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens"}
+OWN_FIELDS |= {"input", "instructions", "max_output_tokens", "previous_response_id"}  # of Responses
 
 
 class ModelConfig(Section):
-    provider: Annotated[Literal["anthropic", "openai", "openrouter"], Word]
+    provider: Annotated[Literal["anthropic", "openai", "openai-responses", "openrouter"], Word]
     name: str
     base_url: str | None = None
     max_tokens: PositiveInt = 16_000

@@ -27,6 +27,8 @@ NO_CREDIT = re.compile(
 STATUS_BY_TYPE = {
     "invalid_request_error": 400,
     "exceed_context_size_error": 400,
+    "invalid_encrypted_content": 400,
+    "data_residency_mismatch": 400,
     "authentication_error": 401,
     "permission_error": 403,
     "not_found_error": 404,
@@ -92,7 +94,7 @@ def _implied_status(error: Json) -> int:
     for code in (str(error.get("code")), str(error.get("status_code"))):
         if re.fullmatch(r"[45]\d\d", code):
             return int(code)
-    return STATUS_BY_TYPE.get(str(error.get("type")), 500)
+    return STATUS_BY_TYPE.get(str(error.get("type"))) or STATUS_BY_TYPE.get(str(error.get("code")), 500)
 
 
 def _fault(status: int, everything: str, should_retry: str | None) -> Fault:
@@ -122,7 +124,10 @@ def _fix(status: int, everything: str, key_variable: str) -> str:
             'Check model.name and model.base_url in nod.toml ("openai" includes /v1; "anthropic" does not).'
         )
     if "reasoning_effort" in everything:
-        return 'Set model.body.reasoning_effort = "none" in nod.toml, or choose another model.name.'
+        return (
+            'In nod.toml, use model.provider = "openai-responses" (whose effort is model.body.reasoning.effort), '
+            'or "openai" with model.body.reasoning_effort = "none".'
+        )
     if re.search(r"max_tokens|max_completion_tokens|token limit", everything):
         return "Set model.max_tokens in nod.toml to a value that suits this model."
     if "tool" in everything:

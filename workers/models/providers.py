@@ -7,6 +7,7 @@ from workers.config.model import ModelConfig
 from workers.models.anthropic import AnthropicMessages
 from workers.models.chat import ChatCompletions
 from workers.models.dialect import Dialect
+from workers.models.responses import Responses
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Provider:
 PROVIDERS = {
     "anthropic": Provider(AnthropicMessages(), "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
     "openai": Provider(ChatCompletions(), "https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "openai-responses": Provider(Responses(), "https://api.openai.com/v1", "OPENAI_API_KEY"),
     "openrouter": Provider(ChatCompletions(), "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
 }
 

@@ -12,6 +12,7 @@ from bot.demo.model.wire import (
     check_name,
     fragments,
     image_type,
+    is_object,
     require,
     texts_of,
     usage_of,
@@ -55,7 +56,7 @@ def check(body: Json) -> Signer:
         )
         for call in calls or ():
             check_name(call["function"]["name"], 64)
-            require(_is_object(call["function"]["arguments"]), "tool call arguments must be a JSON object")
+            require(is_object(call["function"]["arguments"]), "tool call arguments must be a JSON object")
         for detail in message.get("reasoning_details", ()):
             if detail.get("format") == "anthropic-claude-v1":
                 signer.verify(detail.get("text", ""), detail.get("signature", ""))
@@ -85,13 +86,6 @@ def _check_pairing(messages: list[Json]) -> None:
 def _images(message: Json) -> list[str]:
     parts = message["content"] if isinstance(message.get("content"), list) else []
     return [image_type(part["image_url"]["url"]) for part in parts if part["type"] == "image_url"]
-
-
-def _is_object(written: str) -> bool:
-    try:
-        return isinstance(json.loads(written), dict)
-    except ValueError:
-        return False
 
 
 def read(body: Json) -> Request:

@@ -5,28 +5,30 @@ import selectors
 import socket
 import threading
 from contextlib import suppress
-from http.client import responses
+from http.client import responses as reasons
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from bot.demo.model import anthropic, chat
+from bot.demo.model import anthropic, chat, responses
 from bot.demo.model.script import Broken, HttpError, Request, Say, Script, Stall
 from bot.demo.model.wire import Signer, Stream, require
 from workers.base import Json
 
-DIALECTS = {"/v1/messages": "anthropic", "/v1/chat/completions": "chat"}
+DIALECTS = {"/v1/messages": "anthropic", "/v1/chat/completions": "chat", "/v1/responses": "openai-responses"}
+SIDES = {"anthropic": anthropic, "openai-responses": responses}
 
 
 def check_request(dialect: str, body: Json) -> None:
-    """Raises ValueError where a real provider answers 400. Any dialect but "anthropic" means Chat."""
+    """Raises ValueError where a real provider answers 400. A name that is not in SIDES means Chat."""
     _check(dialect, body)
 
 
 def _check(dialect: str, body: Json) -> Signer:
     try:
-        return anthropic.check(body) if dialect == "anthropic" else chat.check(body)
+        signer: Signer = SIDES.get(dialect, chat).check(body)
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"malformed request: {error!r}") from error
+    return signer
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -92,16 +94,16 @@ class Handler(BaseHTTPRequestHandler):
 
     def _answer(self, dialect: str, received: bytes) -> None:
         try:
-            require(dialect == "chat" or self.headers["anthropic-version"], "anthropic-version is required")
+            require(
+                dialect != "anthropic" or self.headers["anthropic-version"], "anthropic-version is required"
+            )
             body = json.loads(received)
             signer = _check(dialect, body)
         except ValueError as error:
             self._reject(str(error))
             return
-        read, stream = (
-            (anthropic.read, anthropic.stream) if dialect == "anthropic" else (chat.read, chat.stream)
-        )
-        request = read(body)
+        side = SIDES.get(dialect, chat)
+        request = side.read(body)
         request.headers = {name.lower(): value for name, value in self.headers.items()}
         self.server.requests.append(request)
         try:
@@ -111,9 +113,9 @@ class Handler(BaseHTTPRequestHandler):
             return
         match answer:
             case Say():
-                self._send_stream(stream(answer, request, signer), answer, whole=True)
+                self._send_stream(side.stream(answer, request, signer), answer, whole=True)
             case Broken(say):
-                self._send_stream(stream(say, request, signer), say, whole=False)
+                self._send_stream(side.stream(say, request, signer), say, whole=False)
             case Stall(seconds):
                 self._send_stream(Stream([], []), Say(), whole=False, stall=seconds)
             case HttpError():
@@ -154,7 +156,7 @@ class Handler(BaseHTTPRequestHandler):
     def _send_error(self, error: HttpError) -> None:
         body = error.body
         if body is None:
-            body = _error_body("api_error", responses.get(error.status, "Overloaded"))
+            body = _error_body("api_error", reasons.get(error.status, "Overloaded"))
         if not isinstance(body, bytes):
             body = (body if isinstance(body, str) else json.dumps(body)).encode()
         headers = {name.lower(): value for name, value in (error.headers or {}).items()}

@@ -25,9 +25,9 @@ def require(condition: object, message: str) -> None:
         raise ValueError(message)
 
 
-def check_basics(body: Json) -> None:
+def check_basics(body: Json, history: str = "messages") -> None:
     require(body.get("model"), "model: Field required")
-    require(body.get("messages"), "messages: at least one message is required")
+    require(body.get(history), f"{history}: at least one message is required")
     require(body.get("stream") is True, "stream: this server only streams")
     require(body.get("tools") != [], "tools: [] is too short")
     require("tools" in body or "tool_choice" not in body, "tool_choice is only allowed with tools")
@@ -38,6 +38,13 @@ def check_basics(body: Json) -> None:
 def check_name(name: str, longest: int) -> None:
     pattern = f"[a-zA-Z0-9_-]{{1,{longest}}}"
     require(re.fullmatch(pattern, name), f"tool name {name!r} should match pattern '^{pattern}$'")
+
+
+def is_object(written: str) -> bool:
+    try:
+        return isinstance(json.loads(written), dict)
+    except ValueError:
+        return False
 
 
 def texts_of(content: str | list[Json] | None) -> list[str]:

@@ -26,7 +26,7 @@ def server(running_server, monkeypatch):
     return running_server
 
 
-@pytest.fixture(params=["anthropic", "openai"])
+@pytest.fixture(params=["anthropic", "openai", "openai-responses"])
 def provider(request):
     return request.param
 

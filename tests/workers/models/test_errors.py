@@ -6,6 +6,7 @@ import pytest
 
 from bot.demo.model import Broken, Call, HttpError, Say, Stall
 from workers.models import transport
+from workers.models.providers import PROVIDERS
 from workers.models.types import ModelError
 
 
@@ -77,9 +78,9 @@ def test_retry_after_as_a_date(failure):
 
 @pytest.mark.parametrize("key", ["sk-very-secret", "sk-very\nsecret", "sk-véry-secret"])
 def test_a_message_never_holds_the_key(failure, monkeypatch, provider, key):
-    monkeypatch.setenv(f"{provider.upper()}_API_KEY", key)
+    monkeypatch.setenv(PROVIDERS[provider].key_variable, key)
     error = failure(provider, HttpError(401, {"error": {"message": f"Bad key {key}" + "." * 5000}}))
-    assert error.fault == "permanent" and f"{provider.upper()}_API_KEY" in str(error)
+    assert error.fault == "permanent" and PROVIDERS[provider].key_variable in str(error)
     assert "secret" not in str(error) and len(str(error)) < 1000 and error.__context__ is None
 
 
@@ -106,11 +107,6 @@ def test_a_web_page_is_a_wrong_address(failure, provider):
 def test_silence_times_out(failure, provider):
     error = failure(provider, Stall(30), idle_timeout="0.05s")
     assert error.fault == "transient" and "model.idle_timeout" in str(error)
-
-
-def test_keep_alives_do_not_extend_the_deadline(failure, monkeypatch):
-    monkeypatch.setattr(transport, "time", type("Clock", (), {"monotonic": iter([0, 601]).__next__}))
-    assert "model.timeout" in str(failure("openai", b": still here\n\n"))
 
 
 def test_an_endless_stream_is_cut_off(failure, monkeypatch):

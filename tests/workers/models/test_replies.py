@@ -37,6 +37,8 @@ def answered(reply):
 )
 def test_stops_and_their_replay(ask, provider, stop, calls, expected):
     reply = ask(provider, Say("Looking into it.", calls, stop, thinking="Hmm."))
+    if (provider, expected) == ("openai-responses", "pause"):
+        pytest.skip("this dialect has no pause")
     assert reply.stop == expected
     assert bool(reply.calls) == (expected == "tools")
     assert reply.usage.input and reply.usage.output

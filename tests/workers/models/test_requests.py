@@ -73,12 +73,13 @@ def test_nothing_empty_is_sent(ask, server, provider):
 def test_the_cache_is_marked_where_it_must_be(ask, server):
     for provider in PROVIDERS:
         ask(provider, Say("ok"))
-        assert ("cache_control" in server.requests[-1].body) == (provider != "openai")
+        assert ("cache_control" in server.requests[-1].body) == (provider in ("anthropic", "openrouter"))
 
 
 def test_the_cap_and_extra_fields(ask, server, provider):
     ask(provider, Say("ok"), max_tokens=77, body={"service_tier": "auto"})
-    assert server.requests[-1].body.items() >= {"max_tokens": 77, "service_tier": "auto"}.items()
+    cap = "max_output_tokens" if provider == "openai-responses" else "max_tokens"
+    assert server.requests[-1].body.items() >= {cap: 77, "service_tier": "auto"}.items()
     assert body_for("openai", [UserText("hi")])["max_completion_tokens"] == 100
 
 
