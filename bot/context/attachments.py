@@ -37,7 +37,8 @@ def read_files(slack: SlackApi, files: Iterable[tuple[FileRef, str]]) -> tuple[l
         try:
             if downloads == MAX_FILES:
                 raise Unreadable(f"the limit is {MAX_FILES} files")
-            file = readable(slack, file)
+            file = file if file.url else resolved(slack, file)
+            check_readable(file)
             downloads += 1
             if file.mimetype in SIGNATURES:
                 pictures.append(picture(slack, file))
@@ -52,19 +53,20 @@ def read_files(slack: SlackApi, files: Iterable[tuple[FileRef, str]]) -> tuple[l
     return entries, pictures
 
 
-def readable(slack: SlackApi, file: FileRef) -> FileRef:
-    if not file.url:
-        try:
-            file = file_ref(slack.call("files.info", file=file.id)["file"])
-        except Refused as refusal:
-            raise Unreadable(f"Slack said {refusal.code}") from None
+def resolved(slack: SlackApi, stub: FileRef) -> FileRef:
+    try:
+        return file_ref(slack.call("files.info", file=stub.id)["file"])
+    except Refused as refusal:
+        raise Unreadable(f"Slack said {refusal.code}") from None
+
+
+def check_readable(file: FileRef) -> None:
     if not file.url:
         raise Unreadable("Slack offers no download of it")
     if file.mimetype not in SIGNATURES and not MAYBE_TEXT.search(file.mimetype):
         raise Unreadable(WRONG_KIND)
     if file.mimetype in SIGNATURES and file.size > MAX_IMAGE_BYTES:
         raise Unreadable(TOO_LARGE)
-    return file
 
 
 def picture(slack: SlackApi, file: FileRef) -> Picture:

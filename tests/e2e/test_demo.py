@@ -82,6 +82,16 @@ def is_running(pid):
     return True
 
 
+def ask_about_the_alert(page):
+    thread = page.locator(".thread").first
+    expect(thread.locator(".attachment")).to_contain_text("HighLatency")
+    button(page, "what is this?").click()
+    expect(thread.locator(".markdown").last).to_contain_text(re.compile(r"Monitor raised .* api .* over 2 s"))
+    [pid] = pids_in_answer(page, r"I checked: api is running as pid (\d+)")
+    expect(button(page, "Stop")).to_have_count(0)
+    return pid
+
+
 def change_a_setting_with_two_approvers(page, pid):
     become(page, "Cleo")
     button(page, "turn on debug logging").click()
@@ -109,8 +119,9 @@ def ask_approve_and_get_the_answer(nod):
     with running_demo(nod) as url, browser_page(url) as page:
         expect(page.locator("#notice")).to_contain_text("Scripted model")
         become(page, "Cleo")
+        old_pid = ask_about_the_alert(page)
         button(page, "is the api running?").click()
-        [old_pid] = pids_in_answer(page, r"running as pid (\d+), up")
+        assert pids_in_answer(page, r"^api is running as pid (\d+), up") == [old_pid]
 
         composer = page.get_by_label("Message")
         composer.fill("@Nod restart the api <b>now</b>")
