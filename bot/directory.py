@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import structlog
 
-from bot.slack import Refused, SlackApi
+from bot.slack import Later, Refused, SlackApi
 from workers.approvals.terms import Person
 from workers.base import Json
 
@@ -103,7 +103,7 @@ class Directory:
     def link(self, channel: str, ts: str) -> str:
         try:
             return str(self._ask("chat.getPermalink", channel=channel, message_ts=ts)["permalink"])
-        except Refused:
+        except (Refused, Later):
             return f"https://slack.com/archives/{channel}/p{ts.replace('.', '')}"
 
     def _is_colleague(self, info: Json) -> bool:

@@ -3,12 +3,15 @@
 import re
 
 from bot.admission import check_access, check_limits
+from bot.context.gather import gather
 from bot.directory import Directory, NotServed
 from bot.pending import Pending
 from bot.text.incoming import as_typed
+from workers.approvals.terms import Person
 from workers.config.schema import Config
 from workers.journal import events as e
 from workers.journal.conversation import Conversation
+from workers.journal.state import State
 
 HELP = """\
 Mention me, send me a direct message, or type `/nod` and a request. I answer in a thread; mention me there \
@@ -16,7 +19,7 @@ to go on. Before a sensitive tool runs, I post a card with the exact call, and a
 `/nod run TOOL name=value …` makes one call, with no model.
 `/nod pending` lists the cards that wait for you.
 `/nod freeze` holds every call that is not read-only, until `/nod unfreeze` (approvers only).
-In a thread, mention me in place of `/nod`."""
+In a thread, mention me in place of `/nod`, and say `stop` to end its run."""
 
 
 class Intake:
@@ -28,21 +31,31 @@ class Intake:
         while arrival := next(iter(conversation.state.arrivals.values()), None):
             try:
                 if isinstance(arrival, e.Tapped):
-                    event = self.vote(conversation, arrival)
+                    event = self.tap(conversation, arrival)
                 else:
                     event = self.message(conversation, arrival)
             except NotServed as refusal:
-                event = e.Dismissed(of=arrival.id, answer=str(refusal))
+                overheard = isinstance(arrival, e.Received) and not arrival.addressed
+                event = e.Dismissed(of=arrival.id, answer="" if overheard else str(refusal))
             # The audit record that goes with it must be true of the journal as it then is.
             while not conversation.append(event, if_unchanged=isinstance(event, e.Voted)):
                 pass
 
     def message(self, conversation: Conversation, received: e.Received) -> e.Event:
-        config = self.config
+        config, state = self.config, conversation.state
         person = self.directory.verify(received.user, config.people_named)
         me = rf"<@{self.directory.identity.user}(\|[^>]*)?>"
         markup = re.sub(rf"\A\s*{me}[\s:,]*|{me}\s*\Z", "", received.text)
-        word = markup.lower().strip().rstrip(".!?…")
+        word = re.sub(r"\W+\Z", "", markup.lower().strip()) if len(markup) < 100 else ""
+        if (
+            received.ts and received.ts in state.said_at
+        ):  # an edit added the mention to a reply that was heard
+            raise NotServed("")
+        if not received.addressed and not self.has_a_say(state, person):
+            raise NotServed("")
+        if word == "stop":
+            return self.stop(received, person)
+        word = word if received.addressed else ""
         if word in ("freeze", "unfreeze"):
             if not person.among(config.approvers):
                 raise NotServed(f"Only an approver can {word} Nod, so nothing has changed.")
@@ -51,11 +64,44 @@ class Intake:
         if word == "pending":
             return e.Dismissed(of=received.id, answer=self.pending.listing(person))
         check_access(config.access, person, received.place.channel)
-        if word == "help" or not markup.strip():
+        if word == "help" or not (
+            markup.strip() or received.files or received.place.thread not in ("", received.ts)
+        ):
             return e.Dismissed(of=received.id, answer=HELP)
-        return e.Said(of=received.id, person=person, text=as_typed(markup, self.directory.name).strip())
+        since = max(state.said_at, default="")
+        known = {
+            *state.said_at,
+            *(each.ts for each in state.arrivals.values() if isinstance(each, e.Received)),
+        }
+        material, pictures = gather(self.directory, received, since, known, include_own=not state.said_at)
+        text = as_typed(markup, self.directory.name).strip() or "(a mention with no words)"
+        return e.Said(of=received.id, person=person, text=text, material=material, pictures=pictures)
 
-    def vote(self, conversation: Conversation, tap: e.Tapped) -> e.Event:
+    def stop(self, arrival: e.Arrival, person: Person) -> e.Event:
+        if not person.among(self.config.approvers):
+            check_access(self.config.access, person, arrival.place.channel)
+        if not arrival.place.thread:
+            raise NotServed("Say `stop` to me in the thread of the run that you want stopped.")
+        return e.Stopped(of=arrival.id, person=person)
+
+    def has_a_say(self, state: State, person: Person) -> bool:
+        """In the run in hand: those who asked for it, and approvers."""
+        requesters = {
+            *(state.request.people if state.request else ()),
+            state.current and state.current.person.id,
+        }
+        return bool(state.current) and (person.id in requesters or person.among(self.config.approvers))
+
+    def tap(self, conversation: Conversation, tap: e.Tapped) -> e.Event:
+        if tap.action in ("stop", "choose"):
+            person = self.directory.verify(tap.user, self.config.people_named)
+            if tap.action == "stop":
+                return self.stop(tap, person)
+            if tap.approval not in conversation.state.calls or not self.has_a_say(conversation.state, person):
+                raise NotServed(
+                    "Only the requester or an approver can answer, and only while the question waits."
+                )
+            return e.Chose(of=tap.id, person=person)
         approval = conversation.state.approvals.get(tap.approval)
         if not approval:
             raise NotServed("I have no record of this card, so nothing ran.")

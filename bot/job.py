@@ -6,10 +6,12 @@ import structlog
 
 from bot.delivery.follow import Delivery
 from bot.delivery.ledger import Ledger
+from bot.delivery.progress import show_progress
 from bot.directory import Directory
 from bot.intake import Intake
 from bot.slack import Later
 from workers.journal.conversation import Conversation
+from workers.journal.events import Posted
 
 log = structlog.get_logger()
 
@@ -30,9 +32,26 @@ class BotJob:
         ledger = Ledger(conversation)
         delays += Delivery(ledger, self.directory).run()
         if not delays:
-            return None
+            if links := self.new_links(ledger):
+                conversation.append(*links)
+                return conversation.now
+            pause = show_progress(ledger, self.directory)
+            return None if pause is None else conversation.now + pause
         log.warning("Slack has to wait", why=str(delays[0]))
         failures = ledger.number("failures")
         ledger.change({"failures": failures + 1})
         backoff = min(0.5 * 2.0 ** min(failures, 10), LONGEST_BACKOFF)
         return conversation.now + min(delay.seconds or backoff for delay in delays)
+
+    def new_links(self, ledger: Ledger) -> list[Posted]:
+        """Hooks run in a worker, which cannot ask Slack where a card is."""
+        unlinked = (
+            id
+            for id, each in ledger.conversation.state.approvals.items()
+            if each.hooked and each.link is None
+        )
+        cards = {id: ledger.get("sent", id) for id in unlinked}
+        return [
+            Posted(approval=id, link=self.directory.link(card.channel, card.ts) if card else "")
+            for id, card in cards.items()
+        ]

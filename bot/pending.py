@@ -7,7 +7,7 @@ from typing import Any
 
 import structlog
 
-from bot.delivery.ledger import copies_of
+from bot.delivery.ledger import sent_as
 from bot.directory import Directory, NotServed
 from bot.views.blocks import markup
 from bot.views.pointers import pending_line
@@ -60,7 +60,7 @@ class Pending:
                 or approval.objection(person)
             ):
                 continue
-            copies = copies_of(self.store, conversation, id, person.id)
+            copies = sent_as(self.store, conversation, id, f"{id}/{person.id}")
             if card := next(
                 (each for each in copies if self.directory.who_can_see(each.channel, {person.id})), None
             ):

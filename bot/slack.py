@@ -13,6 +13,7 @@ from workers.journal import keys
 from workers.journal.store import Store, patiently
 
 TIMEOUT = 10
+STRAINED_FOR = 10_000  # ms after a throttle in which progress leaves the method to cards and answers
 # Faults at Slack, and faults of the installation. Neither is a reason to drop a message.
 PASSING = {
     *("internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"),
@@ -78,6 +79,11 @@ class SlackApi:
             seconds = max(float(headers.get("retry-after", 1)), 0.1)
             milliseconds = math.ceil(seconds * 1000)
             patiently(lambda: self.store.command("SET", keys.throttle(method), "", "PX", milliseconds))
+            patiently(
+                lambda: self.store.command(
+                    "SET", keys.strained(method), "", "PX", milliseconds + STRAINED_FOR
+                )
+            )
             return Throttled(method, seconds)
         if status >= 500 or not code or code in PASSING:
             return Later(f"{method}: {code or status}")

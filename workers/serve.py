@@ -33,8 +33,9 @@ def serve(config: Config, environment: Environment) -> None:
     configure_logs()
     learn_secrets(config.secret_variables)
     drop_slack_variables()
-    if problem := missing_key(config.model):
-        raise SetupError(problem)
+    for model in (config.model, *(role.model_given(config.model) for role in config.subagents.values())):
+        if problem := missing_key(model):
+            raise SetupError(problem)
     store = open_store(environment)
     agent = Agent(config, open_toolbox(config, store))
     for warning in idle_rules(config.rules, tools := agent.toolbox.current()):

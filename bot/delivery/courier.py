@@ -3,18 +3,19 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
 import structlog
 
-from bot.delivery.ledger import Ledger, Sent
+from bot.delivery.ledger import Ledger, Sent, sent_as
+from bot.delivery.marks import find_posted, mark
 from bot.delivery.uploads import upload
-from bot.slack import Refused, SlackApi, Throttled
+from bot.directory import Directory
+from bot.slack import Refused, Throttled
 from bot.views.messages import Message, displaced, without_markdown
 from workers.base import Json
-from workers.journal.conversation import Conversation, LeaseLost
+from workers.journal.conversation import LeaseLost
 from workers.journal.events import Redraw
 from workers.journal.posts import Post, Text
 from workers.journal.state import ROOT
@@ -23,17 +24,13 @@ from workers.journal.store import new_id, patiently
 log = structlog.get_logger()
 
 MALFORMED = {"invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long"}
-CLOCK_SKEW = 600
 
 
-@dataclass
 class Courier:
-    conversation: Conversation
-    ledger: Ledger
-    slack: SlackApi
-    bot_id: str
-    post_key: str
-    post: Post
+    def __init__(self, ledger: Ledger, directory: Directory, post_key: str, post: Post) -> None:
+        self.ledger, self.conversation = ledger, ledger.conversation
+        self.directory, self.slack = directory, directory.slack
+        self.post_key, self.post = post_key, post
 
     def show(self, message: Message) -> None:
         """In its place if possible, and otherwise in a direct message to its owner."""
@@ -43,7 +40,7 @@ class Courier:
             elif isinstance(file := self.post.content, Text) and file.kind == "file":
                 self._upload(message, file)
             else:
-                self._post_or_update(message)
+                self.post_or_update(message)
         except Refused as refusal:
             if is_user(message.to):
                 log.warning("cannot reach an approver directly", user=message.to, error=refusal.code)
@@ -54,7 +51,11 @@ class Courier:
             except Refused as again:
                 log.error("Slack refuses a message everywhere", first=refusal.code, direct=again.code)
 
-    def _post_or_update(self, message: Message) -> None:
+    def shows(self, message: Message) -> bool:
+        sent = self.ledger.get("sent", message.key)
+        return sent is not None and sent.digest == self._digest(message)
+
+    def post_or_update(self, message: Message) -> None:
         sent = self.ledger.get("sent", message.key) or self._post(message, self._destination(message))
         if sent.digest == self._digest(message):
             return
@@ -68,7 +69,7 @@ class Courier:
     def _post(self, message: Message, to: Sent) -> Sent:
         intent = f"intent:{message.key}"
         with self._changing_slack():
-            posted = self._find(message)
+            posted = find_posted(message.key, self.ledger, self.directory)
             if not posted:
                 self.ledger.change({intent: to.model_copy(update={"at": self.conversation.now})})
                 try:
@@ -90,25 +91,6 @@ class Courier:
                 sent = self.ledger.claim(message.key, each, own_thread=not (each.thread or message.to))
             self.ledger.change({intent: None})
         return sent
-
-    def _find(self, message: Message) -> list[Sent]:
-        """An intent with no message on record means that a post may or may not have got through."""
-        intent = self.ledger.get("intent", message.key)
-        if not intent:
-            return []
-        method = "conversations.replies" if intent.thread else "conversations.history"
-        where = {"ts": intent.thread} if intent.thread else {"oldest": f"{intent.at - CLOCK_SKEW:.6f}"}
-        try:
-            return [
-                intent.model_copy(update={"ts": found["ts"], "at": 0})
-                for found in self.slack.pages(
-                    method, "messages", channel=intent.channel, include_all_metadata=True, **where
-                )
-                if found.get("bot_id") == self.bot_id and self._mark(message) in marks(found)
-            ]
-        except Refused as refusal:
-            log.warning("cannot look for an earlier post; a double is better than a loss", error=refusal.code)
-            return []
 
     def _whisper(self, message: Message) -> None:
         if self.ledger.get("sent", message.key):
@@ -132,14 +114,18 @@ class Courier:
             upload(apology.key, file, self._destination(apology), self.ledger, self.slack)
         except Refused as refusal:
             log.warning("Slack refuses a file", error=refusal.code)
-            self._post_or_update(apology)
+            self.post_or_update(apology)
 
     def _destination(self, message: Message) -> Sent:
         if message.to:
             return Sent(channel=self._direct(message.to) if is_user(message.to) else message.to)
         place = self.post.place
-        if not place.thread and self.post_key != ROOT and (root := self.ledger.get("sent", ROOT)):
-            return Sent(channel=root.channel, thread=root.ts)
+        if not place.thread and self.post_key != ROOT:
+            parent = self.conversation.state.parent
+            for root in sent_as(
+                self.conversation.store, parent.conversation if parent else self.conversation.id, ROOT
+            ):
+                return Sent(channel=root.channel, thread=root.ts)
         return Sent(channel=place.channel, thread=place.thread)
 
     def _direct(self, user: str) -> str:
@@ -178,7 +164,7 @@ class Courier:
                 raise
 
     def _mark(self, message: Message) -> str:
-        return f"nod:{self.conversation.id}:{message.key}"
+        return mark(self.conversation.id, message.key)
 
     def _digest(self, message: Message) -> str:
         return sha256(json.dumps([message.blocks, self.post.redraws]).encode()).hexdigest()[:16]
@@ -186,9 +172,3 @@ class Courier:
 
 def is_user(id: str) -> bool:
     return id.startswith(("U", "W"))
-
-
-def marks(message: Json) -> set[str | None]:
-    """Slack may ignore metadata, and it discards a Markdown block's id, so a post carries both."""
-    in_metadata = message.get("metadata", {}).get("event_payload", {}).get("key")
-    return {in_metadata, *(block.get("block_id") for block in message.get("blocks", []))}

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from bot.delivery.courier import Courier
 from bot.delivery.ledger import Ledger
+from bot.delivery.progress import remove_old_progress
 from bot.delivery.routing import routed
 from bot.directory import Directory
 from bot.slack import Later, Refused
@@ -32,6 +33,8 @@ class Delivery:
                     self.delays.append(delay)
         try:
             self._delete_doubles()
+            if self._posting:  # not before the answer is there
+                remove_old_progress(self.ledger, self.directory)
         except Later as delay:
             self.delays.append(delay)
         if not self.delays and cursor != state.length:
@@ -40,9 +43,7 @@ class Delivery:
 
     def _show(self, key: str, post: Post) -> None:
         ledger = self.ledger
-        courier = Courier(
-            ledger.conversation, ledger, self.directory.slack, self.directory.identity.bot, key, post
-        )
+        courier = Courier(ledger, self.directory, key, post)
         for message in self._messages(key, post):
             takes_its_turn = not (message.private or ledger.get("sent", message.key))
             if takes_its_turn and not self._posting:

@@ -72,7 +72,9 @@ class Ledger:
         return winner
 
 
-def copies_of(store: Store, conversation: str, card: str, user: str) -> list[Sent]:
-    """The card itself and this user's own copy, where they exist."""
-    stored = store.command("HMGET", keys.delivery(conversation), f"sent:{card}", f"sent:{card}/{user}")
+def sent_as(store: Store, conversation: str, *names: str) -> list[Sent]:
+    """Those of a conversation's messages that exist. It takes no lease."""
+    stored = patiently(
+        lambda: store.command("HMGET", keys.delivery(conversation), *(f"sent:{name}" for name in names))
+    )
     return [Sent.model_validate_json(each) for each in stored if each]

@@ -1,5 +1,6 @@
 """A card's buttons, and the modals that they open."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -7,7 +8,7 @@ from slack_bolt import Ack, App, Respond
 from slack_sdk import WebClient
 
 from bot.views.blocks import plain
-from bot.views.buttons import APPROVE, DENY, EDIT, NOTE, REVIEW, CardRef
+from bot.views.buttons import APPROVE, CHOOSE, DENY, EDIT, NOTE, REVIEW, STOP, CardRef
 from bot.views.forms import edit_modal, edited_arguments, modal, note_modal, typed_in
 from bot.views.review import review_modal, review_pages
 from workers.base import TOO_DEEP, Json, too_deep
@@ -24,14 +25,15 @@ class CardListeners:
         self.store = store
 
     def register(self, app: App) -> None:
-        for action in (APPROVE, DENY):
+        for action in (APPROVE, DENY, STOP, re.compile(f"{CHOOSE}-")):
             app.action(action)(self.tap)
-        for action in MODALS:
-            app.action(action)(self.open_modal)
-            app.view(action)(self.submit)
+        for kind in MODALS:
+            app.action(kind)(self.open_modal)
+            app.view(kind)(self.submit)
 
     def tap(self, ack: Ack, body: Json, action: Json, respond: Respond) -> None:
-        if not self._store_tap(body, CardRef.tapped(body, action), action=action["action_id"]):
+        kind, _, choice = action["action_id"].partition("-")
+        if not self._store_tap(body, CardRef.tapped(body, action), action=kind, note=choice):
             tell(respond, GONE)
         ack()
 

@@ -4,6 +4,7 @@ import re
 
 from slack_bolt import Ack, App
 
+from bot.context.files import file_refs
 from bot.directory import Identity
 from bot.views.buttons import waiting_card
 from workers.base import Json
@@ -26,18 +27,28 @@ class MessageListeners:
     def message(self, event: Json) -> None:
         if event.get("bot_id") or not event.get("user") or event.get("subtype") not in TYPED_BY_PEOPLE:
             return
-        if event["type"] != "app_mention" and event.get("channel_type") != "im":
+        text = event.get("text") or ""
+        mentioned = event["type"] == "app_mention" or re.search(f"<@{self.identity.user}[|>]", text)
+        addressed = bool(mentioned or event.get("channel_type") == "im")
+        if not (addressed or event.get("thread_ts")):
             return
         # An edit may add the mention, but of a message this old we no longer know whether it was served.
         if (edit := event.get("edited")) and float(edit["ts"]) - float(event["ts"]) > REMEMBER_ARRIVALS:
             return
         place = Place(channel=event["channel"], thread=event.get("thread_ts") or event["ts"])
         # One message can come under several event ids, so its place and time are what identify it.
-        id = f"{place.channel}:{event['ts']}"
+        id = f"{place.channel}:{event['ts']}" + ("" if addressed else ":plain")
+        files = file_refs(event)
         received = Received(
-            id=id, user=event["user"], place=place, text=event.get("text", ""), ts=event["ts"]
+            id=id,
+            user=event["user"],
+            place=place,
+            text=text,
+            ts=event["ts"],
+            files=files,
+            addressed=addressed,
         )
-        self.store.receive(received, once=id, thread=place)
+        self.store.receive(received, once=id, thread=place, may_open=addressed)
 
     def deleted(self, event: Json) -> None:
         """A waiting card that is gone could never be answered. Redrawing it finds that out."""

@@ -7,7 +7,15 @@ from workers.base import Data, Json
 from workers.journal.events import Place
 
 APPROVE, DENY, REVIEW, NOTE, EDIT = "approve", "deny", "review", "note", "edit"
-LABELS = {APPROVE: "Approve", DENY: "Deny", REVIEW: "Review", NOTE: "Deny with note", EDIT: "Edit"}
+CHOOSE, STOP = "choose", "stop"
+LABELS = {
+    STOP: "Stop",
+    APPROVE: "Approve",
+    DENY: "Deny",
+    REVIEW: "Review",
+    NOTE: "Deny with note",
+    EDIT: "Edit",
+}
 STYLES = {APPROVE: {"style": "primary"}, REVIEW: {"style": "primary"}, DENY: {"style": "danger"}}
 
 

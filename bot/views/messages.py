@@ -6,8 +6,9 @@ from bot.text.markdown import defuse, split
 from bot.views.blocks import chunks, context, labelled, markup, mention, notification, plain, shorten
 from bot.views.call import in_brief
 from bot.views.card import card_blocks
+from bot.views.progress import cost_line, question_blocks
 from workers.base import Json
-from workers.journal.calls import Approval
+from workers.journal.calls import Approval, Call
 from workers.journal.posts import Post
 
 
@@ -27,12 +28,19 @@ def messages_for(key: str, post: Post, conversation: str) -> list[Message]:
     if isinstance(content, Approval):
         text = notification(f"Approve? {in_brief(content.asked)}")
         return [Message(key, text, card_blocks(content, conversation), content.asked.definition.spec.name)]
+    if isinstance(content, Call):
+        question = notification(content.suspension.text if content.suspension else "")
+        return [Message(key, question, question_blocks(content, post.owner, conversation))]
     match content.kind:
         case "answer":
-            return [
-                Message(f"{key}/{index}", notification(part), [{"type": "markdown", "text": part}])
-                for index, part in enumerate(split(defuse(content.text)))
+            parts = enumerate(split(defuse(content.text)))
+            messages = [
+                Message(f"{key}/{n}", notification(part), [{"type": "markdown", "text": part}])
+                for n, part in parts
             ]
+            if content.cost and messages:
+                messages[-1].blocks.append(cost_line(content.cost))
+            return messages
         case "notice":
             return [Message(key, notification(content.text), plain(shorten(content.text, 8000)))]
         case "private":

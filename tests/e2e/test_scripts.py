@@ -13,8 +13,13 @@ tools.python = { saved_tools = true, calls = 10 }
 description = "Print a great deal"
 argv = ["seq", "200000"]
 
+[tools.commands.hang]
+description = "Never ends"
+argv = ["sleep", "30"]
+timeout = "0.2s"
+
 [[rules]]
-tool = ["save_tool", "bounce_*"]
+tool = ["hang", "save_tool", "bounce_*"]
 action = "allow"
 
 [[rules]]
@@ -62,11 +67,11 @@ def test_a_script_pauses_at_each_sensitive_call_and_outlives_every_process(new_w
 
 
 def test_a_denial_raises_in_the_script(world):
-    code = "try:\n    restart(name='caught')\nexcept PermissionError as no:\n    print('no:', no)\nwipe(name='caught')"
+    code = "try:\n    restart(name='caught')\nexcept PermissionError as no:\n    print('no:', no)\nget_status(name='after')"
     thread = world.ask(calls(("python", {"code": code}), ("notify", "caught")), report)
     thread.tap("Deny")
     answer = thread.sees("Results").shown
-    assert all(part in answer for part in ("no: Denied by Ana", "Denied by rule", "Withdrawn"))
+    assert all(part in answer for part in ("no: Denied by Ana", "after is up", "Withdrawn"))
     assert world.ran("caught") == []
 
 
@@ -79,6 +84,17 @@ def test_a_snapshot_that_cannot_be_loaded_lists_the_calls_already_made(world):
     answer = thread.sees("can no longer be loaded").shown
     assert 'notify {"name": "lost"}: ok\nrestart {"name": "lost"}: ok' in answer
     assert world.ran("never") == []
+
+
+def test_a_retry_loop_cannot_repeat_a_call_whose_outcome_is_unknown(world):
+    code = "for _ in range(3):\n    try:\n        hang()\n    except Exception:\n        pass"
+    assert world.ask(script(code), report).sees("Results: outcome unknown").shown.count("hang {}") == 1
+
+
+def test_oversize_arguments_from_a_script_are_not_stored(world):
+    thread = world.ask(script("get_status(name='x' * 300000)"), report)
+    thread.sees("limits.arguments")
+    assert len(str(world.redis.client.lrange(f"nod:journal:{thread.id}", 0, -1))) < 10_000
 
 
 def test_a_script_is_stopped_at_its_limit_of_calls(world):

@@ -83,8 +83,8 @@ class World:
             self.check()
 
     def check(self):
-        assert self.slack.rejected == []
-        assert self.model.rejected == []
+        assert self.slack.rejected == [], self.slack.rejected
+        assert self.model.rejected == [], self.model.rejected
         assert "fault in" not in self.logs, self.logs
 
     @property
@@ -245,7 +245,13 @@ class Thread:
     def posts(self):
         """What Nod has posted for all to see."""
         messages = self.slack.messages(self.channel, self.root.ts)
-        return [m for m in messages if m.bot_id == self.slack.bot_id and not m.only_for]
+        return [
+            m for m in messages if m.bot_id == self.slack.bot_id and not m.only_for and m.buttons != ["Stop"]
+        ]
+
+    @property
+    def progress(self):
+        return [m for m in self.slack.messages(self.channel, self.root.ts) if m.buttons == ["Stop"]]
 
     @property
     def cards(self):

@@ -1,101 +1,50 @@
-"""The two things that are done with a call: asking about it, and running it."""
+"""Running calls."""
 
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
-from difflib import unified_diff
 
+from workers.agent.asking import preview_holds
 from workers.agent.builtins.builtin import InnerTool
-from workers.agent.endings import MOST_STARTS
+from workers.agent.hooking import passes_hooks
 from workers.agent.plan import on_last_try
 from workers.agent.results import finished
 from workers.agent.run import Run
 from workers.approvals.rules import Verdict
 from workers.journal.calls import Call
-from workers.journal.events import Asked, Event, Previewing, Started
-from workers.journal.store import new_id
-from workers.tools.tool import Context, Preview
+from workers.journal.events import Event, Started
+from workers.tools.tool import Context
 
 # One at a time, so that a call that kills its worker does not use up the last try of another.
 LAST_TRY = threading.Lock()
-PREVIEW_GIVEN_UP = Preview(
-    ok=False, text="It was cut short three times, and may be what stops the worker.", digest=""
-)
-
-
-def ask(run: Run, calls: dict[Call, str]) -> None:
-    previews = dry_run(run, [call for call in calls if run.tool(call).has_preview])
-    if previews is not None:
-        questions = (question(run, call, why, previews.get(call)) for call, why in calls.items())
-        run.conversation.append(*questions, if_unchanged=True)
-
-
-def dry_run(run: Run, calls: list[Call]) -> dict[Call, Preview | None] | None:
-    """None if something came in first, so that the plan must be made again."""
-
-    def preview(call: Call) -> Preview | None:
-        return PREVIEW_GIVEN_UP if call.dry_runs > MOST_STARTS else run.tool(call).preview(call.arguments)
-
-    if not calls:
-        return {}
-    if not run.conversation.append(Previewing(calls=tuple(call.id for call in calls)), if_unchanged=True):
-        return None
-    with ThreadPoolExecutor(len(calls)) as threads:
-        return dict(zip(calls, threads.map(preview, calls), strict=True))
-
-
-def question(run: Run, call: Call, why: str, preview: Preview | None, difference: str = "") -> Asked:
-    tool = run.tool(call)
-    return Asked(
-        id=new_id(),
-        call=call.id,
-        definition=tool.definition,
-        arguments=call.arguments,
-        rendered=tool.render(call.arguments),
-        terms=run.judge(call).terms,
-        why=why,
-        preview=preview,
-        difference=difference,
-    )
 
 
 def execute(run: Run, calls: dict[Call, Verdict]) -> None:
     """A tool runs only after "started" is stored, which it is only if the plan still holds."""
-    if not preview_holds(run, next(iter(calls))):
+    if not (passes_hooks(run, calls) and preview_holds(run, next(iter(calls)))):
         return
     starts = [Started(call=c.id, rule=v.terms.rule, repeatable=v.repeatable) for c, v in calls.items()]
-    writes = not all(verdict.read_only for verdict in calls.values())
+    writes, parent = not all(verdict.read_only for verdict in calls.values()), run.parent_state.length
     with LAST_TRY if any(map(on_last_try, calls)) else nullcontext(), run.conversation.uninterrupted():
-        if not run.conversation.append(*starts, if_unchanged=True, unless_frozen=writes):
+        if not run.conversation.append(*starts, if_unchanged=True, unless_frozen=writes, parent_read=parent):
             return
-        with ThreadPoolExecutor(len(calls)) as threads:
-            running = [threads.submit(perform, run, call, verdict) for call, verdict in calls.items()]
-            for done in as_completed(running):
-                run.conversation.append(done.result())
+        for event in as_they_end(run, calls):
+            run.conversation.append(event)
 
 
-def preview_holds(run: Run, call: Call) -> bool:
-    """Asks again if the world is no longer as the approved preview showed it."""
-    before = call.approval and call.approval.asked.preview
-    if not before or before == PREVIEW_GIVEN_UP or not run.tool(call).recheck or call.starts:
-        return True
-    if (previews := dry_run(run, [call])) is None:
-        return False
-    after = previews[call]
-    # Two failures are alike whatever they say, or a timestamp in one would ask for ever.
-    if not after or (after.ok == before.ok and (not after.ok or after.digest == before.digest)):
-        return True
-    lines = unified_diff(
-        before.text.splitlines(), after.text.splitlines(), "approved", "now", n=1, lineterm=""
-    )
-    difference = "\n".join(lines) or "The change is in a part of the preview that is not shown."
-    asked = question(run, call, "The preview has changed since the last card.", after, difference)
-    run.conversation.append(asked, if_unchanged=True)
-    return False
+def as_they_end(run: Run, calls: dict[Call, Verdict]) -> Iterator[Event]:
+    if len(calls) == 1:
+        yield perform(run, *next(iter(calls.items())))
+        return
+    with ThreadPoolExecutor(len(calls)) as threads:
+        for done in as_completed([threads.submit(perform, run, *each) for each in calls.items()]):
+            yield done.result()
 
 
 def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     tool = run.tool(call)
     if isinstance(tool, InnerTool):
         return tool.perform(run, call)
-    return finished(run, call, tool.run(call.arguments, Context(run.conversation.id)), verdict.read_only)
+    context = Context(run.conversation.id, run.conversation.stop_requested)
+    return finished(run, call, tool.run(call.arguments, context), verdict.read_only)

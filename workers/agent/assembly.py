@@ -1,11 +1,14 @@
 """Puts the config's tools and Nod's own into one toolbox."""
 
-from workers.agent.builtins.builtin import BuiltinTool
+from workers.agent.builtins.builtin import Builtin, BuiltinTool
 from workers.agent.builtins.outputs import ReadOutput, ShareOutput
 from workers.agent.builtins.saved import Saving, saved_tools
 from workers.agent.builtins.scripts import Python
+from workers.agent.builtins.skills import LoadSkill
+from workers.agent.builtins.waits import AskPerson, Delegate, WaitAndResume
 from workers.agent.toolbox import Toolbox
 from workers.config.schema import Config
+from workers.instructions import check_instructions
 from workers.journal.store import Store
 from workers.tools.interpreter import LANGUAGE_NOTES
 from workers.tools.registry import load_tools
@@ -14,8 +17,19 @@ from workers.tools.tool import Tool
 
 def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:
     """Returns once each MCP server has answered or timed out. Saved tools need the store."""
-    builtins = [BuiltinTool(Python, LANGUAGE_NOTES), BuiltinTool(ReadOutput), BuiltinTool(ShareOutput)]
+    check_instructions(config.folder)
+    plain: list[type[Builtin]] = [ReadOutput, ShareOutput, AskPerson, WaitAndResume]
+    builtins = [
+        BuiltinTool(Python, LANGUAGE_NOTES),
+        *map(BuiltinTool, plain),
+    ]
+    if roles := "; ".join(f"{name}: {role.description}" for name, role in config.subagents.items()):
+        builtins.append(BuiltinTool(Delegate, f"Roles: {roles}"))
     toolbox = Toolbox(load_tools(config) | {tool.name: tool for tool in builtins})
+    load_skill = BuiltinTool(LoadSkill)
+    toolbox.changing.append(
+        lambda: {load_skill.name: load_skill} if (config.folder / "skills").is_dir() else {}
+    )
     if config.tools.mcp:
         from workers.tools.mcp.servers import McpServers  # the SDK takes a second to import
 

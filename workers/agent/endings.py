@@ -3,9 +3,10 @@
 import json
 
 from workers.approvals.rules import Verdict
+from workers.approvals.terms import Person
 from workers.base import Json
 from workers.journal.calls import Call
-from workers.journal.events import Finished, Outcome
+from workers.journal.events import Ended, Finished, Outcome
 from workers.journal.state import Request
 
 MOST_STARTS = 3
@@ -65,3 +66,31 @@ def denied_before(call: Call, verdict: Verdict, request: Request) -> bool:
     return any(
         spelt_out(call.arguments) in map(spelt_out, (each.arguments, each.proposed)) for each in earlier
     )
+
+
+def end_of_wait(call: Call, message_came: bool, now: float) -> Finished | None:
+    assert call.suspension
+    if call.answer:
+        return Finished(call=call.id, outcome="ok" if call.answer.ok else "failed", text=call.answer.text)
+    if call.child:
+        return None
+    if message_came and call.is_question:
+        return Finished(call=call.id, outcome="ok", text="Answered by a reply in the thread.")
+    if message_came:
+        left = max(call.suspension.until - now, 0)
+        return Finished(call=call.id, outcome="failed", text=f"A message ended the wait {left:.0f} s early.")
+    if call.suspension.until > now:
+        return None
+    if call.is_question:
+        return Finished(call=call.id, outcome="expired", text="Nobody answered in time.")
+    return Finished(call=call.id, outcome="ok", text="The time has passed.")
+
+
+def wind_down(request: Request, by: Person) -> Finished | Ended:
+    """After a stop, each call still gets its one result, so that the thread can go on later."""
+    if not (call := request.in_hand):
+        return Ended(text=request.account() if any(each.starts for each in request.calls) else "")
+    if call.starts and not (call.inner or call.suspension):
+        return Finished(call=call.id, outcome="unknown", text=UNKNOWN)
+    made = "".join(f"\nAlready made: {each.summary}" for each in call.made)
+    return Finished(call=call.id, outcome="withdrawn", text=f"Withdrawn: stopped by {by.name}.{made}")

@@ -1,13 +1,17 @@
 """The loop. `next_step` reads the journal and says what is next; each step appends what happened.
 
-There is no code for resuming after an approval. A call that waits for approval is a call with no result yet, so whichever
-worker looks at the conversation after the tap, however much later, goes through these same lines.
+There is no code for resuming after an approval. A call that waits for one is a call with no result yet,
+so whichever worker looks at the conversation after the tap, however much later, takes these same lines.
 """
 
-from workers.agent.acting import ask, execute
+from workers.agent.acting import execute
+from workers.agent.aside import answer_aside
+from workers.agent.asking import ask
 from workers.agent.builtins.scripts import resume_script
-from workers.agent.plan import Ask, Execute, Record, Resume, Think, Wait, next_step
+from workers.agent.hooking import announce
+from workers.agent.plan import next_step
 from workers.agent.run import Run
+from workers.agent.steps import Announce, AnswerAside, Ask, Execute, Record, Resume, Think, Wait
 from workers.agent.thinking import think
 
 
@@ -23,6 +27,10 @@ def carry_on(run: Run) -> float | None:
                 execute(run, calls)
             case Resume(script):
                 run.conversation.append(resume_script(run, script))
+            case AnswerAside():
+                answer_aside(run)
+            case Announce():
+                announce(run)
             case Record(event):
                 run.conversation.append(event, if_unchanged=True)
             case Wait(until):

@@ -1,11 +1,11 @@
 """What comes next, as a pure function of a conversation's state, the rules and the time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import Protocol
 
-from workers.agent.endings import MOST_STARTS, end_without_running
+from workers.agent.endings import MOST_STARTS, end_of_wait, end_without_running, wind_down
+from workers.agent.steps import Announce, AnswerAside, Ask, Execute, Record, Resume, Step, Think, Wait
 from workers.approvals.rules import Verdict
 from workers.journal.calls import Approval, Call, Vote
 from workers.journal.events import Edited, Escalated, Event, Held
@@ -21,61 +21,38 @@ class Situation(Protocol):
     def now(self) -> float: ...
     @property
     def frozen_by(self) -> str: ...
+    def parent_unsettled(self) -> bool: ...
     def judge(self, call: Call, edit: Vote | None = None) -> Verdict: ...
 
 
-@dataclass(frozen=True)
-class Think:
-    pass
-
-
-@dataclass(frozen=True)
-class Ask:
-    calls: dict[Call, str]  # each with the reason, if the card needs one
-
-
-@dataclass(frozen=True)
-class Execute:
-    calls: dict[Call, Verdict]
-
-
-@dataclass(frozen=True)
-class Resume:
-    script: Call  # the call that it paused at has its result
-
-
-@dataclass(frozen=True)
-class Record:
-    event: Event
-
-
-@dataclass(frozen=True)
-class Wait:
-    until: float | None = None
-
-
-Step = Think | Ask | Execute | Resume | Record | Wait
-
-
 def next_step(run: Situation) -> Step:
-    request = run.state.request
+    state, request = run.state, run.state.request
+    if state.happenings:
+        return Announce()
     if not request:
-        return Think() if run.state.inbox else Wait()
+        return Think() if state.inbox else Wait()
+    if request.stopped_by:
+        return Record(wind_down(request, request.stopped_by))
     if request.turn:
-        calls = [call.innermost for call in request.turn if not call.result]
-        return (
-            Resume(calls[0])
-            if calls[0].inner
-            else next_in_turn(run, {call: run.judge(call) for call in calls})
-        )
+        step = next_in_turn(run, [call.innermost for call in request.turn if not call.result])
+        return AnswerAside() if isinstance(step, Wait) and state.inbox and not state.arrivals else step
     if request.retries and request.retries[-1].until > run.now:
         return Wait(request.retries[-1].until)
     return Think()
 
 
-def next_in_turn(run: Situation, verdicts: dict[Call, Verdict]) -> Step:
-    if run.state.arrivals:  # one may be a denial, or an approval that came just in time
+def next_in_turn(run: Situation, calls: list[Call]) -> Step:
+    if run.state.arrivals:  # one may be a stop, a denial, or an approval that came just in time
         return Wait()
+    if run.parent_unsettled():
+        return Wait(run.now + 0.5)
+    for call in calls:
+        if call.inner:
+            return Resume(call)
+        if call.suspension and (ended := end_of_wait(call, bool(run.state.inbox), run.now)):
+            return Record(ended)
+
+    verdicts = {call: run.judge(call) for call in calls if not call.suspension}
     for call, verdict in verdicts.items():
         if event := end_without_running(call, verdict, run.state.under_way, run.now) or card_event(run, call):
             return Record(event)
@@ -84,13 +61,15 @@ def next_in_turn(run: Situation, verdicts: dict[Call, Verdict]) -> Step:
     if to_ask := {call: reason for call, reason in reasons.items() if reason is not None}:
         return Ask(to_ask)
 
-    first = next(iter(verdicts))
-    if first.approval and not first.approval.granted:
-        return Wait(min(timers(verdicts)))
+    first, waiting = next(iter(verdicts), None), [call for call in calls if call.suspension]
+    # Only a subagent starts while other calls wait, and only beside other subagents.
+    behind = waiting and not (first and first.name == "delegate" and all(call.child for call in waiting))
+    if not first or behind or (first.approval and not first.approval.granted):
+        return Wait(min(timers(calls), default=None))
     if run.frozen_by and not verdicts[first].read_only:
         if first.held_by != run.frozen_by:
             return Record(Held(call=first.id, by=run.frozen_by))
-        return Wait(min([run.now + LOOK_DURING_FREEZE, *timers(verdicts)]))
+        return Wait(min([run.now + LOOK_DURING_FREEZE, *timers(calls)]))
 
     def joins_in(call: Call) -> bool:
         alone = call.approval or call.outer or verdicts[call].alone or on_last_try(call)
@@ -136,9 +115,11 @@ def still_binding(approval: Approval, verdict: Verdict) -> bool:
     return same_people and (then.quorum, then.self_approve) == (today.quorum, today.self_approve)
 
 
-def timers(calls: dict[Call, Verdict]) -> Iterator[float]:
+def timers(calls: list[Call]) -> Iterator[float]:
     for call in calls:
-        if call.approval and not call.starts:
+        if call.suspension and call.suspension.until:
+            yield call.suspension.until
+        elif call.approval and not call.starts:
             yield start_deadline(call.approval) if call.approval.granted else call.approval.expires_at
             if due := escalation_time(call.approval):
                 yield due

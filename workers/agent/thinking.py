@@ -3,50 +3,71 @@
 import random
 from itertools import takewhile
 
+from workers.agent.budget import limit_reached
 from workers.agent.commands import as_command
-from workers.agent.compaction import compact
+from workers.agent.compaction import compact, near_window
+from workers.agent.inference import infer
 from workers.agent.run import Run
 from workers.journal.events import Ended, Event, Heard, Replied, Retried
-from workers.journal.prompts import load_prompt, save_prompt
-from workers.journal.state import Request
-from workers.models.types import ModelError, Reply
+from workers.journal.prompts import save_prompt
+from workers.journal.state import Pictured, Request
+from workers.models.types import Interrupted, ModelError, Reply
 
 # How often a reply is tried again for each cause, before the request ends.
-RETRIES = {"transient": 6, "cap": 2, "correction": 1, "reasoning": 1, "overflow": 4}
+RETRIES = {"transient": 6, "cap": 2, "correction": 1, "reasoning": 1, "overflow": 4, "pictures": 1}
 LONGEST_WAIT = 3600
 WAIT_WORTH_TELLING = 15
 TOO_LONG = "the request does not fit in its context window, even with the history shortened."
 
 
 def think(run: Run) -> None:
-    state, store, config = run.state, run.conversation.store, run.agent.config
-    if state.request and state.request.steps >= config.limits.steps:
-        text = f"I stopped at the limit of {config.limits.steps} steps (limits.steps). Mention me to go on."
-        run.conversation.append(Ended(text=text))
+    if not listen(run):
         return
+    if limit := limit_reached(run):
+        run.conversation.append(Ended(text=f"{limit}\n{run.state.under_way.account()}"))
+        return
+    try:
+        if near_window(run) and (compacted := compact(run, must=False)):
+            run.conversation.append(*compacted)
+        run.conversation.append(*attempt(run))
+    except Interrupted:
+        run.conversation.catch_up()
+
+
+def listen(run: Run) -> bool:
+    """Take in what was said. True if the model is to be asked next."""
+    state, hooked = run.state, bool(run.agent.hooks.functions)
     # A typed call waits for the request in hand to end, and so does whatever was said after it.
     if count := len(list(takewhile(lambda said: not as_command(said.text, run.tools), state.inbox))):
-        prompt = state.prompt if state.request else save_prompt(store, run.fresh_prompt())
-        run.conversation.append(Heard(count=count, prompt=prompt))
-    elif not state.request and (command := as_command(state.inbox[0].text, run.tools)):
-        run.conversation.append(command)
-        return
+        prompt = state.prompt
+        if not state.request:
+            prompt = save_prompt(run.conversation.store, run.fresh_prompt(state.inbox[0].place.channel))
+        return run.conversation.append(Heard(count=count, prompt=prompt, hooked=hooked), if_unchanged=True)
+    if not state.request and (command := as_command(state.inbox[0].text, run.tools)):
+        run.conversation.append(command.model_copy(update={"hooked": hooked}), if_unchanged=True)
+        return False
+    return True
 
-    request = state.under_way
-    cap = config.model.max_tokens * 2 ** retries_for(request, "cap")
+
+def attempt(run: Run) -> list[Event]:
+    request, history = run.state.under_way, run.state.history
+    cap = run.model.config.max_tokens * 2 ** retries_for(request, "cap")
     try:
-        reply = run.agent.model.complete(load_prompt(store, state.prompt), state.history, max_tokens=cap)
-        event = after_reply(reply, config.limits.calls)
+        event = after_reply(infer(run, history, cap), run.agent.config.limits.calls)
     except ModelError as error:
         event = after_error(error, request, run.now)
-
+        if isinstance(event, Ended) and any(isinstance(turn, Pictured) for turn in history):
+            event = Retried(
+                cause="pictures",
+                notice="The model refused the request, so I am trying it without the images.",
+            )
     if not isinstance(event, Retried):
-        run.conversation.append(event)
-    elif retries_for(request, event.cause) >= RETRIES[event.cause]:
-        text = f"The model failed, and trying again did not help: {event.detail}"
-        run.conversation.append(Ended(text=text, usage=event.usage))
-    else:
-        run.conversation.append(event, *([compact(state)] if event.cause == "overflow" else []))
+        return [event]
+    if retries_for(request, event.cause) >= RETRIES[event.cause]:
+        return [
+            Ended(text=f"The model failed, and trying again did not help: {event.detail}", usage=event.usage)
+        ]
+    return [event, *(compact(run, must=True) if event.cause == "overflow" else [])]
 
 
 def retries_for(request: Request, cause: str) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from workers.approvals.rules import Facts, Rules, Verdict
-from workers.base import Json
+from workers.base import TOO_DEEP, Json, too_deep
 from workers.config.schema import Config
 from workers.masking import holds_secret
 from workers.tools.tool import InvalidArguments, Tool
@@ -30,9 +30,16 @@ class Policy:
             repeatable=verdict.repeatable or tool.pauses,
         )
 
-    def fault(self, tool: Tool, arguments: Json) -> str:
+    def excess(self, arguments: Json) -> str:
+        if too_deep(arguments):
+            return TOO_DEEP
         if len(json.dumps(arguments, ensure_ascii=False).encode(errors="replace")) > self.largest:
             return f"they are larger than {self.largest:,} bytes (limits.arguments)."
+        return ""
+
+    def fault(self, tool: Tool, arguments: Json) -> str:
+        if excess := self.excess(arguments):
+            return excess
         if holds_secret(arguments):
             return "they hold a secret, so the call is refused. A tool must get secrets from its environment."
         try:

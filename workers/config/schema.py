@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, PositiveInt, PrivateAttr, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, PrivateAttr, model_validator
 
+from workers.config.agents import HooksConfig, SubagentConfig
 from workers.config.commands import variable_name
 from workers.config.http import HttpConfig
 from workers.config.mcp import McpConfig
@@ -24,6 +25,8 @@ class WorkersConfig(Section):
 
 class LimitsConfig(Section):
     steps: PositiveInt = 50
+    tokens: PositiveInt | None = None  # for one request
+    daily_tokens: PositiveInt | None = None
     calls: PositiveInt = 64  # in one reply
     message: PositiveInt = 40_000  # characters
     arguments: PositiveInt = 256_000  # bytes of JSON for one call
@@ -43,6 +46,8 @@ class Config(Section):
     limits: LimitsConfig = LimitsConfig()
     secrets: SecretsConfig = SecretsConfig()
     tools: ToolsConfig = ToolsConfig()
+    hooks: HooksConfig = HooksConfig()
+    subagents: dict[str, SubagentConfig] = Field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 

@@ -12,7 +12,15 @@ from workers.config.shell import ShellConfig
 from workers.config.values import Duration, Section, listed
 
 # Nod's own tools. These need no approval, and only a rule that gives one's exact name applies to it.
-HARMLESS = {"python", "read_output", "share_output"}
+HARMLESS = {
+    "python",
+    "read_output",
+    "share_output",
+    "load_skill",
+    "ask_person",
+    "wait_and_resume",
+    "delegate",
+}
 ALWAYS_ASKED = {"save_tool"}
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from workers.approvals.terms import Person, Terms
 from workers.base import Json
-from workers.journal.events import Asked, Finished, Started, Tapped
+from workers.journal.events import Asked, Finished, Objected, Returned, Started, Suspended, Tapped
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,20 @@ class Call:
     held_by: str = ""  # who turned on the freeze that it waits for
     starts: list[Started] = field(default_factory=list)
     result: Finished | None = None
+    objection: Objected | None = None
+    suspension: Suspended | None = None
+    answer: Returned | None = None  # what ends the suspension
     outer: "Call | None" = field(default=None, repr=False)  # the script that makes this call
     inner: "Call | None" = None  # the call at which this script last paused
     made: list["Call"] = field(default_factory=list, repr=False)  # by this script and those that it called
+
+    @property
+    def child(self) -> str:
+        return self.suspension.child if self.suspension else ""
+
+    @property
+    def is_question(self) -> bool:
+        return bool(self.suspension and self.suspension.text and not self.child)
 
     @property
     def innermost(self) -> "Call":
@@ -61,7 +72,9 @@ class Call:
 
     @property
     def halts_turn(self) -> bool:
-        return self.result is not None and not self.succeeded and not self.result.read_only
+        """A script that catches the failure of a call does not make that call have happened."""
+        failed = self.result is not None and not self.succeeded and not self.result.read_only
+        return failed or (self.result is not None and any(call.halts_turn for call in self.made))
 
 
 @dataclass(eq=False)
@@ -74,6 +87,9 @@ class Approval:
     denial: Vote | None = None
     edit: Vote | None = None  # until a worker has judged it; for good if it was accepted
     escalated: bool = False
+    hooked: bool = False
+    link: str | None = None
+    noted: set[str] = field(default_factory=set)  # the stages that the hooks know of
 
     @property
     def terms(self) -> Terms:
@@ -98,6 +114,25 @@ class Approval:
     @property
     def open(self) -> bool:
         return not (self.granted or self.denial or self.edit or self.replaced or self.call.result)
+
+    @property
+    def settlement(self) -> str:
+        if self.granted or self.denial:
+            return "denied" if self.denial else "approved"
+        return "replaced" if self.replaced else self.call.result.outcome if self.call.result else ""
+
+    def details(self) -> Json:
+        """For a hook."""
+        return {
+            "approval": self.asked.id,
+            "link": self.link,
+            "tool": self.call.name,
+            "arguments": self.asked.arguments,
+            "requester": self.requesters[0].id,
+            "approvers": list(self.deciders),
+            "outcome": self.settlement,
+            "decided_by": [vote.person.id for vote in ([self.denial] if self.denial else self.approvals)],
+        }
 
     def barred(self, terms: Terms) -> set[str]:
         return set() if terms.self_approve else {person.id for person in self.requesters}

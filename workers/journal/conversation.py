@@ -10,8 +10,9 @@ from workers.base import Json
 from workers.journal import events as e
 from workers.journal import keys
 from workers.journal.effects import commands_with, concerned
-from workers.journal.fold import apply
+from workers.journal.fold import fold
 from workers.journal.keys import Side
+from workers.journal.letters import letters_with
 from workers.journal.redaction import redacted
 from workers.journal.state import State
 from workers.journal.store import PULSE_GAP, Store, append_options, new_id, patiently
@@ -29,6 +30,7 @@ class Conversation:
         self.state = State()
         self._clock_offset = 0.0
         self.frozen_by = ""
+        self.stop_at = 0  # the position of the latest stop, which the service watches for
         self.leaving = False
         self._busy = threading.Lock()
         self._appends = 0
@@ -45,9 +47,16 @@ class Conversation:
         """The time by Redis's clock, which stamps the events and fires the timers."""
         return time.monotonic() + self._clock_offset
 
-    def acquire(self) -> bool:
+    def acquire(self, folded: State) -> bool:
+        """Carries on from a state that was folded earlier, if that is still true to the journal."""
         options = self._lease | {"pulse": keys.PULSE, "gap": PULSE_GAP, "grace": OUTAGE_GRACE}
-        return bool(patiently(lambda: self.store.script("acquire", options)))
+        options |= {"journal": keys.journal(self.id), "read": folded.length, "last_at": folded.last_at}
+        answer = patiently(lambda: self.store.script("acquire", options))
+        self.state = State() if answer == b"unknown" else folded
+        return bool(answer)
+
+    def stop_requested(self) -> bool:
+        return self.stop_at > self.state.length or self.state.stopping
 
     def renew(self) -> None:
         self.store.script("renew", self._lease)
@@ -61,7 +70,9 @@ class Conversation:
     def catch_up(self) -> None:
         self.append()
 
-    def append(self, *events: e.Event, if_unchanged: bool = False, unless_frozen: bool = False) -> bool:
+    def append(
+        self, *events: e.Event, if_unchanged: bool = False, unless_frozen: bool = False, parent_read: int = 0
+    ) -> bool:
         """Store the events and fold all that is new. With `if_unchanged`, store them only if nothing is."""
         self._appends += 1
         events, state = tuple(map(redacted, events)), self.state
@@ -72,14 +83,21 @@ class Conversation:
             "if_unchanged": if_unchanged,
             "unless_frozen": unless_frozen,
             "freeze": keys.FREEZE,
+            "parent": keys.journal(state.parent.conversation) if parent_read and state.parent else None,
+            "parent_read": parent_read,
+            "letters": [
+                append_options(to, ["worker"])
+                | {"event": e.encode(letter).decode(), "opens": isinstance(letter, e.Delegated)}
+                for event in events
+                for to, letter in letters_with(self.id, state, event)
+            ],
             "commands": [each for event in events for each in commands_with(self.id, state, event, self.now)],
         }
         now, stored, woken, frozen_by, unread = self._fenced("append", options, events)
         self._clock_offset = float(now) - time.monotonic()
         self.frozen_by = frozen_by.decode()
-        for event in unread:
-            apply(state, e.decode(event))
-        self.store.wake(self.id, woken)
+        self.store.wake(woken)
+        fold(state, unread)
         return bool(stored)
 
     def write(self, *commands: Sequence[str]) -> None:

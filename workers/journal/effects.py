@@ -11,12 +11,15 @@ from workers.journal.records import audit_records
 from workers.journal.state import State
 
 Command = list[str]
+FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one request
 
 
 def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
     """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
     match event:
-        case e.Heard() | e.Compacted() | e.Commanded() | e.Paused() | e.Previewing():
+        case e.Heard():
+            shows = not state.request
+        case e.Compacted() | e.Paused() | e.Previewing() | e.Objected() | e.Announced():
             shows = False
         case e.Retried():
             shows = bool(event.notice)
@@ -24,7 +27,9 @@ def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
             shows = not event.reply.calls
         case e.Started() | e.Finished():
             posts = isinstance(event, e.Finished) and (event.outcome == "unknown" or bool(event.shares))
-            has_cards = any(call.approval for call in state.calls[event.call].turn)
+            has_cards = any(
+                call.approval or call.suspension or call.held_by for call in state.calls[event.call].turn
+            )
             shows = posts or has_cards or state.under_way.direct
         case _:
             shows = True
@@ -36,7 +41,16 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
         given = {name: value for name, value in record.items() if value not in ("", (), None)}
         text = json.dumps({"conversation": conversation} | given, separators=(",", ":"))
         yield ["XADD", keys.AUDIT, "*", "r", text]
+    if isinstance(event, e.Spending):
+        yield from spending(state.parent.conversation if state.parent else conversation, event, now)
     match event:
+        case e.Said():
+            for picture in event.pictures:
+                yield from blob(conversation, keys.picture(conversation, picture.id), picture.data)
+        case e.Heard() | e.Commanded() if not (state.request or state.parent):
+            yield ["DEL", keys.spent(conversation)]
+        case e.Stopped():
+            yield signal_stop(conversation, state.length + 1)
         case e.Switched():
             yield ["SET", keys.FREEZE, event.person.id] if event.frozen else ["DEL", keys.FREEZE]
         case e.Asked():
@@ -52,15 +66,33 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
         case e.Started():
             yield from unlisted(conversation, state.calls[event.call].approval)
         case e.Paused():
+            if (used := state.calls[event.call].inner) and used.result and used.result.cut:
+                yield ["DEL", keys.output(conversation, used.id)]
             yield from blob(conversation, keys.snapshot(conversation, event.call), event.snapshot)
         case e.Finished():
             yield from unlisted(conversation, state.calls[event.call].approval)
-            if state.calls[event.call].inner:
-                yield ["DEL", keys.snapshot(conversation, event.call)]
+            if used := state.calls[event.call].inner:
+                yield ["DEL", keys.snapshot(conversation, event.call), keys.output(conversation, used.id)]
+            if (child := state.calls[event.call].child) and state.stopping:
+                yield signal_stop(child, FOR_GOOD)
             if event.whole:
                 yield from blob(conversation, keys.output(conversation, event.call), event.whole)
             if event.saved:
                 yield ["HSETNX", keys.SAVED_TOOLS, event.saved["name"], json.dumps(event.saved)]
+
+
+def signal_stop(conversation: str, position: int) -> Command:
+    """A worker that is busy with a model or a tool reads no events, so it is told where a stop lies."""
+    return ["SET", keys.stop(conversation), str(position), "EX", "600"]
+
+
+def spending(conversation: str, event: e.Spending, now: float) -> Iterator[Command]:
+    if isinstance(event, e.Replied):
+        yield ["HINCRBY", keys.spent(conversation), "steps", "1"]
+    if tokens := event.usage.total:
+        yield ["HINCRBY", keys.spent(conversation), "tokens", str(tokens)]
+        yield ["INCRBY", keys.spent_on(now), str(tokens)]
+        yield ["EXPIRE", keys.spent_on(now), str(2 * 86400)]
 
 
 def blob(conversation: str, key: str, content: str) -> Iterator[Command]:

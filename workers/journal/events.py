@@ -33,6 +33,22 @@ class Place(Data):
     thread: str = ""  # empty for a slash command, whose thread the bot has yet to start
 
 
+class FileRef(Data):
+    """An attachment, as Slack's event names it."""
+
+    id: str
+    name: str = ""
+    mimetype: str = ""
+    size: int = 0
+    url: str = ""
+
+
+class Picture(Data):
+    id: str
+    media_type: str
+    data: str = Field(default="", exclude=True)  # Base64
+
+
 class Stamped(Data):
     at: float = 0  # set by Redis as it stores the event, so that all processes share one clock
 
@@ -47,6 +63,8 @@ class Received(Stamped):
     place: Place
     text: str
     ts: str = ""
+    files: tuple[FileRef, ...] = ()
+    addressed: bool = True  # false for a plain reply in the thread
 
 
 class Tapped(Stamped):
@@ -54,9 +72,9 @@ class Tapped(Stamped):
     id: str
     user: str
     place: Place
-    approval: str
-    action: Literal["approve", "deny", "edit"]
-    note: str = ""
+    approval: str  # for a choice, the call that asks the question
+    action: Literal["approve", "deny", "edit", "choose", "stop"]
+    note: str = ""  # for a choice, its number
     arguments: Json = Field(default_factory=dict)
 
 
@@ -70,6 +88,8 @@ class Said(Stamped):
     of: str
     person: Person
     text: str
+    material: str = ""  # what others wrote in the thread, and attached text
+    pictures: tuple[Picture, ...] = ()
 
 
 class Voted(Stamped):
@@ -93,6 +113,26 @@ class Switched(Stamped):
     frozen: bool
 
 
+class Stopped(Stamped):
+    type: Literal["stopped"] = "stopped"
+    of: str = ""  # empty in a subagent's journal
+    person: Person
+
+
+class Chose(Stamped):
+    type: Literal["chose"] = "chose"
+    of: str
+    person: Person
+
+
+class Posted(Stamped):
+    """Only when hooks want a card's link."""
+
+    type: Literal["posted"] = "posted"
+    approval: str
+    link: str
+
+
 class Redraw(Stamped):
     """A message in Slack may no longer be what the journal says it should be."""
 
@@ -109,6 +149,7 @@ class Heard(Stamped):
     type: Literal["heard"] = "heard"
     count: int
     prompt: str
+    hooked: bool = False
 
 
 class Commanded(Stamped):
@@ -118,18 +159,32 @@ class Commanded(Stamped):
     tool: str
     arguments: Json = Field(default_factory=dict)
     unreadable: str = ""
+    hooked: bool = False
 
 
 class Replied(Stamped):
     type: Literal["replied"] = "replied"
     reply: Reply
 
+    @property
+    def usage(self) -> Usage:
+        return self.reply.usage
+
+
+class Aside(Stamped):
+    """The answer to a message that came while a call waited."""
+
+    type: Literal["aside"] = "aside"
+    said: int  # that message's position
+    text: str
+    usage: Usage = Usage()
+
 
 class Retried(Stamped):
     """An attempt at a reply gave nothing usable, and another follows."""
 
     type: Literal["retried"] = "retried"
-    cause: Literal["transient", "cap", "correction", "reasoning", "overflow"]
+    cause: Literal["transient", "cap", "correction", "reasoning", "overflow", "pictures"]
     detail: str = ""  # the model reads it if the cause is a correction
     until: float = 0
     notice: str = ""
@@ -142,6 +197,7 @@ class Compacted(Stamped):
     type: Literal["compacted"] = "compacted"
     count: int
     summary: str
+    usage: Usage = Usage()
 
 
 class Previewing(Stamped):
@@ -200,6 +256,54 @@ class Paused(Stamped):
     snapshot: str = Field(default="", exclude=True)
 
 
+class Objected(Stamped):
+    """A hook refuses a call, or makes it ask."""
+
+    type: Literal["objected"] = "objected"
+    call: str
+    action: Literal["ask", "deny"]
+    reason: str
+
+
+class Announced(Stamped):
+    type: Literal["announced"] = "announced"
+    count: int
+
+
+class Suspended(Stamped):
+    """A call waits for a subagent, for the answer to a question, or just for a time."""
+
+    type: Literal["suspended"] = "suspended"
+    call: str
+    until: float = 0
+    text: str = ""  # the task or the question
+    choices: tuple[str, ...] = ()
+    child: str = ""
+    role: str = ""
+
+
+class Delegated(Stamped):
+    """The first event in a subagent's journal."""
+
+    type: Literal["delegated"] = "delegated"
+    conversation: str
+    call: str
+    role: str
+    text: str
+    people: tuple[Person, ...]
+    place: Place
+
+
+class Returned(Stamped):
+    """A subagent's report, in its parent's journal."""
+
+    type: Literal["returned"] = "returned"
+    call: str
+    ok: bool
+    text: str
+    tokens: int = 0
+
+
 class Finished(Stamped):
     type: Literal["finished"] = "finished"
     call: str
@@ -222,10 +326,12 @@ class Ended(Stamped):
     usage: Usage = Usage()
 
 
-FromBot = Said | Voted | Dismissed | Switched | Redraw
-OfModel = Heard | Replied | Retried | Compacted | Ended
+FromBot = Said | Voted | Dismissed | Switched | Stopped | Chose | Posted | Redraw
+OfModel = Heard | Replied | Aside | Retried | Compacted | Ended
 OfCalls = Commanded | Previewing | Asked | Escalated | Edited | Held | Started | Paused | Finished
-Event = Arrival | FromBot | OfModel | OfCalls
+OfOthers = Objected | Announced | Suspended | Delegated | Returned
+Event = Arrival | FromBot | OfModel | OfCalls | OfOthers
+Spending = Replied | Aside | Retried | Compacted | Ended
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
 

@@ -71,3 +71,33 @@ def queue(side: Side) -> str:
 
 def requests(person: str) -> str:
     return f"nod:requests:{person}"
+
+
+def picture(conversation: str, file: str) -> str:
+    return f"nod:picture:{conversation}:{file}"
+
+
+def progress(conversation: str) -> str:
+    return f"nod:progress:{conversation}"
+
+
+def progress_updates(now: float) -> str:
+    return f"nod:progress-updates:{int(now // 60)}"
+
+
+def strained(method: str) -> str:
+    """Exists for a while after Slack throttled this method."""
+    return f"nod:strained:{method}"
+
+
+def stop(conversation: str) -> str:
+    return f"nod:stop:{conversation}"
+
+
+def spent(conversation: str) -> str:
+    """Steps and tokens of the request in hand, its subagents included."""
+    return f"nod:spent:{conversation}"
+
+
+def spent_on(now: float) -> str:
+    return f"nod:spent-on:{int(now // 86400)}"

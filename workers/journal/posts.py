@@ -1,10 +1,18 @@
 """What a conversation has to show to people. How it looks is the bot's business."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, get_args
 
-from workers.journal.calls import Approval
+from workers.journal.calls import Approval, Call
 from workers.journal.events import Place
+
+Phase = Literal["model", "tools", "people"]  # the three loops
+
+
+@dataclass
+class Cost:
+    seconds: dict[Phase, float] = field(default_factory=lambda: dict.fromkeys(get_args(Phase), 0.0))
+    tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -19,11 +27,15 @@ class Text:
     ]
     text: str
     title: str = ""
+    cost: Cost | None = None  # for an answer that used tools
+
+
+Content = Text | Approval | Call  # a call here is a question
 
 
 @dataclass
 class Post:
-    content: Text | Approval
+    content: Content
     place: Place
     owner: str  # the person who gets it directly if it cannot be shown in its place
     changed: int  # the journal's length when it last changed

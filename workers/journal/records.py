@@ -17,6 +17,8 @@ def audit_records(state: State, event: e.Event) -> Iterator[Json]:
             who = {"person": event.person.id, "name": event.person.name}
             channel = state.arrivals[event.of].place.channel
             yield {"kind": "request", **who, "channel": channel, "text": event.text[:LONGEST_TEXT]}
+        case e.Stopped():
+            yield {"kind": "stop", "person": event.person.id}
         case e.Switched():
             yield {"kind": "freeze" if event.frozen else "unfreeze", "person": event.person.id}
         case e.Dismissed() if isinstance(tap := state.arrivals[event.of], e.Tapped):

@@ -10,7 +10,7 @@ E = TypeVar("E", bound=e.Stamped)
 
 # The fields that hold anyone's text. Ids, hashes and a tool's definition must stay exactly as they are.
 FREE_TEXT = {"text", "note", "answer", "arguments", "unreadable", "rendered", "why", "difference", "detail"}
-FREE_TEXT |= {"summary", "refusal"}
+FREE_TEXT |= {"summary", "refusal", "material", "reason"}
 
 
 def redacted(event: E) -> E:

@@ -27,7 +27,11 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         "journal": keys.journal(conversation),
         "bot_due": keys.due("bot"),
         "belongings": keys.belongings(conversation),
-        "others": [keys.delivery(conversation), *(keys.lease(side, conversation) for side in keys.SIDES)],
+        "others": [
+            keys.delivery(conversation),
+            keys.spent(conversation),
+            *(keys.lease(side, conversation) for side in keys.SIDES),
+        ],
         "commands": [
             *(["ZREM", keys.due(side), conversation] for side in keys.SIDES),
             *(each for approval in state.approvals.values() for each in unlisted(conversation, approval)),

@@ -79,19 +79,24 @@ class Store:
         return self._scripts[f"{name}.lua"](args=[json.dumps(given), *map(encode, events)])
 
     def receive(
-        self, event: Event, once: str, conversation: str = "", thread: Place | None = None
+        self,
+        event: Event,
+        once: str,
+        conversation: str = "",
+        thread: Place | None = None,
+        may_open: bool = True,
     ) -> str | None:
         """Store an event from outside, unless one named `once` was stored before.
 
-        It joins the named conversation, or else the thread's, which it opens if need be. Returns the
-        conversation, or None if the named one does not exist.
+        It joins the named conversation, or else the thread's, which it may open if need be. Returns the
+        conversation, or None if there is none.
         """
         target = conversation or new_id()
         while True:
             options = append_options(target, ["bot"]) | {
                 "seen": keys.seen(once),
                 "remember": REMEMBER_ARRIVALS,
-                "may_open": not conversation,
+                "may_open": may_open and not conversation,
                 "thread": keys.thread(thread.channel, thread.thread) if thread and thread.thread else None,
                 "belongings": keys.belongings(target),
             }
@@ -99,22 +104,23 @@ class Store:
             if status == b"newer":
                 raise NewerFormat(detail)
             if status != b"elsewhere":
-                self.wake(target, detail)
+                self.wake(detail)
                 return target if status == b"stored" else None
             target = detail.decode()
 
     def read(self, conversation: str) -> list[Event]:
         return [decode(stored) for stored in self.command("LRANGE", keys.journal(conversation), 0, -1)]
 
-    def state(self, conversation: str) -> State:
-        return fold(self.read(conversation))
+    def state(self, conversation: str, so_far: State | None = None) -> State:
+        state = so_far or State()
+        return fold(state, self.command("LRANGE", keys.journal(conversation), state.length, -1))
 
     def command(self, *words: str | bytes | float) -> Any:
         return self.redis.execute_command(*words)  # type: ignore[no-untyped-call]
 
-    def wake(self, conversation: str, sides: Iterable[bytes]) -> None:
-        for side in sides:
-            self.enqueue("bot" if side == b"bot" else "worker", [conversation])
+    def wake(self, woken: Iterable[tuple[bytes, bytes]]) -> None:
+        for side, conversation in woken:
+            self.enqueue("bot" if side == b"bot" else "worker", [conversation.decode()])
 
     def enqueue(self, side: Side, conversations: Iterable[str]) -> None:
         """A job only saves time: the sweeper finds whatever is due without one."""

@@ -32,6 +32,10 @@ class Usage(Data):
     input: int = 0  # cached tokens included
     output: int = 0
 
+    @property
+    def total(self) -> int:
+        return self.input + self.output
+
 
 Stop = Literal[
     "tools",  # the only stop that comes with calls

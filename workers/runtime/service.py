@@ -12,6 +12,7 @@ from workers.journal import keys
 from workers.journal.conversation import Conversation, LeaseLost
 from workers.journal.events import NewerFormat
 from workers.journal.keys import Side
+from workers.journal.recent import RecentStates
 from workers.journal.store import TIMEOUT, Store, connect, is_outage
 from workers.runtime.rq_thread import ThreadWorker
 
@@ -28,6 +29,7 @@ class Service:
     def __init__(self, store: Store, side: Side, work: Work, lease: float) -> None:
         self.store, self.side, self.work, self.lease = store, side, work, lease
         self.stopping = threading.Event()
+        self.recent = RecentStates()
         self.held: set[Conversation] = set()
 
     def start(self, threads: int) -> None:
@@ -42,6 +44,8 @@ class Service:
             repeat(take_jobs, 1, self.stopping)
         repeat(lambda: self.store.sweep(self.side), SWEEP_EVERY, self.stopping)
         repeat(lambda: extend_chain(self.store), 1, self.stopping)
+        if self.side == "worker":
+            repeat(self.watch_for_stops, 0.25, threading.Event())
         repeat(self.renew_leases, min(self.lease / 4, 1), threading.Event())
 
     def look(self, conversation_id: str) -> None:
@@ -49,13 +53,15 @@ class Service:
             self.store.enqueue(self.side, [conversation_id])
             return
         conversation = Conversation(self.store, self.side, conversation_id, self.lease)
-        if not conversation.acquire():
+        if not conversation.acquire(self.recent.take(conversation_id)):
+            self.recent.keep(conversation_id, conversation.state)
             return
         self.held.add(conversation)
         with structlog.contextvars.bound_contextvars(conversation=conversation_id):
             try:
                 conversation.catch_up()
                 conversation.release(0 if self.stopping.is_set() else self.work(conversation))
+                self.recent.keep(conversation_id, conversation.state)
             except LeaseLost:
                 log.info("another process has this conversation now")
                 conversation.release(0)
@@ -71,6 +77,12 @@ class Service:
     def renew_leases(self) -> None:
         for conversation in list(self.held):
             conversation.renew()
+
+    def watch_for_stops(self) -> None:
+        if held := list(self.held):
+            positions = self.store.command("MGET", *(keys.stop(conversation.id) for conversation in held))
+            for conversation, position in zip(held, positions, strict=True):
+                conversation.stop_at = int(position or 0)
 
     def hand_over(self, grace: float) -> None:
         """Give up every conversation, each as soon as it is not in the middle of an effect."""

@@ -22,7 +22,9 @@ async def read_result(response: httpx.Response, output: Output) -> Result:
     status = f"HTTP {response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}".strip()
     if not response.is_success:
         note = " Redirects are not followed." if response.has_redirect_location else ""
-        return Result("failed", output.text(f"{status}.{note}\n"))
+        # A gateway that gave up cannot say whether the server behind it acted.
+        unsure = response.status_code in (502, 504) and response.request.method not in ("GET", "HEAD")
+        return Result("unknown" if unsure else "failed", output.text(f"{status}.{note}\n"))
     text = output.text()
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     return Result("ok", text or f"{status}.", structured=media_type.endswith("json") and is_json(text))

@@ -1,6 +1,7 @@
 """What every kind of tool looks like to the loop."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,6 +41,7 @@ class Context:
     """Where a call is made."""
 
     conversation: str
+    stopped: Callable[[], bool] = lambda: False  # true once someone has said stop
 
 
 class Preview(Data):

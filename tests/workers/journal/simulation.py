@@ -3,7 +3,8 @@
 import itertools
 
 from bot.demo.model import check_request
-from workers.agent.plan import Ask, Execute, Record, Think, Wait, next_step
+from workers.agent.plan import next_step
+from workers.agent.steps import AnswerAside, Ask, Execute, Record, Think, Wait
 from workers.approvals.rules import Verdict
 from workers.approvals.terms import Person, Terms
 from workers.config.model import ModelConfig
@@ -59,6 +60,9 @@ class Simulation:
             definition=Definition(spec=spec, implementation=self.version),
         )
 
+    def parent_unsettled(self):
+        return False
+
     def receive(self, user, text="do it"):
         self.append(e.Received(id=next(self.ids), user=user, place=PLACE, text=text))
 
@@ -73,6 +77,8 @@ class Simulation:
             person = Person(id=arrival.user, name=arrival.user)
             if isinstance(arrival, e.Tapped):
                 self.append(e.Voted(of=arrival.id, person=person))
+            elif arrival.text == "stop":
+                self.append(e.Stopped(of=arrival.id, person=person))
             else:
                 self.append(e.Said(of=arrival.id, person=person, text=arrival.text))
 
@@ -98,6 +104,8 @@ class Simulation:
                     (c, c.arguments, len(self.journal), self.now, self.frozen_by) for c in calls
                 ]
                 self.running = list(calls)
+            case AnswerAside():
+                self.append(e.Aside(said=self.state.inbox[0].position, text="because"))
             case Record(event):
                 self.append(event)
             case Wait():

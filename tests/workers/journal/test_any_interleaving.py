@@ -1,4 +1,4 @@
-"""Whatever the order of messages, votes, crashes and timers. The checks read the raw journal, not the fold."""
+"""Whatever the order of messages, votes, stops, crashes and timers. The checks read the raw journal, not the fold."""
 
 from collections import Counter
 
@@ -24,7 +24,7 @@ TAP = st.tuples(
     st.booleans(),
 )
 OTHER = st.one_of(
-    st.tuples(st.just("say"), PEOPLE),
+    st.tuples(st.just("say"), PEOPLE, st.sampled_from(["do it", "do it", "stop"])),
     st.tuples(st.just("pass"), st.sampled_from([1, 29, 31, 60, 101])),
     st.tuples(st.sampled_from(["verify", "crash", "crash", "freeze", "deploy"])),
 )
@@ -114,6 +114,9 @@ def test_each_call_starts_at_most_once_and_never_without_its_approval(moves):
         assert call.name == "read" or not frozen_by
         if call.name in TERMS:
             check_approved(journal, call, arguments, now)
+        replied = int(call.id.split(".")[0])
+        begun = max(n for n, event in enumerate(journal[:replied]) if isinstance(event, e.Heard))
+        assert not any(isinstance(event, e.Stopped) for event in journal[begun:])
         ended = {event.call: event for event in journal if isinstance(event, e.Finished)}
         for earlier in call.turn[: call.turn.index(call)]:
             if earlier.id in ended and call.name != "read":

@@ -1,5 +1,6 @@
 """Scripts that an approver has accepted as tools."""
 
+import ast
 import json
 from hashlib import sha256
 
@@ -52,6 +53,10 @@ class Saving(BuiltinTool):
             raise InvalidArguments(
                 f"the name {proposal.name} is taken or reserved. A tool cannot be replaced."
             )
+        try:
+            ast.parse(proposal.code)
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise InvalidArguments(f"code: {error}") from None
         for name, schema in proposal.params.items():
             try:
                 if not (name.isidentifier() and name.isascii() and len(name) <= 64):

@@ -6,7 +6,7 @@ from base64 import b64decode, b64encode
 from workers.agent.builtins.builtin import Builtin
 from workers.agent.results import finished, whole_output
 from workers.agent.run import Run
-from workers.base import TOO_DEEP, Json, too_deep
+from workers.base import Json
 from workers.journal import keys
 from workers.journal.calls import Call
 from workers.journal.events import Event, Paused
@@ -36,6 +36,15 @@ def start_script(run: Run, call: Call, code: str, inputs: Json) -> Event:
 def resume_script(run: Run, call: Call) -> Event:
     assert call.inner and call.inner.result
     result, interpreter, conversation = call.inner.result, run.agent.interpreter, run.conversation
+    if result.outcome == "unknown" and not (call.inner.starts and call.inner.starts[-1].repeatable):
+        # Not an exception, which an ordinary retry loop would catch, and so repeat the call.
+        return after_running(
+            run, call, Result("unknown", f"The script was stopped at its call of {call.inner.name}.")
+        )
+    if call.name not in run.tools:
+        return after_running(
+            run, call, Result("failed", f"{call.name} has been removed, so it did not go on.")
+        )
     stored = patiently(lambda: conversation.store.command("GET", keys.snapshot(conversation.id, call.id)))
     snapshot, tools = b64decode(stored or b""), callable_tools(run)
     try:
@@ -51,8 +60,10 @@ def resume_script(run: Run, call: Call) -> Event:
 
 def after_running(run: Run, call: Call, step: Result | Calling) -> Event:
     made, most = call.outermost.made, run.agent.config.tools.python.calls
-    if isinstance(step, Calling) and too_deep(step.arguments):
-        step = Result("failed", f"The script was stopped at a call of {step.tool}. {TOO_DEEP}")
+    if isinstance(step, Calling) and (excess := run.agent.policy.excess(step.arguments)):
+        step = Result(
+            "failed", f"The script was stopped at a call of {step.tool}. Invalid arguments: {excess}"
+        )
     if isinstance(step, Calling):
         if len(made) < most:
             snapshot = b64encode(step.snapshot).decode()

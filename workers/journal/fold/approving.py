@@ -9,7 +9,12 @@ def asked(state: State, event: e.Asked) -> None:
     call, request = state.calls[event.call], state.under_way
     state.touch_cards(call)
     follows_edit = call.edits and not call.approval
-    approval = call.approval = Approval(event, call, request.requesters(call), request.explanation)
+    earlier = call.approval
+    approval = call.approval = Approval(
+        event, call, request.requesters(call), request.explanation, hooked=request.hooked
+    )
+    if earlier:
+        state.note_card(earlier)
     call.held_by, call.dry_runs = "", 0
     if follows_edit:
         editor = call.edits[-1]
@@ -48,11 +53,22 @@ def voted(state: State, event: e.Voted) -> None:
         case "edit":
             approval.edit = vote
     state.touch_cards(approval.call)
+    state.note_card(approval)
+
+
+def posted(state: State, event: e.Posted) -> None:
+    state.approvals[event.approval].link = event.link
+    state.note_card(state.approvals[event.approval])
+
+
+def objected(state: State, event: e.Objected) -> None:
+    state.calls[event.call].objection = event
 
 
 def escalated(state: State, event: e.Escalated) -> None:
     approval = state.approvals[event.approval]
     approval.escalated = True
+    state.note_card(approval)
     state.touch_cards(approval.call)
 
 
@@ -67,3 +83,4 @@ def edited(state: State, event: e.Edited) -> None:
     else:
         call.edits.append(edit)
         call.arguments, call.approval = edit.tap.arguments, None
+        state.note_card(approval)

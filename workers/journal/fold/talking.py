@@ -2,7 +2,7 @@
 
 from workers.journal import events as e
 from workers.journal.posts import Post, Text
-from workers.journal.state import ROOT, Message, Request, State
+from workers.journal.state import ROOT, Message, Pictured, State
 from workers.masking import mask
 from workers.models.types import UserText
 
@@ -11,15 +11,46 @@ UNFROZEN = "Nod is no longer frozen. Held calls go on."
 
 
 def arrived(state: State, event: e.Arrival) -> None:
-    state.arrivals[event.id] = event
+    overheard = isinstance(event, e.Received) and not event.addressed
+    if not overheard or state.current or state.arrivals:  # outside a run, a plain reply is not for Nod
+        state.arrivals[event.id] = event
 
 
 def said(state: State, event: e.Said) -> None:
-    place = state.arrivals.pop(event.of).place
+    received = state.arrivals.pop(event.of)
+    assert isinstance(received, e.Received)
+    place = received.place
+    state.said_at.append(received.ts)
     if not place.thread:
         state.posts[ROOT] = Post(Text("request", event.text), place, event.person.id, state.length)
     # A worker may know secrets that the bot, which stored this, does not.
-    state.inbox.append(Message(event.person, mask(event.text), place))
+    state.inbox.append(
+        Message(
+            event.person,
+            mask(event.text),
+            place,
+            state.length,
+            received.at,
+            mask(event.material),
+            event.pictures,
+        )
+    )
+
+
+def stopped(state: State, event: e.Stopped) -> None:
+    if arrival := state.arrivals.pop(event.of, None):
+        effect = "No further tool will start." if state.current else "Nothing was running."
+        text = f"Stopped by {event.person.name}. {effect}"
+        state.posts[str(state.length)] = Post(
+            Text("notice", text), arrival.place, event.person.id, state.length
+        )
+    state.inbox = []
+    if state.request:
+        state.request.stopped_by = event.person
+
+
+def announced(state: State, event: e.Announced) -> None:
+    del state.happenings[: event.count]
 
 
 def dismissed(state: State, event: e.Dismissed) -> None:
@@ -44,11 +75,12 @@ def heard(state: State, event: e.Heard) -> None:
         state.drop_reasoning()
         state.prompt = event.prompt
     messages, state.inbox = state.inbox[: event.count], state.inbox[event.count :]
-    state.request = state.request or Request(messages[0])
+    if not state.request:
+        state.begin(messages[0], event.hooked)
     for message in messages:
-        state.history.append(UserText(f"{message.person.name} ({message.person.id}): {message.text}"))
-        state.request.instruction = message
-        state.request.people[message.person.id] = message.person
+        state.history.append(message.turn)
+        state.under_way.instruction = message
+        state.under_way.people[message.person.id] = message.person
 
 
 def retried(state: State, event: e.Retried) -> None:
@@ -57,15 +89,21 @@ def retried(state: State, event: e.Retried) -> None:
         state.show(Text("notice", event.notice))
     if event.cause == "correction":
         state.history.append(UserText(f"[Nod] {event.detail} Try again: call a tool, or answer."))
+    elif event.cause == "pictures":
+        note = "\n[Nod] The attached images are left out, because the model refused the request with them."
+        state.history = [
+            UserText(turn.text + note) if isinstance(turn, Pictured) else turn for turn in state.history
+        ]
+        state.drop_reasoning()
     elif event.cause == "reasoning":
         state.drop_reasoning()
 
 
 def compacted(state: State, event: e.Compacted) -> None:
     state.history[: event.count] = [UserText(event.summary)]
+    state.measured = (0, 0)
     state.drop_reasoning()
 
 
 def ended(state: State, event: e.Ended) -> None:
-    state.show(Text("notice", event.text))
-    state.request = None
+    state.end("stopped" if state.stopping else "failed", Text("notice", event.text))

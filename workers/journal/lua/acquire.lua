@@ -10,4 +10,6 @@ if not holds_lease() then
   redis.call('HSET', a.lease, 'token', a.token, 'number', 0)
 end
 redis.call('ZADD', a.due, now + a.seconds, a.id)
-return true
+-- The events that the caller has folded before are still the journal's, unless Redis lost or replaced them.
+local last = redis.call('LINDEX', a.journal, a.read - 1)
+return (last and tonumber(last:match('"at":([%d.]+)')) == a.last_at) and 'known' or 'unknown'

@@ -7,7 +7,7 @@ if not last and not a.may_open then return {'missing', {}} end
 local version = last and tonumber(last:match('^{"v":(%d+)'))
 if version and version > a.version then return {'newer', version} end
 
-local woken = store_events()
+store_events(a, {ARGV[2]})
 if a.seen then redis.call('SET', a.seen, '', 'EX', a.remember) end
 if a.thread then
   redis.call('SET', a.thread, a.id)

@@ -13,19 +13,18 @@ local function run_commands()
   for _, command in ipairs(a.commands) do redis.call(unpack(command)) end
 end
 
--- Stores the events and marks the conversation due. Returns the sides that need a job.
-local function store_events()
+-- Stores events in a conversation and marks it due. Notes in `woken` each side that needs a job.
+local woken = {}
+local function store_events(to, events)
   local length
-  for i = 2, #ARGV do
-    length = redis.call('RPUSH', a.journal, '{"v":' .. a.version .. ',"at":' .. stamp .. ',' .. ARGV[i]:sub(2))
+  for _, event in ipairs(events) do
+    length = redis.call('RPUSH', to.journal, '{"v":' .. to.version .. ',"at":' .. stamp .. ',' .. event:sub(2))
   end
-  local woken = {}
-  for _, side in ipairs(a.wake) do
+  for _, side in ipairs(to.wake) do
     if redis.call('EXISTS', side.lease) == 1 then
       redis.call('HSET', side.lease, 'wanted', length)
-    elseif redis.call('ZADD', side.due, 'LT', 'CH', now, a.id) == 1 then
-      table.insert(woken, side.name)
+    elseif redis.call('ZADD', side.due, 'LT', 'CH', now, to.id) == 1 then
+      table.insert(woken, {side.name, to.id})
     end
   end
-  return woken
 end

@@ -1,0 +1,53 @@
+"""A message while a call waits. The model answers with no tools, and the call stays as it is."""
+
+from workers.agent.budget import limit_reached
+from workers.agent.commands import as_command
+from workers.agent.compaction import older_part
+from workers.agent.inference import infer
+from workers.agent.run import Run
+from workers.journal.events import Aside
+from workers.models.types import Interrupted, ModelError, Reply, ToolResult, Turn, Usage, UserText
+
+PLACEHOLDER = "Not run yet: it is waiting. You cannot call tools now. Answer the message that follows."
+NO_ANSWER = (
+    "I could not answer that just now. The waiting call is unchanged, and I will read this when it ends."
+)
+NO_COMMANDS = "A call is already waiting in this thread, so I did not run that. Use `/nod run`, or wait."
+
+
+def answer_aside(run: Run) -> None:
+    messages = run.state.inbox[:1]
+    text, usage = NO_COMMANDS if as_command(messages[0].text, run.tools) else limit_reached(run), Usage()
+    if not text:
+        try:
+            reply = side_reply(run, [message.turn for message in messages])
+            text, usage = reply.text if reply.stop in ("done", "cut") else "", reply.usage
+        except Interrupted:
+            run.conversation.catch_up()
+            return
+        except ModelError as error:
+            text = f"{NO_ANSWER} ({error})"
+    run.conversation.append(Aside(said=messages[0].position, text=text.strip() or NO_ANSWER, usage=usage))
+
+
+def side_reply(run: Run, question: list[Turn]) -> Reply:
+    request, history = run.state.under_way, run.state.history
+    results = [
+        ToolResult(call.provider_id, call.result.text if call.result else PLACEHOLDER, is_error=False)
+        for call in request.turn
+    ]
+    if request.direct:
+        waiting: list[Turn] = [
+            UserText(f"[Nod] This call, typed by a person, waits: {request.turn[0].summary}")
+        ]
+    else:
+        waiting = [*results]
+    rest = [*waiting, *request.asides, *question]
+    try:
+        return infer(run, [*history, *rest], tools_allowed=False)
+    except ModelError as error:
+        if error.fault not in ("overflow", "reasoning") or len(history) < 2:
+            raise
+    recent = history[older_part(history[:-1]) :]
+    plain = (turn.model_copy(update={"raw": None}) if isinstance(turn, Reply) else turn for turn in recent)
+    return infer(run, [request.instruction.turn, *plain, *rest], tools_allowed=False)

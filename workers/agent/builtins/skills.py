@@ -1,0 +1,24 @@
+"""Runbooks, loaded when the model wants one."""
+
+from workers.agent.builtins.builtin import Builtin
+from workers.agent.results import finished
+from workers.agent.run import Run
+from workers.instructions import read_skill
+from workers.journal.calls import Call
+from workers.journal.events import Event
+from workers.tools.tool import Result
+
+
+class LoadSkill(Builtin):
+    """Read one of the skills that your instructions list, or one of its other files."""
+
+    tool_name = "load_skill"
+    name: str
+    file: str = ""
+
+    def perform(self, run: Run, call: Call) -> Event:
+        try:
+            result = Result("ok", read_skill(run.agent.config.folder, self.name, self.file))
+        except LookupError as error:
+            result = Result("failed", str(error))
+        return finished(run, call, result, read_only=True)
