@@ -25,6 +25,7 @@ from workers.config.environment import Environment, drop_slack_variables
 from workers.config.schema import Config
 from workers.masking import learn_secrets
 from workers.runtime.logs import configure_logs
+from workers.runtime.metrics import metrics
 from workers.runtime.service import Service
 from workers.runtime.startup import open_store
 from workers.runtime.web import health, listen
@@ -69,7 +70,7 @@ def serve(config: Config, environment: Environment) -> None:
         }
     else:
         routes = {"/healthz": health(store), "/slack/events": SlackRequestHandler(app)}
-    listen(environment.host, environment.port, routes, LISTENER_THREADS)
+    listen(environment.host, environment.port, routes | {"/metrics": metrics(store)}, LISTENER_THREADS)
     if app_token:
         when_slack_answers("SLACK_APP_TOKEN", socket.connect)
     service.start(JOB_THREADS)

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 
+from redis import RedisError
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 
@@ -55,11 +57,16 @@ class SlackApi:
             raise Throttled(method, milliseconds / 1000)
         try:
             response = getattr(self.client, method.replace(".", "_"))(**arguments)
+            return dict(response.data)
         except SlackApiError as error:
-            raise self._sorted(method, error) from None
+            failure = self._sorted(method, error)
         except (OSError, HTTPException, SlackClientError) as error:
-            raise Later(f"{method}: {error!r}") from None
-        return dict(response.data)
+            failure = Later(f"{method}: {error!r}")
+        with suppress(RedisError):
+            self.store.command(
+                "HINCRBY", keys.TOTALS, f"slack_errors {method} {type(failure).__name__.lower()}", 1
+            )
+        raise failure
 
     def pages(self, method: str, field: str, **arguments: Any) -> Iterator[Any]:
         cursor = None

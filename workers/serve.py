@@ -20,6 +20,7 @@ from workers.journal.store import Store
 from workers.masking import learn_secrets
 from workers.models.client import missing_key
 from workers.runtime.logs import configure_logs
+from workers.runtime.metrics import metrics
 from workers.runtime.service import Service, repeat
 from workers.runtime.startup import open_store
 from workers.runtime.web import health, listen
@@ -42,7 +43,12 @@ def serve(config: Config, environment: Environment) -> None:
         log.warning(warning)
     service = Service(store, "worker", partial(work, agent), config.workers.lease)
     if environment.worker_port:
-        listen(environment.host, environment.worker_port, {"/healthz": health(store)}, threads=2)
+        listen(
+            environment.host,
+            environment.worker_port,
+            {"/healthz": health(store), "/metrics": metrics(store)},
+            threads=2,
+        )
     service.start(config.workers.concurrency)
     repeat(partial(clear_workspaces, store, environment.data_dir), 60, service.stopping)
     log.info("worker ready", tools=len(tools))

@@ -11,7 +11,7 @@ from workers.agent.run import Run
 from workers.journal.events import Ended, Event, Heard, Replied, Retried
 from workers.journal.prompts import save_prompt
 from workers.journal.state import Pictured, Request
-from workers.models.types import Interrupted, ModelError, Reply
+from workers.models.types import Interrupted, ModelError, Reply, Usage
 
 # How often a reply is tried again for each cause, before the request ends.
 RETRIES = {"transient": 6, "cap": 2, "correction": 1, "reasoning": 1, "overflow": 4, "pictures": 1}
@@ -65,7 +65,7 @@ def attempt(run: Run) -> list[Event]:
         return [event]
     if retries_for(request, event.cause) >= RETRIES[event.cause]:
         return [
-            Ended(text=f"The model failed, and trying again did not help: {event.detail}", usage=event.usage)
+            gave_up(f"The model failed, and trying again did not help: {event.detail}", usage=event.usage)
         ]
     return [event, *(compact(run, must=True) if event.cause == "overflow" else [])]
 
@@ -87,9 +87,9 @@ def after_reply(reply: Reply, most_calls: int) -> Event:
         case "window":
             return Retried(cause="overflow", detail=TOO_LONG, usage=usage)
         case "refused":
-            return Ended(text=f"The model declined this request. {reply.detail}".strip(), usage=usage)
+            return gave_up(f"The model declined this request. {reply.detail}".strip(), usage=usage)
         case "invalid":
-            return Ended(text=f"The model failed to give a usable reply: {reply.detail}", usage=usage)
+            return gave_up(f"The model failed to give a usable reply: {reply.detail}", usage=usage)
     return Replied(reply=reply)
 
 
@@ -106,4 +106,8 @@ def after_error(error: ModelError, request: Request, now: float) -> Event:
         case "overflow":
             return Retried(cause="overflow", detail=TOO_LONG)
         case "permanent":
-            return Ended(text=f"The model failed: {error}")
+            return gave_up(f"The model failed: {error}")
+
+
+def gave_up(text: str, usage: Usage | None = None) -> Ended:
+    return Ended(text=text, model_failed=True, usage=usage or Usage())

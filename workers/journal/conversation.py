@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import structlog
+
 from workers.base import Json
 from workers.journal import events as e
 from workers.journal import keys
@@ -17,7 +19,10 @@ from workers.journal.redaction import redacted
 from workers.journal.state import State
 from workers.journal.store import PULSE_GAP, Store, append_options, new_id, patiently
 
+log = structlog.get_logger()
+
 OUTAGE_GRACE = 2
+LOGGED = {"id", "call", "outcome", "cause", "detail", "frozen"}  # never what people or tools wrote
 
 
 class LeaseLost(BaseException):
@@ -97,6 +102,9 @@ class Conversation:
         self._clock_offset = float(now) - time.monotonic()
         self.frozen_by = frozen_by.decode()
         self.store.wake(woken)
+        for event in events if stored else ():
+            if worth_logging(event):
+                log.info(event.type, **event.model_dump(include=LOGGED, exclude_defaults=True))
         fold(state, unread)
         return bool(stored)
 
@@ -124,3 +132,10 @@ class Conversation:
         if not answer:
             raise LeaseLost
         return answer
+
+
+def worth_logging(event: e.Event) -> bool:
+    """The turning points. `nod runs show` has every step."""
+    if isinstance(event, e.Finished):
+        return event.outcome != "ok"
+    return isinstance(event, e.Said | e.Asked | e.Voted | e.Switched | e.Stopped | e.Retried | e.Ended)

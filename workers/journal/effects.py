@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from workers.journal import events as e
 from workers.journal import keys
 from workers.journal.calls import Approval
+from workers.journal.counters import counted
 from workers.journal.keys import Side
 from workers.journal.records import audit_records
 from workers.journal.state import State
@@ -41,14 +42,11 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
         given = {name: value for name, value in record.items() if value not in ("", (), None)}
         text = json.dumps({"conversation": conversation} | given, separators=(",", ":"))
         yield ["XADD", keys.AUDIT, "*", "r", text]
-    if isinstance(event, e.Spending):
-        yield from spending(state.parent.conversation if state.parent else conversation, event, now)
+    yield from counted(conversation, state, event, now)
     match event:
         case e.Said():
             for picture in event.pictures:
                 yield from blob(conversation, keys.picture(conversation, picture.id), picture.data)
-        case e.Heard() | e.Commanded() if not (state.request or state.parent):
-            yield ["DEL", keys.spent(conversation)]
         case e.Stopped():
             yield signal_stop(conversation, state.length + 1)
         case e.Switched():
@@ -84,15 +82,6 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
 def signal_stop(conversation: str, position: int) -> Command:
     """A worker that is busy with a model or a tool reads no events, so it is told where a stop lies."""
     return ["SET", keys.stop(conversation), str(position), "EX", "600"]
-
-
-def spending(conversation: str, event: e.Spending, now: float) -> Iterator[Command]:
-    if isinstance(event, e.Replied):
-        yield ["HINCRBY", keys.spent(conversation), "steps", "1"]
-    if tokens := event.usage.total:
-        yield ["HINCRBY", keys.spent(conversation), "tokens", str(tokens)]
-        yield ["INCRBY", keys.spent_on(now), str(tokens)]
-        yield ["EXPIRE", keys.spent_on(now), str(2 * 86400)]
 
 
 def blob(conversation: str, key: str, content: str) -> Iterator[Command]:

@@ -323,6 +323,7 @@ class Ended(Stamped):
 
     type: Literal["ended"] = "ended"
     text: str
+    model_failed: bool = False
     usage: Usage = Usage()
 
 

@@ -11,6 +11,7 @@ AUDIT = "nod:audit"
 AUDIT_CHAIN = "nod:audit:chain"
 AUDIT_LOCK = "nod:audit:lock"
 SAVED_TOOLS = "nod:saved-tools"
+TOTALS = "nod:totals"
 WAITING = "nod:waiting"  # approvals, as conversation:id, by the time they were asked
 PULSE = "nod:pulse"  # since when Redis has been answering without a gap
 
@@ -21,6 +22,10 @@ def journal(conversation: str) -> str:
 
 def due(side: Side) -> str:
     return f"nod:due:{side}"
+
+
+def alive(side: Side) -> str:
+    return f"nod:alive:{side}"
 
 
 def lease(side: Side, conversation: str) -> str:

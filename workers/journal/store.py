@@ -134,9 +134,12 @@ class Store:
         except redis.RedisError as error:
             log.warning("could not enqueue; the sweeper will", error=str(error))
 
-    def sweep(self, side: Side) -> None:
+    def sweep(self, side: Side, process: str) -> None:
         options = {"due": keys.due(side), "queue": self.queues[side].key, "batch": SWEEP_BATCH}
-        due = self.script("sweep", options | {"pulse": keys.PULSE, "gap": PULSE_GAP})
+        due = self.script(
+            "sweep",
+            options | {"alive": keys.alive(side), "process": process, "pulse": keys.PULSE, "gap": PULSE_GAP},
+        )
         self.enqueue(side, (conversation.decode() for conversation in due))
 
 

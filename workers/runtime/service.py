@@ -1,11 +1,15 @@
 """One side at work: RQ threads that take conversations, the sweeper, and the renewal of leases."""
 
+import os
 import signal
+import socket
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import structlog
+from redis import RedisError
 
 from workers.audit.chain import extend_chain
 from workers.journal import keys
@@ -29,6 +33,7 @@ class Service:
     def __init__(self, store: Store, side: Side, work: Work, lease: float) -> None:
         self.store, self.side, self.work, self.lease = store, side, work, lease
         self.stopping = threading.Event()
+        self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.recent = RecentStates()
         self.held: set[Conversation] = set()
 
@@ -42,7 +47,7 @@ class Service:
 
         for _ in range(threads):
             repeat(take_jobs, 1, self.stopping)
-        repeat(lambda: self.store.sweep(self.side), SWEEP_EVERY, self.stopping)
+        repeat(lambda: self.store.sweep(self.side, self.name), SWEEP_EVERY, self.stopping)
         repeat(lambda: extend_chain(self.store), 1, self.stopping)
         if self.side == "worker":
             repeat(self.watch_for_stops, 0.25, threading.Event())
@@ -94,6 +99,8 @@ class Service:
             thread.start()
         for thread in threads:
             thread.join(deadline - time.monotonic())
+        with suppress(RedisError):
+            self.store.command("ZREM", keys.alive(self.side), self.name)
 
 
 def repeat(task: Callable[[], None], pause: float, until: threading.Event) -> None:

@@ -76,8 +76,8 @@ def finished(state: State, event: e.Finished) -> None:
     if shared := event.shares or (call.id if typed and event.cut else ""):
         state.show(Text("file", shared, title=state.calls[shared].name), f"{state.length}-file")
     if typed:
-        record = f"[Nod] {request.instruction.person.name} typed `{request.instruction.text}`. {told(call)}"
-        state.history += [UserText(record), *request.asides]
+        record = f"[Nod] That was a typed call, made without you. Its result: {told(call)}"
+        state.history += [request.instruction.turn, UserText(record), *request.asides]
         state.end(event.outcome, Text("output", event.text, title=f"{call.name}: {event.outcome}"))
         return
     if event.outcome == "unknown" and not call.made:

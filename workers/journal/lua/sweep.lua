@@ -1,6 +1,8 @@
--- The conversations that have been due for longest, unless jobs are waiting already.
+-- Notes that this process lives, and returns the conversations that have been due for longest, unless jobs are waiting already.
 local last = redis.call('HGET', a.pulse, 'last')
 if not last or now - last > a.gap then redis.call('HSET', a.pulse, 'since', stamp) end
 redis.call('HSET', a.pulse, 'last', stamp)
+redis.call('ZADD', a.alive, stamp, a.process)
+redis.call('ZREMRANGEBYSCORE', a.alive, '-inf', now - 10)
 if redis.call('LLEN', a.queue) > 0 then return {} end
 return redis.call('ZRANGEBYSCORE', a.due, '-inf', now, 'LIMIT', 0, a.batch)
