@@ -1,6 +1,7 @@
 """Slack's Web API, with every failure sorted into "later" or "no"."""
 
 import math
+import ssl
 from collections.abc import Iterator
 from contextlib import suppress
 from http.client import HTTPException
@@ -21,6 +22,11 @@ PASSING = {
     *("internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"),
     *("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"),
 }
+
+
+def shared_context(url: str) -> ssl.SSLContext | None:
+    """Without one, the SDK loads the system's certificates for every call."""
+    return ssl.create_default_context() if url.startswith("https") else None
 
 
 class Later(Exception):
@@ -48,7 +54,9 @@ class Refused(Exception):
 class SlackApi:
     def __init__(self, token: str, url: str, store: Store) -> None:
         # The SDK's own retry sends a post again after a dropped connection, which can double it.
-        self.client = WebClient(token, base_url=url, timeout=TIMEOUT, retry_handlers=[])
+        self.client = WebClient(
+            token, base_url=url, timeout=TIMEOUT, retry_handlers=[], ssl=shared_context(url)
+        )
         self.store = store
 
     def call(self, method: str, **arguments: Any) -> Json:

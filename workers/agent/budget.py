@@ -9,10 +9,7 @@ MOST_FAILURES = 3
 
 def limit_reached(run: Run) -> str:
     limits, store, state = run.agent.config.limits, run.conversation.store, run.state
-    key = keys.spent(state.parent.conversation if state.parent else run.conversation.id)
-    steps, tokens = (
-        int(count or 0) for count in patiently(lambda: store.command("HMGET", key, "steps", "tokens"))
-    )
+    steps, tokens = run.conversation.spent
     if steps >= limits.steps:
         return f"I stopped at the limit of {limits.steps} steps (limits.steps)."
     if limits.tokens and tokens >= limits.tokens:

@@ -52,6 +52,8 @@ class Run:
         self.model = agent.subagent_models.get(role_name, agent.model)
         self.tools = self._current_tools()
         self.parent_state = State()
+        if self.state.parent:
+            conversation.catch_up()  # only now is it known whose budget to read
 
     @property
     def state(self) -> State:

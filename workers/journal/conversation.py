@@ -35,6 +35,7 @@ class Conversation:
         self.state = State()
         self._clock_offset = 0.0
         self.frozen_by = ""
+        self.spent = (0, 0)  # steps and tokens of the request in hand, its subagents included
         self.stop_at = 0  # the position of the latest stop, which the service watches for
         self.leaving = False
         self._busy = threading.Lock()
@@ -88,6 +89,7 @@ class Conversation:
             "if_unchanged": if_unchanged,
             "unless_frozen": unless_frozen,
             "freeze": keys.FREEZE,
+            "spent": keys.spent(state.parent.conversation if state.parent else self.id),
             "parent": keys.journal(state.parent.conversation) if parent_read and state.parent else None,
             "parent_read": parent_read,
             "letters": [
@@ -98,9 +100,9 @@ class Conversation:
             ],
             "commands": [each for event in events for each in commands_with(self.id, state, event, self.now)],
         }
-        now, stored, woken, frozen_by, unread = self._fenced("append", options, events)
+        now, stored, woken, frozen_by, steps, tokens, unread = self._fenced("append", options, events)
         self._clock_offset = float(now) - time.monotonic()
-        self.frozen_by = frozen_by.decode()
+        self.frozen_by, self.spent = frozen_by.decode(), (int(steps), int(tokens))
         self.store.wake(woken)
         for event in events if stored else ():
             if worth_logging(event):

@@ -60,6 +60,12 @@ class ThreadWorker(SimpleWorker):
         """Without RQ's log handlers, and without the thread that listens for its remote commands."""
         self.register_birth()  # type: ignore[no-untyped-call]
 
+    def set_state(self, state: str, pipeline: Pipeline | None = None) -> None:
+        """A round trip for every job, and nothing reads it."""
+
+    def check_for_suspension(self, burst: bool) -> None:
+        """Likewise. Nod has a freeze of its own."""
+
     def _install_signal_handlers(self) -> None:
         pass
 
