@@ -1,0 +1,12 @@
+# docs/operating.md lists the secrets to create first.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: nod
+resources: [bot.yaml, worker.yaml, redis.yaml]
+images:
+  - name: nod
+    newName: nod  # where you pushed it
+    newTag: 0.1.0
+configMapGenerator:  # its name follows its content, so a change restarts both sides
+  - name: nod-config
+    files: [config/nod.toml]  # and your tool files

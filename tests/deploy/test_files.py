@@ -1,0 +1,100 @@
+"""What must hold in the deployment files, beyond their syntax."""
+
+import configparser
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.harness.processes import RedisServer
+from workers.config.schema import WorkersConfig
+from workers.journal.store import TIMEOUT
+from workers.runtime.startup import unsuitable
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ROOT / "deploy"
+LONGEST_STOP = WorkersConfig().grace + TIMEOUT
+SERVICES = yaml.safe_load((DEPLOY / "compose/compose.yaml").read_text())["services"]
+each_side = pytest.mark.parametrize("side", ["bot", "worker"])
+
+
+def pod(name):
+    return next(yaml.safe_load_all((DEPLOY / f"kubernetes/{name}.yaml").read_text()))["spec"]["template"][
+        "spec"
+    ]
+
+
+def unit(side):
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.read(DEPLOY / f"systemd/nod-{side}.service")
+    return parser["Service"]
+
+
+def test_the_image_is_not_root_and_gets_what_it_copies():
+    dockerfile = (DEPLOY / "Dockerfile").read_text()
+    assert re.findall(r"^USER (\d+)", dockerfile, re.MULTILINE) == ["10001"]
+    copied = {
+        name for line in re.findall(r"^COPY (\w.*) \S+$", dockerfile, re.MULTILINE) for name in line.split()
+    }
+    assert copied == set(re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    assert copied >= {
+        project["project"]["readme"],
+        *project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"],
+    }
+
+
+@each_side
+def test_there_is_time_to_hand_over(side):
+    assert int(SERVICES[side]["stop_grace_period"].removesuffix("s")) > LONGEST_STOP
+    assert pod(side)["terminationGracePeriodSeconds"] > LONGEST_STOP
+    assert int(unit(side)["TimeoutStopSec"]) > LONGEST_STOP
+
+
+def test_systemd_lets_tools_finish():
+    assert unit("worker")["KillMode"] == "mixed"
+
+
+@each_side
+def test_each_side_has_its_own_secrets(side):
+    assert SERVICES[side]["env_file"] == f"{side}.env"
+    assert pod(side)["containers"][0]["envFrom"] == [{"secretRef": {"name": f"nod-{side}"}}]
+    assert unit(side)["EnvironmentFile"] == f"/etc/nod/{side}.env"
+
+
+@each_side
+def test_an_outage_of_redis_restarts_no_pod(side):
+    (container,) = pod(side)["containers"]
+    assert container["readinessProbe"]["httpGet"]["path"] == "/healthz"
+    assert "tcpSocket" in container["livenessProbe"]
+    assert "tcpSocket" in container["startupProbe"]
+
+
+def test_redis_is_durable(tmp_path):
+    _, *options, password_option, _ = SERVICES["redis"]["command"]
+    assert pod("redis")["containers"][0]["args"][1:-1] == [*options, password_option]
+    assert password_option == "--requirepass"
+    server = RedisServer(tmp_path, "--appendonly", "no", *options)
+    try:
+        assert not unsuitable(server.client.info())
+        assert (
+            server.client.config_get("append*").items()
+            >= {"appendonly": "yes", "appendfsync": "always"}.items()
+        )
+    finally:
+        server.process.kill()
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
+def test_systemd_accepts_the_units(tmp_path):
+    for path in (DEPLOY / "systemd").iterdir():
+        (tmp_path / path.name).write_text(path.read_text().replace("/opt/nod/bin/nod", sys.executable))
+    argv = ["systemd-analyze", "verify", "--man=no", *tmp_path.iterdir()]
+    checked = subprocess.run(argv, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stderr
+    assert "nod-" not in checked.stderr
