@@ -37,8 +37,8 @@ class Intake:
             except NotServed as refusal:
                 overheard = isinstance(arrival, e.Received) and not arrival.addressed
                 event = e.Dismissed(of=arrival.id, answer="" if overheard else str(refusal))
-            # The audit record that goes with it must be true of the journal as it then is.
-            while not conversation.append(event, if_unchanged=isinstance(event, e.Voted)):
+            # The audit record or the stop signal that goes with it must be true of the journal as it then is.
+            while not conversation.append(event, if_unchanged=isinstance(event, e.Voted | e.Stopped)):
                 pass
 
     def message(self, conversation: Conversation, received: e.Received) -> e.Event:
@@ -51,7 +51,8 @@ class Intake:
             received.ts and received.ts in state.said_at
         ):  # an edit added the mention to a reply that was heard
             raise NotServed("")
-        if not received.addressed and not self.has_a_say(state, person):
+        in_the_run = received.id in state.from_requesters or self.has_a_say(state, person)
+        if not (received.addressed or in_the_run or person.among(config.approvers)):
             raise NotServed("")
         if word == "stop":
             return self.stop(received, person)
@@ -86,11 +87,7 @@ class Intake:
 
     def has_a_say(self, state: State, person: Person) -> bool:
         """In the run in hand: those who asked for it, and approvers."""
-        requesters = {
-            *(state.request.people if state.request else ()),
-            state.current and state.current.person.id,
-        }
-        return bool(state.current) and (person.id in requesters or person.among(self.config.approvers))
+        return bool(state.current) and (state.is_requester(person.id) or person.among(self.config.approvers))
 
     def tap(self, conversation: Conversation, tap: e.Tapped) -> e.Event:
         if tap.action in ("stop", "choose"):

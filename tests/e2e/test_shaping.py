@@ -32,7 +32,9 @@ def guard(event):
 
 
 def delegating(*children):
-    return calls(*(("delegate", {"role": "fixer", "task": child.tag}) for child in children))
+    return calls(
+        *(("delegate", {"role": "fixer", "task": f"Run get_status for {child.tag}"}) for child in children)
+    )
 
 
 def test_hooks_can_refuse_or_ask_but_never_allow_and_are_told_what_happens(new_world, tmp_path):

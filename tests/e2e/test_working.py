@@ -141,13 +141,25 @@ def test_a_question_can_be_answered_in_words(world):
     assert "the blue one" in thread.sees("Got ").shown
 
 
-def test_a_wait_holds_no_worker_and_ends_by_its_timer_or_a_message(world):
+def test_a_wait_holds_no_worker_and_questions_meanwhile_do_not_end_it(world):
     world.ask(calls(("wait_and_resume", {"seconds": 0.5})), report).sees("The time has passed")
-    thread = world.ask(calls(("wait_and_resume", {"seconds": 600})), report)
-    until(lambda: thread.requests)
+    thread = world.ask(calls(("wait_and_resume", {"seconds": 600}), ("restart", "later")), Say("Not yet."))
+    thread.card()
+    thread.say("any news?")
+    thread.sees("Not yet.")
     world.settle()
-    thread.say("never mind")
-    thread.sees("ended the wait")
+    assert [request.tools_allowed for request in thread.requests] == [True, False]
+    assert "Approve" in thread.card().buttons
+
+
+def test_one_reply_answers_one_question_and_a_script_gets_its_words(world):
+    thread = world.ask(
+        calls(("python", {"code": "[ask_person(question=q) for q in ('First?', 'Second?')]"})), report
+    )
+    for question, answer in (("First?", "blue"), ("Second?", "green")):
+        thread.sees(question)
+        reply_plainly(thread, CARL, answer)
+    thread.sees('["Carl replied: blue", "Carl replied: green"]')
 
 
 def test_the_responses_provider_does_the_main_job(new_world):

@@ -1,11 +1,12 @@
 """A message while a call waits. The model answers with no tools, and the call stays as it is."""
 
 from workers.agent.budget import limit_reached
-from workers.agent.commands import as_command
 from workers.agent.compaction import older_part
 from workers.agent.inference import infer
 from workers.agent.run import Run
+from workers.journal.calls import Call
 from workers.journal.events import Aside
+from workers.journal.store import patiently
 from workers.models.types import Interrupted, ModelError, Reply, ToolResult, Turn, Usage, UserText
 
 PLACEHOLDER = "Not run yet: it is waiting. You cannot call tools now. Answer the message that follows."
@@ -17,7 +18,7 @@ NO_COMMANDS = "A call is already waiting in this thread, so I did not run that. 
 
 def answer_aside(run: Run) -> None:
     messages = run.state.inbox[:1]
-    text, usage = NO_COMMANDS if as_command(messages[0].text, run.tools) else limit_reached(run), Usage()
+    text, usage = NO_COMMANDS if run.command_in(messages[0]) else limit_reached(run), Usage()
     if not text:
         try:
             reply = side_reply(run, [message.turn for message in messages])
@@ -33,7 +34,9 @@ def answer_aside(run: Run) -> None:
 def side_reply(run: Run, question: list[Turn]) -> Reply:
     request, history = run.state.under_way, run.state.history
     results = [
-        ToolResult(call.provider_id, call.result.text if call.result else PLACEHOLDER, is_error=False)
+        ToolResult(
+            call.provider_id, call.result.text if call.result else placeholder(run, call), is_error=False
+        )
         for call in request.turn
     ]
     if request.direct:
@@ -51,3 +54,16 @@ def side_reply(run: Run, question: list[Turn]) -> Reply:
     recent = history[older_part(history[:-1]) :]
     plain = (turn.model_copy(update={"raw": None}) if isinstance(turn, Reply) else turn for turn in recent)
     return infer(run, [request.instruction.turn, *plain, *rest], tools_allowed=False)
+
+
+def placeholder(run: Run, call: Call) -> str:
+    """A card may be for a call that the history does not show: a script's, or a subagent's."""
+    if (
+        call.child
+        and (child := patiently(lambda: run.conversation.store.state(call.child)).request)
+        and child.in_hand
+    ):
+        return (
+            f"{PLACEHOLDER} The subagent is at {child.in_hand.summary}. It said: {child.explanation[:2000]}"
+        )
+    return f"{PLACEHOLDER} The script is at {call.innermost.summary}." if call.inner else PLACEHOLDER

@@ -25,7 +25,11 @@ def near_window(run: Run) -> bool:
 def compact(run: Run, must: bool) -> list[Compacted]:
     """If the model cannot summarise now, the history is left alone unless it `must` shrink."""
     state, window = run.state, run.model.config.context_window
-    count = older_part(state.history)
+    replies = [index for index, turn in enumerate(state.history) if not isinstance(turn, UserText)]
+    # What has not been answered yet stays word for word, unless there is nothing else to give up.
+    count = older_part(state.history[: replies[-1] + 1] if replies else state.history)
+    if not (replies or must):
+        return []
     transcript = fitted(
         [line(turn) for turn in state.history[:count]], window * CHARACTERS_PER_TOKEN * 2 // 3
     )

@@ -7,7 +7,7 @@ from workers.approvals.terms import Person
 from workers.base import Json
 from workers.journal.calls import Call
 from workers.journal.events import Ended, Finished, Outcome
-from workers.journal.state import Request
+from workers.journal.state import Message, Request
 
 MOST_STARTS = 3
 UNKNOWN = (
@@ -68,17 +68,16 @@ def denied_before(call: Call, verdict: Verdict, request: Request) -> bool:
     )
 
 
-def end_of_wait(call: Call, message_came: bool, now: float) -> Finished | None:
+def end_of_wait(call: Call, said: list[Message], now: float) -> Finished | None:
     assert call.suspension
     if call.answer:
         return Finished(call=call.id, outcome="ok" if call.answer.ok else "failed", text=call.answer.text)
     if call.child:
         return None
-    if message_came and call.is_question:
-        return Finished(call=call.id, outcome="ok", text="Answered by a reply in the thread.")
-    if message_came:
-        left = max(call.suspension.until - now, 0)
-        return Finished(call=call.id, outcome="failed", text=f"A message ended the wait {left:.0f} s early.")
+    if call.is_question and (reply := next((each for each in said if each.at > call.suspension.at), None)):
+        return Finished(
+            call=call.id, outcome="ok", text=f"{reply.person.name} replied: {reply.text}", said=reply.position
+        )
     if call.suspension.until > now:
         return None
     if call.is_question:

@@ -8,8 +8,8 @@ from workers.agent.endings import MOST_STARTS, end_of_wait, end_without_running,
 from workers.agent.steps import Announce, AnswerAside, Ask, Execute, Record, Resume, Step, Think, Wait
 from workers.approvals.rules import Verdict
 from workers.journal.calls import Approval, Call, Vote
-from workers.journal.events import Edited, Escalated, Event, Held
-from workers.journal.state import State
+from workers.journal.events import Commanded, Edited, Escalated, Event, Held
+from workers.journal.state import Message, State
 
 LOOK_DURING_FREEZE = 2
 
@@ -22,6 +22,7 @@ class Situation(Protocol):
     @property
     def frozen_by(self) -> str: ...
     def parent_unsettled(self) -> bool: ...
+    def command_in(self, message: Message) -> Commanded | None: ...
     def judge(self, call: Call, edit: Vote | None = None) -> Verdict: ...
 
 
@@ -46,10 +47,11 @@ def next_in_turn(run: Situation, calls: list[Call]) -> Step:
         return Wait()
     if run.parent_unsettled():
         return Wait(run.now + 0.5)
+    said = [message for message in run.state.inbox if not run.command_in(message)]
     for call in calls:
         if call.inner:
             return Resume(call)
-        if call.suspension and (ended := end_of_wait(call, bool(run.state.inbox), run.now)):
+        if call.suspension and (ended := end_of_wait(call, said, run.now)):
             return Record(ended)
 
     verdicts = {call: run.judge(call) for call in calls if not call.suspension}

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from workers.agent.commands import as_command
 from workers.agent.toolbox import Toolbox, Unreachable
 from workers.approvals.policy import Policy
 from workers.approvals.rules import Facts, Verdict
@@ -11,7 +12,8 @@ from workers.hooks import Hooks
 from workers.instructions import standing_instructions
 from workers.journal.calls import Call, Vote
 from workers.journal.conversation import Conversation
-from workers.journal.state import State
+from workers.journal.events import Commanded
+from workers.journal.state import Message, State
 from workers.models.client import Model
 from workers.models.types import Prompt
 from workers.tools.interpreter import Interpreter
@@ -66,6 +68,10 @@ class Run:
     @property
     def frozen_by(self) -> str:
         return self.conversation.frozen_by
+
+    def command_in(self, message: Message) -> Commanded | None:
+        """A subagent's task comes from a model, so it is never a typed call."""
+        return None if self.state.parent else as_command(message.text, self.tools)
 
     def parent_unsettled(self) -> bool:
         """A `stop` in the parent's thread, or a message that may be one, holds a subagent too."""

@@ -4,7 +4,6 @@ import random
 from itertools import takewhile
 
 from workers.agent.budget import limit_reached
-from workers.agent.commands import as_command
 from workers.agent.compaction import compact, near_window
 from workers.agent.inference import infer
 from workers.agent.run import Run
@@ -38,12 +37,12 @@ def listen(run: Run) -> bool:
     """Take in what was said. True if the model is to be asked next."""
     state, hooked = run.state, bool(run.agent.hooks.functions)
     # A typed call waits for the request in hand to end, and so does whatever was said after it.
-    if count := len(list(takewhile(lambda said: not as_command(said.text, run.tools), state.inbox))):
+    if count := len(list(takewhile(lambda said: not run.command_in(said), state.inbox))):
         prompt = state.prompt
         if not state.request:
             prompt = save_prompt(run.conversation.store, run.fresh_prompt(state.inbox[0].place.channel))
         return run.conversation.append(Heard(count=count, prompt=prompt, hooked=hooked), if_unchanged=True)
-    if not state.request and (command := as_command(state.inbox[0].text, run.tools)):
+    if not state.request and (command := run.command_in(state.inbox[0])):
         run.conversation.append(command.model_copy(update={"hooked": hooked}), if_unchanged=True)
         return False
     return True

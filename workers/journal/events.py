@@ -313,6 +313,7 @@ class Finished(Stamped):
     rule: int | None = None  # when the result is the policy's own verdict
     structured: bool = False
     cut: bool = False
+    said: int = 0  # the position of the message that answered a question
     shares: str = ""  # the call whose whole output goes to the thread as a file
     whole: str = Field(default="", exclude=True)
     saved: Json | None = Field(default=None, exclude=True)  # a new tool

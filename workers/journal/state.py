@@ -110,6 +110,7 @@ class State:
     last_at: float = 0
     parent: e.Delegated | None = None
     arrivals: dict[str, e.Arrival] = field(default_factory=dict)  # awaiting verification
+    from_requesters: set[str] = field(default_factory=set)  # plain replies, as things stood when they came
     said_at: list[str] = field(default_factory=list)  # Slack's ts of each message that was served
     inbox: list[Message] = field(default_factory=list)  # verified, not yet heard by the model
     prompt: str = ""
@@ -134,6 +135,21 @@ class State:
     @property
     def stopping(self) -> bool:
         return bool(self.request and self.request.stopped_by)
+
+    def is_requester(self, user: str) -> bool:
+        return bool(
+            self.current
+            and (user == self.current.person.id or (self.request and user in self.request.people))
+        )
+
+    def set_aside(self, position: int) -> Message | None:
+        """Take a message out of the inbox, to join the history when the turn ends. A stop may have dropped it."""
+        message = next((each for each in self.inbox if each.position == position), None)
+        if message:
+            self.inbox.remove(message)
+            self.under_way.asides.append(message.turn)
+            self.under_way.bystanders.append(message.person)
+        return message
 
     def begin(self, first: Message, hooked: bool, direct: bool = False) -> None:
         inherited = self.parent.people if self.parent else ()

@@ -63,6 +63,9 @@ class Simulation:
     def parent_unsettled(self):
         return False
 
+    def command_in(self, message):
+        return None
+
     def receive(self, user, text="do it"):
         self.append(e.Received(id=next(self.ids), user=user, place=PLACE, text=text))
 

@@ -97,6 +97,7 @@ def remember_outcome(state: State, call: Call, event: e.Finished) -> None:
         state.note_card(call.approval)
     if call.is_question:
         state.posts[call.id].changed = state.length
+        state.set_aside(event.said)
     if request.hooked and call.starts:
         state.happenings.append(
             ("after_tool", request.details(call) | {"outcome": event.outcome, "result": event.text})

@@ -11,9 +11,15 @@ UNFROZEN = "Nod is no longer frozen. Held calls go on."
 
 
 def arrived(state: State, event: e.Arrival) -> None:
-    overheard = isinstance(event, e.Received) and not event.addressed
-    if not overheard or state.current or state.arrivals:  # outside a run, a plain reply is not for Nod
-        state.arrivals[event.id] = event
+    if isinstance(event, e.Received) and not event.addressed:
+        about_to_begin = any(
+            isinstance(each, e.Received) and each.addressed for each in state.arrivals.values()
+        )
+        if not (state.current or about_to_begin):
+            return  # outside a run, a plain reply is not for Nod
+        if state.is_requester(event.user):
+            state.from_requesters.add(event.id)
+    state.arrivals[event.id] = event
 
 
 def said(state: State, event: e.Said) -> None:

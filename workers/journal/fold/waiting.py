@@ -38,12 +38,6 @@ def returned(state: State, event: e.Returned) -> None:
 
 
 def aside(state: State, event: e.Aside) -> None:
-    if message := next((each for each in state.inbox if each.position == event.said), None):  # else: stopped
-        request = state.under_way
-        state.inbox.remove(message)
-        request.asides += [
-            message.turn,
-            UserText(f"[Nod] While the calls waited, you answered: {event.text}"),
-        ]
-        request.bystanders.append(message.person)
+    if state.set_aside(event.said):
+        state.under_way.asides.append(UserText(f"[Nod] While the calls waited, you answered: {event.text}"))
         state.show(Text("answer", event.text))
