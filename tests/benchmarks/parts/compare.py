@@ -1,0 +1,86 @@
+"""Nod and two peers on the same work."""
+
+from functools import partial
+from statistics import median
+
+from tests.benchmarks.figures import figure
+from tests.benchmarks.installation import installed
+from tests.benchmarks.model import Plan
+from tests.benchmarks.peers import process as peers
+
+PEERS = {
+    "LangGraph": ("with_langgraph", "langgraph"),
+    "Agents SDK": ("with_agents_sdk", "openai-agents"),
+}
+NODS = {"Nod": "everysec", "Nod, fsync always": "always"}
+TARGETS = {
+    "step": ("Time for one step", 0.4),
+    "approval": ("From approval to the tool's start", 1),
+    "stored": ("Bytes stored", 0.3),
+}
+
+
+def measure(model, quick):
+    peers.install()
+    repeats = {10: 3, 100: 3} if quick else {10: 5, 100: 5, 1000: 1}
+    rows = []
+    for name, fsync in NODS.items():
+        with installed(model, fsync=fsync) as nod:
+            rows += series(name, partial(through_nod, nod), model, repeats)
+    for name, (module, package) in PEERS.items():
+        with peers.peer(module, model) as run:
+            rows += [row | {"version": peers.version(package)} for row in series(name, run, model, repeats)]
+    return {"rows": rows, "figures": list(figures({(row["name"], row["calls"]): row for row in rows}))}
+
+
+def through_nod(nod, plan):
+    before = bytes_in(nod.redis.client)
+    message = nod.send(nod.mention(plan))
+    nod.wait_for("card", [message])
+    nod.rest()
+    stored = bytes_in(nod.redis.client) - before
+    assert stored > 0
+    approved = nod.approve(message)
+    nod.rest()
+    return stored, approved
+
+
+def bytes_in(client):
+    return sum(client.memory_usage(key, samples=0) or 0 for key in set(client.scan_iter(count=1000)))
+
+
+def series(name, run, model, repeats):
+    assert run(Plan(20, gated=True)), f"{name} did not finish its warm-up"
+    for calls, times in repeats.items():
+        samples = [sample(run, model, Plan(calls, gated=True)) for _ in range(times)]
+        yield {"name": name, "calls": calls} | {key: median(s[key] for s in samples) for key in samples[0]}
+
+
+def sample(run, model, plan):
+    if not (outcome := run(plan)):
+        assert plan.calls > 100, f"{plan} was cut off"
+        seen = model.runs()[str(plan)]
+        assert not seen["wrong"], seen
+        return {"step": step_time(seen), "cut_off_at": seen["steps"]}
+    (stored, approved), (seen,) = outcome, model.completed([plan])
+    assert seen["began"] > approved, "the tool ran before it was approved"
+    return {"step": step_time(seen), "approval": (seen["began"] - approved) * 1000, "stored": stored / 1000}
+
+
+def step_time(seen):
+    return (seen["last"] - seen["first"]) / seen["steps"] * 1000
+
+
+def figures(rows):
+    for key, (title, limit) in TARGETS.items():
+        best = min(rows[name, 100][key] for name in PEERS)
+        yield figure(
+            f"{title} at N = 100, against the best peer",
+            rows["Nod", 100][key] / best,
+            "times",
+            "at most",
+            limit,
+        )
+    if ("Nod", 1000) in rows:
+        growth = rows["Nod", 1000]["step"] / rows["Nod", 100]["step"]
+        yield figure("Nod's step at N = 1,000, against N = 100", growth, "times")
