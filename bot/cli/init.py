@@ -17,7 +17,7 @@ Next:
 
 2. Copy .env.example to .env and fill it in. It says where each value is found.
 3. In {config}, list who may approve, and choose the model.
-4. Run `nod tools` to check it, then `nod up`. In Slack, invite @Nod to a channel and mention it.
+4. Run `nod doctor` to check it, then `nod up`. In Slack, invite @Nod to a channel and mention it.
    (In a checkout, `./run` stands for `nod`.)"""
 
 

@@ -12,6 +12,7 @@ from typing import Annotated
 
 import typer
 
+from bot.cli.runs.status import Status
 from bot.up import lifeline
 from workers.base import SetupError
 
@@ -41,6 +42,14 @@ def init() -> None:
     from workers.config.load import config_path
 
     write_starter(config_path())
+
+
+@app.command()
+def doctor() -> None:
+    """Check the installation, and say how to fix what is wrong. Exits with 1 on any failure."""
+    from bot.cli.doctor.examine import examine
+
+    raise typer.Exit(0 if examine() else 1)
 
 
 tools = typer.Typer()
@@ -105,12 +114,34 @@ def worker() -> None:
 
 runs = typer.Typer(help="Look at and remove stored conversations.", no_args_is_help=True)
 app.add_typer(runs, name="runs")
+RunId = Annotated[str, typer.Argument(help="The conversation's id, or a Slack link to its thread.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@runs.command("list")
+def list_runs(
+    status: Annotated[list[Status] | None, typer.Option(case_sensitive=False, help="Repeatable.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, metavar="N", show_default=True)] = 20,
+    json: AsJson = False,
+) -> None:
+    """List conversations, the most recently active first."""
+    from bot.cli.runs.listing import list_runs
+
+    list_runs(status or (), limit, json)
 
 
 @runs.command()
-def purge(id: Annotated[str, typer.Argument(help="The conversation's id.")]) -> None:
-    """Remove a conversation now."""
-    from bot.cli.runs import purge_run
+def show(id: RunId, json: AsJson = False) -> None:
+    """Show all that happened in a conversation."""
+    from bot.cli.runs.timeline import show_run
+
+    show_run(id, json)
+
+
+@runs.command()
+def purge(id: RunId) -> None:
+    """Remove a conversation now, with its subagents."""
+    from bot.cli.runs.purging import purge_run
 
     purge_run(id)
 

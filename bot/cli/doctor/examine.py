@@ -1,0 +1,81 @@
+"""Every check, in order."""
+
+import logging
+import sys
+from contextlib import suppress
+
+from dotenv import load_dotenv
+
+from bot.cli.doctor import model, slack, storage, tools
+from bot.cli.doctor.people import People
+from bot.cli.doctor.report import Report, ok, warning
+from workers.config.environment import Environment, drop_slack_variables
+from workers.config.load import config_path, load_config
+from workers.config.schema import Config
+from workers.masking import learn_secrets
+from workers.runtime.logs import configure_logs
+
+
+def examine() -> bool:
+    configure_logs()
+    logging.disable()  # the report says it all, with no traceback
+    report = Report(sys.stdout)
+    config = environment = None
+    with report.attempting("Config"):
+        config = _config()
+        report.add("Config", ok(f"{config_path()} is valid."))
+        learn_secrets(config.secret_variables)
+    with report.attempting("Environment"):
+        environment = Environment.read()
+    drop_slack_variables()  # as a worker does before it loads any tool
+
+    if environment:
+        _check_slack(report, config, environment)
+        report.check("Redis", storage.check_redis, environment)
+    else:
+        report.add("Not checked", warning("Slack and Redis. Correct the environment first."))
+    if config:
+        _check_agent(report, config)
+    else:
+        report.add(
+            "Not checked", warning("The approvers, the model and the tools. Correct the config first.")
+        )
+    return report.conclude()
+
+
+def _config() -> Config:
+    try:
+        return load_config()
+    finally:
+        # Even beside a broken config, .env says where Slack and Redis are, and what to mask.
+        with suppress(OSError, ValueError):
+            load_dotenv(config_path().with_name(".env"), interpolate=False, encoding="utf-8-sig")
+        learn_secrets(())
+
+
+def _check_slack(report: Report, config: Config | None, environment: Environment) -> None:
+    report.check("Slack", slack.check_events, environment)
+    with report.attempting("Slack"):
+        directory, scopes = slack.sign_in(environment)
+        report.add("Slack", ok(f"SLACK_BOT_TOKEN works in workspace {directory.identity.team}."))
+        report.check("Slack", slack.check_scopes, scopes)
+        if config:
+            people = People(config, directory)
+            for id in config.people_named:
+                report.check("People", people.check_named, id)
+            report.check("Quorum", people.check_quorums)
+            report.check("Channel", people.check_channels)
+
+
+def _check_agent(report: Report, config: Config) -> None:
+    for each in model.models_of(config):
+        report.check("Model", model.check_model, each)
+    report.check("Instructions", tools.check_texts, config)
+    report.check("Hooks", tools.check_hooks, config)
+    inventory = tools.Inventory(config)
+    report.check("Tools", inventory.check_own)
+    report.check("Command", tools.check_commands, config)
+    report.check("MCP", inventory.check_servers)
+    report.check("Sandbox", tools.check_scripts, config)
+    report.check("Sandbox", tools.check_shell, config)
+    report.check("Rules", inventory.check_rules)

@@ -1,0 +1,42 @@
+"""One real request, to see that the model can call a tool."""
+
+import time
+
+from bot.cli.doctor.report import Findings, failure, ok
+from workers.config.model import ModelConfig
+from workers.config.schema import Config
+from workers.models.client import Model
+from workers.models.types import ModelError, Prompt, ToolSpec, UserText
+
+PATIENCE = 120  # seconds; a local server may first have to load the model
+PROBE = ToolSpec(  # nothing implements it
+    name="probe",
+    description="Confirms that tool calls work. It does nothing.",
+    parameters={"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]},
+)
+PROMPT = Prompt(system="This is a check of an installation. Answer only with a tool call.", tools=(PROBE,))
+
+
+def models_of(config: Config) -> list[ModelConfig]:
+    models = (config.model, *(role.model_given(config.model) for role in config.subagents.values()))
+    return list({model.model_dump_json(): model for model in models}.values())
+
+
+def check_model(config: ModelConfig) -> Findings:
+    model = Model(config.model_copy(update={"timeout": min(config.timeout, PATIENCE)}))
+    name, began = f"{config.name} ({config.provider})", time.monotonic()
+    try:
+        reply = model.complete(PROMPT, [UserText('Call the probe tool with the word "ready".')])
+    except ModelError as error:
+        fix = " If that lasts, check the provider's status." if error.fault == "transient" else ""
+        yield failure(f"{name}: {error}{fix}")
+        return
+    if any(call.name == PROBE.name and not call.error for call in reply.calls):
+        yield ok(f"{name} called a tool in {time.monotonic() - began:.1f}s.")
+    elif reply.stop in ("cut", "cut_call"):
+        yield failure(f"{name} ran out of tokens before it called a tool. Raise model.max_tokens.")
+    else:
+        yield failure(
+            f"{name} answered, but did not call the tool that it was asked to. "
+            "Set model.name to a model that can call tools, and turn tool calling on in a local server."
+        )

@@ -1,0 +1,1 @@
+"""`nod runs`: the stored conversations."""

@@ -1,0 +1,120 @@
+"""`nod doctor` and `nod runs`, against a whole installation."""
+
+import json
+import re
+
+from bot.demo.model import Say
+from tests.harness.world import ANA, CARL, GUEST, ONCALL, calls, report
+
+CONFIG = """
+subagents.helper = { description = "Helps", tools = ["restart"] }
+"""
+BROKEN = f"""
+approvals.approvers = ["{ANA}", "{GUEST}", "U0NOBODY1", "S0NOGROUP"]
+approvals.quorum = 2
+approvals.channel = "C0CARDS01"
+secrets.env = ["DEPLOY_PASSWORD"]
+hooks.run_ended = "hooks.py:page"
+tools.commands.deploy = {{ description = "Deploy", argv = ["no-such-program"] }}
+tools.mcp.gone.command = ["no-such-server"]
+
+[[rules]]
+tool = "restrat"
+action = "deny"
+"""
+
+
+def lines(output, level):
+    return "\n".join(line for line in output.splitlines() if line.startswith(level))
+
+
+def listed(world, *options):
+    return json.loads(world.nod("runs", "list", "--json", *options)[1])
+
+
+def test_doctor_passes_a_sound_installation(world, monkeypatch):
+    monkeypatch.setattr(world.model, "script", lambda request: calls(("probe", {"word": "ready"})))
+    status, output = world.nod("doctor", SLACK_APP_TOKEN=world.slack.app_token)
+    assert status == 0, output
+    for words in ("1 live worker", "1 live bot", "called a tool", "Socket Mode", f"{ONCALL} has 2"):
+        assert words in lines(output, "ok")
+
+
+def test_doctor_finds_every_fault_at_once(new_world):
+    world = new_world(BROKEN, env={"DEPLOY_PASSWORD": "hunter2-hunter2"}, redis=("--appendonly", "no"))
+    world.model.script = lambda request: Say("I cannot call tools.")
+    world.slack.scopes.remove("files:write")
+    world.slack.add_channel("C0CARDS01", "cards", has_bot=False)
+    (world.folder / "AGENTS.md").write_bytes(b"\xff")
+    (world.folder / "hooks.py").write_text(
+        "import os\nprint(os.environ['DEPLOY_PASSWORD'])\nraise ValueError(os.environ['DEPLOY_PASSWORD'])"
+    )
+    status, output = world.nod("doctor", SLACK_APP_TOKEN="xapp-not-the-token")
+    assert status == 1
+    for words in (
+        *("SLACK_APP_TOKEN", "files:write", "is a guest", "U0NOBODY1", "S0NOGROUP", "quorum of 2, and 1"),
+        *("not in C0CARDS01", "appendonly yes", "No worker", "No bot", "did not call", "AGENTS.md"),
+        *("hooks.py:page", "no-such-program", "tools.mcp.gone"),
+    ):
+        assert words in lines(output, "failure"), output
+    assert "restrat" in lines(output, "warning")
+    assert not re.search("Traceback|hunter2|not-the-token|broke off", output)
+
+
+def test_doctor_goes_on_past_a_broken_config_to_the_private_redis(new_world):
+    world = new_world("limits.stepz = 3\n")
+    status, output = world.nod("doctor", REDIS_URL="", SLACK_BOT_TOKEN="xoxb-wrong")
+    assert status == 1 and "stepz" in output and "rejects SLACK_BOT_TOKEN" in lines(output, "failure")
+    assert "The private Redis" in lines(output, "ok") and "reaches the disk" in lines(output, "ok")
+    assert not (world.folder / "data").exists()
+
+
+def test_a_run_is_listed_and_told(world):
+    thread = world.ask(calls(("restart", "api")), report, text="go \x1b[2J\u202e")
+    thread.card()
+    [row] = listed(world, "--status", "waiting")
+    assert (row["id"], row["requester"], row["channel"]) == (thread.id, CARL, thread.channel)
+    thread.tap()
+    thread.sees("Results")
+
+    table = world.nod("runs", "list")[1]
+    assert re.search(f"{thread.id} .* finished .* go ", table)
+    link = f"https://x.slack.com/archives/{thread.channel}/p1000000000000001?thread_ts={thread.root.ts}&cid=C"
+    timeline = world.nod("runs", "show", link)[1]
+    assert re.search(
+        r"(?s)Carl.*needs 1 of.*Ana .* voted to approve.*restart \(call .*\): ok in \d", timeline
+    )
+    assert (table + timeline).replace("\n", "").isprintable()
+
+
+def test_a_damaged_run_is_shown_and_purged_with_its_subagent(world):
+    task = world.thread(calls(("restart", "db")), report)
+    thread = world.ask(calls(("delegate", {"role": "helper", "task": task.tag})), report)
+    thread.card()
+    world.settle()
+    id, redis = thread.id, world.redis.client
+    redis.rpush(f"nod:journal:{id}", "damaged")
+    shown = json.loads(world.nod("runs", "show", id, "--json")[1])
+    [child] = shown["subagents"]
+    assert shown["status"] == shown["events"][-1]["type"] == "unreadable"
+
+    link = f"https://x.slack.com/archives/{thread.channel}/p{thread.root.ts.replace('.', '')}"
+    assert "1 waiting call(s)" in world.nod("runs", "purge", link)[1]
+    assert not redis.exists(f"nod:journal:{id}", f"nod:journal:{child}", "nod:waiting")
+
+
+def test_listing_folds_only_what_it_needs(new_world):
+    world = new_world(redis=("--appendonly", "no"))
+    fill = """for n = 0, 4999 do
+      local head = '{"v":1,"at":' .. n .. ',"type":'
+      redis.call('RPUSH', 'nod:journal:' .. n,
+        head .. '"received","id":"a","user":"U1","place":{"channel":"C1"},"text":"hi"}',
+        head .. '"said","of":"a","person":{"id":"U1"},"text":"hi"}')
+      if n > 0 then redis.call('RPUSH', 'nod:journal:' .. n, head .. '"heard","count":1,"prompt":"p"}',
+        head .. '"replied","reply":{"stop":"done","text":"Hello"}}') end
+    end"""
+    world.redis.client.eval(fill, 0)
+    world.redis.client.config_resetstat()
+    assert [row["id"] for row in listed(world, "--limit", "2")] == ["4999", "4998"]
+    assert [row["id"] for row in listed(world, "--status", "running")] == ["0"]
+    assert world.redis.client.info("commandstats")["cmdstat_lrange"]["calls"] == 3
