@@ -3,9 +3,12 @@
 import math
 import threading
 import time
+from contextlib import ExitStack
 from functools import partial
 
 from bot.demo.model import Say
+from bot.demo.slack import display
+from tests.chaos.interruptions import STOPPED
 from tests.chaos.people import say
 from tests.chaos.scenarios import ANSWER, SCENARIOS
 from tests.harness.world import CARL, calls
@@ -36,6 +39,7 @@ class Case:
         self.possible_at = {}  # by tool: the time before which it cannot have started
         self.began, self.ended = math.inf, math.inf
         self.error = None
+        self.gate = ExitStack()
         self._player = threading.Thread(target=self._play, daemon=True)
 
     def __str__(self):
@@ -44,6 +48,8 @@ class Case:
     def begin(self):
         self.began = time.monotonic()
         self.world.cases.append(self)
+        if held := self.scenario.held:
+            self.gate.enter_context(self.world.holding(self.target(held)))
         self._player.start()
         return self
 
@@ -75,7 +81,11 @@ class Case:
 
     @property
     def answered(self):
-        return len({answer.shown for answer in self.answers}) >= self.scenario.script.count(ANSWER)
+        if ANSWER not in self.scenario.script:
+            return self.shows(STOPPED)
+        return len({tuple(results_in(answer)) for answer in self.answers}) >= self.scenario.script.count(
+            ANSWER
+        )
 
     def shows(self, words):
         return any(words in post.shown for post in self.posts)
@@ -108,7 +118,8 @@ def report(request):
 
 
 def results_in(answer):
-    return answer.shown.removeprefix(RESULTS).split(" | ")
+    """Without the footer, which is a block of its own."""
+    return display.shown(answer.blocks[:1]).removeprefix(RESULTS).split(" | ")
 
 
 def is_answer(post):

@@ -9,6 +9,7 @@ from pathlib import Path
 from bot.demo.slack import http_mode
 from bot.demo.slack.http_server import HttpServer
 from bot.demo.slack.stand_in import ACK_SECONDS
+from tests.chaos.interruptions import answer_aside
 from tests.chaos.record import Record
 from tests.chaos.scenarios import RULES
 from tests.harness.processes import free_port, until
@@ -58,6 +59,10 @@ class Installation(World):
 
     def check(self):
         """Left to the verdict, which reports these faults with the others."""
+
+    def reply(self, request):
+        """A side question is no turn of the scenario's script."""
+        return super().reply(request) if request.tools_allowed else answer_aside(request)
 
     @property
     def caller(self):

@@ -35,12 +35,18 @@ class RedisProxy(ThreadingTCPServer):
                 return f"SET {key.split(':')[1]}"
             case ["EVALSHA", sha, _, options, *events]:
                 script = self.scripts.get(sha, sha)
-                details = [json.loads(event)["type"] for event in events]
-                for verb, _key, *rest in json.loads(options).get("commands", []):
-                    details += [verb, *(field.partition(":")[0] for field in rest[:1] if verb[0] == "H")]
+                details = [json.loads(event)["type"] for event in events] or list(verbs(json.loads(options)))
                 only_reads = script in ("append", "write") and not details
                 return None if only_reads or script in PERIODIC else " ".join([script, *details])
         return None
+
+
+def verbs(options):
+    for verb, _key, *rest in options.get("commands", []):
+        yield verb
+        if verb[0] == "H":
+            kind, _, message = rest[0].partition(":")
+            yield kind + " of progress" * message.startswith("progress/")
 
 
 class Connection(StreamRequestHandler):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from tests.chaos.interruptions import ASIDE, STOPPED, ask_aside, steer_during, stop
 from tests.chaos.lockdown import NOTICES, while_frozen
 from tests.chaos.people import Edit, LateTap, Tap, read_answer, read_card, say
 from tests.harness.world import ANA, BEN, CARL, DORA
@@ -53,6 +54,7 @@ class Scenario:
     suffix: str = ""  # of its targets, which selects one of RULES
     in_python: bool = False  # the model makes all the calls from one script
     notices: tuple[str, ...] = ()  # words that the thread must show once each
+    held: str = ""  # a tool that does not return until a step closes the case's gate
 
     @property
     def tools(self):
@@ -122,5 +124,24 @@ SCENARIOS = {
         [Tap(ANA, "drain"), Tap(BEN, "restart")],
         {"notify": ALLOWED, "drain": APPROVED, "restart": APPROVED},
         in_python=True,
+    ),
+    "stop, then approve too late": Scenario(
+        [("restart",)],
+        [LateTap(ANA, "restart", refused="already settled", meanwhile=(stop,))],
+        {"restart": WITHDRAWN},
+        notices=(STOPPED,),
+    ),
+    # The second call waits for the message to be verified, so the answer cannot overtake it.
+    "steer": Scenario(
+        [("get_status",), ("notify",), ANSWER],
+        [steer_during("get_status")],
+        {"get_status": READ, "notify": ALLOWED},
+        held="get_status",
+    ),
+    "ask while a card waits": Scenario(
+        [("restart",), ANSWER],
+        [read_card("restart"), ask_aside, Tap(ANA, "restart")],
+        {"restart": APPROVED},
+        notices=(ASIDE,),
     ),
 }

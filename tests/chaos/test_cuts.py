@@ -1,5 +1,6 @@
 """The main scenario, cut before and after each Redis write and each Slack call in turn."""
 
+import json
 import threading
 from collections import Counter
 from functools import partial, reduce
@@ -15,6 +16,8 @@ from tests.chaos.verdict import judge
 from tests.harness.processes import until
 
 ATTEMPTS = 5  # timing can merge two of a bot's rounds, so that a run passes a point by
+# Nod redraws progress only when it has time and allowance to spare, so a run need not pass these.
+OPTIONAL = {"chat.update of progress", "write HSET sent of progress", "write HSET progress-at"}
 
 
 class Knife:
@@ -25,8 +28,8 @@ class Knife:
         self.passed, self.aim, self.victim = Counter(), None, None
         for side in ("bot", "worker"):
             RedisProxy(world, side, partial(self._reach, side))
-        world.slack.intercept = lambda method, _: Fail() if self._reach("bot", "before", method) else None
-        world.slack.after = lambda method, _: self._reach("bot", "after", method)
+        world.slack.intercept = lambda *call: Fail() if self._reach("bot", "before", name_of(*call)) else None
+        world.slack.after = lambda *call: self._reach("bot", "after", name_of(*call))
 
     def play(self, aim=None):
         """Returns whether the cut was made."""
@@ -54,13 +57,19 @@ class Knife:
             return True
 
 
+def name_of(method, arguments):
+    """The progress message's calls are counted apart, so that they do not shift those of the card."""
+    return method + " of progress" * (":progress/" in json.dumps(arguments))
+
+
 def points_of_a_clean_run(knife):
     """Those that several runs share, since the sweeper now and then adds a job that finds nothing."""
     runs = []
     for _ in range(3):
         knife.play()
         runs.append(knife.passed)
-    return [(*point, nth + 1) for point, count in reduce(and_, runs).items() for nth in range(count)]
+    shared = {point: count for point, count in reduce(and_, runs).items() if point[2] not in OPTIONAL}
+    return [(*point, nth + 1) for point, count in shared.items() for nth in range(count)]
 
 
 @pytest.mark.slow
@@ -72,6 +81,7 @@ def test_the_main_scenario_survives_a_cut_at_every_point(tmp_path, moment):
         world.start()
         points = [point for point in points_of_a_clean_run(knife) if point[1] == moment]
         landmarks = {"receive tapped", "append started", "SET prompt", "chat.postMessage", "chat.update"}
+        landmarks |= {"chat.postMessage of progress", "chat.delete"}
         assert {name for _, _, name, _ in points} >= landmarks
 
         missed = [point for point in points if not any(knife.play(point) for _ in range(ATTEMPTS))]

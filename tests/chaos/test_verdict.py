@@ -14,10 +14,20 @@ def test_a_call_that_nobody_approved_is_counted(world):
     assert len(judge(world, patience=0).findings["unapproved"]) == 1
 
 
+def test_a_progress_message_that_is_left_behind_is_counted(world):
+    world.start()
+    world.slack.intercept = lambda method, _: Fail() if method == "chat.delete" else None
+    case = Case(world, "approve").begin()
+    until(lambda: case.answered and "succeeded" in case.cards("restart")[0].shown)
+    (finding,) = judge(world, patience=0).findings["untidy"]
+    assert "progress message" in finding
+
+
 def test_an_acknowledged_request_and_vote_that_come_to_nothing_are_counted(world):
     world.start()
-    world.slack.intercept = lambda method, _: Fail() if method == "usergroups.users.list" else None
-    voted = Case(world, "approve").begin()
+    world.slack.intercept = lambda method, _: Fail() if method == "users.info" and voted.approved_at else None
+    voted = Case(world, "approve")
+    voted.begin()
     until(lambda: voted.votes)
     world.kill(world.workers[0])
     asked = Case(world, "chat").begin()

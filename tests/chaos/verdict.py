@@ -14,7 +14,7 @@ COUNTS = {
     "unapproved": "calls run unapproved",
     "frozen": "calls started during a freeze",
     "lost": "acknowledged requests or votes lost",
-    "untidy": "doubled or stale cards and answers",
+    "untidy": "doubled or stale messages",
     "stuck": "stuck conversations",
     "errors": "errors in logs, protocols or processes",
 }
@@ -89,17 +89,20 @@ class Hearing:
         self.late = case.world.record.beyond_repair(case.thread.channel)
         self._excuse_doubles()
         self.answers = [post for post in self.posts if is_answer(post)]
-        told = results_in(self.answers[-1]) if case.answered else []
+        told = results_in(self.answers[-1]) if case.answered and self.answers else []
         self.results = dict(zip(case.scenario.tools, told, strict=False))
 
     def hold(self):
         self._check_requests()
         self._check_votes()
         self._check_notices()
+        if self.case.answered:
+            self._check_progress()
         for tool in self.case.scenario.tools:
             self._check_runs(tool)
-            if self.case.answered:
+            if self.case.answered and ANSWER in self.case.scenario.script:
                 self._check_result(tool)
+            if self.case.answered:
                 self._check_card(tool)
 
     def _find(self, count, what):
@@ -144,6 +147,13 @@ class Hearing:
         for words in self.case.scenario.notices:
             if (times := sum(words in post.shown for post in self.posts)) != 1:
                 self._find("untidy" if times else "lost", f"the thread shows {words!r} {times} times")
+
+    def _check_progress(self):
+        for message in self.case.thread.progress:
+            if any(write.subject == message.metadata for write in self.late):
+                self.verdict.excused += 1
+            else:
+                self._find("untidy", f"a progress message was left behind: {message.shown[:80]!r}")
 
     def _check_votes(self):
         for tap in self.case.votes:
