@@ -41,6 +41,8 @@ def serve(config: Config, environment: Environment) -> None:
     agent = Agent(config, open_toolbox(config, store))
     for warning in idle_rules(config.rules, tools := agent.toolbox.current()):
         log.warning(warning)
+    if len(tools) > 128:
+        log.warning("OpenAI refuses more than 128 tools. Narrow the MCP servers' `include` lists.")
     service = Service(store, "worker", partial(work, agent), config.workers.lease)
     if environment.worker_port:
         listen(

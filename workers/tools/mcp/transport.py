@@ -1,6 +1,9 @@
 """The streams to one server, over stdio or Streamable HTTP."""
 
+import errno
 import os
+import shutil
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -20,11 +23,12 @@ from mcp_types.methods import parse_server_result
 from workers.config.mcp import McpConfig
 from workers.masking import StreamMask
 from workers.tools.command import ALWAYS_PASSED
+from workers.tools.mcp import bounded
 
 log = structlog.get_logger(__name__)
 
 LONGEST_LOG_LINE = 4000
-LARGEST_EVENT = 64 << 20  # bytes
+LARGEST_MESSAGE = 16 << 20  # bytes
 TOOL_FIELDS = ("name", "description", "inputSchema")
 
 
@@ -73,7 +77,10 @@ def drop_malformed_tools(server: str, response: JSONRPCResponse) -> None:
 async def over_stdio(name: str, config: McpConfig, folder: Path) -> AsyncIterator[TransportStreams]:
     program, *words = config.command
     env = {each: os.environ[each] for each in (*ALWAYS_PASSED, *config.env) if each in os.environ}
-    parameters = StdioServerParameters(command=program, args=words, env=env, cwd=folder)
+    if not shutil.which(folder / program if "/" in program else program):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)
+    relay = ["-I", "-S", bounded.__file__, str(LARGEST_MESSAGE), program, *words]
+    parameters = StdioServerParameters(command=sys.executable, args=relay, env=env, cwd=folder)
     reading, writing = os.pipe()
     threading.Thread(target=log_stderr, args=(name, reading), name=f"mcp-{name}", daemon=True).start()
     with os.fdopen(writing, "w") as stderr:
@@ -100,10 +107,10 @@ async def over_http(url: str, config: McpConfig) -> AsyncIterator[TransportStrea
         headers={name: header.value() for name, header in config.headers.items()},
         timeout=httpx2.Timeout(None, connect=config.connect_timeout),  # each request has its own deadline
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
-        event_hooks={"response": [raise_if_refused]},
+        event_hooks={"response": [raise_if_refused, limit_size]},
     )
     transport = streamable_http_client(
-        url, http_client=client, max_sse_event_size=LARGEST_EVENT, keep_open_on_network_error=True
+        url, http_client=client, max_sse_event_size=LARGEST_MESSAGE, keep_open_on_network_error=True
     )
     async with client, transport as streams:
         yield streams
@@ -112,3 +119,25 @@ async def over_http(url: str, config: McpConfig) -> AsyncIterator[TransportStrea
 async def raise_if_refused(response: httpx2.Response) -> None:
     if response.status_code in (401, 403):  # the SDK reports these like a server's crash
         raise Refused(f"HTTP {response.status_code}")
+
+
+async def limit_size(response: httpx2.Response) -> None:
+    """For a plain JSON answer. The SDK limits each event of a stream."""
+    if "text/event-stream" not in response.headers.get("content-type", ""):
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        response.stream = Limited(response.stream)
+
+
+class Limited(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self.stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self.stream:
+            if (size := size + len(chunk)) > LARGEST_MESSAGE:
+                raise httpx2.ReadError(f"the answer is larger than {LARGEST_MESSAGE:,} bytes")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self.stream.aclose()

@@ -174,3 +174,10 @@ def test_a_server_name_cannot_blur_into_a_tool_name(connect):
 def test_mistaken_sections_are_refused(section):
     with pytest.raises(ValueError):
         McpConfig.model_validate(section)
+
+
+def test_an_oversize_answer_is_unknown_and_the_server_comes_back(connect):
+    servers = connect(s=PLAIN)
+    huge = {"content": [{"type": "text", "text": "x" * (17 << 20)}]}
+    assert servers.run("s__answer", result=huge).outcome == "unknown"
+    assert servers.run("s__look", name="api").outcome == "ok"
