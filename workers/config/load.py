@@ -19,6 +19,7 @@ def config_path() -> Path:
 def load_config(path: Path | None = None) -> Config:
     """Also adds the variables in .env to os.environ, where those already set win."""
     path = (path or config_path()).absolute()
+    _load_variables(path.parent / ".env")
     try:
         config = Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except FileNotFoundError:
@@ -32,7 +33,6 @@ def load_config(path: Path | None = None) -> Config:
     except ValidationError as error:
         raise SetupError("\n  ".join([f"{path} needs correcting:", *explain(error, Config)])) from None
     config._folder = path.parent
-    _load_variables(path.parent / ".env")
     return config
 
 

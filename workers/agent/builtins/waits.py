@@ -10,19 +10,25 @@ from workers.journal.calls import Call
 from workers.journal.events import Event, Finished, Suspended
 from workers.journal.store import new_id
 
+LONGEST_QUESTION = 2000
+
 
 class AskPerson(Builtin):
     """Ask the requester a question that you need answered to go on. Never use it to ask for approval."""
 
     tool_name = "ask_person"
     pauses = True
-    question: str = Field(min_length=1, max_length=2000, pattern=r"\S")
-    choices: list[Annotated[str, Field(max_length=75, pattern=r"\S")]] = Field(
-        default_factory=list, max_length=10
-    )
+    # No pattern and no long maxLength: llama.cpp makes a grammar of the schema, and refuses those.
+    question: str = Field(min_length=1)
+    choices: list[Annotated[str, Field(max_length=75)]] = Field(default_factory=list, max_length=10)
     """Shown as buttons. The person can also reply in words."""
 
     def perform(self, run: Run, call: Call) -> Event:
+        if len(self.question) > LONGEST_QUESTION or not all(map(str.strip, [self.question, *self.choices])):
+            text = (
+                f"A question has at most {LONGEST_QUESTION} characters, and neither it nor a choice is blank."
+            )
+            return Finished(call=call.id, outcome="invalid", text=text)
         until = run.now + run.agent.config.approvals.expires
         return Suspended(call=call.id, until=until, text=self.question, choices=tuple(self.choices))
 
