@@ -1,0 +1,24 @@
+"""Many runs at once in one worker, with a model that takes 2 s."""
+
+from tests.benchmarks.figures import figure
+from tests.benchmarks.installation import installed
+from tests.benchmarks.load import work_off
+from tests.benchmarks.machine import megabytes
+from tests.benchmarks.model import Plan
+
+DELAY = 2
+
+
+def measure(model, quick):
+    runs, requests = (100, 3) if quick else (200, 10)
+    with installed(model, concurrency=runs) as nod:
+        work_off(nod, [Plan(1)])
+        seconds, _ = work_off(nod, [Plan(requests - 1, delay=DELAY) for _ in range(runs)])
+        peak = megabytes(nod.workers[0].pid, "VmHWM")
+    ideal = requests * DELAY
+    figures = [
+        figure(f"Time for {runs} runs of {requests} model calls", seconds, "s"),
+        figure(f"Against the ideal of {ideal} s", seconds / ideal, "times", "at most", 1.25),
+        figure("The worker's peak memory", peak, "MB", "under", 200),
+    ]
+    return {"figures": figures}
