@@ -44,19 +44,13 @@ class Intake:
     def message(self, conversation: Conversation, received: e.Received) -> e.Event:
         config, state = self.config, conversation.state
         person = self.directory.verify(received.user, config.people_named)
+        if not meant_for_nod(state, received, person.id, is_approver=person.among(config.approvers)):
+            raise NotServed("")
         me = rf"<@{self.directory.identity.user}(\|[^>]*)?>"
-        markup = re.sub(rf"\A\s*{me}[\s:,]*|{me}\s*\Z", "", received.text)
-        word = re.sub(r"\W+\Z", "", markup.lower().strip()) if len(markup) < 100 else ""
-        if (
-            received.ts and received.ts in state.said_at
-        ):  # an edit added the mention to a reply that was heard
-            raise NotServed("")
-        in_the_run = received.id in state.from_requesters or self.has_a_say(state, person)
-        if not (received.addressed or in_the_run or person.among(config.approvers)):
-            raise NotServed("")
+        markup = re.sub(rf"\A\s*{me}[\s:,]*|{me}\s*\Z", "", received.text).strip()
+        word = command_word(markup, received)
         if word == "stop":
             return self.stop(received, person)
-        word = word if received.addressed else ""
         if word in ("freeze", "unfreeze"):
             if not person.among(config.approvers):
                 raise NotServed(f"Only an approver can {word} Nod, so nothing has changed.")
@@ -65,15 +59,13 @@ class Intake:
         if word == "pending":
             return e.Dismissed(of=received.id, answer=self.pending.listing(person))
         check_access(config.access, person, received.place.channel)
-        if word == "help" or not (
-            markup.strip() or received.files or received.place.thread not in ("", received.ts)
-        ):
+        if word == "help":
             return e.Dismissed(of=received.id, answer=HELP)
-        since = max(state.said_at, default="")
-        known = {
-            *state.said_at,
-            *(each.ts for each in state.arrivals.values() if isinstance(each, e.Received)),
-        }
+        return self.request(state, received, person, markup)
+
+    def request(self, state: State, received: e.Received, person: Person, markup: str) -> e.Said:
+        waiting = (each.ts for each in state.arrivals.values() if isinstance(each, e.Received))
+        since, known = max(state.said_at, default=""), {*state.said_at, *waiting}
         material, pictures = gather(self.directory, received, since, known, include_own=not state.said_at)
         text = as_typed(markup, self.directory.name).strip() or "(a mention with no words)"
         return e.Said(of=received.id, person=person, text=text, material=material, pictures=pictures)
@@ -85,22 +77,39 @@ class Intake:
             raise NotServed("Say `stop` to me in the thread of the run that you want stopped.")
         return e.Stopped(of=arrival.id, person=person)
 
-    def has_a_say(self, state: State, person: Person) -> bool:
-        """In the run in hand: those who asked for it, and approvers."""
-        return bool(state.current) and (state.is_requester(person.id) or person.among(self.config.approvers))
+    def choice(self, state: State, tap: e.Tapped, person: Person) -> e.Chose:
+        if tap.approval in state.calls and (
+            state.is_requester(person.id) or person.among(self.config.approvers)
+        ):
+            return e.Chose(of=tap.id, person=person)
+        raise NotServed("Only the requester or an approver can answer, and only while the question waits.")
 
     def tap(self, conversation: Conversation, tap: e.Tapped) -> e.Event:
         if tap.action in ("stop", "choose"):
             person = self.directory.verify(tap.user, self.config.people_named)
-            if tap.action == "stop":
-                return self.stop(tap, person)
-            if tap.approval not in conversation.state.calls or not self.has_a_say(conversation.state, person):
-                raise NotServed(
-                    "Only the requester or an approver can answer, and only while the question waits."
-                )
-            return e.Chose(of=tap.id, person=person)
+            return (
+                self.stop(tap, person)
+                if tap.action == "stop"
+                else self.choice(conversation.state, tap, person)
+            )
         approval = conversation.state.approvals.get(tap.approval)
         if not approval:
             raise NotServed("I have no record of this card, so nothing ran.")
         deciders = approval.terms.deciders(escalated=True)
         return e.Voted(of=tap.id, person=self.directory.verify(tap.user, self.config.people_named, deciders))
+
+
+def meant_for_nod(state: State, received: e.Received, user: str, is_approver: bool) -> bool:
+    if received.ts and received.ts in state.said_at:
+        return False  # an edit added the mention to a reply that was heard already
+    return (
+        received.addressed or is_approver or received.id in state.from_requesters or state.is_requester(user)
+    )
+
+
+def command_word(markup: str, received: e.Received) -> str:
+    """The message, if it may be a bare command. Only `stop` works without a mention."""
+    if not (markup or received.files or received.place.thread not in ("", received.ts)):
+        return "help"  # nothing was said, and there is no thread or file to look at
+    word = re.sub(r"\W+\Z", "", markup.lower()) if len(markup) < 100 else ""
+    return word if received.addressed or word == "stop" else ""

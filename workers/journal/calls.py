@@ -31,6 +31,7 @@ class Call:
     edits: list[Vote] = field(default_factory=list)
     approval: "Approval | None" = None
     dry_runs: int = 0  # begun since its last card
+    stopped: bool = False  # a worker has yet to withdraw it
     held_by: str = ""  # who turned on the freeze that it waits for
     starts: list[Started] = field(default_factory=list)
     result: Finished | None = None
@@ -113,7 +114,7 @@ class Approval:
 
     @property
     def open(self) -> bool:
-        return not (self.granted or self.denial or self.edit or self.replaced or self.call.result)
+        return not (self.granted or self.denial or self.edit or self.replaced or self.call.result or self.call.stopped)
 
     @property
     def settlement(self) -> str:

@@ -34,7 +34,7 @@ class Message:
     @property
     def turn(self) -> UserText:
         when = datetime.fromtimestamp(self.at, UTC)
-        words = f"{self.person.name} ({self.person.id}), {when:%Y-%m-%d %H:%M} UTC: {self.text}"
+        words = f"Message from {self.person.name} (Slack user {self.person.id}) at {when:%Y-%m-%d %H:%M} UTC: {self.text}"
         text = f"{self.material}\n\n{words}" if self.material else words
         return Pictured(text, pictures=self.pictures) if self.pictures else UserText(text)
 

@@ -2,9 +2,6 @@
 
 import logging
 import sys
-from contextlib import suppress
-
-from dotenv import load_dotenv
 
 from bot.cli.doctor import model, slack, storage, tools
 from bot.cli.doctor.people import People
@@ -47,10 +44,7 @@ def _config() -> Config:
     try:
         return load_config()
     finally:
-        # Even beside a broken config, .env says where Slack and Redis are, and what to mask.
-        with suppress(OSError, ValueError):
-            load_dotenv(config_path().with_name(".env"), interpolate=False, encoding="utf-8-sig")
-        learn_secrets(())
+        learn_secrets(())  # .env is read even beside a broken config
 
 
 def _check_slack(report: Report, config: Config | None, environment: Environment) -> None:

@@ -53,6 +53,8 @@ def stopped(state: State, event: e.Stopped) -> None:
     state.inbox = []
     if state.request:
         state.request.stopped_by = event.person
+        for call in state.request.turn:
+            call.innermost.stopped = True
 
 
 def announced(state: State, event: e.Announced) -> None:
