@@ -114,7 +114,9 @@ class Approval:
 
     @property
     def open(self) -> bool:
-        return not (self.granted or self.denial or self.edit or self.replaced or self.call.result or self.call.stopped)
+        return not (
+            self.granted or self.denial or self.edit or self.replaced or self.call.result or self.call.stopped
+        )
 
     @property
     def settlement(self) -> str:

@@ -1,5 +1,6 @@
 """One side at work: RQ threads that take conversations, the sweeper, and the renewal of leases."""
 
+import gc
 import os
 import signal
 import socket
@@ -38,6 +39,7 @@ class Service:
         self.held: set[Conversation] = set()
 
     def start(self, threads: int) -> None:
+        gc.freeze()  # what start-up loaded stays, so no collection need walk it again
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.stopping.set())
         queue_connection = connect(self.store.url)  # RQ lengthens the timeouts of the one that it is given
