@@ -32,7 +32,7 @@ def kind_of(post):
 
 class Installation(World):
     def __init__(self, folder, model, fsync="everysec", concurrency=None, tools=2):
-        super().__init__(folder, redis=("--appendfsync", fsync))
+        super().__init__(folder, redis=("--appendfsync", fsync), afresh=True)
         self.played, self.concurrency, self.tools = model, concurrency, tools
         self.posted = {kind: {} for kind in ("card", "progress", "answer", "other")}  # thread: when
 

@@ -10,7 +10,6 @@ PLACES = {("worker", 0): 4, ("worker", 1): 4, ("bot", 0): 4, ("bot", 1): 4, ("re
 KINDS = {"SIGKILL": 2, "SIGTERM": 1, "freeze": 2}
 LONGEST_FREEZE = 4  # twice the lease, so that some freezes lose it and some do not
 LONGEST_OUTAGE = 3
-STOP_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Blow:
         else:
             world.record.stopped.add(process)
             process.terminate()
-            process.popen.wait(STOP_SECONDS)
+            process.wait()
         return world.spawn(process.side)
 
 
@@ -55,7 +54,7 @@ def redis_away(world, kind):
     if kind == "freeze":
         process.thaw()
     else:
-        process.popen.wait(STOP_SECONDS)
+        process.wait()
         world.redis.start()
     outage.end = time.monotonic()
 

@@ -29,10 +29,10 @@ def _record(*args, **more):
 
 
 class Installation(World):
-    def __init__(self, folder, source=ROOT, **options):
-        env, redis = {"PYTHONPATH": str(source)}, ("--appendfsync", "always")
-        super().__init__(folder, RULES, env=env, redis=redis, **options)
-        self.source = Path(source)
+    def __init__(self, folder, source=None, **options):
+        env, redis = {"PYTHONPATH": str(source or ROOT)}, ("--appendfsync", "always")
+        super().__init__(folder, RULES, env=env, redis=redis, afresh=bool(source), **options)
+        self.source = Path(source or ROOT)
         self.record = Record()
         self.cases, self.lockdowns = [], []
         self.freeze_switch = threading.Lock()  # or one conversation would end the freeze of another

@@ -151,6 +151,7 @@ def ask_approve_and_get_the_answer(nod):
     assert not is_running(new_pid)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
 def test_the_demo_acts_on_a_real_process_once_the_approvers_agree():
     ask_approve_and_get_the_answer(NOD)

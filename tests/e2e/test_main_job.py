@@ -7,7 +7,7 @@ from tests.harness.world import ANA, BEN, calls, report
 @pytest.mark.parametrize("socket", [True, False], ids=["socket", "http"])
 @pytest.mark.parametrize("provider", ["anthropic", "openai"])
 def test_an_approval_outlives_every_process(new_world, provider, socket):
-    world = new_world(provider=provider, socket=socket).start()
+    world = new_world(provider=provider, socket=socket, afresh=socket).start()
     thread = world.ask(calls(("restart", "api")), report, text="restart the api")
     card = thread.card()
     assert card.buttons == ["Approve", "Deny", "Deny with note", "Edit"]

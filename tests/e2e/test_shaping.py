@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from bot.demo.model import Say
 from tests.harness.processes import until
 from tests.harness.world import ANA, CARL, calls, report
@@ -125,6 +127,7 @@ def test_the_days_tokens_are_shared_by_all(new_world):
     world.ask(Say("never"), user=ANA).sees("1,000 tokens a day")
 
 
+@pytest.mark.slow
 def test_a_thread_of_500_turns_still_answers(new_world):
     world = new_world("model.context_window = 12000\nlimits.steps = 600\n").start()
     steps = iter(range(500))

@@ -74,7 +74,7 @@ def test_a_deploy_lets_tools_finish_and_hands_over_without_waiting_for_the_lease
         thinking.sees("taken over")
         assert old.alive
     acting.sees("Results: notified next")
-    assert old.popen.wait(10) == 0
+    assert old.wait(10) == 0
     assert acting.requests[1].new_results == ["notified api"]
     assert running_in(world, "next") is not old
 

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import time
+from contextlib import suppress
 
 import redis
 
@@ -25,12 +26,10 @@ def free_port():
 
 
 class Process:
-    def __init__(self, argv, log, **options):
+    def __init__(self, argv, log, errors=None, start=subprocess.Popen, **options):
         self.log = log
-        with log.open("ab") as output:
-            self.popen = subprocess.Popen(
-                argv, stdout=output, stderr=output, stdin=subprocess.DEVNULL, **options
-            )
+        with log.open("ab") as stdout, (errors or log).open("ab") as stderr:
+            self.popen = start(argv, stdout=stdout, stderr=stderr, stdin=subprocess.DEVNULL, **options)
         self.pid = self.popen.pid
 
     @property
@@ -41,12 +40,18 @@ class Process:
     def output(self):
         return self.log.read_text(errors="replace")
 
+    def wait(self, seconds=60):
+        """Returns the exit status."""
+        until(lambda: not self.alive, seconds)
+        return self.popen.poll()
+
     def kill(self):
-        self.popen.kill()
-        self.popen.wait()
+        with suppress(ProcessLookupError):
+            self.popen.send_signal(signal.SIGKILL)
+        self.wait()
 
     def terminate(self):
-        self.popen.terminate()
+        self.popen.send_signal(signal.SIGTERM)
 
     def freeze(self):
         self.popen.send_signal(signal.SIGSTOP)

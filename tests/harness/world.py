@@ -9,11 +9,13 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from subprocess import Popen
 
 import httpx
 
 from bot.demo.model import Call, ModelServer, Say
 from bot.demo.slack import Slack
+from tests.harness.forked import Fork
 from tests.harness.processes import Process, RedisServer, free_port, until
 
 ANA, BEN, CARL, DORA = "U0ANA0001", "U0BEN0001", "U0CARL001", "U0DORA001"
@@ -49,10 +51,20 @@ def report(request):
 class World:
     """Ana and the on-call group (Ben, Dora) may approve. Carl is a colleague who may not."""
 
-    def __init__(self, folder, config="", provider="anthropic", socket=False, lease="2s", env=None, redis=()):
+    def __init__(
+        self,
+        folder,
+        config="",
+        provider="anthropic",
+        socket=False,
+        lease="2s",
+        env=None,
+        redis=(),
+        afresh=False,
+    ):
         self.folder, self.provider, self.socket, self.lease = Path(folder), provider, socket, lease
         self.extra_env, self.redis_settings = env or {}, redis
-        self.extra_config = config
+        self.extra_config, self.afresh = config, afresh
         self.processes, self.bots, self.workers = [], [], []
         self.threads = {}
         self.numbers = itertools.count(1)
@@ -124,14 +136,14 @@ class World:
 
     def launch(self, *words, **env):
         log = self.folder / f"{words[0]}-{len(self.processes)}.log"
-        argv = [sys.executable, "-m", "bot.cli", *words]
-        self.processes.append(Process(argv, log, env=self.environment() | env, cwd=self.folder))
+        argv, start = ([sys.executable, "-m", "bot.cli", *words], Popen) if self.afresh else (words, Fork)
+        self.processes.append(Process(argv, log, start=start, env=self.environment() | env, cwd=self.folder))
         return self.processes[-1]
 
     def nod(self, *words, **env):
         """Run a command to its end. Returns its exit status and its output."""
         process = self.launch(*words, COLUMNS="200", **env)
-        return process.popen.wait(60), process.output
+        return process.wait(), process.output
 
     def start(self, bots=1, workers=1, **env):
         started = []

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.processes import RedisServer
+from tests.harness.forked import Fork
+from tests.harness.processes import Process, RedisServer
 from workers.journal.store import Store
 
 CHECKOUT = Path(__file__).parents[3]
@@ -21,10 +22,12 @@ def clean_env(tmp_path):
 
 
 @pytest.fixture
-def nod(tmp_path, clean_env):
+def nod(tmp_path, tmp_path_factory, clean_env):
     def nod(*arguments):
-        command = [sys.executable, "-P", "-m", "bot.cli", *arguments]
-        return subprocess.run(command, cwd=tmp_path, env=clean_env, capture_output=True, text=True)
+        folder = tmp_path_factory.mktemp("output")
+        out, errors = folder / "out", folder / "errors"
+        status = Process(arguments, out, errors, Fork, cwd=tmp_path, env=clean_env).wait()
+        return subprocess.CompletedProcess(arguments, status, out.read_text(), errors.read_text())
 
     return nod
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -97,11 +98,19 @@ def check_approved(journal, call, arguments, now):
     assert now < max(card.at, *(vote.at for vote in votes)) + terms.start_within
 
 
-@settings(
-    max_examples=250, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-@given(MOVES)
-def test_each_call_starts_at_most_once_and_never_without_its_approval(moves):
+@pytest.mark.parametrize("examples", [60, pytest.param(500, marks=pytest.mark.slow)])
+def test_each_call_starts_at_most_once_and_never_without_its_approval(examples):
+    seeded = settings(
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    seeded(given(MOVES)(check_promise))()
+
+
+def check_promise(moves):
     world = play(moves)
     run_out(world)
 
