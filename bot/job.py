@@ -1,5 +1,6 @@
 """The bot's job for a conversation: verify what has arrived, then bring Slack up to date."""
 
+import time
 from dataclasses import dataclass
 
 import structlog
@@ -16,6 +17,7 @@ from workers.journal.events import Posted
 log = structlog.get_logger()
 
 LONGEST_BACKOFF = 30
+HEAD_START = 0.05  # for a call that was just approved, so that one of Slack's scarce updates tells of both
 
 
 @dataclass
@@ -24,11 +26,14 @@ class BotJob:
     directory: Directory
 
     def __call__(self, conversation: Conversation) -> float | None:
-        delays = []
+        delays, open_cards = [], [each for each in conversation.state.approvals.values() if each.open]
         try:
             self.intake.verify_arrivals(conversation)
         except Later as delay:
             delays.append(delay)
+        if any(card.granted for card in open_cards):
+            time.sleep(HEAD_START)
+            conversation.catch_up()
         ledger = Ledger(conversation)
         delays += Delivery(ledger, self.directory).run()
         if not delays:

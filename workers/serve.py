@@ -18,7 +18,7 @@ from workers.journal.conversation import Conversation
 from workers.journal.retention import retire
 from workers.journal.store import Store
 from workers.masking import learn_secrets
-from workers.models.client import missing_key
+from workers.models.providers import missing_key
 from workers.runtime.logs import configure_logs
 from workers.runtime.metrics import metrics
 from workers.runtime.service import Service, repeat

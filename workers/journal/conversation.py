@@ -30,9 +30,9 @@ class LeaseLost(BaseException):
 
 
 class Conversation:
-    def __init__(self, store: Store, side: Side, id: str, seconds: float) -> None:
+    def __init__(self, store: Store, side: Side, id: str, seconds: float, folded: State) -> None:
         self.store, self.side, self.id = store, side, id
-        self.state = State()
+        self.state = folded
         self._clock_offset = 0.0
         self.frozen_by = ""
         self.spent = (0, 0)  # steps and tokens of the request in hand, its subagents included
@@ -53,12 +53,14 @@ class Conversation:
         """The time by Redis's clock, which stamps the events and fires the timers."""
         return time.monotonic() + self._clock_offset
 
-    def acquire(self, folded: State) -> bool:
-        """Carries on from a state that was folded earlier, if that is still true to the journal."""
-        options = self._lease | {"pulse": keys.PULSE, "gap": PULSE_GAP, "grace": OUTAGE_GRACE}
-        options |= {"journal": keys.journal(self.id), "read": folded.length, "last_at": folded.last_at}
-        answer = patiently(lambda: self.store.script("acquire", options))
-        self.state = State() if answer == b"unknown" else folded
+    def acquire(self) -> bool:
+        """Take the lease and fold what is new, or everything if the state is no longer true to the journal."""
+        options = self._lease | self._reading() | {"last_at": self.state.last_at}
+        options |= {"pulse": keys.PULSE, "gap": PULSE_GAP, "grace": OUTAGE_GRACE}
+        if answer := patiently(lambda: self.store.script("acquire", options)):
+            known, news = answer
+            self.state = self.state if known else State()
+            self._take_in(*news)
         return bool(answer)
 
     def stop_requested(self) -> bool:
@@ -83,13 +85,11 @@ class Conversation:
         self._appends += 1
         events, state = tuple(map(redacted, events)), self.state
         wake = {side for event in events for side in concerned(state, event)} - {self.side}
-        options = append_options(self.id, wake) | {
+        options = append_options(self.id, wake) | self._reading()
+        options |= {
             "number": self._appends,
-            "read": state.length,
             "if_unchanged": if_unchanged,
             "unless_frozen": unless_frozen,
-            "freeze": keys.FREEZE,
-            "spent": keys.spent(state.parent.conversation if state.parent else self.id),
             "parent": keys.journal(state.parent.conversation) if parent_read and state.parent else None,
             "parent_read": parent_read,
             "letters": [
@@ -100,14 +100,12 @@ class Conversation:
             ],
             "commands": [each for event in events for each in commands_with(self.id, state, event, self.now)],
         }
-        now, stored, woken, frozen_by, steps, tokens, unread = self._fenced("append", options, events)
-        self._clock_offset = float(now) - time.monotonic()
-        self.frozen_by, self.spent = frozen_by.decode(), (int(steps), int(tokens))
+        stored, woken, news = self._fenced("append", options, events)
         self.store.wake(woken)
         for event in events if stored else ():
             if worth_logging(event):
                 log.info(event.type, **event.model_dump(include=LOGGED, exclude_defaults=True))
-        fold(state, unread)
+        self._take_in(*news)
         return bool(stored)
 
     def write(self, *commands: Sequence[str]) -> None:
@@ -128,6 +126,22 @@ class Conversation:
         if self._busy.acquire(timeout=grace):
             self._busy.release()
         self.release(until=0)
+
+    def _reading(self) -> Json:
+        budget = self.state.parent.conversation if self.state.parent else self.id
+        return {
+            "journal": keys.journal(self.id),
+            "read": self.state.length,
+            "freeze": keys.FREEZE,
+            "spent": keys.spent(budget),
+        }
+
+    def _take_in(
+        self, now: bytes, frozen_by: bytes, steps: bytes, tokens: bytes, unread: list[bytes]
+    ) -> None:
+        self._clock_offset = float(now) - time.monotonic()
+        self.frozen_by, self.spent = frozen_by.decode(), (int(steps), int(tokens))
+        fold(self.state, unread)
 
     def _fenced(self, script: str, options: Json, events: Sequence[e.Event] = ()) -> Any:
         answer = patiently(lambda: self.store.script(script, self._lease | options, events))

@@ -16,7 +16,7 @@ from rq.serializers import JSONSerializer
 
 from workers.base import Json
 from workers.journal import keys
-from workers.journal.events import FORMAT_VERSION, Event, NewerFormat, Place, decode, encode
+from workers.journal.events import FORMAT_VERSION, Event, NewerFormat, Place, encode
 from workers.journal.fold import fold
 from workers.journal.keys import Side
 from workers.journal.redaction import redacted
@@ -29,6 +29,7 @@ TIMEOUT = 2  # a listener must know within Slack's three seconds whether it stor
 REMEMBER_ARRIVALS = 2 * 86400  # Slack can retry for a day
 PULSE_GAP = 1.25  # a longer silence from all sweepers counts as an outage
 SWEEP_BATCH = 200
+JOB_LIFE = 3600  # so that the job of a killed process does not stay for good
 PASSING_FAULTS = ("OOM", "maxmemory", "MISCONF", "BUSY", "READONLY", "read only")
 
 
@@ -108,9 +109,6 @@ class Store:
                 return target if status == b"stored" else None
             target = detail.decode()
 
-    def read(self, conversation: str) -> list[Event]:
-        return [decode(stored) for stored in self.command("LRANGE", keys.journal(conversation), 0, -1)]
-
     def state(self, conversation: str, so_far: State | None = None) -> State:
         state = so_far or State()
         return fold(state, self.command("LRANGE", keys.journal(conversation), state.length, -1))
@@ -128,7 +126,7 @@ class Store:
             with self.redis.pipeline() as pipeline:
                 for conversation in conversations:
                     self.queues[side].enqueue_call(
-                        "look", (conversation,), timeout=-1, result_ttl=0, failure_ttl=60, pipeline=pipeline
+                        "look", (conversation,), timeout=-1, ttl=JOB_LIFE, pipeline=pipeline
                     )
                 pipeline.execute()
         except redis.RedisError as error:

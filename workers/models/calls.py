@@ -4,10 +4,9 @@ import json
 import math
 import re
 import secrets
-from collections.abc import Sequence
 
 from workers.base import TOO_DEEP, Json, too_deep
-from workers.models.types import Reply, ToolCall, Turn
+from workers.models.types import ToolCall
 from workers.models.unicode import clean
 
 PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
@@ -17,14 +16,19 @@ NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 class CallIds:
     """Keeps ids unique within a conversation, and valid in every dialect."""
 
-    def __init__(self, history: Sequence[Turn]) -> None:
-        self._used = {call.id for turn in history if isinstance(turn, Reply) for call in turn.calls}
+    def __init__(self, request: bytes) -> None:
+        self._request = request  # it holds every earlier id, and is far quicker to search than the history
+        self._claimed: set[str] = set()
 
     def claim(self, offered: object) -> str:
         chosen = offered if isinstance(offered, str) else ""
-        while chosen in self._used or not PORTABLE_ID.fullmatch(chosen):
+        while (
+            not PORTABLE_ID.fullmatch(chosen)
+            or chosen in self._claimed
+            or f'"{chosen}"'.encode() in self._request
+        ):
             chosen = secrets.token_hex(5)[:9]  # Mistral takes only nine letters or digits
-        self._used.add(chosen)
+        self._claimed.add(chosen)
         return chosen
 
 

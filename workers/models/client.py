@@ -14,8 +14,6 @@ from workers.models.transport import stream_into
 from workers.models.types import Interrupted, ModelError, Prompt, Reply, Turn
 from workers.models.unicode import clean
 
-__all__ = ["Model", "missing_key"]
-
 MAX_REPLY_BYTES = 2 << 20  # as stored, which holds the text and the arguments twice
 MAX_MESSAGE_LENGTH = 700
 MIN_SECRET_LENGTH = 8  # local servers are given stand-in keys such as "x"
@@ -47,7 +45,7 @@ class Model:
         key = self._provider.key()
         try:
             body = self._body(prompt, history, max_tokens or self.config.max_tokens, tools_allowed)
-            return self._attempt(key, body, CallIds(history), on_text, stopped)
+            return self._attempt(key, body, on_text, stopped)
         except Interrupted:
             raise
         except Exception as cause:
@@ -69,7 +67,6 @@ class Model:
         self,
         key: str,
         body: bytes,
-        ids: CallIds,
         on_text: Callable[[str], None] | None,
         stopped: Callable[[], bool] | None,
     ) -> Reply:
@@ -90,7 +87,7 @@ class Model:
             on_text=on_text,
             stopped=stopped,
         )
-        reply = reader.reply(ids)
+        reply = reader.reply(CallIds(body))
         if len(to_json(reply)) > MAX_REPLY_BYTES:
             return Reply(stop="invalid", detail="the reply is too large to keep", usage=reply.usage)
         return reply

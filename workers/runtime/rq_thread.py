@@ -26,6 +26,13 @@ class NoTimeLimit(BaseDeathPenalty):
         pass
 
 
+class ForgetfulQueue(Queue):
+    @classmethod
+    def lmove(cls, connection: Redis, queue_key: str, timeout: int | None) -> Any:
+        """Keeps no list of jobs in hand: the sweeper makes up for a lost one."""
+        return cls.lpop([queue_key], timeout, connection)
+
+
 class ThreadWorker(SimpleWorker):
     death_penalty_class = NoTimeLimit
     max_connection_wait_time = 1.0
@@ -39,7 +46,9 @@ class ThreadWorker(SimpleWorker):
 
         self.stopping = stopping
         self.next_heartbeat = 0.0
-        super().__init__(queue, connection=redis, serializer=JSONSerializer, job_class=Look)
+        super().__init__(
+            queue, connection=redis, serializer=JSONSerializer, job_class=Look, queue_class=ForgetfulQueue
+        )
 
     @property
     def dequeue_timeout(self) -> int:
@@ -71,8 +80,5 @@ class ThreadWorker(SimpleWorker):
 
     def execute_job(self, job: Job, queue: Queue) -> None:
         """The journal is the record of what was done, so RQ's own bookkeeping is only cleared away."""
-        with self.connection.pipeline(transaction=False) as pipeline:
-            pipeline.lrem(queue.intermediate_queue_key, 1, job.id)
-            pipeline.delete(job.key)
-            pipeline.execute()
         job.perform()
+        self.connection.delete(job.key)

@@ -59,15 +59,14 @@ class Service:
         if self.stopping.is_set():
             self.store.enqueue(self.side, [conversation_id])
             return
-        conversation = Conversation(self.store, self.side, conversation_id, self.lease)
-        if not conversation.acquire(self.recent.take(conversation_id)):
-            self.recent.keep(conversation_id, conversation.state)
-            return
+        conversation = Conversation(
+            self.store, self.side, conversation_id, self.lease, self.recent.take(conversation_id)
+        )
         self.held.add(conversation)
         with structlog.contextvars.bound_contextvars(conversation=conversation_id):
             try:
-                conversation.catch_up()
-                conversation.release(0 if self.stopping.is_set() else self.work(conversation))
+                if conversation.acquire():
+                    conversation.release(0 if self.stopping.is_set() else self.work(conversation))
                 self.recent.keep(conversation_id, conversation.state)
             except LeaseLost:
                 log.info("another process has this conversation now")

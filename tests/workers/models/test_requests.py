@@ -3,8 +3,7 @@ from pydantic import ValidationError
 
 from bot.demo.model import Call, Say, check_request
 from workers.config.model import ModelConfig
-from workers.models.client import missing_key
-from workers.models.providers import PROVIDERS
+from workers.models.providers import PROVIDERS, missing_key
 from workers.models.types import ModelError, Prompt, Reply, ToolCall, ToolResult, UserText
 
 CALLING = Reply(stop="tools", calls=(ToolCall(id="a", name="restart"),))

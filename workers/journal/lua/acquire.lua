@@ -12,4 +12,5 @@ end
 redis.call('ZADD', a.due, now + a.seconds, a.id)
 -- The events that the caller has folded before are still the journal's, unless Redis lost or replaced them.
 local last = redis.call('LINDEX', a.journal, a.read - 1)
-return (last and tonumber(last:match('"at":([%d.]+)')) == a.last_at) and 'known' or 'unknown'
+local known = last and tonumber(last:match('"at":([%d.]+)')) == a.last_at
+return {known and 1 or 0, news(known and a.read or 0)}

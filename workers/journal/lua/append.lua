@@ -16,6 +16,4 @@ if #ARGV > 1 and a.number > tonumber(redis.call('HGET', a.lease, 'number')) then
   end
 end
 local stored = redis.call('HGET', a.lease, 'stored') == '1' and 1 or 0
-local spent = redis.call('HMGET', a.spent, 'steps', 'tokens')
-return {stamp, stored, woken, redis.call('GET', a.freeze) or '', spent[1] or 0, spent[2] or 0,
-  redis.call('LRANGE', a.journal, a.read, -1)}
+return {stored, woken, news(a.read)}

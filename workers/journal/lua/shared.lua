@@ -9,6 +9,13 @@ local function holds_lease()
   return redis.call('HGET', a.lease, 'token') == a.token
 end
 
+-- All that a lease's holder plans by, given how many events it has read.
+local function news(read)
+  local spent = redis.call('HMGET', a.spent, 'steps', 'tokens')
+  return {stamp, redis.call('GET', a.freeze) or '', spent[1] or 0, spent[2] or 0,
+    redis.call('LRANGE', a.journal, read, -1)}
+end
+
 local function run_commands()
   for _, command in ipairs(a.commands) do redis.call(unpack(command)) end
 end
