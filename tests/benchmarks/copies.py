@@ -27,7 +27,7 @@ class Sample:
                 yield self.whole(key, kind)
                 if (left := client.pttl(key)) > 0:
                     yield ["PEXPIRE", key, left]
-            elif kind == "zset":
+            elif kind == "zset" and not key.startswith("nod:requests:"):  # one person's rate limit
                 members = client.zrange(key, 0, -1, withscores=True)
                 yield from (["ZADD", key, at, member] for member, at in members if self.named_in(member))
             elif key == "nod:audit":  # Nod chains the copies itself
