@@ -13,6 +13,7 @@ from workers.journal import events as e
 from workers.journal.conversation import Conversation
 from workers.journal.state import State
 
+SWITCHES = ("freeze", "unfreeze")
 HELP = """\
 Mention me, send me a direct message, or type `/nod` and a request. I answer in a thread; mention me there \
 to go on. Before a sensitive tool runs, I post a card with the exact call, and an approver decides.
@@ -50,8 +51,8 @@ class Intake:
         markup = re.sub(rf"\A\s*{me}[\s:,]*|{me}\s*\Z", "", received.text).strip()
         word = command_word(markup, received)
         if word == "stop":
-            return self.stop(received, person)
-        if word in ("freeze", "unfreeze"):
+            return self.stop(state, received, person)
+        if word in SWITCHES:
             if not person.among(config.approvers):
                 raise NotServed(f"Only an approver can {word} Nod, so nothing has changed.")
             return e.Switched(of=received.id, person=person, frozen=word == "freeze")
@@ -70,11 +71,13 @@ class Intake:
         text = as_typed(markup, self.directory.name).strip() or "(a mention with no words)"
         return e.Said(of=received.id, person=person, text=text, material=material, pictures=pictures)
 
-    def stop(self, arrival: e.Arrival, person: Person) -> e.Event:
+    def stop(self, state: State, arrival: e.Arrival, person: Person) -> e.Event:
         if not person.among(self.config.approvers):
             check_access(self.config.access, person, arrival.place.channel)
-        if not arrival.place.thread:
-            raise NotServed("Say `stop` to me in the thread of the run that you want stopped.")
+        if not state.said_at:
+            raise NotServed(
+                "No run is here, so nothing was stopped. Say `stop` in the thread of its request."
+            )
         return e.Stopped(of=arrival.id, person=person)
 
     def choice(self, state: State, tap: e.Tapped, person: Person) -> e.Chose:
@@ -87,11 +90,7 @@ class Intake:
     def tap(self, conversation: Conversation, tap: e.Tapped) -> e.Event:
         if tap.action in ("stop", "choose"):
             person = self.directory.verify(tap.user, self.config.people_named)
-            return (
-                self.stop(tap, person)
-                if tap.action == "stop"
-                else self.choice(conversation.state, tap, person)
-            )
+            return (self.stop if tap.action == "stop" else self.choice)(conversation.state, tap, person)
         approval = conversation.state.approvals.get(tap.approval)
         if not approval:
             raise NotServed("I have no record of this card, so nothing ran.")
@@ -112,4 +111,6 @@ def command_word(markup: str, received: e.Received) -> str:
     if not (markup or received.files or received.place.thread not in ("", received.ts)):
         return "help"  # nothing was said, and there is no thread or file to look at
     word = re.sub(r"\W+\Z", "", markup.lower()) if len(markup) < 100 else ""
+    if word in SWITCHES and "?" in markup:
+        return ""  # a question, which must not change anything
     return word if received.addressed or word == "stop" else ""

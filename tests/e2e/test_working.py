@@ -168,3 +168,12 @@ def test_the_responses_provider_does_the_main_job(new_world):
     thread.tap()
     thread.sees("Results: restarted api")
     assert "encrypted_content" in str(thread.requests[-1].body["input"])
+
+
+def test_a_stop_outside_the_runs_thread_does_not_claim_to_have_stopped_it(world):
+    thread = world.ask(calls(("restart", "elsewhere")), report)
+    thread.card()
+    stray = world.slack.say(CARL, thread.channel, f"<@{world.slack.bot_user_id}> stop")
+    thread.told(CARL, "nothing was stopped")
+    assert not any("Stopped by" in m.shown for m in world.slack.messages(thread.channel, stray.ts))
+    assert "Approve" in thread.card().buttons
