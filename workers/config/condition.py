@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from workers.base import Json
-from workers.config.values import channel_id, slack_id
+from workers.config.values import SLACK_ID, channel_id, slack_id
 
 VARIABLES = "args, tool, requester, groups, channel and now"
 
@@ -14,6 +14,7 @@ ID_COMPARISON = re.compile(
     rf"(?<![\w.])(?P<left>requester|channel)\s*(?:[=!]=\s*{QUOTED}|in\s*\[[^\]]*\])"
     rf"|{QUOTED}\s*(?:[=!]=|in)\s*(?P<right>requester|channel|groups)\b(?![.(])"
 )
+MEMBERSHIP = re.compile(r'"(S\w+)"\s*in\s*groups\b')
 
 
 def with_clean_ids(source: str) -> str:
@@ -24,6 +25,14 @@ def with_clean_ids(source: str) -> str:
         return re.sub(QUOTED, lambda id: f'"{id[0][1:-1] and clean(id[0][1:-1])}"', comparison[0])
 
     return ID_COMPARISON.sub(cleaned, source)
+
+
+def groups_in(source: str) -> list[str]:
+    """The user groups that a condition with clean ids asks about. "STAGING" is not one."""
+    groups, rest = MEMBERSHIP.findall(source), MEMBERSHIP.sub("", source)
+    if re.search(r"(?<![\w.])groups\b", rest):  # in a macro, say, where any id may be meant
+        groups += filter(SLACK_ID.fullmatch, re.findall(r"""["'](S\w+)["']""", rest))
+    return groups
 
 
 class ConditionFailed(Exception):

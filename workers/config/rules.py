@@ -1,14 +1,11 @@
 """The [approvals], [access] and [[rules]] sections."""
 
-import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
-from workers.config.condition import compile_condition, with_clean_ids
+from workers.config.condition import compile_condition, groups_in, with_clean_ids
 from workers.config.values import ChannelId, Duration, Globs, People, Section, Word, listed
-
-QUOTED_GROUP = re.compile(r"""["'](S[A-Z0-9]{2,})["']""")
 
 
 def compiles(source: str) -> str:
@@ -65,7 +62,7 @@ class Rule(Demands):
 
     @property
     def groups_in_condition(self) -> list[str]:
-        return QUOTED_GROUP.findall(self.when or "") if "groups" in (self.when or "") else []
+        return groups_in(self.when or "")
 
 
 class AccessConfig(Section):
