@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from bot.context.frame import HEADING
-from bot.demo.model import Say
+from bot.demo.model import HttpError, Say
 from tests.harness.world import ANA, BEN, CARL, ROBOT, calls, report
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
@@ -102,3 +102,16 @@ def test_nothing_crosses_conversations(world):
     [request] = second.requests
     assert "another matter" in read(second) and not request.images
     assert "private words" not in str(request.body) and first.tag not in str(request.body)
+
+
+@pytest.mark.parametrize(
+    ("status", "told", "images"), [(400, "without the images", []), (401, "valid key", ["image/png"])]
+)
+def test_images_are_left_out_only_if_they_may_be_what_the_model_refuses(world, status, told, images):
+    thread = world.thread([HttpError(status), Say("Seen.")])
+    text = f"<@{world.slack.bot_user_id}> look {thread.tag}"
+    thread.root = world.slack.say(CARL, thread.channel, text, files=[("graph.png", PNG)])
+    thread.sees(told)
+    thread.say("again")
+    thread.sees("Seen.")
+    assert thread.requests[-1].images == images

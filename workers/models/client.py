@@ -54,7 +54,7 @@ class Model:
         if len(key) >= MIN_SECRET_LENGTH:
             message = message.replace(key, "[key]")
         # Raised out here, so that it does not carry a cause that may quote the key.
-        raise ModelError(error.fault, message[:MAX_MESSAGE_LENGTH], error.retry_after)
+        raise ModelError(error.fault, message[:MAX_MESSAGE_LENGTH], error.retry_after, error.maybe_images)
 
     def _body(self, prompt: Prompt, history: Sequence[Turn], max_tokens: int, tools_allowed: bool) -> bytes:
         dialect = self._provider.dialect

@@ -60,8 +60,11 @@ def classify(reported: ProviderError, key_variable: str) -> ModelError:
         how += f" (request {request_id})"
     words = reported.error.get("message") or reported.error.get("type") or "no reason given"
     fix = f"{_fix(status, everything, key_variable)} " if fault == "permanent" else ""
+    maybe_images = "image" in everything or (status in (400, 415, 422) and not NO_CREDIT.search(everything))
     # The fix goes first, so that shortening a long message cannot lose it.
-    return ModelError(fault, f"{fix}The model's provider {how}: {words}", retry_after(reported.headers))
+    return ModelError(
+        fault, f"{fix}The model's provider {how}: {words}", retry_after(reported.headers), maybe_images
+    )
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

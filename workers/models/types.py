@@ -95,10 +95,13 @@ Fault = Literal[
 
 
 class ModelError(Exception):
-    def __init__(self, fault: Fault, message: str, retry_after: float | None = None) -> None:
+    def __init__(
+        self, fault: Fault, message: str, retry_after: float | None = None, maybe_images: bool = False
+    ) -> None:
         super().__init__(message)
         self.fault = fault
         self.retry_after = retry_after
+        self.maybe_images = maybe_images  # whether leaving the images out could help
 
 
 class Interrupted(Exception):
