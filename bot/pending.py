@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -52,7 +53,7 @@ class Pending:
         """Only the cards that they can approve, and that are somewhere they can see."""
         for entry in patiently(lambda: self._oldest(person)):
             conversation, _, id = entry.partition(":")
-            approval = self.store.state(conversation).approvals.get(id)
+            approval = patiently(partial(self.store.state, conversation)).approvals.get(id)
             if (
                 not approval
                 or not approval.open

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 
 from bot.cli.options import channel_id, group_id, moment, user_id
 from bot.cli.terminal import as_json, show
-from workers.agent.assembly import list_tools
+from bot.cli.toolbox import list_tools
 from workers.approvals.policy import Policy
-from workers.approvals.rules import Facts, Verdict
+from workers.approvals.rules import Facts, Verdict, covers
 from workers.approvals.terms import Person, Terms
 from workers.base import Json, SetupError
 from workers.config.schema import Config
@@ -67,7 +66,7 @@ def _rules_tried(config: Config, tool: str, verdict: Verdict) -> list[str]:
         + (f" when {' '.join(rule.when.split())}" if rule.when else "")
         + f": {results.get(number, 'not reached')}"
         for number, rule in enumerate(config.rules, 1)
-        if any(fnmatchcase(tool, pattern) for pattern in rule.tool)
+        if covers(rule, tool)
     ]
     return lines or ["No rule names this tool."]
 

@@ -88,8 +88,10 @@ def up() -> None:
     from bot.up.supervise import up
     from workers.config.load import load_config
 
-    load_config()  # reads .env, and reports a mistake once instead of once for each side
-    raise typer.Exit(up(os.environ, on_ready=lambda: typer.echo("Nod is up. Ctrl-C stops it.")))
+    grace = (
+        load_config().workers.grace
+    )  # also reads .env, and reports a mistake once instead of once for each side
+    raise typer.Exit(up(os.environ, grace, on_ready=lambda: typer.echo("Nod is up. Ctrl-C stops it.")))
 
 
 @app.command()

@@ -36,8 +36,6 @@ def group_id(option: str, written: str) -> str:
 
 
 def channel_id(option: str, written: str) -> str:
-    if re.fullmatch(r"D[A-Z0-9]{8,}", written.strip()):  # a direct message, which no config names
-        return written.strip()
     try:
         return values.channel_id(written)
     except ValueError as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bot.cli.store import operator_store
 from bot.cli.terminal import as_json, show
-from workers.agent.assembly import list_tools
+from bot.cli.toolbox import list_tools
 from workers.approvals.rules import Facts, Rules
 from workers.approvals.terms import Person
 from workers.audit.trail import entries, iso

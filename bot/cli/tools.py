@@ -5,9 +5,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from bot.cli.terminal import printable
-from workers.agent.assembly import list_tools
+from bot.cli.toolbox import list_tools
 from workers.approvals.rules import idle_rules, rules_for
-from workers.config.schema import Config, Rule
+from workers.config.rules import Rule
+from workers.config.schema import Config
 from workers.config.tools import HARMLESS
 
 COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}

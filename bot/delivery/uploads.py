@@ -17,6 +17,8 @@ def upload(key: str, file: Text, to: Sent, ledger: Ledger, slack: SlackApi) -> N
         content = patiently(
             lambda: conversation.store.command("GET", keys.output(conversation.id, file.text))
         )
+        if content is None:
+            raise Refused("output_not_kept")
         slot = slack.call("files.getUploadURLExternal", filename=f"{file.title}.txt", length=len(content))
         try:
             httpx.post(slot["upload_url"], content=content, timeout=TIMEOUT * 6).raise_for_status()

@@ -26,12 +26,13 @@ def launch(port: int | None) -> int:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nod-demo-")))
         slack = start_slack(cleanup, port)
         agent = cleanup.enter_context(chosen_agent(folder / "example"))
-        people = populate(slack, load_config(agent.config_path))
+        people = populate(slack, config := load_config(agent.config_path))
         # The alert is about the example's service, which an operator's own tools cannot see.
         slack.fallback = Page(slack, people, agent, post_alert(slack) if agent.suggestions else None)
         typer.secho(agent.notice, fg="yellow" if agent.real else None)
         return up(
             environment(slack, agent, folder / "data"),
+            config.workers.grace,
             on_ready=lambda: typer.secho(
                 f"Open {slack.url} in your browser. Ctrl-C stops the demo.", bold=True
             ),

@@ -21,7 +21,7 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "*": "127.0.0.1", "::": "::1"}
 
 
-def up(env: Mapping[str, str], on_ready: Callable[[], None] | None = None) -> int:
+def up(env: Mapping[str, str], grace: float, on_ready: Callable[[], None] | None = None) -> int:
     """Run until told to stop, and return the exit status. Call it from the main thread."""
     environment = Environment.read(env)
     with ExitStack() as cleanup:
@@ -31,7 +31,7 @@ def up(env: Mapping[str, str], on_ready: Callable[[], None] | None = None) -> in
         launch = partial(_launch, {**env, "REDIS_URL": url}, cleanup.enter_context(lifeline.offer()))
         client = cleanup.enter_context(httpx.Client(trust_env=False, timeout=1))
         sides = [Child(f"The {side}", partial(launch, side)) for side in ("bot", "worker")]
-        cleanup.callback(stop, *sides)
+        cleanup.callback(stop, *sides, patience=grace + 15)
         while not stop_requests:
             for side in sides:
                 side.keep_alive()

@@ -242,3 +242,37 @@ def test_a_preview_that_kills_its_worker_is_given_up(new_world):
     assert "The preview failed" in thread.card().shown
     thread.tap()
     thread.sees("restarted api")
+
+
+def test_chatter_during_a_preview_does_not_cost_the_card_its_preview(new_world):
+    world = new_world()
+    with (world.folder / "ops.py").open("a") as ops:
+        ops.write(
+            "\ndef _plan(name, note):\n"
+            "    _record('plan', str(len((HERE / 'ledger').read_text().splitlines())))\n"
+            "    return 'the plan'\n"
+            "restart.preview = _plan\n"
+        )
+    gates = [world.folder / f"hold-{number}" for number in range(4)]
+    for gate in gates:
+        gate.touch()
+    thread = world.start().ask(calls(("restart", "api")), report)
+    for number, gate in enumerate(gates):
+        until(lambda name=str(number): world.ran(name))
+        world.slack.say(ANA, thread.channel, f"<@{world.slack.bot_user_id}> help", thread_ts=thread.root.ts)
+        until(
+            lambda count=number + 1: (
+                "".join(world.redis.client.lrange(f"nod:journal:{thread.id}", 0, -1)).count('"dismissed"')
+                == count
+            )
+        )
+        gate.unlink()
+    assert "the plan" in thread.card().shown
+
+
+def test_a_question_about_the_freeze_does_not_switch_it(world):
+    thread = world.ask(Say("Hello."), Say("Shall I explain?"))
+    thread.sees("Hello.")
+    thread.say("freeze?", user=ANA)
+    thread.sees("Shall I explain?")
+    assert not world.redis.client.exists("nod:freeze")

@@ -97,6 +97,7 @@ def test_a_damaged_run_is_shown_and_purged_with_its_subagent(world):
     shown = json.loads(world.nod("runs", "show", id, "--json")[1])
     [child] = shown["subagents"]
     assert shown["status"] == shown["events"][-1]["type"] == "unreadable"
+    assert f"Purge {id}" in world.nod("runs", "purge", child)[1]
 
     link = f"https://x.slack.com/archives/{thread.channel}/p{thread.root.ts.replace('.', '')}"
     assert "1 waiting call(s)" in world.nod("runs", "purge", link)[1]

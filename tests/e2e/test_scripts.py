@@ -124,6 +124,7 @@ def test_a_saved_tool_is_approved_whole_offered_next_time_and_judged_inside(worl
             "cannot be replaced"
         )
     assert code.split("\n")[1] in world.nod("tools", "saved")[1]
+    assert "bounce_node" in world.nod("tools")[1]
     assert world.nod("tools", "remove", "bounce_node")[0] == 0
     world.ask(calls(("bounce_node", {"node": "s"})), report).sees("no tool named")
 

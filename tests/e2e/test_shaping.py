@@ -88,6 +88,24 @@ def test_subagents_run_in_parallel_with_their_cards_in_the_parents_thread(world)
     assert "no tool named 'notify'" in request.results[0]
 
 
+def test_a_denial_in_a_subagent_holds_for_its_parent(world):
+    child = world.thread(calls(("restart", "refused")), Say("I was not allowed to."))
+    turn = calls(("delegate", {"role": "fixer", "task": child.tag}), ("notify", "refused"))
+    parent = world.ask(turn, calls(("restart", "refused")), report)
+    parent.tap("Deny")
+    parent.sees("denied earlier in this request")
+    assert "Withdrawn" in parent.requests[1].new_results[1]
+    assert (len(parent.cards), world.ran("refused")) == (1, [])
+
+
+def test_a_denied_call_cannot_be_asked_again_through_a_subagent(world):
+    child = world.thread(calls(("restart", "insisted")), report)
+    parent = world.ask(calls(("restart", "insisted")), delegating(child), report)
+    parent.tap("Deny")
+    parent.sees("denied earlier in this request")
+    assert (len(parent.cards), world.ran("insisted")) == (1, [])
+
+
 def test_stop_reaches_a_subagent(world):
     parent = world.ask(delegating(world.thread(calls(("restart", "orphan")), report)), report)
     late = world.slack.tap_payload(ANA, parent.card(), "Approve")

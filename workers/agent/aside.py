@@ -17,18 +17,21 @@ NO_COMMANDS = "A call is already waiting in this thread, so I did not run that. 
 
 
 def answer_aside(run: Run) -> None:
-    messages = run.state.inbox[:1]
-    text, usage = NO_COMMANDS if run.command_in(messages[0]) else limit_reached(run), Usage()
-    if not text:
+    message, usage = run.state.inbox[0], Usage()
+    if run.command_in(message):
+        text = NO_COMMANDS
+    elif limit := limit_reached(run):
+        text = f"{NO_ANSWER} (This request has reached {limit}.)"
+    else:
         try:
-            reply = side_reply(run, [message.turn for message in messages])
+            reply = side_reply(run, [message.turn])
             text, usage = reply.text if reply.stop in ("done", "cut") else "", reply.usage
         except Interrupted:
             run.conversation.catch_up()
             return
         except ModelError as error:
             text = f"{NO_ANSWER} ({error})"
-    run.conversation.append(Aside(said=messages[0].position, text=text.strip() or NO_ANSWER, usage=usage))
+    run.conversation.append(Aside(said=message.position, text=text.strip() or NO_ANSWER, usage=usage))
 
 
 def side_reply(run: Run, question: list[Turn]) -> Reply:

@@ -7,7 +7,7 @@ from workers.agent.endings import MOST_STARTS
 from workers.agent.hooking import passes_hooks
 from workers.agent.run import Run
 from workers.journal.calls import Call
-from workers.journal.events import Asked, Previewing
+from workers.journal.events import Asked, Previewed, Previewing
 from workers.journal.store import new_id
 from workers.tools.tool import Preview
 
@@ -33,10 +33,13 @@ def dry_run(run: Run, calls: list[Call]) -> dict[Call, Preview | None] | None:
 
     if not calls:
         return {}
-    if not run.conversation.append(Previewing(calls=tuple(call.id for call in calls)), if_unchanged=True):
+    ids, read = tuple(call.id for call in calls), run.state.length
+    if not run.conversation.append(Previewing(calls=ids), if_unchanged=True):
         return None
     with ThreadPoolExecutor(len(calls)) as threads:
-        return dict(zip(calls, threads.map(preview, calls), strict=True))
+        previews = dict(zip(calls, threads.map(preview, calls), strict=True))
+    run.conversation.append(Previewed(calls=ids))
+    return previews if run.state.length == read + 2 else None
 
 
 def question(run: Run, call: Call, why: str, preview: Preview | None, difference: str = "") -> Asked:

@@ -12,7 +12,6 @@ from workers.instructions import check_instructions
 from workers.journal.store import Store
 from workers.tools.interpreter import LANGUAGE_NOTES
 from workers.tools.registry import load_tools
-from workers.tools.tool import Tool
 
 
 def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:
@@ -43,12 +42,3 @@ def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:
         if store:
             toolbox.changing.append(lambda: saved_tools(store))
     return toolbox
-
-
-def list_tools(config: Config) -> dict[str, Tool]:
-    """For a command that only looks."""
-    toolbox = open_toolbox(config)
-    try:
-        return toolbox.current()
-    finally:
-        toolbox.close()

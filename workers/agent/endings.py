@@ -62,9 +62,8 @@ def denied_before(call: Call, verdict: Verdict, request: Request) -> bool:
         defaults = verdict.definition.defaults(arguments) if verdict.definition else {}
         return json.dumps(arguments | defaults, sort_keys=True)
 
-    earlier = (each for each in request.denied if each.name == call.name)
-    return any(
-        spelt_out(call.arguments) in map(spelt_out, (each.arguments, each.proposed)) for each in earlier
+    return spelt_out(call.arguments) in (
+        spelt_out(each.arguments) for each in request.denied if each.tool == call.name
     )
 
 

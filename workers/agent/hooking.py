@@ -21,6 +21,7 @@ def passes_hooks(run: Run, calls: Iterable[Call]) -> bool:
         return True
     for call in calls:
         details = run.state.under_way.details(call) | {"conversation": run.conversation.id}
+        details["arguments"] = call.arguments | run.tool(call).definition.defaults(call.arguments)
         action, reason = run.agent.hooks.objection(details) or (None, "")
         if action == "deny" or (action == "ask" and run.judge(call).action == "allow"):
             run.conversation.append(Objected(call=call.id, action=action, reason=reason))

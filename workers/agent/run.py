@@ -14,6 +14,7 @@ from workers.journal.calls import Call, Vote
 from workers.journal.conversation import Conversation
 from workers.journal.events import Commanded
 from workers.journal.state import Message, State
+from workers.journal.store import patiently
 from workers.models.client import Model
 from workers.models.types import Prompt
 from workers.tools.interpreter import Interpreter
@@ -75,8 +76,8 @@ class Run:
 
     def parent_unsettled(self) -> bool:
         """A `stop` in the parent's thread, or a message that may be one, holds a subagent too."""
-        if self.state.parent:
-            self.conversation.store.state(self.state.parent.conversation, self.parent_state)
+        if parent := self.state.parent:
+            patiently(lambda: self.conversation.store.state(parent.conversation, self.parent_state))
         return bool(self.parent_state.arrivals or self.parent_state.stopping)
 
     def fresh_prompt(self, channel: str) -> Prompt:

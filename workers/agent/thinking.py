@@ -23,7 +23,7 @@ def think(run: Run) -> None:
     if not listen(run):
         return
     if limit := limit_reached(run):
-        run.conversation.append(Ended(text=f"{limit}\n{run.state.under_way.account()}"))
+        run.conversation.append(Ended(text=f"I stopped at {limit}.\n{run.state.under_way.account()}"))
         return
     try:
         if near_window(run) and (compacted := compact(run, must=False)):
@@ -55,7 +55,11 @@ def attempt(run: Run) -> list[Event]:
         event = after_reply(infer(run, history, cap), run.agent.config.limits.calls)
     except ModelError as error:
         event = after_error(error, request, run.now)
-        if isinstance(event, Ended) and any(isinstance(turn, Pictured) for turn in history):
+        if (
+            isinstance(event, Ended)
+            and error.maybe_images
+            and any(isinstance(turn, Pictured) for turn in history)
+        ):
             event = Retried(
                 cause="pictures",
                 notice="The model refused the request, so I am trying it without the images.",

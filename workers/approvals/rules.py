@@ -9,7 +9,8 @@ from typing import Literal
 from workers.approvals.terms import Person, Terms
 from workers.base import Json
 from workers.config.condition import ConditionFailed, holds
-from workers.config.schema import Config, Rule
+from workers.config.rules import Rule
+from workers.config.schema import Config
 from workers.config.tools import ALWAYS_ASKED, HARMLESS
 from workers.tools.tool import Definition
 
@@ -93,13 +94,17 @@ def rules_for(rules: Sequence[Rule], tool: str) -> list[tuple[int, Rule]]:
     """The numbered rules that can decide a call of this tool: up to the first with no condition."""
     found = []
     for number, rule in enumerate(rules, 1):
-        if tool in ALWAYS_ASKED and rule.action == "allow":
-            continue
-        if tool in rule.tool or (tool not in HARMLESS and any(fnmatchcase(tool, glob) for glob in rule.tool)):
+        if covers(rule, tool):
             found.append((number, rule))
             if not rule.when:
                 break
     return found
+
+
+def covers(rule: Rule, tool: str) -> bool:
+    if tool in ALWAYS_ASKED and rule.action == "allow":
+        return False
+    return tool in rule.tool or (tool not in HARMLESS and any(fnmatchcase(tool, glob) for glob in rule.tool))
 
 
 def idle_rules(rules: Sequence[Rule], tools: Collection[str]) -> list[str]:

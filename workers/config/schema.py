@@ -14,8 +14,6 @@ from workers.config.rules import AccessConfig, ApprovalsConfig, Rule
 from workers.config.tools import ToolsConfig
 from workers.config.values import Duration, Section
 
-__all__ = ["Config", "Rule"]
-
 
 class WorkersConfig(Section):
     concurrency: PositiveInt = 32

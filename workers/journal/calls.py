@@ -30,7 +30,7 @@ class Call:
     proposed: Json = field(default_factory=dict)  # the arguments before any edit
     edits: list[Vote] = field(default_factory=list)
     approval: "Approval | None" = None
-    dry_runs: int = 0  # begun since its last card
+    dry_runs: int = 0  # begun, and not ended
     stopped: bool = False  # a worker has yet to withdraw it
     held_by: str = ""  # who turned on the freeze that it waits for
     starts: list[Started] = field(default_factory=list)
@@ -73,9 +73,11 @@ class Call:
 
     @property
     def halts_turn(self) -> bool:
-        """A script that catches the failure of a call does not make that call have happened."""
-        failed = self.result is not None and not self.succeeded and not self.result.read_only
-        return failed or (self.result is not None and any(call.halts_turn for call in self.made))
+        """A script or a subagent that gets past the failure of a call does not make that call have happened."""
+        if not self.result:
+            return False
+        within = any(call.halts_turn for call in self.made) or bool(self.answer and self.answer.halts_turn)
+        return within or not (self.succeeded or self.result.read_only)
 
 
 @dataclass(eq=False)

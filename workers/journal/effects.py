@@ -20,7 +20,7 @@ def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
     match event:
         case e.Heard():
             shows = not state.request
-        case e.Compacted() | e.Paused() | e.Previewing() | e.Objected() | e.Announced():
+        case e.Compacted() | e.Paused() | e.Previewing() | e.Previewed() | e.Objected() | e.Announced():
             shows = False
         case e.Retried():
             shows = bool(event.notice)

@@ -207,6 +207,13 @@ class Previewing(Stamped):
     calls: tuple[str, ...]
 
 
+class Previewed(Stamped):
+    """The worker outlived them."""
+
+    type: Literal["previewed"] = "previewed"
+    calls: tuple[str, ...]
+
+
 class Asked(Stamped):
     type: Literal["asked"] = "asked"
     id: str
@@ -282,6 +289,13 @@ class Suspended(Stamped):
     role: str = ""
 
 
+class Denial(Data):
+    """A call that is not asked about again within its request."""
+
+    tool: str
+    arguments: Json
+
+
 class Delegated(Stamped):
     """The first event in a subagent's journal."""
 
@@ -292,6 +306,7 @@ class Delegated(Stamped):
     text: str
     people: tuple[Person, ...]
     place: Place
+    denied: tuple[Denial, ...] = ()
 
 
 class Returned(Stamped):
@@ -302,6 +317,8 @@ class Returned(Stamped):
     ok: bool
     text: str
     tokens: int = 0
+    denied: tuple[Denial, ...] = ()
+    halts_turn: bool = False  # one of its calls would have, in the parent's turn
 
 
 class Finished(Stamped):
@@ -330,7 +347,7 @@ class Ended(Stamped):
 
 FromBot = Said | Voted | Dismissed | Switched | Stopped | Chose | Posted | Redraw
 OfModel = Heard | Replied | Aside | Retried | Compacted | Ended
-OfCalls = Commanded | Previewing | Asked | Escalated | Edited | Held | Started | Paused | Finished
+OfCalls = Commanded | Previewing | Previewed | Asked | Escalated | Edited | Held | Started | Paused | Finished
 OfOthers = Objected | Announced | Suspended | Delegated | Returned
 Event = Arrival | FromBot | OfModel | OfCalls | OfOthers
 Spending = Replied | Aside | Retried | Compacted | Ended

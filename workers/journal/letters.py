@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from workers.journal import events as e
-from workers.journal.state import State
+from workers.journal.state import Request, State
 
 
 def letters_with(conversation: str, state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
@@ -18,6 +18,7 @@ def letters_with(conversation: str, state: State, event: e.Event) -> Iterator[tu
                 text=event.text,
                 people=people,
                 place=place,
+                denied=tuple(request.denied),
             )
             yield event.child, task
         case e.Finished() if (call := state.calls[event.call]).child and not call.answer:
@@ -26,14 +27,17 @@ def letters_with(conversation: str, state: State, event: e.Event) -> Iterator[tu
                 e.Stopped(person=state.under_way.stopped_by or state.under_way.instruction.person),
             )
         case e.Replied() if state.parent and event.reply.stop in ("done", "cut"):
-            tokens = state.under_way.cost.tokens + event.usage.total
-            yield (
-                state.parent.conversation,
-                e.Returned(call=state.parent.call, ok=True, text=event.reply.text, tokens=tokens),
-            )
+            yield report(state.parent, state.under_way, True, event.reply.text, event.usage.total)
         case e.Ended() if state.parent:
-            tokens = state.under_way.cost.tokens + event.usage.total
-            yield (
-                state.parent.conversation,
-                e.Returned(call=state.parent.call, ok=False, text=event.text or "Stopped.", tokens=tokens),
-            )
+            yield report(state.parent, state.under_way, False, event.text or "Stopped.", event.usage.total)
+
+
+def report(task: e.Delegated, request: Request, ok: bool, text: str, tokens: int) -> tuple[str, e.Event]:
+    return task.conversation, e.Returned(
+        call=task.call,
+        ok=ok,
+        text=text,
+        tokens=request.cost.tokens + tokens,
+        denied=tuple(request.denied),
+        halts_turn=any(call.halts_turn for call in request.calls),
+    )

@@ -1,6 +1,7 @@
 """A conversation as its journal has it so far. `fold` builds this."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -55,7 +56,7 @@ class Request:
     # What is said while the turn waits joins the history, and its speakers the people, when the turn ends.
     asides: list[Turn] = field(default_factory=list)
     bystanders: list[Person] = field(default_factory=list)
-    denied: list[Call] = field(default_factory=list)
+    denied: list[e.Denial] = field(default_factory=list)
     failures: Counter[str] = field(default_factory=Counter)
     stopped_by: Person | None = None
     cost: Cost = field(default_factory=Cost)
@@ -81,6 +82,11 @@ class Request:
     def requesters(self, call: Call) -> list[Person]:
         everyone = [self.instruction.person, *self.people.values(), *(edit.person for edit in call.edits)]
         return list({person.id: person for person in everyone}.values())
+
+    def deny(self, calls: Iterable[e.Denial]) -> None:
+        for call in calls:
+            if call not in self.denied:
+                self.denied.append(call)
 
     def details(self, call: Call | None = None) -> Json:
         """For a hook."""
@@ -152,8 +158,10 @@ class State:
         return message
 
     def begin(self, first: Message, hooked: bool, direct: bool = False) -> None:
-        inherited = self.parent.people if self.parent else ()
-        self.request = Request(first, first, direct, hooked, {person.id: person for person in inherited})
+        self.request = Request(first, first, direct, hooked)
+        if self.parent:
+            self.request.people = {person.id: person for person in self.parent.people}
+            self.request.denied = list(self.parent.denied)
 
     def end(self, outcome: str, last_word: Text) -> None:
         request = self.under_way

@@ -3,6 +3,7 @@
 from bot.cli.runs.stored import load, resolve
 from bot.cli.store import operator_store
 from bot.cli.terminal import show
+from workers.base import SetupError
 from workers.journal import keys
 from workers.journal.retention import purge
 from workers.journal.store import Store
@@ -11,6 +12,11 @@ from workers.journal.store import Store
 def purge_run(written: str) -> None:
     with operator_store() as store:
         conversation = resolve(store, written)
+        parent = load(store, conversation).state.parent
+        if parent and store.command("EXISTS", keys.journal(parent.conversation)):
+            raise SetupError(
+                f"{conversation} is a subagent, which goes with its parent. Purge {parent.conversation}."
+            )
         waiting = _remove(store, conversation)
     show(f"Removed {conversation}." + (f" Its {waiting} waiting call(s) will never run." if waiting else ""))
 

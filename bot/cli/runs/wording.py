@@ -59,6 +59,8 @@ class Narrator:
                 return f"{event.tool} {quoted(event.arguments)}{_aside(event.unreadable)}"
             case e.Previewing():
                 return f"dry run of {', '.join(map(self._call, event.calls))}"
+            case e.Previewed():
+                return "the dry run has ended"
             case e.Asked():
                 self.asked[event.id] = event
                 terms = f"{event.terms.quorum} of {', '.join(event.terms.approvers)}"

@@ -11,7 +11,7 @@ from bot.up import lifeline
 SUPERVISOR = """
 import os, sys
 from bot.up.supervise import up
-sys.exit(up({**os.environ, "PYTHONPATH": "sides"}, lambda: print("ready")))
+sys.exit(up({**os.environ, "PYTHONPATH": "sides"}, 25, lambda: print("ready")))
 """
 SIDE = """
 import http.server, os, pathlib, runpy, signal, sys, redis

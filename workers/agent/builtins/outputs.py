@@ -52,7 +52,7 @@ class ShareOutput(Builtin):
 
     def perform(self, run: Run, call: Call) -> Event:
         source = run.state.calls.get(self.id)
-        if not (source and source.result and source.result.cut):
+        if not (source and source.result and source.result.cut) or source.outer:  # a script keeps none
             return no_such_output(call, self.id)
         return Finished(
             call=call.id, outcome="ok", text="The file is on its way to the thread.", shares=self.id

@@ -27,6 +27,7 @@ FOLDS: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.Paused: calling.paused,
     e.Finished: calling.finished,
     e.Previewing: approving.previewing,
+    e.Previewed: approving.previewed,
     e.Asked: approving.asked,
     e.Voted: approving.voted,
     e.Escalated: approving.escalated,

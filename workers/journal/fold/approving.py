@@ -15,7 +15,7 @@ def asked(state: State, event: e.Asked) -> None:
     )
     if earlier:
         state.note_card(earlier)
-    call.held_by, call.dry_runs = "", 0
+    call.held_by = ""
     if follows_edit:
         editor = call.edits[-1]
         seen = state.approvals[
@@ -31,6 +31,11 @@ def asked(state: State, event: e.Asked) -> None:
 def previewing(state: State, event: e.Previewing) -> None:
     for id in event.calls:
         state.calls[id].dry_runs += 1
+
+
+def previewed(state: State, event: e.Previewed) -> None:
+    for id in event.calls:
+        state.calls[id].dry_runs = 0
 
 
 def vote_in(state: State, event: e.Voted) -> tuple[Approval, Vote]:

@@ -103,7 +103,7 @@ def remember_outcome(state: State, call: Call, event: e.Finished) -> None:
             ("after_tool", request.details(call) | {"outcome": event.outcome, "result": event.text})
         )
     if event.outcome == "denied":
-        request.denied.append(call)
+        request.deny(e.Denial(tool=call.name, arguments=each) for each in (call.arguments, call.proposed))
     if not call.outer and event.outcome != "withdrawn" and (request.failures or not call.succeeded):
         same = json.dumps([call.name, call.proposed], sort_keys=True)
         request.failures[same] = 0 if call.succeeded else request.failures[same] + 1

@@ -35,6 +35,7 @@ def returned(state: State, event: e.Returned) -> None:
     state.calls[event.call].answer = event
     if state.request:
         state.request.cost.tokens += event.tokens
+        state.request.deny(event.denied)
 
 
 def aside(state: State, event: e.Aside) -> None:
