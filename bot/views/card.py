@@ -82,6 +82,8 @@ def status(approval: Approval) -> Iterator[str]:
         yield ENDINGS[call.result.outcome]
     elif call.starts:
         yield "⏳ Running."
+    elif call.stopped:
+        yield "⏹️ Stopped. It will not run."
     elif call.held_by:
         yield f"🧊 Held, because Nod is frozen. {mention(call.held_by)} turned the freeze on; `/nod unfreeze` ends it."
     elif call.waits_for and not approval.denial:

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from bot.demo.slack.block_kit import check_message
+from bot.views.card import card_blocks
 from tests.workers.journal.simulation import ACTIONS, APPROVERS, TERMS, Simulation
 from workers.journal import events as e
 
@@ -62,6 +64,10 @@ def play(moves):
             case "deploy":
                 world.crash()
                 world.version += "+"
+        if world.state.request:  # the bot may draw a card in any state
+            for call in world.state.request.turn:
+                if call.approval:
+                    check_message(card_blocks(call.approval, "0"))
     return world
 
 
