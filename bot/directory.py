@@ -4,8 +4,10 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import structlog
+from slack_sdk.web import SlackResponse
 
 from bot.slack import Later, Refused, SlackApi
 from workers.approvals.terms import Person
@@ -18,12 +20,18 @@ CACHE_SECONDS = 60
 
 @dataclass(frozen=True)
 class Identity:
-    """Nod's own, from auth.test."""
+    """Nod's own."""
 
     user: str
     bot: str
     team: str
     enterprise: str | None
+
+    @classmethod
+    def of(cls, auth_test: SlackResponse) -> Self:
+        return cls(
+            auth_test["user_id"], auth_test["bot_id"], auth_test["team_id"], auth_test.get("enterprise_id")
+        )
 
 
 class NotServed(Exception):

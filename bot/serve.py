@@ -19,7 +19,7 @@ from bot.intake import Intake
 from bot.job import BotJob
 from bot.listeners import listen_to_slack
 from bot.pending import Pending
-from bot.slack import SlackApi
+from bot.slack import SlackApi, blames_token
 from workers.base import SetupError
 from workers.config.environment import Environment, drop_slack_variables
 from workers.config.schema import Config
@@ -53,8 +53,7 @@ def serve(config: Config, environment: Environment) -> None:
     drop_slack_variables()  # Bolt would switch modes on some of them
     store = open_store(environment)
     slack = SlackApi(token, environment.slack_api_url, store)
-    me = when_slack_answers("SLACK_BOT_TOKEN", slack.client.auth_test)
-    identity = Identity(me["user_id"], me["bot_id"], me["team_id"], me.get("enterprise_id"))
+    identity = Identity.of(when_slack_answers("SLACK_BOT_TOKEN", slack.client.auth_test))
 
     app = bolt_app(environment, identity)
     directory = Directory(slack, identity)
@@ -108,7 +107,7 @@ def when_slack_answers(variable: str, call: Callable[[], T]) -> T:
             code = (
                 str(error.response.get("error")) if getattr(error.response, "status_code", 0) == 200 else ""
             )
-            if any(word in code for word in ("auth", "token", "inactive", "scope")):
+            if blames_token(code):
                 raise SetupError(
                     f"Slack rejects {variable} ({code}). Copy it again from your app's settings."
                 ) from None

@@ -29,6 +29,10 @@ def shared_context(url: str) -> ssl.SSLContext | None:
     return ssl.create_default_context() if url.startswith("https") else None
 
 
+def blames_token(code: str) -> bool:
+    return any(word in code for word in ("auth", "token", "inactive", "scope"))
+
+
 class Later(Exception):
     """The call failed for now, and may even have taken effect."""
 

@@ -34,7 +34,7 @@ def serve(config: Config, environment: Environment) -> None:
     configure_logs()
     learn_secrets(config.secret_variables)
     drop_slack_variables()
-    for model in (config.model, *(role.model_given(config.model) for role in config.subagents.values())):
+    for model in config.models:
         if problem := missing_key(model):
             raise SetupError(problem)
     store = open_store(environment)

@@ -7,6 +7,7 @@ import httpx
 
 from bot.slack import TIMEOUT, SlackApi
 from workers.journal.events import FileRef
+from workers.outgoing import ssl_context
 
 FILE_HOST = httpx.URL("https://files.slack.com")
 ATTEMPTS = 2
@@ -32,7 +33,7 @@ def fetch(slack: SlackApi, file: FileRef, limit: int) -> bytes:
         raise Unreadable("it is kept outside Slack")
     headers = {"Authorization": f"Bearer {slack.client.token}"}
     for _ in range(REDIRECTS + 1):
-        with httpx.stream("GET", url, headers=headers, timeout=TIMEOUT) as response:
+        with httpx.stream("GET", url, headers=headers, timeout=TIMEOUT, verify=ssl_context()) as response:
             if not response.next_request:
                 return content(response, file, limit)
             url = response.next_request.url

@@ -7,6 +7,7 @@ from bot.slack import TIMEOUT, Later, Refused, SlackApi
 from workers.journal import keys
 from workers.journal.posts import Text
 from workers.journal.store import patiently
+from workers.outgoing import ssl_context
 
 
 def upload(key: str, file: Text, to: Sent, ledger: Ledger, slack: SlackApi) -> None:
@@ -21,7 +22,9 @@ def upload(key: str, file: Text, to: Sent, ledger: Ledger, slack: SlackApi) -> N
             raise Refused("output_not_kept")
         slot = slack.call("files.getUploadURLExternal", filename=f"{file.title}.txt", length=len(content))
         try:
-            httpx.post(slot["upload_url"], content=content, timeout=TIMEOUT * 6).raise_for_status()
+            httpx.post(
+                slot["upload_url"], content=content, timeout=TIMEOUT * 6, verify=ssl_context()
+            ).raise_for_status()
         except httpx.HTTPError as error:
             raise Later(f"file upload: {error}") from None
         ledger.change({f"upload:{key}": (uploaded := Sent(channel=to.channel, ts=slot["file_id"]))})

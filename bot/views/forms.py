@@ -1,14 +1,12 @@
 """The modals in which an approver types: a note with a denial, and an edit."""
 
-import json
-from typing import Any
-
 from bot.text.literal import visible
 from bot.views.blocks import context, header, plain_text, shorten
 from bot.views.buttons import EDIT, NOTE, CardRef
 from workers.base import Json
 from workers.journal.calls import Approval
 from workers.journal.events import Asked
+from workers.json_text import spelled
 from workers.tools.typed import typed_arguments
 
 MOST_FIELDS, LONGEST_FIELD = 90, 3000
@@ -44,7 +42,7 @@ def fields(asked: Asked) -> dict[str, tuple[str, str]]:
     names = dict.fromkeys((*asked.definition.spec.parameters.get("properties", {}), *asked.arguments))
     values = asked.arguments
     return {
-        f"field-{n}": (name, as_text(values[name]) if name in values else "") for n, name in enumerate(names)
+        f"field-{n}": (name, spelled(values[name]) if name in values else "") for n, name in enumerate(names)
     }
 
 
@@ -81,7 +79,7 @@ def edit_modal(approval: Approval, card: CardRef) -> Json:
 
 def element(schema: Json, text: str) -> Json:
     choices = [
-        as_text(choice)
+        spelled(choice)
         for choice in schema.get("enum", [True, False] if schema.get("type") == "boolean" else [])
     ]
     if 0 < len(choices) <= 100 and all(choice.strip() and len(choice) <= 75 for choice in choices):
@@ -107,7 +105,3 @@ def edited_arguments(asked: Asked, typed: dict[str, str]) -> Json | None:
     kept = {name: value for name, value in asked.arguments.items() if name not in changed}
     given = {name: text if "\n" in text else text.strip() for name, text in changed.items() if text.strip()}
     return kept | typed_arguments(asked.definition.spec.parameters, given) if changed else None
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -6,7 +6,8 @@ from bot.text.markdown import defuse, split
 from bot.views.blocks import chunks, context, labelled, markup, mention, notification, plain, shorten
 from bot.views.call import in_brief
 from bot.views.card import card_blocks
-from bot.views.progress import cost_line, question_blocks
+from bot.views.cost import cost_line
+from bot.views.question import question_blocks
 from workers.base import Json
 from workers.journal.calls import Approval, Call
 from workers.journal.posts import Post

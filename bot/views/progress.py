@@ -1,10 +1,8 @@
-"""The one message that shows a run at work, and a question that it asks."""
+"""The one message that shows a run at work."""
 
-from bot.views.blocks import context, labelled, mention, moment, plain, plain_text, shorten
-from bot.views.buttons import CHOOSE, STOP, buttons
+from bot.views.blocks import context, moment, plain, shorten
+from bot.views.buttons import STOP, buttons
 from workers.base import Json
-from workers.journal.calls import Call
-from workers.journal.posts import Cost
 from workers.journal.state import Request
 
 
@@ -28,38 +26,3 @@ def activity(request: Request | None) -> str:
         if running
         else "⏳ Working…"
     )
-
-
-def question_blocks(call: Call, owner: str, conversation: str) -> list[Json]:
-    assert call.suspension
-    blocks = [context(f"A question for {mention(owner)}:"), *plain(call.suspension.text)]
-    if call.result:
-        return [
-            *blocks,
-            labelled("Answer" if call.succeeded else "Not answered", shorten(call.result.text, 300)),
-        ]
-    choices = [
-        {
-            "type": "button",
-            "action_id": f"{CHOOSE}-{n}",
-            "text": plain_text(choice),
-            "value": f"{conversation}:{call.id}",
-        }
-        for n, choice in enumerate(call.suspension.choices)
-    ]
-    return [
-        *blocks,
-        *([{"type": "actions", "elements": choices}] if choices else []),
-        context("Or reply in this thread."),
-    ]
-
-
-def cost_line(cost: Cost) -> Json:
-    model, tools, people = (duration(seconds) for seconds in cost.seconds.values())
-    return context(f"Model {model} · tools {tools} · waiting for people {people} · {cost.tokens:,} tokens")
-
-
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

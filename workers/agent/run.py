@@ -3,8 +3,8 @@
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from workers.agent.commands import as_command
 from workers.agent.toolbox import Toolbox, Unreachable
+from workers.agent.typed_calls import as_command
 from workers.approvals.policy import Policy
 from workers.approvals.rules import Facts, Verdict
 from workers.config.schema import Config

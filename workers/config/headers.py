@@ -1,15 +1,9 @@
 """An HTTP header whose value comes from an environment variable."""
 
 import os
-from typing import Annotated
-
-from pydantic import AfterValidator
 
 from workers.base import SetupError
-from workers.config.commands import variable_name
-from workers.config.values import Section
-
-Variable = Annotated[str, AfterValidator(variable_name)]
+from workers.config.values import Section, Variable
 
 
 class Header(Section):

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from workers.base import Json
-from workers.config.commands import BRACES, is_list, names_in, usable_param
 from workers.config.headers import Header
-from workers.config.values import Duration, Section
+from workers.config.params import BRACES, is_list, names_in, usable_param
+from workers.config.values import Duration, Section, web_address
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 HEADER_VALUE = re.compile(r"[ -~]*")
@@ -27,15 +27,11 @@ def url_template(url: str) -> str:
     parts = urlsplit(url)
     if re.search("[{}]", parts.netloc or url):
         raise ValueError("write out the scheme, host and port; parameters may only follow the next /")
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError('write the whole address, such as "https://example.com/items/{id}"')
-    if "@" in parts.netloc:
-        raise ValueError("take the credentials out of the address, and send them with headers")
     if re.search(r"[\s#\\]", url) or not url.isprintable():
         raise ValueError("percent-encode any space, # or backslash in the address")
     if {".", ".."} & set(parts.path.split("/")):
         raise ValueError("write the path without . and ..")
-    return url
+    return web_address(url)
 
 
 def usable_headers(headers: dict[str, str | Header]) -> dict[str, str | Header]:

@@ -1,26 +1,16 @@
 """A [tools.mcp.NAME] section."""
 
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from workers.config.headers import Header, Variable
-from workers.config.values import Duration, Globs, Section, listed
-
-
-def server_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError('write the whole address, such as "https://example.com/mcp"')
-    if "@" in parts.netloc:
-        raise ValueError("take the credentials out of the address, and send them with headers")
-    return url
+from workers.config.headers import Header
+from workers.config.values import Duration, Globs, Section, Variable, listed, web_address
 
 
 class McpConfig(Section):
     command: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
-    url: Annotated[str, AfterValidator(server_url)] | None = None
+    url: Annotated[str, AfterValidator(web_address)] | None = None
     env: tuple[Variable, ...] = ()
     headers: dict[str, Header] = Field(default_factory=dict)
     include: Globs = ("*",)  # matched against the server's own names

@@ -1,18 +1,18 @@
 """The whole of nod.toml."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import AfterValidator, Field, PositiveInt, PrivateAttr, model_validator
+from pydantic import Field, PositiveInt, PrivateAttr, model_validator
 
-from workers.config.agents import HooksConfig, SubagentConfig
-from workers.config.commands import variable_name
+from workers.config.hooks import HooksConfig
 from workers.config.http import HttpConfig
 from workers.config.mcp import McpConfig
 from workers.config.model import ModelConfig
 from workers.config.rules import AccessConfig, ApprovalsConfig, Rule
+from workers.config.subagents import SubagentConfig
 from workers.config.tools import ToolsConfig
-from workers.config.values import Duration, Section
+from workers.config.values import Duration, Section, Variable
 
 
 class WorkersConfig(Section):
@@ -33,7 +33,7 @@ class LimitsConfig(Section):
 
 
 class SecretsConfig(Section):
-    env: tuple[Annotated[str, AfterValidator(variable_name)], ...] = ()
+    env: tuple[Variable, ...] = ()
 
 
 class Config(Section):
@@ -60,6 +60,12 @@ class Config(Section):
     def folder(self) -> Path:
         """Where the file lies. Paths inside it are relative to this."""
         return self._folder
+
+    @property
+    def models(self) -> list[ModelConfig]:
+        """Each once, those of the subagents included."""
+        models = (self.model, *(role.model_given(self.model) for role in self.subagents.values()))
+        return list({model.model_dump_json(): model for model in models}.values())
 
     @property
     def secret_variables(self) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
@@ -55,6 +56,22 @@ def channel_id(value: object) -> str:
     )
 
 
+def variable_name(name: str) -> str:
+    name = name.strip()
+    if not name.isidentifier():
+        raise ValueError('list variables by name alone, such as "KUBECONFIG", and put their values in .env')
+    return name
+
+
+def web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError('write the whole address, such as "https://example.com/api"')
+    if "@" in parts.netloc:
+        raise ValueError("take the credentials out of the address, and send them with headers")
+    return url
+
+
 def word(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -65,6 +82,7 @@ def listed(value: object) -> object:
 
 Word = BeforeValidator(word)  # for choices: Annotated[Literal["allow", "deny"], Word]
 Duration = Annotated[float, BeforeValidator(seconds)]
+Variable = Annotated[str, AfterValidator(variable_name)]
 PeopleId = Annotated[str, BeforeValidator(slack_id)]
 ChannelId = Annotated[str, BeforeValidator(channel_id)]
 People = Annotated[tuple[PeopleId, ...], BeforeValidator(listed)]

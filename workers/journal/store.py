@@ -29,6 +29,7 @@ TIMEOUT = 2  # a listener must know within Slack's three seconds whether it stor
 REMEMBER_ARRIVALS = 2 * 86400  # Slack can retry for a day
 PULSE_GAP = 1.25  # a longer silence from all sweepers counts as an outage
 SWEEP_BATCH = 200
+SILENT_FOR = 5  # seconds without a sweep, after which a process counts as gone
 JOB_LIFE = 3600  # so that the job of a killed process does not stay for good
 PASSING_FAULTS = ("OOM", "maxmemory", "MISCONF", "BUSY", "READONLY", "read only")
 
@@ -131,6 +132,10 @@ class Store:
                 pipeline.execute()
         except redis.RedisError as error:
             log.warning("could not enqueue; the sweeper will", error=str(error))
+
+    def live_processes(self, side: Side) -> int:
+        now, _ = self.command("TIME")
+        return int(self.command("ZCOUNT", keys.alive(side), now - SILENT_FOR, "+inf"))
 
     def sweep(self, side: Side, process: str) -> None:
         options = {"due": keys.due(side), "queue": self.queues[side].key, "batch": SWEEP_BATCH}

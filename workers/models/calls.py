@@ -1,11 +1,10 @@
 """Turns what a model streamed into calls that are safe to store and to send back."""
 
-import json
-import math
 import re
 import secrets
 
 from workers.base import TOO_DEEP, Json, too_deep
+from workers.json_text import parse_json
 from workers.models.types import ToolCall
 from workers.models.unicode import clean
 
@@ -42,7 +41,7 @@ def read_call(call_id: str, name: str, written: str) -> ToolCall:
 
 def parse_arguments(written: str) -> Json:
     try:
-        value = json.loads(written.strip() or "{}", parse_constant=_finite, parse_float=_finite)
+        value = parse_json(written.strip() or "{}")
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
     except ValueError as error:
@@ -58,10 +57,3 @@ def parse_arguments(written: str) -> Json:
 def wire_name(name: str) -> str:
     """An invented tool's name must not make the provider reject every later request."""
     return NOT_IN_NAMES.sub("_", name)[:64] or "unnamed"
-
-
-def _finite(written: str) -> float:
-    number = float(written)
-    if not math.isfinite(number):
-        raise ValueError("numbers must be finite")
-    return number

@@ -2,11 +2,9 @@
 
 import json
 import socket
-import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
-from functools import cache
 
 import httpx
 from httpx_sse import EventSource
@@ -17,16 +15,15 @@ from workers.models.errors import ProviderError
 from workers.models.types import Interrupted, ModelError
 from workers.models.unicode import clean
 from workers.models.watcher import Flight, Watcher
+from workers.outgoing import LOOPBACK, ssl_context
 
 CONNECT_TIMEOUT = 10
 MAX_STREAM_BYTES = 64 << 20  # framing makes a stream up to a hundred times the size of its reply
 MAX_ERROR_BYTES = 64 << 10
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
 EVENT_STREAM = "text/event-stream"
 
 _watcher = Watcher()
 _per_thread = threading.local()
-_creating_context = threading.Lock()
 
 
 def stream_into(
@@ -132,13 +129,5 @@ def _client(use_proxy: bool) -> httpx.Client:
     """One for each thread: a shared pool stalls when hundreds of runs stream at once."""
     clients: dict[bool, httpx.Client] = vars(_per_thread).setdefault("clients", {})
     if use_proxy not in clients:
-        with _creating_context:
-            context = _ssl_context()
-        clients[use_proxy] = httpx.Client(verify=context, trust_env=use_proxy)
+        clients[use_proxy] = httpx.Client(verify=ssl_context(), trust_env=use_proxy)
     return clients[use_proxy]
-
-
-@cache
-def _ssl_context() -> ssl.SSLContext:
-    """Shared, because loading the certificates takes about 50 ms."""
-    return httpx.create_ssl_context()

@@ -10,7 +10,6 @@ from prometheus_client.registry import Collector
 from workers.journal import keys
 from workers.journal.store import Store
 
-ALIVE_FOR = 5
 # A field of the totals is a counter's name and its labels' values, with spaces between.
 COUNTERS = {
     "loop_seconds": (
@@ -69,7 +68,7 @@ class Installation(Collector):
         processes = GaugeMetricFamily("nod_processes", "Live processes.", labels=["side"])
         for side in keys.SIDES:
             delay.add_metric([side], age_of_first(keys.due(side)))
-            processes.add_metric([side], command("ZCOUNT", keys.alive(side), now - ALIVE_FOR, "+inf"))
+            processes.add_metric([side], self.store.live_processes(side))
         yield from (delay, processes)
 
 

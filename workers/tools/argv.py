@@ -1,9 +1,9 @@
 """Filling a command's argv template with a call's arguments."""
 
-import json
-
 from workers.base import Json
-from workers.config.commands import CommandConfig, Template, is_list, item_schema, names_in, pieces
+from workers.config.commands import CommandConfig, Template
+from workers.config.params import is_list, item_schema, names_in, pieces
+from workers.json_text import spelled
 from workers.tools.tool import InvalidArguments
 
 
@@ -39,7 +39,7 @@ def fill(template: str, values: Json) -> str:
 
 def as_text(name: str, values: Json) -> str:
     value = values[name]
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = spelled(value)
     if "\0" in text:
         raise InvalidArguments(f"{name}: a command cannot be given a NUL character")
     return text

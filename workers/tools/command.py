@@ -8,6 +8,7 @@ from pathlib import Path
 
 from workers.base import Json
 from workers.config.commands import CommandConfig, Template
+from workers.config.params import schema_of
 from workers.models.types import ToolSpec
 from workers.tools.arguments import check_arguments
 from workers.tools.argv import build_argv
@@ -80,17 +81,3 @@ def implementation_of(command: CommandConfig) -> str:
     if command.preview:
         parts |= command.model_dump(include={"preview", "preview_ok", "preview_ignore", "recheck"})
     return json.dumps(parts)
-
-
-def schema_of(params: dict[str, Json]) -> Json:
-    return {
-        "type": "object",
-        "properties": {
-            name: {key: value for key, value in param.items() if key != "optional"}
-            for name, param in params.items()
-        },
-        "required": [
-            name for name, param in params.items() if not (param.get("optional") or "default" in param)
-        ],
-        "additionalProperties": False,
-    }

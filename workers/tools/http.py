@@ -2,18 +2,16 @@
 
 import asyncio
 import json
-import ssl
 import zlib
-from functools import cache
 
 import httpx
 
 from workers.base import Json
 from workers.config.http import HttpConfig
-from workers.models.transport import LOOPBACK
+from workers.config.params import schema_of
 from workers.models.types import ToolSpec
+from workers.outgoing import LOOPBACK, ssl_context
 from workers.tools.arguments import check_arguments
-from workers.tools.command import schema_of
 from workers.tools.http_request import build_body, build_url
 from workers.tools.http_response import read_result
 from workers.tools.output import Output, capped
@@ -95,9 +93,3 @@ class HttpTool(Tool):
         return Result(
             "failed", capped(f"Could not connect to {url.host}, so nothing was sent: {reason}", self.limit)
         )
-
-
-@cache
-def ssl_context() -> ssl.SSLContext:
-    """Shared, because loading the certificates takes about 50 ms."""
-    return httpx.create_ssl_context()

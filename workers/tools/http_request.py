@@ -8,8 +8,9 @@ from urllib.parse import quote, unquote, urlencode
 import httpx
 
 from workers.base import Json
-from workers.config.commands import names_in, pieces
 from workers.config.http import HttpConfig
+from workers.config.params import names_in, pieces
+from workers.json_text import spelled
 from workers.tools.tool import InvalidArguments
 
 ABSENT = object()
@@ -50,7 +51,7 @@ def leaves_its_place(text: str) -> bool:
 def query_pairs(query: Json, values: Json) -> Iterator[tuple[str, str]]:
     for key, template in query.items():
         if (value := filled(template, values)) is not ABSENT:
-            yield from ((key, as_text(item)) for item in (value if isinstance(value, list) else [value]))
+            yield from ((key, spelled(item)) for item in (value if isinstance(value, list) else [value]))
 
 
 def filled(template: object, values: Json) -> object:
@@ -72,10 +73,6 @@ def filled(template: object, values: Json) -> object:
 def fill(template: str, values: Json, *, encode: bool = False) -> str:
     text = ""
     for literal, name in pieces(template):
-        value = "" if name is None else as_text(values[name])
+        value = "" if name is None else spelled(values[name])
         text += literal + (quote(value, safe="") if encode else value)
     return text
-
-
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

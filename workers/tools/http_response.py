@@ -2,12 +2,12 @@
 
 import asyncio
 import codecs
-import json
 import zlib
 from collections.abc import AsyncIterator
 
 import httpx
 
+from workers.json_text import is_json
 from workers.tools.output import PIECE, Output
 from workers.tools.tool import Result
 
@@ -56,11 +56,3 @@ async def unpacked(response: httpx.Response) -> AsyncIterator[bytes]:
             await asyncio.sleep(0)  # lets the deadline interrupt
     if inflater and not inflater.eof:
         raise httpx.DecodingError("the compressed response ends early")
-
-
-def is_json(text: str) -> bool:
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return False
-    return True

@@ -1,13 +1,14 @@
 """Arguments as a person types them, on a phone too."""
 
 import json
-import math
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 from workers.base import Json
+from workers.json_text import finite, parse_json, spelled
+from workers.tools.arguments import referred_to
 from workers.tools.tool import InvalidArguments
 
 DOUBLE = '"\u201c\u201d\u201e\u201f\u00ab\u00bb\u2033\uff02'
@@ -162,11 +163,8 @@ def alternatives(schema: object, root: Json, followed: tuple[str, ...] = ()) -> 
     if not isinstance(schema, dict):
         yield {}
     elif isinstance(reference := schema.get("$ref"), str):
-        target: object = root
-        for step in reference.split("/")[1:]:
-            target = target.get(step) if isinstance(target, dict) else None
-        if reference.startswith("#") and reference not in followed:
-            yield from alternatives(target, root, (*followed, reference))
+        if reference not in followed:
+            yield from alternatives(referred_to(reference, root), root, (*followed, reference))
     elif "type" not in schema and (
         parts := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
     ):
@@ -190,10 +188,6 @@ def item_schema(array: Json, index: int) -> object:
     return leading[index] if index < len(leading) else array.get("items")
 
 
-def spelled(choice: object) -> str:
-    return choice if isinstance(choice, str) else json.dumps(choice)
-
-
 def converted(text: str, kind: str) -> Any:
     """Raises ValueError if the text is not of this kind."""
     if kind in ("integer", "number") and INTEGER.fullmatch(text):
@@ -204,18 +198,10 @@ def converted(text: str, kind: str) -> Any:
         return BOOLEANS[text.casefold()]
     if kind in ("array", "object", "any"):
         straightened, end = read_json(text, 0) or (text, 0)
-        value = json.loads(
-            straightened if end == len(text) else text, parse_float=finite, parse_constant=finite
-        )
+        value = parse_json(straightened if end == len(text) else text)
         if isinstance(value, list | dict):
             if kind in ("any", "array" if isinstance(value, list) else "object"):
                 return value
         elif kind == "any" and spelled(value) == text:  # with no type to go by, version 1.10 must not be 1.1
             return value
     raise ValueError(text)
-
-
-def finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(text)
-    return number

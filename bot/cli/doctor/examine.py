@@ -62,7 +62,7 @@ def _check_slack(report: Report, config: Config | None, environment: Environment
 
 
 def _check_agent(report: Report, config: Config) -> None:
-    for each in model.models_of(config):
+    for each in config.models:
         report.check("Model", model.check_model, each)
     report.check("Instructions", tools.check_texts, config)
     report.check("Hooks", tools.check_hooks, config)

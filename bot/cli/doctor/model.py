@@ -4,7 +4,6 @@ import time
 
 from bot.cli.doctor.report import Findings, failure, ok
 from workers.config.model import ModelConfig
-from workers.config.schema import Config
 from workers.models.client import Model
 from workers.models.types import ModelError, Prompt, ToolSpec, UserText
 
@@ -15,11 +14,6 @@ PROBE = ToolSpec(  # nothing implements it
     parameters={"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]},
 )
 PROMPT = Prompt(system="This is a check of an installation. Answer only with a tool call.", tools=(PROBE,))
-
-
-def models_of(config: Config) -> list[ModelConfig]:
-    models = (config.model, *(role.model_given(config.model) for role in config.subagents.values()))
-    return list({model.model_dump_json(): model for model in models}.values())
 
 
 def check_model(config: ModelConfig) -> Findings:

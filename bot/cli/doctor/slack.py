@@ -12,7 +12,7 @@ from slack_sdk.web import SlackResponse
 from bot.cli.doctor.report import Findings, failure, ok, warning
 from bot.cli.init import MANIFEST, STARTER
 from bot.directory import Directory, Identity
-from bot.slack import PASSING, TIMEOUT, Refused, SlackApi
+from bot.slack import PASSING, TIMEOUT, Refused, SlackApi, blames_token
 from workers.base import Json, SetupError
 from workers.config.environment import Environment
 
@@ -43,10 +43,9 @@ class DirectApi(SlackApi):
         except SlackApiError as error:
             status = getattr(error.response, "status_code", None)
             cause = str(error.response.get("error")) if status == 200 else f"HTTP {status or 'error'}"
-            about_token = any(word in cause for word in ("auth", "token", "inactive"))
             if (
                 status == 200
-                and (about_token or cause not in PASSING)
+                and (blames_token(cause) or cause not in PASSING)
                 and cause != "unknown_method"
                 and " " not in cause
             ):
@@ -69,9 +68,8 @@ def sign_in(environment: Environment) -> tuple[Directory, str | None]:
         raise SetupError(f"Slack rejects SLACK_BOT_TOKEN ({refusal.code}). {BOT_TOKEN_FIX}") from None
     if not me.get("bot_id"):
         raise SetupError(f"SLACK_BOT_TOKEN is not a bot's token. {BOT_TOKEN_FIX}")
-    identity = Identity(me["user_id"], me["bot_id"], me["team_id"], me.get("enterprise_id"))
     headers = {name.lower(): value for name, value in me.headers.items()}
-    return Directory(api, identity), headers.get("x-oauth-scopes")
+    return Directory(api, Identity.of(me)), headers.get("x-oauth-scopes")
 
 
 def check_scopes(granted: str | None) -> Findings:

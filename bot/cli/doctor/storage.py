@@ -16,8 +16,6 @@ from workers.journal.events import FORMAT_VERSION, NewerFormat
 from workers.journal.store import Store
 from workers.runtime.startup import NOT_DURABLE, reach, unsuitable
 
-SILENT_FOR = 5  # seconds, after which a process counts as gone; each reports every second
-
 
 def check_redis(environment: Environment) -> Findings:
     private = not environment.redis_url
@@ -66,8 +64,7 @@ def _durability(store: Store, info: Json) -> Finding:
 
 
 def _processes(store: Store, private: bool) -> Findings:
-    now, _ = store.command("TIME")
-    live = {side: store.command("ZCOUNT", keys.alive(side), now - SILENT_FOR, "+inf") for side in keys.SIDES}
+    live = {side: store.live_processes(side) for side in keys.SIDES}
     if private and not any(live.values()):
         yield warning("No bot or worker is running yet. Start them with `nod up`.")
         return

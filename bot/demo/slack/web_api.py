@@ -224,18 +224,6 @@ def open_view(slack: Workspace, args: Json) -> Json:
     return {"view": slack.show_modal(trigger.user, args["view"])}
 
 
-@method("views.update")
-def update_view(slack: Workspace, args: Json) -> Json:
-    block_kit.check_modal(args.get("view"))
-    view_id = _required(args, "view_id")
-    for user, view in slack.modals.items():
-        if view["id"] == view_id:
-            if args.get("hash", view["hash"]) != view["hash"]:
-                raise Refused("hash_conflict")
-            return {"view": slack.show_modal(user, args["view"], view_id)}
-    raise Refused("not_found")
-
-
 @method("views.publish")
 def publish_view(slack: Workspace, args: Json) -> Json:
     block_kit.check_home(args.get("view"))

@@ -11,13 +11,12 @@ from workers.agent.builtins.scripts import start_script
 from workers.agent.run import Run
 from workers.agent.toolbox import Toolbox
 from workers.base import Json
-from workers.config.commands import usable_param
+from workers.config.params import schema_of, usable_param
 from workers.journal import keys
 from workers.journal.calls import Call
 from workers.journal.events import Event, Finished
 from workers.journal.store import Store, patiently
 from workers.models.types import ToolSpec
-from workers.tools.command import schema_of
 from workers.tools.tool import Definition, InvalidArguments, Tool
 
 

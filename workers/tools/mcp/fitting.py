@@ -6,11 +6,10 @@ from copy import deepcopy
 from hashlib import sha256
 
 from jsonschema import Draft202012Validator, SchemaError
-from referencing import Registry
-from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from workers.base import Json
+from workers.tools.arguments import referred_to
 
 LONGEST_NAME = 64
 PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
@@ -66,10 +65,9 @@ def parts_of(schema: Json) -> Iterator[Json]:
 
 
 def look_up(reference: str, root: Json) -> object:
-    try:
-        return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(reference).contents
-    except (Unresolvable, ValueError, TypeError):
-        raise Unusable(f"its schema refers to {reference!r}, which is not inside it") from None
+    if (target := referred_to(reference, root)) is None:
+        raise Unusable(f"its schema refers to {reference!r}, which is not inside it")
+    return target
 
 
 def flattened(schema: object, root: Json) -> tuple[Json, list[str]]:

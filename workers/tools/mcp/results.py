@@ -11,6 +11,7 @@ from mcp_types import (
     TextResourceContents,
 )
 
+from workers.json_text import is_json
 from workers.tools.output import capped
 from workers.tools.tool import Result
 
@@ -35,11 +36,3 @@ def text_of(block: ContentBlock) -> str:
             return f"[link to a resource: {block.uri}]"
         case _:
             return f"[{block.type} not shown]"
-
-
-def is_json(text: str) -> bool:
-    try:
-        json.loads(text, parse_constant=int)  # int refuses NaN and Infinity, as JSON does
-    except (ValueError, RecursionError):
-        return False
-    return True
