@@ -39,6 +39,7 @@ class BotJob:
         if not delays:
             if links := self.new_links(ledger):
                 conversation.append(*links)
+            if links or conversation.state.arrivals:  # what has been read wakes nobody again
                 return conversation.now
             pause = show_progress(ledger, self.directory)
             return None if pause is None else conversation.now + pause

@@ -276,3 +276,13 @@ def test_a_question_about_the_freeze_does_not_switch_it(world):
     thread.say("freeze?", user=ANA)
     thread.sees("Shall I explain?")
     assert not world.redis.client.exists("nod:freeze")
+
+
+def test_a_tap_straight_after_an_approval_counts(world):
+    thread = world.ask(calls(("drain", "hasty"), ("restart", "hasty")), report)
+    denial = world.slack.tap_payload(BEN, thread.card(), "Deny")
+    thread.tap(index=1)
+    until(lambda: any(record["kind"] == "vote" for record in audit(world, thread)))
+    assert world.slack.send(denial).ok
+    thread.sees("Denied by Ben")
+    assert world.ran("hasty") == []
