@@ -66,7 +66,7 @@ class Tap:
     def __call__(self, case):
         world = case.world
         for _ in range(ATTEMPTS):
-            world.wait(lambda: case.cards(self.tool))
+            world.wait(lambda: case.cards(self.tool) or case.answered)
             if not (taps := self._payloads(case)):
                 return
             if self.label == "Approve" and self.enough and not self.refused:

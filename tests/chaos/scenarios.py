@@ -42,6 +42,7 @@ DENIED = End(runs=False, result="Denied by", card="Denied by")
 FORBIDDEN = End(runs=False, result="Denied by rule")
 WITHDRAWN = End(runs=False, result="Withdrawn", card="Withdrawn")
 EXPIRED = End(runs=False, result="Expired", card="Expired")
+NOT_REACHED = End(runs=False)
 EDITED = End(runs=True, card="succeeded", edited=True)
 
 

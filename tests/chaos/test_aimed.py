@@ -135,3 +135,15 @@ def test_a_worker_that_wakes_after_a_takeover_stores_and_runs_nothing(world):
 def test_a_tool_whose_worker_is_killed_is_outcome_unknown(world):
     kill_a_worker_in_a_tool(world)
     assert_passes(world, unknown=1)
+
+
+def test_a_script_ends_at_a_call_whose_worker_is_killed(world):
+    world.start()
+    case = Case(world, "a script pauses at two cards")
+    with world.holding(case.target("drain")):
+        case.begin()
+        until(lambda: world.ran(case.target("drain")))
+        world.kill(world.workers[0])
+    world.spawn("worker")
+    assert_passes(world, unknown=1)
+    assert [entry["tool"] for entry in world.ledger()] == ["notify", "drain"]

@@ -1,12 +1,14 @@
 """Judges a run by the tools' ledger and by what Slack shows. Nod's journal is never consulted."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tests.chaos.case import is_answer, is_card_for, results_in
-from tests.chaos.scenarios import ANSWER, WITHDRAWN
+from tests.chaos.scenarios import ANSWER, NOT_REACHED, WITHDRAWN
 
 UNKNOWN = "outcome unknown"
+SCRIPT_CUT = re.compile(rf"{UNKNOWN}. The script was stopped at its call of (\w+)")
 REPLACED = "Replaced by the edited call"
 VERBS = {"Approve": "Approved", "Deny": "Denied", "Edit": "Edited"}
 COUNTS = {
@@ -91,6 +93,8 @@ class Hearing:
         self.answers = [post for post in self.posts if is_answer(post)]
         told = results_in(self.answers[-1]) if case.answered and self.answers else []
         self.results = dict(zip(case.scenario.tools, told, strict=False))
+        if case.scenario.in_python and (cut := SCRIPT_CUT.search("".join(told))):
+            self.results = self._results_up_to(cut[1], "".join(told))
 
     def hold(self):
         self._check_requests()
@@ -104,6 +108,15 @@ class Hearing:
                 self._check_result(tool)
             if self.case.answered:
                 self._check_card(tool)
+
+    def _results_up_to(self, cut, account):
+        """A script ends at a call whose outcome is unknown, and lists the calls that it made."""
+        tools = self.case.scenario.tools
+        earlier = {
+            tool: next((line for line in account.splitlines() if re.match(f"{tool} .*: ok", line)), "")
+            for tool in tools[: tools.index(cut)]
+        }
+        return earlier | {cut: account}
 
     def _find(self, count, what):
         self.verdict.add(count, self.case, what)
@@ -125,6 +138,8 @@ class Hearing:
 
     def _end(self, tool):
         """The scenario's, unless an earlier call of the same turn was cut."""
+        if self.case.scenario.in_python and self.results and tool not in self.results:
+            return NOT_REACHED
         turn = next(turn for turn in self.case.scenario.script if tool in turn)
         halted = any(self._is_unknown(earlier) for earlier in turn[: turn.index(tool)])
         return WITHDRAWN if halted else self.case.scenario.ends[tool]
@@ -191,7 +206,7 @@ class Hearing:
                 self._find("untidy", f"{notices} notices that {tool} is {UNKNOWN}")
         elif end.runs and not self.runs[tool]:
             self._find("lost", f"{tool} never ran; the answer says {result!r}")
-        elif (end.result or case.final_target(tool)) not in result:
+        elif end is not NOT_REACHED and (end.result or case.final_target(tool)) not in result:
             self._find("untidy", f"of {tool}, the answer says {result!r}")
 
     def _check_card(self, tool):
