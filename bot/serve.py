@@ -1,6 +1,7 @@
 """The bot process."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -40,6 +41,7 @@ PING_EVERY = 2  # also how soon a dead socket is replaced
 
 def serve(config: Config, environment: Environment) -> None:
     configure_logs()
+    sys.setswitchinterval(0.0005)  # or, in a burst, the listeners queue behind the jobs for the interpreter
     token, app_token = environment.slack_bot_token, environment.slack_app_token
     if not token:
         raise SetupError(

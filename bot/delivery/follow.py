@@ -25,19 +25,19 @@ class Delivery:
     def run(self) -> list[Later]:
         """Returns what has to be tried again."""
         state, cursor = self.ledger.conversation.state, self.ledger.number("cursor")
-        for key, post in state.posts.items():
-            if post.changed > cursor:
-                try:
-                    self._show(key, post)
-                except Later as delay:
-                    self.delays.append(delay)
+        changed = {key: post for key, post in state.posts.items() if post.changed > cursor}
+        for key, post in changed.items():
+            try:
+                self._show(key, post)
+            except Later as delay:
+                self.delays.append(delay)
         try:
             self._delete_doubles()
             if self._posting:  # not before the answer is there
                 remove_old_progress(self.ledger, self.directory)
         except Later as delay:
             self.delays.append(delay)
-        if not self.delays and cursor != state.length:
+        if not self.delays and (changed or self.ledger.number("failures")):
             self.ledger.change({"cursor": state.length, "failures": None})
         return self.delays
 

@@ -17,6 +17,7 @@ PREFIX = "progress/"
 LOOK_EVERY = 1.2
 UPDATES_PER_MINUTE = 35  # of the 50 that Slack allows; the rest are left for cards
 BACKLOG = 16
+CROWD = 40  # runs at work, beyond which a new one gets no message: Slack deletes only 50 a minute
 
 
 def remove_old_progress(ledger: Ledger, directory: Directory) -> None:
@@ -57,6 +58,7 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
             strained
             or backlog > BACKLOG
             or too_soon
+            or (not posted and active > CROWD)
             or (posted and working and not take_update(store, conversation.now))
         ):
             return pause if request else None

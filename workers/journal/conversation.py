@@ -40,7 +40,7 @@ class Conversation:
         self.leaving = False
         self._busy = threading.Lock()
         self._appends = 0
-        self._lease = {
+        self.lease = {
             "id": id,
             "lease": keys.lease(side, id),
             "due": keys.due(side),
@@ -55,7 +55,7 @@ class Conversation:
 
     def acquire(self) -> bool:
         """Take the lease and fold what is new, or everything if the state is no longer true to the journal."""
-        options = self._lease | self._reading() | {"last_at": self.state.last_at}
+        options = self.lease | self._reading() | {"last_at": self.state.last_at}
         options |= {"pulse": keys.PULSE, "gap": PULSE_GAP, "grace": OUTAGE_GRACE}
         if answer := patiently(lambda: self.store.script("acquire", options)):
             known, news = answer
@@ -66,12 +66,9 @@ class Conversation:
     def stop_requested(self) -> bool:
         return self.stop_at > self.state.length or self.state.stopping
 
-    def renew(self) -> None:
-        self.store.script("renew", self._lease)
-
     def release(self, until: float | None) -> None:
         """Let go. The conversation is next due at `until`, or at once if unread events concern this side."""
-        options = self._lease | {"until": until, "read": self.state.length}
+        options = self.lease | {"until": until, "read": self.state.length}
         if patiently(lambda: self.store.script("release", options)):
             self.store.enqueue(self.side, [self.id])
 
@@ -144,7 +141,7 @@ class Conversation:
         fold(self.state, unread)
 
     def _fenced(self, script: str, options: Json, events: Sequence[e.Event] = ()) -> Any:
-        answer = patiently(lambda: self.store.script(script, self._lease | options, events))
+        answer = patiently(lambda: self.store.script(script, self.lease | options, events))
         if not answer:
             raise LeaseLost
         return answer

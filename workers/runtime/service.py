@@ -81,8 +81,8 @@ class Service:
                 self.held.discard(conversation)
 
     def renew_leases(self) -> None:
-        for conversation in list(self.held):
-            conversation.renew()
+        if held := list(self.held):
+            self.store.script("renew", {"leases": [conversation.lease for conversation in held]})
 
     def watch_for_stops(self) -> None:
         if held := list(self.held):

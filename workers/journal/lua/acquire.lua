@@ -1,5 +1,5 @@
 -- While a conversation is leased it is due at the lease's end, so "due" is the only condition.
-if not holds_lease() then
+if not holds_lease(a) then
   local due = redis.call('ZSCORE', a.due, a.id)
   if not due or tonumber(due) > now then return false end
   if redis.call('EXISTS', a.lease) == 1 then

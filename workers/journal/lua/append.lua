@@ -1,6 +1,6 @@
 -- Append under a lease, and return every event that the holder has not read.
 local length = redis.call('LLEN', a.journal)
-if not holds_lease() or length < a.read then return false end
+if not holds_lease(a) or length < a.read then return false end
 
 -- A number that was seen before is a repeat after a lost reply: it gets the same answer.
 if #ARGV > 1 and a.number > tonumber(redis.call('HGET', a.lease, 'number')) then

@@ -1,5 +1,5 @@
 -- Returns true when the conversation is due at once.
-if not holds_lease() then return false end
+if not holds_lease(a) then return false end
 local due = a['until']
 if tonumber(redis.call('HGET', a.lease, 'wanted') or 0) > a.read then due = now end
 redis.call('DEL', a.lease)

@@ -1,3 +1,4 @@
-if not holds_lease() then return false end
-redis.call('ZADD', a.due, now + a.seconds, a.id)
+for _, held in ipairs(a.leases) do
+  if holds_lease(held) then redis.call('ZADD', held.due, now + held.seconds, held.id) end
+end
 return true

@@ -5,8 +5,8 @@ local time = redis.call('TIME')
 local now = tonumber(time[1]) + tonumber(time[2]) / 1e6
 local stamp = string.format('%.4f', now)
 
-local function holds_lease()
-  return redis.call('HGET', a.lease, 'token') == a.token
+local function holds_lease(holder)
+  return redis.call('HGET', holder.lease, 'token') == holder.token
 end
 
 -- All that a lease's holder plans by, given how many events it has read.

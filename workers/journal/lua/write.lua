@@ -1,4 +1,4 @@
 -- Redis commands that only the lease's holder may run.
-if not holds_lease() then return false end
+if not holds_lease(a) then return false end
 run_commands()
 return true
