@@ -13,11 +13,14 @@ def measure(model, quick):
     runs, requests = (100, 3) if quick else (200, 10)
     with installed(model, concurrency=runs) as nod:
         work_off(nod, [Plan(1)])
-        seconds, _ = work_off(nod, [Plan(requests - 1, delay=DELAY) for _ in range(runs)])
+        plans = [Plan(requests - 1, delay=DELAY) for _ in range(runs)]
+        seconds, _ = work_off(nod, plans)
+        starts = [seen["first"] for seen in model.completed(plans)]
         peak = megabytes(nod.workers[0].pid, "VmHWM")
     ideal = requests * DELAY
     figures = [
         figure(f"Time for {runs} runs of {requests} model calls", seconds, "s"),
+        figure("Of that, from the first run's start to the last one's", max(starts) - min(starts), "s"),
         figure(f"Against the ideal of {ideal} s", seconds / ideal, "times", "at most", 1.25),
         figure("The worker's peak memory", peak, "MB", "under", 200),
     ]

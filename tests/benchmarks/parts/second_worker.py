@@ -7,7 +7,7 @@ from tests.benchmarks.model import Plan
 
 
 def measure(model, quick):
-    count = 64 if quick else 256
+    count = 64 if quick else 640
     with installed(model) as nod:
         one = throughput(nod, count)
         two = throughput(nod.start(bots=0), count)
