@@ -5,15 +5,14 @@ from contextlib import contextmanager, nullcontext
 
 from bot.up.private_redis import visit_private_redis
 from workers.config.environment import Environment
-from workers.config.load import config_path, load_config
+from workers.config.load import config_path, load_variables
 from workers.journal.store import Store
 from workers.runtime.startup import reach
 
 
 @contextmanager
 def operator_store() -> Iterator[Store]:
-    if config_path().exists():
-        load_config()  # for the .env beside it
+    load_variables(config_path())
     environment = Environment.read()
     url = environment.redis_url
     with nullcontext(url) if url else visit_private_redis(environment.data_dir / "redis") as url:

@@ -16,7 +16,7 @@ from workers.journal.calls import Approval
 from workers.journal.events import Tapped
 from workers.journal.store import Store
 
-GONE = "This conversation has been removed, so nothing ran. Please ask again."
+GONE = "This conversation has been removed, so your tap changed nothing."
 MODALS = {REVIEW: review_modal, NOTE: note_modal, EDIT: edit_modal}
 
 

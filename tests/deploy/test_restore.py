@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.processes import until
 from tests.harness.world import ANA, World, calls, report
 
 ROOT = Path(__file__).parents[2]
@@ -44,19 +43,19 @@ def test_a_waiting_approval_survives_and_nothing_runs_twice(tmp_path):
         restored = follow("Restore", tmp_path, REDIS_FOLDER=world.redis.folder)
         assert restored.returncode == 0, restored.stderr
         world.redis.start()
+        assert world.nod("runs", "purge", ran_since.id)[0] == 0
         world.start()
 
         waits.tap()
         assert world.slack.send(stale_tap).ok
-        for thread in (waits, ran_since):
-            thread.sees("Held, because Nod is frozen")
+        waits.sees("Held, because Nod is frozen")
+        ran_since.told(ANA, "your tap changed nothing")
         assert world.ran("api") == []
 
-        ran_since.say("stop")
-        until(lambda: any("stopped" in post.shown.lower() for post in ran_since.posts))
         waits.say("unfreeze", user=ANA)
         waits.sees("restarted api")
         assert (world.ran("api"), world.ran("db")) == (["restart"], ["restart"])
+        assert "succeeded" in ran_since.card().shown
 
 
 def test_a_broken_backup_leaves_no_data(tmp_path):

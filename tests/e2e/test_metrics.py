@@ -1,4 +1,5 @@
 import json
+import re
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
@@ -47,3 +48,8 @@ def test_both_sides_serve_the_installations_figures_and_logs_name_the_conversati
     assert all(figures["nod_loop_seconds_total", loop] > 0 for loop in ("model", "tools", "people"))
     logged = [json.loads(line) for line in world.workers[0].output.splitlines()]
     assert {"asked", "retried"} <= {line["event"] for line in logged if line.get("conversation") == thread.id}
+
+    world.ask(HttpError(401)).sees("valid key")
+    until(lambda: re.search(r'"detail": "[^"]*valid key.*"level": "error"', world.workers[0].output))
+    world.redis.process.kill()
+    assert httpx.get(f"{bot}/metrics", trust_env=False).status_code == 503

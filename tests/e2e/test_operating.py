@@ -4,6 +4,7 @@ import json
 import re
 
 from bot.demo.model import Say
+from tests.harness.processes import until
 from tests.harness.world import ANA, CARL, GUEST, ONCALL, calls, report
 
 CONFIG = """
@@ -67,6 +68,25 @@ def test_doctor_goes_on_past_a_broken_config_to_the_private_redis(new_world):
     assert status == 1 and "stepz" in output and "rejects SLACK_BOT_TOKEN" in lines(output, "failure")
     assert "The private Redis" in lines(output, "ok") and "reaches the disk" in lines(output, "ok")
     assert not (world.folder / "data").exists()
+
+
+def test_doctor_finds_what_would_keep_nod_up_from_starting(new_world):
+    world = new_world()
+    world.model.script = lambda request: calls(("probe", {"word": "ready"}))
+    taken, file = str(world.redis.port), str(world.folder / "ops.py")
+    _, output = world.nod("doctor", REDIS_URL="", PORT=taken, NOD_DATA_DIR=file)
+    assert "Change PORT" in lines(output, "failure") and "Set NOD_DATA_DIR" in lines(output, "failure")
+
+
+def test_purging_a_running_call_says_so_and_records_it_even_with_a_broken_config(new_world):
+    world = new_world().start()
+    with world.holding("cut"):
+        thread = world.ask(calls(("notify", "cut")), report)
+        until(lambda: world.ran("cut"))
+        world.configure("bogus = 1\n")
+        assert "notify had started" in world.nod("runs", "purge", thread.id)[1]
+    last = json.loads(world.nod("audit", "export")[1].splitlines()[-1])
+    assert (last["kind"], last["tool"], last["outcome"]) == ("outcome", "notify", "unknown")
 
 
 def test_a_run_is_listed_and_told(world):

@@ -88,7 +88,7 @@ def wind_down(request: Request, by: Person) -> Finished | Ended:
     """After a stop, each call still gets its one result, so that the thread can go on later."""
     if not (call := request.in_hand):
         return Ended(text=request.account() if any(each.starts for each in request.calls) else "")
-    if call.starts and not (call.inner or call.suspension):
+    if call.running:
         return Finished(call=call.id, outcome="unknown", text=UNKNOWN)
     made = "".join(f"\nAlready made: {each.summary}" for each in call.made)
     return Finished(call=call.id, outcome="withdrawn", text=f"Withdrawn: stopped by {by.name}.{made}")

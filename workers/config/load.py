@@ -19,7 +19,7 @@ def config_path() -> Path:
 def load_config(path: Path | None = None) -> Config:
     """Also adds the variables in .env to os.environ, where those already set win."""
     path = (path or config_path()).absolute()
-    _load_variables(path.parent / ".env")
+    load_variables(path)
     try:
         config = Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except FileNotFoundError:
@@ -36,7 +36,8 @@ def load_config(path: Path | None = None) -> Config:
     return config
 
 
-def _load_variables(path: Path) -> None:
+def load_variables(config: Path) -> None:
+    path = config.parent / ".env"
     try:
         load_dotenv(path, override=False, interpolate=False, encoding="utf-8-sig")
     except (OSError, ValueError) as error:

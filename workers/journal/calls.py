@@ -68,6 +68,11 @@ class Call:
         return [call for call in self.turn[: self.turn.index(self)] if not call.result]
 
     @property
+    def running(self) -> bool:
+        """Its tool has begun. A script or a wait has no effects of its own."""
+        return bool(self.starts) and not (self.result or self.inner or self.suspension)
+
+    @property
     def succeeded(self) -> bool:
         return self.result is not None and self.result.outcome == "ok"
 

@@ -6,8 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import structlog
-
 from workers.base import Json
 from workers.journal import events as e
 from workers.journal import keys
@@ -15,14 +13,12 @@ from workers.journal.effects import commands_with, concerned
 from workers.journal.fold import fold
 from workers.journal.keys import Side
 from workers.journal.letters import letters_with
+from workers.journal.logged import log_event
 from workers.journal.redaction import redacted
 from workers.journal.state import State
 from workers.journal.store import PULSE_GAP, Store, append_options, new_id, patiently
 
-log = structlog.get_logger()
-
 OUTAGE_GRACE = 2
-LOGGED = {"id", "call", "outcome", "cause", "detail", "frozen"}  # never what people or tools wrote
 
 
 class LeaseLost(BaseException):
@@ -100,8 +96,7 @@ class Conversation:
         stored, woken, news = self._fenced("append", options, events)
         self.store.wake(woken)
         for event in events if stored else ():
-            if worth_logging(event):
-                log.info(event.type, **event.model_dump(include=LOGGED, exclude_defaults=True))
+            log_event(event)
         self._take_in(*news)
         return bool(stored)
 
@@ -145,10 +140,3 @@ class Conversation:
         if not answer:
             raise LeaseLost
         return answer
-
-
-def worth_logging(event: e.Event) -> bool:
-    """The turning points. `nod runs show` has every step."""
-    if isinstance(event, e.Finished):
-        return event.outcome != "ok"
-    return isinstance(event, e.Said | e.Asked | e.Voted | e.Switched | e.Stopped | e.Retried | e.Ended)

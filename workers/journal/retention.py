@@ -2,7 +2,8 @@
 
 from workers.journal import keys
 from workers.journal.conversation import Conversation
-from workers.journal.effects import unlisted
+from workers.journal.effects import commands_with, unlisted
+from workers.journal.events import Finished
 from workers.journal.state import State
 from workers.journal.store import Store, patiently
 
@@ -20,7 +21,10 @@ def retire(conversation: Conversation, retention: float) -> float | None:
 
 
 def purge(store: Store, conversation: str, state: State, if_unchanged: bool = False) -> bool:
-    """Its leases go with it, so whoever holds one can store nothing more."""
+    """Its leases go with it, so whoever holds one can store nothing more, not even a call's outcome."""
+    cut = (
+        Finished(call=call.id, outcome="unknown", text="") for call in state.calls.values() if call.running
+    )
     options = {
         "id": conversation,
         "read": state.length if if_unchanged else None,
@@ -35,6 +39,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         "commands": [
             *(["ZREM", keys.due(side), conversation] for side in keys.SIDES),
             *(each for approval in state.approvals.values() for each in unlisted(conversation, approval)),
+            *(each for event in cut for each in commands_with(conversation, state, event, state.last_at)),
         ],
     }
     return bool(store.script("purge", options))

@@ -1,14 +1,16 @@
 """/metrics. The figures are the whole installation's, kept in Redis, so every process serves the same."""
 
-from collections.abc import Iterator
-from wsgiref.types import WSGIApplication
+from collections.abc import Iterable, Iterator
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
+from redis import RedisError
 
 from workers.journal import keys
 from workers.journal.store import Store
+from workers.runtime.web import text
 
 # A field of the totals is a counter's name and its labels' values, with spaces between.
 COUNTERS = {
@@ -76,5 +78,12 @@ def metrics(store: Store) -> WSGIApplication:
     registry = CollectorRegistry()
     registry.register(Installation(store))
     ProcessCollector(registry=registry)
-    application: WSGIApplication = make_wsgi_app(registry)
+    figures: WSGIApplication = make_wsgi_app(registry)
+
+    def application(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
+        try:
+            return figures(request, respond)
+        except RedisError:
+            return text(respond, "503 Service Unavailable", "Redis is unreachable")
+
     return application

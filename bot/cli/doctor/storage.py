@@ -1,5 +1,7 @@
 """Redis, and the processes that report to it."""
 
+import os
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,7 +32,7 @@ def check_redis(environment: Environment) -> Findings:
         yield _durability(store, info)
         if (stored := int(store.command("GET", keys.FORMAT) or 0)) > FORMAT_VERSION:
             yield failure(str(NewerFormat(stored)))
-        yield from _processes(store, private)
+        yield from _processes(store, environment)
 
 
 @contextmanager
@@ -63,9 +65,10 @@ def _durability(store: Store, info: Json) -> Finding:
     )
 
 
-def _processes(store: Store, private: bool) -> Findings:
+def _processes(store: Store, environment: Environment) -> Findings:
     live = {side: store.live_processes(side) for side in keys.SIDES}
-    if private and not any(live.values()):
+    if not environment.redis_url and not any(live.values()):
+        yield from _room_to_start(environment)
         yield warning("No bot or worker is running yet. Start them with `nod up`.")
         return
     for side, count in live.items():
@@ -73,3 +76,16 @@ def _processes(store: Store, private: bool) -> Findings:
             yield ok(f"{count} live {side}(s).")
         else:
             yield failure(f"No {side} is running against this Redis. Start `nod {side}`, or `nod up`.")
+
+
+def _room_to_start(environment: Environment) -> Findings:
+    folder, host, port = environment.data_dir, environment.host, environment.port
+    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))  # noqa: PTH110 (never raises)
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        yield failure(f"Nod cannot keep data in {folder}. Set NOD_DATA_DIR to a folder you may write to.")
+    try:
+        socket.create_server(
+            (host.strip("*"), port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        ).close()
+    except OSError as error:
+        yield failure(f"The bot cannot listen on {host}:{port}: {error.strerror}. Change PORT or NOD_HOST.")

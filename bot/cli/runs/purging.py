@@ -25,6 +25,9 @@ def _remove(store: Store, conversation: str) -> int:
     """Returns how many calls waited. A subagent that was left behind could still act."""
     run = load(store, conversation)
     purge(store, conversation, run.state)
+    for call in run.state.calls.values():
+        if call.running:
+            show(f"{call.name} had started, and may still take effect: outcome unknown.")
     waiting = sum(approval.open for approval in run.state.approvals.values())
     if run.fault:
         _unlist(store, conversation)
