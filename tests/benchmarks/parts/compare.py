@@ -1,5 +1,6 @@
 """Nod and two peers on the same work."""
 
+from contextlib import ExitStack
 from functools import partial
 from statistics import median
 
@@ -22,14 +23,19 @@ TARGETS = {
 
 def measure(model, quick):
     peers.install()
-    repeats = {10: 3, 100: 3} if quick else {10: 5, 100: 5, 1000: 1}
-    rows = []
-    for name, fsync in NODS.items():
-        with installed(model, fsync=fsync) as nod:
-            rows += series(name, partial(through_nod, nod), model, repeats)
-    for name, (module, package) in PEERS.items():
-        with peers.peer(module, model) as run:
-            rows += [row | {"version": peers.version(package)} for row in series(name, run, model, repeats)]
+    repeats = {10: 3, 100: 3} if quick else {10: 9, 100: 9, 1000: 1}
+    with ExitStack() as running:
+        runners = {
+            name: partial(through_nod, running.enter_context(installed(model, fsync=fsync)))
+            for name, fsync in NODS.items()
+        }
+        runners |= {
+            name: running.enter_context(peers.peer(module, model)) for name, (module, _) in PEERS.items()
+        }
+        rows = list(series(runners, model, repeats))
+    for row in rows:
+        if row["name"] in PEERS:
+            row["version"] = peers.version(PEERS[row["name"]][1])
     return {"rows": rows, "figures": list(figures({(row["name"], row["calls"]): row for row in rows}))}
 
 
@@ -49,11 +55,18 @@ def bytes_in(client):
     return sum(client.memory_usage(key, samples=0) or 0 for key in set(client.scan_iter(count=1000)))
 
 
-def series(name, run, model, repeats):
-    assert run(Plan(20, gated=True)), f"{name} did not finish its warm-up"
+def series(runners, model, repeats):
+    """In turns, so that a slow minute of the machine falls on all."""
+    for name, run in runners.items():
+        assert run(Plan(20, gated=True)), f"{name} did not finish its warm-up"
     for calls, times in repeats.items():
-        samples = [sample(run, model, Plan(calls, gated=True)) for _ in range(times)]
-        yield {"name": name, "calls": calls} | {key: median(s[key] for s in samples) for key in samples[0]}
+        rounds = [
+            [sample(run, model, Plan(calls, gated=True)) for run in runners.values()] for _ in range(times)
+        ]
+        for name, samples in zip(runners, zip(*rounds, strict=True), strict=True):
+            yield {"name": name, "calls": calls} | {
+                key: median(s[key] for s in samples) for key in samples[0]
+            }
 
 
 def sample(run, model, plan):
