@@ -6,6 +6,8 @@ import signal
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.harness.processes import until
 from tests.harness.world import CARL, calls, report
 
@@ -38,6 +40,7 @@ def test_a_server_killed_mid_call_is_outcome_unknown_and_the_next_call_works(wor
     assert received(world).count("hang") == 1
 
 
+@pytest.mark.slow
 def test_with_a_server_down_a_worker_serves_other_tools_and_its_card_stays_open(new_world):
     world = new_world(CONFIG).start()
     waiting = world.ask(calls(("ops__look", "api")), report)

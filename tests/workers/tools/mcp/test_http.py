@@ -27,6 +27,7 @@ def remote(tmp_path, monkeypatch):
         yield {"url": f"http://127.0.0.1:{port}/mcp?key=hidden", "headers": HEADERS}, start
 
 
+@pytest.mark.slow
 def test_a_server_may_come_late_change_die_and_return(connect, remote):
     section, start = remote
     servers = connect(s=section)
