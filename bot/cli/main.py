@@ -88,9 +88,8 @@ def up() -> None:
     from bot.up.supervise import up
     from workers.config.load import load_config
 
-    grace = (
-        load_config().workers.grace
-    )  # also reads .env, and reports a mistake once instead of once for each side
+    config = load_config()  # also reads .env, and reports a mistake once instead of once for each side
+    grace = config.workers.grace
     raise typer.Exit(up(os.environ, grace, on_ready=lambda: typer.echo("Nod is up. Ctrl-C stops it.")))
 
 

@@ -39,7 +39,8 @@ def dry_run(run: Run, calls: list[Call]) -> dict[Call, Preview | None] | None:
     with ThreadPoolExecutor(len(calls)) as threads:
         previews = dict(zip(calls, threads.map(preview, calls), strict=True))
     run.conversation.append(Previewed(calls=ids))
-    return previews if run.state.length == read + 2 else None
+    only_these_two_events = run.state.length == read + 2
+    return previews if only_these_two_events else None
 
 
 def question(run: Run, call: Call, why: str, preview: Preview | None, difference: str = "") -> Asked:

@@ -84,9 +84,8 @@ class Request:
         return list({person.id: person for person in everyone}.values())
 
     def deny(self, calls: Iterable[e.Denial]) -> None:
-        for call in calls:
-            if call not in self.denied:
-                self.denied.append(call)
+        """Each once, since a subagent reports those that it was given. As JSON, in which 1 is not true."""
+        self.denied = list({call.model_dump_json(): call for call in (*self.denied, *calls)}.values())
 
     def details(self, call: Call | None = None) -> Json:
         """For a hook."""
