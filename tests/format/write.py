@@ -1,0 +1,216 @@
+"""`python -m tests.format.write` has the commit that is checked out store a sample, named for it.
+
+The same commit then opens the sample and finishes it, and what it did is kept for later ones to be held to.
+A released commit's sample is never written again.
+"""
+
+import json
+import subprocess
+import tempfile
+import time
+
+import redis
+
+from bot.demo.slack import Fail
+from tests.format import stored
+from tests.format.scenarios import SCENARIOS
+from tests.harness.processes import until
+from tests.harness.world import ANA, DORA, World
+
+MOMENTS = ("after_tool", "card_posted", "card_escalated", "card_settled", "run_ended")
+CONFIG = "".join(f'hooks.{moment} = "hooks.py:record"\n' for moment in MOMENTS)
+CONFIG += f"""\
+hooks.before_tool = "hooks.py:guard"
+approvals.expires = "36500d"
+approvals.start_within = "36500d"
+limits.retention = "36500d"
+tools.shell.enabled = true
+
+[tools.http.deploy]
+description = "Deploy a service"
+method = "POST"
+url = "http://deploys.test/releases"
+body = {{ name = "{{name}}" }}
+headers.Authorization = {{ env = "DEPLOY_TOKEN", prefix = "Bearer " }}
+params.name = {{ type = "string" }}
+
+[tools.commands.apply]
+description = "Apply a plan"
+argv = ["sh", "apply.sh", "{{name}}"]
+preview = ["echo", "would apply", "{{name}}"]
+params.name = {{ type = "string" }}
+
+[subagents.fixer]
+description = "Fixes one thing"
+instructions = "Be the fixer."
+tools = ["get_*", "restart"]
+
+[[rules]]
+tool = "restart"
+when = 'args.name == "forbidden"'
+action = "deny"
+
+[[rules]]
+tool = "restart"
+when = 'args.name == "QuorumWithRefusedVotes"'
+action = "ask"
+quorum = 2
+self_approve = false
+
+[[rules]]
+tool = "restart"
+when = 'args.name.startsWith("Quorum")'
+action = "ask"
+quorum = 2
+
+[[rules]]
+tool = "restart"
+when = 'args.name.startsWith("SecondPerson")'
+action = "ask"
+self_approve = false
+
+[[rules]]
+tool = "restart"
+when = 'args.name == "Escalated"'
+action = "ask"
+approvers = ["{ANA}"]
+escalate_after = "0.2s"
+escalate_to = ["{DORA}"]
+"""
+FILES = {
+    "ops.py": (stored.FOLDER.parent / "harness" / "ops.py").read_text(),
+    "apply.sh": """printf '{"tool": "apply", "name": "%s"}\\n' "$1" >> ledger\necho applied\n""",
+    "hooks.py": """\
+import json, pathlib
+
+def record(event):
+    with pathlib.Path(__file__).with_name("told").open("a") as told:
+        told.write(json.dumps(event) + "\\n")
+
+def guard(event):
+    if event["arguments"].get("name") == "HookObjected":
+        return "ask", "it is Friday"
+""",
+}
+OF_PROCESSES = (b"nod:alive:", b"nod:lease:", b"nod:pulse")
+MESSAGE_FIELDS = ("channel", "ts", "user", "text", "thread_ts", "bot_id", "blocks", "metadata", "only_for")
+
+
+def leave_waiting(world, scenarios):
+    def stage(name):
+        for scenario in scenarios:
+            getattr(scenario, name)()
+
+    def fault(method, arguments):
+        scenario = next((each for each in scenarios if each.channel == arguments.get("channel")), None)
+        return scenario and scenario.fault(method, arguments)
+
+    world.slack.intercept = fault
+    stored.start(world, FILES)
+    stage("begin")
+    world.settle()
+    stage("just_before_the_freeze")
+    stored.switch(world, "freeze")
+    stage("while_frozen")
+    world.workers[0].kill()
+    stage("without_a_worker")
+    time.sleep(2)  # for the bot to verify and show what it can
+    world.slack.intercept = lambda method, arguments: Fail()
+    stage("without_slack")
+    until(lambda: "not chained" not in world.nod("audit", "verify")[1])
+    world.bots[0].kill()
+    astray = {
+        each.name: each.events() for each in scenarios if each.rests_on not in (None, each.events()[-1])
+    }
+    assert not astray, astray
+
+
+def commands_that_restore(client, key):
+    match client.type(key):
+        case b"string":
+            yield ["SET", key, client.get(key)]
+        case b"list":
+            yield from (["RPUSH", key, item] for item in client.lrange(key, 0, -1))
+        case b"hash":
+            yield ["HSET", key, *flat(client.hgetall(key).items())]
+        case b"set":
+            yield ["SADD", key, *sorted(client.smembers(key))]
+        case b"zset":
+            yield ["ZADD", key, *flat(pair[::-1] for pair in client.zrange(key, 0, -1, withscores=True))]
+        case b"stream":
+            yield from (["XADD", key, id, *flat(row.items())] for id, row in client.xrange(key))
+
+
+def flat(pairs):
+    return [each for pair in pairs for each in pair]
+
+
+def as_json(word):
+    try:
+        return word.decode() if isinstance(word, bytes) else word
+    except UnicodeDecodeError:
+        return {"hex": word.hex()}
+
+
+def take_sample(world):
+    scenarios = [scenario(world, reopened=False) for scenario in SCENARIOS.values()]
+    leave_waiting(world, scenarios)
+    status, verified = world.nod("audit", "verify")
+    assert status == 0 and "not chained" not in verified, verified
+    client = redis.Redis.from_url(world.redis.url)
+    keys = [key for key in client.keys("nod:*") if client.ttl(key) < 0 and not key.startswith(OF_PROCESSES)]
+    return {
+        "config": CONFIG,
+        "audit_head": verified.split("Head: ")[1].strip(),
+        "files": FILES,
+        "redis": [
+            list(map(as_json, command))
+            for key in sorted(keys)
+            for command in commands_that_restore(client, key)
+        ],
+        "slack": [
+            {field: value for field in MESSAGE_FIELDS if (value := getattr(message, field))}
+            for channel in world.slack.channels
+            for message in world.slack.messages(channel)
+        ],
+        "before": {
+            each.name: {
+                "ran": stored.runs(world, each),
+                "told": list(map(stored.subject, stored.told(world, each))),
+            }
+            for each in scenarios
+        },
+    }
+
+
+def lines(value, depth=2):
+    """JSON with a line for each command, message and scenario."""
+    if not depth or not isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    if isinstance(value, list):
+        return "[\n" + ",\n".join(lines(each, depth - 1) for each in value) + "\n]"
+    return "{\n" + ",\n".join(f'"{name}":{lines(each, depth - 1)}' for name, each in value.items()) + "\n}"
+
+
+def git(*words):
+    return subprocess.check_output(["git", *words], cwd=stored.FOLDER.parent.parent, text=True).strip()
+
+
+def write():
+    path = stored.FOLDER / f"{git('rev-parse', '--short=7', 'HEAD')}.json"
+    if path.exists():
+        raise SystemExit(f"{path.name} exists already.")
+    if git("status", "--porcelain", "--", ".", ":!tests"):
+        raise SystemExit(
+            "Commit the changes outside tests/ first: a sample is named for the code that wrote it."
+        )
+    with tempfile.TemporaryDirectory() as folder, World(folder, CONFIG) as world:
+        sample = take_sample(world)
+    with tempfile.TemporaryDirectory() as folder, World(folder, CONFIG) as world:
+        opened = stored.Opened(world, sample).finish()
+        sample["after"] = {name: opened.seen(name) for name in opened.scenarios}
+    path.write_text(lines(sample) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    write()
