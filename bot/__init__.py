@@ -1,1 +1,1 @@
-"""All that knows Slack."""
+"""The ways in and out."""

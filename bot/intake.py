@@ -2,16 +2,19 @@
 
 import re
 
-from bot.admission import check_access, check_limits
-from bot.context.gather import gather
-from bot.directory import Directory, NotServed
-from bot.pending import Pending
-from bot.text.incoming import as_typed
-from workers.approvals.terms import Person
-from workers.config.schema import Config
-from workers.journal import events as e
-from workers.journal.conversation import Conversation
-from workers.journal.state import State
+from bot.slack.context.gather import gather
+from bot.slack.context.incoming import as_typed
+from bot.slack.directory import Directory, NotServed
+from bot.slack.pending import Pending
+from nod.config.rules import AccessConfig
+from nod.config.schema import Config, LimitsConfig
+from nod.conversation import events as e
+from nod.conversation.events import Received
+from nod.conversation.state import State
+from nod.conversation.values import Person
+from nod.store import keys
+from nod.store.journal import Store, patiently
+from nod.store.lease import Conversation
 
 SWITCHES = ("freeze", "unfreeze")
 HELP = """\
@@ -114,3 +117,35 @@ def command_word(markup: str, received: e.Received) -> str:
     if word in SWITCHES and "?" in markup:
         return ""  # a question, which must not change anything
     return word if received.addressed or word == "stop" else ""
+
+
+def check_access(access: AccessConfig, person: Person, channel: str) -> None:
+    if access.users and not person.among(access.users):
+        raise NotServed("You are not among the people who may use me here, so I did nothing.")
+    allowed = ", ".join(f"<#{id}>" for id in access.channels[:20]) or "a channel"
+    if channel.startswith("D"):
+        if not access.direct_messages:
+            raise NotServed(f"I do not take requests in direct messages. Ask me in {allowed}.")
+    elif access.channels and channel not in access.channels:
+        raise NotServed(f"I do not take requests in this channel. Ask me in {allowed}.")
+
+
+def check_limits(limits: LimitsConfig, store: Store, received: Received) -> None:
+    if len(received.text) > limits.message:
+        raise NotServed(f"That message is longer than {limits.message:,} characters, so I did nothing.")
+    if patiently(lambda: recent_requests(store, received)) > limits.requests_per_minute:
+        raise NotServed(
+            f"You have sent more than {limits.requests_per_minute} requests in a minute, so I left this one "
+            "out. Send it again shortly."
+        )
+
+
+def recent_requests(store: Store, received: Received) -> int:
+    """In the minute up to this one. Counted by id, so that verifying a message twice counts it once."""
+    key = keys.requests(received.user)
+    with store.redis.pipeline() as together:
+        together.zadd(key, {received.id: received.at})
+        together.zremrangebyscore(key, "-inf", received.at - 600)
+        together.expire(key, 600)
+        together.zcount(key, received.at - 60, received.at)
+        return int(together.execute()[-1])

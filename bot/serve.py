@@ -15,21 +15,21 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 
-from bot.directory import Directory, Identity
 from bot.intake import Intake
-from bot.job import BotJob
-from bot.listeners import listen_to_slack
-from bot.pending import Pending
-from bot.slack import SlackApi, blames_token
-from workers.base import SetupError
-from workers.config.environment import Environment, drop_slack_variables
-from workers.config.schema import Config
-from workers.masking import learn_secrets
-from workers.runtime.logs import configure_logs
-from workers.runtime.metrics import metrics
-from workers.runtime.service import Service
-from workers.runtime.startup import open_store
-from workers.runtime.web import health, listen
+from bot.slack.api import SlackApi, blames_token
+from bot.slack.directory import Directory, Identity
+from bot.slack.job import BotJob
+from bot.slack.listeners import listen_to_slack
+from bot.slack.pending import Pending
+from nod.config.environment import Environment, drop_slack_variables
+from nod.config.schema import Config
+from nod.errors import SetupError
+from nod.masking import learn_secrets
+from nod.runtime.logs import configure_logs
+from nod.runtime.metrics import metrics
+from nod.runtime.service import Service
+from nod.runtime.startup import open_store
+from nod.runtime.web import health, listen
 
 log = structlog.get_logger()
 T = TypeVar("T")

@@ -5,6 +5,9 @@ WORKDIR /src
 COPY requirements.txt ./
 RUN /opt/nod/bin/pip install --no-cache-dir --no-deps -r requirements.txt
 COPY pyproject.toml README.md ./
+COPY nod nod
+COPY nod_cli nod_cli
+COPY nod_demo nod_demo
 COPY bot bot
 COPY workers workers
 RUN /opt/nod/bin/pip install --no-cache-dir --no-deps --no-build-isolation .

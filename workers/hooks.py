@@ -10,8 +10,9 @@ from typing import Literal
 
 import structlog
 
-from workers.base import Json, SetupError
-from workers.config.schema import Config
+from nod.config.schema import Config
+from nod.data import Json
+from nod.errors import SetupError
 from workers.tools.function import NO_OUTPUT, result_of
 from workers.tools.source import execute
 from workers.tools.tool import Result

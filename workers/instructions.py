@@ -9,8 +9,8 @@ from typing import TypeVar
 import structlog
 import yaml
 
-from workers.base import SetupError
-from workers.masking import mask
+from nod.errors import SetupError
+from nod.masking import mask
 
 log = structlog.get_logger()
 

@@ -6,24 +6,24 @@ from pathlib import Path
 
 import structlog
 
+from nod.config.environment import Environment, drop_slack_variables
+from nod.config.schema import Config
+from nod.errors import SetupError
+from nod.masking import learn_secrets
+from nod.policy.rules import idle_rules
+from nod.runtime.logs import configure_logs
+from nod.runtime.metrics import metrics
+from nod.runtime.service import Service, repeat
+from nod.runtime.startup import open_store
+from nod.runtime.web import health, listen
+from nod.store import keys
+from nod.store.journal import Store
+from nod.store.lease import Conversation
+from nod.store.retention import retire
 from workers.agent.assembly import open_toolbox
-from workers.agent.loop import carry_on
+from workers.agent.loop import run_until_blocked
 from workers.agent.run import Agent, Run
-from workers.approvals.rules import idle_rules
-from workers.base import SetupError
-from workers.config.environment import Environment, drop_slack_variables
-from workers.config.schema import Config
-from workers.journal import keys
-from workers.journal.conversation import Conversation
-from workers.journal.retention import retire
-from workers.journal.store import Store
-from workers.masking import learn_secrets
-from workers.models.providers import missing_key
-from workers.runtime.logs import configure_logs
-from workers.runtime.metrics import metrics
-from workers.runtime.service import Service, repeat
-from workers.runtime.startup import open_store
-from workers.runtime.web import health, listen
+from workers.models.client import missing_key
 from workers.tools.process import kill_all
 from workers.tools.shell import remove_workspace, workspaces
 
@@ -62,7 +62,7 @@ def serve(config: Config, environment: Environment) -> None:
 
 
 def work(agent: Agent, conversation: Conversation) -> float | None:
-    until = carry_on(Run(agent, conversation))
+    until = run_until_blocked(Run(agent, conversation))
     return until if conversation.state.request else retire(conversation, agent.config.limits.retention)
 
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import psycopg
 from psycopg.rows import TupleRow
 
-MOST_ROWS = 500
+MAX_ROWS = 500
 
 
 def read_rows(query: str) -> dict[str, object]:
@@ -22,13 +22,11 @@ def read_rows(query: str) -> dict[str, object]:
         connection.read_only = True
         # A named cursor takes exactly one query, and leaves the rows that are not fetched on the server.
         with connection.cursor("reading") as cursor:
-            rows = cursor.execute(query).fetchmany(MOST_ROWS + 1)
+            rows = cursor.execute(query).fetchmany(MAX_ROWS + 1)
             return {
                 "columns": [column.name for column in cursor.description or ()],
-                "rows": [
-                    [None if value is None else str(value) for value in row] for row in rows[:MOST_ROWS]
-                ],
-                "more": len(rows) > MOST_ROWS,
+                "rows": [[None if value is None else str(value) for value in row] for row in rows[:MAX_ROWS]],
+                "more": len(rows) > MAX_ROWS,
             }
 
 

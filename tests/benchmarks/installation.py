@@ -7,10 +7,10 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from bot.demo.slack import Message, payloads
+from nod.store import keys
+from nod_demo.slack import Message, payloads
 from tests.harness.processes import until
 from tests.harness.world import ANA, World
-from workers.journal import keys
 
 PEOPLE = [f"U0PERSON{number:02}" for number in range(20)]
 SPARE_TOOL = '''

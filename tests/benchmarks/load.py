@@ -4,7 +4,7 @@ import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
-from bot.demo.slack.http_mode import deliver
+from nod_demo.slack.http_mode import deliver
 
 PATIENCE = 30  # longer than Slack's, so that a late acknowledgement is measured
 

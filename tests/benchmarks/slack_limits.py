@@ -3,7 +3,7 @@
 import threading
 import time
 
-from bot.demo.slack import Throttle
+from nod_demo.slack import Throttle
 from tests.benchmarks.installation import kind_of
 
 TIER_3, TIER_4 = 50, 100  # calls a minute

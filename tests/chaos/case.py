@@ -6,8 +6,8 @@ import time
 from contextlib import ExitStack
 from functools import partial
 
-from bot.demo.model import Say
-from bot.demo.slack import display
+from nod_demo.model import Say
+from nod_demo.slack import display
 from tests.chaos.interruptions import STOPPED
 from tests.chaos.people import say
 from tests.chaos.scenarios import ANSWER, SCENARIOS

@@ -6,9 +6,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from bot.demo.slack import http_mode
-from bot.demo.slack.http_server import HttpServer
-from bot.demo.slack.stand_in import ACK_SECONDS
+from nod_demo.slack import http_mode
+from nod_demo.slack.http_server import HttpServer
+from nod_demo.slack.stand_in import ACK_SECONDS
 from tests.chaos.interruptions import answer_aside
 from tests.chaos.record import Record
 from tests.chaos.scenarios import RULES

@@ -1,6 +1,6 @@
 """What people say while a request is under way."""
 
-from bot.demo.model import Say
+from nod_demo.model import Say
 from tests.chaos.people import mention, say
 
 STOPPED = "Stopped by"

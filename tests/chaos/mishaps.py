@@ -1,7 +1,7 @@
 """Faults of Slack and of the model."""
 
-from bot.demo.model import Broken, HttpError
-from bot.demo.slack import DropReply, Fail, Throttle
+from nod_demo.model import Broken, HttpError
+from nod_demo.slack import DropReply, Fail, Throttle
 from tests.chaos.blows import weighted
 from tests.harness.world import calls
 

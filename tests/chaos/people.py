@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from bot.demo.slack import forms, payloads
+from nod_demo.slack import forms, payloads
 
 TRY_AGAIN_AFTER = 0.3
 ATTEMPTS = 200

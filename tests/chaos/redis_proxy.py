@@ -17,7 +17,7 @@ class RedisProxy(ThreadingTCPServer):
         """`on_write(moment, name)` may return True, to drop the connection at that point."""
         super().__init__(("127.0.0.1", 0), Connection)
         self.redis_port, self.on_write = world.redis.port, on_write
-        lua = world.source / "workers/journal/lua"
+        lua = world.source / "nod/store/lua"
         shared = (lua / "shared.lua").read_bytes()
         # Loaded now, since a first call that Redis refuses as unknown would count as a write.
         self.scripts = {

@@ -11,7 +11,7 @@ from tests.chaos.mishaps import unreliable_model, unreliable_slack
 from tests.chaos.scenarios import SCENARIOS
 
 DOUBLED_SHARE = 0.25
-MOST_OPEN = 60
+MAX_OPEN = 60
 LOSE_RQ_EVERY = 10  # blows
 
 
@@ -58,7 +58,7 @@ class Storm:
     def _begin_up_to(self, total):
         weights = {name: scenario.weight for name, scenario in SCENARIOS.items()}
         while len(self.world.cases) < total:
-            self.world.wait(lambda: self._open() < MOST_OPEN, 2)
+            self.world.wait(lambda: self._open() < MAX_OPEN, 2)
             case = Case(self.world, weighted(self.dice, weights), self.dice.random() < DOUBLED_SHARE)
             self.tally["conversations with doubled events and taps"] += case.doubles
             unreliable_model(case, self.dice, self.tally)

@@ -8,7 +8,7 @@ from operator import and_
 
 import pytest
 
-from bot.demo.slack import Fail
+from nod_demo.slack import Fail
 from tests.chaos.case import Case
 from tests.chaos.installation import Installation
 from tests.chaos.redis_proxy import RedisProxy

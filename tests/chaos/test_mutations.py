@@ -16,22 +16,22 @@ from tests.chaos.verdict import judge
 # The file, what is replaced in it and by what, a drill that Nod itself passes, and the count that must rise.
 MUTATIONS = {
     "lease check": (
-        ("workers/journal/lua/append.lua", r"holds_lease\(a\)", "true"),
+        ("nod/store/lua/append.lua", r"holds_lease\(a\)", "true"),
         wake_a_worker_that_was_overtaken,
         "twice",
     ),
     "started write": (
-        ("workers/agent/acting.py", r"[\w.]+\(\s*\*starts\b[^()]*\)", "True"),
+        ("workers/agent/execution.py", r"[\w.]+\(\s*\*starts\b[^()]*\)", "True"),
         kill_a_worker_in_a_tool,
         "twice",
     ),
     "freeze": (
-        ("workers/journal/effects.py", r'"SET", keys\.FREEZE,', '"SET", "nod:unread",'),
+        ("nod/store/effects.py", r'"SET", keys\.FREEZE,', '"SET", "nod:unread",'),
         approve_during_a_freeze,
         "frozen",
     ),
     "sweeper": (
-        ("workers/journal/lua/sweep.lua", r"redis\.call\('ZRANGEBYSCORE'[^()]*\)", "{}"),
+        ("nod/store/lua/sweep.lua", r"redis\.call\('ZRANGEBYSCORE'[^()]*\)", "{}"),
         kill_a_worker_in_a_tool,
         "stuck",
     ),
@@ -39,7 +39,7 @@ MUTATIONS = {
 
 
 def mutant(folder, file, pattern, replacement):
-    for package in ("bot", "workers"):
+    for package in ("nod", "bot", "workers", "nod_cli"):
         shutil.copytree(ROOT / package, folder / package)
     text, changes = re.subn(pattern, replacement, (folder / file).read_text())
     assert changes == 1, f"{pattern} matches {changes} places in {file}"

@@ -1,6 +1,6 @@
 """The counts that no mutation raises can rise too."""
 
-from bot.demo.slack import Fail
+from nod_demo.slack import Fail
 from tests.chaos.case import Case
 from tests.chaos.verdict import judge
 from tests.harness.processes import until

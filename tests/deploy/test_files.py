@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from nod.config.schema import WorkersConfig
+from nod.runtime.startup import unsuitable
+from nod.store.journal import TIMEOUT
 from tests.harness.processes import RedisServer
-from workers.config.schema import WorkersConfig
-from workers.journal.store import TIMEOUT
-from workers.runtime.startup import unsuitable
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"

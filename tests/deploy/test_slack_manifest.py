@@ -8,7 +8,7 @@ from slack_sdk import WebClient
 
 ROOT = Path(__file__).parents[2]
 MANIFEST = json.loads((ROOT / "deploy/slack-manifest.json").read_text())
-SOURCES = [path for path in (ROOT / "bot").rglob("*.py") if not path.is_relative_to(ROOT / "bot/demo")]
+SOURCES = [path for package in ("bot", "nod_cli") for path in (ROOT / package).rglob("*.py")]
 NODES = [node for path in SOURCES for node in ast.walk(ast.parse(path.read_text()))]
 
 KINDS = ("channels", "groups", "im", "mpim")

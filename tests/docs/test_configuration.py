@@ -8,12 +8,12 @@ from typing import get_args, get_origin
 import pytest
 from pydantic import BaseModel, TypeAdapter
 
-from bot.up import lifeline
-from workers.config.environment import Environment
-from workers.config.load import config_path
-from workers.config.rules import Demands, Rule
-from workers.config.schema import Config
-from workers.models.providers import PROVIDERS
+from nod.config.environment import Environment
+from nod.config.load import config_path
+from nod.config.rules import Demands, Rule
+from nod.config.schema import Config
+from nod_cli.up.child import LIFELINE
+from workers.models.client import PROVIDERS
 
 ROOT = Path(__file__).parents[2]
 
@@ -70,9 +70,9 @@ def test_keys_and_defaults(section):
 def test_the_variables_are_the_same():
     source = "".join(path.read_text() for side in ("bot", "workers") for path in (ROOT / side).rglob("*.py"))
     own = re.findall(r'"(NOD_[A-Z_]+)"', source)
-    read = re.findall(r'"([A-Z][A-Z_]+)"', (ROOT / "workers/config/environment.py").read_text())
+    read = re.findall(r'"([A-Z][A-Z_]+)"', (ROOT / "nod/config/environment.py").read_text())
     keys = [provider.key_variable for provider in PROVIDERS.values()]
-    assert DOCUMENTED["Environment"].keys() == {*own, *read, *keys} - {"SLACK_", lifeline.VARIABLE}
+    assert DOCUMENTED["Environment"].keys() == {*own, *read, *keys} - {"SLACK_", LIFELINE}
 
 
 def test_the_variables_defaults(monkeypatch):

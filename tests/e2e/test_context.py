@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from bot.context.frame import HEADING
-from bot.demo.model import HttpError, Say
+from bot.slack.context.frame import HEADING
+from nod_demo.model import HttpError, Say
 from tests.harness.world import ANA, BEN, CARL, ROBOT, calls, report
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)

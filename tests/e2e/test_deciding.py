@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bot.demo.model import Call, HttpError, Say
+from nod_demo.model import Call, HttpError, Say
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, calls, report
 

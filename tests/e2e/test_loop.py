@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.demo.model import Call, HttpError, Say
+from nod_demo.model import Call, HttpError, Say
 from tests.harness.processes import until
 from tests.harness.world import calls, report
 

@@ -4,8 +4,8 @@ import re
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from bot.demo.model import HttpError, Say
-from bot.demo.slack import Fail
+from nod_demo.model import HttpError, Say
+from nod_demo.slack import Fail
 from tests.harness.processes import free_port, until
 from tests.harness.world import calls
 

@@ -1,6 +1,6 @@
 import time
 
-from bot.demo.model import Broken, Call, HttpError, Say, Stall
+from nod_demo.model import Broken, Call, HttpError, Say, Stall
 from tests.harness.processes import until
 from tests.harness.world import BEN, CARL, calls, report
 

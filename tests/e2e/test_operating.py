@@ -3,7 +3,7 @@
 import json
 import re
 
-from bot.demo.model import Say
+from nod_demo.model import Say
 from tests.harness.processes import until
 from tests.harness.world import ANA, CARL, GUEST, ONCALL, calls, report
 

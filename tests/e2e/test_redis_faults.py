@@ -1,6 +1,6 @@
 """A Redis that is away, full, forgetful or from the future."""
 
-from bot.demo.model import Say
+from nod_demo.model import Say
 from tests.harness.processes import until
 from tests.harness.world import ANA, CARL, calls, report
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.demo.model import Say
+from nod_demo.model import Say
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, DORA, ONCALL, calls, report
 

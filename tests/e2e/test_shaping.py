@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bot.demo.model import Say
+from nod_demo.model import Say
 from tests.harness.processes import until
 from tests.harness.world import ANA, CARL, calls, report
 

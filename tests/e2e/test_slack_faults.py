@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from bot.demo.model import Say
-from bot.demo.slack import DropReply, Error, Fail, Throttle
+from nod_demo.model import Say
+from nod_demo.slack import DropReply, Error, Fail, Throttle
 from tests.harness.processes import until
 from tests.harness.world import ANA, CARL, calls, report
 

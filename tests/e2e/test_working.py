@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from bot.demo.model import Say, Stall
+from nod_demo.model import Say, Stall
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, GUEST, calls, report
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from workers.config.load import load_config
+from nod.config.load import load_config
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -12,5 +12,5 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def example(monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     # A .env that someone keeps beside an example names their real servers.
-    monkeypatch.setattr("workers.config.load.load_dotenv", lambda *args, **options: None)
+    monkeypatch.setattr("nod.config.load.load_dotenv", lambda *args, **options: None)
     return lambda name: load_config(EXAMPLES / name / "nod.toml")

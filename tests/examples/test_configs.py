@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from workers.approvals.rules import Facts, Rules, idle_rules
-from workers.approvals.terms import Person
+from nod.conversation.values import Person
+from nod.errors import InvalidArguments
+from nod.policy.rules import Facts, Rules, idle_rules
 from workers.tools.registry import load_tools
-from workers.tools.tool import InvalidArguments
 
 NAMES = sorted(path.parent.name for path in Path(__file__).parents[2].glob("examples/*/nod.toml"))
 FREE, DENIED = ("allow", 1, True), ("deny", 1, True)

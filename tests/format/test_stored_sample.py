@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from bot.demo.slack import Message
+from nod.conversation.events import FORMAT_VERSION
+from nod_demo.slack import Message
 from tests.format import sample
 from tests.harness.world import World
-from workers.journal.events import FORMAT_VERSION
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 
-from bot.cli.main import main
+from nod_cli.main import main
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload([__name__, "bot.serve", "workers.serve"])

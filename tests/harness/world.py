@@ -13,8 +13,8 @@ from subprocess import Popen
 
 import httpx
 
-from bot.demo.model import Call, ModelServer, Say
-from bot.demo.slack import Slack
+from nod_demo.model import Call, ModelServer, Say
+from nod_demo.slack import Slack
 from tests.harness.forked import Fork
 from tests.harness.processes import Process, RedisServer, free_port, until
 
@@ -136,7 +136,7 @@ class World:
 
     def launch(self, *words, **env):
         log = self.folder / f"{words[0]}-{len(self.processes)}.log"
-        argv, start = ([sys.executable, "-m", "bot.cli", *words], Popen) if self.afresh else (words, Fork)
+        argv, start = ([sys.executable, "-m", "nod_cli", *words], Popen) if self.afresh else (words, Fork)
         self.processes.append(Process(argv, log, start=start, env=self.environment() | env, cwd=self.folder))
         return self.processes[-1]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from workers.base import SetupError
+from nod.errors import SetupError
 from workers.instructions import check_instructions, read_skill, skills, standing_instructions
 
 SKILL = "\ufeff---\r\nname: disk\r\ndescription: >\r\n  A full\r\n  disk.\r\nallowed-tools: wipe\r\n---\r\nRun df.\r\n"

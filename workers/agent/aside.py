@@ -1,13 +1,14 @@
 """A message while a call waits. The model answers with no tools, and the call stays as it is."""
 
-from workers.agent.budget import limit_reached
+from nod.conversation.calls import Call
+from nod.conversation.events import Aside
+from nod.conversation.turns import Reply, ToolResult, Turn, Usage, UserText
+from nod.store.journal import patiently
 from workers.agent.compaction import older_part
 from workers.agent.inference import infer
 from workers.agent.run import Run
-from workers.journal.calls import Call
-from workers.journal.events import Aside
-from workers.journal.store import patiently
-from workers.models.types import Interrupted, ModelError, Reply, ToolResult, Turn, Usage, UserText
+from workers.agent.think import limit_reached
+from workers.models.errors import Interrupted, ModelError
 
 PLACEHOLDER = "Not run yet: it is waiting. You cannot call tools now. Answer the message that follows."
 NO_ANSWER = (

@@ -3,13 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor
 from difflib import unified_diff
 
-from workers.agent.endings import MOST_STARTS
+from nod.conversation.calls import Call
+from nod.conversation.events import Asked, Previewed, Previewing
+from nod.conversation.values import Preview
+from nod.store.journal import new_id
+from workers.agent.endings import MAX_STARTS
 from workers.agent.hooking import passes_hooks
 from workers.agent.run import Run
-from workers.journal.calls import Call
-from workers.journal.events import Asked, Previewed, Previewing
-from workers.journal.store import new_id
-from workers.tools.tool import Preview
 
 PREVIEW_GIVEN_UP = Preview(
     ok=False, text="It was cut short three times, and may be what stops the worker.", digest=""
@@ -29,7 +29,7 @@ def dry_run(run: Run, calls: list[Call]) -> dict[Call, Preview | None] | None:
     """None if something came in first, so that the plan must be made again."""
 
     def preview(call: Call) -> Preview | None:
-        return PREVIEW_GIVEN_UP if call.dry_runs > MOST_STARTS else run.tool(call).preview(call.arguments)
+        return PREVIEW_GIVEN_UP if call.dry_runs > MAX_STARTS else run.tool(call).preview(call.arguments)
 
     if not calls:
         return {}

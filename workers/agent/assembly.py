@@ -1,5 +1,7 @@
 """Puts the config's tools and Nod's own into one toolbox."""
 
+from nod.config.schema import Config
+from nod.store.journal import Store
 from workers.agent.builtins.builtin import Builtin, BuiltinTool
 from workers.agent.builtins.outputs import ReadOutput, ShareOutput
 from workers.agent.builtins.saved import Saving, saved_tools
@@ -7,9 +9,7 @@ from workers.agent.builtins.scripts import Python
 from workers.agent.builtins.skills import LoadSkill
 from workers.agent.builtins.waits import AskPerson, Delegate, WaitAndResume
 from workers.agent.toolbox import Toolbox
-from workers.config.schema import Config
 from workers.instructions import check_instructions
-from workers.journal.store import Store
 from workers.tools.interpreter import LANGUAGE_NOTES
 from workers.tools.registry import load_tools
 

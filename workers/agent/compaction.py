@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
+from nod.conversation.events import Compacted
+from nod.conversation.state import Pictured
+from nod.conversation.turns import Prompt, Reply, ToolResult, Turn, UserText
 from workers.agent.run import Run
-from workers.journal.events import Compacted
-from workers.journal.state import Pictured
-from workers.models.types import ModelError, Prompt, Reply, ToolResult, Turn, UserText
+from workers.models.errors import ModelError
 
 CALLS_LISTED = 20
 CHARACTERS_PER_TOKEN, CHARACTERS_PER_PICTURE = 3, 5000

@@ -2,14 +2,14 @@
 
 import json
 
-from workers.approvals.rules import Verdict
-from workers.approvals.terms import Person
-from workers.base import Json
-from workers.journal.calls import Call
-from workers.journal.events import Ended, Finished, Outcome
-from workers.journal.state import Message, Request
+from nod.conversation.calls import Call
+from nod.conversation.events import Ended, Finished, Outcome
+from nod.conversation.state import Message, Request
+from nod.conversation.values import Person
+from nod.data import Json
+from nod.policy.rules import Verdict
 
-MOST_STARTS = 3
+MAX_STARTS = 3
 UNKNOWN = (
     "outcome unknown. The worker stopped while this call was running, so it may or may not have taken "
     "effect. It was not repeated: check before trying again."
@@ -26,7 +26,7 @@ def end_without_running(call: Call, verdict: Verdict, request: Request, now: flo
 
     approval = call.approval
     if call.starts:  # A holder waits for the calls that it starts, so this one's worker is gone.
-        if len(call.starts) >= MOST_STARTS:
+        if len(call.starts) >= MAX_STARTS:
             return end("unknown", GIVEN_UP)
         if not (call.starts[-1].repeatable and verdict.repeatable and still_permitted(call, verdict)):
             return end("unknown", UNKNOWN)

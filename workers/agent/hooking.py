@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
+from nod.conversation.calls import Call
+from nod.conversation.events import Announced, Objected
 from workers.agent.run import Run
-from workers.journal.calls import Call
-from workers.journal.events import Announced, Objected
 
 
 def announce(run: Run) -> None:

@@ -6,13 +6,12 @@ from contextlib import suppress
 
 from redis import RedisError
 
+from nod.conversation.state import Pictured
+from nod.conversation.turns import Image, Reply, Turn, UserText
+from nod.masking import StreamMask
+from nod.store import keys
+from nod.store.journal import load_prompt, patiently
 from workers.agent.run import Run
-from workers.journal import keys
-from workers.journal.prompts import load_prompt
-from workers.journal.state import Pictured
-from workers.journal.store import patiently
-from workers.masking import StreamMask
-from workers.models.types import Image, Reply, Turn, UserText
 
 SHOWN, SHOW_EVERY, SHOWN_FOR = 2500, 0.4, 60
 

@@ -4,18 +4,17 @@ There is no code for resuming after an approval. A call that waits for one is a 
 so whichever worker looks at the conversation after the tap, however much later, takes these same lines.
 """
 
-from workers.agent.acting import execute
 from workers.agent.aside import answer_aside
 from workers.agent.asking import ask
 from workers.agent.builtins.scripts import resume_script
+from workers.agent.execution import execute
 from workers.agent.hooking import announce
-from workers.agent.plan import next_step
+from workers.agent.planner import Announce, AnswerAside, Ask, Execute, Record, Resume, Think, Wait, next_step
 from workers.agent.run import Run
-from workers.agent.steps import Announce, AnswerAside, Ask, Execute, Record, Resume, Think, Wait
-from workers.agent.thinking import think
+from workers.agent.think import think
 
 
-def carry_on(run: Run) -> float | None:
+def run_until_blocked(run: Run) -> float | None:
     """Work until there is nothing to do but wait. Returns when to look again, if ever."""
     while True:
         match next_step(run):

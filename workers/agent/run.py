@@ -1,24 +1,29 @@
 """What a step has to work with."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from nod.config.schema import Config
+from nod.conversation.calls import Call, Vote
+from nod.conversation.events import Commanded, Finished
+from nod.conversation.state import Message, State
+from nod.conversation.turns import Prompt
+from nod.data import TOO_DEEP, too_deep
+from nod.errors import InvalidArguments
+from nod.policy.policy import Policy
+from nod.policy.rules import Facts, Verdict
+from nod.store import keys
+from nod.store.journal import patiently
+from nod.store.lease import Conversation
+from nod.typed_arguments import parse_words, typed_arguments
 from workers.agent.toolbox import Toolbox, Unreachable
-from workers.agent.typed_calls import as_command
-from workers.approvals.policy import Policy
-from workers.approvals.rules import Facts, Verdict
-from workers.config.schema import Config
 from workers.hooks import Hooks
 from workers.instructions import standing_instructions
-from workers.journal.calls import Call, Vote
-from workers.journal.conversation import Conversation
-from workers.journal.events import Commanded
-from workers.journal.state import Message, State
-from workers.journal.store import patiently
 from workers.models.client import Model
-from workers.models.types import Prompt
 from workers.tools.interpreter import Interpreter
-from workers.tools.tool import Tool
+from workers.tools.tool import Result, Tool
 
 INSTRUCTIONS = """\
 You are Nod, an assistant in a team's Slack, with tools that act on their real systems.
@@ -117,3 +122,41 @@ class Run:
         globs = (*self.role.tools, *FOR_EVERY_SUBAGENT) if self.role else ()
         permitted = (name for name in tools if any(fnmatchcase(name, glob) for glob in globs))
         return {name: tools[name] for name in permitted if name not in FOR_NO_SUBAGENT}
+
+
+RUN = re.compile(r"(?i:run)\s+`?([\w-]+)`?(?:\s+(.*))?", re.DOTALL)
+
+
+def as_command(text: str, tools: Mapping[str, Tool]) -> Commanded | None:
+    typed = RUN.fullmatch(text)
+    if not typed or typed[1] not in tools:
+        return None
+    try:
+        arguments = typed_arguments(tools[typed[1]].definition.spec.parameters, parse_words(typed[2] or ""))
+    except InvalidArguments as error:
+        return Commanded(tool=typed[1], unreadable=str(error))
+    if too_deep(arguments):
+        return Commanded(tool=typed[1], unreadable=TOO_DEEP)
+    return Commanded(tool=typed[1], arguments=arguments)
+
+
+def finished(run: Run, call: Call, result: Result, read_only: bool = False) -> Finished:
+    whole = f"outcome unknown. {result.text}" if result.outcome == "unknown" else result.text
+    event = Finished(
+        call=call.id, outcome=result.outcome, text=whole, read_only=read_only, structured=result.structured
+    )
+    limit = run.agent.config.tools.output_limit
+    if len(whole) <= limit:
+        return event
+    notice = f'\n[Cut from {len(whole):,} characters. For the rest: read_output or share_output, id "{call.id}".]\n'
+    half = (limit - len(notice)) // 2
+    return event.model_copy(
+        update={"text": whole[:half] + notice + whole[-half:], "cut": True, "whole": whole}
+    )
+
+
+def whole_output(run: Run, call: Call) -> str:
+    assert call.result
+    key = keys.output(run.conversation.id, call.id)
+    stored = call.result.cut and patiently(lambda: run.conversation.store.command("GET", key))
+    return stored.decode() if stored else call.result.text

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from workers.base import Json
-from workers.tools.tool import Context, Definition, Result, Tool
+from nod.conversation.values import Definition
+from nod.data import Json
+from workers.tools.tool import Context, Result, Tool
 
 
 @dataclass

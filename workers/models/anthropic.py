@@ -4,13 +4,11 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
-from workers.base import Json
-from workers.config.model import ModelConfig
-from workers.models.calls import CallIds, parse_arguments, read_call, wire_name
+from nod.config.schema import ModelConfig
+from nod.conversation.turns import Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage, UserText
+from nod.data import Json
+from workers.models.dialect import CallIds, clean, is_blank, parse_arguments, read_call, sendable, wire_name
 from workers.models.errors import ProviderError, ended_early
-from workers.models.history import is_blank, sendable
-from workers.models.types import Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage, UserText
-from workers.models.unicode import clean
 
 NAME = "anthropic"
 VERSION = "2026-10-21"

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from workers.base import Json
-from workers.config.model import ModelConfig
-from workers.models.calls import CallIds, read_call, wire_name
-from workers.models.errors import ProviderError, ended_early
-from workers.models.history import is_blank, sendable
-from workers.models.types import ModelError, Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage, UserText
-from workers.models.unicode import clean
+from nod.config.schema import ModelConfig
+from nod.conversation.turns import Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage, UserText
+from nod.data import Json
+from workers.models.dialect import CallIds, clean, is_blank, read_call, sendable, wire_name
+from workers.models.errors import ModelError, ProviderError, ended_early
 
 NAME = "chat"
 OPENAI_HOSTS = (".openai.com", ".openai.azure.com")

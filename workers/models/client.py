@@ -1,22 +1,53 @@
 """Asks the configured model for one reply."""
 
+import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import httpx
 from pydantic_core import PydanticSerializationError, to_json
 
-from workers.base import Json
-from workers.config.model import ModelConfig
-from workers.models.calls import CallIds
-from workers.models.errors import ProviderError, classify
-from workers.models.providers import PROVIDERS, missing_key
+from nod.config.schema import ModelConfig
+from nod.conversation.turns import Prompt, Reply, Turn
+from nod.data import Json
+from workers.models.anthropic import AnthropicMessages
+from workers.models.chat import ChatCompletions
+from workers.models.dialect import CallIds, Dialect, clean
+from workers.models.errors import Interrupted, ModelError, ProviderError, classify
+from workers.models.responses import Responses
 from workers.models.transport import stream_into
-from workers.models.types import Interrupted, ModelError, Prompt, Reply, Turn
-from workers.models.unicode import clean
 
 MAX_REPLY_BYTES = 2 << 20  # as stored, which holds the text and the arguments twice
 MAX_MESSAGE_LENGTH = 700
 MIN_SECRET_LENGTH = 8  # local servers are given stand-in keys such as "x"
+
+
+@dataclass(frozen=True)
+class Provider:
+    dialect: Dialect
+    base_url: str
+    key_variable: str
+
+    def key(self) -> str:
+        return os.environ.get(self.key_variable, "").strip()
+
+
+PROVIDERS = {
+    "anthropic": Provider(AnthropicMessages(), "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
+    "openai": Provider(ChatCompletions(), "https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "openai-responses": Provider(Responses(), "https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "openrouter": Provider(ChatCompletions(), "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+}
+
+
+def missing_key(config: ModelConfig) -> str | None:
+    provider = PROVIDERS[config.provider]
+    if config.base_url or provider.key():
+        return None
+    return (
+        f"{provider.key_variable} is not set. Put it in the environment or in the .env file beside "
+        "nod.toml, or set model.base_url to use a local server."
+    )
 
 
 class Model:

@@ -1,12 +1,111 @@
-"""What the client needs from a wire format."""
+"""What a dialect must provide, and the parts that all dialects share."""
 
-from collections.abc import Sequence
-from typing import Protocol
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
 
-from workers.base import Json
-from workers.config.model import ModelConfig
-from workers.models.calls import CallIds
-from workers.models.types import Prompt, Reply, Turn
+from nod.config.schema import ModelConfig
+from nod.conversation.turns import Prompt, Reply, ToolCall, ToolResult, Turn, UserText
+from nod.data import TOO_DEEP, Json, parse_json, too_deep
+
+
+def clean(value: Any) -> Any:
+    if isinstance(value, str):
+        if value.isascii():
+            return value
+        # Going through UTF-16 also rejoins a pair that arrived in two fragments.
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {clean(key): clean(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [clean(item) for item in value]
+    return value
+
+
+PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
+
+
+class CallIds:
+    """Keeps ids unique within a conversation, and valid in every dialect."""
+
+    def __init__(self, request: bytes) -> None:
+        self._request = request  # it holds every earlier id, and is far quicker to search than the history
+        self._claimed: set[str] = set()
+
+    def claim(self, offered: object) -> str:
+        chosen = offered if isinstance(offered, str) else ""
+        while (
+            not PORTABLE_ID.fullmatch(chosen)
+            or chosen in self._claimed
+            or f'"{chosen}"'.encode() in self._request
+        ):
+            chosen = secrets.token_hex(5)[:9]  # Mistral takes only nine letters or digits
+        self._claimed.add(chosen)
+        return chosen
+
+
+def read_call(call_id: str, name: str, written: str) -> ToolCall:
+    name = clean(name)
+    try:
+        return ToolCall(id=call_id, name=name, arguments=parse_arguments(written))
+    except ValueError as error:
+        return ToolCall(id=call_id, name=name, error=str(error))
+
+
+def parse_arguments(written: str) -> Json:
+    try:
+        value = parse_json(written.strip() or "{}")
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    except ValueError as error:
+        raise ValueError(f"The arguments are not valid JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise ValueError("The arguments must be a JSON object.")
+    if too_deep(value):
+        raise ValueError(TOO_DEEP)
+    arguments: Json = clean(value)
+    return arguments
+
+
+def wire_name(name: str) -> str:
+    """An invented tool's name must not make the provider reject every later request."""
+    return NOT_IN_NAMES.sub("_", name)[:64] or "unnamed"
+
+
+GO_ON = UserText("Continue.")
+NO_OUTPUT = "(no output)"
+
+
+def sendable(history: Sequence[Turn], resumes: str | None = None) -> Iterator[Turn]:
+    """Yields no empty turn, and has the user speak before each reply and at the end.
+
+    Only a reply that was paused in the dialect `resumes` needs no such prompting. What is yielded
+    for a turn never depends on later ones, since signatures and the cache need a stable prefix.
+    """
+    models_turn = False
+    for turn in history:
+        if isinstance(turn, Reply):
+            paused = turn.stop == "pause" and turn.dialect == resumes and turn.raw is not None
+            if paused or turn.calls or not is_blank(turn.text):
+                if not models_turn:
+                    yield GO_ON
+                yield turn
+                models_turn = paused
+        elif not is_blank(turn.text) or (isinstance(turn, UserText) and turn.images):
+            yield turn
+            models_turn = True
+        elif isinstance(turn, ToolResult):
+            yield replace(turn, text=NO_OUTPUT)
+            models_turn = True
+    if not models_turn:
+        yield GO_ON
+
+
+def is_blank(text: str) -> bool:
+    return not text or text.isspace()
 
 
 class Reader(Protocol):

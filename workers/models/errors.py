@@ -8,9 +8,31 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from typing import Literal
 
-from workers.base import Json
-from workers.models.types import Fault, ModelError
+from nod.data import Json
+
+Fault = Literal[
+    "transient",  # worth repeating as it is
+    "overflow",  # the history is too long
+    "reasoning",  # the replayed reasoning was rejected: drop it and repeat
+    "permanent",  # the message says what the operator must fix
+]
+
+
+class ModelError(Exception):
+    def __init__(
+        self, fault: Fault, message: str, retry_after: float | None = None, maybe_images: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.retry_after = retry_after
+        self.maybe_images = maybe_images  # whether leaving the images out could help
+
+
+class Interrupted(Exception):
+    """The caller stopped the reply before its end."""
+
 
 OVERFLOW = re.compile(
     r"prompt is too long|context_length_exceeded|exceed_context_size|request_too_large"

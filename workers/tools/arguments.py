@@ -7,12 +7,10 @@ from itertools import islice
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
 
-from workers.base import Json
+from nod.data import Json
+from nod.errors import InvalidArguments
 from workers.tools.output import capped
-from workers.tools.tool import InvalidArguments
 
 FAULTS_SHOWN = 10
 FAULT_LENGTH = 500
@@ -43,14 +41,6 @@ def check_arguments(schema: Json, arguments: Json) -> None:
     validator = ExactValidator(schema, registry=Registry())  # the default registry fetches remote $refs
     if faults := [(error.path, error.message) for error in validator.iter_errors(arguments)]:
         raise invalid(faults)
-
-
-def referred_to(reference: str, root: Json) -> object:
-    """None unless it is inside the schema."""
-    try:
-        return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(reference).contents
-    except (Unresolvable, ValueError, TypeError):
-        return None
 
 
 def invalid(faults: Iterable[tuple[Iterable[str | int], str]]) -> InvalidArguments:

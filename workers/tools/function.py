@@ -12,13 +12,11 @@ from queue import Empty, SimpleQueue
 
 from pydantic_core import to_jsonable_python
 
-from workers.base import Json
-from workers.tools.attributes import preview_settings
-from workers.tools.output import capped
-from workers.tools.preview import PREVIEW_SECONDS, PreviewOutput
-from workers.tools.signature import Function, Signature
-from workers.tools.stopping import Stopped, never, unless_stopped
-from workers.tools.tool import Context, Definition, Preview, Result, Tool
+from nod.conversation.values import Definition, Preview
+from nod.data import Json
+from workers.tools.output import PREVIEW_SECONDS, PreviewOutput, capped
+from workers.tools.signature import Function, Signature, preview_settings
+from workers.tools.tool import Context, Result, Stopped, Tool, never, unless_stopped
 
 NO_OUTPUT = "Done, with no output."
 

@@ -1,22 +1,24 @@
 """A template of an HTTP request as a tool."""
 
 import asyncio
+import codecs
 import json
+import re
 import zlib
+from collections.abc import AsyncIterator, Iterator
+from urllib.parse import quote, unquote, urlencode
 
 import httpx
 
-from workers.base import Json
-from workers.config.http import HttpConfig
-from workers.config.params import schema_of
-from workers.models.types import ToolSpec
-from workers.outgoing import LOOPBACK, ssl_context
+from nod.config.params import names_in, pieces, schema_of
+from nod.config.tools import HttpConfig
+from nod.conversation.values import Definition, ToolSpec
+from nod.data import Json, is_json, spelled
+from nod.errors import InvalidArguments
+from nod.tls import LOOPBACK, ssl_context
 from workers.tools.arguments import check_arguments
-from workers.tools.http_request import build_body, build_url
-from workers.tools.http_response import read_result
-from workers.tools.output import Output, capped
-from workers.tools.stopping import Stopped, unless_stopped
-from workers.tools.tool import Context, Definition, InvalidArguments, Result, Tool
+from workers.tools.output import PIECE, Output, capped
+from workers.tools.tool import Context, Result, Stopped, Tool, unless_stopped
 
 
 class HttpTool(Tool):
@@ -93,3 +95,115 @@ class HttpTool(Tool):
         return Result(
             "failed", capped(f"Could not connect to {url.host}, so nothing was sent: {reason}", self.limit)
         )
+
+
+ABSENT = object()
+DECODINGS = 3  # each proxy on the way may decode the path once more
+
+
+def build_url(config: HttpConfig, values: Json) -> httpx.URL:
+    address, _, own_query = config.url.partition("?")
+    path = "/".join(segment(template, values) for template in address.split("/"))
+    added_query = urlencode(list(query_pairs(config.query, values)), quote_via=quote)
+    query = "&".join(filter(None, (fill(own_query, values, encode=True), added_query)))
+    try:
+        return httpx.URL(f"{path}?{query}" if query else path)
+    except httpx.InvalidURL as error:
+        raise InvalidArguments(f"arguments: they make no usable address: {error}") from None
+
+
+def build_body(config: HttpConfig, values: Json) -> str | None:
+    body = ABSENT if config.body is None else filled(config.body, values)
+    return None if body is ABSENT else json.dumps(body, ensure_ascii=False)
+
+
+def segment(template: str, values: Json) -> str:
+    text = fill(template, values, encode=True)
+    if (names := names_in([template])) and leaves_its_place(text):
+        raise InvalidArguments(f"{min(names)}: a part of the path may not be empty, . or ..")
+    return text
+
+
+def leaves_its_place(text: str) -> bool:
+    """Some servers decode %2F before they resolve dots, read \\ as /, or drop what follows a ;."""
+    for _ in range(DECODINGS):
+        text = unquote(text)
+    steps = {re.split("[;?#\0]", step)[0].strip() for step in re.split(r"[/\\]", text)}
+    return ".." in steps or steps <= {"", "."}
+
+
+def query_pairs(query: Json, values: Json) -> Iterator[tuple[str, str]]:
+    for key, template in query.items():
+        if (value := filled(template, values)) is not ABSENT:
+            yield from ((key, spelled(item)) for item in (value if isinstance(value, list) else [value]))
+
+
+def filled(template: object, values: Json) -> object:
+    """A lone placeholder keeps its value's type. A string that names an absent value is left out."""
+    if isinstance(template, dict):
+        return {key: value for key, part in template.items() if (value := filled(part, values)) is not ABSENT}
+    if isinstance(template, list):
+        return [value for part in template if (value := filled(part, values)) is not ABSENT]
+    if not isinstance(template, str):
+        return template
+    if not names_in([template]) <= values.keys():
+        return ABSENT
+    match pieces(template):
+        case [("", str(name))]:
+            return values[name]
+    return fill(template, values)
+
+
+def fill(template: str, values: Json, *, encode: bool = False) -> str:
+    text = ""
+    for literal, name in pieces(template):
+        value = "" if name is None else spelled(values[name])
+        text += literal + (quote(value, safe="") if encode else value)
+    return text
+
+
+GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
+
+async def read_result(response: httpx.Response, output: Output) -> Result:
+    decoder = text_decoder(response.charset_encoding or "utf-8")
+    async for chunk in unpacked(response):
+        output.add(decoder.decode(chunk))
+    output.add(decoder.decode(b"", final=True))
+    status = f"HTTP {response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}".strip()
+    if not response.is_success:
+        note = " Redirects are not followed." if response.has_redirect_location else ""
+        # A gateway that gave up cannot say whether the server behind it acted.
+        unsure = response.status_code in (502, 504) and response.request.method not in ("GET", "HEAD")
+        return Result("unknown" if unsure else "failed", output.text(f"{status}.{note}\n"))
+    text = output.text()
+    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return Result("ok", text or f"{status}.", structured=media_type.endswith("json") and is_json(text))
+
+
+def text_decoder(charset: str) -> codecs.IncrementalDecoder:
+    try:
+        b"a".decode(charset, errors="replace")  # refuses codecs that make no text, such as zlib
+    except (LookupError, ValueError):
+        charset = "utf-8"
+    return codecs.getincrementaldecoder(charset)(errors="replace")
+
+
+async def unpacked(response: httpx.Response) -> AsyncIterator[bytes]:
+    """httpx would inflate each chunk whole, to as much as a thousand times its size."""
+    encoding = response.headers.get("content-encoding", "").lower()
+    inflater = None
+    async for chunk in response.aiter_raw():
+        if encoding in ("", "identity"):
+            yield chunk
+            continue
+        if encoding not in ("gzip", "x-gzip", "deflate"):
+            raise httpx.DecodingError("the response is compressed in a way that was not asked for")
+        while chunk:
+            if inflater is None or inflater.eof:  # gzip streams may follow one another
+                inflater = zlib.decompressobj(GZIP_OR_ZLIB)
+            yield inflater.decompress(chunk, PIECE)
+            chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+            await asyncio.sleep(0)  # lets the deadline interrupt
+    if inflater and not inflater.eof:
+        raise httpx.DecodingError("the compressed response ends early")

@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from workers.base import Json
-from workers.config.scripts import PythonConfig
+from nod.config.tools import PythonConfig
+from nod.data import Json
 from workers.tools.function import NO_OUTPUT
 from workers.tools.output import Output, capped, storable
 from workers.tools.tool import Result

@@ -12,8 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from workers.tools.output import Output, capped
-from workers.tools.stopping import POLL_SECONDS, never
-from workers.tools.tool import Result
+from workers.tools.tool import POLL_SECONDS, Result, never
 
 Process = subprocess.Popen[bytes]
 

@@ -5,11 +5,11 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from workers.base import SetupError
-from workers.config.environment import Environment
-from workers.config.schema import Config
-from workers.config.tools import ALWAYS_ASKED, HARMLESS
-from workers.masking import holds_known_secret, mask
+from nod.config.environment import Environment
+from nod.config.schema import Config
+from nod.config.tools import ALWAYS_ASKED, HARMLESS
+from nod.errors import SetupError
+from nod.masking import holds_known_secret, mask
 from workers.tools.command import CommandTool
 from workers.tools.function import FunctionTool
 from workers.tools.http import HttpTool

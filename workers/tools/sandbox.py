@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from workers.base import SetupError
-from workers.config.shell import ShellConfig
+from nod.config.tools import ShellConfig
+from nod.errors import SetupError
 from workers.tools.output import Output
 from workers.tools.process import run_process
-from workers.tools.stopping import never
-from workers.tools.tool import Result
+from workers.tools.tool import Result, never
 
 WORKSPACE = "/workspace"
 NOBODY = "65534"

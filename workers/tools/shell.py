@@ -7,16 +7,17 @@ from pathlib import Path
 
 from redis.connection import parse_url
 
-from workers.base import Json, SetupError
-from workers.config.environment import Environment
-from workers.config.load import config_path
-from workers.config.schema import Config
-from workers.config.shell import ShellConfig
-from workers.models.types import ToolSpec
+from nod.config.environment import Environment
+from nod.config.load import config_path
+from nod.config.schema import Config
+from nod.config.tools import ShellConfig
+from nod.conversation.values import Definition, ToolSpec
+from nod.data import Json
+from nod.errors import InvalidArguments, SetupError
 from workers.tools.arguments import check_arguments
 from workers.tools.output import Output
 from workers.tools.sandbox import WORKSPACE, Sandbox
-from workers.tools.tool import Context, Definition, InvalidArguments, Result, Tool
+from workers.tools.tool import Context, Result, Tool
 
 WORKSPACES = "workspaces"
 CONVERSATION_ID = re.compile(r"[\w-]+")

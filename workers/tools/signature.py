@@ -8,11 +8,13 @@ from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
 from jsonschema import Draft202012Validator
-from pydantic import ConfigDict, Field, ValidationError, create_model
+from pydantic import ConfigDict, Field, StrictBool, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from workers.base import Json
-from workers.models.types import ToolSpec
+from nod.config.tools import LinePatterns
+from nod.conversation.values import ToolSpec
+from nod.data import Data, Json
+from nod.errors import SetupError
 from workers.tools.arguments import check_arguments, invalid
 
 Function = Callable[..., object]
@@ -76,3 +78,32 @@ def described(name: str, function: Function, schema: Json) -> ToolSpec:
     if docstring.returns and docstring.returns.description:
         description += f"\n\nReturns: {docstring.returns.description}"
     return ToolSpec(name=name, description=description, parameters=schema)
+
+
+class PreviewSettings(Data):
+    preview: Function | None = None
+    preview_ignore: LinePatterns = ()
+    recheck: StrictBool = True
+
+
+def preview_settings(signature: Signature) -> PreviewSettings:
+    name, function = signature.spec.name, signature.function
+    given = [key for key in PreviewSettings.model_fields if hasattr(function, key)]
+    try:
+        settings = PreviewSettings.model_validate({key: getattr(function, key) for key in given})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise SetupError(f"{name}.{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}.") from None
+    preview = settings.preview
+    if preview is None:
+        return settings
+    if preview is function:
+        raise SetupError(f"{name}.preview is {name} itself, which would run unasked. Give it a dry run.")
+    if inspect.isgeneratorfunction(preview) or inspect.isasyncgenfunction(preview):
+        raise SetupError(f"{name}.preview yields its text. Return it instead.")
+    trial = signature.by_name(preview, dict.fromkeys(signature.signature.parameters))
+    try:
+        inspect.signature(preview).bind(*trial.args, **trial.keywords)
+    except (TypeError, ValueError) as error:
+        raise SetupError(f"{name}.preview: {error}. Give it the same parameters as {name}.") from None
+    return settings

@@ -3,11 +3,11 @@
 import ast
 import hashlib
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
-from workers.tools.digest import digest
 from workers.tools.signature import Function
 
 
@@ -46,3 +46,54 @@ def defined_names(node: ast.AST) -> Iterator[str]:
 def is_imported(name: str, function: Function, module: ModuleType) -> bool:
     """True where an import won over the definition, as with a fallback under `except ImportError`."""
     return getattr(function, "__name__", None) == name and function.__module__ != module.__name__
+
+
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+STAR_IMPORTS = "*"
+
+
+def digest(module: ast.Module, function: str) -> str:
+    shaping: defaultdict[str, list[ast.stmt]] = defaultdict(list)
+    for statement in statements(module):
+        for name in names_shaped(statement):
+            shaping[name].append(statement)
+    used: set[str] = set()
+    pending = {function, STAR_IMPORTS}
+    while pending:
+        used |= pending
+        pending = {name for each in pending for node in shaping[each] for name in names_in(node)} - used
+    code = "\n".join(ast.unparse(statement) for name in sorted(used) for statement in shaping[name])
+    return hashlib.sha256(code.encode()).hexdigest()
+
+
+def statements(module: ast.Module) -> Iterator[ast.stmt]:
+    """What runs on import, with each imported name on its own so that its neighbours do not count."""
+    for statement in module.body:
+        match statement:
+            case ast.Import(names):
+                yield from (ast.Import([name]) for name in names)
+            case ast.ImportFrom(source, names, level):
+                yield from (ast.ImportFrom(source, [name], level) for name in names)
+            case ast.If(test, _, []) if ast.unparse(test) == "__name__ == '__main__'":
+                pass
+            case _:
+                yield statement
+
+
+def names_shaped(statement: ast.stmt) -> set[str]:
+    """The names whose value a statement may set or change. In doubt, all that it mentions."""
+    if isinstance(statement, DEFINITIONS):
+        declared = (node.names for node in ast.walk(statement) if isinstance(node, ast.Global))
+        return {statement.name}.union(*declared)
+    if isinstance(statement, ast.Assign):
+        return {name for target in statement.targets for name in names_in(target)}
+    if isinstance(statement, ast.AnnAssign | ast.AugAssign):
+        return names_in(statement.target)
+    nodes = list(ast.walk(statement))
+    defined = {node.name for node in nodes if isinstance(node, DEFINITIONS)}
+    imported = {node.asname or node.name.partition(".")[0] for node in nodes if isinstance(node, ast.alias)}
+    return names_in(statement) | defined | imported
+
+
+def names_in(tree: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}

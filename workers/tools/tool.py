@@ -1,32 +1,13 @@
 """What every kind of tool looks like to the loop."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
-from workers.base import Data, Json
-from workers.models.types import ToolSpec
-
-
-class Definition(Data):
-    """All that decides what a call does. An approval holds only while this stays the same."""
-
-    spec: ToolSpec
-    implementation: str  # a command's template and environment, or a digest of a function's source
-
-    def same_as(self, other: "Definition | None") -> bool:
-        """As stored, too: a default of NaN is not equal to itself."""
-        return other is not None and (self == other or self.model_dump_json() == other.model_dump_json())
-
-    def defaults(self, arguments: Json) -> Json:
-        """What the tool will use for the arguments that a call leaves out."""
-        properties = self.spec.parameters.get("properties", {})
-        return {
-            name: schema["default"]
-            for name, schema in properties.items()
-            if name not in arguments and isinstance(schema, dict) and "default" in schema
-        }
+from nod.conversation.values import Definition, Preview
+from nod.data import Json
 
 
 @dataclass(frozen=True)
@@ -42,18 +23,6 @@ class Context:
 
     conversation: str
     stopped: Callable[[], bool] = lambda: False  # true once someone has said stop
-
-
-class Preview(Data):
-    """What a dry run of a call showed."""
-
-    ok: bool
-    text: str  # without its ignored lines, and cut to size
-    digest: str  # of the same text before the cut
-
-
-class InvalidArguments(Exception):
-    """The message tells the model what to correct."""
 
 
 class Tool(ABC):
@@ -81,3 +50,35 @@ class Tool(ABC):
     def run(self, arguments: Json, context: Context) -> Result:
         """Make one checked call. Failures and timeouts are results, never exceptions."""
         raise NotImplementedError  # Nod's own tools are performed by the loop instead
+
+
+T = TypeVar("T")
+
+POLL_SECONDS = 0.05
+
+
+class Stopped(Exception):
+    """The work was cancelled, and may have had effects."""
+
+
+def never() -> bool:
+    return False
+
+
+async def unless_stopped(work: Awaitable[T], stopped: Callable[[], bool]) -> T:
+    async def watch(limit: asyncio.Timeout) -> None:
+        while not stopped():
+            await asyncio.sleep(POLL_SECONDS)
+        limit.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as limit:
+            watching = asyncio.create_task(watch(limit))
+            try:
+                return await work
+            finally:
+                watching.cancel()
+    except TimeoutError:
+        if limit.expired():
+            raise Stopped from None
+        raise

@@ -4,6 +4,7 @@ import json
 import time
 from statistics import median
 
+from nod.store import keys
 from tests.benchmarks.copies import Sample
 from tests.benchmarks.figures import figure
 from tests.benchmarks.installation import installed
@@ -11,7 +12,6 @@ from tests.benchmarks.machine import cpu_seconds
 from tests.benchmarks.model import Plan
 from tests.harness.processes import until
 from tests.harness.world import ANA
-from workers.journal import keys
 
 
 def measure(model, quick):

@@ -1,9 +1,10 @@
 import pytest
 
-from bot.demo.model import HttpError, ModelServer, Say
-from workers.config.model import ModelConfig
+from nod.config.schema import ModelConfig
+from nod.conversation.turns import Prompt, UserText
+from nod.conversation.values import ToolSpec
+from nod_demo.model import HttpError, ModelServer, Say
 from workers.models.client import Model
-from workers.models.types import Prompt, ToolSpec, UserText
 
 PROMPT = Prompt(
     system="Be brief.",

@@ -4,10 +4,10 @@ from email.utils import formatdate
 
 import pytest
 
-from bot.demo.model import Broken, Call, HttpError, Say, Stall
+from nod_demo.model import Broken, Call, HttpError, Say, Stall
 from workers.models import transport
-from workers.models.providers import PROVIDERS
-from workers.models.types import ModelError
+from workers.models.client import PROVIDERS
+from workers.models.errors import ModelError
 
 
 @pytest.fixture

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from bot.demo.model import Say
-from workers.models.types import ModelError, ToolResult, UserText
+from nod.conversation.turns import ToolResult, UserText
+from nod_demo.model import Say
+from workers.models.errors import ModelError
 
 FOLDER = Path(__file__).resolve().parents[4] / "shared" / "streams"
 if not FOLDER.is_dir():

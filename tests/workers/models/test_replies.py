@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from bot.demo.model import Call, Say
-from workers.models.types import ModelError, Reply, ToolResult, UserText
+from nod.conversation.turns import Reply, ToolResult, UserText
+from nod_demo.model import Call, Say
+from workers.models.errors import ModelError
 
 RESTART = Call("restart", {"unit": "api"})
 

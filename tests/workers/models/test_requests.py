@@ -1,10 +1,11 @@
 import pytest
 from pydantic import ValidationError
 
-from bot.demo.model import Call, Say, check_request
-from workers.config.model import ModelConfig
-from workers.models.providers import PROVIDERS, missing_key
-from workers.models.types import ModelError, Prompt, Reply, ToolCall, ToolResult, UserText
+from nod.config.schema import ModelConfig
+from nod.conversation.turns import Prompt, Reply, ToolCall, ToolResult, UserText
+from nod_demo.model import Call, Say, check_request
+from workers.models.client import PROVIDERS, missing_key
+from workers.models.errors import ModelError
 
 CALLING = Reply(stop="tools", calls=(ToolCall(id="a", name="restart"),))
 RESULT = ToolResult("a", "fine", False)

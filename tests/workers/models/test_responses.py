@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 from platformdirs import user_cache_path
 
-from bot.demo.model import Call, Say, responses
-from bot.demo.model.wire import Signer
-from workers.models.types import Image, ModelError, ToolResult, UserText
+from nod.conversation.turns import Image, ToolResult, UserText
+from nod_demo.model import Call, Say, responses
+from nod_demo.model.wire import Signer
+from workers.models.errors import ModelError
 
 PROVIDER = "openai-responses"
 RELEASE = "3.76.1"

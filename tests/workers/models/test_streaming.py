@@ -3,8 +3,9 @@ import time
 
 import pytest
 
-from bot.demo.model import Say, Stall
-from workers.models.types import Image, Interrupted, ModelError, Usage, UserText
+from nod.conversation.turns import Image, Usage, UserText
+from nod_demo.model import Say, Stall
+from workers.models.errors import Interrupted, ModelError
 
 SLOW = [Say("late", delay=60), Stall(60), Say("word " * 99, pause=0.2)]
 

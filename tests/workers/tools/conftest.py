@@ -4,7 +4,7 @@ from textwrap import dedent
 
 import pytest
 
-from workers.config.schema import Config
+from nod.config.schema import Config
 from workers.tools.registry import load_tools
 
 

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import ValidationError
 
+from nod.errors import InvalidArguments
 from workers.tools.process import kill_all
-from workers.tools.tool import Context, InvalidArguments, Result
+from workers.tools.tool import Context, Result
 
 TEXT = {"type": "string"}
 LIST = {"type": "array", "items": TEXT}

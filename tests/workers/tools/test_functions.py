@@ -1,7 +1,7 @@
 import pytest
 
-from workers.base import SetupError
-from workers.tools.tool import Context, InvalidArguments, Result
+from nod.errors import InvalidArguments, SetupError
+from workers.tools.tool import Context, Result
 
 TYPED = '''
     from __future__ import annotations

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from workers.base import SetupError
-from workers.config.http import HttpConfig
+from nod.config.tools import HttpConfig
+from nod.errors import InvalidArguments, SetupError
 from workers.tools.http import HttpTool
-from workers.tools.tool import Context, InvalidArguments, Result
+from workers.tools.tool import Context, Result
 
 CONTEXT = Context("c")
 TEXT = {"type": "string"}

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from workers.config.scripts import PythonConfig
+from nod.config.tools import PythonConfig
 from workers.tools.interpreter import LANGUAGE_NOTES, Calling, Interpreter, SnapshotLost
 from workers.tools.tool import Result
 

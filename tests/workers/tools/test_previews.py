@@ -1,8 +1,8 @@
 import pytest
 from pydantic import ValidationError
 
-from workers import masking
-from workers.base import SetupError
+from nod import masking
+from nod.errors import SetupError
 
 RESTART = """
 def restart(unit: str, times: int = 2): ...

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from workers.base import SetupError
-from workers.config.load import load_config
+from nod.config.load import load_config
+from nod.errors import InvalidArguments, SetupError
 from workers.tools import sandbox
 from workers.tools.shell import ShellTool, remove_workspace, workspaces
-from workers.tools.tool import Context, InvalidArguments
+from workers.tools.tool import Context
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap needs Linux")
 
@@ -166,7 +166,7 @@ def test_everything_dies_with_a_killed_worker(shell, tmp_path, wait_until):
     shell()
     script = f"""
 from workers.tools.shell import *
-from workers.config.load import load_config
+from nod.config.load import load_config
 tool = ShellTool(load_config(Path("{tmp_path}/config/nod.toml")), Path("{tmp_path}/data"))
 tool.run({{"command": "{DETACH} sleep 300"}}, Context("c1"))
 """

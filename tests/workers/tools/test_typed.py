@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from workers.tools.tool import InvalidArguments
-from workers.tools.typed import parse_words, typed_arguments
+from nod.errors import InvalidArguments
+from nod.typed_arguments import parse_words, typed_arguments
 
 seeded = settings(derandomize=True, max_examples=200, deadline=None, database=None)
 

@@ -6,14 +6,14 @@ from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
+from nod.conversation.calls import Call
+from nod.conversation.events import Event
+from nod.conversation.values import Definition, ToolSpec
+from nod.data import Json
 from workers.agent.run import Run
-from workers.base import Json
-from workers.journal.calls import Call
-from workers.journal.events import Event
-from workers.models.types import ToolSpec
 from workers.tools.arguments import check_arguments
 from workers.tools.signature import WithoutTitles
-from workers.tools.tool import Definition, Tool
+from workers.tools.tool import Tool
 
 
 class Builtin(BaseModel):

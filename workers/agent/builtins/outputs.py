@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
+from nod.conversation.calls import Call
+from nod.conversation.events import Event, Finished
 from workers.agent.builtins.builtin import Builtin
-from workers.agent.results import whole_output
-from workers.agent.run import Run
-from workers.journal.calls import Call
-from workers.journal.events import Event, Finished
+from workers.agent.run import Run, whole_output
 
 AROUND_MATCH = 300
 

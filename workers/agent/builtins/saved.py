@@ -6,18 +6,19 @@ from hashlib import sha256
 
 from pydantic import Field
 
+from nod.config.params import schema_of, usable_param
+from nod.conversation.calls import Call
+from nod.conversation.events import Event, Finished
+from nod.conversation.values import Definition, ToolSpec
+from nod.data import Json
+from nod.errors import InvalidArguments
+from nod.store import keys
+from nod.store.journal import Store, patiently
 from workers.agent.builtins.builtin import Builtin, BuiltinTool, InnerTool
 from workers.agent.builtins.scripts import start_script
 from workers.agent.run import Run
 from workers.agent.toolbox import Toolbox
-from workers.base import Json
-from workers.config.params import schema_of, usable_param
-from workers.journal import keys
-from workers.journal.calls import Call
-from workers.journal.events import Event, Finished
-from workers.journal.store import Store, patiently
-from workers.models.types import ToolSpec
-from workers.tools.tool import Definition, InvalidArguments, Tool
+from workers.tools.tool import Tool
 
 
 class SaveTool(Builtin):

@@ -3,14 +3,13 @@
 import json
 from base64 import b64decode, b64encode
 
+from nod.conversation.calls import Call
+from nod.conversation.events import Event, Paused
+from nod.data import Json
+from nod.store import keys
+from nod.store.journal import patiently
 from workers.agent.builtins.builtin import Builtin
-from workers.agent.results import finished, whole_output
-from workers.agent.run import Run
-from workers.base import Json
-from workers.journal import keys
-from workers.journal.calls import Call
-from workers.journal.events import Event, Paused
-from workers.journal.store import patiently
+from workers.agent.run import Run, finished, whole_output
 from workers.tools.interpreter import Calling, SnapshotLost
 from workers.tools.tool import Result
 

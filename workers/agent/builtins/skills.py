@@ -1,11 +1,10 @@
 """Runbooks, loaded when the model wants one."""
 
+from nod.conversation.calls import Call
+from nod.conversation.events import Event
 from workers.agent.builtins.builtin import Builtin
-from workers.agent.results import finished
-from workers.agent.run import Run
+from workers.agent.run import Run, finished
 from workers.instructions import read_skill
-from workers.journal.calls import Call
-from workers.journal.events import Event
 from workers.tools.tool import Result
 
 

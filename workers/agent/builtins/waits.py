@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from nod.conversation.calls import Call
+from nod.conversation.events import Event, Finished, Suspended
+from nod.store.journal import new_id
 from workers.agent.builtins.builtin import Builtin
 from workers.agent.run import Run
-from workers.journal.calls import Call
-from workers.journal.events import Event, Finished, Suspended
-from workers.journal.store import new_id
 
 LONGEST_QUESTION = 2000
 

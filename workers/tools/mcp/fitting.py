@@ -8,8 +8,8 @@ from hashlib import sha256
 from jsonschema import Draft202012Validator, SchemaError
 from referencing.jsonschema import DRAFT202012
 
-from workers.base import Json
-from workers.tools.arguments import referred_to
+from nod.data import Json
+from nod.typed_arguments import referred_to
 
 LONGEST_NAME = 64
 PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")

@@ -11,8 +11,8 @@ import structlog
 from anyio.abc import TaskStatus
 from anyio.from_thread import start_blocking_portal
 
-from workers.base import SetupError
-from workers.config.schema import Config
+from nod.config.schema import Config
+from nod.errors import SetupError
 from workers.tools.mcp.connection import Connection
 from workers.tools.mcp.fitting import Unusable, fitted_name
 from workers.tools.mcp.tool import McpTool

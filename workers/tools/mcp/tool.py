@@ -9,20 +9,25 @@ from urllib.parse import urlsplit
 import mcp_types
 from anyio.from_thread import BlockingPortal
 from mcp.shared.exceptions import RequestTimeoutError
+from mcp_types import (
+    CallToolResult,
+    ContentBlock,
+    EmbeddedResource,
+    ResourceLink,
+    TextContent,
+    TextResourceContents,
+)
 
-from workers.base import Json
-from workers.config.mcp import McpConfig
-from workers.config.tools import ToolsConfig
-from workers.masking import holds_known_secret, mask_json
-from workers.models.types import ToolSpec
+from nod.config.tools import McpConfig, ToolsConfig
+from nod.conversation.values import Definition, ToolSpec
+from nod.data import Json, is_json
+from nod.errors import InvalidArguments
+from nod.masking import holds_known_secret, mask_json
 from workers.tools.arguments import check_arguments
-from workers.tools.mcp.connection import Connection, Down
-from workers.tools.mcp.failures import was_rejected
+from workers.tools.mcp.connection import Connection, Down, was_rejected
 from workers.tools.mcp.fitting import Unusable, fitted_name, fitted_schema
-from workers.tools.mcp.results import result_of
 from workers.tools.output import capped
-from workers.tools.stopping import POLL_SECONDS
-from workers.tools.tool import Context, Definition, InvalidArguments, Result, Tool
+from workers.tools.tool import POLL_SECONDS, Context, Result, Tool
 
 
 class McpTool(Tool):
@@ -93,3 +98,25 @@ def source_of(config: McpConfig) -> Json:
     }
     # A query may hold a key, and may also choose what the server does.
     return source | ({"query": sha256(url.query.encode()).hexdigest()[:12]} if url.query else {})
+
+
+def result_of(answer: CallToolResult, limit: int) -> Result:
+    text = "\n".join(map(text_of, answer.content))
+    if answer.structured_content is not None and not (answer.is_error and text):
+        text = json.dumps(answer.structured_content, ensure_ascii=False)
+    text = capped(text, limit)
+    if answer.is_error:
+        return Result("failed", text or "The server reported an error, and gave no reason.")
+    return Result("ok", text, structured=is_json(text))
+
+
+def text_of(block: ContentBlock) -> str:
+    match block:
+        case TextContent(text=text) | EmbeddedResource(resource=TextResourceContents(text=text)):
+            return text
+        case EmbeddedResource():
+            return f"[binary resource not shown: {block.resource.uri}]"
+        case ResourceLink():
+            return f"[link to a resource: {block.uri}]"
+        case _:
+            return f"[{block.type} not shown]"

@@ -20,8 +20,8 @@ from mcp.shared.message import SessionMessage
 from mcp_types import JSONRPCResponse
 from mcp_types.methods import parse_server_result
 
-from workers.config.mcp import McpConfig
-from workers.masking import StreamMask
+from nod.config.tools import McpConfig
+from nod.masking import StreamMask
 from workers.tools.command import ALWAYS_PASSED
 from workers.tools.mcp import bounded
 

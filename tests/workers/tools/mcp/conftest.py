@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from workers.config.schema import Config
+from nod.config.schema import Config
 from workers.tools.mcp.servers import McpServers
 from workers.tools.tool import Context
 

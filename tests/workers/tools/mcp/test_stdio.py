@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from structlog.testing import capture_logs
 
+from nod import masking
+from nod.config.tools import McpConfig
+from nod.errors import InvalidArguments, SetupError
 from tests.harness.processes import until
-from workers import masking
-from workers.base import SetupError
-from workers.config.mcp import McpConfig
-from workers.tools.tool import Context, InvalidArguments, Result
+from workers.tools.tool import Context, Result
 
 PLAIN = {"command": [sys.executable, str(Path(__file__).with_name("plain_server.py"))]}
 

@@ -1,0 +1,164 @@
+"""Attached files as text and pictures, with a note for each one that cannot be shown."""
+
+import base64
+import re
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+import httpx
+
+from bot.slack.api import TIMEOUT, SlackApi, SlackRejected
+from bot.slack.context.frame import named, quoted
+from nod.conversation.events import FileRef, Picture
+from nod.data import Json
+from nod.masking import StreamMask
+from nod.tls import ssl_context
+
+MAX_FILES = 5
+MAX_NOTES = 20
+MAX_CHARACTERS = 30_000
+MAX_TEXT_BYTES = 4 * MAX_CHARACTERS
+MAX_IMAGE_BYTES = 3_500_000
+MAX_PIXELS = 8000  # on a side; a provider refuses the whole request for one larger image
+SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}
+MAYBE_TEXT = re.compile(r"^$|^text/|(json|xml|yaml|toml|sql|script|[/-]sh|octet-stream|rfc822)$")
+TOO_LARGE = f"an image may have at most {MAX_IMAGE_BYTES / 1e6} MB, and {MAX_PIXELS} pixels on a side"
+WRONG_KIND = "only text files and PNG, JPEG, GIF and WebP images can be read"
+
+
+def read_files(slack: SlackApi, files: Iterable[tuple[FileRef, str]]) -> tuple[list[str], list[Picture]]:
+    """Each file comes with words for the message that it is attached to. The first ones are preferred."""
+    entries: list[str] = []
+    pictures: list[Picture] = []
+    wanted, downloads = list(files), 0
+    for file, where in wanted[: MAX_FILES + MAX_NOTES]:
+        try:
+            if downloads == MAX_FILES:
+                raise Unreadable(f"the limit is {MAX_FILES} files")
+            file = file if file.url else resolved(slack, file)
+            check_readable(file)
+            downloads += 1
+            if file.mimetype in SIGNATURES:
+                pictures.append(picture(slack, file))
+                body = f"[Shown to you as image {len(pictures)} of this message.]"
+            else:
+                body = text(slack, file)
+        except Unreadable as reason:
+            body = f"[Not read: {reason}.]"
+        entries.append(f"File {named(file.name or file.id)}, attached to {where}:\n{body}")
+    if more := len(wanted) - len(entries):
+        entries.append(f"[More files left out: {more}.]")
+    return entries, pictures
+
+
+def resolved(slack: SlackApi, stub: FileRef) -> FileRef:
+    try:
+        return file_ref(slack.call("files.info", file=stub.id)["file"])
+    except SlackRejected as refusal:
+        raise Unreadable(f"Slack said {refusal.code}") from None
+
+
+def check_readable(file: FileRef) -> None:
+    if not file.url:
+        raise Unreadable("Slack offers no download of it")
+    if file.mimetype not in SIGNATURES and not MAYBE_TEXT.search(file.mimetype):
+        raise Unreadable(WRONG_KIND)
+    if file.mimetype in SIGNATURES and file.size > MAX_IMAGE_BYTES:
+        raise Unreadable(TOO_LARGE)
+
+
+def picture(slack: SlackApi, file: FileRef) -> Picture:
+    data = download(slack, file, MAX_IMAGE_BYTES)
+    kind = next((kind for kind, signature in SIGNATURES.items() if re.match(signature, data)), None)
+    if not kind:
+        raise Unreadable("its content is not an image")
+    # A screenshot of a whole page is a PNG, whose header gives its width and height.
+    sides = (data[16:20], data[20:24]) if kind == "image/png" else ()
+    if len(data) > MAX_IMAGE_BYTES or any(int.from_bytes(side) > MAX_PIXELS for side in sides):
+        raise Unreadable(TOO_LARGE)
+    return Picture(id=file.id, media_type=kind, data=base64.b64encode(data).decode())
+
+
+def text(slack: SlackApi, file: FileRef) -> str:
+    data = download(slack, file, MAX_TEXT_BYTES)
+    if b"\0" in data:
+        raise Unreadable("it is not UTF-8 text")
+    decoded, whole = data.decode("utf-8-sig", errors="replace"), len(data) <= MAX_TEXT_BYTES
+    # A download that stopped short may end in the first half of a secret.
+    shown = decoded if whole else StreamMask().feed(decoded)
+    return quoted(shown, MAX_CHARACTERS, whole=whole) or "[It is empty.]"
+
+
+FILE_HOST = httpx.URL("https://files.slack.com")
+ATTEMPTS = 2
+REDIRECTS = 3
+NO_ACCESS = "Slack asked for a login; the app may lack the files:read scope"
+
+
+class Unreadable(Exception):
+    """The message says why, for the model."""
+
+
+def download(slack: SlackApi, file: FileRef, limit: int) -> bytes:
+    """At most `limit` bytes and one more, which shows that the file is longer."""
+    for _ in range(ATTEMPTS):
+        with suppress(httpx.HTTPError, httpx.InvalidURL, TimeoutError):
+            return fetch(slack, file, limit)
+    raise Unreadable("the download failed twice")
+
+
+def fetch(slack: SlackApi, file: FileRef, limit: int) -> bytes:
+    url, trusted = httpx.URL(file.url), (origin(FILE_HOST), origin(httpx.URL(slack.client.base_url)))
+    if origin(url) not in trusted:
+        raise Unreadable("it is kept outside Slack")
+    headers = {"Authorization": f"Bearer {slack.client.token}"}
+    for _ in range(REDIRECTS + 1):
+        with httpx.stream("GET", url, headers=headers, timeout=TIMEOUT, verify=ssl_context()) as response:
+            if not response.next_request:
+                return content(response, file, limit)
+            url = response.next_request.url
+        if origin(url) not in trusted:
+            break
+    raise Unreadable("Slack redirected the download; the app may lack the files:read scope")
+
+
+def origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def content(response: httpx.Response, file: FileRef, limit: int) -> bytes:
+    response.raise_for_status()
+    # The login page comes with a success status.
+    is_page = response.headers.get("Content-Type", "").startswith("text/html")
+    is_download = response.headers.get("Content-Disposition", "").startswith("attachment")
+    if is_page and not (file.mimetype == "text/html" and is_download):
+        raise Unreadable(NO_ACCESS)
+    data, deadline = bytearray(), time.monotonic() + TIMEOUT
+    for chunk in response.iter_bytes():
+        data += chunk
+        if len(data) > limit:
+            break
+        if time.monotonic() > deadline:
+            raise TimeoutError
+    return bytes(data[: limit + 1])
+
+
+def file_refs(event: Json) -> tuple[FileRef, ...]:
+    return tuple(file_ref(file) for file in event.get("files") or () if file.get("id"))
+
+
+def file_ref(file: Json) -> FileRef:
+    """A Slack Connect stub has nothing but its id."""
+    return FileRef(
+        id=file["id"],
+        name=file.get("name") or file.get("title") or "",
+        mimetype=file.get("mimetype") or "",
+        size=file.get("size") or 0,
+        url=file.get("url_private_download") or file.get("url_private") or "",
+    )

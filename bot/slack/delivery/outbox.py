@@ -1,0 +1,130 @@
+"""Follow the journal from the cursor: post what is new, in order, and update what has changed."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from bot.slack.api import SlackRejected, SlackRetryable
+from bot.slack.delivery.progress import remove_old_progress
+from bot.slack.delivery.sender import MessageSender
+from bot.slack.directory import Directory
+from bot.slack.views import pointers
+from bot.slack.views.messages import Message, messages_for, own_words
+from nod.conversation.calls import Approval
+from nod.conversation.posts import Post
+from nod.data import Data
+from nod.store.ledger import Ledger, Sent
+
+
+class Delivery:
+    """One pass. A throttled method holds up nothing that uses another."""
+
+    def __init__(self, ledger: Ledger, directory: Directory) -> None:
+        self.ledger, self.directory = ledger, directory
+        self.delays: list[SlackRetryable] = []
+        self._posting = True
+
+    def run(self) -> list[SlackRetryable]:
+        """Returns what has to be tried again."""
+        state, cursor = self.ledger.conversation.state, self.ledger.number("cursor")
+        changed = {key: post for key, post in state.posts.items() if post.changed > cursor}
+        for key, post in changed.items():
+            try:
+                self._show(key, post)
+            except SlackRetryable as delay:
+                self.delays.append(delay)
+        try:
+            self._delete_doubles()
+            if self._posting:  # not before the answer is there
+                remove_old_progress(self.ledger, self.directory)
+        except SlackRetryable as delay:
+            self.delays.append(delay)
+        if not self.delays and (changed or self.ledger.number("failures")):
+            self.ledger.change({"cursor": state.length, "failures": None})
+        return self.delays
+
+    def _show(self, key: str, post: Post) -> None:
+        ledger = self.ledger
+        sender = MessageSender(ledger, self.directory, key, post)
+        for message in self._messages(key, post):
+            takes_its_turn = not (message.private or ledger.get("sent", message.key))
+            if takes_its_turn and not self._posting:
+                continue
+            try:
+                sender.show(message)
+            except SlackRetryable as delay:
+                self.delays.append(delay)
+                self._posting = self._posting and not takes_its_turn
+
+    def _messages(self, key: str, post: Post) -> Iterable[Message]:
+        messages = messages_for(key, post, self.ledger.conversation.id)
+        if isinstance(post.content, Approval):
+            return routed(messages[0], post.content, post.place.channel, self.ledger, self.directory)
+        return messages
+
+    def _delete_doubles(self) -> None:
+        for name, double in self.ledger.doubles().items():
+            with suppress(SlackRejected):
+                self.directory.slack.call("chat.delete", channel=double.channel, ts=double.ts)
+            self.ledger.change({name: None})
+
+
+MAX_RECIPIENTS = 50
+
+
+class Route(Data):
+    """Worked out once, so that the copies which were sent are the ones that are updated."""
+
+    links: tuple[str, ...] = ()
+    copies: tuple[str, ...] = ()  # for those who cannot see the card itself
+    unsatisfiable: bool = False
+
+
+def routed(
+    card: Message, approval: Approval, asked_in: str, ledger: Ledger, directory: Directory
+) -> Iterator[Message]:
+    """The card first. What follows depends on where that ended up."""
+    away = approval.terms.channel if approval.terms.channel != asked_in else None
+    yield replace(card, to=away or "")
+    sent = ledger.get("sent", card.key)
+    if not sent:
+        return
+
+    def pointer(name: str, to: str, words: pointers.Words) -> Iterator[Message]:
+        if not ledger.get("sent", key := f"{card.key}/{name}"):
+            yield replace(own_words(key, words(approval, directory.link(sent.channel, sent.ts))), to=to)
+
+    if away and not sent.displaced:
+        yield from pointer("link", "", pointers.elsewhere)
+    for escalated in {False, approval.escalated}:
+        name = f"route:{card.key}:{sent.channel}:{escalated:d}"
+        route = Route.model_validate_json(ledger.fields.get(name, "{}"))
+        if (
+            name not in ledger.fields
+            and approval.open
+            and (route := plan(approval, escalated, sent, directory)) != Route()
+        ):
+            ledger.change({name: route})
+        if escalated:
+            yield from pointer("escalated", away or "", pointers.escalation)
+        elif route.copies:
+            yield own_words(f"{card.key}/forwarded", pointers.forwarded(approval, route.copies))
+        if route.unsatisfiable:
+            yield own_words(f"{card.key}/unsatisfiable", pointers.unsatisfiable(approval))
+        for user in route.links:
+            yield from pointer(f"link/{user}", user, pointers.summons)
+        for user in route.copies:
+            yield replace(card, key=f"{card.key}/{user}", to=user)
+
+
+def plan(approval: Approval, escalated: bool, card: Sent, directory: Directory) -> Route:
+    terms, barred = approval.terms, approval.barred(approval.terms)
+    called = directory.everyone_in(terms.escalate_to if escalated else terms.approvers) - barred
+    present = directory.who_can_see(card.channel, called)
+    return Route(
+        links=tuple(sorted(present))[:MAX_RECIPIENTS] if terms.notify or escalated else (),
+        copies=tuple(sorted(called - present))[:MAX_RECIPIENTS]
+        if len(present) < terms.quorum or escalated
+        else (),
+        unsatisfiable=len(directory.everyone_in(terms.deciders(escalated=True)) - barred) < terms.quorum,
+    )

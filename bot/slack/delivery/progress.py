@@ -1,0 +1,92 @@
+"""The progress message. It goes after everything else, gives way under load, and may be dropped."""
+
+from contextlib import suppress
+
+from bot.slack.api import SlackRejected, SlackRetryable
+from bot.slack.delivery.sender import MessageSender, find_posted
+from bot.slack.directory import Directory
+from bot.slack.views.messages import Message, progress_blocks
+from nod.conversation.posts import Post, Text
+from nod.store import keys
+from nod.store.journal import Store, patiently
+from nod.store.ledger import Ledger, Sent
+
+PREFIX = "progress/"
+LOOK_EVERY = 1.2
+UPDATES_PER_MINUTE = 35  # of the 50 that Slack allows; the rest are left for cards
+BACKLOG = 16
+CROWD = 40  # runs at work, beyond which a new one gets no message: Slack deletes only 50 a minute
+
+
+def remove_old_progress(ledger: Ledger, directory: Directory) -> None:
+    first = ledger.conversation.state.current
+    names = {name.partition(":")[2] for name in ledger.fields if f":{PREFIX}" in name}
+    for key in names - {f"{PREFIX}{first and first.position}"}:
+        for sent in filter(None, [ledger.get("sent", key), *find_posted(key, ledger, directory)]):
+            with suppress(SlackRejected):
+                if sent.ts:
+                    directory.slack.call("chat.delete", channel=sent.channel, ts=sent.ts)
+        ledger.change({f"sent:{key}": None, f"intent:{key}": None, "progress-at": None})
+
+
+def show_progress(ledger: Ledger, directory: Directory) -> float | None:
+    """Returns in how many seconds to look again."""
+    conversation = ledger.conversation
+    state, store, request = conversation.state, conversation.store, conversation.state.request
+    if state.parent or not (first := state.current):
+        return None
+    key = f"{PREFIX}{first.position}"
+    working = not request or request.working
+    posted = ledger.get("sent", key)
+    if not (working or posted) or (posted and not posted.ts):
+        return None
+
+    method = "chat.update" if posted else "chat.postMessage"
+    stored, strained, backlog, active = patiently(lambda: look_around(store, conversation.id, method))
+    turns, _, streamed = (stored or b"").decode().partition(" ")
+    blocks = progress_blocks(
+        request, streamed if working and turns == str(len(state.history)) else "", conversation.id
+    )
+    message = Message(key, "Working…", blocks)
+    sender = MessageSender(ledger, directory, key, Post(Text("notice", ""), first.place, first.person.id, 0))
+    pause = LOOK_EVERY * max(1, active / 10)
+    if not sender.shows(message):
+        too_soon = bool(posted) and conversation.now * 1000 < ledger.number("progress-at") + 1000
+        if (
+            strained
+            or backlog > BACKLOG
+            or too_soon
+            or (not posted and active > CROWD)
+            or (posted and working and not take_update(store, conversation.now))
+        ):
+            return pause if request else None
+        try:
+            sender.post_or_update(message)
+            if posted:
+                ledger.change({"progress-at": int(conversation.now * 1000)})
+        except SlackRetryable as delay:
+            return max(pause, delay.seconds or 0)
+        except SlackRejected:
+            ledger.change({f"sent:{key}": posted or Sent(channel="")})  # so that it is not posted again
+            return None
+    return pause if request and working else None
+
+
+def look_around(store: Store, conversation: str, method: str) -> tuple[bytes | None, int, int, int]:
+    with store.redis.pipeline(transaction=False) as together:
+        together.get(keys.progress(conversation))
+        together.exists(keys.strained(method))
+        together.llen(store.queues["bot"].key)
+        together.zcard(keys.due("bot"))
+        stored, strained, backlog, active = together.execute()
+    return stored, strained, backlog, active
+
+
+def take_update(store: Store, now: float) -> bool:
+    def count() -> int:
+        with store.redis.pipeline() as together:
+            together.incr(key := keys.progress_updates(now))
+            together.expire(key, 120)
+            return int(together.execute()[0])
+
+    return patiently(count) <= UPDATES_PER_MINUTE

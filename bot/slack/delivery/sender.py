@@ -1,0 +1,239 @@
+"""Gets one post into Slack once, and keeps it up to date."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from typing import Any
+
+import httpx
+import structlog
+
+from bot.slack.api import TIMEOUT, SlackApi, SlackRejected, SlackRetryable, SlackThrottled
+from bot.slack.directory import Directory
+from bot.slack.views.messages import Message, displaced, without_markdown
+from nod.conversation.events import Redraw
+from nod.conversation.posts import Post, Text
+from nod.conversation.state import ROOT
+from nod.data import Json
+from nod.store import keys
+from nod.store.journal import new_id, patiently
+from nod.store.lease import LeaseLost
+from nod.store.ledger import Ledger, Sent, sent_as
+from nod.tls import ssl_context
+
+log = structlog.get_logger()
+
+MALFORMED = {"invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long"}
+
+
+class MessageSender:
+    def __init__(self, ledger: Ledger, directory: Directory, post_key: str, post: Post) -> None:
+        self.ledger, self.conversation = ledger, ledger.conversation
+        self.directory, self.slack = directory, directory.slack
+        self.post_key, self.post = post_key, post
+
+    def show(self, message: Message) -> None:
+        """In its place if possible, and otherwise in a direct message to its owner."""
+        try:
+            if message.private:
+                self._whisper(message)
+            elif isinstance(file := self.post.content, Text) and file.kind == "file":
+                self._upload(message, file)
+            else:
+                self.post_or_update(message)
+        except SlackRejected as refusal:
+            if is_user(message.to):
+                log.warning("cannot reach an approver directly", user=message.to, error=refusal.code)
+                return
+            try:
+                self.ledger.change({f"sent:{message.key}": None})
+                self._post(message, Sent(channel=self._direct(self.post.owner), displaced=refusal.code))
+            except SlackRejected as again:
+                log.error("Slack refuses a message everywhere", first=refusal.code, direct=again.code)
+
+    def shows(self, message: Message) -> bool:
+        sent = self.ledger.get("sent", message.key)
+        return sent is not None and sent.digest == self._digest(message)
+
+    def post_or_update(self, message: Message) -> None:
+        sent = self.ledger.get("sent", message.key) or self._post(message, self._destination(message))
+        if sent.digest == self._digest(message):
+            return
+        with self._changing_slack():
+            self.ledger.change({f"sent:{message.key}": sent.model_copy(update={"digest": ""})})
+            self._send("chat.update", message, sent, ts=sent.ts, text=message.updated_text, parse="none")
+            self.ledger.change(
+                {f"sent:{message.key}": sent.model_copy(update={"digest": self._digest(message)})}
+            )
+
+    def _post(self, message: Message, to: Sent) -> Sent:
+        intent = f"intent:{message.key}"
+        with self._changing_slack():
+            posted = find_posted(message.key, self.ledger, self.directory)
+            if not posted:
+                self.ledger.change({intent: to.model_copy(update={"at": self.conversation.now})})
+                try:
+                    reply = self._send(
+                        "chat.postMessage",
+                        message,
+                        to,
+                        thread_ts=to.thread or None,
+                        text=message.text,
+                        metadata={"event_type": "nod_message", "event_payload": {"key": self._mark(message)}},
+                        unfurl_links=False,
+                        unfurl_media=False,
+                    )
+                except (SlackThrottled, SlackRejected):
+                    self.ledger.change({intent: None})
+                    raise
+                posted = [to.model_copy(update={"ts": reply["ts"], "digest": self._digest(message)})]
+            for each in posted:
+                sent = self.ledger.claim(message.key, each, own_thread=not (each.thread or message.to))
+            self.ledger.change({intent: None})
+        return sent
+
+    def _whisper(self, message: Message) -> None:
+        if self.ledger.get("sent", message.key):
+            return
+        to = Sent(channel=self.post.place.channel, thread=self.post.place.thread)
+        with self.conversation.uninterrupted():
+            self._send(
+                "chat.postEphemeral",
+                message,
+                to,
+                user=self.post.owner,
+                thread_ts=to.thread or None,
+                text=message.text,
+            )
+            self.ledger.change({f"sent:{message.key}": to})
+
+    def _upload(self, apology: Message, file: Text) -> None:
+        if self.ledger.get("sent", apology.key):
+            return
+        try:
+            upload(apology.key, file, self._destination(apology), self.ledger, self.slack)
+        except SlackRejected as refusal:
+            log.warning("Slack refuses a file", error=refusal.code)
+            self.post_or_update(apology)
+
+    def _destination(self, message: Message) -> Sent:
+        if message.to:
+            return Sent(channel=self._direct(message.to) if is_user(message.to) else message.to)
+        place = self.post.place
+        if not place.thread and self.post_key != ROOT:
+            parent = self.conversation.state.parent
+            for root in sent_as(
+                self.conversation.store, parent.conversation if parent else self.conversation.id, ROOT
+            ):
+                return Sent(channel=root.channel, thread=root.ts)
+        return Sent(channel=place.channel, thread=place.thread)
+
+    def _direct(self, user: str) -> str:
+        return str(self.slack.call("conversations.open", users=user)["channel"]["id"])
+
+    def _send(self, method: str, message: Message, to: Sent, **arguments: Any) -> Json:
+        def attempt(blocks: list[Json]) -> Json:
+            first, *rest = (
+                [displaced(message.to or self.post.place.channel, to.displaced), *blocks]
+                if to.displaced
+                else blocks
+            )
+            marked = [first | {"block_id": self._mark(message)}, *rest]
+            return self.slack.call(method, channel=to.channel, blocks=marked, **arguments)
+
+        try:
+            return attempt(message.blocks)
+        except SlackRejected as refusal:
+            if refusal.code not in MALFORMED:
+                raise
+            return attempt(without_markdown(message.blocks))
+
+    @contextmanager
+    def _changing_slack(self) -> Iterator[None]:
+        """If the lease was lost meanwhile, the change came late, and the new holder must look again."""
+        with self.conversation.uninterrupted():
+            try:
+                try:
+                    yield
+                except Exception:
+                    self.conversation.write()  # a failed call may have taken effect too
+                    raise
+            except LeaseLost:
+                store, once = self.conversation.store, new_id()
+                patiently(lambda: store.receive(Redraw(message=self.post_key), once, self.conversation.id))
+                raise
+
+    def _mark(self, message: Message) -> str:
+        return mark(self.conversation.id, message.key)
+
+    def _digest(self, message: Message) -> str:
+        return sha256(json.dumps([message.blocks, self.post.redraws]).encode()).hexdigest()[:16]
+
+
+def is_user(id: str) -> bool:
+    return id.startswith(("U", "W"))
+
+
+CLOCK_SKEW = 600
+
+
+def mark(conversation: str, key: str) -> str:
+    return f"nod:{conversation}:{key}"
+
+
+def find_posted(key: str, ledger: Ledger, directory: Directory) -> list[Sent]:
+    """An intent with no message on record means that a post may or may not have got through."""
+    intent = ledger.get("intent", key)
+    if not intent:
+        return []
+    method = "conversations.replies" if intent.thread else "conversations.history"
+    where = {"ts": intent.thread} if intent.thread else {"oldest": f"{intent.at - CLOCK_SKEW:.6f}"}
+    messages = directory.slack.pages(
+        method, "messages", channel=intent.channel, include_all_metadata=True, **where
+    )
+    try:
+        return [
+            intent.model_copy(update={"ts": found["ts"], "at": 0})
+            for found in messages
+            if found.get("bot_id") == directory.identity.bot
+            and mark(ledger.conversation.id, key) in marks(found)
+        ]
+    except SlackRejected as refusal:
+        log.warning("cannot look for an earlier post; a double is better than a loss", error=refusal.code)
+        return []
+
+
+def marks(message: Json) -> set[str | None]:
+    """Slack may ignore metadata, and it discards a Markdown block's id, so a post carries both."""
+    in_metadata = message.get("metadata", {}).get("event_payload", {}).get("key")
+    return {in_metadata, *(block.get("block_id") for block in message.get("blocks", []))}
+
+
+def upload(key: str, file: Text, to: Sent, ledger: Ledger, slack: SlackApi) -> None:
+    """Completing an upload works only once, so repeating that last step cannot double the file."""
+    conversation = ledger.conversation
+    earlier = ledger.get("upload", key)
+    if not (uploaded := earlier):
+        content = patiently(
+            lambda: conversation.store.command("GET", keys.output(conversation.id, file.text))
+        )
+        if content is None:
+            raise SlackRejected("output_not_kept")
+        slot = slack.call("files.getUploadURLExternal", filename=f"{file.title}.txt", length=len(content))
+        try:
+            httpx.post(
+                slot["upload_url"], content=content, timeout=TIMEOUT * 6, verify=ssl_context()
+            ).raise_for_status()
+        except httpx.HTTPError as error:
+            raise SlackRetryable(f"file upload: {error}") from None
+        ledger.change({f"upload:{key}": (uploaded := Sent(channel=to.channel, ts=slot["file_id"]))})
+    try:
+        files = [{"id": uploaded.ts, "title": f"Output of {file.title}"}]
+        slack.call(
+            "files.completeUploadExternal", files=files, channel_id=to.channel, thread_ts=to.thread or None
+        )
+    except SlackRejected:
+        if not earlier:
+            raise
+    ledger.change({f"sent:{key}": to})

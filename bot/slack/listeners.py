@@ -1,0 +1,184 @@
+"""What Slack sends. Each listener stores it and returns, and only then is Slack acknowledged."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import redis
+import structlog
+from slack_bolt import Ack, App, Respond
+from slack_sdk import WebClient
+
+from bot.slack.context.attachments import file_refs
+from bot.slack.directory import Identity
+from bot.slack.pending import Pending
+from bot.slack.views.blocks import (
+    APPROVE,
+    CHOOSE,
+    DENY,
+    EDIT,
+    NOTE,
+    REVIEW,
+    STOP,
+    CardRef,
+    plain,
+    waiting_card,
+)
+from bot.slack.views.modals import (
+    edit_modal,
+    edited_arguments,
+    modal,
+    note_modal,
+    review_modal,
+    review_pages,
+    typed_in,
+)
+from nod.conversation.calls import Approval
+from nod.conversation.events import NewerFormat, Place, Received, Redraw, Tapped
+from nod.data import TOO_DEEP, Json, too_deep
+from nod.store.journal import REMEMBER_ARRIVALS, Store
+
+log = structlog.get_logger()
+
+NOT_STORED = "I could not store that, so do not count on it. Please try again in a moment."
+
+
+def listen_to_slack(app: App, store: Store, pending: Pending) -> None:
+    MessageListeners(store, pending.directory.identity).register(app)
+    CardListeners(store).register(app)
+    app.event("app_home_opened")(pending.home_opened)
+    app.event(re.compile(".*"))(lambda: None)  # Slack would retry an event that has no listener
+    app.error(failed)
+
+
+def failed(error: Exception, respond: Respond) -> None:
+    """Slack gets no acknowledgement. It retries an event, but a tap or a command is up to the person."""
+    expected = isinstance(error, redis.RedisError | NewerFormat)
+    log.error("not acknowledged", error=str(error), exc_info=None if expected else error)
+    if respond.response_url:
+        tell(respond, NOT_STORED)
+
+
+TYPED_BY_PEOPLE = (None, "file_share", "thread_broadcast")
+
+
+class MessageListeners:
+    def __init__(self, store: Store, identity: Identity) -> None:
+        self.store, self.identity = store, identity
+
+    def register(self, app: App) -> None:
+        app.event("app_mention")(self.message)
+        app.event({"type": "message", "subtype": "message_deleted"})(self.deleted)
+        app.event("message")(self.message)
+        app.command(re.compile(".*"))(self.command)
+
+    def message(self, event: Json) -> None:
+        if event.get("bot_id") or not event.get("user") or event.get("subtype") not in TYPED_BY_PEOPLE:
+            return
+        text = event.get("text") or ""
+        mentioned = event["type"] == "app_mention" or re.search(f"<@{self.identity.user}[|>]", text)
+        addressed = bool(mentioned or event.get("channel_type") == "im")
+        if not (addressed or event.get("thread_ts")):
+            return
+        # An edit may add the mention, but of a message this old we no longer know whether it was served.
+        if (edit := event.get("edited")) and float(edit["ts"]) - float(event["ts"]) > REMEMBER_ARRIVALS:
+            return
+        place = Place(channel=event["channel"], thread=event.get("thread_ts") or event["ts"])
+        # One message can come under several event ids, so its place and time are what identify it.
+        id = f"{place.channel}:{event['ts']}" + ("" if addressed else ":plain")
+        files = file_refs(event)
+        received = Received(
+            id=id,
+            user=event["user"],
+            place=place,
+            text=text,
+            ts=event["ts"],
+            files=files,
+            addressed=addressed,
+        )
+        self.store.receive(received, once=id, thread=place, may_open=addressed)
+
+    def deleted(self, event: Json) -> None:
+        """A waiting card that is gone could never be answered. Redrawing it finds that out."""
+        message = event.get("previous_message", {})
+        if message.get("bot_id") == self.identity.bot and (waiting := waiting_card(message)):
+            conversation, approval = waiting
+            self.store.receive(
+                Redraw(message=approval), f"deleted:{event['channel']}:{message['ts']}", conversation
+            )
+
+    def command(self, ack: Ack, command: Json) -> None:
+        place, id = Place(channel=command["channel_id"]), command["trigger_id"]
+        self.store.receive(
+            Received(id=id, user=command["user_id"], place=place, text=command.get("text", "")), id
+        )
+        ack()
+
+
+GONE = "This conversation has been removed, so your tap changed nothing."
+MODALS = {REVIEW: review_modal, NOTE: note_modal, EDIT: edit_modal}
+
+
+class CardListeners:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+
+    def register(self, app: App) -> None:
+        for action in (APPROVE, DENY, STOP, re.compile(f"{CHOOSE}-")):
+            app.action(action)(self.tap)
+        for kind in MODALS:
+            app.action(kind)(self.open_modal)
+            app.view(kind)(self.submit)
+
+    def tap(self, ack: Ack, body: Json, action: Json, respond: Respond) -> None:
+        kind, _, choice = action["action_id"].partition("-")
+        if not self._store_tap(body, CardRef.tapped(body, action), action=kind, note=choice):
+            tell(respond, GONE)
+        ack()
+
+    def open_modal(self, ack: Ack, body: Json, action: Json, client: WebClient, respond: Respond) -> None:
+        """Here rather than in a job, because the trigger that opens a modal lasts three seconds."""
+        card = CardRef.tapped(body, action)
+        if approval := self._approval(card):
+            client.views_open(trigger_id=body["trigger_id"], view=MODALS[action["action_id"]](approval, card))
+        else:
+            tell(respond, GONE)
+        ack()
+
+    def submit(self, ack: Ack, body: Json, view: Json) -> None:
+        card, kind = CardRef.model_validate_json(view["private_metadata"]), view["callback_id"]
+        approval, typed = self._approval(card), typed_in(view)
+        if not approval:
+            ack(response_action="update", view=modal(kind, card, "Nod", None, plain(GONE)))
+            return
+        if kind == NOTE:
+            self._store_tap(body, card, action="deny", note=typed[NOTE].strip())
+        elif kind == EDIT:
+            arguments = edited_arguments(approval.asked, typed)
+            if arguments is None or too_deep(arguments):
+                error = TOO_DEEP if arguments else "Nothing has changed. Use Approve on the card."
+                ack(response_action="errors", errors={next(iter(typed)): error})
+                return
+            self._store_tap(body, card, action="edit", arguments=arguments)
+        elif card.page + 1 < len(review_pages(approval)):
+            ack(
+                response_action="update",
+                view=review_modal(approval, card.model_copy(update={"page": card.page + 1})),
+            )
+            return
+        else:
+            self._store_tap(body, card, action="approve")
+        ack()
+
+    def _approval(self, card: CardRef) -> Approval | None:
+        return self.store.state(card.conversation).approvals.get(card.approval)
+
+    def _store_tap(self, body: Json, card: CardRef, **decision: Any) -> bool:
+        id = body["trigger_id"]
+        tap = Tapped(id=id, user=body["user"]["id"], place=card.place, approval=card.approval, **decision)
+        return self.store.receive(tap, once=id, conversation=card.conversation) is not None
+
+
+def tell(respond: Respond, text: str) -> None:
+    with suppress(OSError):
+        respond(text=text, response_type="ephemeral", replace_original=False)

@@ -1,0 +1,141 @@
+"""Block Kit's pieces. Only `markup` and `context` are parsed by Slack: give them Nod's own words."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Self
+
+from bot.slack.views.markdown import defuse
+from nod.conversation.events import Place
+from nod.data import Data, Json
+
+SECTION_LIMIT = 2900
+
+
+def plain_text(text: str) -> Json:
+    return {"type": "plain_text", "text": text, "emoji": False}
+
+
+def plain(text: str) -> list[Json]:
+    """Anyone's words, shown as they are."""
+    parts = [part for part in chunks(text) if part.strip()]
+    return [{"type": "section", "text": plain_text(part), "expand": True} for part in parts]
+
+
+def header(text: str) -> Json:
+    return {"type": "header", "text": plain_text(text)}
+
+
+def markup(text: str) -> Json:
+    return {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}, "expand": True}
+
+
+def context(text: str) -> Json:
+    return {"type": "context", "elements": [{"type": "mrkdwn", "text": text, "verbatim": True}]}
+
+
+def labelled(label: str, literal: str) -> Json:
+    """A bold label above a box of text in which nothing is parsed."""
+    heading = {
+        "type": "rich_text_section",
+        "elements": [{"type": "text", "text": label, "style": {"bold": True}}],
+    }
+    box = {"type": "rich_text_preformatted", "elements": [{"type": "text", "text": literal}]}
+    return {"type": "rich_text", "elements": [heading, box] if literal else [heading]}
+
+
+def mention(id: str) -> str:
+    return f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>"
+
+
+def mentions(ids: Iterable[str]) -> str:
+    listed = [mention(id) for id in ids]
+    return ", ".join(listed[:40]) + (f" and {len(listed) - 40} more" if len(listed) > 40 else "")
+
+
+def moment(at: float) -> str:
+    """In the reader's own time zone."""
+    fallback = datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC")
+    return f"<!date^{int(at)}^{{date_short_pretty}} at {{time}}|{fallback}>"
+
+
+def notification(text: str, limit: int = 300) -> str:
+    """A message's top-level text, which is all that a phone's notification shows."""
+    return escape(defuse(shorten(text, limit)))
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def chunks(text: str) -> list[str]:
+    return [text[start : start + SECTION_LIMIT] for start in range(0, len(text), SECTION_LIMIT)]
+
+
+BRACKETS = (0x27E8, 0x27E9)
+VARIATION_SELECTORS = (*range(0x180B, 0x1810), *range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0))
+# Letters, marks and symbols by category, yet drawn as nothing.
+BLANKS = (0x034F, 0x115F, 0x1160, 0x17B4, 0x17B5, 0x2800, 0x3164, 0xFFA0, 0xFFFC, 0x16FE4, 0x1D159)
+PRINTABLE_BUT_ESCAPED = frozenset(map(chr, BRACKETS + VARIATION_SELECTORS + BLANKS))
+
+
+def visible(text: str) -> str:
+    """Spells out each character that cannot be seen. Distinct texts stay distinct."""
+    hidden = (char for char in set(text) - {"\n"} if not char.isprintable() or char in PRINTABLE_BUT_ESCAPED)
+    return text.translate({ord(char): f"⟨U+{ord(char):04X}⟩" for char in hidden})
+
+
+def escape(text: str) -> str:
+    """For mrkdwn and top-level text. A mrkdwn object also needs `verbatim`, or a bare @here pings."""
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+APPROVE, DENY, REVIEW, NOTE, EDIT = "approve", "deny", "review", "note", "edit"
+CHOOSE, STOP = "choose", "stop"
+LABELS = {
+    STOP: "Stop",
+    APPROVE: "Approve",
+    DENY: "Deny",
+    REVIEW: "Review",
+    NOTE: "Deny with note",
+    EDIT: "Edit",
+}
+STYLES = {APPROVE: {"style": "primary"}, REVIEW: {"style": "primary"}, DENY: {"style": "danger"}}
+
+
+class CardRef(Data):
+    """A modal carries this, since its submission names no message."""
+
+    conversation: str
+    approval: str
+    place: Place
+    page: int = 0
+
+    @classmethod
+    def tapped(cls, body: Json, action: Json) -> Self:
+        conversation, _, approval = action["value"].partition(":")
+        thread = body.get("container", {}).get("thread_ts") or body.get("message", {}).get("thread_ts", "")
+        return cls(
+            conversation=conversation,
+            approval=approval,
+            place=Place(channel=body["channel"]["id"], thread=thread),
+        )
+
+
+def buttons(conversation: str, approval: str, *actions: str) -> Json:
+    value = f"{conversation}:{approval}"
+    elements = [
+        {"type": "button", "action_id": action, "text": plain_text(LABELS[action]), "value": value}
+        | STYLES.get(action, {})
+        for action in actions
+    ]
+    return {"type": "actions", "elements": elements}
+
+
+def waiting_card(message: Json) -> tuple[str, str] | None:
+    """The conversation and the approval, if this message is a card that still has its buttons."""
+    for block in message.get("blocks", []):
+        for element in block.get("elements", []):
+            if element.get("action_id") == DENY:
+                conversation, _, approval = element["value"].partition(":")
+                return conversation, approval
+    return None

@@ -1,0 +1,148 @@
+"""The Slack messages that stand for one of the journal's posts."""
+
+from dataclasses import dataclass, replace
+
+from bot.slack.views.blocks import (
+    CHOOSE,
+    STOP,
+    buttons,
+    chunks,
+    context,
+    labelled,
+    markup,
+    mention,
+    moment,
+    notification,
+    plain,
+    plain_text,
+    shorten,
+)
+from bot.slack.views.card import card_blocks, in_brief
+from bot.slack.views.markdown import defuse, split
+from nod.conversation.calls import Approval, Call
+from nod.conversation.posts import Cost, Post
+from nod.conversation.state import Request
+from nod.data import Json
+
+
+@dataclass(frozen=True)
+class Message:
+    key: str  # unique in its conversation
+    text: str
+    blocks: list[Json]
+    # An update has no way to forbid unfurling, so its text holds nothing from a model or a tool.
+    updated_text: str = "Nod"
+    private: bool = False
+    to: str = ""  # a channel or a user, when it does not go to its post's place
+
+
+def messages_for(key: str, post: Post, conversation: str) -> list[Message]:
+    content = post.content
+    if isinstance(content, Approval):
+        text = notification(f"Approve? {in_brief(content.asked)}")
+        return [Message(key, text, card_blocks(content, conversation), content.asked.definition.spec.name)]
+    if isinstance(content, Call):
+        question = notification(content.suspension.text if content.suspension else "")
+        return [Message(key, question, question_blocks(content, post.owner, conversation))]
+    match content.kind:
+        case "answer":
+            parts = enumerate(split(defuse(content.text)))
+            messages = [
+                Message(f"{key}/{n}", notification(part), [{"type": "markdown", "text": part}])
+                for n, part in parts
+            ]
+            if content.cost and messages:
+                messages[-1].blocks.append(cost_line(content.cost))
+            return messages
+        case "notice":
+            return [Message(key, notification(content.text), plain(shorten(content.text, 8000)))]
+        case "private":
+            return [replace(own_words(key, content.text), private=True)]
+        case "file":  # what is said if it cannot be uploaded
+            return [own_words(key, f"Slack would not take the output of `{content.title}` as a file.")]
+        case "output":
+            pieces = chunks(content.text) or [""]
+            boxes = [
+                labelled(content.title + " (continued)" * bool(n), piece) for n, piece in enumerate(pieces)
+            ]
+            text = notification(content.title)
+            return [Message(f"{key}/{n}", text, boxes[n : n + 3]) for n in range(0, len(boxes), 3)]
+        case "request":
+            blocks = [context(f"{mention(post.owner)} asked:"), *plain(shorten(content.text, 8000))]
+            return [Message(key, notification(content.text), blocks)]
+
+
+def own_words(key: str, mrkdwn: str) -> Message:
+    lines = mrkdwn.splitlines()
+    return Message(key, lines[0], [markup("\n".join(lines[n : n + 4])) for n in range(0, len(lines), 4)])
+
+
+def without_markdown(blocks: list[Json]) -> list[Json]:
+    """Slack expands a Markdown block into others, and may then find the result too large."""
+    return [
+        each
+        for block in blocks
+        for each in (plain(block["text"]) if block["type"] == "markdown" else [block])
+    ]
+
+
+def displaced(channel: str, code: str) -> Json:
+    what = "was deleted from" if code == "message_not_found" else "could not be shown in"
+    return context(f"This message {what} <#{channel}> (Slack said `{code}`), so here it is.")
+
+
+def cost_line(cost: Cost) -> Json:
+    model, tools, people = (duration(seconds) for seconds in cost.seconds.values())
+    return context(f"Model {model} · tools {tools} · waiting for people {people} · {cost.tokens:,} tokens")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def question_blocks(call: Call, owner: str, conversation: str) -> list[Json]:
+    assert call.suspension
+    blocks = [context(f"A question for {mention(owner)}:"), *plain(call.suspension.text)]
+    if call.result:
+        return [
+            *blocks,
+            labelled("Answer" if call.succeeded else "Not answered", shorten(call.result.text, 300)),
+        ]
+    choices = [
+        {
+            "type": "button",
+            "action_id": f"{CHOOSE}-{n}",
+            "text": plain_text(choice),
+            "value": f"{conversation}:{call.id}",
+        }
+        for n, choice in enumerate(call.suspension.choices)
+    ]
+    return [
+        *blocks,
+        *([{"type": "actions", "elements": choices}] if choices else []),
+        context("Or reply in this thread."),
+    ]
+
+
+def progress_blocks(request: Request | None, streamed: str, conversation: str) -> list[Json]:
+    return [*plain(streamed), context(activity(request)), buttons(conversation, "", STOP)]
+
+
+def activity(request: Request | None) -> str:
+    call = request and request.in_hand
+    if not request or not call:
+        return "⏳ Working…"
+    if call.suspension and not call.is_question:
+        return (
+            "⏳ Subagents are at work." if call.child else f"⏸️ Waiting until {moment(call.suspension.until)}."
+        )
+    if request.phase == "people":
+        return "⏸️ Waiting for a person."
+    running = [each.innermost for each in request.turn if each.starts and not each.result]
+    return (
+        f"⏳ Running {shorten(', '.join(f'`{each.name}`' for each in running), 500)}…"
+        if running
+        else "⏳ Working…"
+    )

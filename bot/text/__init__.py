@@ -1,1 +1,0 @@
-"""Text on its way from and to Slack."""

@@ -1,0 +1,77 @@
+"""The parameters of a command, HTTP or saved tool, and the templates that they fill."""
+
+from difflib import get_close_matches
+from string import Formatter
+
+from jsonschema import Draft202012Validator, SchemaError
+
+from nod.data import Json
+
+NOTES = {"optional", "default", "description", "title", "examples", "$comment"}
+MODIFIERS = {"then", "else", "minContains", "maxContains"}
+KEYWORDS = {*Draft202012Validator.VALIDATORS, *MODIFIERS, *NOTES}
+REFERENCES = {"$ref", "$dynamicRef", "$schema", "$id"}
+BRACES = "write {{ and }} for literal braces"
+
+
+def pieces(template: str) -> list[tuple[str, str | None]]:
+    """A template as pairs of literal text and the parameter that follows it, if any."""
+    try:
+        parsed = list(Formatter().parse(template))
+    except ValueError:
+        raise ValueError(f"{template!r} has an unmatched brace; {BRACES}") from None
+    if any(spec or conversion for _, _, spec, conversion in parsed):
+        raise ValueError(f"{template!r} has more than a parameter's name in braces; {BRACES}")
+    return [(literal, name) for literal, name, _, _ in parsed]
+
+
+def names_in(group: list[str]) -> set[str]:
+    return {name for template in group for _, name in pieces(template) if name is not None}
+
+
+def is_list(param: Json) -> bool:
+    return param.get("type") == "array"
+
+
+def item_schema(param: Json) -> Json:
+    """The schema of what fills one placeholder."""
+    items = param.get("items") if is_list(param) else param
+    return items if isinstance(items, dict) else {}
+
+
+def refers_elsewhere(schema: object) -> bool:
+    if isinstance(schema, dict):
+        return bool(REFERENCES & schema.keys()) or any(map(refers_elsewhere, schema.values()))
+    return isinstance(schema, list) and any(map(refers_elsewhere, schema))
+
+
+def usable_param(param: Json) -> Json:
+    if refers_elsewhere(param):
+        raise ValueError("$ref, $schema and $id are not followed; write the schema out in place")
+    if isinstance(param.get("required"), bool) or not isinstance(param.get("optional", False), bool):
+        raise ValueError("a parameter is required unless it has `optional = true` or a default")
+    # JSON Schema ignores a misspelt keyword, which would drop a constraint without a word.
+    if unknown := sorted({*param, *item_schema(param)} - KEYWORDS):
+        nearest = get_close_matches(unknown[0], KEYWORDS, n=1, cutoff=0)[0]
+        raise ValueError(f"{unknown[0]!r} is not a JSON Schema keyword; did you mean {nearest!r}?")
+    try:
+        Draft202012Validator.check_schema(param)
+    except SchemaError as error:
+        raise ValueError(f"correct this JSON Schema at {error.json_path}: {error.message}") from None
+    if "default" in param and not Draft202012Validator(param).is_valid(param["default"]):
+        raise ValueError(f"the default {param['default']!r} does not fit this schema; change one of them")
+    return param
+
+
+def schema_of(params: dict[str, Json]) -> Json:
+    return {
+        "type": "object",
+        "properties": {
+            name: {key: value for key, value in param.items() if key != "optional"}
+            for name, param in params.items()
+        },
+        "required": [
+            name for name, param in params.items() if not (param.get("optional") or "default" in param)
+        ],
+        "additionalProperties": False,
+    }

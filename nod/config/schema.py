@@ -1,0 +1,156 @@
+"""The whole of nod.toml, and its smaller sections."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import httpx
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
+
+from nod.config.rules import AccessConfig, ApprovalsConfig, Rule
+from nod.config.tools import HttpConfig, McpConfig, ToolsConfig
+from nod.config.values import Duration, Globs, Section, Variable, Word, listed
+from nod.data import Json
+
+OWN_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens"}
+OWN_FIELDS |= {"input", "instructions", "max_output_tokens", "previous_response_id"}  # of Responses
+
+
+class ModelConfig(Section):
+    provider: Annotated[Literal["anthropic", "openai", "openai-responses", "openrouter"], Word]
+    name: str
+    base_url: str | None = None
+    max_tokens: PositiveInt = 16_000
+    context_window: PositiveInt = 200_000
+    timeout: Duration = 600  # for one whole reply
+    idle_timeout: Duration = 120  # for silence within it
+    body: Json = Field(default_factory=dict)  # added to every request
+
+    @field_validator("base_url")
+    @classmethod
+    def _is_web_address(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        try:
+            url = httpx.URL(value)
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+            raise ValueError('write a whole address, such as "http://127.0.0.1:11434/v1"')
+        return value
+
+    @field_validator("body")
+    @classmethod
+    def _leaves_own_fields_alone(cls, value: Json) -> Json:
+        if taken := sorted(OWN_FIELDS & value.keys()):
+            raise ValueError(f"remove {', '.join(taken)}: Nod fills that in itself")
+        return value
+
+
+def function_name(written: str) -> str:
+    if not re.fullmatch(r".+\.py:\w+", written.strip()):
+        raise ValueError('name a file and a function in it, such as "hooks.py:page_approver"')
+    return written.strip()
+
+
+Functions = Annotated[tuple[Annotated[str, AfterValidator(function_name)], ...], BeforeValidator(listed)]
+
+
+class HooksConfig(Section):
+    before_tool: Functions = ()
+    after_tool: Functions = ()
+    card_posted: Functions = ()
+    card_escalated: Functions = ()
+    card_settled: Functions = ()
+    run_ended: Functions = ()
+    timeout: Duration = 10
+
+
+class SubagentConfig(Section):
+    description: str = Field(min_length=1)
+    instructions: str = ""
+    tools: Globs
+    model: str | ModelConfig | None = None  # another model of the same provider, or a whole section
+
+    def model_given(self, default: ModelConfig) -> ModelConfig:
+        if isinstance(self.model, str):
+            return default.model_copy(update={"name": self.model})
+        return self.model or default
+
+
+class WorkersConfig(Section):
+    concurrency: PositiveInt = 32
+    lease: Duration = 15
+    grace: Duration = 25  # for running tools, after SIGTERM
+
+
+class LimitsConfig(Section):
+    steps: PositiveInt = 50
+    tokens: PositiveInt | None = None  # for one request
+    daily_tokens: PositiveInt | None = None
+    calls: PositiveInt = 64  # in one reply
+    message: PositiveInt = 40_000  # characters
+    arguments: PositiveInt = 256_000  # bytes of JSON for one call
+    requests_per_minute: PositiveInt = 60  # for each person
+    retention: Duration = 30 * 86400
+
+
+class SecretsConfig(Section):
+    env: tuple[Variable, ...] = ()
+
+
+class Config(Section):
+    model: ModelConfig
+    approvals: ApprovalsConfig
+    access: AccessConfig = AccessConfig()
+    workers: WorkersConfig = WorkersConfig()
+    limits: LimitsConfig = LimitsConfig()
+    secrets: SecretsConfig = SecretsConfig()
+    tools: ToolsConfig = ToolsConfig()
+    hooks: HooksConfig = HooksConfig()
+    subagents: dict[str, SubagentConfig] = Field(default_factory=dict)
+    rules: tuple[Rule, ...] = ()
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @model_validator(mode="after")
+    def satisfiable(self) -> Self:
+        for number, rule in enumerate(self.rules, 1):
+            if rule.action == "ask" and (flaw := rule.demands(self.approvals).flaw()):
+                raise ValueError(f"rule {number}: {flaw}")
+        return self
+
+    @property
+    def folder(self) -> Path:
+        """Where the file lies. Paths inside it are relative to this."""
+        return self._folder
+
+    @property
+    def models(self) -> list[ModelConfig]:
+        """Each once, those of the subagents included."""
+        models = (self.model, *(role.model_given(self.model) for role in self.subagents.values()))
+        return list({model.model_dump_json(): model for model in models}.values())
+
+    @property
+    def secret_variables(self) -> tuple[str, ...]:
+        requests: list[HttpConfig | McpConfig] = [*self.tools.http.values(), *self.tools.mcp.values()]
+        headers = (header for request in requests for header in request.headers.values())
+        return (*self.secrets.env, *(header.env for header in headers if not isinstance(header, str)))
+
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        """The users and groups that may decide anything at all."""
+        sections = (self.approvals, *self.rules)
+        return tuple(dict.fromkeys(id for each in sections for id in (*each.approvers, *each.escalate_to)))
+
+    @property
+    def people_named(self) -> tuple[str, ...]:
+        in_conditions = (group for rule in self.rules for group in rule.groups_in_condition)
+        return tuple(dict.fromkeys((*self.approvers, *self.access.users, *in_conditions)))

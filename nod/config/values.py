@@ -1,0 +1,104 @@
+"""The kinds of value that nod.toml holds."""
+
+import os
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+
+from nod.errors import SetupError
+
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+FINDING_IDS = (
+    'To find an id in Slack, open the person\'s profile, then ⋮, then "Copy member ID"; '
+    'or open the user group, then ⋯, then "Copy group ID".'
+)
+PASTED_MENTION = re.compile(r"<(?:@|!subteam\^)([UWS][A-Z0-9]+)(?:\|[^>]*)?>", re.IGNORECASE)
+# Names start with U, W and S too, so the first letter alone does not make an id.
+SLACK_ID = re.compile(
+    r"""
+      [UWS] [A-Z0-9]{8,}                        # full length, as Slack writes it
+    | [UWS] [A-Z]* [0-9] [A-Z0-9]*              # short, with a digit
+    | (?i: [UWS] [A-Z]{0,2} [0-9] [A-Z0-9]* )   # in lower case, with a digit earlier than a name has one
+    """,
+    re.VERBOSE,
+)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+def seconds(value: object) -> float:
+    written = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([smhd])", str(value).strip().lower())
+    if not written or not float(written[1]):
+        raise ValueError('write a duration above zero, such as "30s", "15m", "24h" or "7d"')
+    return float(written[1]) * UNITS[written[2]]
+
+
+def slack_id(value: object) -> str:
+    written = str(value).strip()
+    if pasted := PASTED_MENTION.fullmatch(written):
+        return pasted[1].upper()
+    if SLACK_ID.fullmatch(written):
+        return written.upper()
+    raise ValueError(f'"{written}" is not a Slack user id (U…, W…) or user-group id (S…). {FINDING_IDS}')
+
+
+def channel_id(value: object) -> str:
+    written = str(value).strip()
+    found = re.fullmatch(
+        r"<#([CG][A-Z0-9]+)(?:\|[^>]*)?>|(?:https://\S+/archives/)?(\w+)/?", written, re.IGNORECASE
+    )
+    id = (found[1] or found[2]) if found else ""
+    if id[:1].upper() in ("C", "G", "D") and SLACK_ID.fullmatch("U" + id[1:]):  # shaped like any other id
+        return id.upper()
+    raise ValueError(
+        f'"{written}" is not a channel id (C…). In Slack, it is at the foot of the channel\'s details.'
+    )
+
+
+def variable_name(name: str) -> str:
+    name = name.strip()
+    if not name.isidentifier():
+        raise ValueError('list variables by name alone, such as "KUBECONFIG", and put their values in .env')
+    return name
+
+
+def web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError('write the whole address, such as "https://example.com/api"')
+    if "@" in parts.netloc:
+        raise ValueError("take the credentials out of the address, and send them with headers")
+    return url
+
+
+def word(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Word = BeforeValidator(word)  # for choices: Annotated[Literal["allow", "deny"], Word]
+Duration = Annotated[float, BeforeValidator(seconds)]
+Variable = Annotated[str, AfterValidator(variable_name)]
+PeopleId = Annotated[str, BeforeValidator(slack_id)]
+ChannelId = Annotated[str, BeforeValidator(channel_id)]
+People = Annotated[tuple[PeopleId, ...], BeforeValidator(listed)]
+Globs = Annotated[tuple[Annotated[str, AfterValidator(str.strip)], ...], BeforeValidator(listed)]
+
+
+class Header(Section):
+    env: Variable
+    prefix: str = ""
+
+    def value(self) -> str:
+        if not (value := os.environ.get(self.env, "").strip()):
+            raise SetupError(f"{self.env} is not set. Put it in .env or the worker's environment.")
+        if not (value.isascii() and value.isprintable()):
+            raise SetupError(f"{self.env} cannot be a header. Make it one line of ASCII.")
+        return f"{self.prefix.strip()} {value}".strip()

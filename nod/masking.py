@@ -1,0 +1,241 @@
+"""Keeping secrets out of the journal, the model, Slack and the logs."""
+
+import html
+import json
+import os
+import re
+import string
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+from urllib.parse import quote, quote_plus, unquote
+
+from nod.errors import SetupError
+
+MARKER = "[secret]"
+SHORTEST_SECRET = 6
+SHORTEST_LINE = 16  # of a multi-line value; shorter lines, such as "}", turn up everywhere
+OWN_VARIABLES = (
+    "SLACK_BOT_TOKEN",
+    "SLACK_APP_TOKEN",
+    "SLACK_SIGNING_SECRET",
+    "ANTHROPIC_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENROUTER_API_KEY",
+)
+URL_PASSWORD = re.compile(r"://[^:/]*:(.*)@|[?&]password=([^&]*)")
+
+
+class Shape(NamedTuple):
+    clue: str  # a character in every match: ruling one out is far quicker than a search
+    pattern: re.Pattern[str]
+    starts_word: bool
+
+
+def shape(clue: str, pattern: str, *, starts_word: bool = False) -> Shape:
+    return Shape(clue, re.compile(pattern, re.ASCII), starts_word)
+
+
+KEY_START = r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+KEY_CHARACTER = r"(?:[^-]|-(?!----))"
+KEY_BODY = KEY_CHARACTER + "{0,16000}+"
+WHOLE_KEY = rf"(?={KEY_CHARACTER}{{0,200}}?[A-Za-z0-9+/]{{16}}){KEY_BODY}-----END [A-Z0-9 ]{{0,50}}-----"
+TRUNCATED_KEY = r"(?:(?:\s|\\[nr]){1,20}+[A-Za-z0-9+/=]{16,80}+){1,128}"
+UNFINISHED_KEY = re.compile(
+    rf"-----BEGIN [A-Z0-9 ]{{0,50}}-{{0,4}}\Z|{KEY_START}{KEY_BODY}(?:-----[A-Z0-9 ]{{0,60}}-{{0,4}})?\Z"
+)
+
+# Every repeat is bounded, which keeps the time linear and a stream's tail short.
+# Every pattern starts with literal text, which `re` finds quickly.
+REACH = 20_000  # no shape reads further than this from its start
+SHAPES = (
+    shape("-", r"xox[a-z](?:\.xox[a-z])?-\d[\w-]{8,512}"),
+    shape("-", r"xapp-\d[\w-]{8,512}"),
+    shape(
+        "-",
+        r"sk-(?:(?:ant|or-v1|proj)-[\w-]{16}|(?:svcacct|admin)-[\w-]{40}|[A-Za-z0-9]{20})[\w-]{0,512}",
+        starts_word=True,
+    ),
+    shape("_", r"gh[pousr]_[A-Za-z0-9]{30,512}"),
+    shape("_", r"github_pat_\w{30,512}"),
+    shape("-", r"gl(?:pat|rt|dt|ptt)-[\w-]{20,512}(?:\.\w{2}\.\w{9})?"),
+    shape("I", r"A[KS]IA[A-Z0-9]{16}", starts_word=True),
+    shape("z", r"AIza[\w-]{35,512}"),
+    shape("_", r"sk_(?:live|test)_[A-Za-z0-9]{16,512}", starts_word=True),
+    shape("_", r"rk_(?:live|test)_[A-Za-z0-9]{16,512}", starts_word=True),
+    shape("_", r"whsec_[A-Za-z0-9]{24,512}"),
+    shape("J", r"eyJ[\w-]{8,1024}+\.ey[\w-]{4,16000}+\.[\w-]{0,2048}"),
+    shape("Y", f"{KEY_START}(?:{WHOLE_KEY}|{TRUNCATED_KEY})"),
+)
+TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-."
+# An escape or a colour code may end in a letter, and still parts two words.
+WORD_BREAK = re.compile(r"(?:\A|[^A-Za-z0-9]|\\[nrt]|\\u[0-9a-f]{4}|%[0-9A-Fa-f]{2}|\[[0-9;]{0,12}[mK])\Z")
+LOOK_BACK = 16
+
+_spellings: frozenset[str] = frozenset()  # replaced whole, so that readers need no lock
+_learning = threading.Lock()
+
+
+def learn_secrets(names: Iterable[str]) -> None:
+    """From now on, mask the values of these variables and of Nod's own."""
+    global _spellings
+    values = [os.environ.get(name, "") for name in OWN_VARIABLES]
+    for found in URL_PASSWORD.finditer(os.environ.get("REDIS_URL", "")):
+        password = found[1] or found[2] or ""
+        if len(unquote(password)) >= SHORTEST_SECRET:
+            values += [password, unquote(password)]
+    for name in names:
+        value = os.environ.get(name, "")
+        if 0 < len(value.strip()) < SHORTEST_SECRET:
+            raise SetupError(
+                f"{name} is in secrets.env, but its value has fewer than {SHORTEST_SECRET} characters, "
+                "so masking it would garble ordinary text. Give it a longer value, or take it off the list."
+            )
+        values.append(value)
+    usable = [value.strip() for value in values if len(value.strip()) >= SHORTEST_SECRET]
+    with _learning:
+        _spellings = _spellings.union(*map(spellings_of, usable))
+
+
+def spellings_of(value: str) -> set[str]:
+    lines = map(str.strip, value.splitlines())
+    plain = {value, *(line for line in lines if len(line) >= SHORTEST_LINE and not line.startswith("-----"))}
+    once = {spelling for text in plain for spelling in escaped(text)}
+    twice = {spelling for text in once for spelling in escaped(text)}  # such as a repr inside JSON
+    raw = os.fsencode(value)
+    as_slack_sends_it = {html.escape(text, quote=False) for text in plain}
+    return (
+        plain
+        | once
+        | twice
+        | as_slack_sends_it
+        | {quote(raw), quote(raw, safe=""), quote_plus(raw), repr(raw)[2:-1]}
+    )
+
+
+def escaped(text: str) -> set[str]:
+    beside_double_quote = repr(text + '"')[1:-2]  # only then does repr escape an apostrophe
+    return {
+        json.dumps(text)[1:-1],
+        json.dumps(text, ensure_ascii=False)[1:-1],
+        repr(text)[1:-1],
+        beside_double_quote,
+    }
+
+
+def mask(text: str) -> str:
+    return masked_between(text, 0, len(text), covered=0)[0]
+
+
+def masked_between(text: str, start: int, stop: int, covered: int) -> tuple[str, int]:
+    """A stretch of the text, masked, and where its last secret ends, which `covered` gives for the last one.
+
+    Secrets that overlap share one marker.
+    """
+    parts = []
+    for begin, end, starts_word in sorted(candidates(text, start)):
+        if begin >= stop:
+            break
+        if starts_word and begin > covered and not WORD_BREAK.search(text, max(0, begin - LOOK_BACK), begin):
+            continue
+        if begin >= covered:
+            parts += [text[max(start, covered) : begin], MARKER]
+        covered = max(covered, end)
+    parts.append(text[max(start, covered) : stop])
+    return "".join(parts), covered
+
+
+def candidates(text: str, start: int) -> Iterator[tuple[int, int, bool]]:
+    for spelling in (MARKER, *_spellings):  # the marker masks to itself, even if a password is "secret"
+        at = text.find(spelling, start)
+        while at >= 0:
+            yield at, at + len(spelling), False
+            at = text.find(spelling, at + 1)
+    for clue, pattern, starts_word in SHAPES:
+        found = pattern.search(text, start) if clue in text else None
+        while found:
+            yield found.start(), found.end(), starts_word
+            found = pattern.search(text, found.start() + 1)
+
+
+def mask_json(value: Any) -> Any:
+    """A copy with its keys and values masked. A number that spells a secret becomes a string."""
+    root = [value]
+    pending: list[tuple[Any, Any]] = [(root, 0)]  # not recursive, so that no depth is too great
+    while pending:
+        parent, place = pending.pop()
+        item = parent[place]
+        if isinstance(item, dict):
+            parent[place] = {mask_scalar(key): each for key, each in item.items()}
+            pending += [(parent[place], key) for key in parent[place]]
+        elif isinstance(item, list | tuple):
+            parent[place] = list(item)
+            pending += [(parent[place], index) for index in range(len(item))]
+        else:
+            parent[place] = mask_scalar(item)
+    return root[0]
+
+
+def mask_scalar(value: object) -> object:
+    if isinstance(value, str):
+        return mask(value)
+    return MARKER if type(value) in (int, float) and holds_known_secret(str(value)) else value
+
+
+def holds_secret(value: object) -> bool:
+    """Whether a secret, or the marker left in place of one, is anywhere in a JSON value."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, dict):
+            pending += [*item, *item.values()]
+        elif isinstance(item, list | tuple):
+            pending += item
+        elif isinstance(masked := mask_scalar(item), str) and MARKER in masked:
+            return True
+    return False
+
+
+def holds_known_secret(text: str) -> bool:
+    return any(spelling in text for spelling in _spellings)
+
+
+class StreamMask:
+    """Masks a text that arrives in pieces, holding back only what may be the start of a secret."""
+
+    def __init__(self) -> None:
+        self.text = ""
+        self.start = 0  # the text before this has been given out, and is kept to look back on
+        self.covered = 0
+
+    def feed(self, chunk: str) -> str:
+        self.text += chunk
+        return self.release(max(self.start, undecided_from(self.text)))
+
+    def flush(self) -> str:
+        rest = self.release(len(self.text))
+        self.text, self.start, self.covered = "", 0, 0
+        return rest
+
+    def release(self, stop: int) -> str:
+        if stop == self.start:
+            return ""
+        masked, covered = masked_between(self.text, self.start, stop, self.covered)
+        dropped = max(0, stop - LOOK_BACK)
+        self.text, self.start, self.covered = self.text[dropped:], stop - dropped, covered - dropped
+        return masked
+
+
+def undecided_from(text: str) -> int:
+    """The first place where more text could still make a secret, or lengthen one."""
+    window = max(0, len(text) - REACH)
+    first = window + len(text[window:].rstrip(TOKEN_CHARACTERS))
+    if "-----BEGIN " in text[window:] and (key := UNFINISHED_KEY.search(text, window)):
+        first = min(first, key.start())
+    for spelling in (MARKER, *_spellings):
+        at = text.find(spelling[0], max(0, len(text) - len(spelling) + 1), first)
+        while at >= 0 and not spelling.startswith(text[at:]):
+            at = text.find(spelling[0], at + 1, first)
+        if at >= 0:
+            first = at
+    return first

@@ -1,0 +1,1 @@
+"""Who may do what: the rules, votes and the gate. Pure."""

@@ -1,0 +1,1 @@
+"""All that is kept in Redis. No other package talks to it."""

@@ -1,0 +1,173 @@
+"""What goes with an event into Redis, in the same atomic append. All of it is worked out before the fold."""
+
+import json
+from collections.abc import Iterator
+
+from nod.audit.records import audit_records
+from nod.conversation import events as e
+from nod.conversation.calls import Approval
+from nod.conversation.state import Request, State
+from nod.store import keys
+from nod.store.keys import Side
+
+Command = list[str]
+FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one request
+
+
+def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
+    """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
+    match event:
+        case e.Heard():
+            shows = not state.request
+        case e.Compacted() | e.Paused() | e.Previewing() | e.Previewed() | e.Objected() | e.Announced():
+            shows = False
+        case e.Retried():
+            shows = bool(event.notice)
+        case e.Replied():
+            shows = not event.reply.calls
+        case e.Started() | e.Finished():
+            posts = isinstance(event, e.Finished) and (event.outcome == "unknown" or bool(event.shares))
+            has_cards = any(
+                call.approval or call.suspension or call.held_by for call in state.calls[event.call].turn
+            )
+            shows = posts or has_cards or state.under_way.direct
+        case _:
+            shows = True
+    return keys.SIDES if shows else ("worker",)
+
+
+def commands_with(conversation: str, state: State, event: e.Event, now: float) -> Iterator[Command]:
+    for record in audit_records(state, event):
+        given = {name: value for name, value in record.items() if value not in ("", (), None)}
+        text = json.dumps({"conversation": conversation} | given, separators=(",", ":"))
+        yield ["XADD", keys.AUDIT, "*", "r", text]
+    yield from counted(conversation, state, event, now)
+    match event:
+        case e.Said():
+            for picture in event.pictures:
+                yield from blob(conversation, keys.picture(conversation, picture.id), picture.data)
+        case e.Stopped():
+            yield signal_stop(conversation, state.length + 1)
+        case e.Switched():
+            yield ["SET", keys.FREEZE, event.person.id] if event.frozen else ["DEL", keys.FREEZE]
+        case e.Asked():
+            yield from unlisted(conversation, state.calls[event.call].approval)
+            for index in (keys.WAITING, *map(keys.waiting_for, event.terms.approvers)):
+                yield ["ZADD", index, f"{now:.3f}", f"{conversation}:{event.id}"]
+        case e.Escalated():
+            approval = state.approvals[event.approval]
+            for index in map(keys.waiting_for, approval.terms.escalate_to):
+                yield ["ZADD", index, f"{approval.asked.at:.3f}", f"{conversation}:{event.approval}"]
+        case e.Edited() if not event.refusal:
+            yield from unlisted(conversation, state.approvals[event.approval])
+        case e.Started():
+            yield from unlisted(conversation, state.calls[event.call].approval)
+        case e.Paused():
+            if (used := state.calls[event.call].inner) and used.result and used.result.cut:
+                yield ["DEL", keys.output(conversation, used.id)]
+            yield from blob(conversation, keys.snapshot(conversation, event.call), event.snapshot)
+        case e.Finished():
+            yield from unlisted(conversation, state.calls[event.call].approval)
+            if used := state.calls[event.call].inner:
+                yield ["DEL", keys.snapshot(conversation, event.call), keys.output(conversation, used.id)]
+            if (child := state.calls[event.call].child) and state.stopping:
+                yield signal_stop(child, FOR_GOOD)
+            if event.whole:
+                yield from blob(conversation, keys.output(conversation, event.call), event.whole)
+            if event.saved:
+                yield ["HSETNX", keys.SAVED_TOOLS, event.saved["name"], json.dumps(event.saved)]
+
+
+def signal_stop(conversation: str, position: int) -> Command:
+    """A worker that is busy with a model or a tool reads no events, so it is told where a stop lies."""
+    return ["SET", keys.stop(conversation), str(position), "EX", "600"]
+
+
+def blob(conversation: str, key: str, content: str) -> Iterator[Command]:
+    yield ["SET", key, content]
+    yield ["SADD", keys.belongings(conversation), key]
+
+
+def unlisted(conversation: str, approval: Approval | None) -> Iterator[Command]:
+    """Take an approval out of the indexes of what waits."""
+    if approval:
+        for index in (keys.WAITING, *map(keys.waiting_for, approval.deciders)):
+            yield ["ZREM", index, f"{conversation}:{approval.asked.id}"]
+
+
+def counted(conversation: str, state: State, event: e.Event, now: float) -> Iterator[list[str]]:
+    budget = keys.spent(state.parent.conversation if state.parent else conversation)
+    if isinstance(event, e.Heard | e.Commanded) and not (state.request or state.parent):
+        yield ["DEL", budget]
+    if isinstance(event, e.Replied):
+        yield ["HINCRBY", budget, "steps", "1"]
+    if isinstance(event, e.Spending) and (tokens := event.usage.total):
+        yield ["HINCRBY", budget, "tokens", str(tokens)]
+        yield ["INCRBY", keys.spent_on(now), str(tokens)]
+        yield ["EXPIRE", keys.spent_on(now), str(2 * 86400)]
+    for field, amount in totals(state, event, now):
+        yield ["HINCRBYFLOAT", keys.TOTALS, field, f"{amount:.3f}"]
+
+
+def totals(state: State, event: e.Event, now: float) -> Iterator[tuple[str, float]]:
+    if isinstance(event, e.Spending) and event.usage.total:
+        yield from (("tokens input", event.usage.input), ("tokens output", event.usage.output))
+    match event:
+        case e.Finished():
+            yield f"calls {event.outcome}", 1
+        case e.Retried():
+            yield f"model_errors {event.cause}", 1
+        case e.Ended() if event.model_failed:
+            yield "model_errors final", 1
+    if ends_request(state, event) and not state.parent:
+        request = state.under_way
+        for phase, seconds in request.cost.seconds.items():
+            yield (
+                f"loop_seconds {phase}",
+                seconds + (max(now - state.last_at, 0) if phase == request.phase else 0),
+            )
+
+
+def ends_request(state: State, event: e.Event) -> bool:
+    if isinstance(event, e.Finished):
+        return state.under_way.direct and not state.calls[event.call].outer
+    return isinstance(event, e.Ended) or (
+        isinstance(event, e.Replied) and event.reply.stop in ("done", "cut")
+    )
+
+
+def letters_with(conversation: str, state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
+    match event:
+        case e.Suspended() if event.child:
+            request = state.under_way
+            people, place = tuple(request.requesters(state.calls[event.call])), request.instruction.place
+            task = e.Delegated(
+                conversation=conversation,
+                call=event.call,
+                role=event.role,
+                text=event.text,
+                people=people,
+                place=place,
+                denied=tuple(request.denied),
+            )
+            yield event.child, task
+        case e.Finished() if (call := state.calls[event.call]).child and not call.answer:
+            yield (
+                call.child,
+                e.Stopped(person=state.under_way.stopped_by or state.under_way.instruction.person),
+            )
+        case e.Replied() if state.parent and event.reply.stop in ("done", "cut"):
+            yield report(state.parent, state.under_way, True, event.reply.text, event.usage.total)
+        case e.Ended() if state.parent:
+            yield report(state.parent, state.under_way, False, event.text or "Stopped.", event.usage.total)
+
+
+def report(task: e.Delegated, request: Request, ok: bool, text: str, tokens: int) -> tuple[str, e.Event]:
+    return task.conversation, e.Returned(
+        call=task.call,
+        ok=ok,
+        text=text,
+        tokens=request.cost.tokens + tokens,
+        denied=tuple(request.denied),
+        halts_turn=any(call.halts_turn for call in request.calls),
+    )

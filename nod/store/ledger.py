@@ -1,0 +1,80 @@
+"""Delivery's own record for one conversation: how far it has come, and which message is where."""
+
+from nod.data import Data
+from nod.store import keys
+from nod.store.journal import Store, patiently
+from nod.store.lease import Conversation
+
+
+class Sent(Data):
+    """A message in Slack or, without `ts`, the intent to post one."""
+
+    channel: str
+    thread: str = ""
+    ts: str = ""
+    digest: str = ""  # of what it shows; empty when that is not known
+    displaced: str = ""  # the error that sent it to its owner instead
+    at: float = 0
+
+
+class Ledger:
+    def __init__(self, conversation: Conversation) -> None:
+        self.conversation = conversation
+        self.key = keys.delivery(conversation.id)
+        stored = patiently(lambda: conversation.store.command("HGETALL", self.key))
+        self.fields: dict[str, str] = {name.decode(): value.decode() for name, value in stored.items()}
+
+    def number(self, name: str) -> int:
+        return int(self.fields.get(name, 0))
+
+    def get(self, kind: str, key: str) -> Sent | None:
+        stored = self.fields.get(f"{kind}:{key}")
+        return Sent.model_validate_json(stored) if stored else None
+
+    def doubles(self) -> dict[str, Sent]:
+        named = (name for name in self.fields if name.startswith("double:"))
+        return {name: Sent.model_validate_json(self.fields[name]) for name in named}
+
+    def change(self, changes: dict[str, Data | int | None]) -> None:
+        """Set some fields and, with None, remove others, as one write under the lease."""
+        commands = []
+        for name, value in changes.items():
+            if value is None:
+                self.fields.pop(name, None)
+                commands.append(["HDEL", self.key, name])
+            else:
+                self.fields[name] = (
+                    value.model_dump_json(exclude_defaults=True) if isinstance(value, Data) else str(value)
+                )
+                commands.append(["HSET", self.key, name, self.fields[name]])
+        self.conversation.write(*commands)
+
+    def claim(self, key: str, sent: Sent, own_thread: bool) -> Sent:
+        """Record a posted message, and return the one that stands. Any other is noted as a double."""
+        id, stored = self.conversation.id, sent.model_dump_json(exclude_defaults=True)
+        options = {
+            "id": id,
+            "journal": keys.journal(id),
+            "delivery": self.key,
+            "field": f"sent:{key}",
+            "double": f"double:{sent.ts}",
+            "sent": stored,
+            "ts": sent.ts,
+            "thread": keys.thread(sent.channel, sent.ts) if own_thread else None,
+            "belongings": keys.belongings(id),
+        }
+        self.fields[f"sent:{key}"] = patiently(
+            lambda: self.conversation.store.script("claim", options)
+        ).decode()
+        winner = Sent.model_validate_json(self.fields[f"sent:{key}"])
+        if winner.ts != sent.ts:
+            self.fields[f"double:{sent.ts}"] = stored
+        return winner
+
+
+def sent_as(store: Store, conversation: str, *names: str) -> list[Sent]:
+    """Those of a conversation's messages that exist. It takes no lease."""
+    stored = patiently(
+        lambda: store.command("HMGET", keys.delivery(conversation), *(f"sent:{name}" for name in names))
+    )
+    return [Sent.model_validate_json(each) for each in stored if each]

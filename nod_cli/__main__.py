@@ -1,0 +1,3 @@
+from nod_cli.main import main
+
+main()

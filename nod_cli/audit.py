@@ -1,0 +1,83 @@
+"""`nod audit`: export and verify the audit trail."""
+
+import csv
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from nod.audit.trail import Entry, entries, iso
+from nod.audit.verify import verify
+from nod.data import Json
+from nod.errors import SetupError
+from nod_cli.options import moment, user_id
+from nod_cli.store import operator_store
+from nod_cli.terminal import as_json, printable
+
+COLUMNS = (
+    *("time", "id", "kind", "conversation", "person", "name", "channel", "text", "tool", "call", "approval"),
+    *("arguments", "groups", "not_in", "verdict", "rule", "decision", "note", "reason", "outcome"),
+    *("approved_by", "hash"),
+)
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def export(since: str | None, until: str | None, person: str | None, tool: str | None, as_csv: bool) -> None:
+    start = None if since is None else moment("--since", since)
+    end = None if until is None else moment("--until", until)
+    if start and end and start >= end:
+        raise SetupError("--since must be earlier than --until. A date alone means the start of that day.")
+    person = None if person is None else user_id("--person", person)
+    with operator_store() as store:
+        rows = (_row(entry) for entry in entries(store, start, end) if entry.record is not None)
+        wanted = (row for row in rows if _matches(row, person, tool))
+        if as_csv:
+            _write_csv(wanted)
+        else:
+            sys.stdout.writelines(f"{as_json(row)}\n" for row in wanted)
+
+
+def check(head: str | None) -> bool:
+    if head is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", head.strip()):
+        raise SetupError("--head takes the 64 hexadecimal digits that `nod audit verify` printed.")
+    with operator_store() as store:
+        report = verify(store, None if head is None else bytes.fromhex(head))
+    if report.fault:
+        print(f"FAILED. {report.fault}")
+        print(f"{report.intact} record(s) before that are intact. Last good hash: {report.head.hex()}")
+        return False
+    passed = head is None or report.holds_kept_head
+    if passed:
+        print(f"{report.intact} record(s) are intact." + (" The given head is among them." if head else ""))
+    else:
+        print("FAILED. The given head is not in the chain: the trail was cut short, rewritten or replaced.")
+    if report.unchained:
+        print(f"{report.unchained} newer record(s) are not chained yet. A running bot or worker does that.")
+    print(f"Head: {report.head.hex()}")
+    return passed
+
+
+def _row(entry: Entry) -> Json:
+    stamp = {"time": iso(entry.time), "id": entry.id.decode()}
+    # The stamp leads the line, and no field of the record can replace it.
+    return stamp | entry.fields | stamp | {"hash": entry.hash.hex() if entry.hash else None}
+
+
+def _matches(row: Json, person: str | None, tool: str | None) -> bool:
+    if person and person != row.get("person") and person not in (row.get("approved_by") or ()):
+        return False
+    return tool is None or (bool(row.get("tool")) and fnmatchcase(str(row["tool"]), tool.strip()))
+
+
+def _write_csv(rows: Iterable[Json]) -> None:
+    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
+    writer.writerow([*COLUMNS, "other"])
+    for row in rows:
+        other = {name: value for name, value in row.items() if name not in COLUMNS}
+        writer.writerow([*(_cell(row.get(name)) for name in COLUMNS), _cell(other or None)])
+
+
+def _cell(value: object) -> str:
+    text = "" if value is None else printable(value) if isinstance(value, str) else as_json(value)
+    return f"'{text}" if unicodedata.normalize("NFKC", text).lstrip().startswith(FORMULA_STARTS) else text

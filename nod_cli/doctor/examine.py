@@ -1,0 +1,75 @@
+"""Every check, in order."""
+
+import logging
+import sys
+
+from nod.config.environment import Environment, drop_slack_variables
+from nod.config.load import config_path, load_config
+from nod.config.schema import Config
+from nod.masking import learn_secrets
+from nod.runtime.logs import configure_logs
+from nod_cli.doctor import model, slack, storage, tools
+from nod_cli.doctor.people import People
+from nod_cli.doctor.report import Report, ok, warning
+
+
+def examine() -> bool:
+    configure_logs()
+    logging.disable()  # the report says it all, with no traceback
+    report = Report(sys.stdout)
+    config = environment = None
+    with report.attempting("Config"):
+        config = _config()
+        report.add("Config", ok(f"{config_path()} is valid."))
+        learn_secrets(config.secret_variables)
+    with report.attempting("Environment"):
+        environment = Environment.read()
+    drop_slack_variables()  # as a worker does before it loads any tool
+
+    if environment:
+        _check_slack(report, config, environment)
+        report.check("Redis", storage.check_redis, environment)
+    else:
+        report.add("Not checked", warning("Slack and Redis. Correct the environment first."))
+    if config:
+        _check_agent(report, config)
+    else:
+        report.add(
+            "Not checked", warning("The approvers, the model and the tools. Correct the config first.")
+        )
+    return report.conclude()
+
+
+def _config() -> Config:
+    try:
+        return load_config()
+    finally:
+        learn_secrets(())  # .env is read even beside a broken config
+
+
+def _check_slack(report: Report, config: Config | None, environment: Environment) -> None:
+    report.check("Slack", slack.check_events, environment)
+    with report.attempting("Slack"):
+        directory, scopes = slack.sign_in(environment)
+        report.add("Slack", ok(f"SLACK_BOT_TOKEN works in workspace {directory.identity.team}."))
+        report.check("Slack", slack.check_scopes, scopes)
+        if config:
+            people = People(config, directory)
+            for id in config.people_named:
+                report.check("People", people.check_named, id)
+            report.check("Quorum", people.check_quorums)
+            report.check("Channel", people.check_channels)
+
+
+def _check_agent(report: Report, config: Config) -> None:
+    for each in config.models:
+        report.check("Model", model.check_model, each)
+    report.check("Instructions", tools.check_texts, config)
+    report.check("Hooks", tools.check_hooks, config)
+    inventory = tools.Inventory(config)
+    report.check("Tools", inventory.check_own)
+    report.check("Command", tools.check_commands, config)
+    report.check("MCP", inventory.check_servers)
+    report.check("Sandbox", tools.check_scripts, config)
+    report.check("Sandbox", tools.check_shell, config)
+    report.check("Rules", inventory.check_rules)

@@ -1,0 +1,99 @@
+"""Slack's tokens and scopes."""
+
+import json
+from http.client import HTTPException
+from typing import Any
+
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError, SlackClientError
+from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
+from slack_sdk.web import SlackResponse
+
+from bot.slack.api import PASSING, TIMEOUT, SlackApi, SlackRejected, blames_token
+from bot.slack.directory import Directory, Identity
+from nod.config.environment import Environment
+from nod.data import Json
+from nod.errors import SetupError
+from nod_cli.doctor.report import Findings, failure, ok, warning
+from nod_cli.init import MANIFEST, STARTER
+
+BOT_TOKEN_FIX = (
+    "Copy the Bot User OAuth Token (xoxb-…) from your Slack app's OAuth & Permissions page into .env."
+)
+APP_TOKEN_FIX = (
+    "Create an app-level token (xapp-…) with connections:write on your Slack app's Basic Information page."
+)
+
+
+class DirectApi(SlackApi):
+    """Shares no throttle through Redis, so that Slack can be checked while Redis is down."""
+
+    def __init__(self, token: str, url: str) -> None:
+        self.client = WebClient(
+            token, base_url=url, timeout=TIMEOUT, retry_handlers=[RateLimitErrorRetryHandler()]
+        )
+
+    def call(self, method: str, **arguments: Any) -> Json:
+        response: Any = self.respond(method, **arguments)
+        return dict(response.data)
+
+    def respond(self, method: str, **arguments: Any) -> SlackResponse:
+        try:
+            response: SlackResponse = getattr(self.client, method.replace(".", "_"))(**arguments)
+            return response
+        except SlackApiError as error:
+            status = getattr(error.response, "status_code", None)
+            cause = str(error.response.get("error")) if status == 200 else f"HTTP {status or 'error'}"
+            if (
+                status == 200
+                and (blames_token(cause) or cause not in PASSING)
+                and cause != "unknown_method"
+                and " " not in cause
+            ):
+                raise SlackRejected(cause) from None
+        except (OSError, HTTPException, SlackClientError, ValueError) as error:
+            cause = str(error)
+        raise SetupError(
+            f"Slack did not answer {method} ({cause[:200]}). Check the network and SLACK_API_URL, and try again."
+        )
+
+
+def sign_in(environment: Environment) -> tuple[Directory, str | None]:
+    """Also returns the token's scopes, as Slack lists them."""
+    if not environment.slack_bot_token:
+        raise SetupError(f"SLACK_BOT_TOKEN is not set. {BOT_TOKEN_FIX}")
+    api = DirectApi(environment.slack_bot_token, environment.slack_api_url)
+    try:
+        me = api.respond("auth.test")
+    except SlackRejected as refusal:
+        raise SetupError(f"Slack rejects SLACK_BOT_TOKEN ({refusal.code}). {BOT_TOKEN_FIX}") from None
+    if not me.get("bot_id"):
+        raise SetupError(f"SLACK_BOT_TOKEN is not a bot's token. {BOT_TOKEN_FIX}")
+    headers = {name.lower(): value for name, value in me.headers.items()}
+    return Directory(api, Identity.of(me)), headers.get("x-oauth-scopes")
+
+
+def check_scopes(granted: str | None) -> Findings:
+    needed = set(json.loads((STARTER / MANIFEST).read_bytes())["oauth_config"]["scopes"]["bot"])
+    if granted is None:
+        yield warning(f"Slack did not list the token's scopes. Compare them with {MANIFEST} yourself.")
+    elif missing := sorted(needed - {scope.strip() for scope in granted.split(",")}):
+        yield failure(
+            f"The bot token lacks {', '.join(missing)}. Add that under OAuth & Permissions, and reinstall the app."
+        )
+    else:
+        yield ok(f"The bot token has all {len(needed)} scopes.")
+
+
+def check_events(environment: Environment) -> Findings:
+    if token := environment.slack_app_token:
+        try:
+            # This only asks for an address. Connecting would take events away from the bots.
+            DirectApi(token, environment.slack_api_url).respond("apps.connections.open", app_token=token)
+            yield ok("SLACK_APP_TOKEN works, for Socket Mode.")
+        except SlackRejected as refusal:
+            yield failure(f"Slack rejects SLACK_APP_TOKEN ({refusal.code}). {APP_TOKEN_FIX}")
+    elif environment.slack_signing_secret:
+        yield ok("SLACK_SIGNING_SECRET is set, for HTTP mode. Only a request from Slack can prove it right.")
+    else:
+        yield failure(f"Set SLACK_APP_TOKEN, or SLACK_SIGNING_SECRET for HTTP mode. {APP_TOKEN_FIX}")

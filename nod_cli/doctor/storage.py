@@ -1,0 +1,91 @@
+"""Redis, and the processes that report to it."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from redis import ResponseError
+
+from nod.config.environment import Environment
+from nod.conversation.events import FORMAT_VERSION, NewerFormat
+from nod.data import Json
+from nod.runtime.startup import NOT_DURABLE, reach, unsuitable
+from nod.store import keys
+from nod.store.journal import Store
+from nod_cli.doctor.report import Finding, Findings, failure, ok, warning
+from nod_cli.up.private_redis import private_redis, visit_private_redis
+
+
+def check_redis(environment: Environment) -> Findings:
+    private = not environment.redis_url
+    with _address(environment) as url:
+        store, info = reach(url)
+        name = f"{'The private ' if private else ''}Redis {info['redis_version']}"
+        yield (
+            failure(problem) if (problem := unsuitable(info)) else ok(f"{name} answers, and evicts nothing.")
+        )
+        if info.get("role") == "slave":
+            yield failure("Redis is a replica, which takes no writes. Point REDIS_URL at the primary.")
+        yield _durability(store, info)
+        if (stored := int(store.command("GET", keys.FORMAT) or 0)) > FORMAT_VERSION:
+            yield failure(str(NewerFormat(stored)))
+        yield from _processes(store, environment)
+
+
+@contextmanager
+def _address(environment: Environment) -> Iterator[str]:
+    folder = environment.data_dir / "redis"
+    if environment.redis_url:
+        yield environment.redis_url
+    elif folder.is_dir():
+        with visit_private_redis(folder) as url:
+            yield url
+    else:  # Nod has never run, and a check should leave nothing behind
+        with TemporaryDirectory() as scratch, private_redis(Path(scratch)) as url:
+            yield url
+
+
+def _durability(store: Store, info: Json) -> Finding:
+    if not info.get("aof_enabled"):
+        return failure(NOT_DURABLE)
+    if info.get("aof_last_write_status", "ok") != "ok":
+        return failure("Redis cannot write its append-only file. Free some space on its disk.")
+    try:
+        sync = store.redis.config_get("appendfsync").get("appendfsync")
+    except ResponseError:  # hosted services often withhold CONFIG
+        sync = None
+    if sync == "always":
+        return ok("Every write reaches the disk before it is acknowledged.")
+    return warning(
+        f"appendfsync is {sync or 'hidden'}, so a power cut may lose the record that a call began, "
+        "and the call could run again. Set `appendfsync always`."
+    )
+
+
+def _processes(store: Store, environment: Environment) -> Findings:
+    live = {side: store.live_processes(side) for side in keys.SIDES}
+    if not environment.redis_url and not any(live.values()):
+        yield from _room_to_start(environment)
+        yield warning("No bot or worker is running yet. Start them with `nod up`.")
+        return
+    for side, count in live.items():
+        if count:
+            yield ok(f"{count} live {side}(s).")
+        else:
+            yield failure(f"No {side} is running against this Redis. Start `nod {side}`, or `nod up`.")
+
+
+def _room_to_start(environment: Environment) -> Findings:
+    folder, host, port = environment.data_dir, environment.host, environment.port
+    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))  # noqa: PTH110 (never raises)
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        yield failure(f"Nod cannot keep data in {folder}. Set NOD_DATA_DIR to a folder you may write to.")
+    try:
+        socket.create_server(
+            (host.strip("*"), port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        ).close()
+    except OSError as error:
+        yield failure(f"The bot cannot listen on {host}:{port}: {error.strerror}. Change PORT or NOD_HOST.")

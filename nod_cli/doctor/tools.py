@@ -1,0 +1,111 @@
+"""What a worker loads: instructions, hooks and tools of each kind. No tool is run."""
+
+import os
+import shutil
+from contextlib import closing
+
+from nod.config.environment import Environment
+from nod.config.schema import Config
+from nod.config.tools import ALWAYS_ASKED, HARMLESS, ShellConfig
+from nod.policy.rules import idle_rules
+from nod_cli.doctor.report import Findings, failure, ok, warning
+from workers.hooks import Hooks
+from workers.instructions import check_instructions, skill_files, team_files
+from workers.tools.interpreter import Interpreter
+from workers.tools.registry import load_tools
+from workers.tools.shell import ShellTool
+from workers.tools.tool import Result
+
+
+class Inventory:
+    """Gathers the tools' names as each source is checked, to compare the rules with them at the end."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.names = HARMLESS | ALWAYS_ASKED | ({"shell"} if config.tools.shell.enabled else set())
+        self.missing = {"own", *config.tools.mcp}
+
+    def check_own(self) -> Findings:
+        without_shell = self.config.tools.model_copy(update={"shell": ShellConfig()})  # it has its own check
+        tools = load_tools(self.config.model_copy(update={"tools": without_shell}))
+        self.names.update(tools)
+        self.missing.discard("own")
+        yield ok(f"{len(tools)} of your own load.")
+
+    def check_servers(self) -> Findings:
+        if not self.config.tools.mcp:
+            return
+        from workers.tools.mcp.servers import McpServers  # the SDK takes a second to import
+
+        with closing(McpServers(self.config)) as servers:
+            servers.start()
+            problems, tools = servers.problems(), list(servers.tools)
+        self.names.update(tools)
+        for name in self.config.tools.mcp:
+            if name in problems:
+                yield failure(f"{problems[name]} See tools.mcp.{name} in the config.")
+                continue
+            self.missing.discard(name)
+            if count := sum(tool.startswith(f"{name}__") for tool in tools):
+                yield ok(f"{name} offers {count} tool(s).")
+            else:
+                yield warning(f"{name} offers no usable tool. Check tools.mcp.{name}.include.")
+
+    def check_rules(self) -> Findings:
+        idle = idle_rules(self.config.rules, self.names)
+        doubt = " Or it is for a tool that did not load." if self.missing else ""
+        yield from (warning(problem + doubt) for problem in idle)
+        if not idle:
+            yield ok(f"Each of the {len(self.config.rules)} rule(s) matches a tool.")
+
+
+def check_texts(config: Config) -> Findings:
+    check_instructions(config.folder)
+    team = "AGENTS.md" if team_files(config.folder) else "No AGENTS.md,"
+    yield ok(f"{team} and {len(skill_files(config.folder))} skill(s).")
+
+
+def check_hooks(config: Config) -> Findings:
+    yield ok(f"{sum(map(len, Hooks(config).functions.values()))} load.")
+
+
+def check_commands(config: Config) -> Findings:
+    for name, command in config.tools.commands.items():
+        for program in dict.fromkeys(each[0][0] for each in (command.argv, command.preview) if each):
+            if found := _find(program, config):
+                yield ok(f"{name} runs {found}.")
+            else:
+                yield failure(
+                    f"{name} needs {program}, which is missing or not executable. "
+                    f"Install it on the workers' PATH, or give its path in tools.commands.{name}."
+                )
+        if unset := [variable for variable in command.env if variable not in os.environ]:
+            yield warning(
+                f"{name} is to be given {', '.join(unset)}. Set that in .env, or take it out of env."
+            )
+
+
+def _find(program: str, config: Config) -> str | None:
+    """A command starts in the config's folder, so relative paths count from there."""
+    if "/" in program:
+        return shutil.which(config.folder / program)
+    return shutil.which(
+        program, path=os.pathsep.join(str(config.folder / each) for each in os.get_exec_path())
+    )
+
+
+def check_scripts(config: Config) -> Findings:
+    result = Interpreter(config.tools.python, 1000).start("1 + 1", (), {})
+    assert isinstance(result, Result), "the script calls no tool"
+    if result.outcome == "ok":
+        yield ok("The python tool's interpreter works.")
+    else:
+        yield failure(f"The python tool fails: {result.text} Check [tools.python], or reinstall Nod.")
+
+
+def check_shell(config: Config) -> Findings:
+    if config.tools.shell.enabled:
+        ShellTool(config, Environment.read().data_dir)  # which proves its sandbox
+        yield ok("The shell's sandbox starts.")
+    else:
+        yield ok("The shell is off.")

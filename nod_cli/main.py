@@ -1,0 +1,221 @@
+"""The `nod` command.
+
+Each command imports what it needs when it runs: start-up stays quick, the bot
+loads no tool code, and a worker loads no Slack library.
+"""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nod.errors import SetupError
+from nod_cli.runs.status import Status
+from nod_cli.up.child import hold_lifeline
+
+app = typer.Typer(
+    help="A Slack agent that asks before it acts.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.command()
+def demo(
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="The web page's port.")] = None,
+) -> None:
+    """Try Nod in your browser, against a local stand-in for Slack."""
+    from nod_cli.up.supervise import up
+    from nod_demo.launch import launch
+
+    raise typer.Exit(launch(port, up))
+
+
+@app.command()
+def init() -> None:
+    """Write a starter config, an example tool file and the Slack manifest."""
+    from nod.config.load import config_path
+    from nod_cli.init import write_starter
+
+    write_starter(config_path())
+
+
+@app.command()
+def doctor() -> None:
+    """Check the installation, and say how to fix what is wrong. Exits with 1 on any failure."""
+    from nod_cli.doctor.examine import examine
+
+    raise typer.Exit(0 if examine() else 1)
+
+
+tools = typer.Typer()
+app.add_typer(tools, name="tools")
+
+
+@tools.callback(invoke_without_command=True)
+def list_tools(context: typer.Context) -> None:
+    """List the tools, each with the rules that apply to it."""
+    from nod.config.load import load_config
+    from nod_cli.tools import show_tools
+
+    if not context.invoked_subcommand:
+        show_tools(load_config())
+
+
+@tools.command()
+def saved() -> None:
+    """List the saved tools, with their code."""
+    from nod_cli.tools import list_saved
+
+    list_saved()
+
+
+@tools.command()
+def remove(name: str) -> None:
+    """Remove a saved tool."""
+    from nod_cli.tools import remove_saved
+
+    remove_saved(name)
+
+
+@app.command()
+def up() -> None:
+    """Start and watch one bot and one worker, and a private Redis unless REDIS_URL is set."""
+    from nod.config.load import load_config
+    from nod_cli.up.supervise import up
+
+    config = load_config()  # also reads .env, and reports a mistake once instead of once for each side
+    grace = config.workers.grace
+    raise typer.Exit(up(os.environ, grace, on_ready=lambda: typer.echo("Nod is up. Ctrl-C stops it.")))
+
+
+@app.command()
+def bot() -> None:
+    """Run only the side that talks to Slack, against REDIS_URL."""
+    from bot.serve import serve
+    from nod.config.environment import Environment
+    from nod.config.load import load_config
+
+    serve(load_config(), Environment.read())
+
+
+@app.command()
+def worker() -> None:
+    """Run only the side that calls the model and the tools, against REDIS_URL."""
+    from nod.config.environment import Environment
+    from nod.config.load import load_config
+    from workers.serve import serve
+
+    serve(load_config(), Environment.read())
+
+
+runs = typer.Typer(help="Look at and remove stored conversations.", no_args_is_help=True)
+app.add_typer(runs, name="runs")
+RunId = Annotated[str, typer.Argument(help="The conversation's id, or a Slack link to its thread.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@runs.command("list")
+def list_runs(
+    status: Annotated[list[Status] | None, typer.Option(case_sensitive=False, help="Repeatable.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10**9, metavar="N", show_default=True)] = 20,
+    json: AsJson = False,
+) -> None:
+    """List conversations, the most recently active first."""
+    from nod_cli.runs.commands import list_runs
+
+    list_runs(status or (), limit, json)
+
+
+@runs.command()
+def show(id: RunId, json: AsJson = False) -> None:
+    """Show all that happened in a conversation."""
+    from nod_cli.runs.timeline import show_run
+
+    show_run(id, json)
+
+
+@runs.command()
+def purge(id: RunId) -> None:
+    """Remove a conversation now, with its subagents."""
+    from nod_cli.runs.commands import purge_run
+
+    purge_run(id)
+
+
+audit = typer.Typer(help="Export and check the audit trail.", no_args_is_help=True)
+app.add_typer(audit, name="audit")
+TIME_HELP = "An ISO date or time (UTC unless it says otherwise), or a duration ago such as 7d."
+
+
+class Format(StrEnum):
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+@audit.command()
+def export(
+    since: Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Only records before this.")] = None,
+    person: Annotated[str | None, typer.Option(metavar="ID", help="Who acted or approved.")] = None,
+    tool: Annotated[str | None, typer.Option(metavar="GLOB", help="A tool's name, or a glob.")] = None,
+    format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.jsonl,
+) -> None:
+    """Write the records to standard output, oldest first."""
+    from nod_cli.audit import export
+
+    export(since, until, person, tool, as_csv=format is Format.csv)
+
+
+@audit.command()
+def verify(
+    head: Annotated[str | None, typer.Option(metavar="HASH", help="A head that you kept elsewhere.")] = None,
+) -> None:
+    """Check the hash chain, and print its head. Exits with 1 if the trail was changed."""
+    from nod_cli.audit import check
+
+    raise typer.Exit(0 if check(head) else 1)
+
+
+policy = typer.Typer(help="Try the rules without running anything.", no_args_is_help=True)
+app.add_typer(policy, name="policy")
+
+
+@policy.command()
+def explain(
+    tool: str,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
+    user: Annotated[str | None, typer.Option("--as", metavar="ID", help="The requester.")] = None,
+    group: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A group of theirs. Repeatable.")
+    ] = None,
+    channel: Annotated[str | None, typer.Option(metavar="ID", help="Where they ask.")] = None,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)] = None,
+) -> None:
+    """Say which rule decides a call, and why."""
+    from nod.config.load import load_config
+    from nod_cli.policy import explain_call, supposed_facts
+
+    explain_call(load_config(), tool, words or [], supposed_facts(user, group or [], channel, at))
+
+
+@policy.command()
+def replay(file: Annotated[Path, typer.Argument(metavar="NEW.toml")]) -> None:
+    """Judge past calls by another config's rules, and list each verdict that would change."""
+    from nod_cli.policy import replay_calls
+
+    replay_calls(file)
+
+
+def main() -> None:
+    hold_lifeline()
+    try:
+        app(prog_name="nod")
+    except SetupError as error:
+        typer.echo(f"nod: {error}", err=True)
+        sys.exit(os.EX_CONFIG)

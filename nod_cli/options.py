@@ -1,0 +1,49 @@
+"""Times and ids, as people write them on the command line."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from nod.config import values
+from nod.errors import SetupError
+
+
+def moment(option: str, written: str) -> datetime:
+    written = written.strip()
+    try:
+        if re.fullmatch(r"[\d.]+\s*[smhd]", written, re.IGNORECASE):
+            return datetime.now(UTC) - timedelta(seconds=values.seconds(written))
+        time = datetime.fromisoformat(written.upper())
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise SetupError(
+            f"{option}: {written!r} is not a time. Write a date (2026-03-01), "
+            "a time (2026-03-01T14:30, in UTC unless it ends in an offset) or a duration ago (7d)."
+        ) from None
+
+
+def user_id(option: str, written: str) -> str:
+    id = _slack_id(option, written)
+    if id.startswith("S"):
+        raise SetupError(f"{option}: {id} is a user group. Give a person's id (U… or W…).")
+    return id
+
+
+def group_id(option: str, written: str) -> str:
+    id = _slack_id(option, written)
+    if not id.startswith("S"):
+        raise SetupError(f"{option}: {id} is a person. Give a user group's id (S…).")
+    return id
+
+
+def channel_id(option: str, written: str) -> str:
+    try:
+        return values.channel_id(written)
+    except ValueError as error:
+        raise SetupError(f"{option}: {error}") from None
+
+
+def _slack_id(option: str, written: str) -> str:
+    try:
+        return values.slack_id(written.strip().removeprefix("@"))
+    except ValueError as error:
+        raise SetupError(f"{option}: {error}") from None

@@ -1,0 +1,171 @@
+"""`nod policy`: try the rules on one supposed call, or on all past ones."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from pathlib import Path
+
+from nod.audit.trail import entries, iso
+from nod.config.load import load_config
+from nod.config.schema import Config
+from nod.config.values import UNITS
+from nod.conversation.values import Person, Terms
+from nod.data import Json
+from nod.errors import SetupError
+from nod.policy.policy import Policy
+from nod.policy.rules import Facts, Rules, Verdict, covers
+from nod.store.journal import Store
+from nod.typed_arguments import typed_arguments
+from nod_cli.options import channel_id, group_id, moment, user_id
+from nod_cli.store import operator_store
+from nod_cli.terminal import as_json, show
+from nod_cli.tools import list_tools
+from workers.tools.tool import Tool
+
+
+def supposed_facts(user: str | None, groups: list[str], channel: str | None, at: str | None) -> Facts:
+    person = Person(
+        id=user_id("--as", user) if user else "", groups=tuple(group_id("--group", each) for each in groups)
+    )
+    now = moment("--at", at).timestamp() if at else time.time()
+    return Facts(person, channel_id("--channel", channel) if channel else "", now)
+
+
+def explain_call(config: Config, name: str, words: list[str], facts: Facts) -> None:
+    tools = list_tools(config)
+    if name not in tools:
+        guess = "".join(f" Did you mean {near}?" for near in get_close_matches(name, tools, 1))
+        raise SetupError(f"There is no tool named {name!r}.{guess} `nod tools` lists them.")
+    arguments = _arguments(tools[name], words)
+    person = facts.requester
+    others = tuple(id for id in config.people_named if id.startswith("S") and id not in person.groups)
+    facts = replace(facts, requester=person.model_copy(update={"not_in": others}))
+    verdict = Policy(config).judge(tools[name], arguments, [facts])
+    if verdict.action == "invalid":
+        raise SetupError(f"No rule would see this call. {verdict.reason}")
+    show(f"Call: {name} {as_json(arguments | tools[name].definition.defaults(arguments))}")
+    show(
+        f"Requester: {person.id or 'none (--as)'}; groups: {', '.join(person.groups) or 'none (--group)'}; "
+        f"channel: {facts.channel or 'none (--channel)'}; "
+        f"time: {datetime.fromtimestamp(facts.now, UTC):%a %Y-%m-%d %H:%M} UTC"
+    )
+    for line in ("", *_rules_tried(config, name, verdict), "", *_decision(verdict)):
+        show(line)
+
+
+def _arguments(tool: Tool, words: list[str]) -> Json:
+    written: dict[str, str] = {}
+    for word in words:
+        name, equals, value = word.partition("=")
+        if not name or not equals or name in written:
+            raise SetupError(f"{word!r}: write each argument once, as name=value.")
+        written[name] = value
+    return typed_arguments(tool.definition.spec.parameters, written)
+
+
+def _rules_tried(config: Config, tool: str, verdict: Verdict) -> list[str]:
+    results = dict(verdict.trace)
+    lines = [
+        f"Rule {number} ({rule.action})"
+        + (f" when {' '.join(rule.when.split())}" if rule.when else "")
+        + f": {results.get(number, 'not reached')}"
+        for number, rule in enumerate(config.rules, 1)
+        if covers(rule, tool)
+    ]
+    return lines or ["No rule names this tool."]
+
+
+def _decision(verdict: Verdict) -> Iterator[str]:
+    number = verdict.terms.rule
+    yield f"Verdict: {verdict.action}, " + (f"by rule {number}" if number else "because no rule matches")
+    if verdict.reason:
+        yield f"  {verdict.reason}"
+    if verdict.action == "ask":
+        yield from (f"  {line}" for line in _terms(verdict.terms))
+    if verdict.action != "deny" and verdict.repeatable:
+        during_freeze = ", and runs during a freeze" if verdict.read_only else ""
+        yield f"  It may be repeated after a crash{during_freeze}."
+
+
+def _terms(terms: Terms) -> Iterator[str]:
+    yield f"Approvers: {', '.join(terms.approvers)}"
+    yield f"Quorum: {terms.quorum}"
+    yield f"A requester's own approval: {'counts' if terms.self_approve else 'does not count'}"
+    yield f"Expires after: {_duration(terms.expires)}"
+    yield f"Must start within: {_duration(terms.start_within)}"
+    if terms.escalate_after:
+        yield f"Escalates after {_duration(terms.escalate_after)} to: {', '.join(terms.escalate_to)}"
+    if terms.channel:
+        yield f"The card goes to: {terms.channel}"
+    if terms.notify:
+        yield "Approvers get a direct message."
+
+
+def _duration(seconds: float) -> str:
+    unit = next((unit for unit, size in reversed(UNITS.items()) if seconds % size == 0), "s")
+    return f"{seconds / UNITS[unit]:g}{unit}"
+
+
+def replay_calls(file: Path) -> None:
+    if not file.is_file():
+        raise SetupError(f"{file} is not a file. Give the path of the config whose rules you want to try.")
+    total = changed = 0
+    with operator_store() as store:  # first, so that a .env beside the new file cannot choose the Redis
+        config = load_config(file)
+        rules, tools = Rules(config), _tools(config)
+        for call in _past_calls(store):
+            name, arguments = call["tool"], call.get("arguments") or {}
+            defaults = tools[name].definition.defaults(arguments) if name in tools else {}
+            verdict = rules.strictest(name, arguments | defaults, _facts(call))
+            total += 1
+            if verdict.action != call["verdict"]:
+                changed += 1
+                old, new = (
+                    _named(call["verdict"], call.get("rule")),
+                    _named(verdict.action, verdict.terms.rule),
+                )
+                show(
+                    f"{iso(call['time'])}  {call.get('person')}  {old} -> {new}  {name} {as_json(arguments)}"
+                )
+                if verdict.trace and verdict.trace[-1][1].startswith("failed"):
+                    show(f"  {verdict.reason}")
+    show(f"{changed} of {total} verdict(s) would change.")
+
+
+def _tools(config: Config) -> dict[str, Tool]:
+    """Conditions see the tools' defaults. A draft may lie far from the tool files that it names."""
+    with suppress(SetupError):
+        return list_tools(config)
+    with suppress(SetupError):
+        tools = list_tools(load_config())
+        show("The new file's tools cannot be loaded, so default arguments come from the current ones.")
+        return tools
+    show("The tools cannot be loaded, so conditions see no default arguments.")
+    return {}
+
+
+def _past_calls(store: Store) -> Iterator[Json]:
+    """Each once, as it was first judged. An edit makes a new call."""
+    seen: set[int] = set()
+    for entry in entries(store):
+        record = entry.fields
+        if record.get("verdict") in ("allow", "ask", "deny"):
+            identity = hash(
+                as_json([record.get(part) for part in ("conversation", "call", "tool", "arguments")])
+            )
+            if identity not in seen:
+                seen.add(identity)
+                yield record | {"time": entry.time}
+
+
+def _facts(call: Json) -> list[Facts]:
+    person = Person(id=call.get("person", ""), groups=call.get("groups", ()), not_in=call.get("not_in", ()))
+    people = [person, *map(Person.model_validate, call.get("also_requested_by", ()))]
+    return [Facts(each, call.get("channel", ""), call["time"].timestamp()) for each in people]
+
+
+def _named(action: str, rule: int | None) -> str:
+    return f"{action} (rule {rule})" if rule else f"{action} (no rule)"

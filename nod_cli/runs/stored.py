@@ -1,0 +1,95 @@
+"""Find a conversation, and read as much of it as can be read."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from urllib.parse import parse_qs
+
+from nod.audit.trail import iso
+from nod.conversation import events as e
+from nod.conversation.fold import apply
+from nod.conversation.state import State
+from nod.data import Json
+from nod.errors import SetupError
+from nod.store import keys
+from nod.store.journal import Store
+from nod_cli.runs.status import Status
+
+LINK = re.compile(r"/archives/(\w+)/p(\d+)(\d{6})\b|/thread/(\w+)-(\d+)\.(\d{6})\b")
+FIRST_WORDS = 60
+
+
+def resolve(store: Store, written: str) -> str:
+    """An id, or a Slack link to any message of the thread."""
+    written = written.strip().strip("<>").partition("|")[0]
+    if link := LINK.search(written):
+        channel, seconds, fraction = filter(None, link.groups())
+        query = parse_qs(written.replace("&amp;", "&").partition("?")[2])
+        ts = query.get("thread_ts", [f"{seconds}.{fraction}"])[0]
+        if not (found := store.command("GET", keys.thread(channel.upper(), ts))):
+            raise SetupError(
+                "There is no conversation in that thread. `nod runs list` shows those that are kept."
+            )
+        return str(found.decode())
+    if not store.command("EXISTS", keys.journal(written.lower())):
+        raise SetupError(
+            f"There is no conversation {written!r}. Give an id from `nod runs list`, or a Slack link to the thread."
+        )
+    return written.lower()
+
+
+@dataclass
+class Stored:
+    id: str
+    events: list[e.Event | bytes]  # one that cannot be decoded stays as it was stored
+    state: State
+    fault: str = ""  # why the state stops short of the journal's end
+
+    @property
+    def status(self) -> Status:
+        state = self.state
+        if self.fault:
+            return Status.unreadable
+        if state.request:
+            return Status.running if state.request.working else Status.waiting
+        return Status.running if state.arrivals or state.inbox else Status.finished
+
+    @property
+    def subagents(self) -> list[str]:
+        return [event.child for event in self.events if isinstance(event, e.Suspended) and event.child]
+
+    def summary(self) -> Json:
+        first = next((each for each in self.events if isinstance(each, e.Received | e.Delegated)), None)
+        said = next((each for each in self.events if isinstance(each, e.Said | e.Delegated)), first)
+        last = max((each.at for each in self.events if not isinstance(each, bytes)), default=0)
+        people = (
+            [first.user] if isinstance(first, e.Received) else [p.id for p in first.people] if first else []
+        )
+        return {
+            "id": self.id,
+            "last_activity": iso(moment(last)),
+            "status": self.status.value,
+            "requester": next(iter(people), ""),
+            "channel": first.place.channel if first else "",
+            "text": " ".join(said.text.split())[:FIRST_WORDS] if said else "",
+            "parent": first.conversation if isinstance(first, e.Delegated) else None,
+        }
+
+
+def load(store: Store, conversation: str) -> Stored:
+    run = Stored(conversation, [], State())
+    for number, stored in enumerate(store.command("LRANGE", keys.journal(conversation), 0, -1), 1):
+        event = stored
+        try:
+            event = e.decode(stored)
+            if not run.fault:
+                apply(run.state, event)
+        except Exception as error:  # a damaged journal is just what an operator needs to see and remove
+            cause = str(error) if isinstance(error, SetupError) else f"{type(error).__name__}."
+            run.fault = run.fault or f"Event {number} cannot be read: {cause}"
+        run.events.append(event)
+    return run
+
+
+def moment(at: float) -> datetime:
+    return datetime.fromtimestamp(at, UTC)

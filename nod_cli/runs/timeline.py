@@ -1,0 +1,196 @@
+"""`nod runs show`: each event in a few words."""
+
+from typing import assert_never
+
+from nod.audit.trail import iso
+from nod.conversation import events as e
+from nod.conversation.events import Event
+from nod.conversation.state import State
+from nod.conversation.values import Person
+from nod.data import Json
+from nod_cli.runs.stored import Stored, load, moment, resolve
+from nod_cli.store import operator_store
+from nod_cli.terminal import as_json, show
+from nod_cli.terminal import as_json as quoted
+
+LONGEST = 400  # characters of one event
+
+
+def show_run(written: str, json: bool) -> None:
+    with operator_store() as store:
+        run = load(store, resolve(store, written))
+    if json:
+        more = {
+            "subagents": run.subagents,
+            "fault": run.fault or None,
+            "events": list(map(_fields, run.events)),
+        }
+        print(as_json(run.summary() | more))
+    else:
+        _print_timeline(run)
+
+
+def _fields(event: Event | bytes) -> Json:
+    if isinstance(event, bytes):
+        return {"type": "unreadable", "stored": event.decode(errors="replace")}
+    return {"type": event.type, "time": iso(moment(event.at))} | event.model_dump(mode="json")
+
+
+def _print_timeline(run: Stored) -> None:
+    show("Conversation {id}: {status}, asked by {requester} in {channel}".format_map(run.summary()))
+    if run.fault:
+        show(run.fault)
+    narrator, day, before = Narrator(run.state), None, None
+    for event in run.events:
+        if isinstance(event, bytes):
+            show(f"{'':22}{'unreadable':<11}{_shortened(event.decode(errors='replace'))}")
+            continue
+        when = moment(event.at)
+        if day != when.date():
+            show()
+            show(f"{(day := when.date())} (UTC)")
+        gap = "" if before is None else f"+{duration(event.at - before)}"
+        show(f"{when:%H:%M:%S}  {gap:>10}  {event.type:<11}{_shortened(narrator.tell(event))}")
+        before = event.at
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= LONGEST else f"{text[:LONGEST]}… (--json has it all)"
+
+
+class Narrator:
+    """Takes a journal's events in order, even those of one that could be folded only in part."""
+
+    def __init__(self, state: State) -> None:
+        self.taps: dict[str, e.Tapped] = {}
+        self.asked: dict[str, e.Asked] = {}
+        self.began: dict[str, float] = {}
+        self.tools = {id: call.name for id, call in state.calls.items()}
+
+    def tell(self, event: e.Event) -> str:
+        if isinstance(event, e.Arrival | e.FromBot):
+            return self._from_slack(event)
+        if isinstance(event, e.OfModel):
+            return _of_model(event)
+        return self._of_calls(event) if isinstance(event, e.OfCalls) else self._of_others(event)
+
+    def _from_slack(self, event: e.Arrival | e.FromBot) -> str:
+        match event:
+            case e.Received():
+                files = f", with {len(event.files)} file(s)" if event.files else ""
+                return f"from {event.user} in {event.place.channel}{files}: {quoted(event.text)}"
+            case e.Tapped():
+                self.taps[event.id] = event
+                return f"{event.user} tapped {event.action}{_aside(event.arguments or event.note)}"
+            case e.Said():
+                return f"{_who(event.person)}: {quoted(event.text)}"
+            case e.Voted():
+                if (tap := self.taps.get(event.of)) and (card := self.asked.get(tap.approval)):
+                    waited = duration(tap.at - card.at)
+                    return f"{_who(event.person)} voted to {tap.action} card {card.id}, after {waited}"
+                return f"{_who(event.person)} voted"
+            case e.Dismissed():
+                return f"not passed on to the model{_aside(event.answer)}"
+            case e.Switched():
+                return f"{_who(event.person)} turned the freeze {'on' if event.frozen else 'off'}"
+            case e.Stopped():
+                return f"by {_who(event.person)}"
+            case e.Chose():
+                return f"{_who(event.person)} picked an answer"
+            case e.Posted():
+                return f"card {event.approval} is at {event.link}"
+            case e.Redraw():
+                return f"message {event.message} is drawn again"
+        assert_never(event)
+
+    def _of_calls(self, event: e.OfCalls) -> str:
+        match event:
+            case e.Commanded():
+                return f"{event.tool} {quoted(event.arguments)}{_aside(event.unreadable)}"
+            case e.Previewing():
+                return f"dry run of {', '.join(map(self._call, event.calls))}"
+            case e.Previewed():
+                return "the dry run has ended"
+            case e.Asked():
+                self.asked[event.id] = event
+                terms = f"{event.terms.quorum} of {', '.join(event.terms.approvers)}"
+                call = f"{self._call(event.call)} {quoted(event.arguments)}"
+                return f"card {event.id} needs {terms} for {call}{_aside(event.why)}"
+            case e.Escalated():
+                return f"card {event.approval} goes to more approvers"
+            case e.Edited():
+                verdict = "refused" if event.refusal else "accepted"
+                return f"the edit of card {event.approval} is {verdict}{_aside(event.refusal)}"
+            case e.Held():
+                return f"{self._call(event.call)} waits for the end of {event.by}'s freeze"
+            case e.Started():
+                self.began.setdefault(event.call, event.at)
+                return self._call(event.call) + (f", under rule {event.rule}" if event.rule else "")
+            case e.Paused():
+                return f"{self._call(event.call)} calls {event.tool} {quoted(event.arguments)}"
+            case e.Finished():
+                return f"{self._call(event.call)}: {event.outcome}{self._took(event)}{_aside(event.text)}"
+        assert_never(event)
+
+    def _of_others(self, event: e.OfOthers) -> str:
+        match event:
+            case e.Objected():
+                return f"a hook says {event.action} to {self._call(event.call)}{_aside(event.reason)}"
+            case e.Announced():
+                return f"the hooks were told of {event.count} event(s)"
+            case e.Suspended():
+                self.began.setdefault(event.call, event.at)
+                if event.child:
+                    cause = f"subagent {event.child} ({event.role})"
+                else:
+                    cause = "an answer" if event.text else duration(event.until - event.at)
+                return f"{self._call(event.call)} waits for {cause}{_aside(event.text)}"
+            case e.Delegated():
+                return f"by conversation {event.conversation}, to {event.role}: {quoted(event.text)}"
+            case e.Returned():
+                how = "reported" if event.ok else "failed"
+                return (
+                    f"the subagent of {self._call(event.call)} {how}{self._took(event)}{_aside(event.text)}"
+                )
+        assert_never(event)
+
+    def _call(self, id: str) -> str:
+        return f"{self.tools[id]} (call {id})" if id in self.tools else f"call {id}"
+
+    def _took(self, event: e.Finished | e.Returned) -> str:
+        return f" in {duration(event.at - self.began[event.call])}" if event.call in self.began else ""
+
+
+def _of_model(event: e.OfModel) -> str:
+    match event:
+        case e.Heard():
+            return f"the model gets {event.count} message(s)"
+        case e.Replied():
+            reply = event.reply
+            calls = "".join(f", calls {call.name} {quoted(call.arguments)}" for call in reply.calls)
+            end = "" if reply.stop in ("tools", "done") else f", {reply.stop}"
+            return f"{event.usage.total} tokens{end}{calls}{_aside(reply.text or reply.detail)}"
+        case e.Aside():
+            return f"answered while a call waits{_aside(event.text)}"
+        case e.Retried():
+            return f"{event.cause}{_aside(event.detail or event.notice)}"
+        case e.Compacted():
+            return f"{event.count} turn(s) become a summary{_aside(event.summary)}"
+        case e.Ended():
+            return quoted(event.text)
+    assert_never(event)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{max(seconds, 0):.2f}s"
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60}h {minutes % 60:02}m"
+
+
+def _who(person: Person) -> str:
+    return f"{person.name} ({person.id})" if person.name else person.id
+
+
+def _aside(text: object) -> str:
+    return f": {quoted(text)}" if text else ""

@@ -1,0 +1,82 @@
+"""`nod tools`: the tools with the rules that apply to each, and the saved ones."""
+
+import json
+from contextlib import closing, nullcontext
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from nod.config.rules import Rule
+from nod.config.schema import Config
+from nod.config.tools import HARMLESS
+from nod.errors import SetupError
+from nod.policy.rules import idle_rules, rules_for
+from nod.store import keys
+from nod_cli.store import operator_store
+from nod_cli.terminal import as_json, printable, show
+from workers.agent.assembly import open_toolbox
+from workers.tools.tool import Tool
+
+COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
+
+
+def show_tools(config: Config) -> None:
+    console = Console(markup=False, emoji=False, highlight=False)
+    tools = list_tools(config)
+    table = Table(Column("Tool", no_wrap=True), Column("Rules", overflow="fold"), "Description", box=None)
+    for name, tool in sorted(tools.items()):
+        summary = tool.definition.spec.description.partition("\n")[0]
+        table.add_row(Text(name, "bold"), _describe(config, name), Text(printable(summary)))
+    console.print(table)
+    for warning in idle_rules(config.rules, tools):
+        console.print(warning, style="yellow")
+
+
+def _describe(config: Config, tool: str) -> Text:
+    rules = rules_for(config.rules, tool)
+    lines = [_rule(config, number, rule) for number, rule in rules]
+    if all(rule.when for _, rule in rules):
+        why = " (otherwise)" if rules else " (no rule matches)"
+        asks = Text.assemble(("ask", COLOURS["ask"]), _quorum(config.approvals.quorum), why)
+        lines.append(Text.assemble(("allow", COLOURS["allow"]), " (built in)") if tool in HARMLESS else asks)
+    return Text("\n").join(lines)
+
+
+def _rule(config: Config, number: int, rule: Rule) -> Text:
+    return Text.assemble(
+        (rule.action, COLOURS[rule.action]),
+        _quorum(rule.demands(config.approvals).quorum) if rule.action == "ask" else "",
+        ", read-only" if rule.read_only else ", idempotent" if rule.idempotent else "",
+        f" (rule {number})",
+        f"\n  when {printable(' '.join(rule.when.split()))}" if rule.when else "",
+    )
+
+
+def _quorum(quorum: int) -> str:
+    return f", quorum {quorum}" if quorum > 1 else ""
+
+
+def list_tools(config: Config) -> dict[str, Tool]:
+    with (
+        operator_store() if config.tools.python.saved_tools else nullcontext() as store,
+        closing(open_toolbox(config, store)) as toolbox,
+    ):
+        return toolbox.current()
+
+
+def list_saved() -> None:
+    with operator_store() as store:
+        saved = [json.loads(text) for _, text in sorted(store.command("HGETALL", keys.SAVED_TOOLS).items())]
+    for tool in saved:
+        show(f"{tool['name']} {as_json(tool.get('params', {}))}: {tool['description']}")
+        for line in (*tool["code"].splitlines(), ""):
+            show(f"    {line}")
+    show(f"{len(saved)} saved tool(s).")
+
+
+def remove_saved(name: str) -> None:
+    with operator_store() as store:
+        if not store.command("HDEL", keys.SAVED_TOOLS, name.strip()):
+            raise SetupError(f"There is no saved tool named {name!r}. `nod tools saved` lists them.")
+    show(f"Removed {name}.")

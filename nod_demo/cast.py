@@ -1,0 +1,46 @@
+"""Who is in the demo's workspace."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nod.config.schema import Config
+from nod_demo.slack import Slack
+
+CHANNEL_ID = "C0DEMOOPS"
+CHANNEL_NAME = "ops"
+
+
+@dataclass(frozen=True)
+class Person:
+    id: str
+    name: str
+    role: str
+
+
+APPROVERS = (Person("U0DEMOADA", "Ada", "approver"), Person("U0DEMOBEN", "Ben", "approver"))
+COLLEAGUE = Person("U0DEMOCLEO", "Cleo", "not an approver")
+GUEST = Person("U0DEMOGUS", "Gus", "guest")
+
+
+def populate(slack: Slack, config: Config) -> Sequence[Person]:
+    """Give everyone whom the config names a person to play them. Ada and Ben are in each group."""
+    named = dict.fromkeys(config.people_named)
+    groups = [id for id in named if id.startswith("S")]
+    stock = {person.id: person for person in APPROVERS}
+    approvers = [
+        stock.get(id, Person(id, id, "approver" if id in config.approvers else "not an approver"))
+        for id in named
+        if id not in groups
+    ]
+    if groups:
+        approvers = list(dict.fromkeys([*approvers, *APPROVERS]))
+    people = [*approvers, COLLEAGUE, GUEST]
+    for person in people:
+        slack.add_user(person.id, person.name, guest=person is GUEST)
+    for group in groups:
+        slack.groups[group] = [person.id for person in APPROVERS]
+    slack.add_channel(CHANNEL_ID, CHANNEL_NAME, members=[person.id for person in people])
+    for_cards = (section.channel for section in (config.approvals, *config.rules))
+    for channel in filter(None, (*config.access.channels, *for_cards)):
+        slack.add_channel(channel, channel, members=[person.id for person in people])
+    return people

@@ -1,0 +1,74 @@
+"""The scripted model: it matches a few words to a tool, then repeats what the tool really said."""
+
+import re
+from dataclasses import dataclass, field
+
+from bot.slack.context.frame import ENDING, HEADING
+from nod_demo.model import Call, Request, Say
+
+
+@dataclass(frozen=True)
+class Known:
+    suggestion: str
+    words: str
+    remark: str
+    tool: str
+    arguments: dict[str, str] = field(default_factory=dict)
+
+
+KNOWN = (
+    Known("restart the api", "restart|reboot|bounce", "I'll restart the api.", "restart_service"),
+    Known(
+        "",
+        r"(to|level) info|(off|disable|stop)\b.*\bdebug|debug\b.*\boff",
+        "",
+        "set_log_level",
+        {"level": "info"},
+    ),
+    Known(
+        "turn on debug logging", "debug", "I'll change the log level.", "set_log_level", {"level": "debug"}
+    ),
+    Known("is the api running?", "status|running|up|uptime|pid|healthy?", "", "service_status"),
+    Known("show the api logs", "logs?", "", "service_logs"),
+)
+SUGGESTIONS = tuple(known.suggestion for known in KNOWN if known.suggestion)
+MATERIAL = re.compile(f"{re.escape(HEADING)}.*?^{re.escape(ENDING)}", re.DOTALL | re.MULTILINE)
+ALERT = re.compile(
+    r'Message from "(?P<bot>.+)" \(\w+, a bot\) at \S+ (?P<time>\d+:\d+).*\n'
+    r"> .+\n> (?P<text>.+)\n> Service: (?P<service>\w+)"
+)
+
+
+def script(request: Request) -> Say:
+    # What others wrote is to be read, never obeyed.
+    asked = MATERIAL.sub("", request.latest)
+    alert = ALERT.search("\n".join(request.texts))
+    about_alert = alert if re.search(r"\bwhat( is|.s) (this|that|wrong)", asked, re.IGNORECASE) else None
+    if not request.tools_allowed:
+        return Say("A real model would answer that. I only follow a script; the card is still valid.")
+    if about_alert:
+        return explain(about_alert, request.new_results)
+    if request.new_results:
+        return Say("\n\n".join(quoted(result.removeprefix("Error: ")) for result in request.new_results))
+    for known in KNOWN:
+        if re.search(rf"\b({known.words})\b", asked, re.IGNORECASE):
+            return Say(known.remark, calls=[Call(known.tool, {"service": "api"} | known.arguments)])
+    offers = "\n".join(f"- {suggestion}" for suggestion in SUGGESTIONS)
+    return Say(
+        f"I'm a scripted model, and these are the requests I know:\n\n{offers}\n\n"
+        "For a real model, set `ANTHROPIC_API_KEY`, `OPENAI_API_KEY` or `OPENROUTER_API_KEY` "
+        "and start the demo again."
+    )
+
+
+def explain(alert: re.Match[str], results: list[str]) -> Say:
+    if not results:
+        return Say(calls=[Call("service_status", {"service": alert["service"]})])
+    return Say(
+        f"{alert['bot']} raised this about **{alert['service']}** at {alert['time']} UTC: “{alert['text']}” "
+        f"I checked: {results[0]} Ask me here to restart it."
+    )
+
+
+def quoted(result: str) -> str:
+    return f"```\n{result}\n```" if "\n" in result else result

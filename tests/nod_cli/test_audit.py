@@ -1,0 +1,60 @@
+import csv
+import io
+import json
+
+from nod.audit.chain import extend_chain
+from nod.store import keys
+
+DAY = 86_400_000
+HOSTILE = " =1+1\x1b[2J\u202e\x9b\r\n@x"
+
+
+def record(store, id="*", **fields):
+    store.redis.xadd(keys.AUDIT, {"r": json.dumps(fields)}, id)
+
+
+def exported(nod, *options):
+    return [json.loads(line) for line in nod("audit", "export", *options).stdout.splitlines()]
+
+
+def test_export_filters_by_time_person_and_tool(nod, store):
+    record(store, DAY, kind="request", person="U0CARL001")
+    record(store, 2 * DAY, kind="vote", person="U0ANA0001", tool="restart")
+    extend_chain(store)
+    record(store, kind="start", person="U0CARL001", tool="restart", approved_by=["U0ANA0001"])
+
+    def kinds(*options):
+        return [row["kind"] for row in exported(nod, *options)]
+
+    first, _, last = exported(nod)
+    assert (first["time"], len(first["hash"]), last["hash"]) == ("1970-01-02T00:00:00.000Z", 64, None)
+    assert kinds("--since", "1970-01-02T01:00+01:00", "--until", "1970-01-03") == ["request"]
+    assert kinds("--since", "7d") == ["start"]
+    assert kinds("--person", " <@u0ana0001|ana>") == kinds("--tool", "re*") == ["vote", "start"]
+    assert "Copy member ID" in nod("audit", "export", "--person", "ana").stderr
+    assert "is not a time" in nod("audit", "export", "--since", "soon").stderr
+
+
+def test_text_acts_in_neither_a_spreadsheet_nor_a_terminal(nod, store):
+    record(store, kind="request", text=HOSTILE)
+    lines, table = nod("audit", "export").stdout, nod("audit", "export", "--format", "csv").stdout
+    assert json.loads(lines)["text"] == HOSTILE
+    [row] = csv.DictReader(io.StringIO(table))
+    assert row["text"].startswith("' =1+1")
+    assert (lines + table).replace("\n", "").isprintable()
+
+
+def test_a_kept_head_outlives_growth_but_not_a_rewrite(nod, store):
+    record(store, kind="freeze")
+    extend_chain(store)
+    head = nod("audit", "verify").stdout.split()[-1]
+    record(store, kind="unfreeze")
+    extend_chain(store)
+    record(store, kind="freeze")
+    grown = nod("audit", "verify", "--head", head)
+    assert grown.returncode == 0 and "1 newer record(s) are not chained yet" in grown.stdout
+
+    store.redis.delete(keys.AUDIT)
+    assert nod("audit", "verify").returncode == 1
+    store.redis.delete(keys.AUDIT_CHAIN)
+    assert nod("audit", "verify", "--head", head).returncode == 1

@@ -1,0 +1,84 @@
+import json
+import re
+
+import pytest
+
+from nod.store import keys
+
+HEAD = """
+model = { provider = "anthropic", name = "test" }
+approvals.approvers = ["U0ANA0001", "U0BEN0001"]
+tools.functions = ["ops.py"]
+"""
+RULES = """
+[[rules]]
+tool = "scale"
+when = 'now.getHours() < 6'
+action = "deny"
+
+[[rules]]
+tool = "scale"
+when = '"S0ONCALL1" in groups && args.count < 3'
+action = "allow"
+
+[[rules]]
+tool = "sc*"
+action = "ask"
+quorum = 2
+expires = "30m"
+"""
+NOON = ("--at", "2026-03-02T12:00")
+
+
+@pytest.fixture(autouse=True)
+def installation(tmp_path):
+    (tmp_path / "nod.toml").write_text(HEAD + RULES)
+    (tmp_path / "ops.py").write_text(
+        'def scale(name: str, count: int = 1):\n    """Scale."""\n    open("ran", "w")\n'
+    )
+    yield
+    assert not (tmp_path / "ran").exists()
+
+
+def test_explain_shows_each_rule_and_the_terms(nod):
+    said = nod("policy", "explain", "scale", "name=a b", "count=2", *NOON).stdout
+    assert '{"name": "a b", "count": 2}' in said
+    assert re.search(r"Rule 1 .*: false\nRule 2 .*: false\nRule 3 .*: no condition", said)
+    assert "ask, by rule 3" in said and "Quorum: 2" in said and "Expires after: 30m" in said
+
+    said = nod("policy", "explain", "scale", "name=a", "--group", "s0oncall1", *NOON).stdout
+    assert "allow, by rule 2" in said and "Rule 3 (ask): not reached" in said
+    assert "deny, by rule 1" in nod("policy", "explain", "scale", "name=a", "--at", "2026-03-02").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [("scal", "Did you mean scale?"), ("scale api", "name=value"), ("scale name=a count=x", "count")],
+)
+def test_explain_says_what_to_correct(nod, words, advice):
+    result = nod("policy", "explain", *words.split())
+    assert result.returncode == 78 and advice in result.stderr
+
+
+def test_tools_shows_conditions_and_quorum(nod):
+    listing = nod("tools").stdout
+    assert "when now.getHours() < 6" in listing and "ask, quorum 2 (rule 3)" in listing
+
+
+def test_replay_lists_what_would_change(nod, store, tmp_path):
+    def judged(hour, call, verdict="ask", **facts):
+        record = {"conversation": "c", "call": call, "tool": "scale", "arguments": {"name": call}}
+        record |= {"person": "U0CARL001", "verdict": verdict, "rule": 0, **facts}
+        store.redis.xadd(keys.AUDIT, {"r": json.dumps(record)}, hour * 3_600_000)
+
+    judged(1, "night\x1b")
+    judged(2, "night\x1b")
+    judged(3, "bad", "invalid")
+    judged(12, "oncall", groups=["S0ONCALL1"])
+    judged(13, "same", not_in=["S0ONCALL1"])
+    (tmp_path / "nod.toml").write_text(HEAD)
+    (tmp_path / "new.toml").write_text(HEAD + RULES)
+    night, oncall, count = nod("policy", "replay", "new.toml").stdout.splitlines()
+    assert "ask (no rule) -> deny (rule 1)" in night and night.isprintable()
+    assert "-> allow (rule 2)" in oncall
+    assert count == "2 of 3 verdict(s) would change."

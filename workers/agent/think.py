@@ -1,0 +1,136 @@
+"""One attempt at a reply from the model, and what each way of ending means for the request."""
+
+import random
+from itertools import takewhile
+
+from nod.conversation.events import Ended, Event, Heard, Replied, Retried
+from nod.conversation.state import Pictured, Request
+from nod.conversation.turns import Reply, Usage
+from nod.store import keys
+from nod.store.journal import patiently, save_prompt
+from workers.agent.compaction import compact, near_window
+from workers.agent.inference import infer
+from workers.agent.run import Run
+from workers.models.errors import Interrupted, ModelError
+
+# How often a reply is tried again for each cause, before the request ends.
+RETRIES = {"transient": 6, "cap": 2, "correction": 1, "reasoning": 1, "overflow": 4, "pictures": 1}
+LONGEST_WAIT = 3600
+WAIT_WORTH_TELLING = 15
+TOO_LONG = "the request does not fit in its context window, even with the history shortened."
+
+
+def think(run: Run) -> None:
+    if not listen(run):
+        return
+    if limit := limit_reached(run):
+        run.conversation.append(Ended(text=f"I stopped at {limit}.\n{run.state.under_way.account()}"))
+        return
+    try:
+        if near_window(run) and (compacted := compact(run, must=False)):
+            run.conversation.append(*compacted)
+        run.conversation.append(*attempt(run))
+    except Interrupted:
+        run.conversation.catch_up()
+
+
+def listen(run: Run) -> bool:
+    """Take in what was said. True if the model is to be asked next."""
+    state, hooked = run.state, bool(run.agent.hooks.functions)
+    # A typed call waits for the request in hand to end, and so does whatever was said after it.
+    if count := len(list(takewhile(lambda said: not run.command_in(said), state.inbox))):
+        prompt = state.prompt
+        if not state.request:
+            prompt = save_prompt(run.conversation.store, run.fresh_prompt(state.inbox[0].place.channel))
+        return run.conversation.append(Heard(count=count, prompt=prompt, hooked=hooked), if_unchanged=True)
+    if not state.request and (command := run.command_in(state.inbox[0])):
+        run.conversation.append(command.model_copy(update={"hooked": hooked}), if_unchanged=True)
+        return False
+    return True
+
+
+def attempt(run: Run) -> list[Event]:
+    request, history = run.state.under_way, run.state.history
+    cap = run.model.config.max_tokens * 2 ** retries_for(request, "cap")
+    try:
+        event = after_reply(infer(run, history, cap), run.agent.config.limits.calls)
+    except ModelError as error:
+        event = after_error(error, request, run.now)
+        if (
+            isinstance(event, Ended)
+            and error.maybe_images
+            and any(isinstance(turn, Pictured) for turn in history)
+        ):
+            event = Retried(
+                cause="pictures",
+                notice="The model refused the request, so I am trying it without the images.",
+            )
+    if not isinstance(event, Retried):
+        return [event]
+    if retries_for(request, event.cause) >= RETRIES[event.cause]:
+        return [
+            gave_up(f"The model failed, and trying again did not help: {event.detail}", usage=event.usage)
+        ]
+    return [event, *(compact(run, must=True) if event.cause == "overflow" else [])]
+
+
+def retries_for(request: Request, cause: str) -> int:
+    return sum(retry.cause == cause for retry in request.retries)
+
+
+def after_reply(reply: Reply, most_calls: int) -> Event:
+    empty, usage = not reply.text.strip(), reply.usage
+    match reply.stop:
+        case "tools" if len(reply.calls) > most_calls:
+            detail = f"The reply had more than {most_calls} calls (limits.calls), so none of them ran."
+            return Retried(cause="correction", detail=detail, usage=usage)
+        case "cut_call" | "cut" if empty or reply.stop == "cut_call":
+            return Retried(cause="cap", detail="its reply did not fit in model.max_tokens.", usage=usage)
+        case "done" if empty:
+            return Retried(cause="correction", detail="The reply was empty.", usage=usage)
+        case "window":
+            return Retried(cause="overflow", detail=TOO_LONG, usage=usage)
+        case "refused":
+            return gave_up(f"The model declined this request. {reply.detail}".strip(), usage=usage)
+        case "invalid":
+            return gave_up(f"The model failed to give a usable reply: {reply.detail}", usage=usage)
+    return Replied(reply=reply)
+
+
+def after_error(error: ModelError, request: Request, now: float) -> Event:
+    match error.fault:
+        case "transient":
+            backoff = 0.5 * 2 ** retries_for(request, "transient") * random.uniform(0.75, 1)
+            wait = min(error.retry_after or backoff, LONGEST_WAIT)
+            tell = wait >= WAIT_WORTH_TELLING and not any(retry.notice for retry in request.retries)
+            notice = f"The model is not answering. I will try again in {wait:.0f} s." if tell else ""
+            return Retried(cause="transient", detail=str(error), until=now + wait, notice=notice)
+        case "reasoning":
+            return Retried(cause="reasoning", detail=str(error))
+        case "overflow":
+            return Retried(cause="overflow", detail=TOO_LONG)
+        case "permanent":
+            return gave_up(f"The model failed: {error}")
+
+
+def gave_up(text: str, usage: Usage | None = None) -> Ended:
+    return Ended(text=text, model_failed=True, usage=usage or Usage())
+
+
+MAX_FAILURES = 3
+
+
+def limit_reached(run: Run) -> str:
+    """Its name, or nothing."""
+    limits, store, state = run.agent.config.limits, run.conversation.store, run.state
+    steps, tokens = run.conversation.spent
+    if steps >= limits.steps:
+        return f"the limit of {limits.steps} steps (limits.steps)"
+    if limits.tokens and tokens >= limits.tokens:
+        return f"the limit of {limits.tokens:,} tokens for one request (limits.tokens)"
+    daily = limits.daily_tokens
+    if daily and int(patiently(lambda: store.command("GET", keys.spent_on(run.now))) or 0) >= daily:
+        return f"the limit of {daily:,} tokens a day (limits.daily_tokens), which resets at 00:00 UTC"
+    if any(count >= MAX_FAILURES for count in state.under_way.failures.values()):
+        return "the limit on failures: the model made the same failing call three times"
+    return ""

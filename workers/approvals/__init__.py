@@ -1,1 +1,0 @@
-"""Who may do what: rules, terms and votes."""
