@@ -8,12 +8,12 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import anyio
 import httpx2
 import structlog
 from mcp import StdioServerParameters
-from mcp.client._transport import TransportStreams
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
@@ -30,6 +30,7 @@ log = structlog.get_logger(__name__)
 LONGEST_LOG_LINE = 4000
 LARGEST_MESSAGE = 16 << 20  # bytes
 TOOL_FIELDS = ("name", "description", "inputSchema")
+TransportStreams = tuple[Any, Any]  # (read, write); the SDK keeps their types private
 
 
 class Refused(httpx2.RequestError):
