@@ -126,3 +126,30 @@ def test_a_queued_card_says_what_it_waits_for(world):
     thread.tap(index=0)
     thread.sees("Results: drained n1 | restarted n1")
     assert world.ran("n1") == ["drain", "restart"]
+
+
+def test_the_model_reads_a_note_and_the_same_call_is_not_asked_again(world):
+    again = calls(("restart", {"note": "", "name": "noted"}))
+    thread = world.ask(calls(("restart", "noted")), again, report)
+    thread.tap("Deny with note")
+    assert world.slack.submit(ANA, {"note": "not at peak"}).ok
+    thread.sees("denied earlier in this request")
+    assert "not at peak" in thread.requests[1].new_results[0]
+    until(lambda: "not at peak" in thread.card().shown)
+    assert len(thread.cards) == 1
+
+
+def test_a_tap_straight_after_an_approval_counts(world):
+    thread = world.ask(calls(("drain", "hasty"), ("restart", "hasty")), report)
+    denial = world.slack.tap_payload(BEN, thread.card(), "Deny")
+    thread.tap(index=1)
+    until(lambda: any(record["kind"] == "vote" for record in thread.audit))
+    assert world.slack.send(denial).ok
+    thread.sees("Denied by Ben")
+    assert world.ran("hasty") == []
+
+
+def test_a_default_that_is_not_equal_to_itself_asks_once(world):
+    thread = world.ask(calls(("label", {"tags": []})), report)
+    thread.tap()
+    thread.sees("Results: labelled")

@@ -1,5 +1,6 @@
 import pytest
 
+from nod_demo.model import Say
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, calls, report
 
@@ -68,3 +69,11 @@ def test_start_up_stops_with_the_reason(new_world):
     for side in ("bot", "worker"):
         status, output = world.nod(side)
         assert (status, "Cannot reach Redis" in output, "Traceback" in output) == (78, True, False)
+
+
+def test_the_responses_provider_does_the_main_job(new_world):
+    world = new_world(provider="openai-responses").start()
+    thread = world.ask(Say(calls=calls(("restart", "api")).calls, thinking="it hangs"), report)
+    thread.tap()
+    thread.sees("Results: restarted api")
+    assert "encrypted_content" in str(thread.requests[-1].body["input"])

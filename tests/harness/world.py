@@ -269,6 +269,13 @@ class Thread:
     def cards(self):
         return [m for m in self.posts if any(block["type"] == "header" for block in m.blocks)]
 
+    @property
+    def audit(self):
+        """This conversation's records in the audit trail."""
+        records = (json.loads(entry["r"]) for _, entry in self.world.redis.client.xrange("nod:audit"))
+        id = self.id
+        return [record for record in records if record["conversation"] == id]
+
     def card(self, index=0):
         return until(lambda: self.cards[index:])[0]
 
@@ -285,6 +292,17 @@ class Thread:
         return self.slack.say(
             user, self.channel, f"<@{self.slack.bot_user_id}> {text}", thread_ts=self.root.ts
         )
+
+    def reply_plainly(self, user, text):
+        """Reply in the thread without mentioning Nod."""
+        self.slack.say(user, self.channel, text, thread_ts=self.root.ts)
+
+    def edit(self, values, user=ANA, index=0):
+        """Tap Edit, type `values` into the fields of those names, and submit."""
+        self.tap("Edit", user=user, index=index)
+        blocks = self.slack.modal(user)["blocks"]
+        inputs = {block["label"]["text"]: block["block_id"] for block in blocks if block["type"] == "input"}
+        return self.slack.submit(user, {inputs[name]: text for name, text in values.items()})
 
     def tap(self, label="Approve", user=ANA, index=0):
         assert self.slack.tap(user, self.card(index), label).ok

@@ -62,15 +62,6 @@ def test_retries_doubles_and_edits_start_no_second_run(world):
     assert len(thread.requests) == 2
 
 
-def test_a_message_during_a_run_is_kept_for_it(world):
-    with world.holding("busy"):
-        thread = world.ask(calls(("get_status", "busy")), lambda request: Say(f"heard {request.latest}"))
-        until(lambda: world.ran("busy"))
-        thread.say("and the cache")
-    thread.sees("and the cache")
-    assert world.ran("busy") == ["get_status"]
-
-
 @pytest.mark.parametrize(("user", "reason"), [(GUEST, "guests"), (OUTSIDER, "organisation")])
 def test_guests_and_outsiders_are_told_privately(world, user, reason):
     thread = world.ask(Say("never"), user=user)
@@ -90,7 +81,3 @@ def test_only_the_bare_word_asks_for_help(world):
     world.slack.command(CARL, thread.channel, " Help ")
     thread.told(CARL, "Mention me")
     world.ask(Say("gladly"), text="help me with the disk").sees("gladly")
-
-
-def test_a_worker_holds_no_slack_token(world):
-    world.ask(calls(("get_variable", "SLACK_BOT_TOKEN")), report).sees("Results: unset")

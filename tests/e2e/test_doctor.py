@@ -1,0 +1,69 @@
+"""`nod doctor`, against a whole installation."""
+
+import re
+
+from nod_demo.model import Say
+from tests.harness.world import ANA, GUEST, ONCALL, calls
+
+BROKEN = f"""
+approvals.approvers = ["{ANA}", "{GUEST}", "U0NOBODY1", "S0NOGROUP"]
+approvals.quorum = 2
+approvals.channel = "C0CARDS01"
+secrets.env = ["DEPLOY_PASSWORD"]
+hooks.run_ended = "hooks.py:page"
+tools.commands.deploy = {{ description = "Deploy", argv = ["no-such-program"] }}
+tools.mcp.gone.command = ["no-such-server"]
+
+[[rules]]
+tool = "restrat"
+action = "deny"
+"""
+
+
+def lines(output, level):
+    return "\n".join(line for line in output.splitlines() if line.startswith(level))
+
+
+def test_doctor_passes_a_sound_installation(world, monkeypatch):
+    monkeypatch.setattr(world.model, "script", lambda request: calls(("probe", {"word": "ready"})))
+    status, output = world.nod("doctor", SLACK_APP_TOKEN=world.slack.app_token)
+    assert status == 0, output
+    for words in ("1 live worker", "1 live bot", "called a tool", "Socket Mode", f"{ONCALL} has 2"):
+        assert words in lines(output, "ok")
+
+
+def test_doctor_finds_every_fault_at_once(new_world):
+    world = new_world(BROKEN, env={"DEPLOY_PASSWORD": "hunter2-hunter2"}, redis=("--appendonly", "no"))
+    world.model.script = lambda request: Say("I cannot call tools.")
+    world.slack.scopes.remove("files:write")
+    world.slack.add_channel("C0CARDS01", "cards", has_bot=False)
+    (world.folder / "AGENTS.md").write_bytes(b"\xff")
+    (world.folder / "hooks.py").write_text(
+        "import os\nprint(os.environ['DEPLOY_PASSWORD'])\nraise ValueError(os.environ['DEPLOY_PASSWORD'])"
+    )
+    status, output = world.nod("doctor", SLACK_APP_TOKEN="xapp-not-the-token")
+    assert status == 1
+    for words in (
+        *("SLACK_APP_TOKEN", "files:write", "is a guest", "U0NOBODY1", "S0NOGROUP", "quorum of 2, and 1"),
+        *("not in C0CARDS01", "appendonly yes", "No worker", "No bot", "did not call", "AGENTS.md"),
+        *("hooks.py:page", "no-such-program", "tools.mcp.gone"),
+    ):
+        assert words in lines(output, "failure"), output
+    assert "restrat" in lines(output, "warning")
+    assert not re.search("Traceback|hunter2|not-the-token|broke off", output)
+
+
+def test_doctor_goes_on_past_a_broken_config_to_the_private_redis(new_world):
+    world = new_world("limits.stepz = 3\n")
+    status, output = world.nod("doctor", REDIS_URL="", SLACK_BOT_TOKEN="xoxb-wrong")
+    assert status == 1 and "stepz" in output and "rejects SLACK_BOT_TOKEN" in lines(output, "failure")
+    assert "The private Redis" in lines(output, "ok") and "reaches the disk" in lines(output, "ok")
+    assert not (world.folder / "data").exists()
+
+
+def test_doctor_finds_what_would_keep_nod_up_from_starting(new_world):
+    world = new_world()
+    world.model.script = lambda request: calls(("probe", {"word": "ready"}))
+    taken, file = str(world.redis.port), str(world.folder / "ops.py")
+    _, output = world.nod("doctor", REDIS_URL="", PORT=taken, NOD_DATA_DIR=file)
+    assert "Change PORT" in lines(output, "failure") and "Set NOD_DATA_DIR" in lines(output, "failure")

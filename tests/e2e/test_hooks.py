@@ -1,0 +1,47 @@
+"""The operator's hooks."""
+
+import json
+
+from tests.harness.world import ANA, CARL, calls, report
+
+HOOKS = """
+import json, pathlib
+
+def record(event):
+    with pathlib.Path(__file__).with_name("told").open("a") as told:
+        told.write(json.dumps(event) + "\\n")
+
+def guard(event):
+    name = event["arguments"].pop("name")
+    if name == "broken":
+        raise KeyError("no calendar")
+    return {"risky": ("ask", "it is Friday"), "banned": "deny", "favoured": "allow"}.get(name)
+"""
+
+
+def test_hooks_can_refuse_or_ask_but_never_allow_and_are_told_what_happens(new_world, tmp_path):
+    (tmp_path / "hooks.py").write_text(HOOKS)
+    told = ("after_tool", "card_posted", "card_escalated", "card_settled", "run_ended")
+    config = "".join(f'hooks.{moment} = "hooks.py:record"\n' for moment in told)
+    config += f'hooks.before_tool = "hooks.py:guard"\napprovals.escalate_after = "0.2s"\napprovals.escalate_to = "{CARL}"\n'
+    world = new_world(config).start()
+
+    risky = world.ask(calls(("notify", "risky")), report)
+    assert "it is Friday" in risky.card().shown
+    risky.sees("still waiting")
+    risky.tap()
+    risky.sees("notified risky")
+    world.settle()
+    events = [json.loads(line) for line in (tmp_path / "told").read_text().splitlines()]
+    assert [event["hook"] for event in events] == [*told[1:4], "after_tool", "run_ended"]
+    assert risky.card().ts.replace(".", "") in events[0]["link"]
+    assert (events[2]["outcome"], events[2]["decided_by"], events[3]["result"]) == (
+        "approved",
+        [ANA],
+        "notified risky",
+    )
+
+    world.ask(calls(("restart", "banned")), report).sees("Denied by a hook")
+    world.ask(calls(("notify", "broken")), report).sees("no calendar")
+    world.ask(calls(("restart", "favoured")), report).card()
+    assert world.ran("banned", "broken", "favoured") == []

@@ -1,0 +1,34 @@
+"""What people see while a run is under way."""
+
+import re
+
+from nod_demo.model import Say
+from tests.harness.processes import until
+from tests.harness.world import calls
+
+PASSWORD = "correct-horse-battery"
+ENV = {"DEPLOY_PASSWORD": PASSWORD}
+CONFIG = 'secrets.env = ["DEPLOY_PASSWORD"]\n'
+
+
+def shows(thread, text):
+    return until(lambda: next((message for message in thread.progress if text in message.shown), None))
+
+
+def test_one_progress_message_shows_the_tool_and_the_stream_and_then_goes(world):
+    streamed = Say(f"<!channel> https://x.test {PASSWORD} " + "and so on " * 40, pause=0.06)
+    with world.holding("slow"):
+        thread = world.ask(calls(("get_status", "slow")), streamed)
+        progress = shows(thread, "get_status")
+    assert shows(thread, "[secret] and so on") is progress
+    answer = thread.sees("and so on")
+    until(lambda: not thread.progress)
+    assert (progress.pings, progress.unfurls) == (set(), False)
+    assert re.search(
+        r"Model [\d.]+ s · tools [\d.]+ s · waiting for people 0.0 s · [\d,]+ tokens$", answer.shown
+    )
+    assert "horse" not in str(world.slack.calls)
+
+
+def test_an_answer_without_tools_has_no_cost_line(world):
+    assert world.ask(Say("plain")).sees("plain").shown == "plain"

@@ -1,0 +1,48 @@
+"""Stopping a run, by word or by button."""
+
+import pytest
+
+from nod_demo.model import Say, Stall
+from tests.harness.processes import until
+from tests.harness.world import ANA, BEN, CARL, calls, report
+
+CONFIG = """
+[tools.commands.get_forever]
+description = "Runs until it is ended"
+argv = ["sh", "-c", "touch began; sleep 60"]
+"""
+
+
+@pytest.mark.parametrize("word", ["stop", " STOP!! ", "Stop…"])
+def test_stop_cuts_the_models_stream_and_the_thread_goes_on_later(world, word):
+    thread = world.ask([Stall(60), Say("back again")])
+    until(lambda: thread.requests)
+    thread.say(word)
+    thread.sees("Stopped by Carl")
+    world.settle()
+    assert thread.progress == []
+    thread.say("carry on")
+    thread.sees("back again")
+
+
+def test_the_stop_button_ends_a_command_and_nothing_further_starts(world):
+    thread = world.ask(
+        calls(("get_forever", {}), ("restart", "stopped")), calls(("notify", "stopped")), report
+    )
+    late = world.slack.tap_payload(ANA, thread.card(), "Approve")
+    until((world.folder / "began").exists)
+    assert world.slack.tap(BEN, until(lambda: thread.progress)[0], "Stop").ok
+    thread.sees("the command was killed")
+    until(lambda: "Withdrawn" in thread.card().shown)
+    assert world.slack.send(late).ok
+    world.settle()
+    assert (world.ran("stopped"), len(thread.requests)) == ([], 1)
+
+
+def test_a_stop_outside_the_runs_thread_does_not_claim_to_have_stopped_it(world):
+    thread = world.ask(calls(("restart", "elsewhere")), report)
+    thread.card()
+    stray = world.slack.say(CARL, thread.channel, f"<@{world.slack.bot_user_id}> stop")
+    thread.told(CARL, "nothing was stopped")
+    assert not any("Stopped by" in m.shown for m in world.slack.messages(thread.channel, stray.ts))
+    assert "Approve" in thread.card().buttons
