@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import subprocess
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -11,10 +14,9 @@ from dotenv import dotenv_values
 
 from nod.config.load import config_path, load_config
 from nod.errors import SetupError
-from nod_demo.cast import APPROVERS
 from nod_demo.model import ModelServer
 from nod_demo.script import SUGGESTIONS, script
-from nod_demo.supervisor import supervised
+from nod_demo.seed import APPROVERS
 
 EXAMPLE = Path(__file__).with_name("example")
 MODEL_FOR_KEY = {
@@ -23,6 +25,7 @@ MODEL_FOR_KEY = {
     "OPENAI_API_KEY": 'provider = "openai"\nname = "gpt-6-sol"\nbody = { reasoning_effort = "none" }',
     "OPENROUTER_API_KEY": 'provider = "openrouter"\nname = "openai/gpt-6-sol"',
 }
+RESTART_DELAY = 0.2
 SCRIPTED_NOTICE = "Scripted model: it knows only a few requests. The bot, the workers and the tools are real."
 
 
@@ -70,3 +73,27 @@ def complete_config(folder: Path, model: str) -> Path:
     approvers = [person.id for person in APPROVERS]
     path.write_text(f"{path.read_text()}\n[model]\n{model}\n\n[approvals]\napprovers = {approvers}\n")
     return path
+
+
+@contextmanager
+def supervised(program: Path) -> Iterator[None]:
+    """Run a Python program again whenever it ends. It must end when its standard input closes."""
+    # Only this process holds the writing end, so the pipe closes even if the demo is killed.
+    lifeline, held = os.pipe()
+    done = threading.Event()
+
+    def keep_running() -> None:
+        while not done.is_set():
+            argv = [sys.executable, "-I", str(program)]
+            subprocess.run(argv, stdin=lifeline, cwd=program.parent, start_new_session=True)
+            done.wait(RESTART_DELAY)
+
+    thread = threading.Thread(target=keep_running, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        os.close(held)
+        thread.join()
+        os.close(lifeline)

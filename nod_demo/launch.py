@@ -13,12 +13,11 @@ import typer
 from nod.config.load import load_config
 from nod.errors import SetupError
 from nod_demo.agent import Agent, chosen_agent
-from nod_demo.alert import post_alert
-from nod_demo.cast import populate
 from nod_demo.page.app import Page
+from nod_demo.seed import populate, post_alert
 from nod_demo.slack import Slack
 
-USUAL_PORT = 8765
+DEFAULT_PORT = 8765
 
 
 def launch(port: int | None, up: Callable[..., int]) -> int:
@@ -43,7 +42,7 @@ def launch(port: int | None, up: Callable[..., int]) -> int:
 def start_slack(cleanup: ExitStack, port: int | None) -> Slack:
     if port is None:
         with suppress(OSError):
-            return cleanup.enter_context(Slack(USUAL_PORT))
+            return cleanup.enter_context(Slack(DEFAULT_PORT))
     try:
         return cleanup.enter_context(Slack(port or 0))
     except OSError as error:

@@ -8,7 +8,7 @@ from nod_demo.model import Call, Request, Say
 
 
 @dataclass(frozen=True)
-class Known:
+class Intent:
     suggestion: str
     words: str
     remark: str
@@ -16,22 +16,22 @@ class Known:
     arguments: dict[str, str] = field(default_factory=dict)
 
 
-KNOWN = (
-    Known("restart the api", "restart|reboot|bounce", "I'll restart the api.", "restart_service"),
-    Known(
+INTENTS = (
+    Intent("restart the api", "restart|reboot|bounce", "I'll restart the api.", "restart_service"),
+    Intent(
         "",
         r"(to|level) info|(off|disable|stop)\b.*\bdebug|debug\b.*\boff",
         "",
         "set_log_level",
         {"level": "info"},
     ),
-    Known(
+    Intent(
         "turn on debug logging", "debug", "I'll change the log level.", "set_log_level", {"level": "debug"}
     ),
-    Known("is the api running?", "status|running|up|uptime|pid|healthy?", "", "service_status"),
-    Known("show the api logs", "logs?", "", "service_logs"),
+    Intent("is the api running?", "status|running|up|uptime|pid|healthy?", "", "service_status"),
+    Intent("show the api logs", "logs?", "", "service_logs"),
 )
-SUGGESTIONS = tuple(known.suggestion for known in KNOWN if known.suggestion)
+SUGGESTIONS = tuple(intent.suggestion for intent in INTENTS if intent.suggestion)
 MATERIAL = re.compile(f"{re.escape(HEADING)}.*?^{re.escape(ENDING)}", re.DOTALL | re.MULTILINE)
 ALERT = re.compile(
     r'Message from "(?P<bot>.+)" \(\w+, a bot\) at \S+ (?P<time>\d+:\d+).*\n'
@@ -50,9 +50,9 @@ def script(request: Request) -> Say:
         return explain(about_alert, request.new_results)
     if request.new_results:
         return Say("\n\n".join(quoted(result.removeprefix("Error: ")) for result in request.new_results))
-    for known in KNOWN:
-        if re.search(rf"\b({known.words})\b", asked, re.IGNORECASE):
-            return Say(known.remark, calls=[Call(known.tool, {"service": "api"} | known.arguments)])
+    for intent in INTENTS:
+        if re.search(rf"\b({intent.words})\b", asked, re.IGNORECASE):
+            return Say(intent.remark, calls=[Call(intent.tool, {"service": "api"} | intent.arguments)])
     offers = "\n".join(f"- {suggestion}" for suggestion in SUGGESTIONS)
     return Say(
         f"I'm a scripted model, and these are the requests I know:\n\n{offers}\n\n"

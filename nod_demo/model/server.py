@@ -2,174 +2,135 @@
 
 import json
 import selectors
-import socket
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
 from http.client import responses as reasons
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from nod.data import Json
 from nod_demo.model import anthropic, chat, responses
 from nod_demo.model.script import Broken, HttpError, Request, Say, Script, Stall
-from nod_demo.model.wire import Signer, Stream, require
+from nod_demo.model.wire import Signer, require
+from nod_demo.slack import http_server
+from nod_demo.slack.http_server import HttpServer, Response, hang_up
 
-DIALECTS = {"/v1/messages": "anthropic", "/v1/chat/completions": "chat", "/v1/responses": "openai-responses"}
-SIDES = {"anthropic": anthropic, "openai-responses": responses}
+DIALECT_BY_PATH = {
+    "/v1/messages": "anthropic",
+    "/v1/chat/completions": "chat",
+    "/v1/responses": "openai-responses",
+}
+DIALECTS = {"anthropic": anthropic, "openai-responses": responses}
 
 
 def check_request(dialect: str, body: Json) -> None:
-    """Raises ValueError where a real provider answers 400. A name that is not in SIDES means Chat."""
+    """Raises ValueError where a real provider answers 400. A name that is not in DIALECTS means Chat."""
     _check(dialect, body)
 
 
 def _check(dialect: str, body: Json) -> Signer:
     try:
-        signer: Signer = SIDES.get(dialect, chat).check(body)
+        signer: Signer = DIALECTS.get(dialect, chat).check(body)
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"malformed request: {error!r}") from error
     return signer
 
 
-class ModelServer(ThreadingHTTPServer):
-    request_queue_size = 1024
-
+class ModelServer:
     def __init__(self, script: Script, port: int = 0) -> None:
         self.script = script
         self.requests: list[Request] = []
         self.rejected: list[str] = []
         self.hangups = 0  # streams that the client closed early
-        self.counting = threading.Lock()
-        self.closing = threading.Event()
-        self.connections: set[socket.socket] = set()
-        super().__init__(("127.0.0.1", port), Handler)
-
-    def server_bind(self) -> None:
-        # HTTPServer would also look up the host's name, which can take seconds.
-        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.socket.bind(self.server_address)
-        self.server_address = self.socket.getsockname()
+        self._counting = threading.Lock()
+        self._stopping = False
+        self._http = HttpServer(port, self._answer)
 
     def base_url(self, provider: str) -> str:
-        return f"http://127.0.0.1:{self.server_address[1]}{'' if provider == 'anthropic' else '/v1'}"
+        return self._http.url + ("" if provider == "anthropic" else "/v1")
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=(0.05,), name="model-stand-in", daemon=True).start()
+        self._http.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.closing.set()
-        self.shutdown()
-        self.server_close()
-        for connection in self.connections.copy():
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+        self._stopping = True
+        self._http.stop()
 
-
-class Handler(BaseHTTPRequestHandler):
-    server: ModelServer
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self) -> None:
-        self.server.connections.add(self.connection)
-        try:
-            with suppress(ConnectionError):  # clients time out, or are killed
-                super().handle()
-        finally:
-            self.server.connections.discard(self.connection)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
-
-    def do_POST(self) -> None:
-        length = int(self.headers.get("content-length", 0))
-        received = self.rfile.read(length)
-        if len(received) < length:
-            raise ConnectionResetError
-        if dialect := DIALECTS.get(self.path):
-            self._answer(dialect, received)
-        else:
-            self._send_error(HttpError(404))
-
-    def _answer(self, dialect: str, received: bytes) -> None:
+    def _answer(self, incoming: http_server.Request) -> Response:
+        if incoming.method != "POST" or not (name := DIALECT_BY_PATH.get(incoming.environ["REQUEST_URI"])):
+            return _error(HttpError(404))
         try:
             require(
-                dialect != "anthropic" or self.headers["anthropic-version"], "anthropic-version is required"
+                name != "anthropic" or incoming.headers.get("anthropic-version"),
+                "anthropic-version is required",
             )
-            body = json.loads(received)
-            signer = _check(dialect, body)
+            body = json.loads(incoming.body)
+            signer = _check(name, body)
         except ValueError as error:
-            self._reject(str(error))
-            return
-        side = SIDES.get(dialect, chat)
-        request = side.read(body)
-        request.headers = {name.lower(): value for name, value in self.headers.items()}
-        self.server.requests.append(request)
+            return self._reject(str(error))
+        dialect = DIALECTS.get(name, chat)
+        request = dialect.read(body)
+        request.headers = {header.lower(): value for header, value in incoming.headers}
+        self.requests.append(request)
         try:
-            answer = self.server.script(request)
-        except Exception as error:  # a dropped connection would be retried, and hide the mistake
-            self._reject(f"the script failed: {error!r}")
-            return
+            answer = self.script(request)
+        except Exception as error:  # a 500 would be retried, and hide the mistake
+            return self._reject(f"the script failed: {error!r}")
+        exchange = incoming.environ["cheroot.request"]
         match answer:
             case Say():
-                self._send_stream(side.stream(answer, request, signer), answer, whole=True)
+                stream = dialect.stream(answer, request, signer)
+                chunks = self._stream(exchange, [*stream.content, "".join(stream.ending)], answer)
             case Broken(say):
-                self._send_stream(side.stream(say, request, signer), say, whole=False)
+                chunks = self._stream(
+                    exchange, dialect.stream(say, request, signer).content, say, drop_after=0
+                )
             case Stall(seconds):
-                self._send_stream(Stream([], []), Say(), whole=False, stall=seconds)
+                chunks = self._stream(exchange, [], Say(), drop_after=seconds)
             case HttpError():
-                self._send_error(answer)
+                return _error(answer)
             case _:
-                self._reject(f"the script returned {answer!r}")
+                return self._reject(f"the script returned {answer!r}")
+        return Response(200, "text/event-stream", chunks)
 
-    def _send_stream(self, stream: Stream, say: Say, whole: bool, stall: float = 0) -> None:
-        events = [*stream.content, "".join(stream.ending)] if whole else stream.content
-        chunks = [f"{len(event):x}\r\n{event}\r\n" for event in events]
-        if whole:
-            chunks[-1] += "0\r\n\r\n"
-        self.close_connection |= not whole
+    def _stream(
+        self, exchange: Any, events: list[str], say: Say, drop_after: float | None = None
+    ) -> Iterator[bytes]:
         try:
-            self._wait(say.delay)
-            self._send_head(200, {"content-type": "text/event-stream", "transfer-encoding": "chunked"})
-            for at, chunk in enumerate(chunks if say.pause else ["".join(chunks)]):
-                self._wait(say.pause if at else 0)
-                self.wfile.write(chunk.encode("ascii"))
-            self._wait(stall)
-        except ConnectionError:
-            with self.server.counting:
-                self.server.hangups += not self.server.closing.is_set()
+            _wait(exchange, say.delay)
+            exchange.ensure_headers_sent()  # WSGI would hold them back until the first event
+            for at, chunk in enumerate(events if say.pause else ["".join(events)]):
+                _wait(exchange, say.pause if at else 0)
+                yield chunk.encode("ascii")
+            _wait(exchange, drop_after or 0)
+        except (ConnectionError, GeneratorExit):
+            with self._counting:
+                self.hangups += not self._stopping
             raise
+        if drop_after is not None:
+            raise hang_up()
 
-    def _wait(self, seconds: float) -> None:
-        """A client sends nothing while it waits, so a readable socket is a closed one."""
-        if seconds:
-            with selectors.DefaultSelector() as selector:
-                selector.register(self.connection, selectors.EVENT_READ)
-                if selector.select(seconds):
-                    raise ConnectionResetError
+    def _reject(self, reason: str) -> Response:
+        self.rejected.append(reason)
+        return _error(HttpError(400, _error_body("invalid_request_error", reason)))
 
-    def _reject(self, reason: str) -> None:
-        self.server.rejected.append(reason)
-        self._send_error(HttpError(400, _error_body("invalid_request_error", reason)))
 
-    def _send_error(self, error: HttpError) -> None:
-        body = error.body
-        if body is None:
-            body = _error_body("api_error", reasons.get(error.status, "Overloaded"))
-        if not isinstance(body, bytes):
-            body = (body if isinstance(body, str) else json.dumps(body)).encode()
-        headers = {name.lower(): value for name, value in (error.headers or {}).items()}
-        self._send_head(
-            error.status, {"content-type": "application/json", "content-length": str(len(body))} | headers
-        )
-        self.wfile.write(body)
+def _wait(exchange: Any, seconds: float) -> None:
+    """A client sends nothing while it waits, so a readable socket is a closed one."""
+    if seconds:
+        with selectors.DefaultSelector() as selector:
+            selector.register(exchange.conn.socket, selectors.EVENT_READ)
+            if selector.select(seconds):
+                raise hang_up()
 
-    def _send_head(self, status: int, headers: dict[str, str]) -> None:
-        self.send_response_only(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
+
+def _error(error: HttpError) -> Response:
+    body = error.body
+    if body is None:
+        body = _error_body("api_error", reasons.get(error.status, "Overloaded"))
+    if not isinstance(body, bytes):
+        body = (body if isinstance(body, str) else json.dumps(body)).encode()
+    return Response(error.status, "application/json", body, error.headers)
 
 
 def _error_body(kind: str, message: str) -> Json:

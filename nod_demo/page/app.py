@@ -2,35 +2,40 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from email.message import Message as Headers
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field, ValidationError
+from werkzeug.exceptions import HTTPException
+from werkzeug.routing import Map, Rule
 
 from nod.data import Data, Json
 from nod_demo.agent import Agent
-from nod_demo.alert import QUESTION
-from nod_demo.cast import Person
 from nod_demo.page.view import view, visible_messages
+from nod_demo.seed import QUESTION, Person
 from nod_demo.slack import Ack, Message, Slack
-
-Reply = tuple[int, str, bytes]
+from nod_demo.slack.http_server import Request, Response
 
 STATIC = Path(__file__).with_name("static")
-FILES = {
-    "/": ("index.html", "text/html"),
-    "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-}
+ROUTES = Map(
+    [
+        Rule("/", endpoint="static", methods=["GET"]),
+        Rule("/<any(page.css, page.js):name>", endpoint="static", methods=["GET"]),
+        Rule("/demo/stage", endpoint="stage", methods=["GET"]),
+        Rule("/demo/view", endpoint="view", methods=["GET"]),
+        Rule("/demo/files/<name>", endpoint="download", methods=["GET"]),
+        Rule("/demo/<any(say, home, tap, submit, close):name>", endpoint="action", methods=["POST"]),
+    ],
+    merge_slashes=False,
+).bind("")
+CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
 SLASH_COMMAND = re.compile(r"/nod(?:\s+|$)(.*)", re.DOTALL)
 NO_ANSWER = {"problem": "Nod did not answer in time. The terminal may say why."}
 
 
-class Visit(Data):
+class PageInput(Data):
     """Who is where, and the details of what they do there."""
 
     user: str
@@ -50,37 +55,28 @@ class Page:
     agent: Agent
     alert: Message | None = None
 
-    def __call__(self, method: str, path: str, headers: Headers, body: bytes) -> Reply:
-        if not is_own(method, headers):
+    def __call__(self, request: Request) -> Response:
+        if not is_same_origin(request):
             return as_json({"problem": "The demo answers only its own page, on loopback."}, 403)
-        url = urlsplit(path)
         try:
-            match method, url.path:
-                case "GET", file if file in FILES:
-                    name, kind = FILES[file]
-                    return 200, f"{kind}; charset=utf-8", (STATIC / name).read_bytes()
-                case "GET", "/demo/stage":
+            endpoint, parts = ROUTES.match(request.path, request.method)
+            match endpoint:
+                case "static":
+                    file = STATIC / parts.get("name", "index.html")
+                    return Response(200, f"{CONTENT_TYPES[file.suffix]}; charset=utf-8", file.read_bytes())
+                case "stage":
                     return as_json(self.stage())
-                case "GET", "/demo/view":
-                    return as_json(self.look(Visit.model_validate(dict(parse_qsl(url.query)))))
-                case "GET", file if file.startswith("/demo/files/"):
-                    # Never a type that a browser would run: a tool wrote this.
-                    return 200, "application/octet-stream", self.slack.files[Path(file).name].content
-                case "POST", action if action in self.actions:
-                    return as_json(self.actions[action](Visit.model_validate_json(body)))
+                case "view":
+                    return as_json(
+                        self.view(PageInput.model_validate({k: v for k, v in request.args.items() if v}))
+                    )
+                case "download":  # never a type that a browser would run: a tool wrote this
+                    return Response(200, "application/octet-stream", self.slack.files[parts["name"]].content)
+            return as_json(getattr(self, parts["name"])(PageInput.model_validate_json(request.body)))
+        except HTTPException:
+            return as_json({"problem": "No such page."}, 404)
         except (ValidationError, LookupError):
             return as_json({"problem": "That is not there, or no longer."}, 400)
-        return as_json({"problem": "No such page."}, 404)
-
-    @property
-    def actions(self) -> dict[str, Callable[[Visit], Json]]:
-        return {
-            "/demo/say": self.say,
-            "/demo/home": self.open_home,
-            "/demo/tap": self.tap,
-            "/demo/submit": self.submit,
-            "/demo/close": self.close,
-        }
 
     def stage(self) -> Json:
         return {
@@ -95,15 +91,15 @@ class Page:
             and {"channel": self.alert.channel, "ts": self.alert.ts, "question": QUESTION},
         }
 
-    def look(self, visit: Visit) -> Json:
+    def view(self, visit: PageInput) -> Json:
         if visit.seen == str(version := self.slack.version):
             return {"version": version}
         return view(self.slack, visit.user, None if visit.place == "home" else self.channel(visit))
 
-    def open_home(self, visit: Visit) -> Json:
+    def home(self, visit: PageInput) -> Json:
         return outcome(self.slack.open_home(visit.user))
 
-    def say(self, visit: Visit) -> Json:
+    def say(self, visit: PageInput) -> Json:
         text = self.slack.markup(visit.text)
         command = SLASH_COMMAND.match(text)
         if command and visit.thread:
@@ -113,25 +109,25 @@ class Page:
         message = self.slack.say(visit.user, self.channel(visit), text, thread_ts=visit.thread)
         return NO_ANSWER if message.events and not message.acked else {}
 
-    def tap(self, visit: Visit) -> Json:
+    def tap(self, visit: PageInput) -> Json:
         shown = {each.ts: each for each in visible_messages(self.slack, visit.user, self.channel(visit))}
         return outcome(self.slack.tap(visit.user, shown[visit.ts], visit.label))
 
-    def submit(self, visit: Visit) -> Json:
+    def submit(self, visit: PageInput) -> Json:
         return outcome(self.slack.submit(visit.user, visit.values))
 
-    def close(self, visit: Visit) -> Json:
+    def close(self, visit: PageInput) -> Json:
         self.slack.close_modal(visit.user)
         return {}
 
-    def channel(self, visit: Visit) -> str:
+    def channel(self, visit: PageInput) -> str:
         return self.slack.dm(visit.user) if visit.place == "dm" else self.slack.channels[visit.place].id
 
 
-def is_own(method: str, headers: Headers) -> bool:
+def is_same_origin(request: Request) -> bool:
     """The page can start real tools, so no other site may reach it, by a form or by rebinding its name."""
-    host = headers.get("Host", "")
-    return bool(LOOPBACK.fullmatch(host)) and (method == "GET" or headers.get("Origin") == f"http://{host}")
+    host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
+    return bool(LOOPBACK.fullmatch(host)) and (request.method == "GET" or origin == f"http://{host}")
 
 
 def outcome(ack: Ack) -> Json:
@@ -140,5 +136,5 @@ def outcome(ack: Ack) -> Json:
     return {} if ack.ok else NO_ANSWER
 
 
-def as_json(value: Json, status: int = 200) -> Reply:
-    return status, "application/json", json.dumps(value).encode()
+def as_json(value: Json, status: int = 200) -> Response:
+    return Response(status, "application/json", json.dumps(value).encode())

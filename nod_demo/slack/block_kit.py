@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from nod_demo.slack.display import Json, nodes
-from nod_demo.slack.errors import Malformed
+from nod_demo.slack.faults import MalformedRequest
 
-# A check is given a value and its path, and raises Malformed.
+# A check is given a value and its path, and raises MalformedRequest.
 Check = Callable[[Any, str], None]
 
 
 def _require(holds: object, path: str, problem: str) -> None:
     if not holds:
-        raise Malformed("invalid_blocks", f"{path}: {problem}")
+        raise MalformedRequest("invalid_blocks", f"{path}: {problem}")
 
 
 def _string(limit: int | None = None, *, least: int = 1) -> Check:
@@ -208,13 +208,13 @@ def check_message(blocks: Any) -> None:
         size = _characters([block for block in blocks if block["type"] == kind])
         _require(size <= limit, "blocks", f"{size} characters in {kind} blocks is over {limit}")
     if (size := _characters(blocks)) > 13_000:
-        raise Malformed("msg_blocks_too_long", f"{size} characters of text is over 13000")
+        raise MalformedRequest("msg_blocks_too_long", f"{size} characters of text is over 13000")
 
 
 def check_modal(view: Any) -> None:
     _check_view(_MODAL, view)
     if "submit" not in view and any(block["type"] == "input" for block in view["blocks"]):
-        raise Malformed("invalid_arguments", "view: a modal with inputs needs submit")
+        raise MalformedRequest("invalid_arguments", "view: a modal with inputs needs submit")
 
 
 def check_home(view: Any) -> None:
@@ -225,10 +225,10 @@ def _check_view(grammar: Check, view: Any) -> None:
     try:
         grammar(view, "view")
         _check_coherent(view["blocks"])
-    except Malformed as error:
-        raise Malformed("invalid_arguments", error.reason) from None
+    except MalformedRequest as error:
+        raise MalformedRequest("invalid_arguments", error.reason) from None
     if len(json.dumps(view)) > 250_000:
-        raise Malformed("view_too_large", "the view is over 250 kB")
+        raise MalformedRequest("view_too_large", "the view is over 250 kB")
 
 
 def _check_coherent(blocks: list[Json]) -> None:

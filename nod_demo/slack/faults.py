@@ -1,4 +1,4 @@
-"""The ways a Web API call can be made to go wrong."""
+"""How a Web API call goes wrong: the faults that can be injected, and Slack's reasons for `ok: false`."""
 
 from dataclasses import dataclass
 
@@ -30,3 +30,20 @@ class DropReply:
 
 
 Fault = Throttle | Fail | Error | DropReply
+
+
+class ApiError(Exception):
+    """A well-formed request that the state of the workspace rules out."""
+
+    def __init__(self, code: str, **details: str) -> None:
+        super().__init__(code)
+        self.code = code
+        self.details = details
+
+
+class MalformedRequest(ApiError):
+    """A request that could never succeed, which means a bug in the caller."""
+
+    def __init__(self, code: str, reason: str) -> None:
+        super().__init__(code, detail=reason)
+        self.reason = reason

@@ -4,39 +4,42 @@ import json
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
+
+from werkzeug.exceptions import HTTPException
+from werkzeug.routing import Map, Rule
 
 from nod_demo.slack import posting, web_api
 from nod_demo.slack.display import Json
-from nod_demo.slack.errors import Malformed, Refused
-from nod_demo.slack.faults import DropReply, Error, Fail, Fault, Throttle
+from nod_demo.slack.faults import ApiError, DropReply, Error, Fail, Fault, MalformedRequest, Throttle
 from nod_demo.slack.http_server import Request, Response
 from nod_demo.slack.workspace import Workspace
 
-Fallback = Callable[[str, str, Any, bytes], tuple[int, str, bytes]]
+ROUTES = Map(
+    [
+        Rule("/api/<method>", endpoint="_call"),
+        Rule("/response/<path:key>", endpoint="_respond"),
+        Rule("/upload/<file_id>", endpoint="_receive", methods=["POST"]),
+        Rule("/files-pri/<path:file_id>", endpoint="_serve"),
+    ],
+    merge_slashes=False,
+).bind("")
 
 
 class Gateway(Workspace):
     intercept: Callable[[str, Json], Fault | None] | None = None
     after: Callable[[str, Json], None] | None = None
-    fallback: Fallback | None = None
+    fallback: Callable[[Request], Response] | None = None
 
     def answer(self, request: Request) -> Response | None:
-        area, _, name = urlsplit(request.path).path.removeprefix("/").partition("/")
-        if area == "response":
-            return self._call("response_url", name, request)
-        if area == "upload" and request.method == "POST":
-            return self._receive(name, request.body)
-        if area == "files-pri":
-            return self._serve(name, request.headers.get("Authorization", ""))
-        if area == "api" and "." in name:
-            return self._call(name, None, request)
-        if self.fallback:
-            return Response(*self.fallback(request.method, request.path, request.headers, request.body))
-        return Response(404, "text/plain", b"Not found")
+        try:
+            endpoint, parts = ROUTES.match(request.path, request.method)
+        except HTTPException:
+            return self.fallback(request) if self.fallback else Response(404, "text/plain", b"Not found")
+        response: Response | None = getattr(self, endpoint)(request, *parts.values())
+        return response
 
-    def _receive(self, file_id: str, content: bytes) -> Response | None:
+    def _receive(self, request: Request, file_id: str) -> Response | None:
         """A file's bytes. To `intercept`, this is the method "upload_url"."""
         self.calls.append(("upload_url", args := {"file_id": file_id}))
         intercept = self.intercept
@@ -46,10 +49,10 @@ class Gateway(Workspace):
         with self.lock:
             if file_id not in self.uploads:
                 return Response(404, "text/plain", b"Not found")
-            self.uploads[file_id].content = content
-        return None if fault else Response(200, "text/plain", f"OK - {len(content)}".encode())
+            self.uploads[file_id].content = request.body
+        return None if fault else Response(200, "text/plain", f"OK - {len(request.body)}".encode())
 
-    def _serve(self, file_id: str, authorization: str) -> Response | None:
+    def _serve(self, request: Request, file_id: str) -> Response | None:
         """A private file. To `intercept`, this is the method "url_private"."""
         self.calls.append(("url_private", args := {"file_id": file_id}))
         intercept = self.intercept
@@ -58,14 +61,20 @@ class Gateway(Workspace):
                 return None
             case Fail() | Error() | Throttle():
                 return Response(fault.status if isinstance(fault, Fail) else 500, "text/plain", b"Failed")
-        if authorization != f"Bearer {self.bot_token}" or "files:read" not in self.scopes:
+        if (
+            request.headers.get("Authorization") != f"Bearer {self.bot_token}"
+            or "files:read" not in self.scopes
+        ):
             # Slack gives its login page a success status.
             return Response(200, "text/html; charset=utf-8", b"<!DOCTYPE html><title>Sign in</title>")
         if not (file := self.files.get(file_id)):
             return Response(404, "text/plain", b"Not found")
         return Response(200, file.mimetype, file.content, {"Content-Disposition": "attachment"})
 
-    def _call(self, method: str, response_key: str | None, request: Request) -> Response | None:
+    def _respond(self, request: Request, key: str) -> Response | None:
+        return self._call(request, "response_url", key)
+
+    def _call(self, request: Request, method: str, response_key: str | None = None) -> Response | None:
         try:
             args = _arguments(request)
         except (TypeError, ValueError) as error:
@@ -99,18 +108,18 @@ class Gateway(Workspace):
                 if response_key is not None:
                     return {"ok": True} | posting.respond(self, response_key, args)
                 return {"ok": True} | web_api.call(self, method, token, args)
-        except Refused as refusal:
-            if isinstance(refusal, Malformed):
+        except ApiError as refusal:
+            if isinstance(refusal, MalformedRequest):
                 self.reject(method, refusal)
             return {"ok": False, "error": refusal.code} | refusal.details
 
-    def reject(self, what: str, error: Malformed) -> None:
+    def reject(self, what: str, error: MalformedRequest) -> None:
         self.rejected.append(f"{what}: {error.code}: {error.reason}")
 
 
 def _arguments(request: Request) -> Json:
-    args: Json = dict(parse_qsl(urlsplit(request.path).query))
-    if request.body and request.headers.get_content_type() == "application/json":
+    args: Json = dict(parse_qsl(request.query_string.decode()))
+    if request.body and request.mimetype == "application/json":
         args |= json.loads(request.body)
     else:
         args |= parse_qsl(request.body.decode(), keep_blank_values=True)
@@ -123,4 +132,4 @@ def _arguments(request: Request) -> Json:
 
 
 def _json(body: Json, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(status, "application/json; charset=utf-8", json.dumps(body).encode(), headers or {})
+    return Response(status, "application/json; charset=utf-8", json.dumps(body).encode(), headers)

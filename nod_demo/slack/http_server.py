@@ -1,96 +1,91 @@
-"""A small threaded HTTP server on loopback that hands every request to one function."""
+"""Serves one function on loopback, with cheroot: unlike werkzeug's server, it keeps connections alive."""
 
+import errno
 import socket
-import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from email.message import Message as Headers
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from socketserver import TCPServer
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, suppress
 from typing import Any
 
-
-@dataclass(frozen=True)
-class Request:
-    method: str
-    path: str
-    headers: Headers
-    body: bytes
+import werkzeug
+from cheroot import wsgi
+from cheroot.server import HTTPConnection
 
 
-@dataclass(frozen=True)
-class Response:
-    status: int
-    content_type: str
-    body: bytes
-    headers: dict[str, str] = field(default_factory=dict)
+class Request(werkzeug.Request):
+    @property
+    def body(self) -> bytes:
+        return self.get_data()
 
 
-class HttpServer(ThreadingHTTPServer):
-    request_queue_size = 1024
+class Response(werkzeug.Response):
+    def __init__(
+        self, status: int, kind: str, body: bytes | Iterable[bytes], headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(body, status, content_type=kind)
+        self.headers.update(headers or {})
 
+
+def hang_up() -> ConnectionError:
+    """Raised while answering, this closes the connection with nothing more sent or logged."""
+    return ConnectionResetError(errno.ECONNRESET, "hung up")
+
+
+class HttpServer:
     def __init__(self, port: int, answer: Callable[[Request], Response | None]) -> None:
         """`answer` returns None to hang up without a reply."""
-        self.answer = answer
-        self.clients: set[socket.socket] = set()
-        super().__init__(("127.0.0.1", port), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
-
-    def server_bind(self) -> None:
-        # HTTPServer's own version looks up the host's name, which can take seconds.
-        TCPServer.server_bind(self)
+        self._answer = answer
+        socket.create_server(("127.0.0.1", port)).close()  # cheroot's error for a taken port has no errno
+        self._server: Any = wsgi.Server(
+            ("127.0.0.1", port), self._app, request_queue_size=1024, timeout=86400
+        )
+        self._server.requests, self._server.gateway = _ThreadPerConnection(), _Gateway
+        self._server.expiration_interval = 0.05  # how soon it notices `stop`
+        self._server.prepare()
+        self.url = f"http://127.0.0.1:{self._server.bind_addr[1]}"
 
     def start(self) -> None:
-        threading.Thread(target=self.serve_forever, args=(0.05,), name="slack-http", daemon=True).start()
+        threading.Thread(target=self._server.serve, name="stand-in-http", daemon=True).start()
 
     def stop(self) -> None:
-        self.shutdown()
-        self.server_close()
-        for client in self.clients.copy():
+        self._server.stop()
+
+    def _app(self, environ: Any, start_response: Any) -> Iterable[bytes]:
+        request = Request(environ)
+        if not request.headers.get("Content-Length", "0").isdecimal():
+            return Response(400, "text/plain", b"Bad Content-Length")(environ, start_response)
+        if len(request.body) < (request.content_length or 0):  # the caller died while sending
+            raise hang_up()
+        if (response := self._answer(request)) is None:
+            raise hang_up()
+        return response(environ, start_response)
+
+
+class _Gateway(wsgi.Gateway_10):
+    def get_environ(self) -> Any:
+        return super().get_environ() | {"cheroot.request": self.req}  # type: ignore[no-untyped-call]
+
+
+class _ThreadPerConnection:
+    """In place of cheroot's fixed pool, which stalled answers would fill, and which waits for them to stop."""
+
+    def __init__(self) -> None:
+        self._sockets: set[socket.socket] = set()
+
+    def start(self) -> None:
+        pass
+
+    def put(self, connection: HTTPConnection) -> None:
+        self._sockets.add(connection.socket)
+        threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+
+    def stop(self, timeout: float) -> None:
+        for client in self._sockets.copy():
             with suppress(OSError):
                 client.shutdown(socket.SHUT_RDWR)
 
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), ConnectionError):
-            super().handle_error(request, client_address)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    server: HttpServer
-
-    def handle(self) -> None:
-        self.server.clients.add(self.connection)
-        try:
-            super().handle()
-        finally:
-            self.server.clients.discard(self.connection)
-
-    def do_GET(self) -> None:
-        length = self.headers.get("Content-Length", "0")
-        if not length.isdecimal():
-            self.send_error(400)
-            return
-        body = self.rfile.read(int(length))
-        # A short body means that the caller died while sending.
-        whole = len(body) == int(length)
-        response = self.server.answer(Request(self.command, self.path, self.headers, body)) if whole else None
-        if response is None:
-            self.close_connection = True
-            return
-        self.send_response(response.status)
-        self.send_header("Content-Type", response.content_type)
-        self.send_header("Content-Length", str(len(response.body)))
-        for name, value in response.headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        if self.command != "HEAD":
-            self.wfile.write(response.body)
-
-    do_POST = do_HEAD = do_PUT = do_DELETE = do_OPTIONS = do_GET
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+    def _serve(self, connection: Any) -> None:
+        with suppress(OSError), closing(connection):
+            while connection.communicate():
+                pass
+        self._sockets.discard(connection.socket)

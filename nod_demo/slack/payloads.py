@@ -7,7 +7,7 @@ import time
 from nod_demo.slack import display
 from nod_demo.slack.display import Json
 from nod_demo.slack.markup import as_rich_text
-from nod_demo.slack.records import Channel, File, Grant, Message
+from nod_demo.slack.records import Channel, File, Message, ReplyToken
 from nod_demo.slack.workspace import Workspace
 
 
@@ -87,7 +87,7 @@ def command(slack: Workspace, user: str, channel: Channel, name: str, text: str)
         "team_domain": "nod",
         "api_app_id": slack.app_id,
         "is_enterprise_install": "false",
-        "response_url": _response_url(slack, Grant(user, channel.id)),
+        "response_url": _response_url(slack, ReplyToken(user, channel.id)),
         "trigger_id": _trigger(slack, user),
     }
 
@@ -110,7 +110,7 @@ def tap(slack: Workspace, user: str, message: Message, label: str) -> Json:
     payload = interaction(slack, "block_actions", user) | {
         "channel": {"id": message.channel, "name": _channel_name(slack.channels[message.channel])},
         "container": container | ({"thread_ts": message.thread_ts} if message.thread_ts else {}),
-        "response_url": _response_url(slack, Grant(user, message.channel, message)),
+        "response_url": _response_url(slack, ReplyToken(user, message.channel, message)),
         "state": {"values": {}},
         "actions": [action | {"action_ts": slack.new_ts()}],
     }
@@ -184,11 +184,11 @@ def _channel_name(channel: Channel) -> str:
 
 def _trigger(slack: Workspace, user: str) -> str:
     trigger_id = slack.new_id("trigger.")
-    slack.triggers[trigger_id] = Grant(user)
+    slack.triggers[trigger_id] = ReplyToken(user)
     return trigger_id
 
 
-def _response_url(slack: Workspace, grant: Grant) -> str:
+def _response_url(slack: Workspace, token: ReplyToken) -> str:
     key = secrets.token_hex(12)
-    slack.response_urls[key] = grant
+    slack.response_urls[key] = token
     return f"{slack.url}/response/{key}"

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from nod_demo.slack import block_kit, forms, payloads, posting
 from nod_demo.slack.display import Json
-from nod_demo.slack.errors import Malformed
+from nod_demo.slack.faults import MalformedRequest
 from nod_demo.slack.gateway import Gateway
-from nod_demo.slack.records import Ack, Channel, File, Grant, Message, User
+from nod_demo.slack.records import Ack, Channel, File, Message, ReplyToken, User
 from nod_demo.slack.workspace import id_of
 
 
@@ -70,8 +70,8 @@ class People(Gateway, ABC):
         if ack.body and (ack.body.get("text") or ack.body.get("blocks")):
             try:
                 with self.lock:
-                    posting.reply(self, Grant(id_of(user), id_of(channel)), ack.body)
-            except Malformed as error:
+                    posting.reply(self, ReplyToken(id_of(user), id_of(channel)), ack.body)
+            except MalformedRequest as error:
                 self.reject(f"reply to {name}", error)
         return ack
 
@@ -101,7 +101,7 @@ class People(Gateway, ABC):
         if ack.ok:
             try:
                 self._follow_response_action(user, view, ack.body or {})
-            except Malformed as error:
+            except MalformedRequest as error:
                 self.reject("reply to view_submission", error)
         return ack
 
@@ -116,14 +116,16 @@ class People(Gateway, ABC):
             case "errors":
                 inputs = {block["block_id"] for block in view["blocks"] if block["type"] == "input"}
                 if not body.get("errors") or body["errors"].keys() - inputs:
-                    raise Malformed("invalid_arguments", "errors must be keyed by the ids of input blocks")
+                    raise MalformedRequest(
+                        "invalid_arguments", "errors must be keyed by the ids of input blocks"
+                    )
             case "update":
                 block_kit.check_modal(body.get("view"))
                 self.show_modal(user, body["view"], view["id"])
             case "clear" | None:
                 self.hide_modal(user)
             case other:
-                raise Malformed("invalid_arguments", f"the stand-in has no response_action {other!r}")
+                raise MalformedRequest("invalid_arguments", f"the stand-in has no response_action {other!r}")
 
     def _send_events(self, events: list[Json], retry: int = 0) -> Ack:
         acks = [self.send(event, retry=retry) for event in events]

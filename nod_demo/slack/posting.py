@@ -4,8 +4,8 @@ from typing import Any
 
 from nod_demo.slack import block_kit
 from nod_demo.slack.display import Json
-from nod_demo.slack.errors import Malformed, Refused
-from nod_demo.slack.records import File, Grant, Message
+from nod_demo.slack.faults import ApiError, MalformedRequest
+from nod_demo.slack.records import File, Message, ReplyToken
 from nod_demo.slack.workspace import Workspace
 
 RESPONSE_URL_USES = 5
@@ -55,9 +55,9 @@ def update(slack: Workspace, message: Message, args: Json) -> None:
     text, blocks, attachments = _content(args)
     # Slack may count bytes here, so this does.
     if (size := len(text.encode(errors="replace"))) > 4000:
-        raise Malformed("msg_too_long", f"{size} bytes of text is over 4000")
+        raise MalformedRequest("msg_too_long", f"{size} bytes of text is over 4000")
     if blocks and _has_rich_text(message.blocks) and not _has_rich_text(blocks):
-        raise Malformed("block_mismatch", "rich_text blocks cannot be replaced by other kinds")
+        raise MalformedRequest("block_mismatch", "rich_text blocks cannot be replaced by other kinds")
     message.metadata = _metadata(args) if "metadata" in args else message.metadata
     message.attachments = attachments if "attachments" in args else message.attachments
     message.text, message.blocks = text, blocks
@@ -71,44 +71,44 @@ def update(slack: Workspace, message: Message, args: Json) -> None:
 
 def respond(slack: Workspace, key: str, args: Json) -> Json:
     """A POST to a response URL."""
-    grant = slack.response_urls.get(key)
-    if grant is None or grant.age > RESPONSE_URL_SECONDS:
-        raise Refused("expired_url")
-    if grant.uses >= RESPONSE_URL_USES:
-        raise Refused("used_url")
-    grant.uses += 1
-    reply(slack, grant, args)
+    token = slack.response_urls.get(key)
+    if token is None or token.age > RESPONSE_URL_SECONDS:
+        raise ApiError("expired_url")
+    if token.uses >= RESPONSE_URL_USES:
+        raise ApiError("used_url")
+    token.uses += 1
+    reply(slack, token, args)
     return {}
 
 
-def reply(slack: Workspace, grant: Grant, args: Json) -> None:
+def reply(slack: Workspace, token: ReplyToken, args: Json) -> None:
     """Answer a command or a tap, which needs no right to post in the channel."""
     if "markdown_text" in args:
-        raise Malformed("no_text", "markdown_text is not accepted here")
-    if grant.source and is_true(args.get("delete_original")):
-        slack.remove(grant.source)
-    elif grant.source and not is_false(args.get("replace_original")):
-        update(slack, grant.source, {"parse": "none"} | args)
+        raise MalformedRequest("no_text", "markdown_text is not accepted here")
+    if token.source and is_true(args.get("delete_original")):
+        slack.remove(token.source)
+    elif token.source and not is_false(args.get("replace_original")):
+        update(slack, token.source, {"parse": "none"} | args)
     else:
         public = args.get("response_type") == "in_channel"
-        post(slack, grant.channel, args, only_for=None if public else grant.user)
+        post(slack, token.channel, args, only_for=None if public else token.user)
 
 
 def _content(args: Json) -> tuple[str, list[Json], list[Json]]:
     text, blocks, attachments = args.get("text", ""), args.get("blocks", []), args.get("attachments", [])
     if markdown := args.get("markdown_text"):
         if text or blocks:
-            raise Malformed("markdown_text_conflict", "markdown_text cannot go with text or blocks")
+            raise MalformedRequest("markdown_text_conflict", "markdown_text cannot go with text or blocks")
         blocks = [{"type": "markdown", "text": markdown}]
     if not isinstance(text, str):
-        raise Malformed("invalid_arguments", "text must be a string")
+        raise MalformedRequest("invalid_arguments", "text must be a string")
     if not isinstance(attachments, list) or not all(isinstance(each, dict) for each in attachments):
-        raise Malformed("invalid_attachments", "attachments must be a list of objects")
+        raise MalformedRequest("invalid_attachments", "attachments must be a list of objects")
     block_kit.check_message(blocks)
     for attachment in attachments:
         block_kit.check_message(attachment.get("blocks", []))
     if not (text.strip() or blocks or attachments):
-        raise Malformed("no_text", "the message is empty")
+        raise MalformedRequest("no_text", "the message is empty")
     return text, blocks, attachments
 
 
@@ -118,7 +118,7 @@ def _metadata(args: Json) -> Json | None:
             return None
         case {"event_type": str(), "event_payload": dict()} as metadata:
             return dict(metadata)
-    raise Malformed("invalid_metadata_format", "metadata needs event_type and event_payload")
+    raise MalformedRequest("invalid_metadata_format", "metadata needs event_type and event_payload")
 
 
 def _has_rich_text(blocks: list[Json]) -> bool:

@@ -90,7 +90,7 @@ class Ack:
 
 
 @dataclass
-class Grant:
+class ReplyToken:
     """The short-lived right to answer someone that a trigger id or a response URL carries."""
 
     user: str

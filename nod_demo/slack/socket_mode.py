@@ -29,7 +29,7 @@ class SocketServer:
         self._awaited: dict[str, queue.SimpleQueue[Json]] = {}
         self._path = f"/link/?ticket={secrets.token_hex(12)}"
         self._server = serve(
-            self._converse,
+            self._handle_connection,
             sock=socket.create_server(("127.0.0.1", 0), backlog=128),
             compression=None,
             ping_interval=None,
@@ -89,7 +89,7 @@ class SocketServer:
         with suppress(OSError, ValueError):
             self._server.serve_forever()
 
-    def _converse(self, connection: ServerConnection) -> None:
+    def _handle_connection(self, connection: ServerConnection) -> None:
         if connection.request is None or connection.request.path != self._path:
             return
         hello = {

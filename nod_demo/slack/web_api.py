@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from nod_demo.slack import block_kit, posting
 from nod_demo.slack.display import Json
-from nod_demo.slack.errors import Malformed, Refused
+from nod_demo.slack.faults import ApiError, MalformedRequest
 from nod_demo.slack.payloads import file_json, message_json
 from nod_demo.slack.posting import is_true
 from nod_demo.slack.records import Channel, File, Message
@@ -28,11 +28,11 @@ def method(name: str, scope: str | None = None) -> Callable[[Method], Method]:
 
 def call(slack: Workspace, name: str, token: str, args: Json) -> Json:
     if name not in _METHODS:
-        raise Malformed("unknown_method", "the stand-in has no such method")
+        raise MalformedRequest("unknown_method", "the stand-in has no such method")
     if token not in (slack.bot_token, slack.app_token):
-        raise Refused("invalid_auth" if token else "not_authed")
+        raise ApiError("invalid_auth" if token else "not_authed")
     if (token == slack.app_token) != name.startswith("apps.connections."):
-        raise Refused("not_allowed_token_type")
+        raise ApiError("not_allowed_token_type")
     function, scope = _METHODS[name]
     if scope:
         _require_scope(slack, scope)
@@ -69,7 +69,7 @@ def post_message(slack: Workspace, args: Json) -> Json:
 def post_ephemeral(slack: Workspace, args: Json) -> Json:
     channel = _writable_channel(slack, args)
     if _required(args, "user") not in channel.members:
-        raise Refused("user_not_in_channel")
+        raise ApiError("user_not_in_channel")
     return {"message_ts": posting.post(slack, channel.id, args, only_for=args["user"]).ts}
 
 
@@ -77,7 +77,7 @@ def post_ephemeral(slack: Workspace, args: Json) -> Json:
 def update_message(slack: Workspace, args: Json) -> Json:
     message = _message(slack, _writable_channel(slack, args), _required(args, "ts"))
     if message.user != slack.bot_user_id:
-        raise Refused("cant_update_message")
+        raise ApiError("cant_update_message")
     posting.update(slack, message, args)
     body = message_json(slack, message)
     return {"channel": message.channel, "ts": message.ts, "text": message.text, "message": body}
@@ -87,7 +87,7 @@ def update_message(slack: Workspace, args: Json) -> Json:
 def delete_message(slack: Workspace, args: Json) -> Json:
     message = _message(slack, _writable_channel(slack, args), _required(args, "ts"))
     if message.user != slack.bot_user_id:
-        raise Refused("cant_delete_message")
+        raise ApiError("cant_delete_message")
     slack.remove(message)
     return {"channel": message.channel, "ts": message.ts}
 
@@ -105,7 +105,7 @@ def get_permalink(slack: Workspace, args: Json) -> Json:
 def open_conversation(slack: Workspace, args: Json) -> Json:
     user = slack.users.get(_required(args, "users"))
     if user is None or user.deleted:
-        raise Refused("user_disabled" if user else "user_not_found")
+        raise ApiError("user_disabled" if user else "user_not_found")
     return {"channel": {"id": slack.dm(user)}}
 
 
@@ -144,7 +144,7 @@ def conversation_replies(slack: Workspace, args: Json) -> Json:
     found = slack.messages(channel, ts) or ([asked] if asked else [])
     thread = [each for each in found if not each.only_for]
     if not thread:
-        raise Refused("thread_not_found")
+        raise ApiError("thread_not_found")
     # Slack returns the parent whatever the time range.
     return _message_page(slack, [each for each in thread if each.ts == ts or _listed(each, args)], args)
 
@@ -152,7 +152,7 @@ def conversation_replies(slack: Workspace, args: Json) -> Json:
 @method("files.getUploadURLExternal", "files:write")
 def begin_upload(slack: Workspace, args: Json) -> Json:
     if _number(args, "length", 0) < 1:
-        raise Malformed("missing_argument", "length must be above zero")
+        raise MalformedRequest("missing_argument", "length must be above zero")
     file = File(slack.new_id("F"), _required(args, "filename"))
     slack.uploads[file.id] = file
     return {"file_id": file.id, "upload_url": f"{slack.url}/upload/{file.id}"}
@@ -162,10 +162,10 @@ def begin_upload(slack: Workspace, args: Json) -> Json:
 def complete_upload(slack: Workspace, args: Json) -> Json:
     listed = args.get("files")
     if not listed or not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
-        raise Malformed("invalid_arguments", "files must be a list of objects")
+        raise MalformedRequest("invalid_arguments", "files must be a list of objects")
     titles = {_required(each, "id"): each.get("title") or "" for each in listed}
     if not all(id in slack.uploads and slack.uploads[id].content for id in titles):
-        raise Refused("file_not_found")
+        raise ApiError("file_not_found")
     channel = _writable_channel(slack, {"channel": args["channel_id"]}) if "channel_id" in args else None
     files = [slack.uploads.pop(id) for id in titles]
     for file in files:
@@ -179,7 +179,7 @@ def complete_upload(slack: Workspace, args: Json) -> Json:
 @method("files.info", "files:read")
 def file_info(slack: Workspace, args: Json) -> Json:
     if _required(args, "file") not in slack.files:
-        raise Refused("file_not_found")
+        raise ApiError("file_not_found")
     return {"file": file_json(slack, slack.files[args["file"]])}
 
 
@@ -187,7 +187,7 @@ def file_info(slack: Workspace, args: Json) -> Json:
 def user_info(slack: Workspace, args: Json) -> Json:
     user = slack.users.get(_required(args, "user"))
     if user is None:
-        raise Refused("user_not_found")
+        raise ApiError("user_not_found")
     info = {
         "id": user.id,
         "team_id": slack.team_of(user.id),
@@ -206,7 +206,7 @@ def user_info(slack: Workspace, args: Json) -> Json:
 @method("usergroups.users.list", "usergroups:read")
 def group_members(slack: Workspace, args: Json) -> Json:
     if _required(args, "usergroup") not in slack.groups:
-        raise Refused("no_such_subteam")
+        raise ApiError("no_such_subteam")
     return {"users": list(slack.groups[args["usergroup"]])}
 
 
@@ -215,11 +215,11 @@ def open_view(slack: Workspace, args: Json) -> Json:
     block_kit.check_modal(args.get("view"))
     trigger = slack.triggers.get(_required(args, "trigger_id"))
     if trigger is None:
-        raise Refused("invalid_trigger_id")
+        raise ApiError("invalid_trigger_id")
     if trigger.uses:
-        raise Refused("exchanged_trigger_id")
+        raise ApiError("exchanged_trigger_id")
     if trigger.age > TRIGGER_SECONDS:
-        raise Refused("expired_trigger_id")
+        raise ApiError("expired_trigger_id")
     trigger.uses += 1
     return {"view": slack.show_modal(trigger.user, args["view"])}
 
@@ -229,16 +229,16 @@ def publish_view(slack: Workspace, args: Json) -> Json:
     block_kit.check_home(args.get("view"))
     user = _required(args, "user_id")
     if user not in slack.users:
-        raise Malformed("invalid_arguments", "user_id names nobody")
+        raise MalformedRequest("invalid_arguments", "user_id names nobody")
     if (old := slack.home(user)) and args.get("hash", old["hash"]) != old["hash"]:
-        raise Refused("hash_conflict")
+        raise ApiError("hash_conflict")
     return {"view": slack.show_home(user, args["view"])}
 
 
 def _required(args: Json, name: str) -> str:
     value = args.get(name)
     if not value or not isinstance(value, str):
-        raise Malformed("invalid_arguments", f"{name} is required, as a string")
+        raise MalformedRequest("invalid_arguments", f"{name} is required, as a string")
     return value
 
 
@@ -246,18 +246,18 @@ def _number(args: Json, name: str, default: float) -> float:
     try:
         return float(args.get(name) or default)
     except (TypeError, ValueError):
-        raise Malformed("invalid_arguments", f"{name} is not valid") from None
+        raise MalformedRequest("invalid_arguments", f"{name} is not valid") from None
 
 
 def _require_scope(slack: Workspace, scope: str) -> None:
     if scope not in slack.scopes:
-        raise Refused("missing_scope", needed=scope, provided=",".join(sorted(slack.scopes)))
+        raise ApiError("missing_scope", needed=scope, provided=",".join(sorted(slack.scopes)))
 
 
 def _channel(slack: Workspace, args: Json) -> Channel:
     channel = slack.channels.get(_required(args, "channel"))
     if channel is None or ((channel.private or channel.is_im) and not channel.has_bot):
-        raise Refused("channel_not_found")
+        raise ApiError("channel_not_found")
     return channel
 
 
@@ -270,21 +270,21 @@ def _scoped_channel(slack: Workspace, args: Json, right: str) -> Channel:
 
 def _joined(channel: Channel) -> Channel:
     if not channel.has_bot:
-        raise Refused("not_in_channel")
+        raise ApiError("not_in_channel")
     return channel
 
 
 def _writable_channel(slack: Workspace, args: Json) -> Channel:
     channel = _channel(slack, args)
     if channel.archived:
-        raise Refused("is_archived")
+        raise ApiError("is_archived")
     return _joined(channel)
 
 
 def _message(slack: Workspace, channel: Channel, ts: str) -> Message:
     message = slack.find(channel.id, ts)
     if message is None or message.only_for:
-        raise Refused("message_not_found")
+        raise ApiError("message_not_found")
     return message
 
 

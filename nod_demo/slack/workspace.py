@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from nod_demo.slack.display import Json
 from nod_demo.slack.markup import from_typed
-from nod_demo.slack.records import Channel, File, Grant, Message, User
+from nod_demo.slack.records import Channel, File, Message, ReplyToken, User
 
 SCOPES = frozenset(
     {"app_mentions:read", "chat:write", "commands", "im:write", "users:read", "usergroups:read"}
@@ -46,8 +46,8 @@ class Workspace:
         self.homes: dict[str, Json] = {}
         self.uploads: dict[str, File] = {}  # begun, and not yet completed
         self.files: dict[str, File] = {}
-        self.triggers: dict[str, Grant] = {}
-        self.response_urls: dict[str, Grant] = {}
+        self.triggers: dict[str, ReplyToken] = {}
+        self.response_urls: dict[str, ReplyToken] = {}
         self.calls: list[tuple[str, Json]] = []
         self.rejected: list[str] = []
         self._by_channel: defaultdict[str, dict[str, Message]] = defaultdict(dict)

@@ -3,7 +3,6 @@
 import random
 import threading
 import time
-from dataclasses import replace
 from pathlib import Path
 
 from nod_demo.slack import http_mode
@@ -135,7 +134,8 @@ class Installation(World):
     def _answer(self, request):
         _, number, path = request.path.split("/", 2)
         self._request.caller = self.processes[int(number)]
-        return self.slack.answer(replace(request, path=f"/{path}"))
+        request.path = f"/{path}"
+        return self.slack.answer(request)
 
     def _send_to_any_bot(self, payload, *, retry=0):
         """A load balancer notices a dead bot, but not a frozen one."""

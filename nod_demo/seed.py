@@ -1,13 +1,20 @@
-"""Who is in the demo's workspace."""
+"""What the demo's workspace starts with: people, channels and an alert."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nod.config.schema import Config
-from nod_demo.slack import Slack
+from nod_demo.slack import Message, Slack
 
 CHANNEL_ID = "C0DEMOOPS"
 CHANNEL_NAME = "ops"
+QUESTION = "what is this?"
+ATTACHMENT = {
+    "color": "danger",
+    "title": "[FIRING] HighLatency",
+    "text": "The slowest requests have taken over 2 s for 5 minutes.",
+    "fields": [{"title": "Service", "value": "api"}, {"title": "Severity", "value": "critical"}],
+}
 
 
 @dataclass(frozen=True)
@@ -44,3 +51,11 @@ def populate(slack: Slack, config: Config) -> Sequence[Person]:
     for channel in filter(None, (*config.access.channels, *for_cards)):
         slack.add_channel(channel, channel, members=[person.id for person in people])
     return people
+
+
+def post_alert(slack: Slack) -> Message:
+    """Like many real alerts, it has attachments and no text."""
+    monitor = slack.add_user("U0DEMOMON", "Monitor", bot=True)
+    return slack.store(
+        Message(CHANNEL_ID, slack.new_ts(), monitor.id, bot_id="B0DEMOMON", attachments=[ATTACHMENT])
+    )
