@@ -2,60 +2,61 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from platformdirs import user_data_path
+from pydantic import Field, ValidationInfo, field_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
 
 from nod.errors import SetupError
 
+URL_SCHEMES = {"redis_url": ("redis://", "rediss://", "unix://"), "slack_api_url": ("https://", "http://")}
 
-@dataclass(frozen=True)
-class Environment:
-    redis_url: str | None = field(repr=False)
-    data_dir: Path
-    host: str
-    port: int
-    worker_port: int | None
-    slack_bot_token: str | None = field(repr=False)
-    slack_app_token: str | None = field(repr=False)
-    slack_signing_secret: str | None = field(repr=False)
-    slack_api_url: str
+
+class Environment(BaseSettings, frozen=True, case_sensitive=True, hide_input_in_errors=True):
+    redis_url: str | None = Field(None, alias="REDIS_URL", repr=False)
+    data_dir: Path = Field(default_factory=lambda: user_data_path("nod"), alias="NOD_DATA_DIR")
+    host: str = Field("127.0.0.1", alias="NOD_HOST")
+    port: int = Field(3000, alias="PORT")
+    worker_port: int | None = Field(None, alias="NOD_WORKER_PORT")
+    slack_bot_token: str | None = Field(None, alias="SLACK_BOT_TOKEN", repr=False)
+    slack_app_token: str | None = Field(None, alias="SLACK_APP_TOKEN", repr=False)
+    slack_signing_secret: str | None = Field(None, alias="SLACK_SIGNING_SECRET", repr=False)
+    slack_api_url: str = Field("https://slack.com/api/", alias="SLACK_API_URL")
 
     @classmethod
     def read(cls, variables: Mapping[str, str] = os.environ) -> Self:
         """A blank variable counts as unset."""
-        given = {name: value.strip() for name, value in variables.items() if value.strip()}
-        slack_api_url = _url(given, "SLACK_API_URL", "https://", "http://") or "https://slack.com/api/"
-        return cls(
-            redis_url=_url(given, "REDIS_URL", "redis://", "rediss://", "unix://"),
-            data_dir=Path(given.get("NOD_DATA_DIR") or user_data_path("nod")).expanduser().absolute(),
-            host=given.get("NOD_HOST", "127.0.0.1"),
-            port=_port(given, "PORT") or 3000,
-            worker_port=_port(given, "NOD_WORKER_PORT"),
-            slack_bot_token=given.get("SLACK_BOT_TOKEN"),
-            slack_app_token=given.get("SLACK_APP_TOKEN"),
-            slack_signing_secret=given.get("SLACK_SIGNING_SECRET"),
-            slack_api_url=slack_api_url.rstrip("/") + "/",
-        )
+        names = (str(field.alias) for field in cls.model_fields.values())
+        return cls.model_validate({name: text for name in names if (text := variables.get(name, "").strip())})
 
+    @classmethod
+    def settings_customise_sources(  # type: ignore[override]
+        cls, _: object, init_settings: PydanticBaseSettingsSource, **others: object
+    ) -> tuple[PydanticBaseSettingsSource]:
+        return (init_settings,)  # only what `read` is given: the demo must not inherit the real variables
 
-def _port(given: Mapping[str, str], name: str) -> int | None:
-    value = given.get(name)
-    if value is None:
-        return None
-    if not value.isdecimal() or not 1 <= int(value) <= 65535:
-        raise SetupError(f'{name} is "{value}". Set it to a port number from 1 to 65535.')
-    return int(value)
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().absolute()
 
+    @field_validator("port", "worker_port", mode="before")
+    @classmethod
+    def _port(cls, value: object, info: ValidationInfo) -> object:
+        if isinstance(value, str) and not (value.isdecimal() and 1 <= int(value) <= 65535):
+            name = cls.model_fields[str(info.field_name)].alias
+            raise SetupError(f'{name} is "{value}". Set it to a port number from 1 to 65535.')
+        return int(value) if isinstance(value, str) else value
 
-def _url(given: Mapping[str, str], name: str, *schemes: str) -> str | None:
-    value = given.get(name)
-    if value and not value.startswith(schemes):
-        # The value may hold a password, so it is not repeated.
-        raise SetupError(f"{name} must be a URL that starts with {' or '.join(schemes)}")
-    return value
+    @field_validator(*URL_SCHEMES)
+    @classmethod
+    def _url(cls, url: str | None, info: ValidationInfo) -> str | None:
+        field = str(info.field_name)
+        if url and not url.startswith(schemes := URL_SCHEMES[field]):  # not quoted: it may hold a password
+            raise SetupError(f"{field.upper()} must be a URL that starts with {' or '.join(schemes)}")
+        return url.rstrip("/") + "/" if url and field == "slack_api_url" else url
 
 
 def drop_slack_variables() -> None:

@@ -22,3 +22,29 @@ def test_a_token_is_stripped_and_never_printed():
 def test_a_bad_value_names_its_variable(name, value):
     with pytest.raises(SetupError, match=name):
         Environment.read({name: value})
+
+
+def test_a_bad_url_is_not_repeated():
+    with pytest.raises(SetupError) as refusal:
+        Environment.read({"REDIS_URL": "user:hunter2@localhost"})
+    assert str(refusal.value) == "REDIS_URL must be a URL that starts with redis:// or rediss:// or unix://"
+
+
+def test_only_the_given_variables_count_and_only_by_their_exact_names(monkeypatch):
+    monkeypatch.setenv("REDIS_URL", "redis://127.0.0.1")
+    monkeypatch.setenv("PORT", "1234")
+    environment = Environment.read({"PORT": "", "port": "1", "HOST": "laptop", "_env_file": "x"})
+    assert (environment.redis_url, environment.port, environment.host) == (None, 3000, "127.0.0.1")
+    assert Environment.read().port == 1234
+
+
+def test_paths_and_addresses_are_completed(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    given = {
+        "NOD_DATA_DIR": "~/data ",
+        "SLACK_API_URL": "http://127.0.0.1/api",
+        "REDIS_URL": "unix:///r.sock",
+    }
+    environment = Environment.read(given)
+    assert environment.data_dir == tmp_path / "data"
+    assert (environment.slack_api_url, environment.redis_url) == ("http://127.0.0.1/api/", "unix:///r.sock")
