@@ -9,7 +9,16 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PositiveInt, model_validator
 
 from nod.config.params import BRACES, is_list, item_schema, names_in, pieces, usable_param
-from nod.config.values import Duration, Globs, Header, Section, Variable, listed, web_address
+from nod.config.values import (
+    DefinitionSection,
+    Duration,
+    Globs,
+    Header,
+    Section,
+    Variable,
+    listed,
+    web_address,
+)
 from nod.data import Json
 
 
@@ -115,7 +124,9 @@ def strings_in(template: object) -> Iterator[str]:
             yield from strings_in(part)
 
 
-class HttpConfig(Section):
+class HttpConfig(DefinitionSection):
+    released_keys = frozenset({"method", "url", "query", "body", "headers"})
+
     description: str = Field(min_length=1)
     method: Method = "GET"
     url: Annotated[str, AfterValidator(url_template)]
@@ -173,7 +184,11 @@ class PythonConfig(Section):
     saved_tools: bool = False
 
 
-class ShellConfig(Section):
+class ShellConfig(DefinitionSection):
+    released_keys = frozenset(
+        {"enabled", "network", "timeout", "memory_mb", "file_mb", "tmp_mb", "processes"}
+    )
+
     enabled: bool = False
     network: bool = False
     timeout: Duration | None = None

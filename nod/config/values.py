@@ -2,11 +2,13 @@
 
 import os
 import re
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, ClassVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_serializer
 
+from nod.data import Json
 from nod.errors import SetupError
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -28,6 +30,21 @@ SLACK_ID = re.compile(
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class DefinitionSection(Section):
+    """Dumped into a tool's definition, where any change makes every waiting card ask again.
+
+    So a key added since the first release is dumped only when it is not at its default.
+    """
+
+    released_keys: ClassVar[frozenset[str]]  # never add to these
+
+    @model_serializer(mode="wrap")
+    def _without_new_defaults(self, dump: Callable[[object], Json]) -> Json:
+        fields = type(self).model_fields
+        changed = {key for key, value in self if value != fields[key].get_default(call_default_factory=True)}
+        return {key: value for key, value in dump(self).items() if key in self.released_keys | changed}
 
 
 def seconds(value: object) -> float:
@@ -92,7 +109,9 @@ People = Annotated[tuple[PeopleId, ...], BeforeValidator(listed)]
 Globs = Annotated[tuple[Annotated[str, AfterValidator(str.strip)], ...], BeforeValidator(listed)]
 
 
-class Header(Section):
+class Header(DefinitionSection):
+    released_keys = frozenset({"env", "prefix"})
+
     env: Variable
     prefix: str = ""
 

@@ -68,7 +68,11 @@ def test_keys_and_defaults(section):
 
 
 def test_the_variables_are_the_same():
-    source = "".join(path.read_text() for side in ("bot", "workers") for path in (ROOT / side).rglob("*.py"))
+    source = "".join(
+        path.read_text()
+        for package in ("nod", "bot", "workers", "nod_cli")
+        for path in (ROOT / package).rglob("*.py")
+    )
     own = re.findall(r'"(NOD_[A-Z_]+)"', source)
     read = re.findall(r'"([A-Z][A-Z_]+)"', (ROOT / "nod/config/environment.py").read_text())
     keys = [provider.key_variable for provider in PROVIDERS.values()]

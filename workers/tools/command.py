@@ -76,9 +76,11 @@ class CommandTool(Tool):
 
 def implementation_of(command: CommandConfig) -> str:
     parts: Json = {"argv": command.argv, "env": sorted(command.env)}
+    preview_keys = {"preview", "preview_ok", "preview_ignore", "recheck"}
     if command.preview:
-        parts |= command.model_dump(include={"preview", "preview_ok", "preview_ignore", "recheck"})
-    return json.dumps(parts)
+        parts |= command.model_dump(include=preview_keys)
+    released_keys = {*parts, *preview_keys, "description", "params", "timeout"}
+    return json.dumps(parts | command.model_dump(exclude=released_keys, exclude_defaults=True))
 
 
 def build_argv(command: CommandConfig, groups: Template, arguments: Json) -> list[str]:
