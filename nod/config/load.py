@@ -15,6 +15,8 @@ from nod.config.schema import Config
 from nod.config.values import FINDING_IDS
 from nod.errors import SetupError
 
+Location = tuple[int | str, ...]
+
 
 def config_path() -> Path:
     return Path(os.environ.get("NOD_CONFIG", "").strip() or "nod.toml").expanduser().absolute()
@@ -50,9 +52,6 @@ def load_variables(config: Path) -> None:
 
 def _unreadable(path: Path, error: Exception) -> SetupError:
     return SetupError(f"{path} cannot be read: {error}. It must be a UTF-8 text file that you may open.")
-
-
-Location = tuple[int | str, ...]
 
 
 def explain(error: ValidationError, root: type[BaseModel]) -> list[str]:

@@ -31,7 +31,7 @@ MEMBERSHIP = re.compile(r'"(S\w+)"\s*in\s*groups\b')
 
 
 def with_clean_ids(source: str) -> str:
-    """An id in lower case, a pasted mention or a name would never be equal, and a deny rule never apply."""
+    """Normalises the Slack ids in a condition. As pasted they might never match, and so skip a deny rule."""
 
     def cleaned(comparison: re.Match[str]) -> str:
         clean = channel_id if "channel" in (comparison["left"], comparison["right"]) else slack_id
@@ -43,7 +43,7 @@ def with_clean_ids(source: str) -> str:
 def groups_in(source: str) -> list[str]:
     """The user groups that a condition with clean ids asks about. "STAGING" is not one."""
     groups, rest = MEMBERSHIP.findall(source), MEMBERSHIP.sub("", source)
-    if re.search(r"(?<![\w.])groups\b", rest):  # in a macro, say, where any id may be meant
+    if re.search(r"(?<![\w.])groups\b", rest):  # used another way, as in a macro: any id may be a group
         groups += filter(SLACK_ID.fullmatch, re.findall(r"""["'](S\w+)["']""", rest))
     return groups
 
@@ -108,7 +108,7 @@ class Demands(Section):
     notify: bool = False
 
     def flaw(self) -> str:
-        """Of demands that are complete."""
+        """Why no card could be approved on these terms, or "". Call it with the defaults filled in."""
         if bool(self.escalate_after) != bool(self.escalate_to):
             return "set both escalate_after and escalate_to, or neither"
         if self.escalate_after and self.escalate_after >= self.expires:

@@ -20,8 +20,8 @@ from nod.config.tools import HttpConfig, McpConfig, ToolsConfig
 from nod.config.values import Duration, Globs, Section, Variable, Word, listed
 from nod.data import Json
 
-OWN_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens"}
-OWN_FIELDS |= {"input", "instructions", "max_output_tokens", "previous_response_id"}  # of Responses
+RESERVED_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens"}
+RESERVED_FIELDS |= {"input", "instructions", "max_output_tokens", "previous_response_id"}  # of Responses
 
 
 class ModelConfig(Section):
@@ -49,8 +49,8 @@ class ModelConfig(Section):
 
     @field_validator("body")
     @classmethod
-    def _leaves_own_fields_alone(cls, value: Json) -> Json:
-        if taken := sorted(OWN_FIELDS & value.keys()):
+    def _sets_no_reserved_field(cls, value: Json) -> Json:
+        if taken := sorted(RESERVED_FIELDS & value.keys()):
             raise ValueError(f"remove {', '.join(taken)}: Nod fills that in itself")
         return value
 

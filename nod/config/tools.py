@@ -1,4 +1,4 @@
-"""The [tools] section, with a table for each kind of tool."""
+"""The [tools] section: a table for each kind of tool, and the names of the built-in tools."""
 
 import json
 import re
@@ -20,6 +20,22 @@ from nod.config.values import (
     web_address,
 )
 from nod.data import Json
+
+# Nod's own tools. These need no approval, and only a rule that gives one's exact name applies to it.
+HARMLESS = {
+    "python",
+    "read_output",
+    "share_output",
+    "load_skill",
+    "ask_person",
+    "wait_and_resume",
+    "delegate",
+}
+ALWAYS_ASKED = {"save_tool"}
+
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+HEADER_VALUE = re.compile(r"[ -~]*")
+MANAGED_HEADERS = {"content-length", "transfer-encoding", "accept-encoding"}
 
 
 def line_pattern(pattern: str) -> str:
@@ -82,10 +98,6 @@ class CommandConfig(Section):
                 if "enum" not in schema and schema.get("type") != "integer":
                     raise ValueError(f"{template!r} lets a value choose any option; give {name} an enum")
 
-
-HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-HEADER_VALUE = re.compile(r"[ -~]*")
-MANAGED_HEADERS = {"content-length", "transfer-encoding", "accept-encoding"}
 
 Method = Annotated[
     Literal["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"],
@@ -196,19 +208,6 @@ class ShellConfig(DefinitionSection):
     file_mb: PositiveInt = 512  # for each file
     tmp_mb: PositiveInt = 256  # for /tmp, and again for /dev/shm
     processes: int = Field(default=256, ge=8)
-
-
-# Nod's own tools. These need no approval, and only a rule that gives one's exact name applies to it.
-HARMLESS = {
-    "python",
-    "read_output",
-    "share_output",
-    "load_skill",
-    "ask_person",
-    "wait_and_resume",
-    "delegate",
-}
-ALWAYS_ASKED = {"save_tool"}
 
 
 class ToolsConfig(Section):

@@ -1,4 +1,4 @@
-"""The kinds of value that nod.toml holds."""
+"""The kinds of value that nod.toml holds, and the base classes of its sections."""
 
 import os
 import re

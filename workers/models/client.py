@@ -71,7 +71,7 @@ class Model:
     ) -> Reply:
         """Raises only ModelError or Interrupted.
 
-        `on_text` is called on this thread. `stopped` is polled from one that all calls share: keep it quick.
+        `on_text` is called on this thread. `stopped` is polled on a shared thread, so keep it quick.
         """
         key = self._provider.key()
         try:

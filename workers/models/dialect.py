@@ -10,8 +10,36 @@ from nod.config.schema import ModelConfig
 from nod.conversation.turns import Prompt, Reply, ToolCall, ToolResult, Turn, UserText
 from nod.data import TOO_DEEP, Json, parse_json, too_deep
 
+PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
+NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
+CONTINUE = UserText("Continue.")
+NO_OUTPUT = "(no output)"
+
+
+class Reader(Protocol):
+    """Assembles one streamed reply."""
+
+    finished: bool  # the stream's closing event has arrived
+
+    def feed(self, event: str, data: str) -> str:
+        """Returns what the event adds to the answer's text."""
+
+    def reply(self, ids: "CallIds") -> Reply: ...
+
+
+class Dialect(Protocol):
+    path: str
+    no_tools: Json | str  # the tool_choice that forbids calls
+
+    def headers(self, key: str) -> dict[str, str]: ...
+
+    def body(self, config: ModelConfig, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Json: ...
+
+    def reader(self) -> Reader: ...
+
 
 def clean(value: Any) -> Any:
+    """Replaces lone surrogates, which cannot be stored or sent, in any JSON value."""
     if isinstance(value, str):
         if value.isascii():
             return value
@@ -22,10 +50,6 @@ def clean(value: Any) -> Any:
     if isinstance(value, list):
         return [clean(item) for item in value]
     return value
-
-
-PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
-NOT_IN_NAMES = re.compile(r"[^a-zA-Z0-9_-]")
 
 
 class CallIds:
@@ -75,10 +99,6 @@ def wire_name(name: str) -> str:
     return NOT_IN_NAMES.sub("_", name)[:64] or "unnamed"
 
 
-GO_ON = UserText("Continue.")
-NO_OUTPUT = "(no output)"
-
-
 def sendable(history: Sequence[Turn], resumes: str | None = None) -> Iterator[Turn]:
     """Yields no empty turn, and has the user speak before each reply and at the end.
 
@@ -91,7 +111,7 @@ def sendable(history: Sequence[Turn], resumes: str | None = None) -> Iterator[Tu
             paused = turn.stop == "pause" and turn.dialect == resumes and turn.raw is not None
             if paused or turn.calls or not is_blank(turn.text):
                 if not models_turn:
-                    yield GO_ON
+                    yield CONTINUE
                 yield turn
                 models_turn = paused
         elif not is_blank(turn.text) or (isinstance(turn, UserText) and turn.images):
@@ -101,30 +121,8 @@ def sendable(history: Sequence[Turn], resumes: str | None = None) -> Iterator[Tu
             yield replace(turn, text=NO_OUTPUT)
             models_turn = True
     if not models_turn:
-        yield GO_ON
+        yield CONTINUE
 
 
 def is_blank(text: str) -> bool:
     return not text or text.isspace()
-
-
-class Reader(Protocol):
-    """Assembles one streamed reply."""
-
-    finished: bool  # the stream's closing event has arrived
-
-    def feed(self, event: str, data: str) -> str:
-        """Returns what the event adds to the answer's text."""
-
-    def reply(self, ids: CallIds) -> Reply: ...
-
-
-class Dialect(Protocol):
-    path: str
-    no_tools: Json | str  # the tool_choice that forbids calls
-
-    def headers(self, key: str) -> dict[str, str]: ...
-
-    def body(self, config: ModelConfig, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Json: ...
-
-    def reader(self) -> Reader: ...

@@ -20,20 +20,6 @@ Fault = Literal[
 ]
 
 
-class ModelError(Exception):
-    def __init__(
-        self, fault: Fault, message: str, retry_after: float | None = None, maybe_images: bool = False
-    ) -> None:
-        super().__init__(message)
-        self.fault = fault
-        self.retry_after = retry_after
-        self.maybe_images = maybe_images  # whether leaving the images out could help
-
-
-class Interrupted(Exception):
-    """The caller stopped the reply before its end."""
-
-
 OVERFLOW = re.compile(
     r"prompt is too long|context_length_exceeded|exceed_context_size|request_too_large"
     r"|maximum context length|exceeds? (the )?(available )?context (size|window|limit|length)"
@@ -56,6 +42,20 @@ STATUS_BY_TYPE = {
     "not_found_error": 404,
     "request_too_large": 413,
 }
+
+
+class ModelError(Exception):
+    def __init__(
+        self, fault: Fault, message: str, retry_after: float | None = None, maybe_images: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.retry_after = retry_after
+        self.maybe_images = maybe_images  # whether leaving the images out could help
+
+
+class Interrupted(Exception):
+    """The caller stopped the reply before its end."""
 
 
 class ProviderError(Exception):

@@ -18,23 +18,29 @@ from workers.models.dialect import Reader, clean
 from workers.models.errors import Interrupted, ModelError, ProviderError
 
 POLL_SECONDS = 0.1
+CONNECT_TIMEOUT = 10
+MAX_STREAM_BYTES = 64 << 20  # framing makes a stream up to a hundred times the size of its reply
+MAX_ERROR_BYTES = 64 << 10
+EVENT_STREAM = "text/event-stream"
 
 
 @dataclass(eq=False)
-class Flight:
+class ActiveRequest:
+    """A model request under way, which the watcher aborts when it is stopped or overdue."""
+
     sockets: list[socket.socket]  # grows if the request has to connect
     deadline: float
     stopped: Callable[[], bool] | None
-    cut: Literal["stopped", "overdue"] | None = None
+    aborted: Literal["stopped", "overdue"] | None = None
 
     def check(self) -> None:
         with suppress(Exception):  # one caller's failure must not end the watch for all
             if self.stopped and self.stopped():
-                self.cut = "stopped"
-        if not self.cut and time.monotonic() > self.deadline:
-            self.cut = "overdue"
+                self.aborted = "stopped"
+        if not self.aborted and time.monotonic() > self.deadline:
+            self.aborted = "overdue"
 
-    def hang_up(self) -> None:
+    def shut_down(self) -> None:
         """Unlike closing, a shutdown wakes the thread that is blocked on the socket."""
         for connection in self.sockets:
             with suppress(OSError):
@@ -44,46 +50,41 @@ class Flight:
 
 class Watcher:
     def __init__(self) -> None:
-        self._flights: set[Flight] = set()
+        self._requests: set[ActiveRequest] = set()
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
 
     @contextmanager
-    def watching(self, flight: Flight) -> Iterator[None]:
+    def watching(self, request: ActiveRequest) -> Iterator[None]:
         with self._changed:
             if not (self._thread and self._thread.is_alive()):
                 self._thread = threading.Thread(target=self._watch, name="model-watcher", daemon=True)
                 self._thread.start()
-            self._flights.add(flight)
+            self._requests.add(request)
             self._changed.notify()
         try:
             yield
         finally:
             with self._changed:
-                self._flights.remove(flight)
+                self._requests.remove(request)
 
     def _watch(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._flights)
+                self._changed.wait_for(lambda: self._requests)
             time.sleep(POLL_SECONDS)
             self._sweep()
 
     def _sweep(self) -> None:
         with self._changed:
-            flights = list(self._flights)
-        for flight in flights:
-            flight.check()
+            requests = list(self._requests)
+        for request in requests:
+            request.check()
             with self._changed:
-                # Once it has landed, its connection may be carrying the next request.
-                if flight.cut and flight in self._flights:
-                    flight.hang_up()
+                # A finished request's connection may already carry the next one.
+                if request.aborted and request in self._requests:
+                    request.shut_down()
 
-
-CONNECT_TIMEOUT = 10
-MAX_STREAM_BYTES = 64 << 20  # framing makes a stream up to a hundred times the size of its reply
-MAX_ERROR_BYTES = 64 << 10
-EVENT_STREAM = "text/event-stream"
 
 _watcher = Watcher()
 _per_thread = threading.local()
@@ -102,15 +103,15 @@ def stream_into(
 ) -> None:
     if stopped and stopped():
         raise Interrupted
-    flight = Flight(_open_sockets(), time.monotonic() + total, stopped)
+    request = ActiveRequest(_open_sockets(), time.monotonic() + total, stopped)
 
     def note_socket(event: str, details: Json) -> None:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
-            flight.sockets.append(details["return_value"].get_extra_info("socket"))
+            request.sockets.append(details["return_value"].get_extra_info("socket"))
 
     try:
         with (
-            _watcher.watching(flight),
+            _watcher.watching(request),
             _client(use_proxy=url.host not in LOOPBACK).stream(
                 "POST",
                 url,
@@ -121,16 +122,16 @@ def stream_into(
             ) as response,
         ):
             for text in _feed(reader, response):
-                if flight.cut:  # events that have already arrived outlast the connection
+                if request.aborted:  # buffered events would keep coming after the shutdown
                     break
                 if text and on_text:
                     on_text(clean(text))
     except Exception:
-        if not flight.cut:
+        if not request.aborted:
             raise
-    if flight.cut == "stopped":
+    if request.aborted == "stopped":
         raise Interrupted
-    if flight.cut and not reader.finished:
+    if request.aborted and not reader.finished:
         raise ModelError("transient", "The model's reply took longer than model.timeout allows.")
 
 
@@ -182,7 +183,7 @@ def _reported_error(response: httpx.Response, chunks: Iterator[bytes]) -> Provid
 
 
 def _open_sockets() -> list[socket.socket]:
-    """All of this thread's, as httpx does not say which it reuses. It replaces an idle one that was cut."""
+    """All of this thread's sockets, as httpx does not say which it will reuse. Idle ones are safe to shut."""
     sockets: list[socket.socket] = vars(_per_thread).setdefault("sockets", [])
     sockets[:] = [connection for connection in sockets if connection.fileno() >= 0]
     return sockets

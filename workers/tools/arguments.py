@@ -12,8 +12,8 @@ from nod.data import Json
 from nod.errors import InvalidArguments
 from workers.tools.output import capped
 
-FAULTS_SHOWN = 10
-FAULT_LENGTH = 500
+MAX_FAULTS = 10
+MAX_FAULT_LENGTH = 500
 ESCAPE_CLASS_OR_DOLLAR = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\$", re.DOTALL)
 
 
@@ -46,4 +46,4 @@ def check_arguments(schema: Json, arguments: Json) -> None:
 def invalid(faults: Iterable[tuple[Iterable[str | int], str]]) -> InvalidArguments:
     """One line for each fault, given as the path to a value and what is wrong with it."""
     lines = (f"{'.'.join(map(str, path)) or 'arguments'}: {message}" for path, message in faults)
-    return InvalidArguments("\n".join(capped(line, FAULT_LENGTH) for line in islice(lines, FAULTS_SHOWN)))
+    return InvalidArguments("\n".join(capped(line, MAX_FAULT_LENGTH) for line in islice(lines, MAX_FAULTS)))

@@ -56,7 +56,7 @@ class FunctionTool(Tool):
 def result_of(
     work: Callable[[], object], name: str, timeout: float, stopped: Callable[[], bool] = never
 ) -> Result:
-    """Its text is whole, and not yet masked."""
+    """Runs `work` on a thread of its own. The caller must mask and cut the result's text."""
     results: SimpleQueue[Result] = SimpleQueue()
     # A thread cannot be killed. As a daemon it can at least be left behind.
     threading.Thread(target=lambda: results.put(call(work, timeout, stopped)), name=name, daemon=True).start()

@@ -1,4 +1,4 @@
-"""A template of an HTTP request as a tool."""
+"""A template of an HTTP request as a tool: filling it in, sending it and reading the response."""
 
 import asyncio
 import codecs
@@ -17,8 +17,12 @@ from nod.data import Json, is_json, spelled
 from nod.errors import InvalidArguments
 from nod.tls import LOOPBACK, ssl_context
 from workers.tools.arguments import check_arguments
-from workers.tools.output import PIECE, Output, capped
+from workers.tools.output import CHUNK_SIZE, Output, capped
 from workers.tools.tool import Context, Result, Stopped, Tool, unless_stopped
+
+ABSENT = object()
+MAX_DECODINGS = 3  # each proxy on the way may decode the path once more
+GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 class HttpTool(Tool):
@@ -78,7 +82,7 @@ class HttpTool(Tool):
         try:
             async with (
                 asyncio.timeout(self.timeout),
-                # A client for each call keeps no cookies, and has no stale connection to blur the outcome.
+                # A new client keeps no cookies, and no stale connection whose failure looks like a lost reply.
                 httpx.AsyncClient(verify=ssl_context(), trust_env=use_proxy, timeout=None) as client,
                 client.stream(
                     self.config.method, url, content=body, headers=headers, extensions={"trace": note_sending}
@@ -95,10 +99,6 @@ class HttpTool(Tool):
         return Result(
             "failed", capped(f"Could not connect to {url.host}, so nothing was sent: {reason}", self.limit)
         )
-
-
-ABSENT = object()
-DECODINGS = 3  # each proxy on the way may decode the path once more
 
 
 def build_url(config: HttpConfig, values: Json) -> httpx.URL:
@@ -119,14 +119,14 @@ def build_body(config: HttpConfig, values: Json) -> str | None:
 
 def segment(template: str, values: Json) -> str:
     text = fill(template, values, encode=True)
-    if (names := names_in([template])) and leaves_its_place(text):
+    if (names := names_in([template])) and traverses_path(text):
         raise InvalidArguments(f"{min(names)}: a part of the path may not be empty, . or ..")
     return text
 
 
-def leaves_its_place(text: str) -> bool:
+def traverses_path(text: str) -> bool:
     """Some servers decode %2F before they resolve dots, read \\ as /, or drop what follows a ;."""
-    for _ in range(DECODINGS):
+    for _ in range(MAX_DECODINGS):
         text = unquote(text)
     steps = {re.split("[;?#\0]", step)[0].strip() for step in re.split(r"[/\\]", text)}
     return ".." in steps or steps <= {"", "."}
@@ -162,12 +162,9 @@ def fill(template: str, values: Json, *, encode: bool = False) -> str:
     return text
 
 
-GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-
-
 async def read_result(response: httpx.Response, output: Output) -> Result:
     decoder = text_decoder(response.charset_encoding or "utf-8")
-    async for chunk in unpacked(response):
+    async for chunk in decompressed(response):
         output.add(decoder.decode(chunk))
     output.add(decoder.decode(b"", final=True))
     status = f"HTTP {response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}".strip()
@@ -189,8 +186,8 @@ def text_decoder(charset: str) -> codecs.IncrementalDecoder:
     return codecs.getincrementaldecoder(charset)(errors="replace")
 
 
-async def unpacked(response: httpx.Response) -> AsyncIterator[bytes]:
-    """httpx would inflate each chunk whole, to as much as a thousand times its size."""
+async def decompressed(response: httpx.Response) -> AsyncIterator[bytes]:
+    """Inflates in bounded pieces. httpx inflates a chunk whole, to up to a thousand times its size."""
     encoding = response.headers.get("content-encoding", "").lower()
     inflater = None
     async for chunk in response.aiter_raw():
@@ -202,7 +199,7 @@ async def unpacked(response: httpx.Response) -> AsyncIterator[bytes]:
         while chunk:
             if inflater is None or inflater.eof:  # gzip streams may follow one another
                 inflater = zlib.decompressobj(GZIP_OR_ZLIB)
-            yield inflater.decompress(chunk, PIECE)
+            yield inflater.decompress(chunk, CHUNK_SIZE)
             chunk = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
             await asyncio.sleep(0)  # lets the deadline interrupt
     if inflater and not inflater.eof:

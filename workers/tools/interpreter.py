@@ -29,10 +29,10 @@ LANGUAGE_NOTES = (
     "Call tools from loops, comprehensions and your own functions, never from map() or a sort key."
 )
 
-SCRIPTS_AT_ONCE = 8  # each is a process that may take memory_mb
-SNAPSHOT_BYTES = 8 << 20
-PRINTED_IN_SNAPSHOT = 1_000_000  # characters
-LARGEST_VALUE = 32_000_000  # characters, roughly, of a last expression once it is written out
+MAX_CONCURRENT_SCRIPTS = 8  # each is a process that may take memory_mb
+MAX_SNAPSHOT_BYTES = 8 << 20
+MAX_SNAPSHOT_OUTPUT = 1_000_000  # characters
+MAX_VALUE_LENGTH = 32_000_000  # characters, roughly, of a last expression once it is written out
 GRACE_SECONDS = 5
 
 # Arguments become JSON inside the sandbox: on its way out, a range or a function turns into a plain string.
@@ -66,12 +66,12 @@ class SnapshotLost(Exception):
 
 
 class Interpreter:
-    """Every stretch of a script gets a process of its own, so threads share nothing."""
+    """Each start or resume of a script gets a new process, so threads share nothing."""
 
     def __init__(self, config: PythonConfig, limit: int) -> None:
         self.config = config
         self.limit = limit
-        self.slots = threading.Semaphore(SCRIPTS_AT_ONCE)
+        self.slots = threading.Semaphore(MAX_CONCURRENT_SCRIPTS)
 
     def start(self, code: str, tools: Collection[str], inputs: Json) -> Result | Calling:
         def begin(session: MontySession, printed: Output) -> SyncSnapshot:
@@ -139,7 +139,7 @@ def advance(step: SyncSnapshot, tools: Collection[str], printed: Output) -> Resu
 
     while not isinstance(step, MontyComplete):
         if not isinstance(step, FunctionSnapshot) or step.function_name != "_nod_call":
-            step = step.resume_auto()  # with nothing on offer, this refuses unknown names and the system
+            step = step.resume_auto()  # given no handlers, it refuses unknown names and OS calls
             continue
         try:
             tool, arguments = requested(step.args, tools)
@@ -163,14 +163,12 @@ def requested(message: tuple[Any, ...], tools: Collection[str]) -> tuple[str, Js
 
 def paused(tool: str, arguments: Json, dump: bytes, printed: Output) -> Result | Calling:
     text = printed.text()
-    carried = text if len(text) <= PRINTED_IN_SNAPSHOT else capped(text, PRINTED_IN_SNAPSHOT)
+    carried = text if len(text) <= MAX_SNAPSHOT_OUTPUT else capped(text, MAX_SNAPSHOT_OUTPUT)
     state = json.dumps(carried, ensure_ascii=False).encode() + b"\n" + dump
-    if len(state) > SNAPSHOT_BYTES:
-        reason = (
-            f"The script holds over {SNAPSHOT_BYTES >> 20} MB, too much to store, so {tool} was not called."
-        )
+    if len(state) > MAX_SNAPSHOT_BYTES:
+        reason = f"The script holds over {MAX_SNAPSHOT_BYTES >> 20} MB, too much to store, so {tool} was not called."
         return ended(printed, f"{reason} Keep less data in variables between calls.", failed=True)
-    return Calling(tool, arguments, zlib.compress(state, 1))  # its checksum catches damage, as monty does not
+    return Calling(tool, arguments, zlib.compress(state, 1))  # zlib's checksum detects a damaged snapshot
 
 
 def restored(session: MontySession, snapshot: bytes, printed: Output) -> FunctionSnapshot:
@@ -224,7 +222,7 @@ def as_json(value: object) -> str | None:
 def too_large(value: object) -> bool:
     """A list that holds one item many times is small in the sandbox, and huge once written out."""
     size, pending = 0, [value]
-    while pending and size <= LARGEST_VALUE:
+    while pending and size <= MAX_VALUE_LENGTH:
         item = pending.pop()
         item = getattr(item, "attributes", item)  # an instance of a script's class
         if isinstance(item, str | bytes):
@@ -234,4 +232,4 @@ def too_large(value: object) -> bool:
         elif isinstance(item, Collection):
             size += 16 * len(item)
             pending += [*item, *item.values()] if isinstance(item, dict) else item
-    return size > LARGEST_VALUE
+    return size > MAX_VALUE_LENGTH

@@ -10,7 +10,10 @@ from nod.conversation.values import Preview
 from nod.masking import StreamMask
 from workers.tools.tool import Result
 
-PIECE = 1 << 20  # characters masked at once
+CHUNK_SIZE = 1 << 20  # characters masked at once
+PREVIEW_CHARACTERS = 30_000
+PREVIEW_SECONDS = 60
+MAX_LINE_MATCHED = 10_000  # preview_ignore sees only this much of a line, which bounds memory
 
 
 class Output:
@@ -25,8 +28,8 @@ class Output:
         self.length = 0
 
     def add(self, text: str) -> None:
-        for start in range(0, len(text), PIECE):
-            self.keep(self.mask.feed(text[start : start + PIECE]))
+        for start in range(0, len(text), CHUNK_SIZE):
+            self.keep(self.mask.feed(text[start : start + CHUNK_SIZE]))
 
     def keep(self, masked: str) -> None:
         if not masked:
@@ -67,11 +70,6 @@ def capped(text: str, limit: int) -> str:
     return output.text()
 
 
-PREVIEW_CHARACTERS = 30_000
-PREVIEW_SECONDS = 60
-LINE_JUDGED = 10_000  # a longer line is kept or ignored by its start, so that memory stays flat
-
-
 class PreviewOutput(Output):
     """Drops the ignored lines, and hashes all the others, the ones lost in the cut included."""
 
@@ -80,7 +78,7 @@ class PreviewOutput(Output):
         self.ignore = [re.compile(pattern) for pattern in ignore]
         self.hash = hashlib.sha256()
         self.line = ""
-        self.ignoring: bool | None = None  # None until the current line is judged
+        self.ignoring: bool | None = None  # None until the current line has been matched
 
     def keep(self, masked: str) -> None:
         if not self.ignore:
@@ -97,9 +95,9 @@ class PreviewOutput(Output):
     def sift(self, piece: str, *, ends_line: bool) -> str:
         self.line += piece
         if self.ignoring is None:
-            if not ends_line and len(self.line) < LINE_JUDGED:
+            if not ends_line and len(self.line) < MAX_LINE_MATCHED:
                 return ""
-            start = self.line[:LINE_JUDGED].rstrip("\r\n")
+            start = self.line[:MAX_LINE_MATCHED].rstrip("\r\n")
             self.ignoring = any(pattern.search(start) for pattern in self.ignore)
         kept = "" if self.ignoring else self.line
         self.line = ""

@@ -46,9 +46,9 @@ class Sandbox:
         self.settings = settings
         self.private = tuple(private)
         self.shown = [Path(path) for path in (*SYSTEM, *(FOR_NETWORK if settings.network else ()))]
-        self.prove()
+        self.self_test()
 
-    def prove(self) -> None:
+    def self_test(self) -> None:
         with TemporaryDirectory() as workspace:
             result = self.run("true", Path(workspace), 30, Output(1000))
         if result.outcome != "ok":
@@ -85,7 +85,7 @@ class Sandbox:
     def mounts(self, workspace: Path) -> Iterator[str]:
         for path in self.shown:
             yield from ("--ro-bind-try", str(path), str(path))
-        yield from self.covers()
+        yield from self.hiding_mounts()
         yield from ("--proc", "/proc", "--dev", "/dev")
         for scratch in ("/tmp", "/dev/shm"):
             yield from ("--size", str(self.settings.tmp_mb << 20), "--tmpfs", scratch)
@@ -94,8 +94,8 @@ class Sandbox:
         for folder in ("/proc", "/dev", "/"):
             yield from ("--remount-ro", folder)
 
-    def covers(self) -> Iterator[str]:
-        """Something empty over each place where a private path would show; /lib and /usr/lib may be two."""
+    def hiding_mounts(self) -> Iterator[str]:
+        """Empty mounts that hide each private path. One path may show twice, as under /lib and /usr/lib."""
         private = {path.resolve() for path in self.private if path.exists()}
         places = {
             shown / path.relative_to(source)

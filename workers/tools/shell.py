@@ -100,13 +100,13 @@ def open_workspace(data_dir: Path, conversation: str) -> Path:
 
 
 def workspaces(data_dir: Path) -> Iterator[str]:
-    """The conversations that have one."""
+    """The ids of the conversations that have a workspace."""
     names = (path.name for path in (data_dir / WORKSPACES).glob("*"))
     return filter(CONVERSATION_ID.fullmatch, names)
 
 
 def remove_workspace(data_dir: Path, conversation: str) -> None:
-    """By chmod and rm, which follow no link inside it and, unlike shutil.rmtree, cope with any depth."""
+    """Uses chmod and rm, which follow no link inside it and, unlike shutil.rmtree, cope with any depth."""
     workspace = workspace_path(data_dir, conversation)
     if workspace.is_symlink():
         workspace.unlink()

@@ -1,4 +1,4 @@
-"""A function's signature and docstring as a tool's schema."""
+"""What a function says about itself: its schema, its description and its preview settings."""
 
 import inspect
 import json

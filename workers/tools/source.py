@@ -1,4 +1,4 @@
-"""Loading a Python file and finding the public functions that it defines."""
+"""Loading a Python file's public functions, each with a digest of the code that it depends on."""
 
 import ast
 import hashlib
@@ -9,6 +9,9 @@ from pathlib import Path
 from types import ModuleType
 
 from workers.tools.signature import Function
+
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+STAR_IMPORTS = "*"
 
 
 def public_functions(path: Path) -> list[tuple[str, Function, str]]:
@@ -24,7 +27,7 @@ def public_functions(path: Path) -> list[tuple[str, Function, str]]:
 
 
 def execute(tree: ast.Module, path: Path) -> ModuleType:
-    """Runs the very tree that is digested, never cached bytecode."""
+    """Runs the parsed tree, not cached bytecode, so that the digest describes what runs."""
     # Last on the path and under a name of its own, so that an `email.py` hides no real module.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
@@ -48,21 +51,17 @@ def is_imported(name: str, function: Function, module: ModuleType) -> bool:
     return getattr(function, "__name__", None) == name and function.__module__ != module.__name__
 
 
-DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-STAR_IMPORTS = "*"
-
-
 def digest(module: ast.Module, function: str) -> str:
-    shaping: defaultdict[str, list[ast.stmt]] = defaultdict(list)
+    affecting: defaultdict[str, list[ast.stmt]] = defaultdict(list)
     for statement in statements(module):
-        for name in names_shaped(statement):
-            shaping[name].append(statement)
+        for name in names_affected(statement):
+            affecting[name].append(statement)
     used: set[str] = set()
     pending = {function, STAR_IMPORTS}
     while pending:
         used |= pending
-        pending = {name for each in pending for node in shaping[each] for name in names_in(node)} - used
-    code = "\n".join(ast.unparse(statement) for name in sorted(used) for statement in shaping[name])
+        pending = {name for each in pending for node in affecting[each] for name in names_in(node)} - used
+    code = "\n".join(ast.unparse(statement) for name in sorted(used) for statement in affecting[name])
     return hashlib.sha256(code.encode()).hexdigest()
 
 
@@ -80,7 +79,7 @@ def statements(module: ast.Module) -> Iterator[ast.stmt]:
                 yield statement
 
 
-def names_shaped(statement: ast.stmt) -> set[str]:
+def names_affected(statement: ast.stmt) -> set[str]:
     """The names whose value a statement may set or change. In doubt, all that it mentions."""
     if isinstance(statement, DEFINITIONS):
         declared = (node.names for node in ast.walk(statement) if isinstance(node, ast.Global))

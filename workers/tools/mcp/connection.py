@@ -24,14 +24,14 @@ from nod.config.tools import McpConfig
 from nod.data import Json
 from nod.errors import SetupError
 from nod.masking import mask
-from workers.tools.mcp.transport import Refused, streams_to
+from workers.tools.mcp.transport import CredentialsRejected, streams_to
 
 log = structlog.get_logger(__name__)
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0  # seconds between attempts to connect
+MIN_BACKOFF, MAX_BACKOFF = 0.5, 30.0  # seconds between attempts to connect
 
 
-class Down(Exception):
+class ServerDown(Exception):
     """The call did not reach the server."""
 
 
@@ -46,11 +46,11 @@ class Connection:
         self.dropped = False
         self.scope = anyio.CancelScope()  # of the present attempt
         self.attempted = anyio.Event()  # the next attempt has succeeded or failed
-        self.needed = anyio.Event()  # a call is waiting, so do not pause
+        self.needed = anyio.Event()  # a call is waiting, so do not back off
         self.stale = anyio.Event()  # the tools must be listed again
 
     async def keep_connected(self) -> None:
-        pause = FIRST_PAUSE
+        backoff = MIN_BACKOFF
         while True:
             began, attempted = anyio.current_time(), self.attempted
             self.scope = anyio.CancelScope(deadline=began + self.config.connect_timeout)
@@ -62,11 +62,11 @@ class Connection:
             self.drop(TimeoutError())
             if not attempted.is_set():
                 self.announce()
-            elif anyio.current_time() - began > LONGEST_PAUSE:
-                pause = FIRST_PAUSE
-            with anyio.move_on_after(pause):
+            elif anyio.current_time() - began > MAX_BACKOFF:
+                backoff = MIN_BACKOFF
+            with anyio.move_on_after(backoff):
                 await self.needed.wait()
-            pause = min(2 * pause, LONGEST_PAUSE)
+            backoff = min(2 * backoff, MAX_BACKOFF)
 
     async def serve(self) -> None:
         self.dropped = False
@@ -148,7 +148,7 @@ class Connection:
             self.needed.set()
             await self.attempted.wait()
         if self.client is None:
-            raise Down(self.problem)
+            raise ServerDown(self.problem)
         return self.client
 
     async def call(
@@ -170,13 +170,15 @@ class Connection:
                     self.drop(error)
             finally:
                 self.calls -= 1
-        raise Down(self.problem)
+        raise ServerDown(self.problem)
 
 
 def never_arrived(error: Exception) -> bool:
     # The SDK gives the same causes, under another message, when it fails to resume an answer.
     unsent = isinstance(error, ConnectionClosedError) and error.message.startswith("HTTP request failed")
-    before_sending = isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | Refused)
+    before_sending = isinstance(
+        error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | CredentialsRejected
+    )
     return isinstance(error, SessionNotFoundError) or (unsent and before_sending)
 
 
@@ -198,7 +200,7 @@ def explained(error: BaseException, config: McpConfig) -> str:
             return (
                 f"it did not answer within {config.connect_timeout:g}s. Check it, or raise connect_timeout."
             )
-        case Refused():
+        case CredentialsRejected():
             return f"it refused the credentials ({error}). Check its headers and their variables."
         case OSError() if config.command:
             return (

@@ -1,4 +1,4 @@
-"""Every configured MCP server, behind a synchronous face."""
+"""Every configured MCP server, behind a synchronous interface."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from anyio.from_thread import start_blocking_portal
 from nod.config.schema import Config
 from nod.errors import SetupError
 from workers.tools.mcp.connection import Connection
-from workers.tools.mcp.fitting import Unusable, fitted_name
+from workers.tools.mcp.schemas import UnusableTool, portable_name
 from workers.tools.mcp.tool import McpTool
 from workers.tools.tool import Tool
 
@@ -75,13 +75,13 @@ class McpServers:
         ]
         if not included:
             log.warning("MCP server offers no tool that `include` matches", server=server)
-        names = [fitted_name(server, each.name) for each in included]
+        names = [portable_name(server, each.name) for each in included]
         for name, each in zip(names, included, strict=True):
             try:
                 if names.count(name) > 1:  # a rule for one of them must not cover the other
-                    raise Unusable(f"another tool is also named {name}")
+                    raise UnusableTool(f"another tool is also named {name}")
                 tools[name] = McpTool(each, connection, self.portal, self.config.tools, self.current)
-            except Unusable as error:
+            except UnusableTool as error:
                 log.warning("MCP tool skipped", server=server, tool=each.name, why=str(error))
         self.tools = dict(sorted(tools.items()))
 

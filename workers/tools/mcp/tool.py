@@ -24,8 +24,8 @@ from nod.data import Json, is_json
 from nod.errors import InvalidArguments
 from nod.masking import holds_known_secret, mask_json
 from workers.tools.arguments import check_arguments
-from workers.tools.mcp.connection import Connection, Down, was_rejected
-from workers.tools.mcp.fitting import Unusable, fitted_name, fitted_schema
+from workers.tools.mcp.connection import Connection, ServerDown, was_rejected
+from workers.tools.mcp.schemas import UnusableTool, portable_name, portable_schema
 from workers.tools.output import capped
 from workers.tools.tool import POLL_SECONDS, Context, Result, Tool
 
@@ -45,14 +45,14 @@ class McpTool(Tool):
         source = source_of(connection.config) | {"tool": listed.name, "schema": listed.input_schema}
         self.definition = Definition(
             spec=ToolSpec(
-                name=fitted_name(connection.name, listed.name),
+                name=portable_name(connection.name, listed.name),
                 description=listed.description or listed.name,
-                parameters=fitted_schema(listed.input_schema),
+                parameters=portable_schema(listed.input_schema),
             ),
             implementation=json.dumps(source, sort_keys=True),
         )
         if holds_known_secret(self.definition.model_dump_json()):
-            raise Unusable("its definition holds a secret, which the model would see")
+            raise UnusableTool("its definition holds a secret, which the model would see")
 
     def check(self, arguments: Json) -> None:
         try:
@@ -70,7 +70,7 @@ class McpTool(Tool):
                 if context.stopped() and call.cancel():
                     return Result("unknown", "Stopped: the call was abandoned, and may have had effects.")
             answer = call.result()
-        except Down as error:
+        except ServerDown as error:
             return Result("failed", f"Nothing was sent. {error}")
         except RequestTimeoutError:
             return Result("unknown", f"The server did not answer within {self.timeout:g}s.")
@@ -82,10 +82,10 @@ class McpTool(Tool):
         return result_of(answer, self.limit)
 
     def check_unchanged(self) -> None:
-        """A server that the call itself brought back may offer something other than what was approved."""
+        """The call may have had to reconnect, and a restarted server may have changed the approved tool."""
         now = self.current(self.name)
         if now is None or now.definition != self.definition:
-            raise Down("The server has changed or withdrawn this tool.")
+            raise ServerDown("The server has changed or withdrawn this tool.")
 
 
 def source_of(config: McpConfig) -> Json:

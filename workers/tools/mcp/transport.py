@@ -27,13 +27,13 @@ from workers.tools.mcp import bounded
 
 log = structlog.get_logger(__name__)
 
-LONGEST_LOG_LINE = 4000
-LARGEST_MESSAGE = 16 << 20  # bytes
+MAX_LOG_LINE = 4000
+MAX_MESSAGE_BYTES = 16 << 20
 TOOL_FIELDS = ("name", "description", "inputSchema")
 TransportStreams = tuple[Any, Any]  # (read, write); the SDK keeps their types private
 
 
-class Refused(httpx2.RequestError):
+class CredentialsRejected(httpx2.RequestError):
     """The server turned the credentials down, so it ran nothing."""
 
 
@@ -60,7 +60,7 @@ async def streams_to(
 
 
 def drop_malformed_tools(server: str, response: JSONRPCResponse) -> None:
-    """The SDK would refuse a whole list for one of them."""
+    """The SDK would reject the whole tool list because of one malformed tool."""
     if not isinstance(listed := response.result.get("tools"), list):
         return
     response.result["tools"] = []
@@ -80,7 +80,7 @@ async def over_stdio(name: str, config: McpConfig, folder: Path) -> AsyncIterato
     env = {each: os.environ[each] for each in (*ALWAYS_PASSED, *config.env) if each in os.environ}
     if not shutil.which(folder / program if "/" in program else program):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)
-    relay = ["-I", "-S", bounded.__file__, str(LARGEST_MESSAGE), program, *words]
+    relay = ["-I", "-S", bounded.__file__, str(MAX_MESSAGE_BYTES), program, *words]
     parameters = StdioServerParameters(command=sys.executable, args=relay, env=env, cwd=folder)
     reading, writing = os.pipe()
     threading.Thread(target=log_stderr, args=(name, reading), name=f"mcp-{name}", daemon=True).start()
@@ -97,7 +97,7 @@ def log_stderr(server: str, descriptor: int) -> None:
             log.info("MCP server's stderr", server=server, text=text.rstrip())
 
     with os.fdopen(descriptor, errors="replace") as stderr:
-        while line := stderr.readline(LONGEST_LOG_LINE):
+        while line := stderr.readline(MAX_LOG_LINE):
             write(mask.feed(line))
     write(mask.flush())
 
@@ -111,7 +111,7 @@ async def over_http(url: str, config: McpConfig) -> AsyncIterator[TransportStrea
         event_hooks={"response": [raise_if_refused, limit_size]},
     )
     transport = streamable_http_client(
-        url, http_client=client, max_sse_event_size=LARGEST_MESSAGE, keep_open_on_network_error=True
+        url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
     )
     async with client, transport as streams:
         yield streams
@@ -119,7 +119,7 @@ async def over_http(url: str, config: McpConfig) -> AsyncIterator[TransportStrea
 
 async def raise_if_refused(response: httpx2.Response) -> None:
     if response.status_code in (401, 403):  # the SDK reports these like a server's crash
-        raise Refused(f"HTTP {response.status_code}")
+        raise CredentialsRejected(f"HTTP {response.status_code}")
 
 
 async def limit_size(response: httpx2.Response) -> None:
@@ -136,8 +136,8 @@ class Limited(httpx2.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self.stream:
-            if (size := size + len(chunk)) > LARGEST_MESSAGE:
-                raise httpx2.ReadError(f"the answer is larger than {LARGEST_MESSAGE:,} bytes")
+            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+                raise httpx2.ReadError(f"the answer is larger than {MAX_MESSAGE_BYTES:,} bytes")
             yield chunk
 
     async def aclose(self) -> None:

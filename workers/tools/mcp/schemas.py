@@ -1,4 +1,4 @@
-"""A server's names and schemas, fitted to what every provider accepts."""
+"""An MCP tool's name and schema, converted to what every model provider accepts."""
 
 import re
 from collections.abc import Iterator
@@ -11,27 +11,27 @@ from referencing.jsonschema import DRAFT202012
 from nod.data import Json
 from nod.typed_arguments import referred_to
 
-LONGEST_NAME = 64
+MAX_NAME_LENGTH = 64
 PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 BRANCHES = ("allOf", "anyOf", "oneOf")
 REFUSED_AT_ROOT = {*BRANCHES, "$ref", "$schema", "not", "enum", "const", "if", "then", "else"}
 
 
-class Unusable(Exception):
+class UnusableTool(Exception):
     """Why a tool cannot be offered."""
 
 
-def fitted_name(server: str, tool: str) -> str:
+def portable_name(server: str, tool: str) -> str:
     """Depends on nothing else in the list, so that a name in a rule keeps its meaning."""
     whole = f"{server}__{tool}"
     plain = re.sub(r"[^a-zA-Z0-9_-]", "_", whole)
-    if plain == whole and len(whole) <= LONGEST_NAME:
+    if plain == whole and len(whole) <= MAX_NAME_LENGTH:
         return whole
     suffix = "_" + sha256(whole.encode()).hexdigest()[:8]
-    return plain[: LONGEST_NAME - len(suffix)] + suffix
+    return plain[: MAX_NAME_LENGTH - len(suffix)] + suffix
 
 
-def fitted_schema(schema: Json) -> Json:
+def portable_schema(schema: Json) -> Json:
     """What the model is shown. It may allow more than the server's own, which checks the calls."""
     try:
         Draft202012Validator.check_schema(schema)
@@ -40,12 +40,12 @@ def fitted_schema(schema: Json) -> Json:
                 look_up(reference, schema)
         properties, required = flattened(schema, schema)
     except SchemaError as error:
-        raise Unusable(f"its schema is invalid at {error.json_path}: {error.message}") from None
+        raise UnusableTool(f"its schema is invalid at {error.json_path}: {error.message}") from None
     except RecursionError:
-        raise Unusable("its schema is circular or too deep") from None
+        raise UnusableTool("its schema is circular or too deep") from None
     for name in properties:
         if not PROPERTY_NAME.fullmatch(name):
-            raise Unusable(f"models cannot use the parameter name {name!r}")
+            raise UnusableTool(f"models cannot use the parameter name {name!r}")
     fitted = {key: value for key, value in schema.items() if key not in REFUSED_AT_ROOT}
     fitted |= {"type": "object", "properties": properties} | ({"required": required} if required else {})
     fitted = deepcopy(fitted)
@@ -66,7 +66,7 @@ def parts_of(schema: Json) -> Iterator[Json]:
 
 def look_up(reference: str, root: Json) -> object:
     if (target := referred_to(reference, root)) is None:
-        raise Unusable(f"its schema refers to {reference!r}, which is not inside it")
+        raise UnusableTool(f"its schema refers to {reference!r}, which is not inside it")
     return target
 
 
