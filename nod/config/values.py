@@ -92,15 +92,13 @@ def web_address(url: str) -> str:
     return url
 
 
-def word(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-Word = BeforeValidator(word)  # for choices: Annotated[Literal["allow", "deny"], Word]
+Word = BeforeValidator(
+    lambda value: value.strip().lower() if isinstance(value, str) else value
+)  # for choices
 Duration = Annotated[float, BeforeValidator(seconds)]
 Variable = Annotated[str, AfterValidator(variable_name)]
 PeopleId = Annotated[str, BeforeValidator(slack_id)]

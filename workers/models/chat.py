@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from nod.config.schema import ModelConfig
 from nod.conversation.turns import Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage, UserText
 from nod.data import Json
-from workers.models.dialect import CallIds, clean, is_blank, read_call, sendable, wire_name
+from workers.models.dialect import CallIds, Dialect, clean, is_blank, read_call, sendable, wire_name
 from workers.models.errors import ModelError, ProviderError, ended_early
 
 NAME = "chat"
@@ -29,12 +29,8 @@ NATIVE_STOPS: dict[str, Stop] = {
 }
 
 
-class ChatCompletions:
+class ChatCompletions(Dialect):
     path = "/chat/completions"
-    no_tools: Json | str = "none"
-
-    def headers(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
 
     def body(self, config: ModelConfig, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Json:
         body: Json = {"model": config.name, "stream": True, "stream_options": {"include_usage": True}}

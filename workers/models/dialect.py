@@ -29,9 +29,10 @@ class Reader(Protocol):
 
 class Dialect(Protocol):
     path: str
-    no_tools: Json | str  # the tool_choice that forbids calls
+    no_tools: Json | str = "none"  # the tool_choice that forbids calls
 
-    def headers(self, key: str) -> dict[str, str]: ...
+    def headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
 
     def body(self, config: ModelConfig, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Json: ...
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from nod.config.schema import ModelConfig
 from nod.conversation.turns import Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage, UserText
 from nod.data import Json
-from workers.models.dialect import CallIds, clean, is_blank, read_call, sendable, wire_name
+from workers.models.dialect import CallIds, Dialect, clean, is_blank, read_call, sendable, wire_name
 from workers.models.errors import ProviderError, ended_early
 
 NAME = "responses"
@@ -20,12 +20,8 @@ POLICY_CODES = (
 )
 
 
-class Responses:
+class Responses(Dialect):
     path = "/responses"
-    no_tools: Json | str = "none"
-
-    def headers(self, key: str) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
 
     def body(self, config: ModelConfig, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Json:
         body: Json = {"model": config.name, "stream": True, "include": ["reasoning.encrypted_content"]}

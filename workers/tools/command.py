@@ -71,7 +71,7 @@ class CommandTool(Tool):
 
     def filled(self, template: Template, arguments: Json) -> list[str]:
         check_arguments(self.definition.spec.parameters, arguments)
-        return build_argv(self.command, template, arguments)
+        return build_argv(self.command.params, template, self.definition.defaults(arguments) | arguments)
 
 
 def implementation_of(command: CommandConfig) -> str:
@@ -83,16 +83,15 @@ def implementation_of(command: CommandConfig) -> str:
     return json.dumps(parts | command.model_dump(exclude=released_keys, exclude_defaults=True))
 
 
-def build_argv(command: CommandConfig, groups: Template, arguments: Json) -> list[str]:
-    defaults = {name: param["default"] for name, param in command.params.items() if "default" in param}
+def build_argv(params: dict[str, Json], groups: Template, arguments: Json) -> list[str]:
     argv: list[str] = []
     options_ended = False
     for group in groups:
-        for values in repetitions(group, command.params, defaults | arguments):
+        for values in repetitions(group, params, arguments):
             for template in group:
                 word = fill(template, values)
                 if word.startswith("-") and not options_ended:
-                    refuse_chosen_option(template, command.params, values)
+                    refuse_chosen_option(template, params, values)
                 options_ended |= template == "--"
                 argv.append(word)
     return argv
@@ -114,8 +113,7 @@ def fill(template: str, values: Json) -> str:
 
 
 def as_text(name: str, values: Json) -> str:
-    value = values[name]
-    text = spelled(value)
+    text = spelled(values[name])
     if "\0" in text:
         raise InvalidArguments(f"{name}: a command cannot be given a NUL character")
     return text

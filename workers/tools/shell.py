@@ -1,9 +1,12 @@
-"""The shell tool, and the workspace that it keeps for each conversation."""
+"""The shell tool: its bubblewrap sandbox, and the workspace that it keeps for each conversation."""
 
 import re
+import shutil
 import subprocess
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from redis.connection import parse_url
 
@@ -16,8 +19,8 @@ from nod.data import Json
 from nod.errors import InvalidArguments, SetupError
 from workers.tools.arguments import check_arguments
 from workers.tools.output import Output
-from workers.tools.sandbox import WORKSPACE, Sandbox
-from workers.tools.tool import Context, Result, Tool
+from workers.tools.process import run_process
+from workers.tools.tool import Context, Result, Tool, never
 
 WORKSPACES = "workspaces"
 CONVERSATION_ID = re.compile(r"[\w-]+")
@@ -28,6 +31,24 @@ PARAMETERS: Json = {
     "required": ["command"],
     "additionalProperties": False,
 }
+WORKSPACE = "/workspace"
+NOBODY = "65534"
+ENVIRONMENT = {
+    "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin",
+    "HOME": WORKSPACE,
+    "LANG": "C.UTF-8",
+}
+SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"),
+    *("/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/os-release"),
+    *("/etc/passwd", "/etc/group"),
+)
+FOR_NETWORK = (
+    *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/services", "/etc/protocols"),
+    *("/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ca-certificates/extracted"),
+    *("/etc/pki/tls/certs/ca-bundle.crt", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust/extracted"),
+)
+OR_DISABLE = "or set tools.shell.enabled = false."
 
 
 class ShellTool(Tool):
@@ -115,3 +136,95 @@ def remove_workspace(data_dir: Path, conversation: str) -> None:
         removal = subprocess.run(["rm", "-rf", workspace], capture_output=True)
         if removal.returncode:
             raise OSError(f"Could not remove {workspace}: {removal.stderr[:500].decode(errors='replace')}")
+
+
+class Sandbox:
+    def __init__(self, settings: ShellConfig, private: Iterable[Path]) -> None:
+        """`private` files and folders stay out of sight even where they lie in a system folder."""
+        if sys.platform != "linux":
+            raise SetupError(f"The shell's sandbox needs Linux. Run the worker there, {OR_DISABLE}")
+        if not (program := shutil.which("bwrap")):
+            raise SetupError(
+                "The shell needs bubblewrap. Install it (sudo apt-get install bubblewrap, "
+                f"or your system's package of that name), {OR_DISABLE}"
+            )
+        self.program = program
+        self.settings = settings
+        self.private = tuple(private)
+        self.shown = [Path(path) for path in (*SYSTEM, *(FOR_NETWORK if settings.network else ()))]
+        self.self_test()
+
+    def self_test(self) -> None:
+        with TemporaryDirectory() as workspace:
+            result = self.run("true", Path(workspace), 30, Output(1000))
+        if result.outcome != "ok":
+            raise SetupError(
+                f"The shell's sandbox does not start: {' '.join(result.text.split())}\n"
+                "It needs bash, bubblewrap 0.8 or newer, and user namespaces: set the sysctl "
+                "user.max_user_namespaces above 0 and, where it exists, kernel.unprivileged_userns_clone to 1. "
+                "On Ubuntu, give bwrap an AppArmor profile that allows userns. In a container, lift the seccomp "
+                f"and AppArmor profiles and unmask /proc. Do that (see docs/shell.md), {OR_DISABLE}"
+            )
+
+    def run(
+        self,
+        command: str,
+        workspace: Path,
+        timeout: float,
+        output: Output,
+        stopped: Callable[[], bool] = never,
+    ) -> Result:
+        argv = [self.program, *self.isolation(), *self.mounts(workspace), "--", *self.limited(command)]
+        # bwrap gets no more than the command does, since its environment can be read in /proc/1.
+        return run_process(
+            argv, env=ENVIRONMENT, cwd=Path("/"), timeout=timeout, output=output, stopped=stopped
+        )
+
+    def isolation(self) -> list[str]:
+        # No --new-session: run_process starts one, with no terminal, and kills by its process group.
+        return [
+            *("--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent"),
+            *(["--share-net"] if self.settings.network else []),
+            *("--cap-drop", "ALL", "--uid", NOBODY, "--gid", NOBODY, "--hostname", "sandbox"),
+        ]
+
+    def mounts(self, workspace: Path) -> Iterator[str]:
+        for path in self.shown:
+            yield from ("--ro-bind-try", str(path), str(path))
+        yield from self.hiding_mounts()
+        yield from ("--proc", "/proc", "--dev", "/dev")
+        for scratch in ("/tmp", "/dev/shm"):
+            yield from ("--size", str(self.settings.tmp_mb << 20), "--tmpfs", scratch)
+        yield from ("--bind", str(workspace), WORKSPACE, "--chdir", WORKSPACE)
+        # / and /dev are memory with no cap, and a root worker owns the kernel's settings in /proc.
+        for folder in ("/proc", "/dev", "/"):
+            yield from ("--remount-ro", folder)
+
+    def hiding_mounts(self) -> Iterator[str]:
+        """Empty mounts that hide each private path. One path may show twice, as under /lib and /usr/lib."""
+        private = {path.resolve() for path in self.private if path.exists()}
+        places = {
+            shown / path.relative_to(source)
+            for shown, source in ((shown, shown.resolve()) for shown in self.shown)
+            for path in private
+            if path.is_relative_to(source)
+        }
+        for place in sorted(places):
+            if not places.isdisjoint(place.parents):
+                continue
+            if not place.is_dir():
+                yield from ("--ro-bind", "/dev/null", str(place))
+            elif place in self.shown:
+                raise SetupError(
+                    f"The shell needs {place}, so Nod's files cannot lie directly in it. Move them."
+                )
+            else:
+                yield from ("--tmpfs", str(place), "--remount-ro", str(place))
+
+    def limited(self, command: str) -> list[str]:
+        """The limits are set inside, where only the sandbox's own processes count. None can be raised again."""
+        settings = self.settings
+        limits = (
+            f"ulimit -c 0 -v {settings.memory_mb << 10} -f {settings.file_mb << 10} -u {settings.processes}"
+        )
+        return ["bash", "-c", f'{limits} && exec bash -c -- "$1"', "bash", command]

@@ -8,7 +8,7 @@ import pytest
 
 from nod.config.load import load_config
 from nod.errors import InvalidArguments, SetupError
-from workers.tools import sandbox
+from workers.tools import shell as shell_module
 from workers.tools.shell import ShellTool, remove_workspace, workspaces
 from workers.tools.tool import Context
 
@@ -42,11 +42,13 @@ def system_folder(monkeypatch):
     """Shows a folder that the test made, as /usr is shown."""
 
     def system_folder(source):
-        mounts = sandbox.Sandbox.mounts
-        monkeypatch.setattr(sandbox, "SYSTEM", (*sandbox.SYSTEM, str(source)))
+        mounts = shell_module.Sandbox.mounts
+        monkeypatch.setattr(shell_module, "SYSTEM", (*shell_module.SYSTEM, str(source)))
         # The sandbox's own /tmp would hide the folder, and so prove nothing.
         monkeypatch.setattr(
-            sandbox.Sandbox, "mounts", lambda *args: ("/scratch" if a == "/tmp" else a for a in mounts(*args))
+            shell_module.Sandbox,
+            "mounts",
+            lambda *args: ("/scratch" if a == "/tmp" else a for a in mounts(*args)),
         )
 
     return system_folder
@@ -92,7 +94,7 @@ def test_nods_variables_files_and_processes_are_out_of_sight(shell, tmp_path, mo
     assert "yellow" not in run(tool, "env; cat /proc/*/environ").text
     assert run(tool, f"test -e {tmp_path}").outcome == "failed"
     assert run(tool, "echo /proc/[0-9]*").text == "/proc/1 /proc/2\n"
-    assert {f"/etc/{name}" for name in run(tool, "ls -A /etc").text.split()} <= set(sandbox.SYSTEM)
+    assert {f"/etc/{name}" for name in run(tool, "ls -A /etc").text.split()} <= set(shell_module.SYSTEM)
 
 
 def test_private_paths_are_covered_inside_a_system_folder(shell, system_folder, tmp_path, monkeypatch):

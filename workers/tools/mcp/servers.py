@@ -14,8 +14,7 @@ from anyio.from_thread import start_blocking_portal
 from nod.config.schema import Config
 from nod.errors import SetupError
 from workers.tools.mcp.connection import Connection
-from workers.tools.mcp.schemas import UnusableTool, portable_name
-from workers.tools.mcp.tool import McpTool
+from workers.tools.mcp.tool import McpTool, UnusableTool, portable_name
 from workers.tools.tool import Tool
 
 log = structlog.get_logger(__name__)
