@@ -7,8 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-from redis.connection import parse_url
+from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
 from nod.config.environment import Environment
 from nod.config.load import config_path
@@ -62,14 +61,15 @@ class ShellTool(Tool):
             implementation=settings.model_dump_json(),
         )
         redis = redis_address()
-        if settings.network and redis and "path" not in redis and not redis.get("password"):
+        has_password = redis.password or parse_qs(redis.query).get("password")
+        if settings.network and redis.scheme in ("redis", "rediss") and not has_password:
             raise SetupError(
                 "With tools.shell.network = true, a command could reach Redis and forge approvals, since "
                 "REDIS_URL has no password. Give Redis one, use a Unix socket, or turn the network off."
             )
         private = [self.data_dir, config.folder, config.folder / ".env", config_path()]
-        if "path" in redis:
-            private.append(Path(redis["path"]).resolve().parent)  # the socket itself is replaced at a restart
+        if redis.scheme == "unix":  # hide the folder, since a restart replaces the socket
+            private.append(Path(unquote(redis.path)).resolve().parent)
         self.sandbox = Sandbox(settings, private)
 
     def check(self, arguments: Json) -> None:
@@ -96,10 +96,9 @@ def describe(settings: ShellConfig, timeout: float) -> str:
     )
 
 
-def redis_address() -> Json:
-    url = Environment.read().redis_url
+def redis_address() -> SplitResult:
     try:
-        return dict(parse_url(url)) if url else {}  # type: ignore[no-untyped-call]
+        return urlsplit(Environment.read().redis_url or "")
     except ValueError:
         raise SetupError(
             "REDIS_URL is not a Redis URL such as redis://127.0.0.1:6379/0. Correct it."
