@@ -22,7 +22,7 @@ def too_deep(value: object, levels: int = MAX_DEPTH) -> bool:
 class Data(BaseModel):
     """An immutable value that can be stored as JSON."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 def parse_json(text: str) -> Any:

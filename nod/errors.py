@@ -7,3 +7,11 @@ class SetupError(Exception):
 
 class InvalidArguments(Exception):
     """The message tells the model what to correct."""
+
+
+class StoreUnavailable(Exception):
+    """Redis is away or full, and the caller chose not to wait."""
+
+
+class NotServed(Exception):
+    """The message is for that person, and empty if they need no answer."""

@@ -7,10 +7,10 @@ import unicodedata
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from nod.audit.trail import Entry, entries, iso
-from nod.audit.verify import verify
+from nod.audit.chain import Entry, iso
 from nod.data import Json
 from nod.errors import SetupError
+from nod.store.audit import entries, verify
 from nod_cli.options import moment, user_id
 from nod_cli.store import operator_store
 from nod_cli.terminal import as_json, printable

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from nod.errors import SetupError
+from nod.errors import SetupError, StoreUnavailable
 from nod_cli.runs.status import Status
 from nod_cli.up.child import hold_lifeline
 
@@ -199,9 +199,9 @@ def explain(
 ) -> None:
     """Say which rule decides a call, and why."""
     from nod.config.load import load_config
-    from nod_cli.policy import explain_call, supposed_facts
+    from nod_cli.policy import explain_call
 
-    explain_call(load_config(), tool, words or [], supposed_facts(user, group or [], channel, at))
+    explain_call(load_config(), tool, words or [], user, group or [], channel, at)
 
 
 @policy.command()
@@ -219,3 +219,6 @@ def main() -> None:
     except SetupError as error:
         typer.echo(f"nod: {error}", err=True)
         sys.exit(os.EX_CONFIG)
+    except StoreUnavailable as error:
+        typer.echo(f"nod: Redis is away or full: {error}", err=True)
+        sys.exit(os.EX_UNAVAILABLE)

@@ -3,54 +3,58 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
 
-from nod.audit.trail import entries, iso
+from nod.audit.chain import iso
+from nod.audit.records import recorded_facts
 from nod.config.load import load_config
 from nod.config.schema import Config
 from nod.config.values import UNITS
-from nod.conversation.values import Person, Terms
+from nod.conversation.values import Facts, Person, Terms
 from nod.data import Json
 from nod.errors import SetupError
-from nod.policy.policy import Policy
-from nod.policy.rules import Facts, Rules, Verdict, covers
-from nod.store.journal import Store
+from nod.policy.rules import PLAIN, Policy, Verdict, covers
+from nod.store.audit import entries
+from nod.store.connection import Store
 from nod.typed_arguments import typed_arguments
 from nod_cli.options import channel_id, group_id, moment, user_id
 from nod_cli.store import operator_store
 from nod_cli.terminal import as_json, show
 from nod_cli.tools import list_tools
+from workers.agent.assembly import BUILTIN_TRAITS
 from workers.tools.tool import Tool
 
 
-def supposed_facts(user: str | None, groups: list[str], channel: str | None, at: str | None) -> Facts:
-    person = Person(
-        id=user_id("--as", user) if user else "", groups=tuple(group_id("--group", each) for each in groups)
-    )
+def explain_call(
+    config: Config,
+    name: str,
+    words: list[str],
+    user: str | None,
+    groups: list[str],
+    channel: str | None,
+    at: str | None,
+) -> None:
+    joined = tuple(group_id("--group", each) for each in groups)
+    others = tuple(id for id in config.people_named if id.startswith("S") and id not in joined)
+    person = Person(id=user_id("--as", user) if user else "", groups=joined, not_in=others)
     now = moment("--at", at).timestamp() if at else time.time()
-    return Facts(person, channel_id("--channel", channel) if channel else "", now)
-
-
-def explain_call(config: Config, name: str, words: list[str], facts: Facts) -> None:
+    channel = channel_id("--channel", channel) if channel else ""
     tools = list_tools(config)
     if name not in tools:
         guess = "".join(f" Did you mean {near}?" for near in get_close_matches(name, tools, 1))
         raise SetupError(f"There is no tool named {name!r}.{guess} `nod tools` lists them.")
     arguments = _arguments(tools[name], words)
-    person = facts.requester
-    others = tuple(id for id in config.people_named if id.startswith("S") and id not in person.groups)
-    facts = replace(facts, requester=person.model_copy(update={"not_in": others}))
-    verdict = Policy(config).judge(tools[name], arguments, [facts])
+    facts = Facts(tool=name, arguments=arguments, requesters=(person,), channel=channel, at=now)
+    verdict = Policy(config).judge(tools[name], facts)
     if verdict.action == "invalid":
         raise SetupError(f"No rule would see this call. {verdict.reason}")
     show(f"Call: {name} {as_json(arguments | tools[name].definition.defaults(arguments))}")
     show(
         f"Requester: {person.id or 'none (--as)'}; groups: {', '.join(person.groups) or 'none (--group)'}; "
         f"channel: {facts.channel or 'none (--channel)'}; "
-        f"time: {datetime.fromtimestamp(facts.now, UTC):%a %Y-%m-%d %H:%M} UTC"
+        f"time: {datetime.fromtimestamp(facts.at, UTC):%a %Y-%m-%d %H:%M} UTC"
     )
     for line in ("", *_rules_tried(config, name, verdict), "", *_decision(verdict)):
         show(line)
@@ -73,7 +77,7 @@ def _rules_tried(config: Config, tool: str, verdict: Verdict) -> list[str]:
         + (f" when {' '.join(rule.when.split())}" if rule.when else "")
         + f": {results.get(number, 'not reached')}"
         for number, rule in enumerate(config.rules, 1)
-        if covers(rule, tool)
+        if covers(rule, tool, verdict.traits)
     ]
     return lines or ["No rule names this tool."]
 
@@ -115,11 +119,12 @@ def replay_calls(file: Path) -> None:
     total = changed = 0
     with operator_store() as store:  # first, so that a .env beside the new file cannot choose the Redis
         config = load_config(file)
-        rules, tools = Rules(config), _tools(config)
+        policy, tools = Policy(config), _tools(config)
         for call in _past_calls(store):
-            name, arguments = call["tool"], call.get("arguments") or {}
-            defaults = tools[name].definition.defaults(arguments) if name in tools else {}
-            verdict = rules.strictest(name, arguments | defaults, _facts(call))
+            facts = recorded_facts(call, call["time"].timestamp())
+            name, arguments, tool = facts.tool, facts.arguments, tools.get(facts.tool)
+            traits = tool.traits if tool else BUILTIN_TRAITS.get(name, PLAIN)
+            verdict = policy.decide(facts, traits, tool.definition if tool else None)
             total += 1
             if verdict.action != call["verdict"]:
                 changed += 1
@@ -159,12 +164,6 @@ def _past_calls(store: Store) -> Iterator[Json]:
             if identity not in seen:
                 seen.add(identity)
                 yield record | {"time": entry.time}
-
-
-def _facts(call: Json) -> list[Facts]:
-    person = Person(id=call.get("person", ""), groups=call.get("groups", ()), not_in=call.get("not_in", ()))
-    people = [person, *map(Person.model_validate, call.get("also_requested_by", ()))]
-    return [Facts(each, call.get("channel", ""), call["time"].timestamp()) for each in people]
 
 
 def _named(action: str, rule: int | None) -> str:

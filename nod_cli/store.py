@@ -5,8 +5,8 @@ from contextlib import contextmanager, nullcontext
 
 from nod.config.environment import Environment
 from nod.config.load import config_path, load_variables
-from nod.runtime.startup import reach
-from nod.store.journal import Store
+from nod.store.connection import Store
+from nod.store.server import reach
 from nod_cli.up.private_redis import visit_private_redis
 
 

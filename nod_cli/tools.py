@@ -1,6 +1,5 @@
 """`nod tools`: the tools with the rules that apply to each, and the saved ones."""
 
-import json
 from contextlib import closing, nullcontext
 
 from rich.console import Console
@@ -9,10 +8,9 @@ from rich.text import Text
 
 from nod.config.rules import Rule
 from nod.config.schema import Config
-from nod.config.tools import HARMLESS
 from nod.errors import SetupError
 from nod.policy.rules import idle_rules, rules_for
-from nod.store import keys
+from nod.store import blobs
 from nod_cli.store import operator_store
 from nod_cli.terminal import as_json, printable, show
 from workers.agent.assembly import open_toolbox
@@ -27,19 +25,21 @@ def show_tools(config: Config) -> None:
     table = Table(Column("Tool", no_wrap=True), Column("Rules", overflow="fold"), "Description", box=None)
     for name, tool in sorted(tools.items()):
         summary = tool.definition.spec.description.partition("\n")[0]
-        table.add_row(Text(name, "bold"), _describe(config, name), Text(printable(summary)))
+        table.add_row(Text(name, "bold"), _describe(config, tool), Text(printable(summary)))
     console.print(table)
     for warning in idle_rules(config.rules, tools):
         console.print(warning, style="yellow")
 
 
-def _describe(config: Config, tool: str) -> Text:
-    rules = rules_for(config.rules, tool)
+def _describe(config: Config, tool: Tool) -> Text:
+    rules = rules_for(config.rules, tool.name, tool.traits)
     lines = [_rule(config, number, rule) for number, rule in rules]
     if all(rule.when for _, rule in rules):
         why = " (otherwise)" if rules else " (no rule matches)"
         asks = Text.assemble(("ask", COLOURS["ask"]), _quorum(config.approvals.quorum), why)
-        lines.append(Text.assemble(("allow", COLOURS["allow"]), " (built in)") if tool in HARMLESS else asks)
+        lines.append(
+            Text.assemble(("allow", COLOURS["allow"]), " (built in)") if tool.traits.harmless else asks
+        )
     return Text("\n").join(lines)
 
 
@@ -67,7 +67,7 @@ def list_tools(config: Config) -> dict[str, Tool]:
 
 def list_saved() -> None:
     with operator_store() as store:
-        saved = [json.loads(text) for _, text in sorted(store.command("HGETALL", keys.SAVED_TOOLS).items())]
+        saved = blobs.saved_tools(store)
     for tool in saved:
         show(f"{tool['name']} {as_json(tool.get('params', {}))}: {tool['description']}")
         for line in (*tool["code"].splitlines(), ""):
@@ -77,6 +77,6 @@ def list_saved() -> None:
 
 def remove_saved(name: str) -> None:
     with operator_store() as store:
-        if not store.command("HDEL", keys.SAVED_TOOLS, name.strip()):
+        if not blobs.remove_saved_tool(store, name.strip()):
             raise SetupError(f"There is no saved tool named {name!r}. `nod tools saved` lists them.")
     show(f"Removed {name}.")

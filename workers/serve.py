@@ -14,12 +14,12 @@ from nod.policy.rules import idle_rules
 from nod.runtime.logs import configure_logs
 from nod.runtime.metrics import metrics
 from nod.runtime.service import Service, repeat
-from nod.runtime.startup import open_store
 from nod.runtime.web import health, listen
-from nod.store import keys
-from nod.store.journal import Store
+from nod.store import journal
+from nod.store.connection import Store
 from nod.store.lease import Conversation
 from nod.store.retention import retire
+from nod.store.server import open_store
 from workers.agent.assembly import open_toolbox
 from workers.agent.loop import run_until_blocked
 from workers.agent.run import Agent, Run
@@ -37,7 +37,7 @@ def serve(config: Config, environment: Environment) -> None:
     for model in config.models:
         if problem := missing_key(model):
             raise SetupError(problem)
-    store = open_store(environment)
+    store = open_store(environment.redis_url)
     agent = Agent(config, open_toolbox(config, store))
     for warning in idle_rules(config.rules, tools := agent.toolbox.current()):
         log.warning(warning)
@@ -52,7 +52,7 @@ def serve(config: Config, environment: Environment) -> None:
             threads=2,
         )
     service.start(config.workers.concurrency)
-    repeat(partial(clear_workspaces, store, environment.data_dir), 60, service.stopping)
+    repeat(partial(clear_workspaces, store.impatient, environment.data_dir), 60, service.stopping)
     log.info("worker ready", tools=len(tools))
     service.stopping.wait()
     service.hand_over(config.workers.grace)
@@ -69,5 +69,5 @@ def work(agent: Agent, conversation: Conversation) -> float | None:
 def clear_workspaces(store: Store, data_dir: Path) -> None:
     """They lie on this worker's disk, out of reach of whoever removed their conversations."""
     for conversation in workspaces(data_dir):
-        if not store.command("EXISTS", keys.journal(conversation)):
+        if not journal.exists(store, conversation):
             remove_workspace(data_dir, conversation)

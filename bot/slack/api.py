@@ -1,22 +1,21 @@
 """Slack's Web API, with every failure sorted into "later" or "no"."""
 
-import math
 import ssl
 from collections.abc import Iterator
-from contextlib import suppress
 from http.client import HTTPException
 from typing import Any
 
-from redis import RedisError
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
+from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
+from slack_sdk.web import SlackResponse
 
 from nod.data import Json
-from nod.store import keys
-from nod.store.journal import Store, patiently
+from nod.errors import SetupError
+from nod.store import rates
+from nod.store.connection import Store
 
 TIMEOUT = 10
-STRAINED_FOR = 10_000  # ms after a throttle in which progress leaves the method to cards and answers
 # Faults at Slack, and faults of the installation. Neither is a reason to drop a message.
 PASSING = {
     *("internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"),
@@ -36,11 +35,14 @@ def blames_token(code: str) -> bool:
 class SlackRetryable(Exception):
     """The call failed for now, and may even have taken effect."""
 
+    kind = "later"  # its label in the metrics
     seconds: float | None = None
 
 
 class SlackThrottled(SlackRetryable):
     """The call did not take effect."""
+
+    kind = "throttled"
 
     def __init__(self, method: str, seconds: float) -> None:
         super().__init__(f"{method} is rate-limited")
@@ -50,23 +52,24 @@ class SlackThrottled(SlackRetryable):
 class SlackRejected(Exception):
     """Slack said no, and would say so again."""
 
+    kind = "refused"
+
     def __init__(self, code: str) -> None:
         super().__init__(code)
         self.code = code
 
 
 class SlackApi:
-    def __init__(self, token: str, url: str, store: Store) -> None:
+    def __init__(self, token: str, url: str, store: Store, timeout: int = TIMEOUT) -> None:
         # The SDK's own retry sends a post again after a dropped connection, which can double it.
         self.client = WebClient(
-            token, base_url=url, timeout=TIMEOUT, retry_handlers=[], ssl=shared_context(url)
+            token, base_url=url, timeout=timeout, retry_handlers=[], ssl=shared_context(url)
         )
         self.store = store
 
     def call(self, method: str, **arguments: Any) -> Json:
-        milliseconds = patiently(lambda: self.store.command("PTTL", keys.throttle(method)))
-        if milliseconds > 0:
-            raise SlackThrottled(method, milliseconds / 1000)
+        if seconds := rates.throttled_for(self.store, method):
+            raise SlackThrottled(method, seconds)
         try:
             response = getattr(self.client, method.replace(".", "_"))(**arguments)
             return dict(response.data)
@@ -74,10 +77,7 @@ class SlackApi:
             failure = self._sorted(method, error)
         except (OSError, HTTPException, SlackClientError) as error:
             failure = SlackRetryable(f"{method}: {error!r}")
-        with suppress(RedisError):
-            self.store.command(
-                "HINCRBY", keys.TOTALS, f"slack_errors {method} {type(failure).__name__.lower()}", 1
-            )
+        rates.count(self.store, f"slack_errors {method} {failure.kind}")
         raise failure
 
     def pages(self, method: str, field: str, **arguments: Any) -> Iterator[Any]:
@@ -88,7 +88,7 @@ class SlackApi:
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
                 return
 
-    def _sorted(self, method: str, error: SlackApiError) -> Exception:
+    def _sorted(self, method: str, error: SlackApiError) -> SlackRetryable | SlackRejected:
         response = error.response
         data = getattr(response, "data", None)
         code = data.get("error", "") if isinstance(data, dict) else ""
@@ -96,14 +96,41 @@ class SlackApi:
         if status == 429 or code in ("ratelimited", "rate_limited"):
             headers = {name.lower(): value for name, value in response.headers.items()}
             seconds = max(float(headers.get("retry-after", 1)), 0.1)
-            milliseconds = math.ceil(seconds * 1000)
-            patiently(lambda: self.store.command("SET", keys.throttle(method), "", "PX", milliseconds))
-            patiently(
-                lambda: self.store.command(
-                    "SET", keys.strained(method), "", "PX", milliseconds + STRAINED_FOR
-                )
-            )
+            rates.throttle(self.store, method, seconds)
             return SlackThrottled(method, seconds)
         if status >= 500 or not code or code in PASSING:
             return SlackRetryable(f"{method}: {code or status}")
         return SlackRejected(code)
+
+
+class DirectApi(SlackApi):
+    """Shares no throttle through Redis, so that Slack can be checked while Redis is down."""
+
+    def __init__(self, token: str, url: str) -> None:
+        self.client = WebClient(
+            token, base_url=url, timeout=TIMEOUT, retry_handlers=[RateLimitErrorRetryHandler()]
+        )
+
+    def call(self, method: str, **arguments: Any) -> Json:
+        response: Any = self.respond(method, **arguments)
+        return dict(response.data)
+
+    def respond(self, method: str, **arguments: Any) -> SlackResponse:
+        try:
+            response: SlackResponse = getattr(self.client, method.replace(".", "_"))(**arguments)
+            return response
+        except SlackApiError as error:
+            status = getattr(error.response, "status_code", None)
+            cause = str(error.response.get("error")) if status == 200 else f"HTTP {status or 'error'}"
+            if (
+                status == 200
+                and (blames_token(cause) or cause not in PASSING)
+                and cause != "unknown_method"
+                and " " not in cause
+            ):
+                raise SlackRejected(cause) from None
+        except (OSError, HTTPException, SlackClientError, ValueError) as error:
+            cause = str(error)
+        raise SetupError(
+            f"Slack did not answer {method} ({cause[:200]}). Check the network and SLACK_API_URL, and try again."
+        )

@@ -7,11 +7,11 @@ from functools import lru_cache
 from typing import Self
 
 import structlog
-from slack_sdk.web import SlackResponse
 
 from bot.slack.api import SlackApi, SlackRejected, SlackRetryable
 from nod.conversation.values import Person
 from nod.data import Json
+from nod.errors import NotServed
 
 log = structlog.get_logger()
 
@@ -28,14 +28,10 @@ class Identity:
     enterprise: str | None
 
     @classmethod
-    def of(cls, auth_test: SlackResponse) -> Self:
+    def of(cls, auth_test: Json) -> Self:
         return cls(
             auth_test["user_id"], auth_test["bot_id"], auth_test["team_id"], auth_test.get("enterprise_id")
         )
-
-
-class NotServed(Exception):
-    """The message is for that person, and empty if it is a bot."""
 
 
 class Directory:

@@ -4,13 +4,13 @@ import re
 from contextlib import suppress
 from typing import Any
 
-import redis
 import structlog
 from slack_bolt import Ack, App, Respond
 from slack_sdk import WebClient
 
+from bot.slack.api import SlackRetryable
 from bot.slack.context.attachments import file_refs
-from bot.slack.directory import Identity
+from bot.slack.directory import Directory, Identity
 from bot.slack.pending import Pending
 from bot.slack.views.blocks import (
     APPROVE,
@@ -24,6 +24,7 @@ from bot.slack.views.blocks import (
     plain,
     waiting_card,
 )
+from bot.slack.views.card import shown_whole
 from bot.slack.views.modals import (
     edit_modal,
     edited_arguments,
@@ -34,18 +35,22 @@ from bot.slack.views.modals import (
     typed_in,
 )
 from nod.conversation.calls import Approval
-from nod.conversation.events import NewerFormat, Place, Received, Redraw, Tapped
+from nod.conversation.events import NewerFormat, Received, Redraw, Tapped
+from nod.conversation.values import Place
 from nod.data import TOO_DEEP, Json, too_deep
-from nod.store.journal import REMEMBER_ARRIVALS, Store
+from nod.errors import NotServed, StoreUnavailable
+from nod.store import journal
+from nod.store.connection import Store
+from nod.store.journal import REMEMBER_ARRIVALS
 
 log = structlog.get_logger()
 
 NOT_STORED = "I could not store that, so do not count on it. Please try again in a moment."
 
 
-def listen_to_slack(app: App, store: Store, pending: Pending) -> None:
-    MessageListeners(store, pending.directory.identity).register(app)
-    CardListeners(store).register(app)
+def listen_to_slack(app: App, store: Store, directory: Directory, pending: Pending) -> None:
+    MessageListeners(store, directory.identity).register(app)
+    CardListeners(store, directory).register(app)
     app.event("app_home_opened")(pending.home_opened)
     app.event(re.compile(".*"))(lambda: None)  # Slack would retry an event that has no listener
     app.error(failed)
@@ -53,7 +58,7 @@ def listen_to_slack(app: App, store: Store, pending: Pending) -> None:
 
 def failed(error: Exception, respond: Respond) -> None:
     """Slack gets no acknowledgement. It retries an event, but a tap or a command is up to the person."""
-    expected = isinstance(error, redis.RedisError | NewerFormat)
+    expected = isinstance(error, StoreUnavailable | NewerFormat | SlackRetryable)
     log.error("not acknowledged", error=str(error), exc_info=None if expected else error)
     if respond.response_url:
         tell(respond, NOT_STORED)
@@ -96,21 +101,26 @@ class MessageListeners:
             files=files,
             addressed=addressed,
         )
-        self.store.receive(received, once=id, thread=place, may_open=addressed)
+        journal.receive(self.store, received, once=id, thread=place, may_open=addressed)
 
     def deleted(self, event: Json) -> None:
         """A waiting card that is gone could never be answered. Redrawing it finds that out."""
         message = event.get("previous_message", {})
         if message.get("bot_id") == self.identity.bot and (waiting := waiting_card(message)):
             conversation, approval = waiting
-            self.store.receive(
-                Redraw(message=approval), f"deleted:{event['channel']}:{message['ts']}", conversation
+            journal.receive(
+                self.store,
+                Redraw(message=approval),
+                f"deleted:{event['channel']}:{message['ts']}",
+                conversation,
             )
 
     def command(self, ack: Ack, command: Json) -> None:
         place, id = Place(channel=command["channel_id"]), command["trigger_id"]
-        self.store.receive(
-            Received(id=id, user=command["user_id"], place=place, text=command.get("text", "")), id
+        journal.receive(
+            self.store,
+            Received(id=id, user=command["user_id"], place=place, text=command.get("text", "")),
+            id,
         )
         ack()
 
@@ -120,8 +130,8 @@ MODALS = {REVIEW: review_modal, NOTE: note_modal, EDIT: edit_modal}
 
 
 class CardListeners:
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, directory: Directory) -> None:
+        self.store, self.directory = store, directory
 
     def register(self, app: App) -> None:
         for action in (APPROVE, DENY, STOP, re.compile(f"{CHOOSE}-")):
@@ -139,10 +149,17 @@ class CardListeners:
     def open_modal(self, ack: Ack, body: Json, action: Json, client: WebClient, respond: Respond) -> None:
         """Here rather than in a job, because the trigger that opens a modal lasts three seconds."""
         card = CardRef.tapped(body, action)
-        if approval := self._approval(card):
-            client.views_open(trigger_id=body["trigger_id"], view=MODALS[action["action_id"]](approval, card))
-        else:
+        approval, served, kind = (
+            self._approval(card),
+            self._is_served(body["user"]["id"]),
+            action["action_id"],
+        )
+        # A review shows text that was never posted, so it is on record first. So is a refusal, which the job explains.
+        on_record = (served and kind != REVIEW) or self._store_tap(body, card, action="review")
+        if not (approval and on_record):
             tell(respond, GONE)
+        elif served:
+            client.views_open(trigger_id=body["trigger_id"], view=MODALS[kind](approval, card))
         ack()
 
     def submit(self, ack: Ack, body: Json, view: Json) -> None:
@@ -159,7 +176,9 @@ class CardListeners:
                 error = TOO_DEEP if arguments else "Nothing has changed. Use Approve on the card."
                 ack(response_action="errors", errors={next(iter(typed)): error})
                 return
-            self._store_tap(body, card, action="edit", arguments=arguments)
+            self._store_tap(
+                body, card, action="edit", arguments=arguments, saw_all=shown_whole(approval.asked)
+            )
         elif card.page + 1 < len(review_pages(approval)):
             ack(
                 response_action="update",
@@ -170,13 +189,20 @@ class CardListeners:
             self._store_tap(body, card, action="approve")
         ack()
 
+    def _is_served(self, user: str) -> bool:
+        try:
+            self.directory.verify(user, ())
+        except NotServed:
+            return False
+        return True
+
     def _approval(self, card: CardRef) -> Approval | None:
-        return self.store.state(card.conversation).approvals.get(card.approval)
+        return journal.read(self.store, card.conversation).state.approvals.get(card.approval)
 
     def _store_tap(self, body: Json, card: CardRef, **decision: Any) -> bool:
         id = body["trigger_id"]
         tap = Tapped(id=id, user=body["user"]["id"], place=card.place, approval=card.approval, **decision)
-        return self.store.receive(tap, once=id, conversation=card.conversation) is not None
+        return journal.receive(self.store, tap, once=id, conversation=card.conversation) is not None
 
 
 def tell(respond: Respond, text: str) -> None:

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from itertools import islice
-from typing import Any
 
 import structlog
 
-from bot.slack.directory import Directory, NotServed
+from bot.slack.directory import Directory
 from bot.slack.views.blocks import markup
 from bot.slack.views.pointers import pending_line
 from nod.config.schema import Config
 from nod.conversation.values import Person
 from nod.data import Json
-from nod.store import keys
-from nod.store.journal import Store, patiently
+from nod.errors import NotServed
+from nod.policy.votes import Ballot
+from nod.store import journal
+from nod.store.connection import Store
 from nod.store.ledger import sent_as
 
 log = structlog.get_logger()
@@ -51,14 +51,13 @@ class Pending:
 
     def _lines(self, person: Person) -> Iterator[str]:
         """Only the cards that they can approve, and that are somewhere they can see."""
-        for entry in patiently(lambda: self._oldest(person)):
-            conversation, _, id = entry.partition(":")
-            approval = patiently(partial(self.store.state, conversation)).approvals.get(id)
+        for conversation, id in journal.waiting_for(self.store, (person.id, *person.groups), LOOKED_AT):
+            approval = journal.read(self.store, conversation).state.approvals.get(id)
             if (
                 not approval
                 or not approval.open
                 or not person.among(approval.deciders)
-                or approval.objection(person)
+                or Ballot.of(approval).objection(person)
             ):
                 continue
             copies = sent_as(self.store, conversation, id, f"{id}/{person.id}")
@@ -66,10 +65,3 @@ class Pending:
                 (each for each in copies if self.directory.who_can_see(each.channel, {person.id})), None
             ):
                 yield pending_line(approval, self.directory.link(card.channel, card.ts))
-
-    def _oldest(self, person: Person) -> list[str]:
-        asked_at: dict[bytes, float] = {}
-        for id in (person.id, *person.groups):
-            oldest: Any = self.store.redis.zrange(keys.waiting_for(id), 0, LOOKED_AT, withscores=True)
-            asked_at.update(oldest)
-        return [entry.decode() for entry in sorted(asked_at, key=asked_at.__getitem__)]

@@ -1,1 +1,1 @@
-"""The audit trail: its hash chain, and reading and checking it."""
+"""What the audit trail records, and how its chain is checked. Pure."""

@@ -1,62 +1,116 @@
-"""Chain the audit trail's new records with SHA-256, which Redis cannot compute itself."""
+"""The audit trail's hash chain, and how a trail is checked against it."""
 
 import hashlib
-import time
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
-from nod.store import keys
-from nod.store.journal import Store
+from nod.data import Json
 
 GENESIS = bytes(32)
-TURN_SECONDS = 0.5  # the caller has other duties, and comes back
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MILLISECOND = timedelta(milliseconds=1)
 
-# The lock only spares doubled work. It is LINK's check of the head that keeps the chain right.
-UNCHAINED = """
-local head = redis.call('XREVRANGE', KEYS[2], '+', '-', 'COUNT', 1)[1]
-local head_id = head and head[1] or '0-0'
-local function after(id) return redis.call('XRANGE', KEYS[1], '(' .. id, '+', 'COUNT', 20) end
-if redis.call('EXISTS', KEYS[3]) == 1 then return nil end
-local page, records, size = after(head_id), {}, 0
-if #page == 0 then return nil end
-redis.call('SET', KEYS[3], 1, 'PX', 2000)
-while #page > 0 do
-  for _, entry in ipairs(page) do
-    records[#records + 1] = {entry[1], entry[2][2]}
-    size = size + #entry[2][2]
-  end
-  page = (#records < 1000 and size < 2000000) and after(page[#page][1]) or {}
-end
-return {head_id, head and head[2][2] or ARGV[1], records}
-"""
-# pcall: an id whose hash was deleted cannot be added again, and must not hold up the later ones.
-LINK = """
-local head = redis.call('XREVRANGE', KEYS[1], '+', '-', 'COUNT', 1)[1]
-if (head and head[1] or '0-0') ~= ARGV[1] then return 0 end
-local linked = 0
-for i = 2, #ARGV, 2 do
-  if type(redis.pcall('XADD', KEYS[1], ARGV[i], 'h', ARGV[i + 1])) == 'string' then linked = linked + 1 end
-end
-redis.call('DEL', KEYS[2])
-return linked
-"""
+
+@dataclass(frozen=True)
+class Entry:
+    id: bytes
+    record: bytes | None  # None when only its hash is left
+    hash: bytes | None  # None until it is chained
+
+    @property
+    def time(self) -> datetime:
+        return time_of(self.id)
+
+    @property
+    def fields(self) -> Json:
+        try:
+            found = json.loads(self.record or b"")
+        except ValueError:
+            found = None
+        if isinstance(found, dict):
+            return found
+        return {"kind": "unreadable", "text": (self.record or b"").decode(errors="replace")}
+
+
+def position(id: bytes) -> tuple[int, int]:
+    milliseconds, serial = id.split(b"-")
+    return int(milliseconds), int(serial)
+
+
+def time_of(id: bytes) -> datetime:
+    # An entry that was added by hand can have any id.
+    return (
+        EPOCH + min(position(id)[0], (datetime.max.replace(tzinfo=UTC) - EPOCH) // MILLISECOND) * MILLISECOND
+    )
+
+
+def iso(time: datetime) -> str:
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def link(previous: bytes, id: bytes, record: bytes) -> bytes:
     return hashlib.sha256(previous + id + b"\n" + record).digest()
 
 
-def extend_chain(store: Store) -> None:
-    deadline = time.monotonic() + TURN_SECONDS
-    while _link_batch(store) and time.monotonic() < deadline:
-        pass
+@dataclass
+class Report:
+    intact: int = 0  # records, up to the first fault
+    head: bytes = GENESIS  # the hash of the last of them
+    unchained: int = 0
+    holds_kept_head: bool = False
+    fault: str = ""
 
 
-def _link_batch(store: Store) -> bool:
-    batch = store.command("EVAL", UNCHAINED, 3, keys.AUDIT, keys.AUDIT_CHAIN, keys.AUDIT_LOCK, GENESIS)
-    if not batch:
-        return False
-    head_id, digest, records = batch
-    links: list[bytes] = []
-    for id, record in records:
-        digest = link(digest, id, record)
-        links += id, digest
-    return bool(store.command("EVAL", LINK, 2, keys.AUDIT_CHAIN, keys.AUDIT_LOCK, head_id, *links))
+@dataclass(frozen=True)
+class Removals:
+    """What Redis itself remembers of the entries that a stream has lost."""
+
+    last_id: bytes | None = None  # if the newest entry is among them
+    count: int = 0  # Redis 6.2 keeps none
+
+
+def check(
+    entries: Iterable[Entry],
+    chained_to: tuple[int, int],
+    lost_records: Removals,
+    lost_hashes: Removals,
+    kept_head: bytes | None,
+) -> Report:
+    report = Report(holds_kept_head=kept_head == GENESIS)
+    for entry in entries:
+        # Whatever is chained while this runs counts as not chained yet.
+        if position(entry.id) > chained_to:
+            report.unchained += 1
+            continue
+        report.fault = _fault(entry, report.head, lost_records.count > 0)
+        if report.fault or entry.hash is None:
+            return report
+        report.intact += 1
+        report.head = entry.hash
+        report.holds_kept_head |= entry.hash == kept_head
+    if lost_records.last_id:
+        report.fault = f"The end of the trail is missing, up to record {_named(lost_records.last_id)}."
+    elif lost_hashes.last_id:
+        report.fault = f"The end of the chain is missing, up to the hash of {_named(lost_hashes.last_id)}."
+    elif lost_records.count:
+        report.fault = f"{lost_records.count} record(s) are missing: they were removed before being chained."
+    return report
+
+
+def _fault(entry: Entry, previous: bytes, any_removed: bool) -> str:
+    if entry.record is None:
+        return f"Record {_named(entry.id)} is missing."
+    if entry.hash is None:
+        return f"Record {_named(entry.id)} was inserted, or its hash was removed."
+    if entry.hash == link(previous, entry.id, entry.record):
+        return ""
+    gap = "the start of the trail is" if previous == GENESIS else "records just before it are"
+    if any_removed:
+        return f"Record {_named(entry.id)} does not follow: {gap} missing, or it was altered."
+    return f"Record {_named(entry.id)} was altered, or {gap} missing."
+
+
+def _named(id: bytes) -> str:
+    return f"{id.decode()} ({iso(time_of(id))})"

@@ -1,57 +1,107 @@
 """The audit trail's records of an event. They must make sense after the conversation is gone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from nod.conversation import events as e
 from nod.conversation.calls import Call
-from nod.conversation.fold import vote_in
 from nod.conversation.state import State
+from nod.conversation.values import SLACK, Facts, Person
 from nod.data import Json
 
 LONGEST_TEXT = 2000
 
 
-def audit_records(state: State, event: e.Event) -> Iterator[Json]:
-    match event:
-        case e.Said():
-            who = {"person": event.person.id, "name": event.person.name}
-            channel = state.arrivals[event.of].place.channel
-            yield {"kind": "request", **who, "channel": channel, "text": event.text[:LONGEST_TEXT]}
-        case e.Stopped():
-            yield {"kind": "stop", "person": event.person.id}
-        case e.Switched():
-            yield {"kind": "freeze" if event.frozen else "unfreeze", "person": event.person.id}
-        case e.Dismissed() if isinstance(tap := state.arrivals[event.of], e.Tapped):
-            tool = state.approvals[tap.approval].call.name if tap.approval in state.approvals else ""
-            yield {"kind": "refused_tap", "tool": tool, **tapped(tap), "reason": event.answer}
-        case e.Voted():
-            approval, vote = vote_in(state, event)
-            refusal = approval.refusal(vote)
-            kind = "refused_tap" if refusal else "edit" if vote.tap.action == "edit" else "vote"
-            yield {"kind": kind, **about(state, approval.call), **tapped(vote.tap), "reason": refusal}
-        case e.Edited() if event.refusal:
-            approval = state.approvals[event.approval]
-            assert approval.edit
-            refused = {**tapped(approval.edit.tap), "reason": event.refusal}
-            yield {"kind": "refused_tap", **about(state, approval.call), **refused}
-        case e.Escalated():
-            call = state.approvals[event.approval].call
-            yield {"kind": "escalation", **about(state, call), "approval": event.approval}
-        case e.Asked():
-            call = state.calls[event.call]
-            yield judged(state, call, "ask", event.terms.rule) | {"approval": event.id, "reason": event.why}
-        case e.Started() if approval_given := state.calls[event.call].approval:
-            call, voters = approval_given.call, [vote.person.id for vote in approval_given.approvals]
-            given = {"approval": approval_given.asked.id, "approved_by": voters}
-            yield {"kind": "start", **about(state, call), "arguments": call.arguments, **given}
-        case e.Started():
-            yield judged(state, state.calls[event.call], "allow", event.rule) | {"kind": "start"}
-        case e.Finished():
-            call = state.calls[event.call]
-            if event.rule is not None:
-                verdict = "invalid" if event.outcome == "invalid" else "deny"
-                yield judged(state, call, verdict, event.rule) | {"reason": event.text[:LONGEST_TEXT]}
-            yield {"kind": "outcome", **about(state, call), "outcome": event.outcome}
+def audit_records(state: State, event: e.Event) -> Iterable[Json]:
+    """An event that is in neither table is recorded whole."""
+    if isinstance(event, NOT_AUDITED):
+        return ()
+    if records := RECORDS.get(type(event)):
+        return records(state, event)
+    return [{"kind": event.type} | event.model_dump(mode="json", exclude={"type", "at"})]
+
+
+def said(state: State, event: e.Said) -> Iterator[Json]:
+    who = {"person": event.person.id, "name": event.person.name}
+    channel = state.arrivals[event.of].place.channel
+    yield {"kind": "request", **who, "channel": channel, "text": event.text[:LONGEST_TEXT]}
+
+
+def dismissed(state: State, event: e.Dismissed) -> Iterator[Json]:
+    if isinstance(tap := state.arrivals[event.of], e.Tapped):
+        tool = state.approvals[tap.approval].call.name if tap.approval in state.approvals else ""
+        yield {"kind": "refused_tap", "tool": tool, **tapped(tap), "reason": event.answer}
+
+
+def voted(state: State, event: e.Voted | e.Reviewed) -> Iterator[Json]:
+    approval, vote = state.vote_in(event)
+    refusal = event.refusal if isinstance(event, e.Voted) else ""
+    kind = "refused_tap" if refusal else vote.tap.action if vote.tap.action in ("edit", "review") else "vote"
+    yield {"kind": kind, **about(state, approval.call), **tapped(vote.tap), "reason": refusal}
+
+
+def edited(state: State, event: e.Edited) -> Iterator[Json]:
+    approval = state.approvals[event.approval]
+    if event.refusal and approval.edit:
+        refused = {**tapped(approval.edit.tap), "reason": event.refusal}
+        yield {"kind": "refused_tap", **about(state, approval.call), **refused}
+
+
+def escalated(state: State, event: e.Escalated) -> Iterator[Json]:
+    yield {
+        "kind": "escalation",
+        **about(state, state.approvals[event.approval].call),
+        "approval": event.approval,
+    }
+
+
+def asked(state: State, event: e.Asked) -> Iterator[Json]:
+    yield judged(state, state.calls[event.call], "ask", event.terms.rule) | {
+        "approval": event.id,
+        "reason": event.why,
+    }
+
+
+def started(state: State, event: e.Started) -> Iterator[Json]:
+    call = state.calls[event.call]
+    start = {"kind": "start", "permit": event.permit and event.permit.kind}
+    if approval := call.approval:
+        given = {"approval": approval.asked.id, "approved_by": [vote.person.id for vote in approval.votes]}
+        yield {**start, **about(state, call), "arguments": call.arguments, **given}
+    else:
+        yield judged(state, call, "allow", event.rule) | start
+
+
+def finished(state: State, event: e.Finished) -> Iterator[Json]:
+    call = state.calls[event.call]
+    if event.rule is not None:
+        verdict = "invalid" if event.outcome == "invalid" else "deny"
+        yield judged(state, call, verdict, event.rule) | {"reason": event.text[:LONGEST_TEXT]}
+    yield {"kind": "outcome", **about(state, call), "outcome": event.outcome}
+
+
+RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
+    e.Said: said,
+    e.Stopped: lambda _, event: [{"kind": "stop", "person": event.person.id}],
+    e.Switched: lambda _, event: [
+        {"kind": "freeze" if event.frozen else "unfreeze", "person": event.person.id}
+    ],
+    e.Dismissed: dismissed,
+    e.Voted: voted,
+    e.Reviewed: voted,
+    e.Edited: edited,
+    e.Escalated: escalated,
+    e.Asked: asked,
+    e.Started: started,
+    e.Finished: finished,
+}
+NOT_AUDITED = (
+    *(e.Received, e.Tapped),  # until they are verified
+    *(e.Heard, e.Replied, e.Aside, e.Retried, e.Compacted, e.Ended),  # the model's talk
+    *(e.Commanded, e.Paused, e.Objected, e.Held, e.Previewing, e.Previewed),  # the call's own records follow
+    *(e.Suspended, e.Chose, e.Delegated, e.Returned),  # likewise, and who answered is among the requesters
+    *(e.Posted, e.Redraw, e.Announced),  # bookkeeping
+)
 
 
 def about(state: State, call: Call) -> Json:
@@ -65,16 +115,31 @@ def tapped(tap: e.Tapped) -> Json:
 
 
 def judged(state: State, call: Call, verdict: str, rule: int) -> Json:
-    """With all that is needed to judge the call again under other rules."""
-    request = state.under_way
-    person, *others = request.requesters(call)
+    """With the facts, so that the call can be judged again under other rules. The time is the record's own."""
+    facts = state.under_way.facts(call, 0)
+    person, *others = facts.requesters
     return about(state, call) | {
         "kind": "verdict",
         "verdict": verdict,
         "rule": rule,
-        "arguments": call.arguments,
-        "channel": request.instruction.place.channel,
+        "arguments": facts.arguments,
+        "channel": facts.channel,
+        "origin": "" if facts.origin == SLACK else facts.origin,
         "groups": person.groups,
         "not_in": person.not_in,
         "also_requested_by": tuple(other.model_dump(exclude_defaults=True) for other in others),
     }
+
+
+def recorded_facts(record: Json, at: float) -> Facts:
+    person = Person(
+        id=record.get("person", ""), groups=record.get("groups", ()), not_in=record.get("not_in", ())
+    )
+    return Facts(
+        tool=record["tool"],
+        arguments=record.get("arguments") or {},
+        requesters=(person, *record.get("also_requested_by", ())),
+        channel=record.get("channel", ""),
+        origin=record.get("origin", SLACK),
+        at=at,
+    )

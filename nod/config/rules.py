@@ -20,7 +20,7 @@ from nod.config.values import (
 )
 from nod.data import Json
 
-VARIABLES = "args, tool, requester, groups, channel and now"
+VARIABLES = "args, tool, requester, groups, channel, origin and now"
 
 QUOTED = r"""(?:"[^"\n]*"|'[^'\n]*')"""
 ID_COMPARISON = re.compile(
@@ -64,7 +64,7 @@ def compile_condition(source: str) -> Any:
         "groups": cel.Type.List(text),
         "now": cel.Type.TIMESTAMP,
     }
-    variables |= dict.fromkeys(("tool", "requester", "channel"), text)
+    variables |= dict.fromkeys(("tool", "requester", "channel", "origin"), text)
     try:
         program = cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()]).compile(source)
     except RuntimeError as error:

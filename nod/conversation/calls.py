@@ -1,11 +1,45 @@
-"""A tool call and its approval, as the journal has them so far."""
+"""A tool call and its approval, as the journal has them so far.
+
+Whatever else changes, a call that was asked about runs only from APPROVED, nothing runs after DENIED,
+nothing is asked once it has started, and every call is FINISHED exactly once.
+"""
 
 import json
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from nod.conversation.events import Asked, Finished, Objected, Returned, Started, Suspended, Tapped
-from nod.conversation.values import Person, Terms
+from nod.conversation.values import Person, Place, Terms
 from nod.data import Json
+
+
+class Status(Enum):
+    NEW = auto()
+    ASKED = auto()  # its card takes votes
+    EDITED = auto()  # until a worker has judged the edit
+    APPROVED = auto()
+    DENIED = auto()
+    RUNNING = auto()
+    PAUSED = auto()  # a script, at a call that it makes
+    SUSPENDED = auto()  # for an answer, a subagent or a time
+    FINISHED = auto()
+
+
+MOVES = {
+    Status.NEW: {Status.ASKED, Status.RUNNING, Status.FINISHED},
+    Status.ASKED: {Status.ASKED, Status.EDITED, Status.APPROVED, Status.DENIED, Status.FINISHED},
+    Status.EDITED: {Status.NEW, Status.ASKED, Status.DENIED, Status.FINISHED},
+    Status.APPROVED: {Status.ASKED, Status.RUNNING, Status.FINISHED},
+    Status.DENIED: {Status.FINISHED},
+    Status.RUNNING: {Status.RUNNING, Status.PAUSED, Status.SUSPENDED, Status.FINISHED},
+    Status.PAUSED: {Status.PAUSED, Status.FINISHED},
+    Status.SUSPENDED: {Status.FINISHED},
+    Status.FINISHED: set(),
+}
+
+
+class IllegalMove(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -28,19 +62,32 @@ class Call:
     provider_id: str = ""
     unreadable: str = ""
     proposed: Json = field(default_factory=dict)  # the arguments before any edit
-    edits: list[Vote] = field(default_factory=list)
+    status: Status = Status.NEW
+
+    # Before it starts
+    objection: Objected | None = None
     approval: "Approval | None" = None
+    edits: list[Vote] = field(default_factory=list)
     dry_runs: int = 0  # begun, and not ended
     stopped: bool = False  # a worker has yet to withdraw it
     held_by: str = ""  # who turned on the freeze that it waits for
+
+    # From then on
     starts: list[Started] = field(default_factory=list)
-    result: Finished | None = None
-    objection: Objected | None = None
     suspension: Suspended | None = None
     answer: Returned | None = None  # what ends the suspension
+    result: Finished | None = None
+    voices: list[Person] = field(default_factory=list)  # whose edit, note or answer is in the result
+
+    # Scripts
     outer: "Call | None" = field(default=None, repr=False)  # the script that makes this call
     inner: "Call | None" = None  # the call at which this script last paused
     made: list["Call"] = field(default_factory=list, repr=False)  # by this script and those that it called
+
+    def move(self, to: Status) -> None:
+        if to not in MOVES[self.status]:
+            raise IllegalMove(f"Call {self.id} cannot go from {self.status.name} to {to.name}.")
+        self.status = to
 
     @property
     def child(self) -> str:
@@ -64,13 +111,8 @@ class Call:
         return f"{self.name} {arguments}: {self.result.outcome if self.result else 'not finished'}"
 
     @property
-    def waits_for(self) -> list["Call"]:
-        return [call for call in self.turn[: self.turn.index(self)] if not call.result]
-
-    @property
-    def running(self) -> bool:
-        """Its tool has begun. A script or a wait has no effects of its own."""
-        return bool(self.starts) and not (self.result or self.inner or self.suspension)
+    def earlier(self) -> list["Call"]:
+        return self.turn[: self.turn.index(self)]
 
     @property
     def succeeded(self) -> bool:
@@ -87,33 +129,47 @@ class Call:
 
 @dataclass(eq=False)
 class Approval:
+    """One card. The journal says how each vote came out; `nod.policy.votes` judges a new one."""
+
     asked: Asked
     call: Call = field(repr=False)
-    requesters: list[Person]  # the author of the latest instruction first
+    place: Place  # of the request
     explanation: str  # what the model said in that turn
-    approvals: list[Vote] = field(default_factory=list)
+    hooked: bool = False
+    votes: list[Vote] = field(default_factory=list)  # for it
+    approved: bool = False
     denial: Vote | None = None
     edit: Vote | None = None  # until a worker has judged it; for good if it was accepted
     escalated: bool = False
-    hooked: bool = False
     link: str | None = None
-    noted: set[str] = field(default_factory=set)  # the stages that the hooks know of
 
     @property
     def terms(self) -> Terms:
         return self.asked.terms
 
     @property
+    def all_terms(self) -> tuple[Terms, ...]:
+        return self.asked.terms, *self.asked.also
+
+    @property
+    def requester(self) -> Person:
+        return self.asked.requesters[0]
+
+    @property
     def deciders(self) -> tuple[str, ...]:
-        return self.terms.deciders(self.escalated)
+        return tuple(dict.fromkeys(id for terms in self.all_terms for id in terms.deciders(self.escalated)))
+
+    @property
+    def escalates_to(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(id for terms in self.all_terms for id in terms.escalate_to))
 
     @property
     def expires_at(self) -> float:
         return self.asked.at + self.terms.expires
 
     @property
-    def granted(self) -> bool:
-        return len(self.approvals) >= self.terms.quorum
+    def start_by(self) -> float:
+        return self.votes[-1].at + self.terms.start_within
 
     @property
     def replaced(self) -> bool:
@@ -121,51 +177,10 @@ class Approval:
 
     @property
     def open(self) -> bool:
-        return not (
-            self.granted or self.denial or self.edit or self.replaced or self.call.result or self.call.stopped
-        )
+        return self.call.status is Status.ASKED and not (self.replaced or self.call.stopped)
 
     @property
     def settlement(self) -> str:
-        if self.granted or self.denial:
+        if self.approved or self.denial:
             return "denied" if self.denial else "approved"
         return "replaced" if self.replaced else self.call.result.outcome if self.call.result else ""
-
-    def details(self) -> Json:
-        """For a hook."""
-        return {
-            "approval": self.asked.id,
-            "link": self.link,
-            "tool": self.call.name,
-            "arguments": self.asked.arguments,
-            "requester": self.requesters[0].id,
-            "approvers": list(self.deciders),
-            "outcome": self.settlement,
-            "decided_by": [vote.person.id for vote in ([self.denial] if self.denial else self.approvals)],
-        }
-
-    def barred(self, terms: Terms) -> set[str]:
-        return set() if terms.self_approve else {person.id for person in self.requesters}
-
-    def would_meet(self, terms: Terms) -> bool:
-        """Whether the votes given would be enough under other terms."""
-        voters = (vote.person for vote in self.approvals if vote.person.id not in self.barred(terms))
-        return sum(voter.among(terms.deciders(self.escalated)) for voter in voters) >= terms.quorum
-
-    def refusal(self, vote: Vote) -> str:
-        """Why this tap does not count, or nothing if it does."""
-        if not vote.person.among(self.deciders):
-            return "You are not an approver for this call, so nothing has changed. The card says who is."
-        if vote.at >= self.expires_at and not (self.granted or self.denial):
-            return "This card has expired, so your tap ran nothing."
-        edit_unjudged = self.edit and not (self.replaced or self.denial or self.call.result)
-        if not (self.open or (edit_unjudged and vote.tap.action == "deny")):
-            return "This card is already settled, so your tap changed nothing."
-        return self.objection(vote.person) if vote.tap.action == "approve" else ""
-
-    def objection(self, approver: Person) -> str:
-        if approver.id in self.barred(self.terms):
-            return "You requested, steered or edited this call, so someone else must approve it."
-        if any(vote.person.id == approver.id for vote in self.approvals):
-            return "You have approved this call already. It needs another approver."
-        return ""

@@ -1,20 +1,41 @@
 """Everything that can happen in a conversation, and its stored form.
 
 A field that has its default value is not stored, so a default here is part of the format. An excluded
-field is stored beside the journal, in the same append: see `effects`.
+field is stored beside the journal, in the same append: see `nod.store.effects`.
 """
 
 import json
-from typing import Annotated, Literal
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar, get_origin
 
 from pydantic import Field, TypeAdapter
+from pydantic.fields import FieldInfo
 
 from nod.conversation.turns import Reply, Usage
-from nod.conversation.values import Definition, Person, Preview, Terms
+from nod.conversation.values import (
+    SLACK,
+    Definition,
+    Denial,
+    FileRef,
+    Id,
+    Masked,
+    Permit,
+    Person,
+    Picture,
+    Place,
+    Preview,
+    Terms,
+    Verbatim,
+)
 from nod.data import Data, Json
 from nod.errors import SetupError
+from nod.masking import mask_json
 
-FORMAT_VERSION = 1
+D = TypeVar("D", bound=Data)
+
+FORMAT_VERSION = 2
+
+Outcome = Literal["ok", "failed", "unknown", "invalid", "denied", "expired", "withdrawn"]
 
 
 class NewerFormat(SetupError):
@@ -25,119 +46,107 @@ class NewerFormat(SetupError):
         )
 
 
-Outcome = Literal["ok", "failed", "unknown", "invalid", "denied", "expired", "withdrawn"]
-
-
-class Place(Data):
-    channel: str
-    thread: str = ""  # empty for a slash command, whose thread the bot has yet to start
-
-
-class FileRef(Data):
-    """An attachment, as Slack's event names it."""
-
-    id: str
-    name: str = ""
-    mimetype: str = ""
-    size: int = 0
-    url: str = ""
-
-
-class Picture(Data):
-    id: str
-    media_type: str
-    data: str = Field(default="", exclude=True)  # Base64
-
-
 class Stamped(Data):
-    at: float = 0  # set by Redis as it stores the event, so that all processes share one clock
+    """Redis writes these two as it stores the event, so that all processes share one clock."""
+
+    v: int = Field(default=FORMAT_VERSION, exclude=True)
+    at: float = 0
 
 
-# Stored by a listener, before Slack is acknowledged. Nothing in them is trusted yet.
+# Stored by a listener, before the sender is acknowledged. Nothing in them is trusted yet.
 
 
 class Received(Stamped):
     type: Literal["received"] = "received"
-    id: str
-    user: str
-    place: Place
-    text: str
-    ts: str = ""
-    files: tuple[FileRef, ...] = ()
+    id: Id
+    user: Id
+    place: Verbatim[Place]
+    text: Masked[str]
+    origin: Id = SLACK
+    ts: Id = ""
+    files: Masked[tuple[FileRef, ...]] = ()
     addressed: bool = True  # false for a plain reply in the thread
 
 
 class Tapped(Stamped):
     type: Literal["tapped"] = "tapped"
-    id: str
-    user: str
-    place: Place
-    approval: str  # for a choice, the call that asks the question
-    action: Literal["approve", "deny", "edit", "choose", "stop"]
-    note: str = ""  # for a choice, its number
-    arguments: Json = Field(default_factory=dict)
+    id: Id
+    user: Id
+    place: Verbatim[Place]
+    approval: Id  # for a choice, the call that asks the question
+    action: Literal["approve", "deny", "edit", "choose", "stop", "review"]
+    note: Masked[str] = ""  # for a choice, its number
+    arguments: Masked[Json] = Field(default_factory=dict)
+    saw_all: bool = True  # false for an edit on a card that showed only a part of its preview
 
 
 Arrival = Received | Tapped
 
+
 # Stored by the bot, once it knows who is speaking. Each settles the arrival that `of` names.
 
 
-class Said(Stamped):
+class Verified(Stamped):
+    of: Id
+    person: Masked[Person]
+
+
+class Said(Verified):
     type: Literal["said"] = "said"
-    of: str
-    person: Person
-    text: str
-    material: str = ""  # what others wrote in the thread, and attached text
-    pictures: tuple[Picture, ...] = ()
+    text: Masked[str]
+    material: Masked[str] = ""  # what others wrote in the thread, and attached text
+    pictures: Verbatim[tuple[Picture, ...]] = ()
 
 
-class Voted(Stamped):
+class Voted(Verified):
+    """With its outcome, so that no later release can judge it differently."""
+
     type: Literal["voted"] = "voted"
-    of: str
-    person: Person
+    refusal: Masked[str] = ""  # why it does not count
+    approves: bool = False  # it is the last vote that the card needed
+
+
+class Reviewed(Verified):
+    """Someone was shown the whole of a call that is too long for its card."""
+
+    type: Literal["reviewed"] = "reviewed"
+
+
+class Switched(Verified):
+    """An approver turns the freeze on or off, for every conversation."""
+
+    type: Literal["switched"] = "switched"
+    frozen: bool
+
+
+class Stopped(Verified):
+    type: Literal["stopped"] = "stopped"
+    of: Id = ""  # empty in a subagent's journal
+
+
+class Chose(Verified):
+    type: Literal["chose"] = "chose"
 
 
 class Dismissed(Stamped):
     type: Literal["dismissed"] = "dismissed"
-    of: str
-    answer: str = ""  # shown to that person alone
-
-
-class Switched(Stamped):
-    """An approver turns the freeze on or off, for every conversation."""
-
-    type: Literal["switched"] = "switched"
-    of: str
-    person: Person
-    frozen: bool
-
-
-class Stopped(Stamped):
-    type: Literal["stopped"] = "stopped"
-    of: str = ""  # empty in a subagent's journal
-    person: Person
-
-
-class Chose(Stamped):
-    type: Literal["chose"] = "chose"
-    of: str
-    person: Person
+    of: Id
+    answer: Masked[str] = ""  # shown to that person alone
 
 
 class Posted(Stamped):
     """Only when hooks want a card's link."""
 
     type: Literal["posted"] = "posted"
-    approval: str
-    link: str
+    approval: Id
+    link: Id
 
 
 class Redraw(Stamped):
     """A message in Slack may no longer be what the journal says it should be."""
 
     type: Literal["redraw"] = "redraw"
-    message: str
+    message: Id
 
 
 # Stored by a worker.
@@ -148,7 +157,7 @@ class Heard(Stamped):
 
     type: Literal["heard"] = "heard"
     count: int
-    prompt: str
+    prompt: Id
     hooked: bool = False
 
 
@@ -156,15 +165,15 @@ class Commanded(Stamped):
     """The first waiting message is a call, typed out."""
 
     type: Literal["commanded"] = "commanded"
-    tool: str
-    arguments: Json = Field(default_factory=dict)
-    unreadable: str = ""
+    tool: Id
+    arguments: Masked[Json] = Field(default_factory=dict)
+    unreadable: Masked[str] = ""
     hooked: bool = False
 
 
 class Replied(Stamped):
     type: Literal["replied"] = "replied"
-    reply: Reply
+    reply: Masked[Reply]
 
     @property
     def usage(self) -> Usage:
@@ -176,8 +185,8 @@ class Aside(Stamped):
 
     type: Literal["aside"] = "aside"
     said: int  # that message's position
-    text: str
-    usage: Usage = Usage()
+    text: Masked[str]
+    usage: Verbatim[Usage] = Usage()
 
 
 class Retried(Stamped):
@@ -185,10 +194,10 @@ class Retried(Stamped):
 
     type: Literal["retried"] = "retried"
     cause: Literal["transient", "cap", "correction", "reasoning", "overflow", "pictures"]
-    detail: str = ""  # the model reads it if the cause is a correction
+    detail: Masked[str] = ""  # the model reads it if the cause is a correction
     until: float = 0
-    notice: str = ""
-    usage: Usage = Usage()
+    notice: Masked[str] = ""
+    usage: Verbatim[Usage] = Usage()
 
 
 class Compacted(Stamped):
@@ -196,59 +205,66 @@ class Compacted(Stamped):
 
     type: Literal["compacted"] = "compacted"
     count: int
-    summary: str
-    usage: Usage = Usage()
+    summary: Masked[str]
+    usage: Verbatim[Usage] = Usage()
 
 
 class Previewing(Stamped):
     """Stored first, so that a preview which kills its worker is not run for ever."""
 
     type: Literal["previewing"] = "previewing"
-    calls: tuple[str, ...]
+    calls: Verbatim[tuple[str, ...]]
 
 
 class Previewed(Stamped):
     """The worker outlived them."""
 
     type: Literal["previewed"] = "previewed"
-    calls: tuple[str, ...]
+    calls: Verbatim[tuple[str, ...]]
 
 
 class Asked(Stamped):
+    """All that a card shows, so that the bot needs nothing else."""
+
     type: Literal["asked"] = "asked"
-    id: str
-    call: str
-    definition: Definition
-    arguments: Json
-    terms: Terms
-    rendered: str = ""
-    why: str = ""  # when a condition failed, or the call is asked about a second time
-    preview: Preview | None = None
-    difference: str = ""  # from the preview that was approved before
+    id: Id
+    call: Id
+    definition: Verbatim[Definition]
+    arguments: Masked[Json]
+    requesters: Masked[tuple[Person, ...]] = ()
+    terms: Verbatim[Terms]
+    also: Verbatim[tuple[Terms, ...]] = ()  # of other requesters' rules, which the votes must meet too
+    rendered: Masked[str] = ""
+    why: Masked[str] = ""  # when a condition failed, or the call is asked about a second time
+    preview: Verbatim[Preview | None] = None
+    difference: Masked[str] = ""  # from the preview that was approved before
+    edit_counts: bool = False  # the edit that led to this card is its first vote
+    approved: bool = False  # and the only one that it needs
 
 
 class Escalated(Stamped):
     type: Literal["escalated"] = "escalated"
-    approval: str
+    approval: Id
 
 
 class Edited(Stamped):
     """A worker has judged the arguments that an approver typed."""
 
     type: Literal["edited"] = "edited"
-    approval: str
-    refusal: str = ""
+    approval: Id
+    refusal: Masked[str] = ""
 
 
 class Held(Stamped):
     type: Literal["held"] = "held"
-    call: str
-    by: str
+    call: Id
+    by: Id
 
 
 class Started(Stamped):
     type: Literal["started"] = "started"
-    call: str
+    call: Id
+    permit: Verbatim[Permit | None] = None  # format 1 named none
     rule: int = 0
     repeatable: bool = False
 
@@ -257,22 +273,24 @@ class Paused(Stamped):
     """A script has come to a call of another tool."""
 
     type: Literal["paused"] = "paused"
-    call: str
-    tool: str
-    arguments: Json
-    snapshot: str = Field(default="", exclude=True)
+    call: Id
+    tool: Masked[str]
+    arguments: Masked[Json]
+    snapshot: Verbatim[str] = Field(default="", exclude=True)
 
 
 class Objected(Stamped):
     """A hook refuses a call, or makes it ask."""
 
     type: Literal["objected"] = "objected"
-    call: str
+    call: Id
     action: Literal["ask", "deny"]
-    reason: str
+    reason: Masked[str]
 
 
 class Announced(Stamped):
+    """The hooks have been told of the first `count` events in their queue."""
+
     type: Literal["announced"] = "announced"
     count: int
 
@@ -281,71 +299,66 @@ class Suspended(Stamped):
     """A call waits for a subagent, for the answer to a question, or just for a time."""
 
     type: Literal["suspended"] = "suspended"
-    call: str
+    call: Id
     until: float = 0
-    text: str = ""  # the task or the question
-    choices: tuple[str, ...] = ()
-    child: str = ""
-    role: str = ""
-
-
-class Denial(Data):
-    """A call that is not asked about again within its request."""
-
-    tool: str
-    arguments: Json
+    text: Masked[str] = ""  # the task or the question
+    choices: Masked[tuple[str, ...]] = ()
+    child: Id = ""
+    role: Id = ""
 
 
 class Delegated(Stamped):
     """The first event in a subagent's journal."""
 
     type: Literal["delegated"] = "delegated"
-    conversation: str
-    call: str
-    role: str
-    text: str
-    people: tuple[Person, ...]
-    place: Place
-    denied: tuple[Denial, ...] = ()
+    conversation: Id
+    call: Id
+    role: Id
+    text: Masked[str]
+    people: Masked[tuple[Person, ...]]
+    place: Verbatim[Place]
+    origin: Id = SLACK
+    denied: Masked[tuple[Denial, ...]] = ()
 
 
 class Returned(Stamped):
     """A subagent's report, in its parent's journal."""
 
     type: Literal["returned"] = "returned"
-    call: str
+    call: Id
     ok: bool
-    text: str
+    text: Masked[str]
     tokens: int = 0
-    denied: tuple[Denial, ...] = ()
+    denied: Masked[tuple[Denial, ...]] = ()
+    people: Masked[tuple[Person, ...]] = ()  # whose edits or notes the subagent read
     halts_turn: bool = False  # one of its calls would have, in the parent's turn
 
 
 class Finished(Stamped):
     type: Literal["finished"] = "finished"
-    call: str
+    call: Id
     outcome: Outcome
-    text: str
+    text: Masked[str]
     read_only: bool = False
     rule: int | None = None  # when the result is the policy's own verdict
     structured: bool = False
     cut: bool = False
     said: int = 0  # the position of the message that answered a question
-    shares: str = ""  # the call whose whole output goes to the thread as a file
-    whole: str = Field(default="", exclude=True)
-    saved: Json | None = Field(default=None, exclude=True)  # a new tool
+    shares: Id = ""  # the call whose whole output goes to the thread as a file
+    whole: Verbatim[str] = Field(default="", exclude=True)  # masked as the tool wrote it
+    saved: Verbatim[Json | None] = Field(default=None, exclude=True)  # a new tool, exactly as approved
 
 
 class Ended(Stamped):
     """A request ends without an answer from the model."""
 
     type: Literal["ended"] = "ended"
-    text: str
+    text: Masked[str]
     model_failed: bool = False
-    usage: Usage = Usage()
+    usage: Verbatim[Usage] = Usage()
 
 
-FromBot = Said | Voted | Dismissed | Switched | Stopped | Chose | Posted | Redraw
+FromBot = Said | Voted | Reviewed | Dismissed | Switched | Stopped | Chose | Posted | Redraw
 OfModel = Heard | Replied | Aside | Retried | Compacted | Ended
 OfCalls = Commanded | Previewing | Previewed | Asked | Escalated | Edited | Held | Started | Paused | Finished
 OfOthers = Objected | Announced | Suspended | Delegated | Returned
@@ -361,7 +374,39 @@ def encode(event: Event) -> bytes:
 
 
 def decode(stored: bytes) -> Event:
+    """A field that this release does not know is an error."""
     # Redis writes the version first. It is read alone, since a newer event may not parse.
     if (version := int(stored[len(b'{"v":') : stored.index(b",")])) > FORMAT_VERSION:
         raise NewerFormat(version)
     return _EVENT.validate_json(stored)
+
+
+def masked(value: D) -> D:
+    """Every event passes through here on its way into the journal."""
+    kind: Any = type(value)
+    return value.model_copy(update={name: _masked(getattr(value, name)) for name in _masked_fields(kind)})
+
+
+@cache
+def _masked_fields(kind: type[Data]) -> list[str]:
+    return [name for name, field in kind.model_fields.items() if may_hold_secret(field)]
+
+
+def may_hold_secret(field: FieldInfo) -> bool:
+    plain = field.annotation in (int, float, bool, int | None) or get_origin(field.annotation) is Literal
+    return not plain and "verbatim" not in field.metadata
+
+
+def _masked(value: object) -> object:
+    match value:
+        case Reply():  # thinking is signed, and so cannot be altered: a reply that holds a secret loses it
+            whole = value.model_dump(mode="json", include={"text", "calls", "raw"})
+            clean = mask_json(whole)
+            return (
+                value if clean == whole else Reply.model_validate(value.model_dump() | clean | {"raw": None})
+            )
+        case Data():
+            return masked(value)
+        case tuple():
+            return tuple(map(_masked, value))
+    return mask_json(value)

@@ -1,43 +1,38 @@
-"""A conversation as its journal has it so far. `fold` builds this."""
+"""Where a conversation's work stands: what has arrived, the request in hand, and its calls."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from typing import Literal, get_args
 
 from nod.conversation import events as e
-from nod.conversation.calls import Approval, Call
-from nod.conversation.posts import Content, Cost, Phase, Post, Text
-from nod.conversation.turns import Reply, Turn, UserText
-from nod.conversation.values import Person
+from nod.conversation.calls import Approval, Call, Status, Vote
+from nod.conversation.values import Denial, Facts, Person, Picture, Place
 from nod.data import Json
+from nod.masking import mask
 
-ROOT = "root"  # the key of the post that starts a slash command's thread
+Phase = Literal["model", "tools", "people"]  # the three loops
+
+REQUESTS_REMEMBERED = 3  # whoever shaped a request counts as a requester in this many that follow it
 
 
-@dataclass(frozen=True)
-class Pictured(UserText):
-    """Its images lie beside the journal."""
-
-    pictures: tuple[e.Picture, ...] = ()
+@dataclass
+class Cost:
+    seconds: dict[Phase, float] = field(default_factory=lambda: dict.fromkeys(get_args(Phase), 0.0))
+    tokens: int = 0
 
 
 @dataclass(frozen=True)
 class Message:
+    origin: str
     person: Person
+    place: Place
     text: str
-    place: e.Place
     position: int  # in the journal
     at: float
     material: str = ""
-    pictures: tuple[e.Picture, ...] = ()
-
-    @property
-    def turn(self) -> UserText:
-        when = datetime.fromtimestamp(self.at, UTC)
-        words = f"Message from {self.person.name} (Slack user {self.person.id}) at {when:%Y-%m-%d %H:%M} UTC: {self.text}"
-        text = f"{self.material}\n\n{words}" if self.material else words
-        return Pictured(text, pictures=self.pictures) if self.pictures else UserText(text)
+    pictures: tuple[Picture, ...] = ()
 
 
 @dataclass
@@ -48,18 +43,46 @@ class Request:
     instruction: Message  # the latest one
     direct: bool = False  # one call that a person typed, with no model
     hooked: bool = False
-    people: dict[str, Person] = field(default_factory=dict)  # all who have instructed or steered it
+    speakers: dict[str, Person] = field(default_factory=dict)  # whose messages the model has read
+    voices: dict[str, Person] = field(default_factory=dict)  # whose edits, notes and answers it has read
+    inherited: list[Person] = field(default_factory=list)  # who shaped the last few requests
+    bystanders: list[Person] = field(default_factory=list)  # spoke while the turn waits; speakers at its end
     retries: list[e.Retried] = field(default_factory=list)  # since the last reply
     calls: list[Call] = field(default_factory=list)
     turn: list[Call] = field(default_factory=list)  # until each has its result
     explanation: str = ""
-    # What is said while the turn waits joins the history, and its speakers the people, when the turn ends.
-    asides: list[Turn] = field(default_factory=list)
-    bystanders: list[Person] = field(default_factory=list)
-    denied: list[e.Denial] = field(default_factory=list)
+    denied: list[Denial] = field(default_factory=list)
     failures: Counter[str] = field(default_factory=Counter)
     stopped_by: Person | None = None
     cost: Cost = field(default_factory=Cost)
+
+    def requesters(self, call: Call) -> tuple[Person, ...]:
+        """Whoever's words or edits could have shaped the call. Every one's rules apply to it."""
+        script = call.outermost
+        earlier = (each for each in (script, *script.made) if each is not call)
+        everyone = [
+            self.instruction.person,
+            *self.speakers.values(),
+            *(edit.person for edit in call.edits),
+            *(person for each in earlier for person in each.voices),
+            *self.voices.values(),
+            *self.inherited,
+        ]
+        unique: dict[str, Person] = {}
+        for person in everyone:
+            unique.setdefault(person.id, person)
+        return tuple(unique.values())
+
+    def facts(self, call: Call, now: float, edit: Vote | None = None) -> Facts:
+        """With an edit, of the call as that would make it."""
+        return Facts(
+            tool=call.name,
+            arguments=edit.tap.arguments if edit else call.arguments,
+            requesters=self.requesters(call) + ((edit.person,) if edit else ()),
+            channel=self.instruction.place.channel,
+            origin=self.first.origin,
+            at=now,
+        )
 
     @property
     def in_hand(self) -> Call | None:
@@ -69,7 +92,7 @@ class Request:
     def phase(self) -> Phase:
         if not (call := self.in_hand):
             return "model"
-        waits_for_vote = call.approval and not (call.approval.granted or call.approval.denial)
+        waits_for_vote = call.status in (Status.ASKED, Status.EDITED)
         return (
             "people" if waits_for_vote or call.held_by or (call.is_question and not call.answer) else "tools"
         )
@@ -79,18 +102,9 @@ class Request:
         call = self.in_hand
         return self.phase != "people" and not (call and call.suspension)
 
-    def requesters(self, call: Call) -> list[Person]:
-        everyone = [self.instruction.person, *self.people.values(), *(edit.person for edit in call.edits)]
-        return list({person.id: person for person in everyone}.values())
-
-    def deny(self, calls: Iterable[e.Denial]) -> None:
+    def deny(self, calls: Iterable[Denial]) -> None:
         """Each once, since a subagent reports those that it was given. As JSON, in which 1 is not true."""
         self.denied = list({call.model_dump_json(): call for call in (*self.denied, *calls)}.values())
-
-    def details(self, call: Call | None = None) -> Json:
-        """For a hook."""
-        about = {"tool": call.name, "arguments": call.arguments} if call else {}
-        return {"requester": self.instruction.person.id, "channel": self.instruction.place.channel} | about
 
     def account(self) -> str:
         finished = [call for call in self.calls if call.result]
@@ -111,21 +125,16 @@ def tally(calls: list[Call]) -> str:
 @dataclass
 class State:
     length: int = 0
-    size: int = 0  # of the journal, in bytes
     last_at: float = 0
     parent: e.Delegated | None = None
     arrivals: dict[str, e.Arrival] = field(default_factory=dict)  # awaiting verification
     from_requesters: set[str] = field(default_factory=set)  # plain replies, as things stood when they came
     said_at: list[str] = field(default_factory=list)  # Slack's ts of each message that was served
     inbox: list[Message] = field(default_factory=list)  # verified, not yet heard by the model
-    prompt: str = ""
-    history: list[Turn] = field(default_factory=list)
-    measured: tuple[int, int] = (0, 0)  # by the provider: this many tokens in that many turns
     request: Request | None = None
+    shaped_by: list[list[Person]] = field(default_factory=list)  # each of the last few requests, newest first
     calls: dict[str, Call] = field(default_factory=dict)
     approvals: dict[str, Approval] = field(default_factory=dict)
-    posts: dict[str, Post] = field(default_factory=dict)
-    happenings: list[tuple[str, Json]] = field(default_factory=list)  # that the hooks have yet to be told
 
     @property
     def under_way(self) -> Request:
@@ -141,71 +150,240 @@ class State:
     def stopping(self) -> bool:
         return bool(self.request and self.request.stopped_by)
 
-    def is_requester(self, user: str) -> bool:
+    def is_speaker(self, user: str) -> bool:
         return bool(
             self.current
-            and (user == self.current.person.id or (self.request and user in self.request.people))
+            and (user == self.current.person.id or (self.request and user in self.request.speakers))
         )
 
-    def set_aside(self, position: int) -> Message | None:
-        """Take a message out of the inbox, to join the history when the turn ends. A stop may have dropped it."""
-        message = next((each for each in self.inbox if each.position == position), None)
-        if message:
-            self.inbox.remove(message)
-            self.under_way.asides.append(message.turn)
-            self.under_way.bystanders.append(message.person)
-        return message
+    def waiting_message(self, position: int) -> Message | None:
+        """A stop may have dropped it."""
+        return next((each for each in self.inbox if each.position == position), None)
 
-    def begin(self, first: Message, hooked: bool, direct: bool = False) -> None:
-        self.request = Request(first, first, direct, hooked)
+    def vote_in(self, event: e.Verified) -> tuple[Approval, Vote]:
+        tap = self.arrivals[event.of]
+        assert isinstance(tap, e.Tapped)
+        return self.approvals[tap.approval], Vote(event.person, tap)
+
+    def ends_request(self, event: e.Event) -> bool:
+        if isinstance(event, e.Finished):
+            return self.under_way.direct and not self.calls[event.call].outer
+        return isinstance(event, e.Ended) or (
+            isinstance(event, e.Replied) and event.reply.stop in ("done", "cut")
+        )
+
+    def apply(self, event: e.Event) -> None:
+        if request := self.request:
+            request.cost.seconds[request.phase] += max(event.at - self.last_at, 0)
+            request.cost.tokens += event.usage.total if isinstance(event, e.Spending) else 0
+        self.length += 1
+        self.last_at = event.at
+        if isinstance(event, e.Arrival | e.FromBot):
+            self._from_people(event)
+        elif isinstance(event, e.OfModel):
+            self._of_model(event)
+        else:
+            self._of_calls(event)
+        if request and self.ends_request(event):
+            people = [request.first.person, *request.speakers.values(), *request.voices.values()]
+            self.shaped_by = [people, *self.shaped_by][:REQUESTS_REMEMBERED]
+            self.request = None
+
+    def _from_people(self, event: e.Arrival | e.FromBot) -> None:
+        match event:
+            case e.Received(addressed=False):
+                about_to_begin = any(
+                    isinstance(a, e.Received) and a.addressed for a in self.arrivals.values()
+                )
+                if self.is_speaker(event.user):
+                    self.from_requesters.add(event.id)
+                if self.current or about_to_begin:  # outside a run, a plain reply is not for Nod
+                    self.arrivals[event.id] = event
+            case e.Received() | e.Tapped():
+                self.arrivals[event.id] = event
+            case e.Said():
+                self._said(event)
+            case e.Voted() if not event.refusal:
+                self._voted(event)
+            case e.Chose():
+                self._chose(event)
+            case e.Stopped():
+                self.inbox = []
+                if self.request:
+                    self.request.stopped_by = event.person
+                    for call in self.request.turn:
+                        call.innermost.stopped = True
+            case e.Posted():
+                self.approvals[event.approval].link = event.link
+        if isinstance(event, e.Verified | e.Dismissed) and event.of:
+            del self.arrivals[event.of]
+
+    def _of_model(self, event: e.OfModel) -> None:
+        match event:
+            case e.Heard():
+                messages, self.inbox = self.inbox[: event.count], self.inbox[event.count :]
+                request = self.request or self._begin(messages[0], event.hooked)
+                request.instruction = messages[-1]
+                request.speakers |= {message.person.id: message.person for message in messages}
+            case e.Replied():
+                request = self.under_way
+                request.retries, request.explanation = [], event.reply.text
+                for call in event.reply.calls:
+                    self._add_call(request.turn, call.name, call.arguments, call.error).provider_id = call.id
+            case e.Retried():
+                self.under_way.retries.append(event)
+            case e.Aside():
+                self._set_aside(event.said)
+
+    def _of_calls(self, event: e.OfCalls | e.OfOthers) -> None:
+        match event:
+            case e.Commanded():
+                request = self._begin(self.inbox.pop(0), event.hooked, direct=True)
+                self._add_call(request.turn, event.tool, event.arguments, event.unreadable)
+            case e.Delegated():
+                self.parent = event
+                self.inbox.append(
+                    Message(event.origin, event.people[0], event.place, event.text, self.length, event.at)
+                )
+            case e.Previewing() | e.Previewed():
+                for call in map(self.calls.__getitem__, event.calls):
+                    call.dry_runs = call.dry_runs + 1 if isinstance(event, e.Previewing) else 0
+            case e.Objected():
+                self.calls[event.call].objection = event
+            case e.Asked():
+                self._asked(event)
+            case e.Escalated():
+                self.approvals[event.approval].escalated = True
+            case e.Edited():
+                self._edited(event)
+            case e.Held():
+                self.calls[event.call].held_by = event.by
+            case e.Started():
+                (call := self.calls[event.call]).move(Status.RUNNING)
+                call.starts.append(event)
+                call.held_by = ""
+            case e.Paused():
+                (script := self.calls[event.call]).move(Status.PAUSED)
+                script.inner = self._add_call([], event.tool, event.arguments)
+                script.inner.outer = script
+                script.outermost.made.append(script.inner)
+            case e.Suspended():
+                (call := self.calls[event.call]).move(Status.SUSPENDED)
+                call.suspension = event
+            case e.Returned():
+                (call := self.calls[event.call]).answer = event
+                call.voices += event.people
+                if self.request:
+                    self.request.cost.tokens += event.tokens
+                    self.request.deny(event.denied)
+            case e.Finished():
+                self._finished(event)
+
+    def _said(self, event: e.Said) -> None:
+        received = self.arrivals[event.of]
+        assert isinstance(received, e.Received)
+        self.said_at.append(received.ts)
+        text, material = mask(event.text), mask(event.material)  # a worker may know more secrets than the bot
+        self.inbox.append(
+            Message(
+                received.origin,
+                event.person,
+                received.place,
+                text,
+                self.length,
+                received.at,
+                material,
+                event.pictures,
+            )
+        )
+
+    def _begin(self, first: Message, hooked: bool, direct: bool = False) -> Request:
+        request = self.request = Request(first, first, direct, hooked)
+        if not direct:  # no earlier words shape a call that is typed out
+            request.inherited = [person for people in self.shaped_by for person in people]
         if self.parent:
-            self.request.people = {person.id: person for person in self.parent.people}
-            self.request.denied = list(self.parent.denied)
+            request.speakers = {person.id: person for person in self.parent.people}
+            request.denied = list(self.parent.denied)
+        return request
 
-    def end(self, outcome: str, last_word: Text) -> None:
-        request = self.under_way
-        if last_word.text and not self.parent:  # a subagent reports to its parent instead
-            self.show(last_word)
-        if request.hooked:
-            self.happenings.append(
-                ("run_ended", request.details() | {"outcome": outcome, "text": last_word.text})
-            )
-        self.request = None
+    def _add_call(self, turn: list[Call], name: str, arguments: Json, unreadable: str = "") -> Call:
+        call = Call(
+            f"{self.length}.{len(turn)}", name, arguments, turn, unreadable=unreadable, proposed=arguments
+        )
+        self.calls[call.id] = call
+        self.under_way.calls.append(call)
+        turn.append(call)
+        return call
 
-    def show(self, content: Content, key: str = "") -> None:
-        place, person = self.under_way.instruction.place, self.under_way.instruction.person
-        self.posts[key or str(self.length)] = Post(content, place, person.id, self.length)
+    def _asked(self, event: e.Asked) -> None:
+        call, request = self.calls[event.call], self.under_way
+        call.move(Status.ASKED)
+        if event.approved:
+            call.move(Status.APPROVED)
+        votes = call.edits[-1:] if event.edit_counts else []
+        call.held_by = ""
+        call.approval = self.approvals[event.id] = Approval(
+            event, call, request.instruction.place, request.explanation, request.hooked, votes, event.approved
+        )
 
-    def tell_privately(self, arrival: e.Arrival, text: str) -> None:
-        # Slack hides a private message in a thread that has no replies yet.
-        starts_thread = isinstance(arrival, e.Received) and arrival.ts == arrival.place.thread
-        place = e.Place(channel=arrival.place.channel) if starts_thread else arrival.place
-        self.posts[str(self.length)] = Post(Text("private", text), place, arrival.user, self.length)
+    def _voted(self, event: e.Voted) -> None:
+        approval, vote = self.vote_in(event)
+        call = approval.call
+        match vote.tap.action:
+            case "approve":
+                call.move(Status.APPROVED if event.approves else Status.ASKED)
+                approval.votes.append(vote)
+                approval.approved = event.approves
+            case "deny":
+                call.move(Status.DENIED)
+                approval.denial = vote
+                call.voices += [vote.person] if vote.tap.note else []
+            case "edit":
+                call.move(Status.EDITED)
+                approval.edit = vote
 
-    def touch_cards(self, call: Call) -> None:
-        """A card also says what its call waits for, so a change to one call concerns the whole turn."""
-        for each in call.turn:
-            if each.approval:
-                self.posts[each.approval.asked.id].changed = self.length
+    def _edited(self, event: e.Edited) -> None:
+        approval = self.approvals[event.approval]
+        call, edit = approval.call, approval.edit
+        assert edit
+        call.move(Status.ASKED if event.refusal else Status.NEW)
+        if event.refusal:
+            approval.edit = None
+        else:
+            call.edits.append(edit)
+            call.voices.append(edit.person)
+            call.arguments, call.approval = edit.tap.arguments, None
 
-    def note_card(self, approval: Approval) -> None:
-        """For the hooks: each stage once, and none before the card has a link."""
-        if approval.link is None:
-            return
-        stages = {
-            "card_posted": True,
-            "card_escalated": approval.escalated,
-            "card_settled": bool(approval.settlement),
-        }
-        for stage in [stage for stage, reached in stages.items() if reached and stage not in approval.noted]:
-            approval.noted.add(stage)
-            self.happenings.append(
-                (stage, approval.details() | {"channel": self.posts[approval.asked.id].place.channel})
-            )
+    def _chose(self, event: e.Chose) -> None:
+        tap = self.arrivals[event.of]
+        assert isinstance(tap, e.Tapped)
+        call = self.calls[tap.approval]
+        if call.suspension and not (call.answer or call.result):
+            text = f"{event.person.name} chose: {call.suspension.choices[int(tap.note)]}"
+            call.answer = e.Returned(call=call.id, ok=True, text=text)
+            call.voices.append(event.person)
+            self.under_way.bystanders.append(event.person)
 
-    def drop_reasoning(self) -> None:
-        """A thinking block is signed for all that precedes it, so none survives a change to that."""
-        self.history = [
-            turn.model_copy(update={"raw": None}) if isinstance(turn, Reply) and turn.raw else turn
-            for turn in self.history
-        ]
+    def _set_aside(self, position: int) -> list[Person]:
+        """Take a message out of the inbox. The model reads it when the turn ends."""
+        if not (message := self.waiting_message(position)):
+            return []
+        self.inbox.remove(message)
+        self.under_way.bystanders.append(message.person)
+        return [message.person]
+
+    def _finished(self, event: e.Finished) -> None:
+        call, request = self.calls[event.call], self.under_way
+        call.move(Status.FINISHED)
+        call.result = event
+        call.voices += self._set_aside(event.said)
+        if event.outcome == "denied":
+            request.deny(Denial(tool=call.name, arguments=each) for each in (call.arguments, call.proposed))
+        if not call.outer and event.outcome != "withdrawn" and (request.failures or not call.succeeded):
+            same = json.dumps([call.name, call.proposed], sort_keys=True)
+            request.failures[same] = 0 if call.succeeded else request.failures[same] + 1
+        if all(each.result for each in request.turn):
+            read = (each for outer in request.turn for each in (outer, *outer.made))
+            request.voices |= {person.id: person for each in read for person in each.voices}
+            request.speakers |= {person.id: person for person in request.bystanders}
+            request.turn, request.bystanders = [], []

@@ -1,38 +1,64 @@
 """The values that events are made of."""
 
 from collections.abc import Collection
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import Field
 
 from nod.data import Data, Json
+
+T = TypeVar("T")
+
+# Secrets are masked in every stored field but a Verbatim one, which must stay exactly as it is.
+Masked = Annotated[T, "masked"]
+Verbatim = Annotated[T, "verbatim"]
+Id = Verbatim[str]
+
+Side = Literal["bot", "worker"]
+SIDES: tuple[Side, ...] = ("bot", "worker")
+
+# The origins: how a request came. TERMINAL is also the id of the person at one.
+SLACK, TERMINAL = "slack", "terminal"
 
 
 class Person(Data):
     """Someone whose identity the bot has verified. Of a group in neither list, nothing is known."""
 
-    id: str
-    name: str = ""
-    groups: tuple[str, ...] = ()
-    not_in: tuple[str, ...] = ()
+    id: Id
+    name: Masked[str] = ""
+    groups: Verbatim[tuple[str, ...]] = ()
+    not_in: Verbatim[tuple[str, ...]] = ()
+
+    @property
+    def stands_in(self) -> bool:
+        """For every approver. Only `nod chat` has such a person, and it has a Redis of its own."""
+        return self.id == TERMINAL
 
     def among(self, ids: Collection[str]) -> bool:
-        return self.id in ids or any(group in ids for group in self.groups)
+        return self.id in ids or any(group in ids for group in self.groups) or self.stands_in
 
 
-class Terms(Data):
-    """What a rule demands before a call may run."""
+class Place(Data):
+    """Where replies go."""
 
-    approvers: tuple[str, ...]
-    rule: int = 0  # its place in the config, from 1; 0 when no rule matched
-    quorum: int = 1
-    self_approve: bool = True
-    expires: float = 86400
-    start_within: float = 600
-    escalate_after: float | None = None
-    escalate_to: tuple[str, ...] = ()
-    channel: str | None = None
-    notify: bool = False
+    channel: Id
+    thread: Id = ""  # empty for a slash command, whose thread the bot has yet to start
 
-    def deciders(self, escalated: bool) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.approvers, *self.escalate_to))) if escalated else self.approvers
+
+class FileRef(Data):
+    """An attachment, as Slack's event names it."""
+
+    id: Id
+    name: Masked[str] = ""
+    mimetype: Id = ""
+    size: int = 0
+    url: Id = ""
+
+
+class Picture(Data):
+    id: Id
+    media_type: Id
+    data: Verbatim[str] = Field(default="", exclude=True)  # Base64
 
 
 class ToolSpec(Data):
@@ -65,5 +91,58 @@ class Preview(Data):
     """What a dry run of a call showed."""
 
     ok: bool
-    text: str  # without its ignored lines, and cut to size
+    text: str  # masked, without its ignored lines, and cut to size
     digest: str  # of the same text before the cut
+
+
+class Denial(Data):
+    """A call that is not asked about again within its request."""
+
+    tool: Masked[str]
+    arguments: Masked[Json]
+
+
+class Facts(Data):
+    """All that a rule may see about a call. The audit trail keeps it with the verdict."""
+
+    tool: str
+    arguments: Json
+    requesters: tuple[Person, ...]  # the author of the latest instruction first
+    channel: str
+    at: float
+    origin: str = SLACK
+
+
+class Terms(Data):
+    """What a rule demands before a call may run."""
+
+    approvers: tuple[str, ...]
+    rule: int = 0  # its place in the config, from 1; 0 when no rule matched
+    quorum: int = 1
+    self_approve: bool = True
+    expires: float = 86400
+    start_within: float = 600
+    escalate_after: float | None = None
+    escalate_to: tuple[str, ...] = ()
+    channel: str | None = None
+    notify: bool = False
+
+    def deciders(self, escalated: bool) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.approvers, *self.escalate_to))) if escalated else self.approvers
+
+
+class Guard(Data):
+    """A condition on shared state, which Redis checks inside the append that relies on it."""
+
+    subject: Literal["freeze", "journal"]
+    name: str = ""  # which one, where there are many
+    expected: str = ""  # who froze Nod, or a journal's length
+
+
+class Permit(Data):
+    """Why a call may start."""
+
+    kind: Literal["rule", "votes"]
+    approval: str = ""  # the card that was approved
+    until: float = 0
+    guards: tuple[Guard, ...] = Field(default=(), exclude=True)

@@ -1,23 +1,45 @@
-"""The operator's rules, applied to one call. The first match wins; with no match, ask."""
+"""The verdict on one call: is it valid, and what do the rules say? The first match wins; with none, ask."""
 
+import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Literal, Protocol
 
 from nod.config.rules import ConditionFailed, Rule, holds
 from nod.config.schema import Config
-from nod.config.tools import ALWAYS_ASKED, HARMLESS
-from nod.conversation.values import Definition, Person, Terms
-from nod.data import Json
+from nod.conversation.values import Definition, Facts, Person, Terms
+from nod.data import TOO_DEEP, Json, too_deep
+from nod.errors import InvalidArguments
+from nod.masking import holds_secret
+
+STRICTEST_FIRST = ("deny", "ask", "allow")
 
 
 @dataclass(frozen=True)
-class Facts:
-    requester: Person
-    channel: str
-    now: float
+class Traits:
+    """How the rules and the planner treat a tool, whatever its name."""
+
+    harmless: bool = False  # it needs no approval, and only a rule that gives its exact name applies to it
+    always_asks: bool = False  # no rule can allow it
+    pauses: bool = False  # it has no effects of its own, and may wait for something
+    starts_subagent: bool = False  # so it may start while others like it wait
+    for_subagents: Literal["if listed", "always", "never"] = "if listed"
+
+
+PLAIN = Traits()
+
+
+class Judged(Protocol):
+    """As much of a tool as the policy needs."""
+
+    definition: Definition
+    traits: Traits
+    has_preview: bool
+    recheck: bool
+
+    def check(self, arguments: Json) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -28,35 +50,60 @@ class Verdict:
     read_only: bool = False
     repeatable: bool = False
     trace: tuple[tuple[int, str], ...] = ()  # what the condition of each rule that was tried gave
+    also: tuple[Terms, ...] = ()  # of other requesters' rules
     definition: Definition | None = None
-    alone: bool = False
+    traits: Traits = PLAIN
+    recheck: bool = False  # its preview is run again just before it starts
 
 
-class Rules:
+class Policy:
     def __init__(self, config: Config) -> None:
-        self.rules = config.rules
-        self.terms = [
-            Terms(rule=number, **dict(demands))
-            for number, demands in enumerate(
-                [config.approvals, *(r.demands(config.approvals) for r in config.rules)]
-            )
-        ]
+        self.rules, self.largest = config.rules, config.limits.arguments
+        demands = [config.approvals, *(rule.demands(config.approvals) for rule in config.rules)]
+        self.terms = [Terms(rule=number, **dict(each)) for number, each in enumerate(demands)]
 
-    def strictest(self, tool: str, arguments: Json, requesters: Sequence[Facts]) -> Verdict:
-        """Where several people shaped a call, it gets the strictest verdict that any of them would."""
-        verdicts = (self.decide(tool, arguments, facts) for facts in requesters)
-        order = ("deny", "ask", "allow")
-        return min(
-            verdicts, key=lambda each: (order.index(each.action), -each.terms.quorum, each.terms.self_approve)
+    def judge(self, tool: Judged, facts: Facts, unreadable: str = "") -> Verdict:
+        verdict = self.decide(facts, tool.traits, tool.definition)
+        if fault := unreadable or self.fault(tool, facts.arguments):
+            return replace(verdict, action="invalid", reason=f"Invalid arguments: {fault}")
+        return replace(
+            verdict,
+            definition=tool.definition,
+            traits=tool.traits,
+            recheck=tool.has_preview and tool.recheck,
+            repeatable=verdict.repeatable or tool.traits.pauses,
         )
 
-    def decide(self, tool: str, arguments: Json, facts: Facts) -> Verdict:
-        """`arguments` includes the tool's defaults."""
+    def decide(self, facts: Facts, traits: Traits = PLAIN, definition: Definition | None = None) -> Verdict:
+        """The strictest verdict that any requester would get, on the terms of all who would get it."""
+        arguments = facts.arguments | (definition.defaults(facts.arguments) if definition else {})
+        verdicts = [self._first_match(facts, arguments, person, traits) for person in facts.requesters]
+        if len(verdicts) == 1:
+            return verdicts[0]
+        ranked = sorted(
+            verdicts, key=lambda v: (STRICTEST_FIRST.index(v.action), -v.terms.quorum, v.terms.self_approve)
+        )
+        strictest = ranked[0]
+        terms, *also = combined([each.terms for each in ranked if each.action == strictest.action])
+        reason = strictest.reason
+        if strictest.action == "deny" and verdicts[0].action != "deny":
+            person = facts.requesters[verdicts.index(strictest)]
+            reason += f" That rule applies to {person.name or person.id}, who also shaped this call."
+        return replace(
+            strictest,
+            terms=terms,
+            also=tuple(also),
+            reason=reason,
+            read_only=all(each.read_only for each in verdicts),
+            repeatable=all(each.repeatable for each in verdicts),
+        )
+
+    def _first_match(self, facts: Facts, arguments: Json, person: Person, traits: Traits) -> Verdict:
         trace: list[tuple[int, str]] = []
-        for number, rule in rules_for(self.rules, tool):
+        for number, rule in rules_for(self.rules, facts.tool, traits):
             terms = self.terms[number]
             try:
-                matches = not rule.when or holds(rule.when, variables(rule, tool, arguments, facts))
+                matches = not rule.when or holds(rule.when, variables(rule, facts, arguments, person))
             except ConditionFailed as failure:  # never falls through: a later rule might allow it
                 trace.append((number, f"failed: {failure}"))
                 reason = f"The condition of rule {number} could not be evaluated: {failure}"
@@ -68,41 +115,79 @@ class Rules:
                 reason = f"Denied by rule {number} of the operator's config." if rule.action == "deny" else ""
                 repeatable = rule.read_only or rule.idempotent
                 return Verdict(rule.action, terms, reason, rule.read_only, repeatable, tuple(trace))
-        if tool in HARMLESS:
+        if traits.harmless:
             return Verdict("allow", self.terms[0], read_only=True, repeatable=True, trace=tuple(trace))
         return Verdict("ask", self.terms[0], trace=tuple(trace))
 
+    def excess(self, arguments: Json) -> str:
+        if too_deep(arguments):
+            return TOO_DEEP
+        if len(json.dumps(arguments, ensure_ascii=False).encode(errors="replace")) > self.largest:
+            return f"they are larger than {self.largest:,} bytes (limits.arguments)."
+        return ""
 
-def variables(rule: Rule, tool: str, arguments: Json, facts: Facts) -> Json:
-    person = facts.requester
+    def fault(self, tool: Judged, arguments: Json) -> str:
+        if excess := self.excess(arguments):
+            return excess
+        if holds_secret(arguments):
+            return "they hold a secret, so the call is refused. A tool must get secrets from its environment."
+        try:
+            tool.check(arguments)
+        except InvalidArguments as error:
+            return str(error)
+        return ""
+
+
+def who_must_vote(terms: Terms) -> tuple[frozenset[str], int, bool]:
+    return frozenset(terms.approvers), terms.quorum, terms.self_approve
+
+
+def combined(all_terms: Sequence[Terms]) -> list[Terms]:
+    """Each different demand for votes once. The first also holds the card's times, which suit them all."""
+    distinct: dict[object, Terms] = {}
+    for terms in all_terms:
+        distinct.setdefault((who_must_vote(terms), frozenset(terms.escalate_to)), terms)
+    first, *rest = distinct.values()
+    shared = {
+        "expires": min(terms.expires for terms in all_terms),
+        "start_within": min(terms.start_within for terms in all_terms),
+        "escalate_after": max(terms.escalate_after or 0 for terms in all_terms) or None,
+        "channel": next((terms.channel for terms in all_terms if terms.channel), None),
+        "notify": any(terms.notify for terms in all_terms),
+    }
+    return [first.model_copy(update=shared), *rest]
+
+
+def variables(rule: Rule, facts: Facts, arguments: Json, person: Person) -> Json:
     for group in rule.groups_in_condition:
         if group not in (*person.groups, *person.not_in):
             raise ConditionFailed(f"it is not known whether the requester is in {group}")
     return {
         "args": arguments,
-        "tool": tool,
+        "tool": facts.tool,
         "requester": person.id,
         "groups": list(person.groups),
         "channel": facts.channel,
-        "now": datetime.fromtimestamp(facts.now, UTC),
+        "origin": facts.origin,
+        "now": datetime.fromtimestamp(facts.at, UTC),
     }
 
 
-def rules_for(rules: Sequence[Rule], tool: str) -> list[tuple[int, Rule]]:
+def rules_for(rules: Sequence[Rule], tool: str, traits: Traits) -> list[tuple[int, Rule]]:
     """The numbered rules that can decide a call of this tool: up to the first with no condition."""
     found = []
     for number, rule in enumerate(rules, 1):
-        if covers(rule, tool):
+        if covers(rule, tool, traits):
             found.append((number, rule))
             if not rule.when:
                 break
     return found
 
 
-def covers(rule: Rule, tool: str) -> bool:
-    if tool in ALWAYS_ASKED and rule.action == "allow":
+def covers(rule: Rule, tool: str, traits: Traits) -> bool:
+    if traits.always_asks and rule.action == "allow":
         return False
-    return tool in rule.tool or (tool not in HARMLESS and any(fnmatchcase(tool, glob) for glob in rule.tool))
+    return tool in rule.tool or (not traits.harmless and any(fnmatchcase(tool, glob) for glob in rule.tool))
 
 
 def idle_rules(rules: Sequence[Rule], tools: Collection[str]) -> list[str]:

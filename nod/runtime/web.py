@@ -4,11 +4,11 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-import redis
 from waitress.server import create_server
 
 from nod.errors import SetupError
-from nod.store.journal import Store
+from nod.store.connection import Store
+from nod.store.server import trouble
 
 LARGEST_BODY = 2_000_000
 
@@ -38,11 +38,7 @@ def listen(host: str, port: int, routes: Mapping[str, WSGIApplication], threads:
 
 def health(store: Store, other_problem: Callable[[], str] = str) -> WSGIApplication:
     def application(_: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
-        try:
-            store.command("PING")
-            problem = other_problem()
-        except redis.RedisError:
-            problem = "Redis is unreachable"
+        problem = trouble(store) or other_problem()
         return text(respond, "503 Service Unavailable" if problem else "200 OK", problem or "ok")
 
     return application

@@ -7,8 +7,8 @@ from nod.audit.records import audit_records
 from nod.conversation import events as e
 from nod.conversation.calls import Approval
 from nod.conversation.state import Request, State
+from nod.conversation.values import SIDES, Side
 from nod.store import keys
-from nod.store.keys import Side
 
 Command = list[str]
 FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one request
@@ -33,7 +33,7 @@ def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
             shows = posts or has_cards or state.under_way.direct
         case _:
             shows = True
-    return keys.SIDES if shows else ("worker",)
+    return SIDES if shows else ("worker",)
 
 
 def commands_with(conversation: str, state: State, event: e.Event, now: float) -> Iterator[Command]:
@@ -52,11 +52,14 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
             yield ["SET", keys.FREEZE, event.person.id] if event.frozen else ["DEL", keys.FREEZE]
         case e.Asked():
             yield from unlisted(conversation, state.calls[event.call].approval)
-            for index in (keys.WAITING, *map(keys.waiting_for, event.terms.approvers)):
+            for index in (
+                keys.WAITING,
+                *(keys.waiting_for(id) for terms in (event.terms, *event.also) for id in terms.approvers),
+            ):
                 yield ["ZADD", index, f"{now:.3f}", f"{conversation}:{event.id}"]
         case e.Escalated():
             approval = state.approvals[event.approval]
-            for index in map(keys.waiting_for, approval.terms.escalate_to):
+            for index in map(keys.waiting_for, approval.escalates_to):
                 yield ["ZADD", index, f"{approval.asked.at:.3f}", f"{conversation}:{event.approval}"]
         case e.Edited() if not event.refusal:
             yield from unlisted(conversation, state.approvals[event.approval])
@@ -85,7 +88,7 @@ def signal_stop(conversation: str, position: int) -> Command:
 
 def blob(conversation: str, key: str, content: str) -> Iterator[Command]:
     yield ["SET", key, content]
-    yield ["SADD", keys.belongings(conversation), key]
+    yield ["SADD", keys.owned_keys(conversation), key]
 
 
 def unlisted(conversation: str, approval: Approval | None) -> Iterator[Command]:
@@ -95,7 +98,8 @@ def unlisted(conversation: str, approval: Approval | None) -> Iterator[Command]:
             yield ["ZREM", index, f"{conversation}:{approval.asked.id}"]
 
 
-def counted(conversation: str, state: State, event: e.Event, now: float) -> Iterator[list[str]]:
+def counted(conversation: str, state: State, event: e.Event, now: float) -> Iterator[Command]:
+    """What an event adds to the budgets and to the totals behind /metrics."""
     budget = keys.spent(state.parent.conversation if state.parent else conversation)
     if isinstance(event, e.Heard | e.Commanded) and not (state.request or state.parent):
         yield ["DEL", budget]
@@ -119,7 +123,7 @@ def totals(state: State, event: e.Event, now: float) -> Iterator[tuple[str, floa
             yield f"model_errors {event.cause}", 1
         case e.Ended() if event.model_failed:
             yield "model_errors final", 1
-    if ends_request(state, event) and not state.parent:
+    if state.ends_request(event) and not state.parent:
         request = state.under_way
         for phase, seconds in request.cost.seconds.items():
             yield (
@@ -128,19 +132,12 @@ def totals(state: State, event: e.Event, now: float) -> Iterator[tuple[str, floa
             )
 
 
-def ends_request(state: State, event: e.Event) -> bool:
-    if isinstance(event, e.Finished):
-        return state.under_way.direct and not state.calls[event.call].outer
-    return isinstance(event, e.Ended) or (
-        isinstance(event, e.Replied) and event.reply.stop in ("done", "cut")
-    )
-
-
-def letters_with(conversation: str, state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
+def cross_posts(conversation: str, state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
+    """Events that a parent and its subagents put in each other's journals."""
     match event:
         case e.Suspended() if event.child:
             request = state.under_way
-            people, place = tuple(request.requesters(state.calls[event.call])), request.instruction.place
+            people, place = request.requesters(state.calls[event.call]), request.instruction.place
             task = e.Delegated(
                 conversation=conversation,
                 call=event.call,
@@ -148,6 +145,7 @@ def letters_with(conversation: str, state: State, event: e.Event) -> Iterator[tu
                 text=event.text,
                 people=people,
                 place=place,
+                origin=request.first.origin,
                 denied=tuple(request.denied),
             )
             yield event.child, task
@@ -169,5 +167,6 @@ def report(task: e.Delegated, request: Request, ok: bool, text: str, tokens: int
         text=text,
         tokens=request.cost.tokens + tokens,
         denied=tuple(request.denied),
+        people=tuple(request.voices.values()),
         halts_turn=any(call.halts_turn for call in request.calls),
     )

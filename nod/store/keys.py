@@ -1,9 +1,6 @@
 """The name of every Redis key that Nod uses."""
 
-from typing import Literal
-
-Side = Literal["bot", "worker"]
-SIDES: tuple[Side, ...] = ("bot", "worker")
+from nod.conversation.values import Guard, Side
 
 FORMAT = "nod:format"
 FREEZE = "nod:freeze"
@@ -36,7 +33,7 @@ def delivery(conversation: str) -> str:
     return f"nod:delivery:{conversation}"
 
 
-def belongings(conversation: str) -> str:
+def owned_keys(conversation: str) -> str:
     """A set of the further keys that go when the conversation goes."""
     return f"nod:belongings:{conversation}"
 
@@ -106,3 +103,12 @@ def spent(conversation: str) -> str:
 
 def spent_on(now: float) -> str:
     return f"nod:spent-on:{int(now // 86400)}"
+
+
+def guarded(guard: Guard) -> list[str]:
+    """The command that reads what a guard is about."""
+    match guard.subject:
+        case "freeze":
+            return ["GET", FREEZE]
+        case "journal":
+            return ["LLEN", journal(guard.name)]

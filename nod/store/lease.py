@@ -9,16 +9,19 @@ from typing import Any
 import structlog
 
 from nod.conversation import events as e
-from nod.conversation.fold import fold
-from nod.conversation.redaction import redacted
+from nod.conversation.fold import Fold
 from nod.conversation.state import State
+from nod.conversation.values import Guard, Side
 from nod.data import Json
 from nod.store import keys
-from nod.store.effects import commands_with, concerned, letters_with
-from nod.store.journal import PULSE_GAP, Store, append_options, new_id, patiently
-from nod.store.keys import Side
+from nod.store.connection import PULSE_GAP, Store, new_id
+from nod.store.effects import commands_with, concerned, cross_posts
+from nod.store.journal import append_options
+
+log = structlog.get_logger()
 
 OUTAGE_GRACE = 2
+LOGGED = {"id", "call", "outcome", "cause", "detail", "frozen"}  # never what people or tools wrote
 
 
 class LeaseLost(BaseException):
@@ -26,9 +29,9 @@ class LeaseLost(BaseException):
 
 
 class Conversation:
-    def __init__(self, store: Store, side: Side, id: str, seconds: float, folded: State) -> None:
+    def __init__(self, store: Store, side: Side, id: str, seconds: float, fold: Fold) -> None:
         self.store, self.side, self.id = store, side, id
-        self.state = folded
+        self.fold = fold
         self._clock_offset = 0.0
         self.frozen_by = ""
         self.spent = (0, 0)  # steps and tokens of the request in hand, its subagents included
@@ -45,6 +48,10 @@ class Conversation:
         }
 
     @property
+    def state(self) -> State:
+        return self.fold.state
+
+    @property
     def now(self) -> float:
         """The time by Redis's clock, which stamps the events and fires the timers."""
         return time.monotonic() + self._clock_offset
@@ -53,9 +60,9 @@ class Conversation:
         """Take the lease and fold what is new, or everything if the state is no longer true to the journal."""
         options = self.lease | self._reading() | {"last_at": self.state.last_at}
         options |= {"pulse": keys.PULSE, "gap": PULSE_GAP, "grace": OUTAGE_GRACE}
-        if answer := patiently(lambda: self.store.script("acquire", options)):
+        if answer := self.store.script("acquire", options):
             known, news = answer
-            self.state = self.state if known else State()
+            self.fold = self.fold if known else Fold()
             self._take_in(*news)
         return bool(answer)
 
@@ -65,31 +72,33 @@ class Conversation:
     def release(self, until: float | None) -> None:
         """Let go. The conversation is next due at `until`, or at once if unread events concern this side."""
         options = self.lease | {"until": until, "read": self.state.length}
-        if patiently(lambda: self.store.script("release", options)):
+        if self.store.script("release", options):
             self.store.enqueue(self.side, [self.id])
 
     def catch_up(self) -> None:
         self.append()
 
-    def append(
-        self, *events: e.Event, if_unchanged: bool = False, unless_frozen: bool = False, parent_read: int = 0
-    ) -> bool:
-        """Store the events and fold all that is new. With `if_unchanged`, store them only if nothing is."""
+    def append(self, *events: e.Event, if_unchanged: bool = False) -> bool:
+        """Store the events and fold all that is new. False if a guard did not hold.
+
+        `if_unchanged` guards against any event that has not been read. So does a permit, besides its own guards.
+        """
         self._appends += 1
-        events, state = tuple(map(redacted, events)), self.state
+        events, state = tuple(map(e.masked, events)), self.state
+        permits = [event.permit for event in events if isinstance(event, e.Started) and event.permit]
+        guards = {guard for permit in permits for guard in permit.guards}
+        if if_unchanged or permits:
+            guards.add(Guard(subject="journal", name=self.id, expected=str(state.length)))
         wake = {side for event in events for side in concerned(state, event)} - {self.side}
         options = append_options(self.id, wake) | self._reading()
         options |= {
             "number": self._appends,
-            "if_unchanged": if_unchanged,
-            "unless_frozen": unless_frozen,
-            "parent": keys.journal(state.parent.conversation) if parent_read and state.parent else None,
-            "parent_read": parent_read,
-            "letters": [
+            "guards": [{"read": keys.guarded(guard), "expected": guard.expected} for guard in guards],
+            "cross_posts": [
                 append_options(to, ["worker"])
-                | {"event": e.encode(letter).decode(), "opens": isinstance(letter, e.Delegated)}
+                | {"event": e.encode(post).decode(), "opens": isinstance(post, e.Delegated)}
                 for event in events
-                for to, letter in letters_with(self.id, state, event)
+                for to, post in cross_posts(self.id, state, event)
             ],
             "commands": [each for event in events for each in commands_with(self.id, state, event, self.now)],
         }
@@ -133,21 +142,27 @@ class Conversation:
     ) -> None:
         self._clock_offset = float(now) - time.monotonic()
         self.frozen_by, self.spent = frozen_by.decode(), (int(steps), int(tokens))
-        fold(self.state, unread)
+        self.fold.read(unread)
 
     def _fenced(self, script: str, options: Json, events: Sequence[e.Event] = ()) -> Any:
-        answer = patiently(lambda: self.store.script(script, self.lease | options, events))
+        answer = self.store.script(script, self.lease | options, map(e.encode, events))
         if not answer:
             raise LeaseLost
         return answer
 
 
-log = structlog.get_logger()
+def renew(store: Store, held: Sequence[Conversation]) -> None:
+    store.script("renew", {"leases": [conversation.lease for conversation in held]})
 
-FIELDS = {"id", "call", "outcome", "cause", "detail", "frozen"}  # never what people or tools wrote
+
+def note_stops(store: Store, held: Sequence[Conversation]) -> None:
+    positions = store.command("MGET", *(keys.stop(conversation.id) for conversation in held))
+    for conversation, position in zip(held, positions, strict=True):
+        conversation.stop_at = int(position or 0)
 
 
 def log_event(event: e.Event) -> None:
+    """Only the turning points. `nod runs show` has every step."""
     match event:
         case e.Ended(model_failed=True):
             log.error(event.type, detail=event.text)
@@ -165,4 +180,4 @@ def log_event(event: e.Event) -> None:
             | e.Retried()
             | e.Ended()
         ):
-            log.info(event.type, **event.model_dump(include=FIELDS, exclude_defaults=True))
+            log.info(event.type, **event.model_dump(include=LOGGED, exclude_defaults=True))

@@ -2,7 +2,7 @@
 
 from nod.data import Data
 from nod.store import keys
-from nod.store.journal import Store, patiently
+from nod.store.connection import Store
 from nod.store.lease import Conversation
 
 
@@ -21,7 +21,7 @@ class Ledger:
     def __init__(self, conversation: Conversation) -> None:
         self.conversation = conversation
         self.key = keys.delivery(conversation.id)
-        stored = patiently(lambda: conversation.store.command("HGETALL", self.key))
+        stored = conversation.store.command("HGETALL", self.key)
         self.fields: dict[str, str] = {name.decode(): value.decode() for name, value in stored.items()}
 
     def number(self, name: str) -> int:
@@ -61,11 +61,9 @@ class Ledger:
             "sent": stored,
             "ts": sent.ts,
             "thread": keys.thread(sent.channel, sent.ts) if own_thread else None,
-            "belongings": keys.belongings(id),
+            "owned_keys": keys.owned_keys(id),
         }
-        self.fields[f"sent:{key}"] = patiently(
-            lambda: self.conversation.store.script("claim", options)
-        ).decode()
+        self.fields[f"sent:{key}"] = self.conversation.store.script("claim", options).decode()
         winner = Sent.model_validate_json(self.fields[f"sent:{key}"])
         if winner.ts != sent.ts:
             self.fields[f"double:{sent.ts}"] = stored
@@ -74,7 +72,5 @@ class Ledger:
 
 def sent_as(store: Store, conversation: str, *names: str) -> list[Sent]:
     """Those of a conversation's messages that exist. It takes no lease."""
-    stored = patiently(
-        lambda: store.command("HMGET", keys.delivery(conversation), *(f"sent:{name}" for name in names))
-    )
+    stored = store.command("HMGET", keys.delivery(conversation), *(f"sent:{name}" for name in names))
     return [Sent.model_validate_json(each) for each in stored if each]

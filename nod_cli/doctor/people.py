@@ -5,9 +5,10 @@ from functools import cache
 from itertools import islice
 
 from bot.slack.api import SlackRejected
-from bot.slack.directory import Directory, NotServed, display_name
+from bot.slack.directory import Directory, display_name
 from nod.config.rules import Demands
 from nod.config.schema import Config
+from nod.errors import NotServed
 from nod_cli.doctor.report import Findings, failure, ok, warning
 
 UNFIT = {

@@ -1,18 +1,10 @@
 """Slack's tokens and scopes."""
 
 import json
-from http.client import HTTPException
-from typing import Any
 
-from slack_sdk import WebClient
-from slack_sdk.errors import SlackApiError, SlackClientError
-from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
-from slack_sdk.web import SlackResponse
-
-from bot.slack.api import PASSING, TIMEOUT, SlackApi, SlackRejected, blames_token
+from bot.slack.api import DirectApi, SlackRejected
 from bot.slack.directory import Directory, Identity
 from nod.config.environment import Environment
-from nod.data import Json
 from nod.errors import SetupError
 from nod_cli.doctor.report import Findings, failure, ok, warning
 from nod_cli.init import MANIFEST, STARTER
@@ -23,39 +15,6 @@ BOT_TOKEN_FIX = (
 APP_TOKEN_FIX = (
     "Create an app-level token (xapp-…) with connections:write on your Slack app's Basic Information page."
 )
-
-
-class DirectApi(SlackApi):
-    """Shares no throttle through Redis, so that Slack can be checked while Redis is down."""
-
-    def __init__(self, token: str, url: str) -> None:
-        self.client = WebClient(
-            token, base_url=url, timeout=TIMEOUT, retry_handlers=[RateLimitErrorRetryHandler()]
-        )
-
-    def call(self, method: str, **arguments: Any) -> Json:
-        response: Any = self.respond(method, **arguments)
-        return dict(response.data)
-
-    def respond(self, method: str, **arguments: Any) -> SlackResponse:
-        try:
-            response: SlackResponse = getattr(self.client, method.replace(".", "_"))(**arguments)
-            return response
-        except SlackApiError as error:
-            status = getattr(error.response, "status_code", None)
-            cause = str(error.response.get("error")) if status == 200 else f"HTTP {status or 'error'}"
-            if (
-                status == 200
-                and (blames_token(cause) or cause not in PASSING)
-                and cause != "unknown_method"
-                and " " not in cause
-            ):
-                raise SlackRejected(cause) from None
-        except (OSError, HTTPException, SlackClientError, ValueError) as error:
-            cause = str(error)
-        raise SetupError(
-            f"Slack did not answer {method} ({cause[:200]}). Check the network and SLACK_API_URL, and try again."
-        )
 
 
 def sign_in(environment: Environment) -> tuple[Directory, str | None]:
@@ -70,7 +29,7 @@ def sign_in(environment: Environment) -> tuple[Directory, str | None]:
     if not me.get("bot_id"):
         raise SetupError(f"SLACK_BOT_TOKEN is not a bot's token. {BOT_TOKEN_FIX}")
     headers = {name.lower(): value for name, value in me.headers.items()}
-    return Directory(api, Identity.of(me)), headers.get("x-oauth-scopes")
+    return Directory(api, Identity.of(api.call("auth.test"))), headers.get("x-oauth-scopes")
 
 
 def check_scopes(granted: str | None) -> Findings:

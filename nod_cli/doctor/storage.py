@@ -7,14 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from redis import ResponseError
-
 from nod.config.environment import Environment
-from nod.conversation.events import FORMAT_VERSION, NewerFormat
+from nod.conversation.values import SIDES
 from nod.data import Json
-from nod.runtime.startup import NOT_DURABLE, reach, unsuitable
-from nod.store import keys
-from nod.store.journal import Store
+from nod.store.connection import Store
+from nod.store.server import NOT_DURABLE, live_processes, reach, setting, stored_format, unsuitable
 from nod_cli.doctor.report import Finding, Findings, failure, ok, warning
 from nod_cli.up.private_redis import private_redis, visit_private_redis
 
@@ -30,8 +27,7 @@ def check_redis(environment: Environment) -> Findings:
         if info.get("role") == "slave":
             yield failure("Redis is a replica, which takes no writes. Point REDIS_URL at the primary.")
         yield _durability(store, info)
-        if (stored := int(store.command("GET", keys.FORMAT) or 0)) > FORMAT_VERSION:
-            yield failure(str(NewerFormat(stored)))
+        stored_format(store)
         yield from _processes(store, environment)
 
 
@@ -53,10 +49,7 @@ def _durability(store: Store, info: Json) -> Finding:
         return failure(NOT_DURABLE)
     if info.get("aof_last_write_status", "ok") != "ok":
         return failure("Redis cannot write its append-only file. Free some space on its disk.")
-    try:
-        sync = store.redis.config_get("appendfsync").get("appendfsync")
-    except ResponseError:  # hosted services often withhold CONFIG
-        sync = None
+    sync = setting(store, "appendfsync")
     if sync == "always":
         return ok("Every write reaches the disk before it is acknowledged.")
     return warning(
@@ -66,7 +59,7 @@ def _durability(store: Store, info: Json) -> Finding:
 
 
 def _processes(store: Store, environment: Environment) -> Findings:
-    live = {side: store.live_processes(side) for side in keys.SIDES}
+    live = {side: live_processes(store, side) for side in SIDES}
     if not environment.redis_url and not any(live.values()):
         yield from _room_to_start(environment)
         yield warning("No bot or worker is running yet. Start them with `nod up`.")

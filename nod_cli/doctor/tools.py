@@ -6,9 +6,10 @@ from contextlib import closing
 
 from nod.config.environment import Environment
 from nod.config.schema import Config
-from nod.config.tools import ALWAYS_ASKED, HARMLESS, ShellConfig
+from nod.config.tools import ShellConfig
 from nod.policy.rules import idle_rules
 from nod_cli.doctor.report import Findings, failure, ok, warning
+from workers.agent.assembly import BUILTIN_TRAITS
 from workers.hooks import Hooks
 from workers.instructions import check_instructions, skill_files, team_files
 from workers.tools.interpreter import Interpreter
@@ -22,7 +23,7 @@ class Inventory:
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.names = HARMLESS | ALWAYS_ASKED | ({"shell"} if config.tools.shell.enabled else set())
+        self.names = set(BUILTIN_TRAITS) | ({"shell"} if config.tools.shell.enabled else set())
         self.missing = {"own", *config.tools.mcp}
 
     def check_own(self) -> Findings:

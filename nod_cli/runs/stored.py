@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from urllib.parse import parse_qs
 
-from nod.audit.trail import iso
+from nod.audit.chain import iso
 from nod.conversation import events as e
-from nod.conversation.fold import apply
+from nod.conversation.fold import Fold
 from nod.conversation.state import State
 from nod.data import Json
 from nod.errors import SetupError
-from nod.store import keys
-from nod.store.journal import Store
+from nod.store import journal
+from nod.store.connection import Store
 from nod_cli.runs.status import Status
 
 LINK = re.compile(r"/archives/(\w+)/p(\d+)(\d{6})\b|/thread/(\w+)-(\d+)\.(\d{6})\b")
@@ -26,12 +26,12 @@ def resolve(store: Store, written: str) -> str:
         channel, seconds, fraction = filter(None, link.groups())
         query = parse_qs(written.replace("&amp;", "&").partition("?")[2])
         ts = query.get("thread_ts", [f"{seconds}.{fraction}"])[0]
-        if not (found := store.command("GET", keys.thread(channel.upper(), ts))):
+        if not (found := journal.of_thread(store, channel.upper(), ts)):
             raise SetupError(
                 "There is no conversation in that thread. `nod runs list` shows those that are kept."
             )
-        return str(found.decode())
-    if not store.command("EXISTS", keys.journal(written.lower())):
+        return found
+    if not journal.exists(store, written.lower()):
         raise SetupError(
             f"There is no conversation {written!r}. Give an id from `nod runs list`, or a Slack link to the thread."
         )
@@ -77,13 +77,14 @@ class Stored:
 
 
 def load(store: Store, conversation: str) -> Stored:
-    run = Stored(conversation, [], State())
-    for number, stored in enumerate(store.command("LRANGE", keys.journal(conversation), 0, -1), 1):
-        event = stored
+    fold = Fold()
+    run = Stored(conversation, [], fold.state)
+    for number, stored in enumerate(journal.stored_events(store, conversation), 1):
+        event: e.Event | bytes = stored
         try:
-            event = e.decode(stored)
+            event = decoded = e.decode(stored)
             if not run.fault:
-                apply(run.state, event)
+                fold.apply(decoded)
         except Exception as error:  # a damaged journal is just what an operator needs to see and remove
             cause = str(error) if isinstance(error, SetupError) else f"{type(error).__name__}."
             run.fault = run.fault or f"Event {number} cannot be read: {cause}"

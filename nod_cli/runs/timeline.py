@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from nod.audit.trail import iso
+from nod.audit.chain import iso
 from nod.conversation import events as e
 from nod.conversation.events import Event
 from nod.conversation.state import State
@@ -69,12 +69,12 @@ class Narrator:
 
     def tell(self, event: e.Event) -> str:
         if isinstance(event, e.Arrival | e.FromBot):
-            return self._from_slack(event)
+            return self._from_people(event)
         if isinstance(event, e.OfModel):
             return _of_model(event)
         return self._of_calls(event) if isinstance(event, e.OfCalls) else self._of_others(event)
 
-    def _from_slack(self, event: e.Arrival | e.FromBot) -> str:
+    def _from_people(self, event: e.Arrival | e.FromBot) -> str:
         match event:
             case e.Received():
                 files = f", with {len(event.files)} file(s)" if event.files else ""
@@ -87,8 +87,11 @@ class Narrator:
             case e.Voted():
                 if (tap := self.taps.get(event.of)) and (card := self.asked.get(tap.approval)):
                     waited = duration(tap.at - card.at)
-                    return f"{_who(event.person)} voted to {tap.action} card {card.id}, after {waited}"
+                    vote = f"{_who(event.person)} voted to {tap.action} card {card.id}"
+                    return f"{vote}, after {waited}{_aside(event.refusal)}"
                 return f"{_who(event.person)} voted"
+            case e.Reviewed():
+                return f"{_who(event.person)} was shown the whole call"
             case e.Dismissed():
                 return f"not passed on to the model{_aside(event.answer)}"
             case e.Switched():
@@ -125,7 +128,12 @@ class Narrator:
                 return f"{self._call(event.call)} waits for the end of {event.by}'s freeze"
             case e.Started():
                 self.began.setdefault(event.call, event.at)
-                return self._call(event.call) + (f", under rule {event.rule}" if event.rule else "")
+                card = (
+                    f", approved on card {event.permit.approval}"
+                    if event.permit and event.permit.approval
+                    else ""
+                )
+                return self._call(event.call) + (f", under rule {event.rule}" if event.rule else "") + card
             case e.Paused():
                 return f"{self._call(event.call)} calls {event.tool} {quoted(event.arguments)}"
             case e.Finished():

@@ -9,16 +9,13 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from redis import Redis, RedisError
-from redis.backoff import NoBackoff
-from redis.retry import Retry
-
 from nod.errors import SetupError
+from nod.store.server import answers
 from nod_cli.up.child import Child, stop
 
 SOCKET = "redis.sock"
@@ -52,13 +49,10 @@ def private_redis(folder: Path) -> Iterator[str]:
     with ExitStack() as cleanup:
         cleanup.enter_context(_sole_use(folder))
         socket = cleanup.enter_context(_short_path(folder))
-        client = cleanup.enter_context(
-            Redis(unix_socket_path=str(socket), socket_timeout=5, retry=Retry(NoBackoff(), 0))
-        )
-        _stop_leftover(client, folder)
+        _stop_leftover(socket, folder)
         server = Child("Redis", partial(_launch, program, folder))
         cleanup.callback(stop, server)
-        _await_start(server, client, folder)
+        _await_start(server, socket, folder)
         cleanup.enter_context(_kept_alive(server))
         yield f"unix://{quote(str(socket))}"
 
@@ -71,7 +65,7 @@ def visit_private_redis(folder: Path) -> Iterator[str]:
             f"There is no data in {folder}. Set REDIS_URL or NOD_DATA_DIR as they are set for Nod."
         )
     with _short_path(folder) as socket:
-        running = _answers(Redis(unix_socket_path=str(socket), retry=Retry(NoBackoff(), 0)))
+        running = answers(socket)
         with nullcontext(f"unix://{quote(str(socket))}") if running else private_redis(folder) as url:
             yield url
 
@@ -118,11 +112,10 @@ def _short_path(folder: Path) -> Iterator[Path]:
         yield link / SOCKET
 
 
-def _stop_leftover(client: Redis, folder: Path) -> None:
+def _stop_leftover(socket: Path, folder: Path) -> None:
     """A server outlives a Nod that was killed, and two must never write the same files."""
-    with suppress(RedisError):
-        client.shutdown()
-    if _answers(client):
+    answers(socket, "SHUTDOWN")
+    if answers(socket):
         raise SetupError(f"An earlier Redis in {folder} will not stop. See {folder / LOG} for the reason.")
 
 
@@ -139,18 +132,11 @@ def _launch(program: str, folder: Path) -> subprocess.Popen[bytes]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _await_start(server: Child, client: Redis, folder: Path) -> None:
-    while not _answers(client):
+def _await_start(server: Child, socket: Path, folder: Path) -> None:
+    while not answers(socket):
         if server.process.poll() is not None:
             raise SetupError(f"Redis could not start. The reason is at the end of {folder / LOG}")
         time.sleep(0.02)
-
-
-def _answers(client: Redis) -> bool:
-    try:
-        return bool(client.ping())
-    except RedisError:
-        return False
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from functools import partial
 import httpx
 
 from nod.config.environment import Environment
-from nod.runtime.startup import reach
+from nod.store.server import reach
 from nod_cli.up.child import LIFELINE, Child, offer_lifeline, stop
 from nod_cli.up.private_redis import private_redis
 

@@ -21,7 +21,7 @@ MUTATIONS = {
         "twice",
     ),
     "started write": (
-        ("workers/agent/execution.py", r"[\w.]+\(\s*\*starts\b[^()]*\)", "True"),
+        ("workers/agent/execution.py", r"[\w.]+\(\*starts\)", "True"),
         kill_a_worker_in_a_tool,
         "twice",
     ),

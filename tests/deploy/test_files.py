@@ -12,8 +12,8 @@ import pytest
 import yaml
 
 from nod.config.schema import WorkersConfig
-from nod.runtime.startup import unsuitable
 from nod.store.journal import TIMEOUT
+from nod.store.server import unsuitable
 from tests.harness.processes import RedisServer
 
 ROOT = Path(__file__).parents[2]

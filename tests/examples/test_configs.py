@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from nod.conversation.values import Person
+from nod.conversation.values import Facts, Person
 from nod.errors import InvalidArguments
-from nod.policy.rules import Facts, Rules, idle_rules
+from nod.policy.rules import Policy, idle_rules
 from workers.tools.registry import load_tools
 
 NAMES = sorted(path.parent.name for path in Path(__file__).parents[2].glob("examples/*/nod.toml"))
@@ -44,7 +44,10 @@ def test_it_loads_and_each_rule_names_a_tool(example, name):
     ],
 )
 def test_verdicts(example, name, tool, arguments, expected):
-    verdict = Rules(example(name)).decide(tool, arguments, Facts(Person(id="U012AB3CD"), "C024BE91L", 0))
+    facts = Facts(
+        tool=tool, arguments=arguments, requesters=[Person(id="U012AB3CD")], channel="C024BE91L", at=0
+    )
+    verdict = Policy(example(name)).decide(facts)
     assert (verdict.action, verdict.terms.quorum, verdict.terms.self_approve) == expected
     assert verdict.read_only == (expected == FREE)
     assert "could not be evaluated" not in verdict.reason

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from bot.demo.model import Call, Say
+from nod_demo.model import Call, Say
 from tests.harness.world import calls, report
 
 CONFIG = 'approvals.expires = "36500d"\n'

@@ -7,8 +7,8 @@ change one.
 import json
 from zlib import crc32
 
-from bot.demo.model import Call, HttpError, Say
-from bot.demo.slack import DropReply, Fail
+from nod_demo.model import Call, HttpError, Say
+from nod_demo.slack import DropReply, Fail
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, DORA, GUEST, OUTSIDER, Thread, calls, report
 

@@ -6,7 +6,7 @@ import time
 from hashlib import sha256
 from pathlib import Path
 
-from bot.demo.slack import Message
+from nod_demo.slack import Message
 from tests.format.scenarios import LATER, SCENARIOS
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, DORA

@@ -2,13 +2,12 @@ import json
 
 import pytest
 
-from nod.conversation.events import FORMAT_VERSION
 from nod_demo.slack import Message
 from tests.format import sample
 from tests.harness.world import World
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1])
 def test_approvals_that_wait_in_stored_data_can_be_given(tmp_path, version):
     stored = json.loads(sample.path(version).read_text())
     with World(tmp_path, sample.CONFIG) as world:
@@ -27,3 +26,4 @@ def test_approvals_that_wait_in_stored_data_can_be_given(tmp_path, version):
         assert all(
             len(thread.cards) == 1 and "succeeded" in thread.card().shown for thread in threads.values()
         )
+        assert world.redis.client.get("nod:format") == "2"

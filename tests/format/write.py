@@ -11,7 +11,7 @@ import time
 
 import redis
 
-from bot.demo.slack import Fail
+from nod_demo.slack import Fail
 from tests.format import stored
 from tests.format.scenarios import SCENARIOS
 from tests.harness.processes import until

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from nod.store.journal import Store
+from nod.store.connection import Store
 from tests.harness.forked import Fork
 from tests.harness.processes import Process, RedisServer
 

@@ -2,8 +2,8 @@ import csv
 import io
 import json
 
-from nod.audit.chain import extend_chain
 from nod.store import keys
+from nod.store.audit import extend_chain
 
 DAY = 86_400_000
 HOSTILE = " =1+1\x1b[2J\u202e\x9b\r\n@x"

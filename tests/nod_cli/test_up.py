@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from nod_cli.up import lifeline
+from nod_cli.up import child
 
 SUPERVISOR = """
 import os, sys
@@ -32,7 +32,7 @@ class Healthy(http.server.BaseHTTPRequestHandler):
 
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 signal.signal(signal.SIGTERM, finish)
-runpy.run_path(os.environ["LIFELINE"])["hold"]()
+runpy.run_path(os.environ["LIFELINE"])["hold_lifeline"]()
 pathlib.Path(side + ".pid").write_text(str(os.getpid()))
 if side == "bot":
     http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Healthy).serve_forever()
@@ -48,7 +48,7 @@ def start(spawn, tmp_path):
         (tmp_path / folder / "cli" / "__main__.py").write_text(code)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    return lambda **variables: spawn(SUPERVISOR, PORT=str(port), LIFELINE=lifeline.__file__, **variables)
+    return lambda **variables: spawn(SUPERVISOR, PORT=str(port), LIFELINE=child.__file__, **variables)
 
 
 @pytest.fixture

@@ -2,12 +2,12 @@
 
 from nod.conversation.calls import Call
 from nod.conversation.events import Aside
+from nod.conversation.projections import as_turn
 from nod.conversation.turns import Reply, ToolResult, Turn, Usage, UserText
-from nod.store.journal import patiently
+from nod.store import journal
 from workers.agent.compaction import older_part
-from workers.agent.inference import infer
 from workers.agent.run import Run
-from workers.agent.think import limit_reached
+from workers.agent.think import infer, limit_reached
 from workers.models.errors import Interrupted, ModelError
 
 PLACEHOLDER = "Not run yet: it is waiting. You cannot call tools now. Answer the message that follows."
@@ -25,7 +25,7 @@ def answer_aside(run: Run) -> None:
         text = f"{NO_ANSWER} (This request has reached {limit}.)"
     else:
         try:
-            reply = side_reply(run, [message.turn])
+            reply = side_reply(run, [as_turn(message)])
             text, usage = reply.text if reply.stop in ("done", "cut") else "", reply.usage
         except Interrupted:
             run.conversation.catch_up()
@@ -36,7 +36,7 @@ def answer_aside(run: Run) -> None:
 
 
 def side_reply(run: Run, question: list[Turn]) -> Reply:
-    request, history = run.state.under_way, run.state.history
+    request, history = run.state.under_way, run.history.turns
     results = [
         ToolResult(
             call.provider_id, call.result.text if call.result else placeholder(run, call), is_error=False
@@ -49,7 +49,7 @@ def side_reply(run: Run, question: list[Turn]) -> Reply:
         ]
     else:
         waiting = [*results]
-    rest = [*waiting, *request.asides, *question]
+    rest = [*waiting, *run.history.asides, *question]
     try:
         return infer(run, [*history, *rest], tools_allowed=False)
     except ModelError as error:
@@ -57,14 +57,14 @@ def side_reply(run: Run, question: list[Turn]) -> Reply:
             raise
     recent = history[older_part(history[:-1]) :]
     plain = (turn.model_copy(update={"raw": None}) if isinstance(turn, Reply) else turn for turn in recent)
-    return infer(run, [request.instruction.turn, *plain, *rest], tools_allowed=False)
+    return infer(run, [as_turn(request.instruction), *plain, *rest], tools_allowed=False)
 
 
 def placeholder(run: Run, call: Call) -> str:
     """A card may be for a call that the history does not show: a script's, or a subagent's."""
     if (
         call.child
-        and (child := patiently(lambda: run.conversation.store.state(call.child)).request)
+        and (child := journal.read(run.conversation.store, call.child).state.request)
         and child.in_hand
     ):
         return (

@@ -1,7 +1,7 @@
 """Puts the config's tools and Nod's own into one toolbox."""
 
 from nod.config.schema import Config
-from nod.store.journal import Store
+from nod.store.connection import Store
 from workers.agent.builtins.builtin import Builtin, BuiltinTool
 from workers.agent.builtins.outputs import ReadOutput, ShareOutput
 from workers.agent.builtins.saved import Saving, saved_tools
@@ -12,6 +12,8 @@ from workers.agent.toolbox import Toolbox
 from workers.instructions import check_instructions
 from workers.tools.interpreter import LANGUAGE_NOTES
 from workers.tools.registry import load_tools
+
+BUILTIN_TRAITS = {kind.tool_name: kind.traits for kind in Builtin.__subclasses__()}
 
 
 def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:

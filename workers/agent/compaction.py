@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from nod.conversation.events import Compacted
-from nod.conversation.state import Pictured
+from nod.conversation.projections import Pictured
 from nod.conversation.turns import Prompt, Reply, ToolResult, Turn, UserText
 from workers.agent.run import Run
 from workers.models.errors import ModelError
@@ -18,22 +18,20 @@ SUMMARISE = Prompt(
 
 
 def near_window(run: Run) -> bool:
-    tokens, turns = run.state.measured
-    estimate = tokens + sum(map(size, run.state.history[turns:])) / CHARACTERS_PER_TOKEN
-    return len(run.state.history) > 2 and estimate > 0.8 * run.model.config.context_window
+    tokens, turns = run.history.measured
+    estimate = tokens + sum(map(size, run.history.turns[turns:])) / CHARACTERS_PER_TOKEN
+    return len(run.history.turns) > 2 and estimate > 0.8 * run.model.config.context_window
 
 
 def compact(run: Run, must: bool) -> list[Compacted]:
     """If the model cannot summarise now, the history is left alone unless it `must` shrink."""
-    state, window = run.state, run.model.config.context_window
-    replies = [index for index, turn in enumerate(state.history) if not isinstance(turn, UserText)]
+    state, history, window = run.state, run.history.turns, run.model.config.context_window
+    replies = [index for index, turn in enumerate(history) if not isinstance(turn, UserText)]
     # What has not been answered yet stays word for word, unless there is nothing else to give up.
-    count = older_part(state.history[: replies[-1] + 1] if replies else state.history)
+    count = older_part(history[: replies[-1] + 1] if replies else history)
     if not (replies or must):
         return []
-    transcript = fitted(
-        [line(turn) for turn in state.history[:count]], window * CHARACTERS_PER_TOKEN * 2 // 3
-    )
+    transcript = fitted([line(turn) for turn in history[:count]], window * CHARACTERS_PER_TOKEN * 2 // 3)
     try:
         cap = min(4000, window // 8, run.model.config.max_tokens)
         reply = run.model.complete(

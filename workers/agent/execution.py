@@ -1,16 +1,19 @@
-"""Running calls."""
+"""The steps that take a call to its card and to its result. The gate has said which may be taken."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
 
 from nod.conversation.calls import Call
-from nod.conversation.events import Event, Started
+from nod.conversation.events import Announced, Asked, Event, Objected, Previewed, Previewing, Started
+from nod.conversation.projections import hook_details
+from nod.conversation.values import Permit, Preview
+from nod.policy.gate import MAX_STARTS, PREVIEW_GIVEN_UP, Ask
 from nod.policy.rules import Verdict
-from workers.agent.asking import preview_holds
+from nod.policy.votes import with_editors_vote
+from nod.store.connection import new_id
 from workers.agent.builtins.builtin import InnerTool
-from workers.agent.hooking import passes_hooks
 from workers.agent.planner import on_last_try
 from workers.agent.run import Run, finished
 from workers.tools.tool import Context
@@ -19,16 +22,62 @@ from workers.tools.tool import Context
 LAST_TRY = threading.Lock()
 
 
-def execute(run: Run, calls: dict[Call, Verdict]) -> None:
-    """A tool runs only after "started" is stored, which it is only if the plan still holds."""
-    if not (passes_hooks(run, calls) and preview_holds(run, next(iter(calls)))):
+def post_cards(run: Run, calls: dict[Call, tuple[Verdict, Ask]]) -> None:
+    if not passes_hooks(run, (call for call in calls if not call.objection)):
         return
-    starts = [Started(call=c.id, rule=v.terms.rule, repeatable=v.repeatable) for c, v in calls.items()]
-    writes, parent = not all(verdict.read_only for verdict in calls.values()), run.parent_state.length
+    fresh = run.fresh_previews
+    if dry_run(run, [call for call in calls if run.tool(call).has_preview and call.id not in fresh], fresh):
+        run.conversation.append(*(card(run, call, *each) for call, each in calls.items()), if_unchanged=True)
+
+
+def card(run: Run, call: Call, verdict: Verdict, ask: Ask) -> Asked:
+    tool = run.tool(call)
+    asked = Asked(
+        id=new_id(),
+        call=call.id,
+        definition=tool.definition,
+        arguments=call.arguments,
+        rendered=tool.render(call.arguments),
+        requesters=run.state.under_way.requesters(call),
+        terms=verdict.terms,
+        also=verdict.also,
+        why=ask.why,
+        preview=run.fresh_previews.get(call.id),
+        difference=ask.difference,
+    )
+    return with_editors_vote(run.state, call, asked)
+
+
+def dry_run(run: Run, calls: list[Call], known: dict[str, Preview | None] | None = None) -> bool:
+    """Leaves the previews in `run`. False if something came in meanwhile, which the planner must see first."""
+
+    def preview(call: Call) -> Preview | None:
+        return PREVIEW_GIVEN_UP if call.dry_runs > MAX_STARTS else run.tool(call).preview(call.arguments)
+
+    if not calls:
+        return True
+    ids, read = tuple(call.id for call in calls), run.state.length
+    if not run.conversation.append(Previewing(calls=ids), if_unchanged=True):
+        return False
+    with ThreadPoolExecutor(len(calls)) as threads:
+        previews = dict(zip(ids, threads.map(preview, calls), strict=True))
+    run.conversation.append(Previewed(calls=ids))
+    run.previews = (read + 2, (known or {}) | previews)
+    return bool(run.fresh_previews)
+
+
+def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
+    """A tool runs only after "started" is stored, which it is only if its permit's guards hold."""
+    if not passes_hooks(run, calls):
+        return
+    starts = [
+        Started(call=call.id, permit=permit, rule=verdict.terms.rule, repeatable=verdict.repeatable)
+        for call, (verdict, permit) in calls.items()
+    ]
     with LAST_TRY if any(map(on_last_try, calls)) else nullcontext(), run.conversation.uninterrupted():
-        if not run.conversation.append(*starts, if_unchanged=True, unless_frozen=writes, parent_read=parent):
+        if not run.conversation.append(*starts):
             return
-        for event in as_they_end(run, calls):
+        for event in as_they_end(run, {call: verdict for call, (verdict, _) in calls.items()}):
             run.conversation.append(event)
 
 
@@ -47,3 +96,25 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         return tool.perform(run, call)
     context = Context(run.conversation.id, run.conversation.stop_requested)
     return finished(run, call, tool.run(call.arguments, context), verdict.read_only)
+
+
+def passes_hooks(run: Run, calls: Iterable[Call]) -> bool:
+    """Stores the first objection that changes anything, for the gate to weigh."""
+    if "before_tool" not in run.agent.hooks.functions:
+        return True
+    for call in calls:
+        details = hook_details(run.state.under_way, call) | {"conversation": run.conversation.id}
+        details["arguments"] = call.arguments | run.tool(call).definition.defaults(call.arguments)
+        action, reason = run.agent.hooks.objection(details) or (None, "")
+        if action == "deny" or (action == "ask" and not call.objection and run.judge(call).action == "allow"):
+            run.conversation.append(Objected(call=call.id, action=action, reason=reason))
+            return False
+    return True
+
+
+def announce(run: Run) -> None:
+    """At least once: a worker that dies in between leaves them to be told again."""
+    pending = list(run.conversation.fold.hooks.pending)
+    for moment, details in pending:
+        run.agent.hooks.tell(moment, details | {"conversation": run.conversation.id})
+    run.conversation.append(Announced(count=len(pending)))

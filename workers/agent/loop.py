@@ -5,11 +5,19 @@ so whichever worker looks at the conversation after the tap, however much later,
 """
 
 from workers.agent.aside import answer_aside
-from workers.agent.asking import ask
 from workers.agent.builtins.scripts import resume_script
-from workers.agent.execution import execute
-from workers.agent.hooking import announce
-from workers.agent.planner import Announce, AnswerAside, Ask, Execute, Record, Resume, Think, Wait, next_step
+from workers.agent.execution import announce, dry_run, execute, post_cards
+from workers.agent.planner import (
+    Announce,
+    AnswerAside,
+    Execute,
+    PostCards,
+    Recheck,
+    Record,
+    Resume,
+    Think,
+    Wait,
+)
 from workers.agent.run import Run
 from workers.agent.think import think
 
@@ -17,11 +25,13 @@ from workers.agent.think import think
 def run_until_blocked(run: Run) -> float | None:
     """Work until there is nothing to do but wait. Returns when to look again, if ever."""
     while True:
-        match next_step(run):
+        match run.next_step():
             case Think():
                 think(run)
-            case Ask(calls):
-                ask(run, calls)
+            case PostCards(calls):
+                post_cards(run, calls)
+            case Recheck(call):
+                dry_run(run, [call])
             case Execute(calls):
                 execute(run, calls)
             case Resume(script):

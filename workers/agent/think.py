@@ -1,15 +1,17 @@
 """One attempt at a reply from the model, and what each way of ending means for the request."""
 
 import random
+import time
+from collections.abc import Sequence
 from itertools import takewhile
 
 from nod.conversation.events import Ended, Event, Heard, Replied, Retried
-from nod.conversation.state import Pictured, Request
-from nod.conversation.turns import Reply, Usage
-from nod.store import keys
-from nod.store.journal import patiently, save_prompt
+from nod.conversation.projections import Pictured
+from nod.conversation.state import Request
+from nod.conversation.turns import Reply, Turn, Usage, UserText
+from nod.masking import StreamMask
+from nod.store import blobs, rates
 from workers.agent.compaction import compact, near_window
-from workers.agent.inference import infer
 from workers.agent.run import Run
 from workers.models.errors import Interrupted, ModelError
 
@@ -39,9 +41,9 @@ def listen(run: Run) -> bool:
     state, hooked = run.state, bool(run.agent.hooks.functions)
     # A typed call waits for the request in hand to end, and so does whatever was said after it.
     if count := len(list(takewhile(lambda said: not run.command_in(said), state.inbox))):
-        prompt = state.prompt
+        prompt = run.history.prompt
         if not state.request:
-            prompt = save_prompt(run.conversation.store, run.fresh_prompt(state.inbox[0].place.channel))
+            prompt = blobs.save_prompt(run.conversation.store, run.fresh_prompt(state.inbox[0].place.channel))
         return run.conversation.append(Heard(count=count, prompt=prompt, hooked=hooked), if_unchanged=True)
     if not state.request and (command := run.command_in(state.inbox[0])):
         run.conversation.append(command.model_copy(update={"hooked": hooked}), if_unchanged=True)
@@ -50,7 +52,7 @@ def listen(run: Run) -> bool:
 
 
 def attempt(run: Run) -> list[Event]:
-    request, history = run.state.under_way, run.state.history
+    request, history = run.state.under_way, run.history.turns
     cap = run.model.config.max_tokens * 2 ** retries_for(request, "cap")
     try:
         event = after_reply(infer(run, history, cap), run.agent.config.limits.calls)
@@ -121,7 +123,7 @@ MAX_FAILURES = 3
 
 
 def limit_reached(run: Run) -> str:
-    """Its name, or nothing."""
+    """Its name, or nothing. The counters are in Redis, so they hold across pauses, workers and subagents."""
     limits, store, state = run.agent.config.limits, run.conversation.store, run.state
     steps, tokens = run.conversation.spent
     if steps >= limits.steps:
@@ -129,8 +131,52 @@ def limit_reached(run: Run) -> str:
     if limits.tokens and tokens >= limits.tokens:
         return f"the limit of {limits.tokens:,} tokens for one request (limits.tokens)"
     daily = limits.daily_tokens
-    if daily and int(patiently(lambda: store.command("GET", keys.spent_on(run.now))) or 0) >= daily:
+    if daily and rates.tokens_today(store, run.now) >= daily:
         return f"the limit of {daily:,} tokens a day (limits.daily_tokens), which resets at 00:00 UTC"
     if any(count >= MAX_FAILURES for count in state.under_way.failures.values()):
         return "the limit on failures: the model made the same failing call three times"
     return ""
+
+
+SHOWN, SHOW_EVERY = 2500, 0.4
+
+
+def infer(
+    run: Run, history: Sequence[Turn], max_tokens: int | None = None, tools_allowed: bool = True
+) -> Reply:
+    """Ask the model, while people watch the answer form and can cut it short."""
+    conversation = run.conversation
+    turns = [
+        UserText(turn.text, blobs.images(conversation.store, conversation.id, turn.pictures))
+        if isinstance(turn, Pictured)
+        else turn
+        for turn in history
+    ]
+    prompt = (
+        blobs.load_prompt(conversation.store, run.history.prompt)
+        if run.history.prompt
+        else run.fresh_prompt("")
+    )
+    return run.model.complete(
+        prompt,
+        turns,
+        max_tokens=max_tokens,
+        tools_allowed=tools_allowed,
+        on_text=Streamed(run).add,
+        stopped=conversation.stop_requested,
+    )
+
+
+class Streamed:
+    """The end of the text so far, in an expiring key. It may be dropped."""
+
+    def __init__(self, run: Run) -> None:
+        self.conversation = run.conversation
+        self.mask, self.text, self.next_write = StreamMask(), "", time.monotonic() + 0.1
+
+    def add(self, piece: str) -> None:
+        self.text = (self.text + self.mask.feed(piece))[-SHOWN:]
+        if self.text and time.monotonic() >= self.next_write:
+            conversation = self.conversation
+            rates.stream(conversation.store, conversation.id, len(conversation.fold.history.turns), self.text)
+            self.next_write = time.monotonic() + SHOW_EVERY

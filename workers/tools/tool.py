@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 
 from nod.conversation.values import Definition, Preview
 from nod.data import Json
+from nod.policy.rules import PLAIN
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Context:
 
 class Tool(ABC):
     definition: Definition
-    pauses = False  # it has no effects of its own, and may wait for calls that it makes
+    traits = PLAIN
     has_preview = False
     recheck = True  # whether the preview is run again just before the call
 

@@ -10,7 +10,7 @@ import httpx
 
 from bot.slack.api import TIMEOUT, SlackApi, SlackRejected
 from bot.slack.context.frame import named, quoted
-from nod.conversation.events import FileRef, Picture
+from nod.conversation.values import FileRef, Picture
 from nod.data import Json
 from nod.masking import StreamMask
 from nod.tls import ssl_context

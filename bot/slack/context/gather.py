@@ -9,7 +9,8 @@ from bot.slack.context.attachments import file_refs, read_files
 from bot.slack.context.frame import framed, named, quoted
 from bot.slack.context.incoming import flatten
 from bot.slack.directory import Directory
-from nod.conversation.events import Picture, Received
+from nod.conversation.events import Received
+from nod.conversation.values import Picture
 from nod.data import Json
 
 MAX_MESSAGES = 50  # besides the root

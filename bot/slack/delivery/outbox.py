@@ -11,8 +11,9 @@ from bot.slack.directory import Directory
 from bot.slack.views import pointers
 from bot.slack.views.messages import Message, messages_for, own_words
 from nod.conversation.calls import Approval
-from nod.conversation.posts import Post
+from nod.conversation.projections import Post
 from nod.data import Data
+from nod.policy.votes import Ballot
 from nod.store.ledger import Ledger, Sent
 
 
@@ -26,8 +27,8 @@ class Delivery:
 
     def run(self) -> list[SlackRetryable]:
         """Returns what has to be tried again."""
-        state, cursor = self.ledger.conversation.state, self.ledger.number("cursor")
-        changed = {key: post for key, post in state.posts.items() if post.changed > cursor}
+        fold, cursor = self.ledger.conversation.fold, self.ledger.number("cursor")
+        changed = {key: post for key, post in fold.outbox.posts.items() if post.changed > cursor}
         for key, post in changed.items():
             try:
                 self._show(key, post)
@@ -40,7 +41,7 @@ class Delivery:
         except SlackRetryable as delay:
             self.delays.append(delay)
         if not self.delays and (changed or self.ledger.number("failures")):
-            self.ledger.change({"cursor": state.length, "failures": None})
+            self.ledger.change({"cursor": fold.state.length, "failures": None})
         return self.delays
 
     def _show(self, key: str, post: Post) -> None:
@@ -57,9 +58,10 @@ class Delivery:
                 self._posting = self._posting and not takes_its_turn
 
     def _messages(self, key: str, post: Post) -> Iterable[Message]:
-        messages = messages_for(key, post, self.ledger.conversation.id)
-        if isinstance(post.content, Approval):
-            return routed(messages[0], post.content, post.place.channel, self.ledger, self.directory)
+        state = self.ledger.conversation.state
+        messages = messages_for(key, post, state, self.ledger.conversation.id)
+        if post.kind == "card":
+            return routed(messages[0], state.approvals[key], post.place.channel, self.ledger, self.directory)
         return messages
 
     def _delete_doubles(self) -> None:
@@ -102,7 +104,7 @@ def routed(
         if (
             name not in ledger.fields
             and approval.open
-            and (route := plan(approval, escalated, sent, directory)) != Route()
+            and (route := route_for(approval, escalated, sent, directory)) != Route()
         ):
             ledger.change({name: route})
         if escalated:
@@ -117,14 +119,20 @@ def routed(
             yield replace(card, key=f"{card.key}/{user}", to=user)
 
 
-def plan(approval: Approval, escalated: bool, card: Sent, directory: Directory) -> Route:
-    terms, barred = approval.terms, approval.barred(approval.terms)
-    called = directory.everyone_in(terms.escalate_to if escalated else terms.approvers) - barred
-    present = directory.who_can_see(card.channel, called)
+def route_for(approval: Approval, escalated: bool, card: Sent, directory: Directory) -> Route:
+    ballot = Ballot.of(approval)
+    links: set[str] = set()
+    copies: set[str] = set()
+    unsatisfiable = False
+    for terms in approval.all_terms:
+        barred = ballot.barred(terms)
+        called = directory.everyone_in(terms.escalate_to if escalated else terms.approvers) - barred
+        present = directory.who_can_see(card.channel, called)
+        links |= present if approval.terms.notify or escalated else set()
+        copies |= called - present if len(present) < terms.quorum or escalated else set()
+        unsatisfiable |= len(directory.everyone_in(terms.deciders(escalated=True)) - barred) < terms.quorum
     return Route(
-        links=tuple(sorted(present))[:MAX_RECIPIENTS] if terms.notify or escalated else (),
-        copies=tuple(sorted(called - present))[:MAX_RECIPIENTS]
-        if len(present) < terms.quorum or escalated
-        else (),
-        unsatisfiable=len(directory.everyone_in(terms.deciders(escalated=True)) - barred) < terms.quorum,
+        links=tuple(sorted(links))[:MAX_RECIPIENTS],
+        copies=tuple(sorted(copies))[:MAX_RECIPIENTS],
+        unsatisfiable=unsatisfiable,
     )

@@ -6,9 +6,8 @@ from bot.slack.api import SlackRejected, SlackRetryable
 from bot.slack.delivery.sender import MessageSender, find_posted
 from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, progress_blocks
-from nod.conversation.posts import Post, Text
-from nod.store import keys
-from nod.store.journal import Store, patiently
+from nod.conversation.projections import Post
+from nod.store import rates
 from nod.store.ledger import Ledger, Sent
 
 PREFIX = "progress/"
@@ -42,13 +41,11 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
         return None
 
     method = "chat.update" if posted else "chat.postMessage"
-    stored, strained, backlog, active = patiently(lambda: look_around(store, conversation.id, method))
-    turns, _, streamed = (stored or b"").decode().partition(" ")
-    blocks = progress_blocks(
-        request, streamed if working and turns == str(len(state.history)) else "", conversation.id
-    )
+    strained, backlog, active = rates.load(store, method)
+    streamed = rates.streamed(store, conversation.id, len(conversation.fold.history.turns)) if working else ""
+    blocks = progress_blocks(request, streamed, conversation.id)
     message = Message(key, "Working…", blocks)
-    sender = MessageSender(ledger, directory, key, Post(Text("notice", ""), first.place, first.person.id, 0))
+    sender = MessageSender(ledger, directory, key, Post("notice", "", first.place, first.person.id))
     pause = LOOK_EVERY * max(1, active / 10)
     if not sender.shows(message):
         too_soon = bool(posted) and conversation.now * 1000 < ledger.number("progress-at") + 1000
@@ -57,7 +54,7 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
             or backlog > BACKLOG
             or too_soon
             or (not posted and active > CROWD)
-            or (posted and working and not take_update(store, conversation.now))
+            or (posted and working and rates.progress_updates(store, conversation.now) > UPDATES_PER_MINUTE)
         ):
             return pause if request else None
         try:
@@ -70,23 +67,3 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
             ledger.change({f"sent:{key}": posted or Sent(channel="")})  # so that it is not posted again
             return None
     return pause if request and working else None
-
-
-def look_around(store: Store, conversation: str, method: str) -> tuple[bytes | None, int, int, int]:
-    with store.redis.pipeline(transaction=False) as together:
-        together.get(keys.progress(conversation))
-        together.exists(keys.strained(method))
-        together.llen(store.queues["bot"].key)
-        together.zcard(keys.due("bot"))
-        stored, strained, backlog, active = together.execute()
-    return stored, strained, backlog, active
-
-
-def take_update(store: Store, now: float) -> bool:
-    def count() -> int:
-        with store.redis.pipeline() as together:
-            together.incr(key := keys.progress_updates(now))
-            together.expire(key, 120)
-            return int(together.execute()[0])
-
-    return patiently(count) <= UPDATES_PER_MINUTE

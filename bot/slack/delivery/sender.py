@@ -13,11 +13,10 @@ from bot.slack.api import TIMEOUT, SlackApi, SlackRejected, SlackRetryable, Slac
 from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, displaced, without_markdown
 from nod.conversation.events import Redraw
-from nod.conversation.posts import Post, Text
-from nod.conversation.state import ROOT
+from nod.conversation.projections import ROOT, Post
 from nod.data import Json
-from nod.store import keys
-from nod.store.journal import new_id, patiently
+from nod.store import blobs, journal
+from nod.store.connection import new_id
 from nod.store.lease import LeaseLost
 from nod.store.ledger import Ledger, Sent, sent_as
 from nod.tls import ssl_context
@@ -38,8 +37,8 @@ class MessageSender:
         try:
             if message.private:
                 self._whisper(message)
-            elif isinstance(file := self.post.content, Text) and file.kind == "file":
-                self._upload(message, file)
+            elif self.post.kind == "file":
+                self._upload(message)
             else:
                 self.post_or_update(message)
         except SlackRejected as refusal:
@@ -108,11 +107,11 @@ class MessageSender:
             )
             self.ledger.change({f"sent:{message.key}": to})
 
-    def _upload(self, apology: Message, file: Text) -> None:
+    def _upload(self, apology: Message) -> None:
         if self.ledger.get("sent", apology.key):
             return
         try:
-            upload(apology.key, file, self._destination(apology), self.ledger, self.slack)
+            upload(apology.key, self.post, self._destination(apology), self.ledger, self.slack)
         except SlackRejected as refusal:
             log.warning("Slack refuses a file", error=refusal.code)
             self.post_or_update(apology)
@@ -160,8 +159,9 @@ class MessageSender:
                     self.conversation.write()  # a failed call may have taken effect too
                     raise
             except LeaseLost:
-                store, once = self.conversation.store, new_id()
-                patiently(lambda: store.receive(Redraw(message=self.post_key), once, self.conversation.id))
+                journal.receive(
+                    self.conversation.store, Redraw(message=self.post_key), new_id(), self.conversation.id
+                )
                 raise
 
     def _mark(self, message: Message) -> str:
@@ -210,15 +210,13 @@ def marks(message: Json) -> set[str | None]:
     return {in_metadata, *(block.get("block_id") for block in message.get("blocks", []))}
 
 
-def upload(key: str, file: Text, to: Sent, ledger: Ledger, slack: SlackApi) -> None:
+def upload(key: str, file: Post, to: Sent, ledger: Ledger, slack: SlackApi) -> None:
     """Completing an upload works only once, so repeating that last step cannot double the file."""
     conversation = ledger.conversation
     earlier = ledger.get("upload", key)
     if not (uploaded := earlier):
-        content = patiently(
-            lambda: conversation.store.command("GET", keys.output(conversation.id, file.text))
-        )
-        if content is None:
+        content = blobs.output(conversation.store, conversation.id, file.text)
+        if not content:
             raise SlackRejected("output_not_kept")
         slot = slack.call("files.getUploadURLExternal", filename=f"{file.title}.txt", length=len(content))
         try:

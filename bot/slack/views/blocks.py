@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Self
 
 from bot.slack.views.markdown import defuse
-from nod.conversation.events import Place
+from nod.conversation.values import Place
 from nod.data import Data, Json
 
 SECTION_LIMIT = 2900

@@ -26,6 +26,7 @@ from bot.slack.views.blocks import (
 from nod.conversation.calls import Approval
 from nod.conversation.events import Asked
 from nod.data import Json, spelled
+from nod.policy.votes import Ballot
 
 ENDINGS = {
     "ok": "✅ It ran and succeeded.",
@@ -48,14 +49,15 @@ def card_blocks(approval: Approval, conversation: str) -> list[Json]:
         cut = [(label, text if fits_card(preview) else shorten(text, 600)) for label, text in preview]
         blocks += part_blocks(call + cut)
     script = f", through a script (`{outer.name}`)" if (outer := approval.call.outer) else ""
-    blocks.append(context(f"Asked by {mention(approval.requesters[0].id)}{script}"))
+    others = f", with {mentions(each.id for each in asked.requesters[1:])}" if asked.requesters[1:] else ""
+    blocks.append(context(f"Asked by {mention(approval.requester.id)}{others}{script}"))
     blocks += [
         labelled(label, prose(text, limit)) for label, text, limit in remarks(approval) if text.strip()
     ]
     blocks.append(markup("\n".join(status(approval))))
     if approval.open:
-        approve = APPROVE if fits_card(call) and fits_card(preview) else REVIEW
-        edit = [EDIT] if fits_card(call) and can_be_edited(asked) else []  # saving an edit approves it too
+        approve = APPROVE if shown_whole(asked) else REVIEW
+        edit = [EDIT] if fits_card(call) and can_be_edited(asked) else []
         blocks.append(buttons(conversation, asked.id, approve, DENY, NOTE, *edit))
     return blocks
 
@@ -75,18 +77,21 @@ def prose(text: str, limit: int) -> str:
 
 
 def status(approval: Approval) -> Iterator[str]:
-    call, terms = approval.call, approval.terms
-    for vote in approval.approvals[:10]:
+    call, ballot = approval.call, Ballot.of(approval)
+    for vote in approval.votes[:10]:
         yield f"Approved by {mention(vote.person.id)}, {moment(vote.at)}."
     for verb, decision in (("Denied", approval.denial), ("Edited", approval.edit)):
         if decision:
             yield f"{verb} by {mention(decision.person.id)}, {moment(decision.at)}."
-    if terms.quorum > 1:
-        yield f"*{len(approval.approvals)} of {terms.quorum}* approvals."
+    for number, terms in enumerate(approval.all_terms):
+        if terms.quorum > 1:
+            yield f"*{terms.quorum - ballot.missing(terms)} of {terms.quorum}* approvals."
+        if approval.open and ballot.missing(terms):
+            who = mentions(terms.deciders(approval.escalated)) + (
+                "" if terms.self_approve else ", except a requester"
+            )
+            yield f"{'Also needed' if number else 'May approve'}: {who}"
     if approval.open:
-        yield f"May approve: {mentions(approval.deciders)}" + (
-            "" if terms.self_approve else ", except a requester"
-        )
         yield f"Expires {moment(approval.expires_at)}."
 
     if approval.replaced:
@@ -103,8 +108,8 @@ def status(approval: Approval) -> Iterator[str]:
         yield "⏹️ Stopped. It will not run."
     elif call.held_by:
         yield f"🧊 Held, because Nod is frozen. {mention(call.held_by)} turned the freeze on; `/nod unfreeze` ends it."
-    elif call.waits_for and not approval.denial:
-        yield f"⏸️ Queued: waits for {shorten(', '.join(f'`{each.name}`' for each in call.waits_for), 400)}."
+    elif (ahead := [each for each in call.earlier if not each.result]) and not approval.denial:
+        yield f"⏸️ Queued: waits for {shorten(', '.join(f'`{each.name}`' for each in ahead), 400)}."
 
 
 CARD_CHARACTERS, CARD_LINES, CARD_PARTS = 3000, 80, 20
@@ -143,6 +148,10 @@ def argument(name: str, value: Any) -> tuple[str, str]:
 def fits_card(parts: list[tuple[str, str]]) -> bool:
     shown = "\n".join(label + "\n" + text for label, text in parts)
     return len(parts) <= CARD_PARTS and len(shown) <= CARD_CHARACTERS and shown.count("\n") < CARD_LINES
+
+
+def shown_whole(asked: Asked) -> bool:
+    return fits_card(call_parts(asked)) and fits_card(preview_parts(asked))
 
 
 def part_blocks(parts: list[tuple[str, str]]) -> list[Json]:

@@ -19,9 +19,9 @@ from bot.slack.views.blocks import (
 )
 from bot.slack.views.card import card_blocks, in_brief
 from bot.slack.views.markdown import defuse, split
-from nod.conversation.calls import Approval, Call
-from nod.conversation.posts import Cost, Post
-from nod.conversation.state import Request
+from nod.conversation.calls import Call
+from nod.conversation.projections import Post
+from nod.conversation.state import Cost, Request, State
 from nod.data import Json
 
 
@@ -36,40 +36,39 @@ class Message:
     to: str = ""  # a channel or a user, when it does not go to its post's place
 
 
-def messages_for(key: str, post: Post, conversation: str) -> list[Message]:
-    content = post.content
-    if isinstance(content, Approval):
-        text = notification(f"Approve? {in_brief(content.asked)}")
-        return [Message(key, text, card_blocks(content, conversation), content.asked.definition.spec.name)]
-    if isinstance(content, Call):
-        question = notification(content.suspension.text if content.suspension else "")
-        return [Message(key, question, question_blocks(content, post.owner, conversation))]
-    match content.kind:
+def messages_for(key: str, post: Post, state: State, conversation: str) -> list[Message]:
+    match post.kind:
+        case "card":
+            card = state.approvals[key]
+            text = notification(f"Approve? {in_brief(card.asked)}")
+            return [Message(key, text, card_blocks(card, conversation), card.asked.definition.spec.name)]
+        case "question":
+            call = state.calls[key]
+            text = notification(call.suspension.text if call.suspension else "")
+            return [Message(key, text, question_blocks(call, post.owner, conversation))]
         case "answer":
-            parts = enumerate(split(defuse(content.text)))
+            parts = enumerate(split(defuse(post.text)))
             messages = [
                 Message(f"{key}/{n}", notification(part), [{"type": "markdown", "text": part}])
                 for n, part in parts
             ]
-            if content.cost and messages:
-                messages[-1].blocks.append(cost_line(content.cost))
+            if post.cost and messages:
+                messages[-1].blocks.append(cost_line(post.cost))
             return messages
         case "notice":
-            return [Message(key, notification(content.text), plain(shorten(content.text, 8000)))]
+            return [Message(key, notification(post.text), plain(shorten(post.text, 8000)))]
         case "private":
-            return [replace(own_words(key, content.text), private=True)]
+            return [replace(own_words(key, post.text), private=True)]
         case "file":  # what is said if it cannot be uploaded
-            return [own_words(key, f"Slack would not take the output of `{content.title}` as a file.")]
+            return [own_words(key, f"Slack would not take the output of `{post.title}` as a file.")]
         case "output":
-            pieces = chunks(content.text) or [""]
-            boxes = [
-                labelled(content.title + " (continued)" * bool(n), piece) for n, piece in enumerate(pieces)
-            ]
-            text = notification(content.title)
+            pieces = chunks(post.text) or [""]
+            boxes = [labelled(post.title + " (continued)" * bool(n), piece) for n, piece in enumerate(pieces)]
+            text = notification(post.title)
             return [Message(f"{key}/{n}", text, boxes[n : n + 3]) for n in range(0, len(boxes), 3)]
         case "request":
-            blocks = [context(f"{mention(post.owner)} asked:"), *plain(shorten(content.text, 8000))]
-            return [Message(key, notification(content.text), blocks)]
+            blocks = [context(f"{mention(post.owner)} asked:"), *plain(shorten(post.text, 8000))]
+            return [Message(key, notification(post.text), blocks)]
 
 
 def own_words(key: str, mrkdwn: str) -> Message:

@@ -19,15 +19,16 @@ from bot.slack.views.card import (
     fields,
     part_blocks,
     preview_parts,
+    shown_whole,
 )
 from nod.conversation.calls import Approval
 from nod.conversation.events import Asked
 from nod.data import Json, spelled
 from nod.typed_arguments import typed_arguments
 
-EDIT_NOTE = (
-    "The edited call is judged anew, and you count as one of its requesters. If your vote is enough, it runs."
-)
+EDIT_NOTE = "The edited call is judged anew, and you count as one of its requesters."
+COUNTS = "If your vote is enough, it runs."
+NEEDS_REVIEW = "The card showed only a part of its preview, so this is not a vote."
 
 
 def modal(kind: str, card: CardRef, title: str, submit: str | None, blocks: list[Json]) -> Json:
@@ -69,12 +70,13 @@ def edit_modal(approval: Approval, card: CardRef) -> Json:
         if hint := str(schema.get("description", "")).strip():
             block["hint"] = plain_text(shorten(hint, 500))
         inputs.append(block)
+    approves = shown_whole(approval.asked)
     return modal(
         EDIT,
         card,
         "Edit the call",
-        "Save and approve",
-        [header(approval.call.name), *inputs, context(EDIT_NOTE)],
+        "Save and approve" if approves else "Save",
+        [header(approval.call.name), *inputs, context(f"{EDIT_NOTE} {COUNTS if approves else NEEDS_REVIEW}")],
     )
 
 
@@ -126,7 +128,7 @@ def review_pages(approval: Approval) -> list[list[Json]]:
 
 def review_modal(approval: Approval, card: CardRef) -> Json:
     pages = review_pages(approval)
-    footer = f"Asked by {mention(approval.requesters[0].id)}. Page {card.page + 1} of {len(pages)}."
+    footer = f"Asked by {mention(approval.requester.id)}. Page {card.page + 1} of {len(pages)}."
     blocks = [header(approval.call.name), *pages[card.page], context(footer)]
     return modal(
         REVIEW, card, "Review the call", "Approve" if card.page + 1 == len(pages) else "Next page", blocks

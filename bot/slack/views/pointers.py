@@ -14,9 +14,9 @@ def linked(approval: Approval, link: str) -> str:
 
 
 def pending_line(approval: Approval, link: str) -> str:
-    votes = f", {len(approval.approvals)} of {approval.terms.quorum}" if approval.terms.quorum > 1 else ""
+    votes = f", {len(approval.votes)} of {approval.terms.quorum}" if approval.terms.quorum > 1 else ""
     brief = notification(in_brief(approval.asked).removeprefix(approval.call.name), 120)
-    asked = f"asked by {mention(approval.requesters[0].id)}, {moment(approval.asked.at)}"
+    asked = f"asked by {mention(approval.requester.id)}, {moment(approval.asked.at)}"
     return f"• {linked(approval, link)} {brief}, {asked}{votes}"
 
 
@@ -25,11 +25,11 @@ def elsewhere(approval: Approval, link: str) -> str:
 
 
 def summons(approval: Approval, link: str) -> str:
-    return f"{mention(approval.requesters[0].id)} needs your decision on {linked(approval, link)}."
+    return f"{mention(approval.requester.id)} needs your decision on {linked(approval, link)}."
 
 
 def escalation(approval: Approval, link: str) -> str:
-    return f"{mentions(approval.terms.escalate_to)}: {linked(approval, link)} is still waiting. You may decide it."
+    return f"{mentions(approval.escalates_to)}: {linked(approval, link)} is still waiting. You may decide it."
 
 
 def forwarded(approval: Approval, people: tuple[str, ...]) -> str:

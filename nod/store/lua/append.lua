@@ -4,13 +4,15 @@ if not holds_lease(a) or length < a.read then return false end
 
 -- A number that was seen before is a repeat after a lost reply: it gets the same answer.
 if #ARGV > 1 and a.number > tonumber(redis.call('HGET', a.lease, 'number')) then
-  local refused = (a.if_unchanged and length > a.read) or (a.unless_frozen and redis.call('EXISTS', a.freeze) == 1)
-    or (a.parent and redis.call('LLEN', a.parent) > a.parent_read)
+  local refused = false
+  for _, guard in ipairs(a.guards) do
+    refused = refused or tostring(redis.call(unpack(guard.read)) or '') ~= guard.expected
+  end
   redis.call('HSET', a.lease, 'number', a.number, 'stored', refused and 0 or 1)
   if not refused then
     store_events(a, {unpack(ARGV, 2)})
-    for _, letter in ipairs(a.letters) do
-      if letter.opens or redis.call('EXISTS', letter.journal) == 1 then store_events(letter, {letter.event}) end
+    for _, post in ipairs(a.cross_posts) do
+      if post.opens or redis.call('EXISTS', post.journal) == 1 then store_events(post, {post.event}) end
     end
     run_commands()
   end

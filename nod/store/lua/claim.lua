@@ -7,6 +7,6 @@ if cjson.decode(winner).ts ~= a.ts then
   redis.call('HSET', a.delivery, a.double, a.sent)
 elseif a.thread then
   redis.call('SET', a.thread, a.id, 'NX')
-  redis.call('SADD', a.belongings, a.thread)
+  redis.call('SADD', a.owned_keys, a.thread)
 end
 return winner

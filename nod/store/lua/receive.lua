@@ -11,6 +11,6 @@ store_events(a, {ARGV[2]})
 if a.seen then redis.call('SET', a.seen, '', 'EX', a.remember) end
 if a.thread then
   redis.call('SET', a.thread, a.id)
-  redis.call('SADD', a.belongings, a.thread)
+  redis.call('SADD', a.owned_keys, a.thread)
 end
 return {'stored', woken}

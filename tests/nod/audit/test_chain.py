@@ -4,9 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nod.audit.chain import extend_chain
-from nod.audit.verify import verify
-from nod.store.journal import Store
+from nod.store.audit import extend_chain, verify
+from nod.store.connection import Store
 from nod.store.keys import AUDIT, AUDIT_CHAIN, AUDIT_LOCK
 from tests.harness.processes import RedisServer, until
 

@@ -4,17 +4,19 @@ import itertools
 
 from nod.config.schema import ModelConfig
 from nod.conversation import events as e
-from nod.conversation.fold import apply
-from nod.conversation.state import State
+from nod.conversation.calls import Vote
+from nod.conversation.fold import Fold
 from nod.conversation.turns import Prompt, Reply, ToolCall
-from nod.conversation.values import Definition, Person, Terms, ToolSpec
-from nod.policy.rules import Verdict
+from nod.conversation.values import Definition, Person, Place, Terms, ToolSpec
+from nod.policy.gate import Situation
+from nod.policy.rules import Traits, Verdict
+from nod.policy.votes import judge_vote, with_editors_vote
 from nod.store.effects import commands_with
 from nod_demo.model import check_request
-from workers.agent.planner import AnswerAside, Ask, Execute, Record, Think, Wait, next_step
+from workers.agent.planner import AnswerAside, Execute, Planner, PostCards, Record, Think, Wait
 from workers.models.client import PROVIDERS
 
-PLACE = e.Place(channel="C1", thread="1.0")
+PLACE = Place(channel="C1", thread="1.0")
 APPROVERS = ("ana", "ben", "cy")
 TERMS = {
     "one": Terms(approvers=APPROVERS, expires=100, start_within=50),
@@ -26,6 +28,7 @@ TERMS = {
 ACTIONS = {"read": "allow", "write": "allow", "banned": "deny", "invented": "invalid"} | dict.fromkeys(
     TERMS, "ask"
 )
+TRAITS = {"spawn": Traits(pauses=True, starts_subagent=True)}
 PROMPT = Prompt(
     system="s", tools=tuple(ToolSpec(name=n, description=n, parameters={"type": "object"}) for n in ACTIONS)
 )
@@ -33,7 +36,8 @@ PROMPT = Prompt(
 
 class Simulation:
     def __init__(self):
-        self.state, self.now, self.frozen_by = State(), 1000.0, ""
+        self.fold, self.now, self.frozen_by = Fold(), 1000.0, ""
+        self.state = self.fold.state
         self.journal = []
         self.running = []  # the calls that the living worker has started
         self.executed = []  # each with its arguments, the journal's length, the time and the freeze
@@ -44,32 +48,38 @@ class Simulation:
         for event in events:
             list(commands_with("c", self.state, event, self.now))  # the audit trail must cope too
             self.journal.append(event.model_copy(update={"at": self.now}))
-            apply(self.state, e.decode(b'{"v":1,' + e.encode(self.journal[-1])[1:]))
+            self.fold.apply(e.decode(b'{"v":2,' + e.encode(self.journal[-1])[1:]))
 
     def judge(self, call, edit=None):
         forbidden = (edit.tap.arguments if edit else call.arguments) == {"n": 9}
         spec = ToolSpec(name=call.name, description="", parameters={})
         return Verdict(
-            "deny" if forbidden else ACTIONS[call.name],
+            "deny" if forbidden else ACTIONS.get(call.name, "allow"),
             TERMS.get(call.name, TERMS["one"]),
-            "refused" if forbidden or ACTIONS[call.name] in ("deny", "invalid") else "",
+            "refused" if forbidden or ACTIONS.get(call.name) in ("deny", "invalid") else "",
             read_only=call.name == "read",
             repeatable=call.name == "read",
             definition=Definition(spec=spec, implementation=self.version),
+            traits=TRAITS.get(call.name, Traits()),
         )
 
-    def parent_unsettled(self):
-        return False
-
-    def command_in(self, message):
-        return None
+    def next_step(self, parent=None):
+        return Planner(self.judge, lambda _: None).next_step(
+            self.fold, Situation(self.now, self.frozen_by, parent)
+        )
 
     def receive(self, user, text="do it"):
         self.append(e.Received(id=next(self.ids), user=user, place=PLACE, text=text))
 
-    def tap(self, user, approval, action, arguments):
+    def tap(self, user, approval, action, arguments=None, note=""):
         tap = e.Tapped(
-            id=next(self.ids), user=user, place=PLACE, approval=approval, action=action, arguments=arguments
+            id=next(self.ids),
+            user=user,
+            place=PLACE,
+            approval=approval,
+            action=action,
+            arguments=arguments or {},
+            note=note,
         )
         self.append(tap)
 
@@ -77,7 +87,7 @@ class Simulation:
         for arrival in list(self.state.arrivals.values())[:1]:
             person = Person(id=arrival.user, name=arrival.user)
             if isinstance(arrival, e.Tapped):
-                self.append(e.Voted(of=arrival.id, person=person))
+                self.append(judge_vote(self.state.approvals[arrival.approval], Vote(person, arrival)))
             elif arrival.text == "stop":
                 self.append(e.Stopped(of=arrival.id, person=person))
             else:
@@ -94,13 +104,18 @@ class Simulation:
                 e.Finished(call=call.id, outcome=outcome, text="result", read_only=call.name == "read")
             )
             return None
-        match step := next_step(self):
+        match step := self.next_step():
             case Think():
                 self.think(reply)
-            case Ask(calls):
+            case PostCards(calls):
                 self.append(*(self.question(call) for call in calls))
             case Execute(calls):
-                self.append(*(e.Started(call=call.id, repeatable=v.repeatable) for call, v in calls.items()))
+                self.append(
+                    *(
+                        e.Started(call=call.id, permit=permit, repeatable=v.repeatable)
+                        for call, (v, permit) in calls.items()
+                    )
+                )
                 self.executed += [
                     (c, c.arguments, len(self.journal), self.now, self.frozen_by) for c in calls
                 ]
@@ -116,12 +131,15 @@ class Simulation:
     def question(self, call):
         verdict = self.judge(call)
         shown = {"definition": verdict.definition, "arguments": call.arguments, "terms": verdict.terms}
-        return e.Asked(id=next(self.ids), call=call.id, **shown)
+        requesters = self.state.request.requesters(call)
+        return with_editors_vote(
+            self.state, call, e.Asked(id=next(self.ids), call=call.id, requesters=requesters, **shown)
+        )
 
     def think(self, reply):
         if self.state.inbox:
             self.append(e.Heard(count=len(self.state.inbox), prompt="p"))
-        self.check_history(self.state.history)
+        self.check_history(self.fold.history.turns)
         if reply == "error":
             self.append(e.Retried(cause="transient", until=self.now + 5))
         elif reply == "failure":

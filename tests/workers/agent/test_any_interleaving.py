@@ -124,6 +124,7 @@ def check_promise(moves):
         assert starts <= (3 if call.name == "read" else 1)
     for call, arguments, length, now, frozen_by in world.executed:
         journal = world.journal[:length]
+        assert {start.permit.kind for start in call.starts} == {"votes" if call.name in TERMS else "rule"}
         assert ACTIONS[call.name] in ("allow", "ask")
         assert arguments != {"n": 9}
         assert call.name == "read" or not frozen_by

@@ -61,7 +61,8 @@ def test_each_call_pauses_and_nothing_is_repeated():
 def test_resumes_in_another_process_which_imports_monty_only_then():
     program = """
 import sys
-from workers.tools.interpreter import Interpreter, PythonConfig
+from workers.tools.interpreter import Interpreter
+from nod.config.tools import PythonConfig
 interpreter = Interpreter(PythonConfig(), 200)
 assert "pydantic_monty" not in sys.modules
 print(interpreter.resume(sys.stdin.buffer.read(), (), 41).text)

@@ -10,6 +10,7 @@ from nod.conversation.calls import Call
 from nod.conversation.events import Event
 from nod.conversation.values import Definition, ToolSpec
 from nod.data import Json
+from nod.policy.rules import Traits
 from workers.agent.run import Run
 from workers.tools.arguments import check_arguments
 from workers.tools.signature import WithoutTitles
@@ -19,7 +20,7 @@ from workers.tools.tool import Tool
 class Builtin(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
     tool_name: ClassVar[str]
-    pauses: ClassVar[bool] = False
+    traits: ClassVar[Traits] = Traits(harmless=True)
 
     @abstractmethod
     def perform(self, run: Run, call: Call) -> Event: ...
@@ -37,7 +38,7 @@ class InnerTool(Tool):
 
 class BuiltinTool(InnerTool):
     def __init__(self, kind: type[Builtin], notes: str = "") -> None:
-        self.kind, self.pauses = kind, kind.pauses
+        self.kind, self.traits = kind, kind.traits
         schema = kind.model_json_schema(schema_generator=WithoutTitles)
         del schema["title"], schema["description"]
         description = " ".join(f"{inspect.getdoc(kind)} {notes}".split())

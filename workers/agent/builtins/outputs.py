@@ -7,6 +7,7 @@ from pydantic import Field
 
 from nod.conversation.calls import Call
 from nod.conversation.events import Event, Finished
+from nod.policy.rules import Traits
 from workers.agent.builtins.builtin import Builtin
 from workers.agent.run import Run, whole_output
 
@@ -17,6 +18,7 @@ class ReadOutput(Builtin):
     """Page through or search an output that was cut."""
 
     tool_name = "read_output"
+    traits = Traits(harmless=True, for_subagents="always")
     id: str
     offset: int = Field(default=0, ge=0)
     """The character to start from."""

@@ -1,7 +1,6 @@
 """Scripts that an approver has accepted as tools."""
 
 import ast
-import json
 from hashlib import sha256
 
 from pydantic import Field
@@ -12,8 +11,9 @@ from nod.conversation.events import Event, Finished
 from nod.conversation.values import Definition, ToolSpec
 from nod.data import Json
 from nod.errors import InvalidArguments
-from nod.store import keys
-from nod.store.journal import Store, patiently
+from nod.policy.rules import Traits
+from nod.store import blobs
+from nod.store.connection import Store
 from workers.agent.builtins.builtin import Builtin, BuiltinTool, InnerTool
 from workers.agent.builtins.scripts import start_script
 from workers.agent.run import Run
@@ -26,6 +26,7 @@ class SaveTool(Builtin):
     on. The code is as for the python tool, and each parameter is a variable in it."""
 
     tool_name = "save_tool"
+    traits = Traits(always_asks=True, for_subagents="never")
     name: str = Field(pattern=r"^[a-z][a-z0-9_]{0,63}$")
     description: str = Field(min_length=1, max_length=1000)
     params: dict[str, Json] = Field(default_factory=dict)
@@ -67,7 +68,7 @@ class Saving(BuiltinTool):
 
 
 class SavedTool(InnerTool):
-    pauses = True
+    traits = Traits(pauses=True)
 
     def __init__(self, saved: SaveTool) -> None:
         self.saved = saved
@@ -80,5 +81,4 @@ class SavedTool(InnerTool):
 
 
 def saved_tools(store: Store) -> dict[str, Tool]:
-    stored = patiently(lambda: store.command("HGETALL", keys.SAVED_TOOLS))
-    return {name.decode(): SavedTool(SaveTool(**json.loads(text))) for name, text in sorted(stored.items())}
+    return {each["name"]: SavedTool(SaveTool(**each)) for each in blobs.saved_tools(store)}

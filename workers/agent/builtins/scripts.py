@@ -6,8 +6,8 @@ from base64 import b64decode, b64encode
 from nod.conversation.calls import Call
 from nod.conversation.events import Event, Paused
 from nod.data import Json
-from nod.store import keys
-from nod.store.journal import patiently
+from nod.policy.rules import Traits
+from nod.store import blobs
 from workers.agent.builtins.builtin import Builtin
 from workers.agent.run import Run, finished, whole_output
 from workers.tools.interpreter import Calling, SnapshotLost
@@ -21,7 +21,7 @@ class Python(Builtin):
     compute, or to make many calls in one turn."""
 
     tool_name = "python"
-    pauses = True
+    traits = Traits(harmless=True, pauses=True)
     code: str
 
     def perform(self, run: Run, call: Call) -> Event:
@@ -44,8 +44,8 @@ def resume_script(run: Run, call: Call) -> Event:
         return after_running(
             run, call, Result("failed", f"{call.name} has been removed, so it did not go on.")
         )
-    stored = patiently(lambda: conversation.store.command("GET", keys.snapshot(conversation.id, call.id)))
-    snapshot, tools = b64decode(stored or b""), callable_tools(run)
+    stored = blobs.snapshot(conversation.store, conversation.id, call.id)
+    snapshot, tools = b64decode(stored), callable_tools(run)
     try:
         if result.outcome == "ok":
             text = whole_output(run, call.inner)

@@ -2,6 +2,7 @@
 
 from nod.conversation.calls import Call
 from nod.conversation.events import Event
+from nod.policy.rules import Traits
 from workers.agent.builtins.builtin import Builtin
 from workers.agent.run import Run, finished
 from workers.instructions import read_skill
@@ -12,6 +13,7 @@ class LoadSkill(Builtin):
     """Read one of the skills that your instructions list, or one of its other files."""
 
     tool_name = "load_skill"
+    traits = Traits(harmless=True, for_subagents="always")
     name: str
     file: str = ""
 

@@ -6,7 +6,8 @@ from pydantic import Field
 
 from nod.conversation.calls import Call
 from nod.conversation.events import Event, Finished, Suspended
-from nod.store.journal import new_id
+from nod.policy.rules import Traits
+from nod.store.connection import new_id
 from workers.agent.builtins.builtin import Builtin
 from workers.agent.run import Run
 
@@ -17,7 +18,7 @@ class AskPerson(Builtin):
     """Ask the requester a question that you need answered to go on. Never use it to ask for approval."""
 
     tool_name = "ask_person"
-    pauses = True
+    traits = Traits(harmless=True, pauses=True, for_subagents="never")
     # No pattern and no long maxLength: llama.cpp makes a grammar of the schema, and refuses those.
     question: str = Field(min_length=1)
     choices: list[Annotated[str, Field(max_length=75)]] = Field(default_factory=list, max_length=10)
@@ -37,7 +38,7 @@ class WaitAndResume(Builtin):
     """Wait for a time and then go on, for example to check on a rollout."""
 
     tool_name = "wait_and_resume"
-    pauses = True
+    traits = Traits(harmless=True, pauses=True)
     seconds: float = Field(gt=0, le=7 * 86400)
 
     def perform(self, run: Run, call: Call) -> Event:
@@ -49,7 +50,7 @@ class Delegate(Builtin):
     run in parallel."""
 
     tool_name = "delegate"
-    pauses = True
+    traits = Traits(harmless=True, pauses=True, starts_subagent=True, for_subagents="never")
     role: str
     task: str = Field(min_length=1)
 

@@ -8,7 +8,8 @@ from bot.slack.context.frame import ENDING
 from bot.slack.context.gather import gather
 from bot.slack.context.incoming import flatten
 from bot.slack.directory import Directory, Identity
-from nod.conversation.events import FileRef, Place, Received
+from nod.conversation.events import Received
+from nod.conversation.values import FileRef, Place
 from nod_demo.slack import Error, Fail, Slack
 from nod_demo.slack.http_server import HttpServer, Response
 from nod_demo.slack.payloads import message_json
@@ -35,7 +36,11 @@ def read(slack, root=None, files=(), refs=(), since="", known=(), own=False):
         ts=message.ts,
         files=refs or file_refs(message_json(slack, message)),
     )
-    api = SlackApi(slack.bot_token, slack.api_url, SimpleNamespace(command=lambda *_: 0))
+    api = SlackApi(
+        slack.bot_token,
+        slack.api_url,
+        SimpleNamespace(command=lambda *_: 0, impatient=SimpleNamespace(command=lambda *_: 0)),
+    )
     directory = Directory(api, Identity(slack.bot_user_id, slack.bot_id, slack.team_id, None))
     return gather(directory, received, since, known, own)
 

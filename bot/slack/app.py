@@ -1,0 +1,110 @@
+"""The connection to Slack, by Socket Mode or by HTTP."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+from wsgiref.types import WSGIApplication
+
+import structlog
+from slack_bolt import App
+from slack_bolt.adapter.socket_mode import SocketModeHandler
+from slack_bolt.adapter.wsgi import SlackRequestHandler
+from slack_bolt.authorization import AuthorizeResult
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError
+
+from bot.slack.api import SlackApi, blames_token
+from bot.slack.directory import Directory, Identity
+from bot.slack.frontend import SlackFrontend
+from bot.slack.listeners import listen_to_slack
+from nod.config.environment import Environment
+from nod.config.schema import Config
+from nod.errors import SetupError
+from nod.store.connection import Store
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+LISTENER_THREADS = 8
+LISTENER_TIMEOUT = 2  # Slack waits three seconds for an acknowledgement
+PING_EVERY = 2  # also how soon a dead socket is replaced
+
+
+def check_tokens(environment: Environment) -> str:
+    if not environment.slack_bot_token:
+        raise SetupError(
+            "SLACK_BOT_TOKEN is not set. Copy it from your Slack app's OAuth & Permissions page into .env."
+        )
+    if not (environment.slack_app_token or environment.slack_signing_secret):
+        raise SetupError(
+            "Set SLACK_APP_TOKEN for Socket Mode (recommended), or SLACK_SIGNING_SECRET for HTTP mode."
+        )
+    return environment.slack_bot_token
+
+
+class SlackApp:
+    def __init__(self, config: Config, environment: Environment, token: str, store: Store) -> None:
+        slack = SlackApi(token, environment.slack_api_url, store)
+        me: Any = when_slack_answers("SLACK_BOT_TOKEN", slack.client.auth_test)
+        identity = Identity.of(me.data)
+        self.frontend = SlackFrontend(config, store, Directory(slack, identity))
+        app = bolt_app(environment, identity)
+        hurried = SlackApi(token, environment.slack_api_url, store.impatient, LISTENER_TIMEOUT)
+        listen_to_slack(app, store.impatient, Directory(hurried, identity), self.frontend.waiting)
+        self.socket: SocketModeHandler | None = None
+        self.routes: dict[str, WSGIApplication] = {}
+        if app_token := environment.slack_app_token:
+            self.socket = SocketModeHandler(
+                app, app_token, ping_interval=PING_EVERY, concurrency=LISTENER_THREADS
+            )
+        else:
+            self.routes["/slack/events"] = SlackRequestHandler(app)
+
+    def trouble(self) -> str:
+        return "no socket to Slack" if self.socket and not self.socket.client.is_connected() else ""
+
+    def connect(self) -> None:
+        if self.socket:
+            when_slack_answers("SLACK_APP_TOKEN", self.socket.connect)
+
+    def close(self) -> None:
+        """Slack then sends to the other bots. Closing waits for the listeners, so it gets a thread."""
+        if self.socket:
+            threading.Thread(target=self.socket.close, daemon=True).start()
+
+
+def bolt_app(environment: Environment, identity: Identity) -> App:
+    authorized = AuthorizeResult(
+        enterprise_id=identity.enterprise,
+        team_id=identity.team,
+        bot_token=environment.slack_bot_token,
+        bot_id=identity.bot,
+        bot_user_id=identity.user,
+    )
+    return App(
+        client=WebClient(base_url=environment.slack_api_url, timeout=LISTENER_TIMEOUT, retry_handlers=[]),
+        authorize=lambda: authorized,
+        signing_secret=environment.slack_signing_secret,
+        request_verification_enabled=not environment.slack_app_token,
+        process_before_response=True,  # acknowledged means stored
+        ignoring_self_events_enabled=False,  # the listeners ignore every bot, and care about deleted cards
+    )
+
+
+def when_slack_answers(variable: str, call: Callable[[], T]) -> T:
+    while True:
+        try:
+            return call()
+        except SlackApiError as error:
+            code = (
+                str(error.response.get("error")) if getattr(error.response, "status_code", 0) == 200 else ""
+            )
+            if blames_token(code):
+                raise SetupError(
+                    f"Slack rejects {variable} ({code}). Copy it again from your app's settings."
+                ) from None
+            log.warning("waiting for Slack", error=str(error))
+        except OSError as error:
+            log.warning("waiting for Slack", error=str(error))
+        time.sleep(2)

@@ -1,0 +1,113 @@
+"""Slack as a way in and out: who spoke and what about, and the job that brings it up to date."""
+
+import re
+import time
+from collections.abc import Collection
+
+import structlog
+
+from bot.intake import Intake
+from bot.slack.api import SlackRetryable
+from bot.slack.context.gather import gather
+from bot.slack.context.incoming import as_typed
+from bot.slack.delivery.outbox import Delivery
+from bot.slack.delivery.progress import show_progress
+from bot.slack.directory import Directory
+from bot.slack.pending import Pending
+from nod.config.schema import Config
+from nod.conversation.events import Posted, Received, Said
+from nod.conversation.state import State
+from nod.conversation.values import Person, Place
+from nod.errors import NotServed
+from nod.store.connection import Store
+from nod.store.lease import Conversation
+from nod.store.ledger import Ledger
+
+log = structlog.get_logger()
+
+LONGEST_BACKOFF = 30
+HEAD_START = 0.05  # for a call that was just approved, so that one of Slack's scarce updates tells of both
+
+
+HELP = """\
+Mention me, send me a direct message, or type `/nod` and a request. I answer in a thread; mention me there \
+to go on. Before a sensitive tool runs, I post a card with the exact call, and an approver decides.
+`/nod run TOOL name=value …` makes one call, with no model.
+`/nod pending` lists the cards that wait for you.
+`/nod freeze` holds every call that is not read-only, until `/nod unfreeze` (approvers only).
+In a thread, mention me in place of `/nod`, and say `stop` to end its run."""
+
+
+class SlackFrontend:
+    help = HELP
+
+    def __init__(self, config: Config, store: Store, directory: Directory) -> None:
+        self.config, self.directory = config, directory
+        self.waiting = Pending(config, store, directory)
+        self.intake = Intake(config, self)
+
+    def verify(self, user: str, deciders: Collection[str] = ()) -> Person:
+        return self.directory.verify(user, self.config.people_named, deciders)
+
+    def admit(self, person: Person, place: Place) -> None:
+        access, channel = self.config.access, place.channel
+        if access.users and not person.among(access.users):
+            raise NotServed("You are not among the people who may use me here, so I did nothing.")
+        allowed = ", ".join(f"<#{id}>" for id in access.channels[:20]) or "a channel"
+        if channel.startswith("D"):
+            if not access.direct_messages:
+                raise NotServed(f"I do not take requests in direct messages. Ask me in {allowed}.")
+        elif access.channels and channel not in access.channels:
+            raise NotServed(f"I do not take requests in this channel. Ask me in {allowed}.")
+
+    def words(self, received: Received) -> str:
+        me = rf"<@{self.directory.identity.user}(\|[^>]*)?>"
+        return re.sub(rf"\A\s*{me}[\s:,]*|{me}\s*\Z", "", received.text).strip()
+
+    def read(self, state: State, received: Received, person: Person) -> Said:
+        waiting = (each.ts for each in state.arrivals.values() if isinstance(each, Received))
+        since, known = max(state.said_at, default=""), {*state.said_at, *waiting}
+        material, pictures = gather(self.directory, received, since, known, include_own=not state.said_at)
+        text = as_typed(self.words(received), self.directory.name).strip() or "(a mention with no words)"
+        return Said(of=received.id, person=person, text=text, material=material, pictures=pictures)
+
+    def pending(self, person: Person) -> str:
+        return self.waiting.listing(person)
+
+    def work(self, conversation: Conversation) -> float | None:
+        """Verify what has arrived, then bring Slack up to date. Returns when to look again."""
+        delays, open_cards = [], [each for each in conversation.state.approvals.values() if each.open]
+        try:
+            self.intake.verify_arrivals(conversation)
+        except SlackRetryable as delay:
+            delays.append(delay)
+        if any(card.approved for card in open_cards):
+            time.sleep(HEAD_START)
+            conversation.catch_up()
+        ledger = Ledger(conversation)
+        delays += Delivery(ledger, self.directory).run()
+        if not delays:
+            if links := self.new_links(ledger):
+                conversation.append(*links)
+            if links or conversation.state.arrivals:  # what has been read wakes nobody again
+                return conversation.now
+            pause = show_progress(ledger, self.directory)
+            return None if pause is None else conversation.now + pause
+        log.warning("Slack has to wait", why=str(delays[0]))
+        failures = ledger.number("failures")
+        ledger.change({"failures": failures + 1})
+        backoff = min(0.5 * 2.0 ** min(failures, 10), LONGEST_BACKOFF)
+        return conversation.now + min(delay.seconds or backoff for delay in delays)
+
+    def new_links(self, ledger: Ledger) -> list[Posted]:
+        """Hooks run in a worker, which cannot ask Slack where a card is."""
+        unlinked = (
+            id
+            for id, each in ledger.conversation.state.approvals.items()
+            if each.hooked and each.link is None
+        )
+        cards = {id: ledger.get("sent", id) for id in unlinked}
+        return [
+            Posted(approval=id, link=self.directory.link(card.channel, card.ts) if card else "")
+            for id, card in cards.items()
+        ]

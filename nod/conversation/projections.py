@@ -1,0 +1,300 @@
+"""What follows from a conversation for each reader: the model's history, people's posts, the hooks' queue."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Literal
+
+from nod.conversation import events as e
+from nod.conversation.calls import Approval, Call
+from nod.conversation.state import Cost, Message, Request, State
+from nod.conversation.turns import Reply, ToolResult, Turn, UserText
+from nod.conversation.values import SLACK, Picture, Place
+from nod.data import Json
+
+ROOT = "root"  # the key of the post that starts a slash command's thread
+
+CUT_OFF = "(This answer was cut off at the model's output limit. Ask me to go on.)"
+FROZEN = "Nod is frozen: only read-only calls will start, anywhere, until an approver says /nod unfreeze."
+UNFROZEN = "Nod is no longer frozen. Held calls go on."
+
+
+@dataclass(frozen=True)
+class Pictured(UserText):
+    """Its images lie beside the journal."""
+
+    pictures: tuple[Picture, ...] = ()
+
+
+@dataclass
+class History:
+    """What the model is sent. Its wording is part of the stored format, since thinking is signed for it."""
+
+    prompt: str = ""
+    turns: list[Turn] = field(default_factory=list)
+    asides: list[Turn] = field(default_factory=list)  # said while the calls wait; they follow the results
+    measured: tuple[int, int] = (0, 0)  # by the provider: this many tokens in that many turns
+
+    def apply(self, before: State, event: e.Event) -> None:
+        match event:
+            case e.Heard():
+                if event.prompt != self.prompt:
+                    self._drop_reasoning()
+                    self.prompt = event.prompt
+                self.turns += map(as_turn, before.inbox[: event.count])
+            case e.Replied(reply=reply):
+                if reply.raw is None:
+                    self._drop_reasoning()
+                self.turns.append(reply)
+                if reply.usage.input:
+                    self.measured = (reply.usage.total, len(self.turns))
+            case e.Aside() if message := before.waiting_message(event.said):
+                answer = UserText(f"[Nod] While the calls waited, you answered: {event.text}")
+                self.asides += [as_turn(message), answer]
+            case e.Finished():
+                self._finished(before, event)
+            case e.Retried(cause="correction"):
+                self.turns.append(UserText(f"[Nod] {event.detail} Try again: call a tool, or answer."))
+            case e.Retried(cause="pictures"):
+                note = "\n[Nod] The attached images are left out, because the model refused the request with them."
+                self.turns = [UserText(t.text + note) if isinstance(t, Pictured) else t for t in self.turns]
+                self._drop_reasoning()
+            case e.Retried(cause="reasoning"):
+                self._drop_reasoning()
+            case e.Compacted():
+                self.turns[: event.count] = [UserText(event.summary)]
+                self.measured = (0, 0)
+                self._drop_reasoning()
+
+    def _finished(self, before: State, event: e.Finished) -> None:
+        request = before.under_way
+        if message := before.waiting_message(event.said):
+            self.asides.append(as_turn(message))
+        if any(not call.result and call.id != event.call for call in request.turn):
+            return
+        for call in request.turn:
+            result = call.result or event
+            text = edits_of(call) + result.text
+            if request.direct:
+                record = f"[Nod] That was a typed call, made without you. Its result: {text}"
+                self.turns += [as_turn(request.instruction), UserText(record)]
+            else:
+                self.turns.append(ToolResult(call.provider_id, text, result.outcome != "ok"))
+        self.turns += self.asides
+        self.asides = []
+
+    def _drop_reasoning(self) -> None:
+        """A thinking block is signed for all that precedes it, so none survives a change to that."""
+        self.turns = [
+            turn.model_copy(update={"raw": None}) if isinstance(turn, Reply) and turn.raw else turn
+            for turn in self.turns
+        ]
+
+
+def as_turn(message: Message) -> UserText:
+    person, when = message.person, datetime.fromtimestamp(message.at, UTC)
+    how = f"Slack user {person.id}" if message.origin == SLACK else message.origin
+    words = f"Message from {person.name} ({how}) at {when:%Y-%m-%d %H:%M} UTC: {message.text}"
+    text = f"{message.material}\n\n{words}" if message.material else words
+    return Pictured(text, pictures=message.pictures) if message.pictures else UserText(text)
+
+
+def edits_of(call: Call) -> str:
+    return "".join(
+        f"[Nod] {each.edits[-1].person.name} edited the call of {each.name}. "
+        f"Its arguments were {json.dumps(each.arguments, ensure_ascii=False)}.\n"
+        for each in (call, *call.made)
+        if each.edits
+    )
+
+
+PostKind = Literal[
+    "answer",  # the model's Markdown
+    "notice",  # Nod's own words
+    "private",  # Nod's own words, for the owner alone
+    "output",  # a tool's result, under a title
+    "file",  # the id of a call whose whole output is wanted
+    "request",  # a slash command's text, which starts its thread
+    "card",  # its key is the approval's id
+    "question",  # its key is the call's id
+]
+
+
+@dataclass
+class Post:
+    kind: PostKind
+    text: str
+    place: Place
+    owner: str  # the person who gets it directly if it cannot be shown in its place
+    changed: int = 0  # the position of the event that last changed it
+    title: str = ""
+    cost: Cost | None = None  # for an answer that used tools
+    redraws: int = 0
+
+
+@dataclass
+class Outbox:
+    """What people are to be shown, by key. How it looks is the bot's business."""
+
+    posts: dict[str, Post] = field(default_factory=dict)
+    _position: int = 0
+
+    def apply(self, before: State, event: e.Event) -> None:
+        self._position = before.length + 1
+        if isinstance(event, e.Verified | e.Dismissed):
+            if event.of:
+                self._reply(before, before.arrivals[event.of], event)
+        elif isinstance(event, e.Redraw):
+            if post := self.posts.get(event.message):
+                post.changed, post.redraws = self._position, post.redraws + 1
+        elif request := before.request:
+            self._report(before, request, event)
+
+    def _reply(self, before: State, arrival: e.Arrival, event: e.Verified | e.Dismissed) -> None:
+        match event:
+            case e.Said() if not arrival.place.thread:
+                self._add(Post("request", event.text, arrival.place, event.person.id), ROOT)
+            case e.Stopped():
+                effect = "No further tool will start." if before.current else "Nothing was running."
+                self._add(
+                    Post("notice", f"Stopped by {event.person.name}. {effect}", arrival.place, arrival.user)
+                )
+            case e.Switched():
+                text = f"{event.person.name}: {FROZEN if event.frozen else UNFROZEN}"
+                self._add(Post("notice", text, arrival.place, arrival.user))
+            case e.Dismissed(answer=text) | e.Voted(refusal=text) if text:
+                self._whisper(arrival, text)
+            case e.Voted():
+                self._touch_cards(before.vote_in(event)[0].call)
+            case e.Chose() if isinstance(arrival, e.Tapped):
+                if (call := before.calls[arrival.approval]).answer or call.result:
+                    self._whisper(arrival, "This question is already settled, so your tap changed nothing.")
+
+    def _report(self, before: State, request: Request, event: e.Event) -> None:
+        def show(
+            kind: PostKind, text: str = "", key: str = "", title: str = "", cost: Cost | None = None
+        ) -> None:
+            to = request.instruction
+            self._add(Post(kind, text, to.place, to.person.id, title=title, cost=cost), key)
+
+        if isinstance(event, e.Asked | e.Held | e.Started | e.Finished):
+            self._touch_cards(call := before.calls[event.call])
+        elif isinstance(event, e.Escalated | e.Edited):
+            self._touch_cards((approval := before.approvals[event.approval]).call)
+        match event:
+            case e.Asked():
+                show("card", key=event.id)
+            case e.Edited() if event.refusal and approval.edit:
+                self._whisper(
+                    approval.edit.tap, f"Your edit was not accepted, and the card stands. {event.refusal}"
+                )
+            case e.Held() if not call.approval:
+                show("notice", f"{call.name} is held, because Nod is frozen. It goes on after /nod unfreeze.")
+            case e.Suspended() if event.text and not event.child:
+                show("question", key=event.call)
+            case e.Retried() if event.notice:
+                show("notice", event.notice)
+            case e.Aside() if before.waiting_message(event.said):
+                show("answer", event.text)
+            case e.Finished():
+                typed = before.ends_request(event)
+                if call.is_question:
+                    self.posts[call.id].changed = self._position
+                if shared := event.shares or (call.id if typed and event.cut else ""):
+                    show("file", shared, f"{self._position}-file", before.calls[shared].name)
+                if typed and event.text:
+                    show("output", event.text, title=f"{call.name}: {event.outcome}")
+                elif event.outcome == "unknown" and not call.made:
+                    show("notice", f"{call.name}: {event.text}")
+            case e.Replied() | e.Ended() if (
+                before.ends_request(event) and last_word(event) and not before.parent
+            ):
+                answered = isinstance(event, e.Replied)  # a subagent reports to its parent instead
+                cost = request.cost if answered and request.calls else None
+                show("answer" if answered else "notice", last_word(event), cost=cost)
+
+    def _add(self, post: Post, key: str = "") -> None:
+        post.changed = self._position
+        self.posts[key or str(self._position)] = post
+
+    def _whisper(self, arrival: e.Arrival, text: str) -> None:
+        # Slack hides a private message in a thread that has no replies yet.
+        starts_thread = isinstance(arrival, e.Received) and arrival.ts == arrival.place.thread
+        place = Place(channel=arrival.place.channel) if starts_thread else arrival.place
+        self._add(Post("private", text, place, arrival.user))
+
+    def _touch_cards(self, call: Call) -> None:
+        """A card also says what its call waits for, so a change to one call concerns the whole turn."""
+        for each in call.turn:
+            if each.approval:
+                self.posts[each.approval.asked.id].changed = self._position
+
+
+def last_word(event: e.Replied | e.Ended | e.Finished) -> str:
+    if isinstance(event, e.Replied):
+        return event.reply.text + (f"\n\n{CUT_OFF}" if event.reply.stop == "cut" else "")
+    return event.text
+
+
+@dataclass
+class HookQueue:
+    """What the hooks have yet to be told. `Announced` counts these, so their order is part of the format."""
+
+    pending: list[tuple[str, Json]] = field(default_factory=list)
+    _told: dict[Approval, set[str]] = field(
+        default_factory=dict
+    )  # of each card that has a link, until settled
+
+    def apply(self, after: State, request: Request | None, event: e.Event) -> None:
+        """`request` is the one that was under way before the event."""
+        if isinstance(event, e.Announced):
+            del self.pending[: event.count]
+        elif isinstance(event, e.Posted):
+            self._told[after.approvals[event.approval]] = set()
+        for approval, told in list(self._told.items()):
+            stages = {
+                "card_posted": True,
+                "card_escalated": approval.escalated,
+                "card_settled": approval.settlement,
+            }
+            for stage in [stage for stage, reached in stages.items() if reached and stage not in told]:
+                told.add(stage)
+                self.pending.append((stage, card_details(approval)))
+            if approval.settlement:
+                del self._told[approval]
+        if not (request and request.hooked and isinstance(event, e.Replied | e.Ended | e.Finished)):
+            return
+        if isinstance(event, e.Finished) and (call := after.calls[event.call]).starts:
+            result = {"outcome": event.outcome, "result": event.text}
+            self.pending.append(("after_tool", hook_details(request, call) | result))
+        if not after.request:
+            failure = "stopped" if request.stopped_by else "failed"
+            outcome = (
+                event.outcome
+                if isinstance(event, e.Finished)
+                else "answered"
+                if isinstance(event, e.Replied)
+                else failure
+            )
+            self.pending.append(
+                ("run_ended", hook_details(request) | {"outcome": outcome, "text": last_word(event)})
+            )
+
+
+def hook_details(request: Request, call: Call | None = None) -> Json:
+    about = {"tool": call.name, "arguments": call.arguments} if call else {}
+    return {"requester": request.instruction.person.id, "channel": request.instruction.place.channel} | about
+
+
+def card_details(approval: Approval) -> Json:
+    return {
+        "approval": approval.asked.id,
+        "link": approval.link,
+        "tool": approval.call.name,
+        "arguments": approval.asked.arguments,
+        "requester": approval.requester.id,
+        "approvers": list(approval.deciders),
+        "outcome": approval.settlement,
+        "decided_by": [vote.person.id for vote in ([approval.denial] if approval.denial else approval.votes)],
+        "channel": approval.place.channel,
+    }

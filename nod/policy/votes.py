@@ -1,0 +1,84 @@
+"""Whether a vote counts, and whether a card has enough. Each vote is judged once, and stored with its outcome."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from nod.conversation.calls import Approval, Call, Status, Vote
+from nod.conversation.events import Asked, Voted
+from nod.conversation.state import State
+from nod.conversation.values import Person, Terms
+
+
+@dataclass(frozen=True)
+class Ballot:
+    all_terms: Sequence[Terms]
+    requesters: Collection[Person]
+    voters: Sequence[Person] = ()
+    escalated: bool = False
+
+    @classmethod
+    def of(cls, approval: Approval) -> Self:
+        voters = [vote.person for vote in approval.votes]
+        return cls(approval.all_terms, approval.asked.requesters, voters, approval.escalated)
+
+    def barred(self, terms: Terms) -> set[str]:
+        return set() if terms.self_approve else {person.id for person in self.requesters}
+
+    def counts(self, person: Person, terms: Terms) -> bool:
+        return person.stands_in or (
+            person.among(terms.deciders(self.escalated)) and person.id not in self.barred(terms)
+        )
+
+    def missing(self, terms: Terms) -> int:
+        given = sum(
+            terms.quorum if voter.stands_in else 1 for voter in self.voters if self.counts(voter, terms)
+        )
+        return max(terms.quorum - given, 0)
+
+    @property
+    def met(self) -> bool:
+        return not any(map(self.missing, self.all_terms))
+
+    def met_with(self, person: Person) -> bool:
+        return replace(self, voters=[*self.voters, person]).met
+
+    def objection(self, approver: Person) -> str:
+        """Why their approval would not count, or nothing if it would."""
+        served = [terms for terms in self.all_terms if self.counts(approver, terms)]
+        if not served:
+            return "You requested, steered or edited this call, so someone else must approve it."
+        if any(voter.id == approver.id for voter in self.voters):
+            return "You have approved this call already. It needs another approver."
+        if not any(map(self.missing, served)):
+            return "This call needs the approval of someone else. The card says whose."
+        return ""
+
+
+def judge_vote(approval: Approval, vote: Vote) -> Voted:
+    refusal = why_refused(approval, vote)
+    approves = not refusal and vote.tap.action == "approve" and Ballot.of(approval).met_with(vote.person)
+    return Voted(of=vote.tap.id, person=vote.person, refusal=refusal, approves=approves)
+
+
+def why_refused(approval: Approval, vote: Vote) -> str:
+    if not vote.person.among(approval.deciders):
+        return "You are not an approver for this call, so nothing has changed. The card says who is."
+    if vote.at >= approval.expires_at and not (approval.approved or approval.denial):
+        return "This card has expired, so your tap ran nothing."
+    edit_unjudged = approval.call.status is Status.EDITED and not approval.replaced
+    if not (approval.open or (edit_unjudged and vote.tap.action == "deny")):
+        return "This card is already settled, so your tap changed nothing."
+    return Ballot.of(approval).objection(vote.person) if vote.tap.action == "approve" else ""
+
+
+def with_editors_vote(state: State, call: Call, asked: Asked) -> Asked:
+    """An edit is a vote on the card that follows it, if the editor has seen all that this card shows."""
+    if call.approval or not call.edits:
+        return asked
+    edit, ballot = call.edits[-1], Ballot((asked.terms, *asked.also), asked.requesters)
+    seen = state.approvals[edit.tap.approval].asked
+    unchanged = seen.preview == asked.preview and seen.definition.same_as(asked.definition)
+    if not (edit.tap.saw_all and unchanged) or ballot.objection(edit.person):
+        return asked
+    return asked.model_copy(update={"edit_counts": True, "approved": ballot.met_with(edit.person)})

@@ -1,0 +1,48 @@
+"""What is too large for a journal, and lies beside it. All but prompts are written by `effects`."""
+
+import json
+from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import sha256
+
+from nod.conversation.turns import Image, Prompt
+from nod.conversation.values import Picture
+from nod.data import Json
+from nod.store import keys
+from nod.store.connection import Store
+
+
+def save_prompt(store: Store, prompt: Prompt) -> str:
+    """Each is stored once, under its hash."""
+    text = prompt.model_dump_json()
+    digest = sha256(text.encode()).hexdigest()[:32]
+    store.command("SET", keys.prompt(digest), text, "NX")
+    return digest
+
+
+@lru_cache(maxsize=32)
+def load_prompt(store: Store, digest: str) -> Prompt:
+    return Prompt.model_validate_json(store.command("GET", keys.prompt(digest)))
+
+
+def output(store: Store, conversation: str, call: str) -> bytes:
+    return store.command("GET", keys.output(conversation, call)) or b""
+
+
+def snapshot(store: Store, conversation: str, call: str) -> bytes:
+    return store.command("GET", keys.snapshot(conversation, call)) or b""
+
+
+def images(store: Store, conversation: str, pictures: Sequence[Picture]) -> tuple[Image, ...]:
+    stored = store.command("MGET", *(keys.picture(conversation, picture.id) for picture in pictures))
+    return tuple(
+        Image(each.media_type, data.decode()) for each, data in zip(pictures, stored, strict=True) if data
+    )
+
+
+def saved_tools(store: Store) -> list[Json]:
+    return [json.loads(text) for _, text in sorted(store.command("HGETALL", keys.SAVED_TOOLS).items())]
+
+
+def remove_saved_tool(store: Store, name: str) -> bool:
+    return bool(store.command("HDEL", keys.SAVED_TOOLS, name))

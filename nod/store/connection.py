@@ -1,0 +1,125 @@
+"""The connection to Redis. It waits out an outage, so that no caller has to remember to."""
+
+import copy
+import json
+import secrets
+import time
+from collections.abc import Callable, Iterable, Sequence
+from importlib.resources import files
+from typing import Any, Self, TypeVar
+
+import redis
+import structlog
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from rq import Queue
+from rq.serializers import JSONSerializer
+
+from nod.conversation.values import SIDES, Side
+from nod.data import Json
+from nod.errors import StoreUnavailable
+from nod.store import keys
+
+log = structlog.get_logger()
+T = TypeVar("T")
+Command = Sequence[str | bytes | float]
+
+TIMEOUT = 2  # a listener must know within Slack's three seconds whether it stored something
+PULSE_GAP = 1.25  # a longer silence from all sweepers counts as an outage
+SWEEP_BATCH = 200
+JOB_LIFE = 3600  # so that the job of a killed process does not stay for good
+PASSING_FAULTS = ("OOM", "maxmemory", "MISCONF", "BUSY", "READONLY", "read only")
+
+
+def connect(url: str) -> redis.Redis:
+    # One immediate retry replaces a connection that a restart closed. All of Nod's writes can be repeated.
+    retry = Retry(NoBackoff(), 1, (redis.ConnectionError,))
+    return redis.Redis.from_url(url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=retry)
+
+
+def is_outage(error: Exception) -> bool:
+    if isinstance(error, redis.ResponseError):
+        return any(fault in str(error) for fault in PASSING_FAULTS)
+    return isinstance(error, redis.ConnectionError | redis.TimeoutError | StoreUnavailable)
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Store:
+    """Other packages hand this to the functions of `nod.store`, which alone know the keys."""
+
+    def __init__(self, url: str) -> None:
+        self.url, self.patient = url, True
+        self.redis = connect(url)
+        self.queues = {side: Queue(keys.queue(side), self.redis, serializer=JSONSerializer) for side in SIDES}
+        sources = {file.name: file.read_text() for file in (files(__package__) / "lua").iterdir()}
+        shared = sources.pop("shared.lua")
+        self._scripts = {name: self.redis.register_script(shared + text) for name, text in sources.items()}
+
+    @property
+    def impatient(self) -> Self:
+        """The same, but it raises StoreUnavailable. For whoever must answer now, or can do without."""
+        twin = copy.copy(self)
+        twin.patient = False
+        return twin
+
+    def command(self, *words: str | bytes | float, **options: bool) -> Any:
+        return self.attempt(lambda: self.redis.execute_command(*words, **options))  # type: ignore[no-untyped-call]
+
+    def together(self, *commands: Command) -> Any:
+        def transaction() -> Any:
+            with self.redis.pipeline() as pipeline:
+                for command in commands:
+                    pipeline.execute_command(*command)  # type: ignore[no-untyped-call]
+                return pipeline.execute()
+
+        return self.attempt(transaction)
+
+    def script(self, name: str, options: Json, events: Iterable[bytes] = ()) -> Any:
+        given: list[str | bytes] = [
+            json.dumps({key: value for key, value in options.items() if value is not None}),
+            *events,
+        ]
+        return self.attempt(lambda: self._scripts[f"{name}.lua"](args=given))
+
+    def attempt(self, operation: Callable[[], T]) -> T:
+        warned = False
+        while True:
+            try:
+                return operation()
+            except redis.RedisError as error:
+                if not is_outage(error):
+                    raise
+                if not self.patient:
+                    raise StoreUnavailable(str(error)) from error
+                if not warned:
+                    log.warning("waiting for Redis", error=str(error))
+                warned = True
+                time.sleep(0.2)
+
+    def wake(self, woken: Iterable[tuple[bytes, bytes]]) -> None:
+        for side, conversation in woken:
+            self.enqueue("bot" if side == b"bot" else "worker", [conversation.decode()])
+
+    def enqueue(self, side: Side, conversations: Iterable[str]) -> None:
+        """A job only saves time: the sweeper finds whatever is due without one."""
+        try:
+            with self.redis.pipeline() as pipeline:
+                for conversation in conversations:
+                    self.queues[side].enqueue_call(
+                        "look", (conversation,), timeout=-1, ttl=JOB_LIFE, pipeline=pipeline
+                    )
+                pipeline.execute()
+        except redis.RedisError as error:
+            log.warning("could not enqueue; the sweeper will", error=str(error))
+
+    def sweep(self, side: Side, process: str) -> None:
+        """Note that this process lives, and wake what is due."""
+        options = {"due": keys.due(side), "queue": self.queues[side].key, "batch": SWEEP_BATCH}
+        options |= {"alive": keys.alive(side), "process": process, "pulse": keys.PULSE, "gap": PULSE_GAP}
+        self.enqueue(side, (conversation.decode() for conversation in self.script("sweep", options)))
+
+    def sign_off(self, side: Side, process: str) -> None:
+        self.command("ZREM", keys.alive(side), process)

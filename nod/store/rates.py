@@ -1,0 +1,76 @@
+"""Short-lived state that all processes share: rate limits, and the progress that gives way to them."""
+
+import math
+from contextlib import suppress
+from typing import NamedTuple
+
+from nod.conversation.events import Received
+from nod.errors import StoreUnavailable
+from nod.store import keys
+from nod.store.connection import Store
+
+STRAINED_FOR = 10_000  # ms after a throttle in which progress leaves the method to cards and answers
+STREAMED_FOR = 60
+
+
+def recent_requests(store: Store, received: Received) -> int:
+    """A person's, in the minute up to this one. Counted by id, so that verifying a message twice counts it once."""
+    key, at = keys.requests(received.user), received.at
+    *_, count = store.together(
+        ["ZADD", key, at, received.id],
+        ["ZREMRANGEBYSCORE", key, "-inf", at - 600],
+        ["EXPIRE", key, 600],
+        ["ZCOUNT", key, at - 60, at],
+    )
+    return int(count)
+
+
+def tokens_today(store: Store, now: float) -> int:
+    return int(store.command("GET", keys.spent_on(now)) or 0)
+
+
+def throttled_for(store: Store, method: str) -> float:
+    return max(int(store.command("PTTL", keys.throttle(method))), 0) / 1000
+
+
+def throttle(store: Store, method: str, seconds: float) -> None:
+    milliseconds = math.ceil(seconds * 1000)
+    store.command("SET", keys.throttle(method), "", "PX", milliseconds)
+    store.command("SET", keys.strained(method), "", "PX", milliseconds + STRAINED_FOR)
+
+
+def count(store: Store, metric: str) -> None:
+    with suppress(StoreUnavailable):
+        store.impatient.command("HINCRBY", keys.TOTALS, metric, 1)
+
+
+def stream(store: Store, conversation: str, turns: int, text: str) -> None:
+    """The end of a reply so far, which may be dropped. The history's length says which reply it is."""
+    value = f"{turns} {text}".encode(errors="replace")
+    with suppress(StoreUnavailable):
+        store.impatient.command("SET", keys.progress(conversation), value, "EX", STREAMED_FOR)
+
+
+def streamed(store: Store, conversation: str, turns: int) -> str:
+    belongs_to, _, text = (store.command("GET", keys.progress(conversation)) or b"").decode().partition(" ")
+    return text if belongs_to == str(turns) else ""
+
+
+class Load(NamedTuple):
+    strained: bool  # the method was throttled lately
+    backlog: int  # of the bots' jobs
+    active: int  # conversations that the bots follow
+
+
+def load(store: Store, method: str) -> Load:
+    return Load(
+        *store.together(
+            ["EXISTS", keys.strained(method)], ["LLEN", store.queues["bot"].key], ["ZCARD", keys.due("bot")]
+        )
+    )
+
+
+def progress_updates(store: Store, now: float) -> int:
+    """Count one more in this minute."""
+    key = keys.progress_updates(now)
+    return int(store.together(["INCR", key], ["EXPIRE", key, 120])[0])

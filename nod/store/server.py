@@ -1,0 +1,132 @@
+"""The Redis server itself: whether it will do, and the figures that it holds."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import redis
+import structlog
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from nod.conversation.events import FORMAT_VERSION, NewerFormat
+from nod.conversation.values import SIDES, Side
+from nod.data import Json
+from nod.errors import SetupError, StoreUnavailable
+from nod.store import keys
+from nod.store.connection import Store
+
+log = structlog.get_logger()
+
+SILENT_FOR = 5  # seconds without a sweep, after which a process counts as gone
+NOT_DURABLE = (
+    "Redis keeps no append-only file, so a restart of Redis loses waiting approvals. "
+    "Set `appendonly yes` and `appendfsync always` in its configuration."
+)
+
+
+def open_store(url: str | None) -> Store:
+    """For a process that takes work. From here on, no process of an older format can start."""
+    store, info = reach(url)
+    if problem := unsuitable(info):
+        raise SetupError(problem)
+    if not info.get("aof_enabled"):
+        log.warning(NOT_DURABLE)
+    store.patient = True
+    if stored_format(store) < FORMAT_VERSION:
+        store.command("SET", keys.FORMAT, FORMAT_VERSION)
+    return store
+
+
+def stored_format(store: Store) -> int:
+    if (stored := int(store.command("GET", keys.FORMAT) or 0)) > FORMAT_VERSION:
+        raise NewerFormat(stored)
+    return stored
+
+
+def reach(url: str | None) -> tuple[Store, Json]:
+    """An impatient store, and what the server says of itself."""
+    if not url:
+        raise SetupError("REDIS_URL is not set. Set it, or use `nod up`, which starts a private Redis.")
+    try:
+        store = Store(url).impatient
+        while (info := store.command("INFO")).get("loading"):
+            time.sleep(0.2)
+    except ValueError as error:
+        raise SetupError(f"REDIS_URL is not a Redis URL such as redis://127.0.0.1:6379/0: {error}") from None
+    except (redis.RedisError, StoreUnavailable) as error:
+        address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
+        raise SetupError(
+            f"Cannot reach Redis at {address}: {error} Start it, or correct REDIS_URL."
+        ) from None
+    return store, info
+
+
+def unsuitable(info: Json) -> str:
+    if tuple(map(int, str(info["redis_version"]).split(".")[:2])) < (6, 2):
+        return f"Redis {info['redis_version']} is too old. Use Redis 6.2 or newer, or Valkey."
+    if info.get("cluster_enabled"):
+        return "Redis is in cluster mode, where a script cannot reach all keys. Use a single primary."
+    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+        return (
+            f"Redis may evict keys (maxmemory-policy {policy}), which loses approvals. Set it to noeviction."
+        )
+    return ""
+
+
+def setting(store: Store, name: str) -> str | None:
+    try:
+        return store.redis.config_get(name).get(name)
+    except redis.ResponseError:  # hosted services often withhold CONFIG
+        return None
+
+
+def trouble(store: Store) -> str:
+    try:
+        store.impatient.command("PING")
+    except (StoreUnavailable, redis.RedisError):
+        return "Redis is unreachable"
+    return ""
+
+
+def live_processes(store: Store, side: Side) -> int:
+    now, _ = store.command("TIME")
+    return int(store.command("ZCOUNT", keys.alive(side), now - SILENT_FOR, "+inf"))
+
+
+@dataclass(frozen=True)
+class Figures:
+    totals: dict[str, float]  # by a counter's name and its labels' values, with spaces between
+    waiting: int
+    oldest_waiting: float
+    frozen: bool
+    queue_delay: dict[Side, float]
+    processes: dict[Side, int]
+
+
+def figures(store: Store) -> Figures:
+    seconds, microseconds = store.command("TIME")
+    now = seconds + microseconds / 1e6
+
+    def age_of_first(key: str) -> float:
+        first = store.command("ZRANGE", key, 0, 0)
+        return max(now - float(store.command("ZSCORE", key, first[0]) or now), 0) if first else 0
+
+    return Figures(
+        {field.decode(): float(value) for field, value in store.command("HGETALL", keys.TOTALS).items()},
+        store.command("ZCARD", keys.WAITING),
+        age_of_first(keys.WAITING),
+        bool(store.command("EXISTS", keys.FREEZE)),
+        {side: age_of_first(keys.due(side)) for side in SIDES},
+        {side: live_processes(store, side) for side in SIDES},
+    )
+
+
+def answers(socket: Path, command: str = "PING") -> bool:
+    """Of a server on a Unix socket."""
+    client = redis.Redis(unix_socket_path=str(socket), socket_timeout=5, retry=Retry(NoBackoff(), 0))
+    with client, suppress(redis.RedisError):
+        return bool(client.execute_command(command))  # type: ignore[no-untyped-call]
+    return False

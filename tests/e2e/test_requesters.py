@@ -1,0 +1,155 @@
+"""Whoever shaped a call counts as its requester, and nobody is shown or credited with more than they should be."""
+
+import pytest
+
+from nod_demo.model import Say
+from tests.harness.processes import until
+from tests.harness.world import ANA, BEN, CARL, DORA, GUEST, calls, report
+
+CONFIG = f"""
+[subagents.fixer]
+description = "Fixes"
+tools = ["restart"]
+
+[tools.commands.apply]
+description = "Apply a plan"
+argv = ["echo", "applied", "{{note}}"]
+preview = ["cat", "plan"]
+params.note = {{ type = "string" }}
+
+[[rules]]
+tool = "notify"
+when = 'requester == "{DORA}"'
+action = "deny"
+
+[[rules]]
+tool = "python"
+when = 'args.code.contains("draft")'
+action = "ask"
+
+[[rules]]
+tool = "drain"
+when = 'requester == "{CARL}"'
+action = "ask"
+approvers = ["{ANA}"]
+
+[[rules]]
+tool = "restart"
+action = "ask"
+self_approve = false
+"""
+BARRED = "someone else must approve"
+
+
+def script(code):
+    return calls(("python", {"code": code}))
+
+
+def barred_then_approved(thread, user, name, index=0):
+    thread.tap(user=user, index=index)
+    thread.told(user, BARRED)
+    assert thread.world.ran(name) == []
+    thread.tap(user=BEN, index=index)
+    until(lambda: thread.world.ran(name))
+
+
+def test_the_rules_of_whoever_answers_a_script_apply(world):
+    thread = world.ask(script("ask_person(question='Whom?')\nnotify(name='answered')"), report)
+    thread.sees("Whom?")
+    thread.say("everyone", user=DORA)
+    assert "applies to Dora" in thread.sees("Denied by rule 1").shown
+    assert world.ran("answered") == []
+
+
+@pytest.mark.parametrize("how", ["reply", "choice"])
+def test_an_approver_who_answers_a_script_cannot_approve_what_follows(world, how):
+    thread = world.ask(
+        script(f"ask_person(question='Which?', choices=['db'])\nrestart(name='{how}')"), report
+    )
+    question = thread.sees("Which?")
+    assert thread.say("db", user=ANA) if how == "reply" else world.slack.tap(ANA, question, "db").ok
+    barred_then_approved(thread, ANA, how)
+
+
+def test_the_editor_of_a_script_cannot_approve_its_calls(world):
+    thread = world.ask(script("'draft'"), report)
+    thread.edit({"code": "restart(name='scripted')"})
+    barred_then_approved(thread, ANA, "scripted", index=1)
+
+
+@pytest.mark.parametrize("where", ["here", "subagent"])
+def test_the_author_of_a_note_cannot_approve_what_follows(world, where):
+    first = calls(("restart", "web"))
+    if where == "subagent":
+        first = calls(("delegate", {"role": "fixer", "task": world.thread(first, report).tag}))
+    thread = world.ask(first, calls(("restart", where)), report)
+    thread.tap("Deny with note")
+    assert world.slack.submit(ANA, {"note": "restart db instead"}).ok
+    barred_then_approved(thread, ANA, where, index=1)
+
+
+def test_steering_does_not_widen_who_may_approve(world):
+    with world.holding("slow"):
+        thread = world.ask(calls(("get_status", "slow")), calls(("drain", "narrow")), report)
+        until(lambda: world.ran("slow"))
+        thread.say("thanks", user=BEN)
+        until(lambda: len([each for each in thread.audit if each["kind"] == "request"]) == 2)
+    thread.tap(user=BEN)
+    until(lambda: f"Approved by <@{BEN}>" in thread.card().shown)
+    assert f"Also needed: <@{ANA}>" in thread.card().shown
+    thread.tap(user=DORA)
+    thread.told(DORA, "approval of someone else")
+    assert world.ran("narrow") == []
+    thread.tap(user=ANA)
+    thread.sees("drained narrow")
+
+
+@pytest.mark.parametrize(("between", "barred"), [(0, True), (2, True), (3, False)])
+def test_a_speaker_counts_in_the_next_three_requests(world, between, barred):
+    name, answers = f"after-{between}", [Say(f"Sure? {n}") for n in range(between + 1)]
+    thread = world.ask(*answers, calls(("restart", name)), report, user=ANA)
+    for answer in answers:
+        thread.sees(answer.text)
+        thread.say("yes")
+    if barred:
+        assert f"with <@{ANA}>" in thread.card().shown
+        barred_then_approved(thread, ANA, name)
+    else:
+        thread.tap()
+        thread.sees(f"restarted {name}")
+
+
+def test_a_typed_call_is_its_authors_alone(world):
+    thread = world.ask(Say("Sure?"), user=ANA)
+    thread.sees("Sure?")
+    thread.say("run restart name=typed")
+    thread.tap()
+    thread.sees("restarted typed")
+
+
+def test_a_review_is_for_members_only_and_is_audited(world):
+    thread = world.ask(calls(("restart", {"name": "long", "note": "word " * 1000})), report)
+    for button in ("Review", "Deny with note"):
+        thread.tap(button, user=GUEST)
+        assert not world.slack.modal(GUEST)
+    thread.told(GUEST, "not for guests")
+    thread.tap("Review")
+    assert "word word" in str(world.slack.modal(ANA))
+    world.slack.close_modal(ANA)
+    world.settle()
+    taps = [(each["kind"], each["person"], each["tool"]) for each in thread.audit if "decision" in each]
+    assert taps == [*[("refused_tap", GUEST, "restart")] * 2, ("review", ANA, "restart")]
+
+
+def test_an_edit_is_no_vote_when_the_preview_was_shown_in_part(world):
+    (world.folder / "plan").write_text("a line\n" * 200)
+    thread = world.ask(calls(("apply", {"note": "a"})), report)
+    thread.tap("Edit")
+    assert world.slack.modal(ANA)["submit"]["text"] == "Save"
+    world.slack.close_modal(ANA)
+    thread.edit({"note": "b"})
+    assert "Review" in thread.card(1).buttons
+    thread.tap("Review", index=1)
+    assert world.slack.submit(ANA, {}).ok
+    thread.sees("Results")
+    assert [each["permit"] for each in thread.audit if each["kind"] == "start"] == ["votes"]

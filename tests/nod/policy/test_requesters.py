@@ -1,0 +1,158 @@
+"""Whoever's words could have shaped a call is its requester, and every requester's terms are met."""
+
+import itertools
+import re
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nod.config.schema import Config
+from nod.conversation import events as e
+from nod.conversation.calls import Status
+from nod.conversation.state import REQUESTS_REMEMBERED
+from nod.conversation.turns import Reply, ToolCall
+from nod.conversation.values import Facts, Person
+from nod.policy.rules import Policy
+from nod.policy.votes import Ballot
+from tests.workers.agent.simulation import APPROVERS, PLACE, Simulation
+
+SEEDED = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+WAYS = ("steer", "aside", "reply", "choice", "note", "edit", "subagent", "new request")
+
+
+class Story(Simulation):
+    """Each person's words carry their name, so what the model or a script has read shows who shaped it."""
+
+    def __init__(self):
+        super().__init__()
+        self.script = None
+        self.say("first")
+        self.append(e.Heard(count=1, prompt="p"))
+
+    def say(self, user):
+        self.receive(user, f"<{user}>")
+        self.verify()
+
+    def call(self, tool):
+        if self.script:
+            self.append(e.Paused(call=self.script.id, tool=tool, arguments={}))
+        else:
+            self.append(e.Replied(reply=Reply(stop="tools", calls=[ToolCall(id=next(self.ids), name=tool)])))
+        return self.state.request.in_hand
+
+    def begin_script(self):
+        self.script = self.call("write")
+        self.append(e.Started(call=self.script.id))
+
+    def end_script(self):
+        if script := self.script:
+            self.script = None
+            self.append(
+                e.Finished(call=script.id, outcome="ok", text=" ".join(c.result.text for c in script.made))
+            )
+
+    def verified_tap(self, user, verified, **tap):
+        self.append(e.Tapped(id="t", user=user, place=PLACE, **tap), verified(of="t", person=Person(id=user)))
+
+    def shape(self, way, user):
+        if way in ("steer", "new request"):
+            self.end_script()
+            if way == "new request":
+                self.append(e.Replied(reply=Reply(stop="done", text="Sure?")))
+            self.say(user)
+            self.append(e.Heard(count=1, prompt="p"))
+            return
+        call, said = self.call("one"), 0
+        if way in ("note", "edit", "aside"):
+            self.append(card := self.question(call))
+        else:
+            self.append(e.Started(call=call.id), e.Suspended(call=call.id, text="Which?", choices=["a"]))
+        match way:
+            case "note":
+                self.verified_tap(user, e.Voted, approval=card.id, action="deny", note="x")
+            case "edit":
+                self.verified_tap(user, e.Voted, approval=card.id, action="edit")
+                self.append(e.Edited(approval=card.id))
+            case "choice":
+                self.verified_tap(user, e.Chose, approval=call.id, action="choose", note="0")
+            case "subagent":
+                self.append(e.Returned(call=call.id, ok=True, text="", people=[Person(id=user)]))
+            case "reply":
+                self.say(user)
+                said = self.state.length
+            case "aside":
+                self.say(user)
+                self.append(e.Aside(said=self.state.length, text=""))
+        self.append(
+            e.Finished(call=call.id, outcome="ok", text="" if way == "aside" else f"<{user}>", said=said)
+        )
+
+    def whose_words_were_read(self):
+        texts, requests = (
+            [call.result.text for call in self.script.made if call.result] if self.script else [],
+            0,
+        )
+        for turn in reversed(self.fold.history.turns):
+            requests += isinstance(turn, Reply) and turn.stop == "done"
+            if requests <= REQUESTS_REMEMBERED:
+                texts.append(turn.text)
+        return set(re.findall(r"<(\w+)>", " ".join(texts)))
+
+
+@SEEDED
+@given(st.lists(st.sampled_from([*WAYS, "new request", "script", "script"]), max_size=14))
+def test_the_requesters_are_exactly_those_whose_words_were_read(ways):
+    story = Story()
+    for number, way in enumerate(ways):
+        if way != "script":
+            story.shape(way, f"p{number}")
+        elif story.script:
+            story.end_script()
+        else:
+            story.begin_script()
+    call = story.call("one")
+    assert {person.id for person in story.state.request.requesters(call)} == story.whose_words_were_read()
+
+
+def test_a_bare_denial_shapes_nothing():
+    story = Story()
+    story.append(card := story.question(call := story.call("one")))
+    story.tap(APPROVERS[0], card.id, "deny")
+    story.verify()
+    assert call.status is Status.DENIED
+    story.append(e.Finished(call=call.id, outcome="denied", text=""))
+    assert [person.id for person in story.state.request.requesters(story.call("two"))] == ["first"]
+
+
+IDS = [f"U0PERSON{n}" for n in range(4)]
+RULES = st.fixed_dictionaries(
+    {
+        "action": st.sampled_from(["ask", "ask", "ask", "allow", "deny"]),
+        "approvers": st.lists(st.sampled_from(IDS), min_size=2, unique=True),
+        "quorum": st.integers(1, 2),
+        "self_approve": st.booleans(),
+    }
+)
+
+
+@SEEDED
+@given(st.dictionaries(st.sampled_from(IDS), RULES, min_size=1))
+def test_votes_suffice_exactly_when_every_requesters_own_rule_is_met(rules):
+    listed = [rule | {"tool": "t", "when": f'requester == "{id}"'} for id, rule in rules.items()]
+    config = Config(model={"provider": "openai", "name": "m"}, approvals={"approvers": IDS}, rules=listed)
+    requesters = [Person(id=id) for id in rules]
+    verdict = Policy(config).decide(Facts(tool="t", arguments={}, requesters=requesters, channel="C", at=0))
+    actions = {rule["action"] for rule in rules.values()}
+    assert verdict.action == next(action for action in ("deny", "ask", "allow") if action in actions)
+    if verdict.action != "ask":
+        return
+    for voters in (set(each) for size in range(5) for each in itertools.combinations(IDS, size)):
+        enough = all(
+            len(voters & set(rule["approvers"]) - (set() if rule["self_approve"] else set(rules)))
+            >= rule["quorum"]
+            for rule in rules.values()
+            if rule["action"] == "ask"
+        )
+        assert (
+            Ballot((verdict.terms, *verdict.also), requesters, [Person(id=id) for id in voters]).met is enough
+        )
