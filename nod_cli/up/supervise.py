@@ -60,7 +60,7 @@ def _stop_requests() -> Iterator[list[int]]:
 
 def _launch(env: Mapping[str, str], lifeline_descriptor: int, side: str) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "nod_cli", side],  # -P: a `bot` folder in the cwd must not shadow ours
+        [sys.executable, "-P", "-m", "nod_cli", side],  # -P: a folder in the cwd must not shadow ours
         env={**env, LIFELINE: str(lifeline_descriptor)},
         pass_fds=[lifeline_descriptor],
         stdin=subprocess.DEVNULL,

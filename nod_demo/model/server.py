@@ -8,11 +8,11 @@ from http.client import responses as reasons
 from typing import Any, Self
 
 from nod.data import Json
+from nod_demo import http_server
+from nod_demo.http_server import HttpServer, Response, hang_up
 from nod_demo.model import anthropic, chat, responses
 from nod_demo.model.script import Broken, HttpError, Request, Say, Script, Stall
 from nod_demo.model.wire import Signer, require
-from nod_demo.slack import http_server
-from nod_demo.slack.http_server import HttpServer, Response, hang_up
 
 DIALECT_BY_PATH = {
     "/v1/messages": "anthropic",

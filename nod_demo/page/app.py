@@ -12,10 +12,10 @@ from werkzeug.routing import Map, Rule
 
 from nod.data import Data, Json
 from nod_demo.agent import Agent
+from nod_demo.http_server import Request, Response
 from nod_demo.page.view import view, visible_messages
 from nod_demo.seed import QUESTION, Person
 from nod_demo.slack import Ack, Message, Slack
-from nod_demo.slack.http_server import Request, Response
 
 STATIC = Path(__file__).with_name("static")
 ROUTES = Map(

@@ -9,10 +9,10 @@ from urllib.parse import parse_qsl
 from werkzeug.exceptions import HTTPException
 from werkzeug.routing import Map, Rule
 
+from nod_demo.http_server import Request, Response
 from nod_demo.slack import posting, web_api
 from nod_demo.slack.display import Json
 from nod_demo.slack.faults import ApiError, DropReply, Error, Fail, Fault, MalformedRequest, Throttle
-from nod_demo.slack.http_server import Request, Response
 from nod_demo.slack.workspace import Workspace
 
 ROUTES = Map(

@@ -3,9 +3,9 @@
 import time
 from typing import Self
 
+from nod_demo.http_server import HttpServer
 from nod_demo.slack import http_mode
 from nod_demo.slack.display import Json
-from nod_demo.slack.http_server import HttpServer
 from nod_demo.slack.people import People
 from nod_demo.slack.records import Ack
 from nod_demo.slack.socket_mode import SocketServer

@@ -5,8 +5,8 @@ import threading
 import time
 from pathlib import Path
 
+from nod_demo.http_server import HttpServer
 from nod_demo.slack import http_mode
-from nod_demo.slack.http_server import HttpServer
 from nod_demo.slack.stand_in import ACK_SECONDS
 from tests.chaos.interruptions import answer_aside
 from tests.chaos.record import Record

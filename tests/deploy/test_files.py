@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from nod.config.schema import WorkersConfig
-from nod.store.journal import TIMEOUT
+from nod.store.connection import TIMEOUT
 from nod.store.server import unsuitable
 from tests.harness.processes import RedisServer
 

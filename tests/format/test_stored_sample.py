@@ -1,15 +1,12 @@
 import json
 
-import pytest
-
 from nod_demo.slack import Message
 from tests.format import sample
 from tests.harness.world import World
 
 
-@pytest.mark.parametrize("version", [1])
-def test_approvals_that_wait_in_stored_data_can_be_given(tmp_path, version):
-    stored = json.loads(sample.path(version).read_text())
+def test_approvals_that_wait_in_stored_data_can_be_given(tmp_path):
+    stored = json.loads(sample.path(1).read_text())
     with World(tmp_path, sample.CONFIG) as world:
         threads = {ending: world.thread(*replies) for ending, replies in sample.CONVERSATIONS.items()}
         for command in stored["redis"]:

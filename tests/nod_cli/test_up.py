@@ -42,10 +42,13 @@ signal.pause()
 
 @pytest.fixture
 def start(spawn, tmp_path):
-    for folder, code in [("sides/bot", SIDE), ("bot", "raise SystemExit(78)")]:  # the second is a decoy
-        (tmp_path / folder / "cli").mkdir(parents=True)
+    for folder, code in [
+        ("sides/nod_cli", SIDE),
+        ("nod_cli", "raise SystemExit(78)"),
+    ]:  # the second is a decoy
+        (tmp_path / folder).mkdir(parents=True)
         (tmp_path / folder / "__init__.py").touch()
-        (tmp_path / folder / "cli" / "__main__.py").write_text(code)
+        (tmp_path / folder / "__main__.py").write_text(code)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     return lambda **variables: spawn(SUPERVISOR, PORT=str(port), LIFELINE=child.__file__, **variables)

@@ -10,8 +10,8 @@ from json import dumps
 
 import pytest
 
+from nod_demo.http_server import HttpServer, Response
 from nod_demo.model import Broken, ModelServer, Say, Stall
-from nod_demo.slack.http_server import HttpServer, Response
 
 OK = (200, "text/plain", b"ok")
 

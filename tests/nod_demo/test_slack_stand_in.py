@@ -7,8 +7,8 @@ from slack_bolt.adapter.socket_mode import SocketModeHandler
 from slack_sdk import WebClient, WebhookClient
 from slack_sdk.errors import SlackApiError
 
+from nod_demo.http_server import HttpServer, Response
 from nod_demo.slack import DropReply, Error, Fail, Slack, Throttle
-from nod_demo.slack.http_server import HttpServer, Response
 
 
 def plain(text):

@@ -10,8 +10,8 @@ from bot.slack.context.incoming import flatten
 from bot.slack.directory import Directory, Identity
 from nod.conversation.events import Received
 from nod.conversation.values import FileRef, Place
+from nod_demo.http_server import HttpServer, Response
 from nod_demo.slack import Error, Fail, Slack
-from nod_demo.slack.http_server import HttpServer, Response
 from nod_demo.slack.payloads import message_json
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)

@@ -5,11 +5,12 @@ import socket
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 import werkzeug
 from cheroot import wsgi
-from cheroot.server import HTTPConnection
+from cheroot.server import HTTPConnection, HTTPRequest
 
 
 class Request(werkzeug.Request):
@@ -41,6 +42,7 @@ class HttpServer:
         )
         self._server.requests, self._server.gateway = _ThreadPerConnection(), _Gateway
         self._server.expiration_interval = 0.05  # how soon it notices `stop`
+        self._server.ConnectionClass = _Connection
         self._server.prepare()
         self.url = f"http://127.0.0.1:{self._server.bind_addr[1]}"
 
@@ -59,6 +61,10 @@ class HttpServer:
         if (response := self._answer(request)) is None:
             raise hang_up()
         return response(environ, start_response)
+
+
+class _Connection(HTTPConnection):
+    RequestHandlerClass: Any = partial(HTTPRequest, strict_mode=False)  # as a proxy, it is sent whole URLs
 
 
 class _Gateway(wsgi.Gateway_10):
