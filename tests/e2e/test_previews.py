@@ -78,3 +78,21 @@ def test_chatter_during_a_preview_does_not_cost_the_card_its_preview(new_world):
         )
         gate.unlink()
     assert "the plan" in thread.card().shown
+
+
+def test_the_preview_is_checked_after_the_hook_however_long_that_takes(new_world, tmp_path):
+    (tmp_path / "hooks.py").write_text(
+        "import pathlib\n"
+        "def meanwhile(event):\n"
+        "    if (change := pathlib.Path(__file__).with_name('change')).exists():\n"
+        "        change.replace(change.with_name('plan'))\n"
+    )
+    world = new_world('hooks.before_tool = "hooks.py:meanwhile"\n' + CONFIG).start()
+    (world.folder / "plan").write_text("replicas: 2\n")
+    thread = world.ask(calls(("apply", {"file": "plan"})), report)
+    thread.card()
+    (world.folder / "change").write_text("replicas: 0\n")
+    thread.tap()
+    until(lambda: [record["kind"] for record in thread.audit][3:])
+    assert [record["kind"] for record in thread.audit] == ["request", "verdict", "vote", "verdict"]
+    assert "+replicas: 0" in thread.card(1).shown

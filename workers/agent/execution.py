@@ -66,9 +66,15 @@ def dry_run(run: Run, calls: list[Call], known: dict[str, Preview | None] | None
     return bool(run.fresh_previews)
 
 
+def recheck(run: Run, call: Call) -> None:
+    """The hooks go first, so that nothing slow comes between the last preview and the start."""
+    if passes_hooks(run, [call]):
+        dry_run(run, [call])
+
+
 def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
     """A tool runs only after "started" is stored, which it is only if its permit's guards hold."""
-    if not passes_hooks(run, calls):
+    if not passes_hooks(run, (call for call in calls if call.id not in run.fresh_previews)):
         return
     starts = [
         Started(call=call.id, permit=permit, rule=verdict.terms.rule, repeatable=verdict.repeatable)

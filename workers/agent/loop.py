@@ -6,7 +6,7 @@ so whichever worker looks at the conversation after the tap, however much later,
 
 from workers.agent.aside import answer_aside
 from workers.agent.builtins.scripts import resume_script
-from workers.agent.execution import announce, dry_run, execute, post_cards
+from workers.agent.execution import announce, execute, post_cards, recheck
 from workers.agent.planner import (
     Announce,
     AnswerAside,
@@ -31,7 +31,7 @@ def run_until_blocked(run: Run) -> float | None:
             case PostCards(calls):
                 post_cards(run, calls)
             case Recheck(call):
-                dry_run(run, [call])
+                recheck(run, call)
             case Execute(calls):
                 execute(run, calls)
             case Resume(script):
