@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal, get_args
 
 from nod.conversation import events as e
@@ -60,16 +61,9 @@ class Request:
         """Whoever's words or edits could have shaped the call. Every one's rules apply to it."""
         script = call.outermost
         earlier = (each for each in (script, *script.made) if each is not call)
-        everyone = [
-            self.instruction.person,
-            *self.speakers.values(),
-            *(edit.person for edit in call.edits),
-            *(person for each in earlier for person in each.voices),
-            *self.voices.values(),
-            *self.inherited,
-        ]
-        unique: dict[str, Person] = {}
-        for person in everyone:
+        authors = [self.instruction.person, *self.speakers.values(), *(edit.person for edit in call.edits)]
+        unique = {person.id: person for person in authors}  # each with their groups as last verified
+        for person in chain(*(each.voices for each in earlier), self.voices.values(), self.inherited):
             unique.setdefault(person.id, person)
         return tuple(unique.values())
 
@@ -103,7 +97,7 @@ class Request:
         return self.phase != "people" and not (call and call.suspension)
 
     def deny(self, calls: Iterable[Denial]) -> None:
-        """Each once, since a subagent reports those that it was given. As JSON, in which 1 is not true."""
+        """A subagent reports back the denials that it was given, so drop doubles. In JSON, 1 is not true."""
         self.denied = list({call.model_dump_json(): call for call in (*self.denied, *calls)}.values())
 
     def account(self) -> str:
@@ -128,7 +122,7 @@ class State:
     last_at: float = 0
     parent: e.Delegated | None = None
     arrivals: dict[str, e.Arrival] = field(default_factory=dict)  # awaiting verification
-    from_requesters: set[str] = field(default_factory=set)  # plain replies, as things stood when they came
+    from_requesters: set[str] = field(default_factory=set)  # ids of plain replies by a speaker of that moment
     said_at: list[str] = field(default_factory=list)  # Slack's ts of each message that was served
     inbox: list[Message] = field(default_factory=list)  # verified, not yet heard by the model
     request: Request | None = None
@@ -157,7 +151,7 @@ class State:
         )
 
     def waiting_message(self, position: int) -> Message | None:
-        """A stop may have dropped it."""
+        """The inbox's message at that journal position, or None if a stop has dropped it."""
         return next((each for each in self.inbox if each.position == position), None)
 
     def vote_in(self, event: e.Verified) -> tuple[Approval, Vote]:

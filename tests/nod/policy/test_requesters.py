@@ -124,6 +124,18 @@ def test_a_bare_denial_shapes_nothing():
     assert [person.id for person in story.state.request.requesters(story.call("two"))] == ["first"]
 
 
+def test_an_editor_is_judged_by_the_groups_that_they_had_at_the_edit():
+    story = Story()
+    story.append(card := story.question(call := story.call("one")))
+    editor = Person(id="first", not_in=["S0ONCALL"])
+    story.append(
+        e.Tapped(id="t", user="first", place=PLACE, approval=card.id, action="edit"),
+        e.Voted(of="t", person=editor),
+        e.Edited(approval=card.id),
+    )
+    assert story.state.request.requesters(call) == (editor,)
+
+
 IDS = [f"U0PERSON{n}" for n in range(4)]
 RULES = st.fixed_dictionaries(
     {
