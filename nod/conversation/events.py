@@ -135,7 +135,7 @@ class Dismissed(Stamped):
 
 
 class Posted(Stamped):
-    """Only when hooks want a card's link."""
+    """A card's link, stored only when there are hooks to tell."""
 
     type: Literal["posted"] = "posted"
     approval: Id
@@ -217,7 +217,7 @@ class Previewing(Stamped):
 
 
 class Previewed(Stamped):
-    """The worker outlived them."""
+    """The previews of these calls ended without killing their worker."""
 
     type: Literal["previewed"] = "previewed"
     calls: Verbatim[tuple[str, ...]]

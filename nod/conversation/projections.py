@@ -241,9 +241,7 @@ class HookQueue:
     """What the hooks have yet to be told. `Announced` counts these, so their order is part of the format."""
 
     pending: list[tuple[str, Json]] = field(default_factory=list)
-    _told: dict[Approval, set[str]] = field(
-        default_factory=dict
-    )  # of each card that has a link, until settled
+    _told: dict[Approval, set[str]] = field(default_factory=dict)  # the stages of each unsettled card
 
     def apply(self, after: State, request: Request | None, event: e.Event) -> None:
         """`request` is the one that was under way before the event."""

@@ -36,9 +36,7 @@ class Service:
         self.store, self.side, self.work, self.lease = store, side, work, lease
         self.stopping = threading.Event()
         self.name = f"{socket.gethostname()}:{os.getpid()}"
-        self.recent: LRUCache[str, Fold] = LRUCache(
-            CACHED_BYTES, weight
-        )  # so that a look folds only what is new
+        self.recent: LRUCache[str, Fold] = LRUCache(CACHED_BYTES, weight)  # a job folds only what is new
         self.recent_lock = threading.Lock()
         self.held: set[Conversation] = set()
 

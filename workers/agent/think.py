@@ -123,7 +123,7 @@ MAX_FAILURES = 3
 
 
 def limit_reached(run: Run) -> str:
-    """Its name, or nothing. The counters are in Redis, so they hold across pauses, workers and subagents."""
+    """Which limit, if any. The counters are in Redis, so they hold across pauses, workers and subagents."""
     limits, store, state = run.agent.config.limits, run.conversation.store, run.state
     steps, tokens = run.conversation.spent
     if steps >= limits.steps:
