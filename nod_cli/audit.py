@@ -11,9 +11,9 @@ from nod.audit.chain import Entry, iso
 from nod.data import Json
 from nod.errors import SetupError
 from nod.store.audit import entries, verify
+from nod.terminal import as_json, printable
 from nod_cli.options import moment, user_id
 from nod_cli.store import operator_store
-from nod_cli.terminal import as_json, printable
 
 COLUMNS = (
     *("time", "id", "kind", "conversation", "person", "name", "channel", "text", "tool", "call", "approval"),

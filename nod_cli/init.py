@@ -10,13 +10,15 @@ from nod.errors import SetupError
 STARTER = files("nod_cli") / "starter"
 MANIFEST = "slack-manifest.json"
 NEXT_STEPS = """
-Next:
+To try it now, with no Slack: choose the model in {config}, put its key in .env, and run `nod chat`.
+
+To bring it to Slack:
 1. Create the Slack app from the manifest with this link, and install it to your workspace:
 
 {link}
 
 2. Copy .env.example to .env and fill it in. It says where each value is found.
-3. In {config}, list who may approve, and choose the model.
+3. In {config}, list who may approve.
 4. Run `nod doctor` to check it, then `nod up`. In Slack, invite @Nod to a channel and mention it.
    (In a checkout, `./run` stands for `nod`.)"""
 

@@ -25,6 +25,23 @@ app = typer.Typer(
 )
 
 
+def show_version(wanted: bool) -> None:
+    from importlib.metadata import version
+
+    if wanted:
+        typer.echo(f"nod {version('nod')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def demo(
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="The web page's port.")] = None,
@@ -43,6 +60,31 @@ def init() -> None:
     from nod_cli.init import write_starter
 
     write_starter(config_path())
+
+
+@app.command()
+def chat(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[TEXT]", help="Make this one request, then exit.")
+    ] = None,
+) -> None:
+    """Talk to Nod in this terminal, with no Slack. Your model and tools run for real, and you approve."""
+    from nod_cli.chat import chat
+
+    text = " ".join(words).strip() if words else None
+    if text == "":
+        raise typer.BadParameter("TEXT is blank. Write a request, or leave it out to get a prompt.")
+    raise typer.Exit(chat(text))
+
+
+@app.command(hidden=True)
+def chat_worker() -> None:
+    """The worker that `nod chat` starts."""
+    from nod.config.environment import Environment
+    from nod_cli.chat import chat_config
+    from workers.serve import serve
+
+    serve(chat_config(), Environment.read())
 
 
 @app.command()

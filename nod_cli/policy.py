@@ -18,10 +18,10 @@ from nod.errors import SetupError
 from nod.policy.rules import PLAIN, Policy, Verdict, covers
 from nod.store.audit import entries
 from nod.store.connection import Store
+from nod.terminal import as_json, show
 from nod.typed_arguments import typed_arguments
 from nod_cli.options import channel_id, group_id, moment, user_id
 from nod_cli.store import operator_store
-from nod_cli.terminal import as_json, show
 from nod_cli.tools import list_tools
 from workers.agent.assembly import BUILTIN_TRAITS
 from workers.tools.tool import Tool

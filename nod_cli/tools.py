@@ -11,8 +11,8 @@ from nod.config.schema import Config
 from nod.errors import SetupError
 from nod.policy.rules import idle_rules, rules_for
 from nod.store import blobs
+from nod.terminal import as_json, printable, show
 from nod_cli.store import operator_store
-from nod_cli.terminal import as_json, printable, show
 from workers.agent.assembly import open_toolbox
 from workers.tools.tool import Tool
 

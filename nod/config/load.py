@@ -11,8 +11,8 @@ from dotenv import load_dotenv
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from nod.config.rules import NO_APPROVERS, STAND_IN
 from nod.config.schema import Config
-from nod.config.values import FINDING_IDS
 from nod.errors import SetupError
 
 Location = tuple[int | str, ...]
@@ -22,12 +22,18 @@ def config_path() -> Path:
     return Path(os.environ.get("NOD_CONFIG", "").strip() or "nod.toml").expanduser().absolute()
 
 
-def load_config(path: Path | None = None) -> Config:
-    """Also adds the variables in .env to os.environ, where those already set win."""
+def load_config(path: Path | None = None, stand_in: bool = False) -> Config:
+    """Also adds the variables in .env to os.environ, where those already set win.
+
+    With `stand_in`, one person approves for everyone, so the file need name no approvers.
+    """
     path = (path or config_path()).absolute()
     load_variables(path)
     try:
-        config = Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if stand_in and isinstance(approvals := tables.setdefault("approvals", {}), dict):
+            approvals.setdefault("approvers", [])
+        config = Config.model_validate(tables, context=STAND_IN if stand_in else None)
     except FileNotFoundError:
         raise SetupError(
             f"{path} does not exist. Run `nod init` to write it, or set NOD_CONFIG to your config file."
@@ -80,11 +86,8 @@ def _fix(mistake: ErrorDetails, root: type[BaseModel]) -> str:
             if not nearest:
                 return "unknown key. Remove it."
             return f'unknown key. The nearest valid one is "{nearest[0]}" (valid here: {", ".join(valid)}).'
-        case "missing" | "too_short" if location[-1] in ("approvals", "approvers"):
-            return (
-                "nobody may approve yet. List Slack user or user-group ids under [approvals], "
-                f'as in approvers = ["U012AB3CD"]. {FINDING_IDS}'
-            )
+        case "missing" if location[-1] in ("approvals", "approvers"):
+            return NO_APPROVERS
         case "missing":
             required_table = _keys_at(root, location)
             return f"missing. Add a [{_key(location)}] section." if required_table else "missing. Add it."

@@ -4,9 +4,18 @@ import re
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from nod.config.values import (
+    FINDING_IDS,
     SLACK_ID,
     ChannelId,
     Duration,
@@ -21,6 +30,11 @@ from nod.config.values import (
 from nod.data import Json
 
 VARIABLES = "args, tool, requester, groups, channel, origin and now"
+NO_APPROVERS = (
+    "nobody may approve yet. List Slack user or user-group ids under [approvals], "
+    f'as in approvers = ["U012AB3CD"]. {FINDING_IDS}'
+)
+STAND_IN = "stand-in"  # the validation context of `nod chat`, where one person approves for everyone
 
 QUOTED = r"""(?:"[^"\n]*"|'[^'\n]*')"""
 ID_COMPARISON = re.compile(
@@ -97,7 +111,7 @@ def compiles(source: str) -> str:
 class Demands(Section):
     """What it takes to approve a call. A rule has those of [approvals] for the keys that it leaves out."""
 
-    approvers: People = Field(default=(), min_length=1)
+    approvers: People = ()
     quorum: PositiveInt = 1
     self_approve: bool = True
     expires: Duration = 86400
@@ -107,24 +121,35 @@ class Demands(Section):
     channel: ChannelId | None = None
     notify: bool = False
 
-    def flaw(self) -> str:
+    @field_validator("approvers")
+    @classmethod
+    def _names_someone(cls, approvers: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
+        if not approvers and info.context != STAND_IN:
+            raise ValueError(NO_APPROVERS)
+        return approvers
+
+    def flaw(self, info: ValidationInfo) -> str:
         """Why no card could be approved on these terms, or "". Call it with the defaults filled in."""
         if bool(self.escalate_after) != bool(self.escalate_to):
             return "set both escalate_after and escalate_to, or neither"
         if self.escalate_after and self.escalate_after >= self.expires:
             return "a card would expire before it is escalated; make escalate_after shorter than expires"
         named = {*self.approvers, *self.escalate_to}
-        if self.quorum > len(named) and not any(id.startswith("S") for id in named):
+        if (
+            info.context != STAND_IN
+            and self.quorum > len(named)
+            and not any(id.startswith("S") for id in named)
+        ):
             return f"nobody could satisfy a quorum of {self.quorum} with {len(named)} approver(s); add some"
         return ""
 
 
 class ApprovalsConfig(Demands):
-    approvers: People = Field(min_length=1)
+    approvers: People = Field()
 
     @model_validator(mode="after")
-    def satisfiable(self) -> Self:
-        if flaw := self.flaw():
+    def satisfiable(self, info: ValidationInfo) -> Self:
+        if flaw := self.flaw(info):
             raise ValueError(flaw)
         return self
 

@@ -11,6 +11,7 @@ from pydantic import (
     Field,
     PositiveInt,
     PrivateAttr,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -121,9 +122,9 @@ class Config(Section):
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
     @model_validator(mode="after")
-    def satisfiable(self) -> Self:
+    def satisfiable(self, info: ValidationInfo) -> Self:
         for number, rule in enumerate(self.rules, 1):
-            if rule.action == "ask" and (flaw := rule.demands(self.approvals).flaw()):
+            if rule.action == "ask" and (flaw := rule.demands(self.approvals).flaw(info)):
                 raise ValueError(f"rule {number}: {flaw}")
         return self
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TextIO
 
 from nod.errors import SetupError
 from nod.masking import mask
-from nod_cli.terminal import printable
+from nod.terminal import printable
 
 
 class Finding(NamedTuple):

@@ -8,10 +8,10 @@ from nod.errors import SetupError
 from nod.store import journal
 from nod.store.connection import Store
 from nod.store.retention import purge, unlist_all
+from nod.terminal import as_json, show
 from nod_cli.runs.status import Status
 from nod_cli.runs.stored import load, resolve
 from nod_cli.store import operator_store
-from nod_cli.terminal import as_json, show
 
 ROW = "{id:<16}  {last_activity:<19}  {status:<10}  {requester:<11}  {channel:<11}  {text}"
 HEADINGS = {"id": "ID", "last_activity": "LAST ACTIVITY (UTC)", "text": "FIRST WORDS"}

@@ -8,10 +8,10 @@ from nod.conversation.events import Event
 from nod.conversation.state import State
 from nod.conversation.values import Person
 from nod.data import Json
+from nod.terminal import as_json, show
+from nod.terminal import as_json as quoted
 from nod_cli.runs.stored import Stored, load, moment, resolve
 from nod_cli.store import operator_store
-from nod_cli.terminal import as_json, show
-from nod_cli.terminal import as_json as quoted
 
 LONGEST = 400  # characters of one event
 

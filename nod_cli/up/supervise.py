@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import IO
 
 import httpx
 
@@ -27,7 +28,7 @@ def up(env: Mapping[str, str], grace: float, on_ready: Callable[[], None] | None
         stop_requests = cleanup.enter_context(_stop_requests())
         url = environment.redis_url or cleanup.enter_context(private_redis(environment.data_dir / "redis"))
         reach(url)  # so that one message says why, not one from each side
-        launch = partial(_launch, {**env, "REDIS_URL": url}, cleanup.enter_context(offer_lifeline()))
+        launch = partial(launch_side, {**env, "REDIS_URL": url}, cleanup.enter_context(offer_lifeline()))
         client = cleanup.enter_context(httpx.Client(trust_env=False, timeout=1))
         sides = [Child(f"The {side}", partial(launch, side)) for side in ("bot", "worker")]
         cleanup.callback(stop, *sides, patience=grace + 15)
@@ -58,12 +59,16 @@ def _stop_requests() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _launch(env: Mapping[str, str], lifeline_descriptor: int, side: str) -> subprocess.Popen[bytes]:
+def launch_side(
+    env: Mapping[str, str], lifeline_descriptor: int, side: str, log: IO[bytes] | None = None
+) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "nod_cli", side],  # -P: a folder in the cwd must not shadow ours
         env={**env, LIFELINE: str(lifeline_descriptor)},
         pass_fds=[lifeline_descriptor],
         stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
     )
 
 

@@ -9,6 +9,7 @@ from nod.conversation.events import Ended, Event, Heard, Replied, Retried
 from nod.conversation.projections import Pictured
 from nod.conversation.state import Request
 from nod.conversation.turns import Reply, Turn, Usage, UserText
+from nod.conversation.values import TERMINAL
 from nod.masking import StreamMask
 from nod.store import blobs, rates
 from workers.agent.compaction import compact, near_window
@@ -173,10 +174,13 @@ class Streamed:
     def __init__(self, run: Run) -> None:
         self.conversation = run.conversation
         self.mask, self.text, self.next_write = StreamMask(), "", time.monotonic() + 0.1
+        # A terminal cannot redraw what it has printed, so it needs the whole text, and it has no rate limit.
+        at_terminal = run.state.under_way.first.origin == TERMINAL
+        self.start, self.every = (0, 0.05) if at_terminal else (-SHOWN, SHOW_EVERY)
 
     def add(self, piece: str) -> None:
-        self.text = (self.text + self.mask.feed(piece))[-SHOWN:]
+        self.text = (self.text + self.mask.feed(piece))[self.start :]
         if self.text and time.monotonic() >= self.next_write:
             conversation = self.conversation
             rates.stream(conversation.store, conversation.id, len(conversation.fold.history.turns), self.text)
-            self.next_write = time.monotonic() + SHOW_EVERY
+            self.next_write = time.monotonic() + self.every

@@ -1,0 +1,1 @@
+"""The terminal as a way in and out, for `nod chat`."""
