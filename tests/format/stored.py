@@ -6,6 +6,7 @@ import time
 from hashlib import sha256
 from pathlib import Path
 
+from nod_demo.http_server import Response
 from nod_demo.slack import Message
 from tests.format.scenarios import LATER, SCENARIOS
 from tests.harness.processes import until
@@ -18,10 +19,10 @@ PEOPLE = (ANA, BEN, CARL, DORA)
 def start(world, files):
     """The operator's files come from the sample, since a tool's code is part of its definition."""
 
-    def deploy(method, path, headers, body):
+    def deploy(request):
         with (world.folder / "ledger").open("a") as ledger:
-            ledger.write(json.dumps({"tool": "deploy", "name": json.loads(body)["name"]}) + "\n")
-        return 200, "text/plain", b"deployed"
+            ledger.write(json.dumps({"tool": "deploy", "name": json.loads(request.body)["name"]}) + "\n")
+        return Response(200, "text/plain", b"deployed")
 
     for name, text in files.items():
         (world.folder / name).write_text(text)

@@ -51,6 +51,8 @@ def report(request):
 class World:
     """Ana and the on-call group (Ben, Dora) may approve. Carl is a colleague who may not."""
 
+    program = (sys.executable, "-m", "nod_cli")  # when it is started afresh
+
     def __init__(
         self,
         folder,
@@ -136,7 +138,7 @@ class World:
 
     def launch(self, *words, **env):
         log = self.folder / f"{words[0]}-{len(self.processes)}.log"
-        argv, start = ([sys.executable, "-m", "nod_cli", *words], Popen) if self.afresh else (words, Fork)
+        argv, start = ([*self.program, *words], Popen) if self.afresh else (words, Fork)
         self.processes.append(Process(argv, log, start=start, env=self.environment() | env, cwd=self.folder))
         return self.processes[-1]
 

@@ -89,7 +89,7 @@ def installed_nod(request, tmp_path_factory):
     def run(*command):
         subprocess.run(command, cwd=source, check=True)
 
-    for package in ("bot", "workers"):
+    for package in ("nod", "bot", "workers", "nod_cli", "nod_demo"):
         shutil.copytree(CHECKOUT / package, source / package)
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(CHECKOUT / name, source)
