@@ -41,7 +41,7 @@ class Frontend(Protocol):
 
 class Intake:
     def __init__(self, config: Config, frontend: Frontend) -> None:
-        self.config, self.frontend = config, frontend
+        self.limits, self.approvers, self.frontend = config.limits, config.approvers, frontend
 
     def verify_arrivals(self, conversation: Conversation) -> None:
         """In the order in which they came, so that the first decision wins."""
@@ -60,18 +60,18 @@ class Intake:
                     event = judge_vote(*conversation.state.vote_in(event))
 
     def message(self, conversation: Conversation, received: e.Received) -> e.Event:
-        config, frontend, state = self.config, self.frontend, conversation.state
+        frontend, state = self.frontend, conversation.state
         person = frontend.verify(received.user)
-        if not meant_for_nod(state, received, is_approver=person.among(config.approvers)):
+        if not meant_for_nod(state, received, is_approver=person.among(self.approvers)):
             raise NotServed("")
         word = command_word(frontend.words(received), received)
         if word == "stop":
             return self.stop(state, received, person)
         if word in SWITCHES:
-            if not person.among(config.approvers):
+            if not person.among(self.approvers):
                 raise NotServed(f"Only an approver can {word} Nod, so nothing has changed.")
             return e.Switched(of=received.id, person=person, frozen=word == "freeze")
-        check_limits(config.limits, conversation.store, received)
+        check_limits(self.limits, conversation.store, received)
         if word == "pending":
             return e.Dismissed(of=received.id, answer=frontend.pending(person))
         frontend.admit(person, received.place)
@@ -80,7 +80,7 @@ class Intake:
         return frontend.read(state, received, person)
 
     def stop(self, state: State, arrival: e.Arrival, person: Person) -> e.Event:
-        if not person.among(self.config.approvers):
+        if not person.among(self.approvers):
             self.frontend.admit(person, arrival.place)
         if not state.said_at:
             raise NotServed(
@@ -89,9 +89,7 @@ class Intake:
         return e.Stopped(of=arrival.id, person=person)
 
     def choice(self, state: State, tap: e.Tapped, person: Person) -> e.Chose:
-        if tap.approval in state.calls and (
-            state.is_speaker(person.id) or person.among(self.config.approvers)
-        ):
+        if tap.approval in state.calls and (state.is_speaker(person.id) or person.among(self.approvers)):
             return e.Chose(of=tap.id, person=person)
         raise NotServed("Only the requester or an approver can answer, and only while the question waits.")
 

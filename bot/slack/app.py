@@ -7,17 +7,14 @@ from typing import Any, TypeVar
 from wsgiref.types import WSGIApplication
 
 import structlog
-from slack_bolt import App
 from slack_bolt.adapter.socket_mode import SocketModeHandler
 from slack_bolt.adapter.wsgi import SlackRequestHandler
-from slack_bolt.authorization import AuthorizeResult
-from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 
 from bot.slack.api import SlackApi, blames_token
 from bot.slack.directory import Directory, Identity
 from bot.slack.frontend import SlackFrontend
-from bot.slack.listeners import listen_to_slack
+from bot.slack.listeners import LISTENER_TIMEOUT, bolt_app, listen_to_slack
 from nod.config.environment import Environment
 from nod.config.schema import Config
 from nod.errors import SetupError
@@ -27,7 +24,6 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 LISTENER_THREADS = 8
-LISTENER_TIMEOUT = 2  # Slack waits three seconds for an acknowledgement
 PING_EVERY = 2  # also how soon a dead socket is replaced
 
 
@@ -72,24 +68,6 @@ class SlackApp:
         """Slack then sends to the other bots. Closing waits for the listeners, so it gets a thread."""
         if self.socket:
             threading.Thread(target=self.socket.close, daemon=True).start()
-
-
-def bolt_app(environment: Environment, identity: Identity) -> App:
-    authorized = AuthorizeResult(
-        enterprise_id=identity.enterprise,
-        team_id=identity.team,
-        bot_token=environment.slack_bot_token,
-        bot_id=identity.bot,
-        bot_user_id=identity.user,
-    )
-    return App(
-        client=WebClient(base_url=environment.slack_api_url, timeout=LISTENER_TIMEOUT, retry_handlers=[]),
-        authorize=lambda: authorized,
-        signing_secret=environment.slack_signing_secret,
-        request_verification_enabled=not environment.slack_app_token,
-        process_before_response=True,  # acknowledged means stored
-        ignoring_self_events_enabled=False,  # the listeners ignore every bot, and care about deleted cards
-    )
 
 
 def when_slack_answers(variable: str, call: Callable[[], T]) -> T:

@@ -42,15 +42,15 @@ class SlackFrontend:
     help = HELP
 
     def __init__(self, config: Config, store: Store, directory: Directory) -> None:
-        self.config, self.directory = config, directory
+        self.access, self.named, self.directory = config.access, config.people_named, directory
         self.waiting = Pending(config, store, directory)
         self.intake = Intake(config, self)
 
     def verify(self, user: str, deciders: Collection[str] = ()) -> Person:
-        return self.directory.verify(user, self.config.people_named, deciders)
+        return self.directory.verify(user, self.named, deciders)
 
     def admit(self, person: Person, place: Place) -> None:
-        access, channel = self.config.access, place.channel
+        access, channel = self.access, place.channel
         if access.users and not person.among(access.users):
             raise NotServed("You are not among the people who may use me here, so I did nothing.")
         allowed = ", ".join(f"<#{id}>" for id in access.channels[:20]) or "a channel"

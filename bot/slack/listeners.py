@@ -6,6 +6,7 @@ from typing import Any
 
 import structlog
 from slack_bolt import Ack, App, Respond
+from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
 
 from bot.slack.api import SlackRetryable
@@ -34,6 +35,7 @@ from bot.slack.views.modals import (
     review_pages,
     typed_in,
 )
+from nod.config.environment import Environment
 from nod.conversation.calls import Approval
 from nod.conversation.events import NewerFormat, Received, Redraw, Tapped
 from nod.conversation.values import Place
@@ -208,3 +210,24 @@ class CardListeners:
 def tell(respond: Respond, text: str) -> None:
     with suppress(OSError):
         respond(text=text, response_type="ephemeral", replace_original=False)
+
+
+LISTENER_TIMEOUT = 2  # Slack waits three seconds for an acknowledgement
+
+
+def bolt_app(environment: Environment, identity: Identity) -> App:
+    authorized = AuthorizeResult(
+        enterprise_id=identity.enterprise,
+        team_id=identity.team,
+        bot_token=environment.slack_bot_token,
+        bot_id=identity.bot,
+        bot_user_id=identity.user,
+    )
+    return App(
+        client=WebClient(base_url=environment.slack_api_url, timeout=LISTENER_TIMEOUT, retry_handlers=[]),
+        authorize=lambda: authorized,
+        signing_secret=environment.slack_signing_secret,
+        request_verification_enabled=not environment.slack_app_token,
+        process_before_response=True,  # acknowledged means stored
+        ignoring_self_events_enabled=False,  # the listeners ignore every bot, and care about deleted cards
+    )

@@ -8,10 +8,10 @@ from workers.agent.builtins.saved import Saving, saved_tools
 from workers.agent.builtins.scripts import Python
 from workers.agent.builtins.skills import LoadSkill
 from workers.agent.builtins.waits import AskPerson, Delegate, WaitAndResume
-from workers.agent.toolbox import Toolbox
 from workers.instructions import check_instructions
 from workers.tools.interpreter import LANGUAGE_NOTES
 from workers.tools.registry import load_tools
+from workers.tools.tool import Toolbox
 
 BUILTIN_TRAITS = {kind.tool_name: kind.traits for kind in Builtin.__subclasses__()}
 

@@ -20,12 +20,11 @@ from nod.store import blobs, journal
 from nod.store.lease import Conversation
 from nod.typed_arguments import parse_words, typed_arguments
 from workers.agent.planner import Planner, Step
-from workers.agent.toolbox import Toolbox, Unreachable
 from workers.hooks import Hooks
 from workers.instructions import standing_instructions
 from workers.models.client import Model
 from workers.tools.interpreter import Interpreter
-from workers.tools.tool import Result, Tool
+from workers.tools.tool import Result, Tool, Toolbox, Unreachable
 
 INSTRUCTIONS = """\
 You are Nod, an assistant in a team's Slack, with tools that act on their real systems.

@@ -13,7 +13,7 @@ from nod.data import Json
 from nod.policy.rules import Traits
 from workers.agent.run import Run
 from workers.tools.arguments import check_arguments
-from workers.tools.signature import WithoutTitles
+from workers.tools.function import WithoutTitles
 from workers.tools.tool import Tool
 
 

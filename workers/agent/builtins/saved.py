@@ -17,8 +17,7 @@ from nod.store.connection import Store
 from workers.agent.builtins.builtin import Builtin, BuiltinTool, InnerTool
 from workers.agent.builtins.scripts import start_script
 from workers.agent.run import Run
-from workers.agent.toolbox import Toolbox
-from workers.tools.tool import Tool
+from workers.tools.tool import Tool, Toolbox
 
 
 class SaveTool(Builtin):
