@@ -98,7 +98,15 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
 NOT_AUDITED = (
     *(e.Received, e.Tapped),  # until they are verified
     *(e.Heard, e.Replied, e.Aside, e.Retried, e.Compacted, e.Ended),  # the model's talk
-    *(e.Commanded, e.Paused, e.Objected, e.Held, e.Previewing, e.Previewed),  # the call's own records follow
+    *(
+        e.Commanded,
+        e.Paused,
+        e.Objected,
+        e.Held,
+        e.Deferred,
+        e.Previewing,
+        e.Previewed,
+    ),  # the call's own records follow
     *(e.Suspended, e.Chose, e.Delegated, e.Returned),  # likewise, and who answered is among the requesters
     *(e.Posted, e.Redraw, e.Announced),  # bookkeeping
 )

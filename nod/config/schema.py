@@ -91,6 +91,7 @@ class WorkersConfig(Section):
     concurrency: PositiveInt = 32
     lease: Duration = 15
     grace: Duration = 25  # for running tools, after SIGTERM
+    rollout: Duration = 120  # how long a call waits for a worker that has its tool
 
 
 class LimitsConfig(Section):

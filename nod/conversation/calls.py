@@ -71,6 +71,7 @@ class Call:
     dry_runs: int = 0  # begun, and not ended
     stopped: bool = False  # a worker has yet to withdraw it
     held_by: str = ""  # who turned on the freeze that it waits for
+    deferred_until: float = 0  # it is left to a worker that has its tool
 
     # From then on
     starts: list[Started] = field(default_factory=list)
@@ -87,7 +88,7 @@ class Call:
     def move(self, to: Status) -> None:
         if to not in MOVES[self.status]:
             raise IllegalMove(f"Call {self.id} cannot go from {self.status.name} to {to.name}.")
-        self.status = to
+        self.status, self.deferred_until = to, 0
 
     @property
     def child(self) -> str:

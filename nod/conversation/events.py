@@ -261,6 +261,14 @@ class Held(Stamped):
     by: Id
 
 
+class Deferred(Stamped):
+    """A worker lacks the tool as it was offered, as in a rolling deploy, and leaves the call to another."""
+
+    type: Literal["deferred"] = "deferred"
+    call: Id
+    until: float
+
+
 class Started(Stamped):
     type: Literal["started"] = "started"
     call: Id
@@ -361,7 +369,7 @@ class Ended(Stamped):
 FromBot = Said | Voted | Reviewed | Dismissed | Switched | Stopped | Chose | Posted | Redraw
 OfModel = Heard | Replied | Aside | Retried | Compacted | Ended
 OfCalls = Commanded | Previewing | Previewed | Asked | Escalated | Edited | Held | Started | Paused | Finished
-OfOthers = Objected | Announced | Suspended | Delegated | Returned
+OfOthers = Objected | Deferred | Announced | Suspended | Delegated | Returned
 Event = Arrival | FromBot | OfModel | OfCalls | OfOthers
 Spending = Replied | Aside | Retried | Compacted | Ended
 

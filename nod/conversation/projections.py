@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Literal
 
 from nod.conversation import events as e
@@ -17,6 +18,8 @@ ROOT = "root"  # the key of the post that starts a slash command's thread
 CUT_OFF = "(This answer was cut off at the model's output limit. Ask me to go on.)"
 FROZEN = "Nod is frozen: only read-only calls will start, anywhere, until an approver says /nod unfreeze."
 UNFROZEN = "Nod is no longer frozen. Held calls go on."
+MENTION_NEEDED = "That run has ended, so I read nothing more here unless you mention me."
+HINT_WITHIN = 900
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,7 @@ def edits_of(call: Call) -> str:
 
 PostKind = Literal[
     "answer",  # the model's Markdown
+    "remark",  # the same, written beside a call that waits
     "notice",  # Nod's own words
     "private",  # Nod's own words, for the owner alone
     "output",  # a tool's result, under a title
@@ -138,6 +142,8 @@ class Outbox:
 
     posts: dict[str, Post] = field(default_factory=dict)
     _position: int = 0
+    _ended_at: float = 0  # of the latest request
+    _hinted: set[str] = field(default_factory=set)
 
     def apply(self, before: State, event: e.Event) -> None:
         self._position = before.length + 1
@@ -149,6 +155,18 @@ class Outbox:
                 post.changed, post.redraws = self._position, post.redraws + 1
         elif request := before.request:
             self._report(before, request, event)
+            self._ended_at = event.at
+        elif isinstance(event, e.Received) and self._needs_hint(before, event):
+            self._hinted.add(event.user)
+            self._whisper(event, MENTION_NEEDED)
+
+    def _needs_hint(self, before: State, reply: e.Received) -> bool:
+        """Once, for someone who took part in a run that has just ended."""
+        if reply.addressed or reply.v == 1 or reply.user in self._hinted or before.current or before.arrivals:
+            return False
+        voters = (vote.person for approval in before.approvals.values() for vote in approval.votes)
+        took_part = any(person.id == reply.user for person in chain(*before.shaped_by, voters))
+        return took_part and reply.at < self._ended_at + HINT_WITHIN
 
     def _reply(self, before: State, arrival: e.Arrival, event: e.Verified | e.Dismissed) -> None:
         match event:
@@ -190,8 +208,16 @@ class Outbox:
                 )
             case e.Held() if not call.approval:
                 show("notice", f"{call.name} is held, because Nod is frozen. It goes on after /nod unfreeze.")
-            case e.Suspended() if event.text and not event.child:
-                show("question", key=event.call)
+            case e.Suspended():
+                turn = request.turn
+                on_a_card = any(each.approval for each in turn)  # which shows the same words
+                key = f"{turn[0].id}-remark"
+                if request.explanation.strip() and not (
+                    on_a_card or before.parent or event.v == 1 or key in self.posts
+                ):
+                    show("remark", request.explanation, key)
+                if event.text and not event.child:
+                    show("question", key=event.call)
             case e.Retried() if event.notice:
                 show("notice", event.notice)
             case e.Aside() if before.waiting_message(event.said):

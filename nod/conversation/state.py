@@ -252,6 +252,8 @@ class State:
                 self._edited(event)
             case e.Held():
                 self.calls[event.call].held_by = event.by
+            case e.Deferred():
+                self.calls[event.call].deferred_until = event.until
             case e.Started():
                 (call := self.calls[event.call]).move(Status.RUNNING)
                 call.starts.append(event)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from difflib import unified_diff
 from enum import Enum, auto
+from functools import partial
 
 from nod.conversation.calls import Approval, Call, Status
 from nod.conversation.events import Finished, Outcome
@@ -50,6 +51,7 @@ class Needs(Enum):
     VOTES = auto()
     UNFREEZE = auto()
     PREVIEW = auto()
+    WORKER = auto()  # one that has the tool
 
 
 Decision = Permit | Ask | Needs | Finished
@@ -64,7 +66,17 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
         return Needs.VERIFICATION
     if call.objection and verdict.action in ("allow", "ask"):
         verdict = replace(verdict, action=call.objection.action, reason=call.objection.reason)
-    if result := refusal(request, call, verdict, situation.now):
+    if result := ending(request, call, verdict, situation.now):
+        return result
+    if verdict.elsewhere and not 0 < call.deferred_until <= situation.now:
+        return (
+            Needs.VOTES
+            if call.status is Status.ASKED
+            else Needs.UNFREEZE
+            if situation.frozen_by
+            else Needs.WORKER
+        )
+    if result := refusal(request, call, verdict):
         return result
     if call.status is Status.EDITED:
         return Needs.VOTES
@@ -100,11 +112,13 @@ def stopped(call: Call, by: Person) -> Finished:
     return Finished(call=call.id, outcome="withdrawn", text=f"Withdrawn: stopped by {by.name}.{made}")
 
 
-def refusal(request: Request, call: Call, verdict: Verdict, now: float) -> Finished | None:
-    def end(outcome: Outcome, text: str, rule: int | None = None) -> Finished:
-        return Finished(call=call.id, outcome=outcome, text=text, read_only=verdict.read_only, rule=rule)
+def result_of(call: Call, verdict: Verdict, outcome: Outcome, text: str, rule: int | None = None) -> Finished:
+    return Finished(call=call.id, outcome=outcome, text=text, read_only=verdict.read_only, rule=rule)
 
-    approval = call.approval
+
+def ending(request: Request, call: Call, verdict: Verdict, now: float) -> Finished | None:
+    """By what has happened to the call, whatever the rules say."""
+    approval, end = call.approval, partial(result_of, call, verdict)
     if call.status is Status.RUNNING:  # started but has no result: its worker crashed or lost the lease
         if len(call.starts) >= MAX_STARTS:
             return end("unknown", GIVEN_UP)
@@ -117,11 +131,20 @@ def refusal(request: Request, call: Call, verdict: Verdict, now: float) -> Finis
         return end(
             "withdrawn", f"Withdrawn, because the earlier call {halted.name} did not succeed. It did not run."
         )
-    if verdict.action in ("invalid", "deny"):
-        return end("invalid" if verdict.action == "invalid" else "denied", verdict.reason, verdict.terms.rule)
     if approval and approval.open and approval.expires_at <= now:
         return end("expired", "Expired: it was not approved in time, and did not run.")
-    if verdict.action == "ask" and not (approval or call.edits) and denied_before(request, call, verdict):
+    return None
+
+
+def refusal(request: Request, call: Call, verdict: Verdict) -> Finished | None:
+    end = partial(result_of, call, verdict)
+    if verdict.action in ("invalid", "deny"):
+        return end("invalid" if verdict.action == "invalid" else "denied", verdict.reason, verdict.terms.rule)
+    if (
+        verdict.action == "ask"
+        and not (call.approval or call.edits)
+        and denied_before(request, call, verdict)
+    ):
         return end("denied", "This same call was denied earlier in this request, so nobody was asked again.")
     return None
 

@@ -54,6 +54,7 @@ class Verdict:
     definition: Definition | None = None
     traits: Traits = PLAIN
     recheck: bool = False  # its preview is run again just before it starts
+    elsewhere: bool = False  # another worker may have the tool as it was offered; this one has not
 
 
 class Policy:

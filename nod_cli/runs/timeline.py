@@ -144,6 +144,8 @@ class Narrator:
         match event:
             case e.Objected():
                 return f"a hook says {event.action} to {self._call(event.call)}{_aside(event.reason)}"
+            case e.Deferred():
+                return f"{self._call(event.call)} is left to a worker that has its tool"
             case e.Announced():
                 return f"the hooks were told of {event.count} event(s)"
             case e.Suspended():

@@ -61,3 +61,14 @@ def test_a_question_while_a_card_waits_is_answered_and_changes_nothing(world):
     thread.sees("drained asked")
     assert len(thread.cards) == 1
     assert re.search("why that node.*Because it is full", str(thread.requests[2].texts))
+
+
+def test_a_plain_reply_just_after_a_run_gets_one_hint(world):
+    thread = world.ask(Say("Done."), Say("Again."))
+    thread.sees("Done.")
+    for user in (CARL, BEN, CARL):
+        thread.reply_plainly(user, "and the other one?")
+    thread.say("more")
+    thread.sees("Again.")
+    hints = [m.only_for for m in world.slack.messages(thread.channel) if "unless you mention me" in m.shown]
+    assert hints == [CARL]

@@ -1,5 +1,9 @@
 """A run that waits for a person's answer or for a timer."""
 
+import re
+import time
+from datetime import datetime
+
 from nod_demo.model import Say
 from tests.harness.processes import until
 from tests.harness.world import ANA, CARL, calls, report
@@ -40,7 +44,6 @@ def test_one_reply_answers_one_question_and_a_script_gets_its_words(world):
 
 
 def test_a_wait_holds_no_worker_and_questions_meanwhile_do_not_end_it(world):
-    world.ask(calls(("wait_and_resume", {"seconds": 0.5})), report).sees("The time has passed")
     thread = world.ask(calls(("wait_and_resume", {"seconds": 600}), ("restart", "later")), Say("Not yet."))
     thread.card()
     thread.say("any news?")
@@ -48,3 +51,11 @@ def test_a_wait_holds_no_worker_and_questions_meanwhile_do_not_end_it(world):
     world.settle()
     assert [request.tools_allowed for request in thread.requests] == [True, False]
     assert "Approve" in thread.card().buttons
+
+
+def test_words_beside_a_wait_are_posted_once_and_the_wake_up_tells_the_time(world):
+    pause = ("wait_and_resume", {"seconds": 0.2})
+    thread = world.ask(calls(pause, pause, text="I will look again shortly."), report)
+    told = re.search(r"It is now (.+?) UTC", thread.sees("The time has passed").shown)[1]
+    assert abs(datetime.fromisoformat(f"{told}Z").timestamp() - time.time()) < 60
+    assert [post.shown for post in thread.posts[:-1]] == ["I will look again shortly."]

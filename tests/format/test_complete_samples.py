@@ -1,6 +1,7 @@
 """What a release stored is finished by today's code just as that release would have finished it."""
 
 import json
+import re
 import sys
 from functools import cache
 
@@ -47,6 +48,7 @@ def each_scenario(opened, observe):
 
 def now_and_then(opened, aspect):
     now = each_scenario(opened, lambda scenario: opened.seen(scenario.name)[aspect])
+    now = json.loads(re.sub(r" It is now [-\d :]+ UTC\.", "", json.dumps(now)))  # a wake-up tells the time
     return now, {name: seen[aspect] for name, seen in opened.sample["after"].items()}
 
 

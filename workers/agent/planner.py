@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import takewhile
 
 from nod.conversation.calls import Approval, Call, Status, Vote
-from nod.conversation.events import Edited, Ended, Escalated, Event, Finished, Held
+from nod.conversation.events import Deferred, Edited, Ended, Escalated, Event, Finished, Held
 from nod.conversation.fold import Fold
 from nod.conversation.state import Message, Request, State
 from nod.conversation.values import Permit
@@ -15,6 +16,7 @@ from nod.policy.rules import Verdict
 
 LOOK_DURING_FREEZE = 2
 LOOK_AT_PARENT = 0.5
+OFFER_AGAIN = 0.5  # to whichever worker takes it next
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ Step = Think | AnswerAside | Announce | PostCards | Recheck | Execute | Resume |
 class Planner:
     judge: Callable[[Call, Vote | None], Verdict]  # with an edit, the call as that would make it
     is_command: Callable[[Message], object]
+    rollout: float  # how long a call is left to a worker that has its tool
 
     def next_step(self, fold: Fold, situation: Situation) -> Step:
         state, request = fold.state, fold.state.request
@@ -102,7 +105,9 @@ class Planner:
         verdicts = {call: self.judge(call, None) for call in calls if not call.suspension}
         decisions = {call: gate.decide(state, call, verdicts[call], situation) for call in verdicts}
         for call, decision in decisions.items():
-            if event := decision if isinstance(decision, Finished) else self.card_event(call, now):
+            if isinstance(decision, Finished):
+                return Record(decision)
+            if decision is not Needs.WORKER and (event := self.card_event(call, now)):
                 return Record(event)
         if asks := {call: (verdicts[call], ask) for call, ask in decisions.items() if isinstance(ask, Ask)}:
             return PostCards(asks)
@@ -118,6 +123,10 @@ class Planner:
                 return Record(Held(call=first.id, by=situation.frozen_by))
             case Needs.UNFREEZE:
                 return Wait(min([now + LOOK_DURING_FREEZE, *timers(calls)]))
+            case Needs.WORKER if not first.deferred_until:
+                return Record(Deferred(call=first.id, until=now + self.rollout))
+            case Needs.WORKER:
+                return Wait(now + OFFER_AGAIN)
             case Needs():
                 return Wait(min(timers(calls), default=None))
         permits = {
@@ -163,7 +172,8 @@ def end_of_wait(call: Call, said: list[Message], now: float) -> Finished | None:
         return None
     if call.is_question:
         return Finished(call=call.id, outcome="expired", text="Nobody answered in time.")
-    return Finished(call=call.id, outcome="ok", text="The time has passed.")
+    text = f"The time has passed. It is now {datetime.fromtimestamp(now, UTC):%Y-%m-%d %H:%M:%S} UTC."
+    return Finished(call=call.id, outcome="ok", text=text)
 
 
 def timers(calls: list[Call]) -> Iterator[float]:

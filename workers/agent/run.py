@@ -1,7 +1,9 @@
 """What a step has to work with."""
 
 import re
+import time
 from collections.abc import Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from nod.config.schema import Config
@@ -42,6 +44,7 @@ class Agent:
     def __init__(self, config: Config, toolbox: Toolbox) -> None:
         self.config = config
         self.toolbox = toolbox
+        self.loaded_at = time.monotonic()
         self.model = Model(config.model)
         self.subagent_models = {
             name: Model(role.model_given(config.model)) for name, role in config.subagents.items()
@@ -84,7 +87,9 @@ class Run:
         conversation, task = self.conversation, self.state.parent
         parent = journal.read(conversation.store, task.conversation, self.parent).state if task else None
         situation = Situation(self.now, conversation.frozen_by, parent, self.fresh_previews)
-        return Planner(self.judge, self.command_in).next_step(conversation.fold, situation)
+        return Planner(self.judge, self.command_in, self.agent.config.workers.rollout).next_step(
+            conversation.fold, situation
+        )
 
     def command_in(self, message: Message) -> Commanded | None:
         """A subagent's task comes from a model, so it is never a typed call."""
@@ -103,9 +108,27 @@ class Run:
         policy = self.agent.policy
         down = self.agent.toolbox.why_missing(call.name) if call.name not in self.tools else ""
         if not (call.name in self.tools or (down and call.approval)):
-            return Verdict("invalid", policy.terms[0], down or f"There is no tool named {call.name[:100]!r}.")
-        return policy.judge(
+            reason = down or f"There is no tool named {call.name[:100]!r}."
+            return Verdict("invalid", policy.terms[0], reason, elsewhere=not down and self._was_offered(call))
+        verdict = policy.judge(
             self.tool(call), self.state.under_way.facts(call, self.now, edit), call.unreadable
+        )
+        return replace(verdict, elsewhere=True) if self._another_version_asked(call) else verdict
+
+    def _was_offered(self, call: Call) -> bool:
+        if call.approval or self.state.under_way.direct:
+            return True
+        return any(
+            spec.name == call.name
+            for spec in blobs.load_prompt(self.conversation.store, self.history.prompt).tools
+        )
+
+    def _another_version_asked(self, call: Call) -> bool:
+        """While this worker was running too, so that asking again could go back and forth between the two."""
+        tool, asked = self.agent.toolbox.fixed.get(call.name), call.approval and call.approval.asked
+        age = time.monotonic() - self.agent.loaded_at
+        return bool(
+            tool and asked and self.now - asked.at < age and not asked.definition.same_as(tool.definition)
         )
 
     def tool(self, call: Call) -> Tool:

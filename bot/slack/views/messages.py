@@ -46,7 +46,7 @@ def messages_for(key: str, post: Post, state: State, conversation: str) -> list[
             call = state.calls[key]
             text = notification(call.suspension.text if call.suspension else "")
             return [Message(key, text, question_blocks(call, post.owner, conversation))]
-        case "answer":
+        case "answer" | "remark":
             parts = enumerate(split(defuse(post.text)))
             messages = [
                 Message(f"{key}/{n}", notification(part), [{"type": "markdown", "text": part}])

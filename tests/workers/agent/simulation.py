@@ -41,7 +41,7 @@ class Simulation:
         self.journal = []
         self.running = []  # the calls that the living worker has started
         self.executed = []  # each with its arguments, the journal's length, the time and the freeze
-        self.version = "1"
+        self.version, self.old = "1", False
         self.ids = (f"id{number}" for number in itertools.count())
 
     def append(self, *events):
@@ -60,11 +60,12 @@ class Simulation:
             read_only=call.name == "read",
             repeatable=call.name == "read",
             definition=Definition(spec=spec, implementation=self.version),
+            elsewhere=self.old,
             traits=TRAITS.get(call.name, Traits()),
         )
 
     def next_step(self, parent=None):
-        return Planner(self.judge, lambda _: None).next_step(
+        return Planner(self.judge, lambda _: None, rollout=20).next_step(
             self.fold, Situation(self.now, self.frozen_by, parent)
         )
 

@@ -33,6 +33,8 @@ def happen(world, what):
             world.frozen_by = "ana"
         case ["crash"]:
             world.crash()
+        case ["old", "worker"]:
+            world.version, world.old = "0", True
         case ["deploy"]:
             world.version = "2"
         case ["unverified"]:
@@ -77,6 +79,11 @@ def described(step, now):
         ("one", "work, after 100", "expired"),
         ("one", "work, ana approve, after 50", "ask one"),
         ("one", "work, ana approve, deploy", "ask one"),
+        ("one", "work, old worker", "wait 100"),
+        ("one", "work, old worker, ana deny", "denied"),
+        ("one", "work, old worker, ana edit", "deferred"),
+        ("one", "work, old worker, ana approve, work", "wait 0.5"),
+        ("one", "work, old worker, ana approve, work, after 20", "ask one"),
         ("one", "work, ana edit", "edited"),
         ("one", "work, ana edit, work, work", "start one:votes"),
         ("two", "work, ana edit, work, work", "wait 100"),
