@@ -1,6 +1,7 @@
 """What Slack sends. Each listener stores it and returns, and only then is Slack acknowledged."""
 
 import re
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -18,25 +19,28 @@ from bot.slack.views.blocks import (
     CHOOSE,
     DENY,
     EDIT,
+    MENU,
     NOTE,
     REVIEW,
     STOP,
     CardRef,
-    plain,
+    as_button,
+    shorten,
     waiting_card,
 )
 from bot.slack.views.card import shown_whole
 from bot.slack.views.modals import (
     edit_modal,
     edited_arguments,
-    modal,
+    field_at_fault,
     note_modal,
+    notice_modal,
     review_modal,
     review_pages,
     typed_in,
 )
 from nod.config.environment import Environment
-from nod.conversation.calls import Approval
+from nod.conversation.calls import Approval, Status
 from nod.conversation.events import NewerFormat, Received, Redraw, Tapped
 from nod.conversation.values import Place
 from nod.data import TOO_DEEP, Json, too_deep
@@ -129,6 +133,7 @@ class MessageListeners:
 
 GONE = "This conversation has been removed, so your tap changed nothing."
 MODALS = {REVIEW: review_modal, NOTE: note_modal, EDIT: edit_modal}
+EDIT_PATIENCE = 1.5  # of the three seconds in which Slack wants its answer
 
 
 class CardListeners:
@@ -141,6 +146,27 @@ class CardListeners:
         for kind in MODALS:
             app.action(kind)(self.open_modal)
             app.view(kind)(self.submit)
+        app.action(MENU)(self.choose_from_menu)
+
+    def choose_from_menu(
+        self, ack: Ack, body: Json, action: Json, client: WebClient, respond: Respond
+    ) -> None:
+        button = as_button(action)
+        if button["action_id"] in MODALS:
+            self.open_modal(ack, body, button, client, respond)
+            return
+        # Stop is for the whole run, though the card may be a subagent's, or in another channel.
+        card = CardRef.tapped(body, button)
+        state = journal.read(self.store, card.conversation).state
+        approval = state.approvals.get(card.approval)
+        run = state.parent.conversation if state.parent else card.conversation
+        if not approval:
+            tell(respond, GONE)
+        elif approval.settlement:  # the thread may have gone on to another request
+            tell(respond, "This card is already settled. Say `stop` in its thread to end a run.")
+        else:
+            self._store_tap(body, CardRef(conversation=run, approval="", place=approval.place), action=STOP)
+        ack()
 
     def tap(self, ack: Ack, body: Json, action: Json, respond: Respond) -> None:
         kind, _, choice = action["action_id"].partition("-")
@@ -168,7 +194,7 @@ class CardListeners:
         card, kind = CardRef.model_validate_json(view["private_metadata"]), view["callback_id"]
         approval, typed = self._approval(card), typed_in(view)
         if not approval:
-            ack(response_action="update", view=modal(kind, card, "Nod", None, plain(GONE)))
+            ack(response_action="update", view=notice_modal(GONE))
             return
         if kind == NOTE:
             self._store_tap(body, card, action="deny", note=typed[NOTE].strip())
@@ -181,6 +207,10 @@ class CardListeners:
             self._store_tap(
                 body, card, action="edit", arguments=arguments, saw_all=shown_whole(approval.asked)
             )
+            if refusal := self._refusal_of_edit(card, body["trigger_id"]):
+                field = field_at_fault(approval.asked, typed, refusal)
+                ack(response_action="errors", errors={field: shorten(refusal, 500)})
+                return
         elif card.page + 1 < len(review_pages(approval)):
             ack(
                 response_action="update",
@@ -190,6 +220,21 @@ class CardListeners:
         else:
             self._store_tap(body, card, action="approve")
         ack()
+
+    def _refusal_of_edit(self, card: CardRef, tap: str) -> str:
+        """Only a worker can judge an edit. If it does so in time, what was typed need not be typed again."""
+        deadline, fold = time.monotonic() + EDIT_PATIENCE, None
+        with suppress(StoreUnavailable):  # the edit is stored, and its refusal is also sent as a message
+            while time.monotonic() < deadline:
+                fold = journal.read(self.store, card.conversation, fold)
+                approval = fold.state.approvals.get(card.approval)
+                if tap not in fold.state.arrivals and not (
+                    approval and approval.call.status is Status.EDITED
+                ):
+                    posts = fold.outbox.posts.values()
+                    return next((post.text for post in posts if post.tap and post.tap.id == tap), "")
+                time.sleep(0.05)
+        return ""
 
     def _is_served(self, user: str) -> bool:
         try:

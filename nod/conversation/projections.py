@@ -134,6 +134,7 @@ class Post:
     title: str = ""
     cost: Cost | None = None  # for an answer that used tools
     redraws: int = 0
+    tap: e.Tapped | None = None  # what a private post answers
 
 
 @dataclass
@@ -147,6 +148,9 @@ class Outbox:
 
     def apply(self, before: State, event: e.Event) -> None:
         self._position = before.length + 1
+        if isinstance(event, e.Stopped) and before.request:
+            for call in before.request.turn:
+                self._touch_cards(call.innermost)
         if isinstance(event, e.Verified | e.Dismissed):
             if event.of:
                 self._reply(before, before.arrivals[event.of], event)
@@ -247,7 +251,8 @@ class Outbox:
         # Slack hides a private message in a thread that has no replies yet.
         starts_thread = isinstance(arrival, e.Received) and arrival.ts == arrival.place.thread
         place = Place(channel=arrival.place.channel) if starts_thread else arrival.place
-        self._add(Post("private", text, place, arrival.user))
+        tap = arrival if isinstance(arrival, e.Tapped) else None
+        self._add(Post("private", text, place, arrival.user, tap=tap))
 
     def _touch_cards(self, call: Call) -> None:
         """A card also says what its call waits for, so a change to one call concerns the whole turn."""

@@ -48,6 +48,7 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
                 yield from blob(conversation, keys.picture(conversation, picture.id), picture.data)
         case e.Stopped():
             yield signal_stop(conversation, state.length + 1)
+            yield from (signal_stop(child, FOR_GOOD) for child in subagents_at_work(state))
         case e.Switched():
             yield ["SET", keys.FREEZE, event.person.id] if event.frozen else ["DEL", keys.FREEZE]
         case e.Asked():
@@ -84,6 +85,11 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
 def signal_stop(conversation: str, position: int) -> Command:
     """A worker that is busy with a model or a tool reads no events, so it is told where a stop lies."""
     return ["SET", keys.stop(conversation), str(position), "EX", "600"]
+
+
+def subagents_at_work(state: State) -> list[str]:
+    calls = (call.innermost for call in state.request.turn) if state.request else ()
+    return [call.child for call in calls if call.child and not (call.answer or call.result)]
 
 
 def blob(conversation: str, key: str, content: str) -> Iterator[Command]:
@@ -149,6 +155,8 @@ def cross_posts(conversation: str, state: State, event: e.Event) -> Iterator[tup
                 denied=tuple(request.denied),
             )
             yield event.child, task
+        case e.Stopped():  # at once, since no worker may be free to pass it on
+            yield from ((child, e.Stopped(person=event.person)) for child in subagents_at_work(state))
         case e.Finished() if (call := state.calls[event.call]).child and not call.answer:
             yield (
                 call.child,

@@ -75,6 +75,10 @@ def requests(person: str) -> str:
     return f"nod:requests:{person}"
 
 
+def home_visit(person: str) -> str:
+    return f"nod:home-visit:{person}"
+
+
 def picture(conversation: str, file: str) -> str:
     return f"nod:picture:{conversation}:{file}"
 

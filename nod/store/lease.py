@@ -11,7 +11,7 @@ import structlog
 from nod.conversation import events as e
 from nod.conversation.fold import Fold
 from nod.conversation.state import State
-from nod.conversation.values import Guard, Side
+from nod.conversation.values import SIDES, Guard, Side
 from nod.data import Json
 from nod.store import keys
 from nod.store.connection import PULSE_GAP, Store, new_id
@@ -95,7 +95,7 @@ class Conversation:
             "number": self._appends,
             "guards": [{"read": keys.guarded(guard), "expected": guard.expected} for guard in guards],
             "cross_posts": [
-                append_options(to, ["worker"])
+                append_options(to, SIDES if isinstance(post, e.Stopped) else ["worker"])
                 | {"event": e.encode(post).decode(), "opens": isinstance(post, e.Delegated)}
                 for event in events
                 for to, post in cross_posts(self.id, state, event)

@@ -1,6 +1,7 @@
 """Short-lived state that all processes share: rate limits, and the progress that gives way to them."""
 
 import math
+from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from nod.store.connection import Store
 
 STRAINED_FOR = 10_000  # ms after a throttle in which progress leaves the method to cards and answers
 STREAMED_FOR = 60
+HOME_KEPT_FRESH = 86400
 
 
 def recent_requests(store: Store, received: Received) -> int:
@@ -68,6 +70,22 @@ def load(store: Store, method: str) -> Load:
             ["EXISTS", keys.strained(method)], ["LLEN", store.queues["bot"].key], ["ZCARD", keys.due("bot")]
         )
     )
+
+
+def overdue(store: Store, conversation: str, now: float) -> float:
+    """For how long it has had work that no worker has taken."""
+    due = store.command("ZSCORE", keys.due("worker"), conversation)
+    return max(now - float(due), 0) if due else 0
+
+
+def note_home_visit(store: Store, user: str) -> None:
+    store.command("SET", keys.home_visit(user), "", "EX", HOME_KEPT_FRESH)
+
+
+def home_visitors(store: Store, users: Collection[str]) -> set[str]:
+    """Those of them who have opened the App Home lately."""
+    visits = store.command("MGET", *map(keys.home_visit, users)) if users else []
+    return {user for user, visit in zip(users, visits, strict=True) if visit is not None}
 
 
 def progress_updates(store: Store, now: float) -> int:

@@ -42,6 +42,12 @@ def buttons(blocks: list[Json]) -> list[tuple[Json, Json]]:
     return [(block, node) for block in blocks for node in nodes(block) if node.get("type") == "button"]
 
 
+def menu_options(blocks: list[Json]) -> list[tuple[Json, Json, Json]]:
+    """Each option of an overflow menu, after the block and the menu that hold it."""
+    menus = ((block, node) for block in blocks for node in nodes(block) if node.get("type") == "overflow")
+    return [(block, menu, option) for block, menu in menus for option in menu["options"]]
+
+
 def attachment_blocks(attachments: list[Json]) -> list[Json]:
     """Legacy attachments, restated as the blocks that behave like them."""
     blocks: list[Json] = []

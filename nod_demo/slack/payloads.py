@@ -94,13 +94,21 @@ def command(slack: Workspace, user: str, channel: Channel, name: str, text: str)
 
 def tap(slack: Workspace, user: str, message: Message, label: str) -> Json:
     visible = slack.find(message.channel, message.ts) and message.only_for in (None, user)
-    buttons = display.buttons(message.all_blocks) if visible else []
-    matches = [(block, button) for block, button in buttons if button["text"]["text"] == label]
+    blocks = message.all_blocks if visible else []
+    matches = [
+        (block, button) for block, button in display.buttons(blocks) if button["text"]["text"] == label
+    ]
+    matches += [
+        (block, menu | {"selected_option": option})
+        for block, menu, option in display.menu_options(blocks)
+        if option["text"]["text"] == label
+    ]
     if not matches:
         raise LookupError(f"{user} sees no {label!r} button on message {message.ts}")
     block, button = matches[0]
     action = {"action_id": slack.new_id("a"), "block_id": block.get("block_id") or slack.new_id("b")}
-    action |= {key: button[key] for key in ("type", "action_id", "text", "value", "style") if key in button}
+    echoed = ("type", "action_id", "text", "value", "style", "selected_option")
+    action |= {key: button[key] for key in echoed if key in button}
     container = {
         "type": "message",
         "message_ts": message.ts,

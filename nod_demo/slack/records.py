@@ -72,6 +72,10 @@ class Message:
         return [button["text"]["text"] for _, button in display.buttons(self.all_blocks)]
 
     @property
+    def menu(self) -> list[str]:
+        return [option["text"]["text"] for *_, option in display.menu_options(self.all_blocks)]
+
+    @property
     def shown(self) -> str:
         text = "" if self.blocks else unescape(self.text)
         return "\n".join(filter(None, [text, display.shown(self.all_blocks)]))

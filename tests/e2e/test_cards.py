@@ -17,15 +17,16 @@ def boxes(blocks):
 def test_the_card_shows_the_call_first_and_literally(world):
     arguments = {"name": "api\u202e\u200b ", "note": LOUD}
     card = world.ask(calls(("restart", arguments), text="It hangs.")).card()
-    assert boxes(card.blocks) == ["api⟨U+202E⟩⟨U+200B⟩⟨U+0020⟩", LOUD, "It hangs."]
-    order = [card.shown.index(part) for part in ("restart", "api", f"<@{CARL}>", "It hangs.", "May approve")]
+    assert boxes(card.blocks) == [LOUD]
+    assert card.shown.startswith("restart\nRestart a service.\nname: api⟨U+202E⟩⟨U+200B⟩⟨U+0020⟩\nnote\n")
+    order = [card.shown.index(part) for part in ("api", "It hangs.", f"<@{CARL}>", "May approve")]
     assert order == sorted(order)
     assert "restart(name=" in card.text
     assert ONCALL in card.shown
 
 
 def test_the_card_shows_the_defaults_that_a_call_leaves_out(world):
-    assert "fail (default)\nfalse" in world.ask(calls(("drain", "n"))).card().shown
+    assert "fail (default): false" in world.ask(calls(("drain", "n"))).card().shown
 
 
 def test_nothing_from_the_model_pings_or_unfurls(world):
@@ -44,7 +45,8 @@ def test_only_approvers_decide(world):
     thread.told(CARL, "not an approver")
     thread.tap("Deny", user=GUEST)
     thread.told(GUEST, "guests")
-    assert thread.card().buttons == ["Approve", "Deny", "Deny with note", "Edit"]
+    assert thread.card().buttons == ["Approve", "Deny"]
+    assert thread.card().menu == ["Deny with note", "Edit", "Stop"]
     assert world.ran("guarded") == []
     thread.tap(user=BEN)
     thread.sees("restarted guarded")
@@ -84,7 +86,8 @@ def test_a_double_tap_runs_the_call_once(world):
 def test_a_long_call_is_approved_from_a_modal_that_shows_all_of_it(world):
     note = "".join(f"line {number} é\n" for number in range(5500)) + "end"
     thread = world.ask(calls(("restart", {"name": "long", "note": note})), report)
-    assert thread.card().buttons == ["Review", "Deny", "Deny with note"]
+    assert thread.card().buttons == ["Review", "Deny"]
+    assert "Edit" not in thread.card().menu
     thread.tap("Review")
     modal = world.slack.modal(ANA)
     assert "".join(boxes(modal["blocks"])) == "long" + note
@@ -118,7 +121,7 @@ def test_a_long_answer_is_split_with_its_code_intact(world):
 
 def test_a_queued_card_says_what_it_waits_for(world):
     thread = world.ask(calls(("drain", "n1"), ("restart", "n1")), report)
-    assert "waits for `drain`" in thread.card(1).shown
+    assert 'waits for drain(name="n1").' in thread.card(1).shown
     thread.tap(index=1)
     until(lambda: "Approved" in thread.card(1).shown)
     world.settle()

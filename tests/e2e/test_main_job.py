@@ -11,7 +11,7 @@ def test_an_approval_outlives_every_process(new_world, provider, socket):
     world = new_world(provider=provider, socket=socket, afresh=socket).start()
     thread = world.ask(calls(("restart", "api")), report, text="restart the api")
     card = thread.card()
-    assert card.buttons == ["Approve", "Deny", "Deny with note", "Edit"]
+    assert card.buttons == ["Approve", "Deny"]
     world.settle()
     assert world.ran("api") == []
 

@@ -282,7 +282,14 @@ class Thread:
         return until(lambda: self.cards[index:])[0]
 
     def sees(self, text, seconds=20):
-        return until(lambda: next((m for m in self.posts if text in m.shown), None), seconds)
+        """Not in the result that ends a settled card: tests wait for the answer that repeats it."""
+
+        def shows(message):
+            return text in (
+                message.shown.partition("\nResult\n")[0] if message in self.cards else message.shown
+            )
+
+        return until(lambda: next(filter(shows, self.posts), None), seconds)
 
     def told(self, user, text):
         def private():

@@ -87,7 +87,7 @@ def routed(
 ) -> Iterator[Message]:
     """The card first. What follows depends on where that ended up."""
     away = approval.terms.channel if approval.terms.channel != asked_in else None
-    yield replace(card, to=away or "")
+    yield card.sent_to(away or "")
     sent = ledger.get("sent", card.key)
     if not sent:
         return
@@ -116,7 +116,7 @@ def routed(
         for user in route.links:
             yield from pointer(f"link/{user}", user, pointers.summons)
         for user in route.copies:
-            yield replace(card, key=f"{card.key}/{user}", to=user)
+            yield replace(card.sent_to(user), key=f"{card.key}/{user}")
 
 
 def route_for(approval: Approval, escalated: bool, card: Sent, directory: Directory) -> Route:

@@ -7,18 +7,26 @@ from bot.slack.delivery.sender import MessageSender, find_posted
 from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, progress_blocks
 from nod.conversation.projections import Post
+from nod.conversation.state import Message as Instruction
+from nod.conversation.state import State
 from nod.store import rates
 from nod.store.ledger import Ledger, Sent
 
 PREFIX = "progress/"
 LOOK_EVERY = 1.2
 UPDATES_PER_MINUTE = 35  # of the 50 that Slack allows; the rest are left for cards
+QUEUED_AFTER = 1  # seconds without a worker
 BACKLOG = 16
 CROWD = 40  # runs at work, beyond which a new one gets no message: Slack deletes only 50 a minute
 
 
+def in_progress(state: State) -> Instruction | None:
+    """While a run waits for people, its card or its question says all that there is to say."""
+    return None if state.request and state.request.phase == "people" else state.current
+
+
 def remove_old_progress(ledger: Ledger, directory: Directory) -> None:
-    first = ledger.conversation.state.current
+    first = in_progress(ledger.conversation.state)
     names = {name.partition(":")[2] for name in ledger.fields if f":{PREFIX}" in name}
     for key in names - {f"{PREFIX}{first and first.position}"}:
         for sent in filter(None, [ledger.get("sent", key), *find_posted(key, ledger, directory)]):
@@ -32,7 +40,7 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
     """Returns in how many seconds to look again."""
     conversation = ledger.conversation
     state, store, request = conversation.state, conversation.store, conversation.state.request
-    if state.parent or not (first := state.current):
+    if state.parent or not (first := in_progress(state)):
         return None
     key = f"{PREFIX}{first.position}"
     working = not request or request.working
@@ -43,7 +51,8 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
     method = "chat.update" if posted else "chat.postMessage"
     strained, backlog, active = rates.load(store, method)
     streamed = rates.streamed(store, conversation.id, len(conversation.fold.history.turns)) if working else ""
-    blocks = progress_blocks(request, streamed, conversation.id)
+    queued = rates.overdue(store, conversation.id, conversation.now) > QUEUED_AFTER
+    blocks = progress_blocks(request, streamed, conversation.id, queued)
     message = Message(key, "Working…", blocks)
     sender = MessageSender(ledger, directory, key, Post("notice", "", first.place, first.person.id))
     pause = LOOK_EVERY * max(1, active / 10)
@@ -56,7 +65,7 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
             or (not posted and active > CROWD)
             or (posted and working and rates.progress_updates(store, conversation.now) > UPDATES_PER_MINUTE)
         ):
-            return pause if request else None
+            return pause if request or posted else None
         try:
             sender.post_or_update(message)
             if posted:
@@ -66,4 +75,4 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
         except SlackRejected:
             ledger.change({f"sent:{key}": posted or Sent(channel="")})  # so that it is not posted again
             return None
-    return pause if request and working else None
+    return pause if working and (request or not queued) else None

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import Any
 
@@ -12,6 +12,7 @@ import structlog
 from bot.slack.api import TIMEOUT, SlackApi, SlackRejected, SlackRetryable, SlackThrottled
 from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, displaced, without_markdown
+from bot.slack.views.modals import notice_modal
 from nod.conversation.events import Redraw
 from nod.conversation.projections import ROOT, Post
 from nod.data import Json
@@ -24,6 +25,7 @@ from nod.tls import ssl_context
 log = structlog.get_logger()
 
 MALFORMED = {"invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long"}
+TRIGGER_LASTS = 2  # of Slack's three seconds, some went before the tap was stored
 
 
 class MessageSender:
@@ -96,6 +98,7 @@ class MessageSender:
         if self.ledger.get("sent", message.key):
             return
         to = Sent(channel=self.post.place.channel, thread=self.post.place.thread)
+        self._pop_up()
         with self.conversation.uninterrupted():
             self._send(
                 "chat.postEphemeral",
@@ -106,6 +109,14 @@ class MessageSender:
                 text=message.text,
             )
             self.ledger.change({f"sent:{message.key}": to})
+
+    def _pop_up(self) -> None:
+        """A private message lands at the thread's end, out of sight of someone who has just tapped a card."""
+        tap = self.post.tap
+        # After a review or an edit, a modal is open already. A tap's id is its trigger.
+        if tap and tap.action not in ("review", "edit") and self.conversation.now < tap.at + TRIGGER_LASTS:
+            with suppress(SlackRejected, SlackRetryable):
+                self.slack.call("views.open", trigger_id=tap.id, view=notice_modal(self.post.text))
 
     def _upload(self, apology: Message) -> None:
         if self.ledger.get("sent", apology.key):

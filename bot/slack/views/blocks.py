@@ -33,23 +33,35 @@ def context(text: str) -> Json:
     return {"type": "context", "elements": [{"type": "mrkdwn", "text": text, "verbatim": True}]}
 
 
+def aside(text: str) -> Json:
+    """Anyone's words, in small print."""
+    return {"type": "context", "elements": [plain_text(text)]}
+
+
+def span(text: str, *styles: str) -> Json:
+    """A piece of a line, in which nothing is parsed."""
+    return {"type": "text", "text": text} | ({"style": dict.fromkeys(styles, True)} if styles else {})
+
+
+def line(*spans: Json) -> Json:
+    return {"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": list(spans)}]}
+
+
 def labelled(label: str, literal: str) -> Json:
     """A bold label above a box of text in which nothing is parsed."""
-    heading = {
-        "type": "rich_text_section",
-        "elements": [{"type": "text", "text": label, "style": {"bold": True}}],
-    }
-    box = {"type": "rich_text_preformatted", "elements": [{"type": "text", "text": literal}]}
-    return {"type": "rich_text", "elements": [heading, box] if literal else [heading]}
+    block = line(span(label, "bold"))
+    if literal:
+        block["elements"].append({"type": "rich_text_preformatted", "elements": [span(literal)]})
+    return block
 
 
 def mention(id: str) -> str:
     return f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>"
 
 
-def mentions(ids: Iterable[str]) -> str:
+def mentions(ids: Iterable[str], limit: int = 40) -> str:
     listed = [mention(id) for id in ids]
-    return ", ".join(listed[:40]) + (f" and {len(listed) - 40} more" if len(listed) > 40 else "")
+    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if len(listed) > limit else "")
 
 
 def moment(at: float) -> str:
@@ -90,7 +102,7 @@ def escape(text: str) -> str:
 
 
 APPROVE, DENY, REVIEW, NOTE, EDIT = "approve", "deny", "review", "note", "edit"
-CHOOSE, STOP = "choose", "stop"
+CHOOSE, STOP, MENU = "choose", "stop", "menu"
 LABELS = {
     STOP: "Stop",
     APPROVE: "Approve",
@@ -121,14 +133,22 @@ class CardRef(Data):
         )
 
 
-def buttons(conversation: str, approval: str, *actions: str) -> Json:
+def buttons(conversation: str, approval: str, *actions: str, menu: Iterable[str] = ()) -> Json:
     value = f"{conversation}:{approval}"
-    elements = [
+    elements: list[Json] = [
         {"type": "button", "action_id": action, "text": plain_text(LABELS[action]), "value": value}
         | STYLES.get(action, {})
         for action in actions
     ]
+    if options := [{"text": plain_text(LABELS[action]), "value": f"{action}:{value}"} for action in menu]:
+        elements.append({"type": "overflow", "action_id": MENU, "options": options})
     return {"type": "actions", "elements": elements}
+
+
+def as_button(chosen: Json) -> Json:
+    """A choice from a menu, as the tap on a button that does the same."""
+    action, _, value = chosen["selected_option"]["value"].partition(":")
+    return {"action_id": action, "value": value}
 
 
 def waiting_card(message: Json) -> tuple[str, str] | None:

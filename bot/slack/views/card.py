@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 from bot.slack.views.blocks import (
@@ -11,20 +12,26 @@ from bot.slack.views.blocks import (
     EDIT,
     NOTE,
     REVIEW,
+    STOP,
+    aside,
     buttons,
     chunks,
     context,
     header,
     labelled,
+    line,
     markup,
     mention,
     mentions,
     moment,
+    plain,
     shorten,
+    span,
     visible,
 )
-from nod.conversation.calls import Approval
+from nod.conversation.calls import Approval, Call, Status, Vote
 from nod.conversation.events import Asked
+from nod.conversation.values import Terms
 from nod.data import Json, spelled
 from nod.policy.votes import Ballot
 
@@ -39,61 +46,143 @@ ENDINGS = {
 }
 
 
-def card_blocks(approval: Approval, conversation: str) -> list[Json]:
+def card_blocks(approval: Approval, conversation: str, in_thread: bool = True) -> list[Json]:
+    """What a call returned is for those who can read its thread, so a card elsewhere leaves it out."""
     asked = approval.asked
-    call, preview = call_parts(asked), preview_parts(asked)
-    blocks = [header(asked.definition.spec.name)]
-    if not fits_card(call):
-        blocks.append(labelled("Too long for a card. It begins:", in_brief(asked)))
-    else:
-        cut = [(label, text if fits_card(preview) else shorten(text, 600)) for label, text in preview]
-        blocks += part_blocks(call + cut)
-    script = f", through a script (`{outer.name}`)" if (outer := approval.call.outer) else ""
-    others = f", with {mentions(each.id for each in asked.requesters[1:])}" if asked.requesters[1:] else ""
-    blocks.append(context(f"Asked by {mention(approval.requester.id)}{others}{script}"))
-    blocks += [
-        labelled(label, prose(text, limit)) for label, text, limit in remarks(approval) if text.strip()
-    ]
-    blocks.append(markup("\n".join(status(approval))))
+    blocks = [*heading(asked), *call_blocks(asked), *edit_blocks(approval)]
+    for label, text in (("The model said", approval.explanation), ("Why Nod asks", asked.why)):
+        if said := one_line(text, 500):
+            blocks.append(aside(f"{label}: {said}"))
+    blocks += [context(byline(approval)), *queue_blocks(approval)]
+    if lines := [*decisions(approval), *needed(approval), *progress(approval)]:
+        blocks.append(markup(shorten("\n".join(lines), 3000)))
     if approval.open:
         approve = APPROVE if shown_whole(asked) else REVIEW
-        edit = [EDIT] if fits_card(call) and can_be_edited(asked) else []
-        blocks.append(buttons(conversation, asked.id, approve, DENY, NOTE, *edit))
-    return blocks
+        edit = [EDIT] if fits_card(call_parts(asked)) and can_be_edited(asked) else []
+        blocks.append(buttons(conversation, asked.id, approve, DENY, menu=[NOTE, *edit, STOP]))
+    return blocks + outcome_blocks(approval, in_thread)
 
 
-def remarks(approval: Approval) -> Iterator[tuple[str, str, int]]:
-    yield "The model said", approval.explanation, 2000
-    yield "Why Nod asks", approval.asked.why, 500
-    result = approval.call.result
-    if approval.denial:
-        yield "Note", approval.denial.tap.note, 2000
-    elif result and result.outcome not in ("ok", "expired") and not approval.replaced:
-        yield "Result", result.text, 600
+def heading(asked: Asked) -> list[Json]:
+    spec = asked.definition.spec
+    return [header(spec.name), *plain(one_line(spec.description.strip().partition("\n\n")[0], 160))]
 
 
-def prose(text: str, limit: int) -> str:
-    return shorten(visible(text.replace("\N{VARIATION SELECTOR-16}", "").strip()), limit)
+def call_blocks(asked: Asked) -> list[Json]:
+    call, preview = call_parts(asked), preview_parts(asked)
+    if not fits_card(call):
+        return [labelled("Too long for a card. It begins:", in_brief(asked))]
+    blocks: list[Json] = []
+    for short, run in groupby(call, key=lambda part: fits_line(part[1])):
+        parts = list(run)
+        blocks += [compact(parts)] if short else part_blocks(parts)
+    cut = [(label, text if fits_card(preview) else beginning(text, 8, 600)) for label, text in preview]
+    return blocks + part_blocks(cut)
 
 
-def status(approval: Approval) -> Iterator[str]:
-    call, ballot = approval.call, Ballot.of(approval)
+def fits_line(text: str) -> bool:
+    """Only a box is sure to keep a run of spaces."""
+    return len(text) <= 60 and "\n" not in text and "  " not in text
+
+
+def compact(parts: Iterable[tuple[str, str]]) -> Json:
+    spans: list[Json] = []
+    for label, text in parts:
+        spans += [span("\n"), span(label, "bold"), *([span(": "), span(text, "code")] if text else [])]
+    return line(*spans[1:])
+
+
+def edit_blocks(approval: Approval) -> list[Json]:
+    """On the card that follows an edit: who changed what, and what became of the votes."""
+    asked, call = approval.asked, approval.call
+    edits = [each for each in call.edits if each.at <= asked.at and each is not approval.edit]
+    if not edits:
+        return []
+    old, new = edits[-2].tap.arguments if edits[1:] else call.proposed, edits[-1].tap.arguments
+    spans = [{"type": "user", "user_id": edits[-1].person.id}, span(" changed ")]
+    changes = [
+        (name, brief_value(old, name), brief_value(new, name))
+        for name in old | new
+        if differs(old, new, name)
+    ]
+    for name, was, now in changes[:5]:
+        spans += [
+            span(f"{one_line(name, 40)} from "),
+            span(was, "code"),
+            span(" to "),
+            span(now, "code"),
+            span(", "),
+        ]
+    spans[-1] = span(f", and {len(changes) - 5} more." if changes[5:] else ".")
+    blocks = [line(span("✏️ "), *spans)] if changes else []
+    return [*blocks, context(recount(approval, edits[-1]))] if approval.open else blocks
+
+
+def differs(old: Json, new: Json, name: str) -> bool:
+    return (name in old, json.dumps(old.get(name))) != (name in new, json.dumps(new.get(name)))
+
+
+def recount(approval: Approval, edit: Vote) -> str:
+    ballot = Ballot.of(approval)
+    if approval.asked.edit_counts:
+        why = "The edit is the first."
+    elif not any(ballot.counts(edit.person, terms) for terms in approval.all_terms):
+        why = "The editor is now a requester, and cannot approve it."
+    else:
+        why = "The editor had not seen all that this card shows."
+    return f"Approvals start again after an edit. {why}"
+
+
+def byline(approval: Approval) -> str:
+    others = [each.id for each in approval.asked.requesters[1:]]
+    return (
+        f"Asked by {mention(approval.requester.id)}"
+        + (f", with {mentions(others)}" if others else "")
+        + (f", through a script (`{outer.name}`)" if (outer := approval.call.outer) else "")
+        + (f" · Expires {moment(approval.expires_at)}" if approval.open else "")
+    )
+
+
+def queue_blocks(approval: Approval) -> list[Json]:
+    if not (ahead := calls_ahead(approval.call)) or approval.replaced:
+        return []
+    # The nearest one, since that is what tells one queued card from the next.
+    more = f" and {len(ahead) - 1} before it." if ahead[1:] else "."
+    nearest = brief_call(ahead[-1].name, ahead[-1].arguments)
+    return [line(span("⏸️ Queued: waits for "), span(shorten(nearest, 100), "code"), span(more))]
+
+
+def calls_ahead(call: Call) -> list[Call]:
+    may_start = call.status in (Status.ASKED, Status.APPROVED) and not call.stopped
+    return [each for each in call.earlier if not each.result] if may_start else []
+
+
+def decisions(approval: Approval) -> Iterator[str]:
     for vote in approval.votes[:10]:
         yield f"Approved by {mention(vote.person.id)}, {moment(vote.at)}."
     for verb, decision in (("Denied", approval.denial), ("Edited", approval.edit)):
         if decision:
             yield f"{verb} by {mention(decision.person.id)}, {moment(decision.at)}."
-    for number, terms in enumerate(approval.all_terms):
-        if terms.quorum > 1:
-            yield f"*{terms.quorum - ballot.missing(terms)} of {terms.quorum}* approvals."
-        if approval.open and ballot.missing(terms):
-            who = mentions(terms.deciders(approval.escalated)) + (
-                "" if terms.self_approve else ", except a requester"
-            )
-            yield f"{'Also needed' if number else 'May approve'}: {who}"
-    if approval.open:
-        yield f"Expires {moment(approval.expires_at)}."
 
+
+def needed(approval: Approval) -> Iterator[str]:
+    ballot = Ballot.of(approval)
+    for number, terms in enumerate(approval.all_terms):
+        if approval.open and (missing := ballot.missing(terms)):
+            count = f"*{terms.quorum - missing} of {terms.quorum}* approvals. " if terms.quorum > 1 else ""
+            yield f"{count}{'Also needed' if number else 'May approve'}: {eligible(approval, terms)}"
+
+
+def eligible(approval: Approval, terms: Terms, limit: int = 40) -> str:
+    """Who could still add a vote under these terms. A group is named whole."""
+    ballot, named = Ballot.of(approval), terms.deciders(approval.escalated)
+    spent = ballot.barred(terms) | {voter.id for voter in ballot.voters}
+    who = mentions([id for id in named if id not in spent] or named, limit)
+    return who if terms.self_approve else f"{who}, except a requester"
+
+
+def progress(approval: Approval) -> Iterator[str]:
+    call = approval.call
     if approval.replaced:
         yield (
             "↩️ Replaced by the edited call."
@@ -106,10 +195,41 @@ def status(approval: Approval) -> Iterator[str]:
         yield "⏳ Running."
     elif call.stopped:
         yield "⏹️ Stopped. It will not run."
+    elif approval.denial:
+        yield ENDINGS["denied"]
     elif call.held_by:
         yield f"🧊 Held, because Nod is frozen. {mention(call.held_by)} turned the freeze on; `/nod unfreeze` ends it."
-    elif (ahead := [each for each in call.earlier if not each.result]) and not approval.denial:
-        yield f"⏸️ Queued: waits for {shorten(', '.join(f'`{each.name}`' for each in ahead), 400)}."
+    elif approval.edit:
+        yield "⏳ Waiting for a free worker to check the edit."
+    elif approval.approved and not calls_ahead(call):
+        yield "⏳ Waiting for a free worker to start it."
+
+
+def outcome_blocks(approval: Approval, in_thread: bool) -> list[Json]:
+    result = approval.call.result
+    if approval.denial:
+        label, text = "Note", beginning(approval.denial.tap.note, 20, 2000)
+    elif not result or approval.replaced or result.outcome == "expired":
+        return []
+    elif result.outcome == "ok":
+        label, text = "Result", beginning(result.text, 4, 200) if in_thread else ""
+    else:
+        label, text = "Result", beginning(result.text, 8, 600)
+    return [labelled(label, prose(text))] if text.strip() else []
+
+
+def beginning(text: str, lines: int, characters: int) -> str:
+    parts = text.strip("\r\n").replace("\r\n", "\n").split("\n", lines)
+    return shorten("\n".join(parts[:lines] + ["…"] * len(parts[lines:])), characters)
+
+
+def prose(text: str) -> str:
+    return shorten(visible(text.replace("\N{VARIATION SELECTOR-16}", "").expandtabs(4)), 2000)
+
+
+def one_line(text: str, limit: int) -> str:
+    """With no line of its own, nothing in it can pass for another part of the card."""
+    return shorten(prose(" ".join(text.split())), limit)
 
 
 CARD_CHARACTERS, CARD_LINES, CARD_PARTS = 3000, 80, 20
@@ -163,11 +283,18 @@ def part_blocks(parts: list[tuple[str, str]]) -> list[Json]:
 
 
 def in_brief(asked: Asked) -> str:
-    arguments = ", ".join(
-        f"{name}={shorten(json.dumps(value, ensure_ascii=False), 80)}"
-        for name, value in asked.arguments.items()
-    )
-    return visible(f"{asked.definition.spec.name}({shorten(arguments, 200)})")
+    return brief_call(asked.definition.spec.name, asked.arguments)
+
+
+def brief_call(tool: str, arguments: Json) -> str:
+    listed = ", ".join(f"{visible(name)}={brief_value(arguments, name)}" for name in arguments)
+    return f"{visible(tool)}({shorten(listed, 200)})"
+
+
+def brief_value(arguments: Json, name: str) -> str:
+    if name not in arguments:
+        return "(not given)"
+    return visible(shorten(json.dumps(arguments[name], ensure_ascii=False), 80))
 
 
 MAX_FIELDS, LONGEST_FIELD = 90, 3000

@@ -34,6 +34,10 @@ class Message:
     updated_text: str = "Nod"
     private: bool = False
     to: str = ""  # a channel or a user, when it does not go to its post's place
+    blocks_elsewhere: list[Json] | None = None  # if it shows less there
+
+    def sent_to(self, to: str) -> "Message":
+        return replace(self, to=to, blocks=self.blocks_elsewhere or self.blocks) if to else self
 
 
 def messages_for(key: str, post: Post, state: State, conversation: str) -> list[Message]:
@@ -41,7 +45,8 @@ def messages_for(key: str, post: Post, state: State, conversation: str) -> list[
         case "card":
             card = state.approvals[key]
             text = notification(f"Approve? {in_brief(card.asked)}")
-            return [Message(key, text, card_blocks(card, conversation), card.asked.definition.spec.name)]
+            here, elsewhere = (card_blocks(card, conversation, in_thread) for in_thread in (True, False))
+            return [Message(key, text, here, card.asked.definition.spec.name, blocks_elsewhere=elsewhere)]
         case "question":
             call = state.calls[key]
             text = notification(call.suspension.text if call.suspension else "")
@@ -125,8 +130,12 @@ def question_blocks(call: Call, owner: str, conversation: str) -> list[Json]:
     ]
 
 
-def progress_blocks(request: Request | None, streamed: str, conversation: str) -> list[Json]:
-    return [*plain(streamed), context(activity(request)), buttons(conversation, "", STOP)]
+NO_WORKER = "⏳ Waiting for a free worker."
+
+
+def progress_blocks(request: Request | None, streamed: str, conversation: str, queued: bool) -> list[Json]:
+    doing = NO_WORKER if queued else activity(request)
+    return [*plain(streamed), context(doing), buttons(conversation, "", STOP)]
 
 
 def activity(request: Request | None) -> str:
@@ -137,8 +146,6 @@ def activity(request: Request | None) -> str:
         return (
             "⏳ Subagents are at work." if call.child else f"⏸️ Waiting until {moment(call.suspension.until)}."
         )
-    if request.phase == "people":
-        return "⏸️ Waiting for a person."
     running = [each.innermost for each in request.turn if each.starts and not each.result]
     return (
         f"⏳ Running {shorten(', '.join(f'`{each.name}`' for each in running), 500)}…"

@@ -1,6 +1,8 @@
 """The modals behind a card: the review of a long call, a note with a denial, and an edit."""
 
 import json
+import re
+from itertools import chain
 
 from bot.slack.views.blocks import (
     EDIT,
@@ -10,6 +12,7 @@ from bot.slack.views.blocks import (
     context,
     header,
     mention,
+    plain,
     plain_text,
     shorten,
     visible,
@@ -17,6 +20,7 @@ from bot.slack.views.blocks import (
 from bot.slack.views.card import (
     call_parts,
     fields,
+    heading,
     part_blocks,
     preview_parts,
     shown_whole,
@@ -40,6 +44,10 @@ def modal(kind: str, card: CardRef, title: str, submit: str | None, blocks: list
         "close": plain_text("Close"),
         "blocks": blocks,
     } | ({"submit": plain_text(submit)} if submit else {})
+
+
+def notice_modal(text: str) -> Json:
+    return {"type": "modal", "title": plain_text("Nod"), "close": plain_text("OK"), "blocks": plain(text)}
 
 
 def note_modal(approval: Approval, card: CardRef) -> Json:
@@ -110,6 +118,15 @@ def edited_arguments(asked: Asked, typed: dict[str, str]) -> Json | None:
     return kept | typed_arguments(asked.definition.spec.parameters, given) if changed else None
 
 
+def field_at_fault(asked: Asked, typed: dict[str, str], refusal: str) -> str:
+    """The block id of a changed field: the one that the refusal names, if it names any."""
+    changed = {
+        id: name for id, (name, text) in fields(asked).items() if typed.get(id, text).strip() != text.strip()
+    }
+    named = (id for id, name in changed.items() if re.search(rf"(?<!\w){re.escape(name)}['.:]", refusal))
+    return next(chain(named, changed, typed))
+
+
 PAGE_BLOCKS, PAGE_BYTES = 95, 230_000  # Slack allows a view 100 blocks and 250 kB
 
 
@@ -129,7 +146,7 @@ def review_pages(approval: Approval) -> list[list[Json]]:
 def review_modal(approval: Approval, card: CardRef) -> Json:
     pages = review_pages(approval)
     footer = f"Asked by {mention(approval.requester.id)}. Page {card.page + 1} of {len(pages)}."
-    blocks = [header(approval.call.name), *pages[card.page], context(footer)]
+    blocks = [*heading(approval.asked), *pages[card.page], context(footer)]
     return modal(
         REVIEW, card, "Review the call", "Approve" if card.page + 1 == len(pages) else "Next page", blocks
     )

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from bot.slack.views.blocks import mention, mentions, moment, notification
-from bot.slack.views.card import in_brief
+from bot.slack.views.card import eligible, in_brief
 from nod.conversation.calls import Approval
+from nod.policy.votes import Ballot
 
 Words = Callable[[Approval, str], str]  # from an approval and the link to its card
 
@@ -13,8 +14,16 @@ def linked(approval: Approval, link: str) -> str:
     return f"<{link}|{approval.call.name}>"
 
 
+def still_needed(approval: Approval) -> str:
+    ballot = Ballot.of(approval)
+    unmet = [terms for terms in approval.all_terms if ballot.missing(terms)]
+    parts = [f"{ballot.missing(terms)} from {eligible(approval, terms, limit=3)}" for terms in unmet[:3]]
+    return "; and ".join(parts + ["more"] * bool(unmet[3:]))
+
+
 def pending_line(approval: Approval, link: str) -> str:
-    votes = f", {len(approval.votes)} of {approval.terms.quorum}" if approval.terms.quorum > 1 else ""
+    one_tap_is_enough = [terms.quorum for terms in approval.all_terms] == [1]
+    votes = "" if one_tap_is_enough else f". Approvals needed: {still_needed(approval)}"
     brief = notification(in_brief(approval.asked).removeprefix(approval.call.name), 120)
     asked = f"asked by {mention(approval.requester.id)}, {moment(approval.asked.at)}"
     return f"• {linked(approval, link)} {brief}, {asked}{votes}"
@@ -38,6 +47,6 @@ def forwarded(approval: Approval, people: tuple[str, ...]) -> str:
 
 def unsatisfiable(approval: Approval) -> str:
     return (
-        f"Nobody can approve `{approval.call.name}`: it needs {approval.terms.quorum} approver(s), and fewer are "
-        "eligible for this request. The card will expire unless the operator changes the rule or its groups."
+        f"Nobody can approve `{approval.call.name}`. Approvals needed: {still_needed(approval)}. Too few of them "
+        "are eligible, so the card will expire unless the operator changes the rule or its groups."
     )
