@@ -33,7 +33,13 @@ class ModelConfig(Section):
     context_window: PositiveInt = 200_000
     timeout: Duration = 600  # for one whole reply
     idle_timeout: Duration = 120  # for silence within it
+    retry_for: Duration = 600  # how long a request waits for a model that is busy or failing
     body: Json = Field(default_factory=dict)  # added to every request
+
+    def reply_cap(self, wanted: int, sent: int) -> int:
+        """Servers refuse a cap that does not fit in the window beside what is sent, which is an estimate."""
+        room = (self.context_window - sent) * 3 // 4
+        return min(wanted, max(room, self.context_window // 8, 1))
 
     @field_validator("base_url")
     @classmethod

@@ -194,6 +194,8 @@ class Retried(Stamped):
 
     type: Literal["retried"] = "retried"
     cause: Literal["transient", "cap", "correction", "reasoning", "overflow", "pictures"]
+    # The provider asked for patience: in its answer to this attempt, or to another run, so that none was made.
+    busy: Literal["", "answered", "held"] = ""
     detail: Masked[str] = ""  # the model reads it if the cause is a correction
     until: float = 0
     notice: Masked[str] = ""

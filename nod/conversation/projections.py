@@ -63,7 +63,7 @@ class History:
                 self.turns = [UserText(t.text + note) if isinstance(t, Pictured) else t for t in self.turns]
                 self._drop_reasoning()
             case e.Retried(cause="reasoning"):
-                self._drop_reasoning()
+                self._drop_reasoning(refused=True)
             case e.Compacted():
                 self.turns[: event.count] = [UserText(event.summary)]
                 self.measured = (0, 0)
@@ -86,10 +86,12 @@ class History:
         self.turns += self.asides
         self.asides = []
 
-    def _drop_reasoning(self) -> None:
+    def _drop_reasoning(self, refused: bool = False) -> None:
         """A thinking block is signed for all that precedes it, so none survives a change to that."""
         self.turns = [
-            turn.model_copy(update={"raw": None}) if isinstance(turn, Reply) and turn.raw else turn
+            turn.model_copy(update={"raw": None})
+            if isinstance(turn, Reply) and turn.raw and (refused or not turn.signed_by_gemini)
+            else turn
             for turn in self.turns
         ]
 

@@ -55,6 +55,15 @@ class Reply(Data):
     # rebuilt from the text and the calls.
     raw: Json | None = None
 
+    @property
+    def signed_by_gemini(self) -> bool:
+        """Its signatures cover this turn alone, and it refuses a call that comes back without one."""
+        raw = self.raw or {}
+        return any("extra_content" in call for call in raw.get("tool_calls", ())) or any(
+            str(detail.get("format")).startswith("google-gemini")
+            for detail in raw.get("reasoning_details", ())
+        )
+
 
 @dataclass(frozen=True)
 class Image:

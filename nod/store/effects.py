@@ -125,7 +125,7 @@ def totals(state: State, event: e.Event, now: float) -> Iterator[tuple[str, floa
     match event:
         case e.Finished():
             yield f"calls {event.outcome}", 1
-        case e.Retried():
+        case e.Retried() if event.busy != "held":
             yield f"model_errors {event.cause}", 1
         case e.Ended() if event.model_failed:
             yield "model_errors final", 1

@@ -91,6 +91,11 @@ def progress_updates(now: float) -> str:
     return f"nod:progress-updates:{int(now // 60)}"
 
 
+def model_pause(model: str) -> str:
+    """Exists while no run is to ask this model, because of its rate limit."""
+    return f"nod:model_pause:{model}"
+
+
 def strained(method: str) -> str:
     """Exists for a while after Slack throttled this method."""
     return f"nod:strained:{method}"

@@ -41,6 +41,15 @@ def throttle(store: Store, method: str, seconds: float) -> None:
     store.command("SET", keys.strained(method), "", "PX", milliseconds + STRAINED_FOR)
 
 
+def model_paused_for(store: Store, model: str) -> float:
+    return max(int(store.command("PTTL", keys.model_pause(model))), 0) / 1000
+
+
+def pause_model(store: Store, model: str, seconds: float) -> None:
+    if seconds > model_paused_for(store, model):
+        store.command("SET", keys.model_pause(model), "", "PX", math.ceil(seconds * 1000))
+
+
 def count(store: Store, metric: str) -> None:
     with suppress(StoreUnavailable):
         store.impatient.command("HINCRBY", keys.TOTALS, metric, 1)

@@ -5,7 +5,7 @@ import time
 from nod.config.schema import ModelConfig
 from nod.conversation.turns import Prompt, UserText
 from nod.conversation.values import ToolSpec
-from nod_cli.doctor.report import Findings, failure, ok
+from nod_cli.doctor.report import Findings, failure, ok, warning
 from workers.models.client import Model
 from workers.models.errors import ModelError
 
@@ -21,6 +21,10 @@ PROMPT = Prompt(system="This is a check of an installation. Answer only with a t
 def check_model(config: ModelConfig) -> Findings:
     model = Model(config.model_copy(update={"timeout": min(config.timeout, PATIENCE)}))
     name, began = f"{config.name} ({config.provider})", time.monotonic()
+    if "max_tokens" in config.model_fields_set and config.max_tokens >= config.context_window:
+        yield warning(
+            "model.max_tokens does not fit in model.context_window, so Nod asks for less. Lower it."
+        )
     try:
         reply = model.complete(PROMPT, [UserText('Call the probe tool with the word "ready".')])
     except ModelError as error:

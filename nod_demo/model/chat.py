@@ -1,7 +1,9 @@
 """The stand-in's side of Chat Completions, with reasoning as OpenRouter sends it."""
 
 import json
+import re
 import secrets
+from itertools import takewhile
 from typing import Any
 
 from nod.data import Json
@@ -28,6 +30,7 @@ NATIVE_STOPS = {
     "window": {"finish_reason": "length", "native_finish_reason": "model_context_window_exceeded"},
     "refusal": {"finish_reason": "stop"},
 }
+GEMINI_FORMAT = "google-gemini-v1"
 
 
 def check(body: Json) -> Signer:
@@ -39,6 +42,12 @@ def check(body: Json) -> Signer:
         check_name(name, 64)
     messages = body["messages"]
     _check_pairing(messages)
+    require(
+        "max_tokens" not in body or not re.match(r"gpt-[5-9]|o[1-9]", body["model"]),
+        "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.",
+    )
+    if "gemini" in body["model"]:
+        _check_signatures(messages, routed="/" in body["model"])
     require(
         messages[-1]["role"] in ("user", "tool"), "This model does not support assistant message prefill."
     )
@@ -64,6 +73,19 @@ def check(body: Json) -> Signer:
     return signer
 
 
+def _check_signatures(messages: list[Json], routed: bool) -> None:
+    """Gemini wants one on the first call of each step since the user last spoke."""
+    for message in takewhile(lambda message: message["role"] != "user", reversed(messages)):
+        for call in message.get("tool_calls", ())[:1]:
+            signed = call["id"] in _signed_ids(message) if routed else call.get("extra_content")
+            require(signed, "Function call is missing a thought_signature in functionCall parts.")
+
+
+def _signed_ids(message: Json) -> set[str]:
+    details = message.get("reasoning_details", ())
+    return {detail["id"] for detail in details if detail.get("format") == GEMINI_FORMAT}
+
+
 def _check_pairing(messages: list[Json]) -> None:
     used: set[str] = set()
     waiting: set[str] = set()
@@ -76,7 +98,10 @@ def _check_pairing(messages: list[Json]) -> None:
             continue
         require(not waiting, UNANSWERED)
         for call in message.get("tool_calls") or ():
-            require(0 < len(call["id"]) <= 40, "tool call ids must have 1 to 40 characters")
+            require(
+                0 < len(call["id"]) <= 40 or call["id"] in _signed_ids(message),
+                "tool call ids must have 1 to 40 characters",
+            )
             require(call["id"] not in used, "tool call ids must be unique")
             used.add(call["id"])
             waiting.add(call["id"])
@@ -128,6 +153,11 @@ def stream(say: Say, request: Request, signer: Signer) -> Stream:
         parts: list[Json] = [
             {"id": call_id, "type": "function", "function": {"name": call.name, "arguments": ""}}
         ]
+        if say.signed and not index and "/" in request.body["model"]:
+            sealed = {"type": "reasoning.encrypted", "format": GEMINI_FORMAT, "id": call_id, "data": "sealed"}
+            deltas.append({"reasoning_details": [sealed]})
+        elif say.signed and not index:
+            parts[0]["extra_content"] = {"google": {"thought_signature": "sealed"}}
         parts += [{"function": {"arguments": fragment}} for fragment in fragments(call.written)]
         deltas += [{"tool_calls": [{"index": index, **part}]} for part in parts]
 

@@ -42,6 +42,7 @@ class Say:
     calls: Sequence[Call] = ()
     stop: str | None = None  # "length", "refusal", "pause", "window", or a provider's own value
     thinking: str = ""
+    signed: bool = False  # Chat only: sign the first call, as Gemini does directly or through OpenRouter
     delay: float = 0  # seconds before the headers
     pause: float = 0  # seconds between fragments
     usage: tuple[int, int] | None = None  # input and output tokens; estimated unless given

@@ -12,13 +12,14 @@ from nod_demo import http_server
 from nod_demo.http_server import HttpServer, Response, hang_up
 from nod_demo.model import anthropic, chat, responses
 from nod_demo.model.script import Broken, HttpError, Request, Say, Script, Stall
-from nod_demo.model.wire import Signer, require
+from nod_demo.model.wire import Signer, require, tokens
 
 DIALECT_BY_PATH = {
     "/v1/messages": "anthropic",
     "/v1/chat/completions": "chat",
     "/v1/responses": "openai-responses",
 }
+CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 DIALECTS = {"anthropic": anthropic, "openai-responses": responses}
 
 
@@ -38,6 +39,7 @@ def _check(dialect: str, body: Json) -> Signer:
 class ModelServer:
     def __init__(self, script: Script, port: int = 0) -> None:
         self.script = script
+        self.window: int | None = None  # in tokens, which the request and its cap must fit in together
         self.requests: list[Request] = []
         self.rejected: list[str] = []
         self.hangups = 0  # streams that the client closed early
@@ -72,6 +74,10 @@ class ModelServer:
         request = dialect.read(body)
         request.headers = {header.lower(): value for header, value in incoming.headers}
         self.requests.append(request)
+        cap = next((body[name] for name in CAP_FIELDS if name in body), 0)
+        if self.window and tokens(body) + cap > self.window:
+            words = f"The input ({tokens(body)} tokens) is longer than the model's context length."
+            return _error(HttpError(400, _error_body("invalid_request_error", words)))
         try:
             answer = self.script(request)
         except Exception as error:  # a 500 would be retried, and hide the mistake

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Literal
 
 from nod.conversation.events import Compacted
 from nod.conversation.projections import Pictured
@@ -10,6 +11,7 @@ from workers.agent.run import Run
 from workers.models.errors import ModelError
 
 CALLS_LISTED = 20
+SMALLEST_WINDOW = 2000  # tokens: no server refuses less for its length
 CHARACTERS_PER_TOKEN, CHARACTERS_PER_PICTURE = 3, 5000
 SUMMARISE = Prompt(
     system="Summarise this transcript for the assistant that must carry on from it. Keep who asked for what, "
@@ -17,29 +19,31 @@ SUMMARISE = Prompt(
 )
 
 
-def near_window(run: Run) -> bool:
+def history_tokens(run: Run) -> int:
+    """An estimate. Once the provider has measured the history, it includes the prompt."""
     tokens, turns = run.history.measured
-    estimate = tokens + sum(map(size, run.history.turns[turns:])) / CHARACTERS_PER_TOKEN
-    return len(run.history.turns) > 2 and estimate > 0.8 * run.model.config.context_window
+    return tokens + sum(map(size, run.history.turns[turns:])) // CHARACTERS_PER_TOKEN
 
 
-def compact(run: Run, must: bool) -> list[Compacted]:
-    """If the model cannot summarise now, the history is left alone unless it `must` shrink."""
-    state, history, window = run.state, run.history.turns, run.model.config.context_window
+def near_window(run: Run) -> bool:
+    return len(run.history.turns) > 2 and history_tokens(run) > 0.8 * run.model.config.context_window
+
+
+def compact(run: Run, overflow: Literal["near", "suspected", "reported"]) -> list[Compacted]:
+    """Only a reported overflow gives up history that the model could not summarise.
+
+    Raises ModelError if the model is busy, since it will be able to later.
+    """
+    state, history = run.state, run.history.turns
     replies = [index for index, turn in enumerate(history) if not isinstance(turn, UserText)]
+    if (overflow == "near" and not replies) or (
+        overflow == "suspected" and history_tokens(run) < SMALLEST_WINDOW
+    ):
+        return []
     # What has not been answered yet stays word for word, unless there is nothing else to give up.
     count = older_part(history[: replies[-1] + 1] if replies else history)
-    if not (replies or must):
-        return []
-    transcript = fitted([line(turn) for turn in history[:count]], window * CHARACTERS_PER_TOKEN * 2 // 3)
-    try:
-        cap = min(4000, window // 8, run.model.config.max_tokens)
-        reply = run.model.complete(
-            SUMMARISE, [UserText(transcript)], max_tokens=cap, stopped=run.conversation.stop_requested
-        )
-    except ModelError:
-        reply = Reply(stop="invalid")
-    if not (reply.text.strip() or must):
+    reply = summarise(run, [line(turn) for turn in history[:count]])
+    if not reply.text.strip() and overflow != "reported":
         return []
     finished = [call for call in state.calls.values() if call.result][-CALLS_LISTED:]
     lines = [
@@ -49,6 +53,24 @@ def compact(run: Run, must: bool) -> list[Compacted]:
         f"The request in hand: {state.under_way.instruction.text[:2000]}",
     ]
     return [Compacted(count=count, summary="\n".join(filter(None, lines)), usage=reply.usage)]
+
+
+def summarise(run: Run, lines: list[str]) -> Reply:
+    """The real window may be smaller than the configured one, so a refusal is met with half as much."""
+    window = run.model.config.context_window
+    while True:
+        transcript = fitted(lines, window * CHARACTERS_PER_TOKEN * 2 // 3)
+        cap = min(4000, window // 8, run.model.config.max_tokens)
+        try:
+            return run.model.complete(
+                SUMMARISE, [UserText(transcript)], max_tokens=cap, stopped=run.conversation.stop_requested
+            )
+        except ModelError as error:
+            if error.busy:
+                raise
+            if not (error.fault == "overflow" or error.maybe_overflow) or window <= SMALLEST_WINDOW:
+                return Reply(stop="invalid")
+        window = max(min(window // 2, len(transcript) // CHARACTERS_PER_TOKEN), SMALLEST_WINDOW)
 
 
 def older_part(history: Sequence[Turn]) -> int:

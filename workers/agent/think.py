@@ -1,6 +1,5 @@
 """One attempt at a reply from the model, and what each way of ending means for the request."""
 
-import random
 import time
 from collections.abc import Sequence
 from itertools import takewhile
@@ -12,15 +11,18 @@ from nod.conversation.turns import Reply, Turn, Usage, UserText
 from nod.conversation.values import TERMINAL
 from nod.masking import StreamMask
 from nod.store import blobs, rates
-from workers.agent.compaction import compact, near_window
+from workers.agent.backoff import back_off, held
+from workers.agent.compaction import CHARACTERS_PER_TOKEN, compact, history_tokens, near_window
 from workers.agent.run import Run
 from workers.models.errors import Interrupted, ModelError
 
 # How often a reply is tried again for each cause, before the request ends.
-RETRIES = {"transient": 6, "cap": 2, "correction": 1, "reasoning": 1, "overflow": 4, "pictures": 1}
-LONGEST_WAIT = 3600
-WAIT_WORTH_TELLING = 15
-TOO_LONG = "the request does not fit in its context window, even with the history shortened."
+RETRIES = {"cap": 2, "correction": 1, "reasoning": 1, "overflow": 4, "pictures": 1}
+SMALLEST_CAP = 1000
+TOO_LONG = (
+    "the request does not fit in its context window, even with the history shortened. "
+    "Check model.context_window in nod.toml."
+)
 
 
 def think(run: Run) -> None:
@@ -29,10 +31,15 @@ def think(run: Run) -> None:
     if limit := limit_reached(run):
         run.conversation.append(Ended(text=f"I stopped at {limit}.\n{run.state.under_way.account()}"))
         return
+    if waiting := held(run):
+        run.conversation.append(waiting)
+        return
     try:
-        if near_window(run) and (compacted := compact(run, must=False)):
+        if near_window(run) and (compacted := compact(run, "near")):
             run.conversation.append(*compacted)
         run.conversation.append(*attempt(run))
+    except ModelError as error:  # too busy to summarise
+        run.conversation.append(back_off(run, error))
     except Interrupted:
         run.conversation.catch_up()
 
@@ -55,26 +62,27 @@ def listen(run: Run) -> bool:
 def attempt(run: Run) -> list[Event]:
     request, history = run.state.under_way, run.history.turns
     cap = run.model.config.max_tokens * 2 ** retries_for(request, "cap")
+    # Many servers count the cap against the window, so it gives way along with the history.
+    cap = max(cap // 2 ** retries_for(request, "overflow"), min(cap, SMALLEST_CAP))
     try:
         event = after_reply(infer(run, history, cap), run.agent.config.limits.calls)
     except ModelError as error:
-        event = after_error(error, request, run.now)
-        if (
-            isinstance(event, Ended)
-            and error.maybe_images
-            and any(isinstance(turn, Pictured) for turn in history)
-        ):
-            event = Retried(
-                cause="pictures",
-                notice="The model refused the request, so I am trying it without the images.",
-            )
+        if error.fault == "transient":
+            return [back_off(run, error)]
+        if error.fault == "permanent":
+            return after_refusal(run, error)
+        event = Retried(cause=error.fault, detail=TOO_LONG if error.fault == "overflow" else str(error))
     if not isinstance(event, Retried):
         return [event]
-    if retries_for(request, event.cause) >= RETRIES[event.cause]:
+    if not may_retry(request, event.cause):
         return [
             gave_up(f"The model failed, and trying again did not help: {event.detail}", usage=event.usage)
         ]
-    return [event, *(compact(run, must=True) if event.cause == "overflow" else [])]
+    return [event, *(compact(run, "reported") if event.cause == "overflow" else [])]
+
+
+def may_retry(request: Request, cause: str) -> bool:
+    return retries_for(request, cause) < RETRIES[cause]
 
 
 def retries_for(request: Request, cause: str) -> int:
@@ -100,20 +108,16 @@ def after_reply(reply: Reply, most_calls: int) -> Event:
     return Replied(reply=reply)
 
 
-def after_error(error: ModelError, request: Request, now: float) -> Event:
-    match error.fault:
-        case "transient":
-            backoff = 0.5 * 2 ** retries_for(request, "transient") * random.uniform(0.75, 1)
-            wait = min(error.retry_after or backoff, LONGEST_WAIT)
-            tell = wait >= WAIT_WORTH_TELLING and not any(retry.notice for retry in request.retries)
-            notice = f"The model is not answering. I will try again in {wait:.0f} s." if tell else ""
-            return Retried(cause="transient", detail=str(error), until=now + wait, notice=notice)
-        case "reasoning":
-            return Retried(cause="reasoning", detail=str(error))
-        case "overflow":
-            return Retried(cause="overflow", detail=TOO_LONG)
-        case "permanent":
-            return gave_up(f"The model failed: {error}")
+def after_refusal(run: Run, error: ModelError) -> list[Event]:
+    """Every later request would be refused too if the history is the cause, so that is ruled out first."""
+    request = run.state.under_way
+    pictured = any(isinstance(turn, Pictured) for turn in run.history.turns)
+    if error.maybe_images and pictured and may_retry(request, "pictures"):
+        notice = "The model refused the request, so I am trying it without the images."
+        return [Retried(cause="pictures", notice=notice)]
+    if error.maybe_overflow and may_retry(request, "overflow") and (compacted := compact(run, "suspected")):
+        return [Retried(cause="overflow", detail=str(error)), *compacted]
+    return [gave_up(f"The model failed: {error}")]
 
 
 def gave_up(text: str, usage: Usage | None = None) -> Ended:
@@ -158,10 +162,13 @@ def infer(
         if run.history.prompt
         else run.fresh_prompt("")
     )
+    config, sent = run.model.config, history_tokens(run)
+    if not run.history.measured[0]:
+        sent += len(prompt.model_dump_json()) // CHARACTERS_PER_TOKEN
     return run.model.complete(
         prompt,
         turns,
-        max_tokens=max_tokens,
+        max_tokens=config.reply_cap(max_tokens or config.max_tokens, sent),
         tools_allowed=tools_allowed,
         on_text=Streamed(run).add,
         stopped=conversation.stop_requested,

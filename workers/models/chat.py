@@ -1,6 +1,7 @@
 """The Chat Completions dialect: OpenAI, OpenRouter, Ollama, vLLM, llama.cpp and their like."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,12 +14,21 @@ from workers.models.dialect import CallIds, Dialect, clean, is_blank, read_call,
 from workers.models.errors import ModelError, ProviderError, ended_early
 
 NAME = "chat"
-OPENAI_HOSTS = (".openai.com", ".openai.azure.com")
+OPENAI_HOSTS = (".openai.com", ".azure.com", ".azure.us", ".azure.cn")
+OPENAI_REASONERS = re.compile(r"gpt-[5-9]|o[1-9]\b")  # which a gateway may serve from any host
+# What Gemini takes in place of a signature, for a call that it did not make or whose own was refused.
+UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
+# Finish reasons after which the same request may well succeed.
+MISHAPS = re.compile(
+    r"^error\b|malformed_(function_call|response)|unexpected_tool_call|insufficient_system_resource|network_error",
+    re.IGNORECASE,
+)
 STOPS: dict[str, Stop] = {
     "": "done",
     "stop": "done",
     "tool_calls": "done",
     "length": "cut",
+    "model_length": "window",
     "content_filter": "refused",
 }
 # OpenRouter passes on the upstream reason, which can say more than its own.
@@ -41,6 +51,8 @@ class ChatCompletions(Dialect):
         if prompt.tools:
             body["tools"] = [{"type": "function", "function": dict(tool)} for tool in prompt.tools]
         body["messages"] = _messages(prompt.system, history)
+        if config.provider == "openai" and "gemini" in config.name.lower():
+            body["messages"] = [_signed(message) for message in body["messages"]]
         return body
 
     def reader(self) -> "ChunkReader":
@@ -50,21 +62,32 @@ class ChatCompletions(Dialect):
 def _cap_field(config: ModelConfig) -> str:
     """OpenAI's reasoning models refuse the old name, and Ollama knows no other."""
     host = urlsplit(config.base_url or "").hostname
-    is_openai = host.endswith(OPENAI_HOSTS) if host else config.provider == "openai"
+    is_openai = config.provider == "openai" and (
+        not host or host.endswith(OPENAI_HOSTS) or OPENAI_REASONERS.match(config.name)
+    )
     return "max_completion_tokens" if is_openai or "max_completion_tokens" in config.body else "max_tokens"
+
+
+def _signed(message: Json) -> Json:
+    """Gemini signs the first call of a turn."""
+    calls = message.get("tool_calls")
+    return message | {"tool_calls": [UNSIGNED | calls[0], *calls[1:]]} if calls else message
 
 
 def _messages(system: str, history: Sequence[Turn]) -> list[Json]:
     messages: list[Json] = [] if is_blank(system) else [{"role": "system", "content": system}]
+    sent_as: dict[str, str] = {}  # a call that its reasoning names keeps the provider's id
     for turn in sendable(history):
         if isinstance(turn, Reply):
-            messages.append(
-                turn.raw if turn.raw and turn.dialect == NAME else _assistant(turn.text, turn.calls)
-            )
+            message = turn.raw if turn.raw and turn.dialect == NAME else _assistant(turn.text, turn.calls)
+            messages.append(message)
+            written = message.get("tool_calls", ())
+            sent_as = {call.id: sent["id"] for call, sent in zip(turn.calls, written, strict=False)}
         elif isinstance(turn, ToolResult):
             # This dialect has no error flag.
             text = f"Error: {turn.text}" if turn.is_error else turn.text
-            messages.append({"role": "tool", "tool_call_id": turn.call_id, "content": text})
+            call_id = sent_as.get(turn.call_id, turn.call_id)
+            messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
         elif messages and messages[-1]["role"] == "user":
             # Many local chat templates insist that roles alternate.
             earlier = messages[-1]["content"]
@@ -144,8 +167,9 @@ class ChunkReader:
     def reply(self, ids: CallIds) -> Reply:
         if not (self.finished or self._reason):
             raise ended_early()
-        if self._reason == "error":
-            raise ModelError("transient", "The model's provider failed partway through the reply.")
+        if MISHAPS.search(self._reason) or MISHAPS.search(self._native_reason):
+            reason = self._native_reason or self._reason
+            raise ModelError("transient", f"The model failed partway through the reply ({reason}).")
         stop = self._stop()
         if stop in ("refused", "invalid"):
             detail = self._whole("refusal") or f"finish reason: {clean(self._native_reason or self._reason)}"
@@ -154,10 +178,21 @@ class ChunkReader:
         if stop in ("cut_call", "window"):
             return Reply(stop=stop, text=text, usage=self._usage, dialect=NAME)
         asked = self._calls if stop == "tools" else []
-        calls = tuple(read_call(ids.claim(call.id), call.name, "".join(call.arguments)) for call in asked)
+        calls = tuple(self._read(call, ids) for call in asked)
         return Reply(
             stop=stop, text=text, calls=calls, usage=self._usage, dialect=NAME, raw=self._raw(text, calls)
         )
+
+    def _read(self, call: PartialCall, ids: CallIds) -> ToolCall:
+        """OpenRouter ties a signature to its call by id, so the two must go back under the same one."""
+        naming = [detail for detail in self._reasoning_details if call.id and detail.get("id") == call.id]
+        is_new, call_id = ids.is_new(call.id), ids.claim(call.id)
+        if naming and is_new:
+            call.extra["id"] = call.id
+        elif naming and not any(other.extra.get("id") == call.id for other in self._calls):
+            for detail in naming:
+                detail["id"] = call_id
+        return read_call(call_id, call.name, "".join(call.arguments))
 
     def _extend(self, delta: Json) -> None:
         for name in ("content", "refusal", "reasoning", "reasoning_content"):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import httpx
 from pydantic_core import PydanticSerializationError, to_json
@@ -58,6 +58,7 @@ class Model:
         self._provider = PROVIDERS[config.provider]
         base = httpx.URL(config.base_url or self._provider.base_url)
         self._url = base.copy_with(path=base.path.rstrip("/") + self._provider.dialect.path)
+        self.id = f"{self._url.netloc.decode()}/{config.name}"  # what a rate limit applies to
 
     def complete(
         self,
@@ -75,7 +76,8 @@ class Model:
         """
         key = self._provider.key()
         try:
-            body = self._body(prompt, history, max_tokens or self.config.max_tokens, tools_allowed)
+            cap = self.config.reply_cap(max_tokens or self.config.max_tokens, sent=0)
+            body = self._body(prompt, history, cap, tools_allowed)
             return self._attempt(key, body, on_text, stopped)
         except Interrupted:
             raise
@@ -85,7 +87,7 @@ class Model:
         if len(key) >= MIN_SECRET_LENGTH:
             message = message.replace(key, "[key]")
         # Raised out here, so that it does not carry a cause that may quote the key.
-        raise ModelError(error.fault, message[:MAX_MESSAGE_LENGTH], error.retry_after, error.maybe_images)
+        raise replace(error, message=message[:MAX_MESSAGE_LENGTH])
 
     def _body(self, prompt: Prompt, history: Sequence[Turn], max_tokens: int, tools_allowed: bool) -> bytes:
         dialect = self._provider.dialect

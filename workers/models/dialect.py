@@ -60,15 +60,14 @@ class CallIds:
         self._request = request  # it holds every earlier id, and is far quicker to search than the history
         self._claimed: set[str] = set()
 
+    def is_new(self, call_id: str) -> bool:
+        return call_id not in self._claimed and f'"{call_id}"'.encode(errors="replace") not in self._request
+
     def claim(self, offered: object) -> str:
-        chosen = offered if isinstance(offered, str) else ""
-        while (
-            not PORTABLE_ID.fullmatch(chosen)
-            or chosen in self._claimed
-            or f'"{chosen}"'.encode() in self._request
-        ):
+        chosen = offered = offered if isinstance(offered, str) else ""
+        while not (PORTABLE_ID.fullmatch(chosen) and self.is_new(chosen)):
             chosen = secrets.token_hex(5)[:9]  # Mistral takes only nine letters or digits
-        self._claimed.add(chosen)
+        self._claimed |= {offered, chosen}
         return chosen
 
 

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Literal
@@ -21,12 +22,19 @@ Fault = Literal[
 
 
 OVERFLOW = re.compile(
-    r"prompt is too long|context_length_exceeded|exceed_context_size|request_too_large"
-    r"|maximum context length|exceeds? (the )?(available )?context (size|window|limit|length)"
+    r"(prompt|input|conversation|messages?) (is |are |was )?too (long|large)|request[_ ]too[_ ]large"
+    r"|context_length_exceeded|exceed_context_size|maximum (context|prompt|model) length"
+    r"|(exceed|longer than|larger than|greater than|overflow).{0,60}context[ _](size|window|limit|length)"
+    r"|context[ _](size|window|limit|length).{0,60}(exceed|overflow)"
+    r"|(input|prompt) (token count|tokens|length).{0,40}exceed|reduce the length of the"
+    r"|`inputs` tokens \+ `max_new_tokens`"
 )
+ABOUT_LENGTH = re.compile(r"context|token limit|too many tokens|(input|prompt)[ _]tokens")
+# A request that is larger than a whole minute's allowance never passes, however long it waits.
+OVER_ALLOWANCE = re.compile(r"request too large")
 REASONING = re.compile(
     r"bound to a different conversation|thinking.{0,200}cannot be modified"
-    r"|invalid.{0,20}signature|invalid_encrypted_content"
+    r"|invalid.{0,20}signature|invalid_encrypted_content|thought.?signature|tool_calls\[\d+\]\.id"
 )
 NO_CREDIT = re.compile(
     r"insufficient_quota|spend_limit_reached|billing_error|credit balance|specified .{0,20}usage limits"
@@ -41,17 +49,30 @@ STATUS_BY_TYPE = {
     "permission_error": 403,
     "not_found_error": 404,
     "request_too_large": 413,
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
+    "server_is_overloaded": 503,
 }
+BUSY = (429, 503, 529)
+NO_KNOWN_FIX = "Check model.name, model.context_window and model.body in nod.toml."
 
 
+@dataclass(eq=False)
 class ModelError(Exception):
-    def __init__(
-        self, fault: Fault, message: str, retry_after: float | None = None, maybe_images: bool = False
-    ) -> None:
-        super().__init__(message)
-        self.fault = fault
-        self.retry_after = retry_after
-        self.maybe_images = maybe_images  # whether leaving the images out could help
+    fault: Fault
+    message: str
+    retry_after: float | None = None
+    status: int | None = None
+    maybe_images: bool = False  # whether leaving the images out could help
+    maybe_overflow: bool = False  # a refusal in unknown words, which may mean that the history is too long
+
+    def __str__(self) -> str:
+        return self.message
+
+    @property
+    def busy(self) -> bool:
+        return self.fault == "transient" and self.status in BUSY
 
 
 class Interrupted(Exception):
@@ -80,13 +101,30 @@ def classify(reported: ProviderError, key_variable: str) -> ModelError:
     how = f"answered HTTP {reported.status}" if reported.status else "reported an error"
     if request_id := reported.headers.get("request-id") or reported.headers.get("x-request-id"):
         how += f" (request {request_id})"
-    words = reported.error.get("message") or reported.error.get("type") or "no reason given"
-    fix = f"{_fix(status, everything, key_variable)} " if fault == "permanent" else ""
-    maybe_images = "image" in everything or (status in (400, 415, 422) and not NO_CREDIT.search(everything))
-    # The fix goes first, so that shortening a long message cannot lose it.
+    fix = _fix(status, everything, key_variable) if fault == "permanent" else ""
     return ModelError(
-        fault, f"{fix}The model's provider {how}: {words}", retry_after(reported.headers), maybe_images
+        fault,
+        # The fix goes first, so that shortening a long message cannot lose it.
+        f"{fix} The model's provider {how}: {_words(reported.error)}".lstrip(),
+        retry_after(reported.headers),
+        status,
+        maybe_images="image" in everything
+        or (status in (400, 415, 422) and not NO_CREDIT.search(everything)),
+        maybe_overflow=status in (400, 422)
+        and (fix == NO_KNOWN_FIX or bool(ABOUT_LENGTH.search(everything))),
     )
+
+
+def _words(error: Json) -> str:
+    """OpenRouter's own message is "Provider returned error". The cause is in its metadata."""
+    words = str(error.get("message") or error.get("detail") or error.get("type") or "no reason given")
+    metadata = error.get("metadata")
+    if not isinstance(metadata, dict) or not (cause := metadata.get("raw") or metadata.get("reasons")):
+        return words
+    with suppress(TypeError, ValueError, RecursionError):
+        cause = json.loads(cause)
+    cause = _error_object(cause).get("message") or cause
+    return f"{words} ({metadata.get('provider_name') or 'upstream'}: {cause})"
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
@@ -123,7 +161,7 @@ def _implied_status(error: Json) -> int:
 
 
 def _fault(status: int, everything: str, should_retry: str | None) -> Fault:
-    if status == 413 or (status != 429 and OVERFLOW.search(everything)):
+    if status == 413 or (OVER_ALLOWANCE if status == 429 else OVERFLOW).search(everything):
         return "overflow"
     if status == 400 and REASONING.search(everything):
         return "reasoning"
@@ -153,8 +191,14 @@ def _fix(status: int, everything: str, key_variable: str) -> str:
             'In nod.toml, use model.provider = "openai-responses" (whose effort is model.body.reasoning.effort), '
             'or "openai" with model.body.reasoning_effort = "none".'
         )
+    if "content_filter" in everything:
+        return "The provider's content filter refused this conversation. Start a new thread."
+    if re.search(r"use .?max_completion_tokens", everything):
+        return (
+            "Set model.body.max_completion_tokens = true in nod.toml, so that the cap is sent by that name."
+        )
     if re.search(r"max_tokens|max_completion_tokens|token limit", everything):
         return "Set model.max_tokens in nod.toml to a value that suits this model."
     if "tool" in everything:
         return "Check the tools' definitions, and that model.name in nod.toml can call tools on this server."
-    return "Check model.name and model.body in nod.toml."
+    return NO_KNOWN_FIX

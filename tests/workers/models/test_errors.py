@@ -9,6 +9,18 @@ from workers.models import transport
 from workers.models.client import PROVIDERS
 from workers.models.errors import ModelError
 
+OVERFLOWS = [
+    "The input (15000 tokens) is longer than the model's context length (8192 tokens).",
+    "The input token count (9) exceeds the maximum number of tokens allowed (8).",
+    "Input is too long for requested model.",
+    "This model's maximum prompt length is 8 but the request contains 9 tokens.",
+    "input length and `max_tokens` exceed context limit: 9 + 1 > 8",
+]
+
+
+def routed(raw):
+    return {"message": "Provider returned error", "metadata": {"raw": raw, "provider_name": "Google"}}
+
 
 @pytest.fixture
 def failure(ask):
@@ -28,6 +40,16 @@ def failure(ask):
         (400, {"code": "context_length_exceeded"}, "overflow", ""),
         (400, {"metadata": {"error_type": "context_length_exceeded"}}, "overflow", ""),
         (400, {"type": "exceed_context_size_error"}, "overflow", ""),
+        *((400, {"message": words}, "overflow", "") for words in OVERFLOWS),
+        (429, {"message": "Request too large for gpt on tokens per min"}, "overflow", ""),
+        (429, {"message": "Rate limit: input tokens per minute exceeded"}, "transient", ""),
+        (400, {"message": "Function call is missing a thought_signature"}, "reasoning", ""),
+        (400, {"param": "messages[1].tool_calls[0].id", "code": "string_above_max_length"}, "reasoning", ""),
+        (400, {"code": "content_filter"}, "permanent", "content filter"),
+        (400, {"message": "Use 'max_completion_tokens' instead."}, "permanent", "body.max_completion_tokens"),
+        (400, routed('{"error": {"message": "No such region"}}'), "permanent", "(Google: No such region)"),
+        (429, routed("Limited upstream"), "transient", "(Google: Limited upstream)"),
+        (400, routed({"message": "prompt is too long"}), "overflow", "too long"),
         (413, {}, "overflow", ""),
         (400, {"message": "`thinking` blocks cannot be modified"}, "reasoning", ""),
         (400, {"code": "tool_use_failed"}, "transient", ""),
@@ -97,6 +119,21 @@ def test_a_message_never_holds_the_key(failure, monkeypatch, provider, key):
 def test_a_broken_stream_is_transient(failure, ask, provider, answer):
     assert failure(provider, answer).fault == "transient"
     assert ask(provider, Say("ok")).text == "ok"
+
+
+@pytest.mark.parametrize(
+    "reason", ["function_call_filter: MALFORMED_FUNCTION_CALL", "insufficient_system_resource", "error"]
+)
+def test_a_botched_reply_is_worth_repeating(failure, reason):
+    error = failure("openai", Say(stop=reason))
+    assert error.fault == "transient" and reason in str(error) and not error.busy
+
+
+@pytest.mark.parametrize("kind", ["overloaded_error", "rate_limit_error"])
+def test_a_stream_can_say_that_the_model_is_busy(failure, kind):
+    assert failure(
+        "anthropic", b'event: error\ndata: {"type": "error", "error": {"type": "%s"}}\n\n' % kind.encode()
+    ).busy
 
 
 def test_a_web_page_is_a_wrong_address(failure, provider):

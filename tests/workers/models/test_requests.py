@@ -2,6 +2,9 @@ import pytest
 from pydantic import ValidationError
 
 from nod.config.schema import ModelConfig
+from nod.conversation.events import Compacted, Retried
+from nod.conversation.projections import History
+from nod.conversation.state import State
 from nod.conversation.turns import Prompt, Reply, ToolCall, ToolResult, UserText
 from nod_demo.model import Call, Say, check_request
 from workers.models.client import PROVIDERS, missing_key
@@ -74,6 +77,54 @@ def test_the_cache_is_marked_where_it_must_be(ask, server):
     for provider in PROVIDERS:
         ask(provider, Say("ok"))
         assert ("cache_control" in server.requests[-1].body) == (provider in ("anthropic", "openrouter"))
+
+
+@pytest.mark.parametrize(
+    ("host", "name", "field"),
+    [
+        ("a.services.ai.azure.com", "mine", "max_completion_tokens"),
+        ("a.cognitiveservices.azure.com", "mine", "max_completion_tokens"),
+        ("a.openai.azure.us", "mine", "max_completion_tokens"),
+        ("gateway.example", "gpt-5.5", "max_completion_tokens"),
+        ("gateway.example", "gpt-oss:20b", "max_tokens"),
+    ],
+)
+def test_the_cap_goes_by_the_name_that_the_host_takes(host, name, field):
+    config = ModelConfig(provider="openai", name=name, base_url=f"https://{host}/openai/v1")
+    body = PROVIDERS["openai"].dialect.body(config, Prompt(system="s"), [UserText("hi")], 100)
+    assert [key for key in body if key.startswith("max_")] == [field]
+    check_request("openai", body)
+
+
+def signed_step(ask, provider, name, history, call_id):
+    reply = ask(provider, Say(calls=[Call("restart", id=call_id)], signed=True), history, name=name)
+    return [*history, reply, ToolResult(reply.calls[0].id, "fine", False)]
+
+
+def test_a_call_stays_tied_to_its_reasoning_whatever_its_id(ask, server, provider):
+    history, long = [UserText("hello")], "tool_" + "x" * 60
+    for call_id in (long, long, "a.b:0"):
+        history = signed_step(ask, "openrouter", "google/gemini-3", history, call_id)
+    ask("openrouter", Say("ok"), history, name="google/gemini-3")
+    assert server.requests[-1].body["messages"][2]["reasoning_details"][0]["id"] == long
+    assert ask(provider, Say("ok"), history).text == "ok"
+
+
+@pytest.mark.parametrize(("provider", "name"), [("openai", "gemini-3"), ("openrouter", "google/gemini-3")])
+def test_geminis_signatures_survive_compaction(ask, server, provider, name):
+    history = History(turns=signed_step(ask, provider, name, [UserText("hello")], "a"))
+    history.apply(State(), Compacted(count=1, summary="Earlier."))
+    ask(provider, Say("ok"), history.turns, name=name)
+    assert "sealed" in str(server.requests[-1].body)
+
+
+def test_gemini_takes_a_call_whose_signature_it_refused(ask, server):
+    history = History(turns=signed_step(ask, "openai", "gemini-3", [UserText("hello")], "a"))
+    history.apply(State(), Retried(cause="reasoning"))
+    assert ask("openai", Say("ok"), history.turns, name="gemini-3").text == "ok"
+    assert "sealed" not in str(server.requests[-1].body)
+    with pytest.raises(ValueError, match="thought_signature"):
+        check_request("openai", body_for("openai", history.turns) | {"model": "gemini-3"})
 
 
 def test_the_cap_and_extra_fields(ask, server, provider):
