@@ -2,10 +2,12 @@
 
 import os
 import sys
+from functools import partial
 
 import structlog
 
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
+from bot.slack.delivery.set_aside import tell_aside
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.schema import Config
 from nod.masking import learn_secrets
@@ -13,7 +15,7 @@ from nod.runtime.logs import configure_logs
 from nod.runtime.metrics import metrics
 from nod.runtime.service import Service
 from nod.runtime.web import health, listen
-from nod.store.server import open_store
+from nod.store.server import claim_for_app, open_store
 
 log = structlog.get_logger()
 
@@ -29,7 +31,9 @@ def serve(config: Config, environment: Environment) -> None:
 
     store = open_store(environment.redis_url)
     slack = SlackApp(config, environment, token, store)
-    service = Service(store, "bot", slack.frontend.work, config.workers.lease)
+    directory = slack.frontend.directory
+    claim_for_app(store, directory.identity.user)
+    service = Service(store, "bot", slack.frontend.work, config.workers.lease, partial(tell_aside, directory))
     routes = slack.routes | {"/healthz": health(store, slack.trouble), "/metrics": metrics(store)}
     listen(environment.host, environment.port, routes, LISTENER_THREADS)
     slack.connect()

@@ -15,3 +15,7 @@ class StoreUnavailable(Exception):
 
 class NotServed(Exception):
     """The message is for that person, and empty if they need no answer."""
+
+
+class Damaged(Exception):
+    """Stored data cannot be used, and trying again will not help. The message quotes none of it."""

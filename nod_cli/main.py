@@ -183,6 +183,14 @@ def show(id: RunId, json: AsJson = False) -> None:
 
 
 @runs.command()
+def resume(id: RunId) -> None:
+    """Bring back a conversation that was set aside, with its subagents."""
+    from nod_cli.runs.commands import resume_run
+
+    resume_run(id)
+
+
+@runs.command()
 def purge(id: RunId) -> None:
     """Remove a conversation now, with its subagents."""
     from nod_cli.runs.commands import purge_run

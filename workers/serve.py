@@ -18,7 +18,7 @@ from nod.runtime.web import health, listen
 from nod.store import journal
 from nod.store.connection import Store
 from nod.store.lease import Conversation
-from nod.store.retention import retire
+from nod.store.retention import make_room, retire, was_removed
 from nod.store.server import open_store
 from workers.agent.assembly import open_toolbox
 from workers.agent.loop import run_until_blocked
@@ -53,6 +53,7 @@ def serve(config: Config, environment: Environment) -> None:
         )
     service.start(config.workers.concurrency)
     repeat(partial(clear_workspaces, store.impatient, environment.data_dir), 60, service.stopping)
+    repeat(partial(make_room, store.impatient, config.limits.retention), 5, service.stopping)
     log.info("worker ready", tools=len(tools))
     service.stopping.wait()
     service.hand_over(config.workers.grace)
@@ -68,6 +69,15 @@ def work(agent: Agent, conversation: Conversation) -> float | None:
 
 def clear_workspaces(store: Store, data_dir: Path) -> None:
     """They lie on this worker's disk, out of reach of whoever removed their conversations."""
+    unknown = []
     for conversation in workspaces(data_dir):
-        if not journal.exists(store, conversation):
+        if was_removed(store, conversation):
             remove_workspace(data_dir, conversation)
+        elif not journal.exists(store, conversation):
+            unknown.append(conversation)
+    if unknown:
+        log.warning(
+            "keeping workspaces that this Redis does not know; check REDIS_URL, or delete them",
+            count=len(unknown),
+            first=unknown[:5],
+        )

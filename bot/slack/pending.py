@@ -10,9 +10,10 @@ from bot.slack.directory import Directory
 from bot.slack.views.blocks import markup
 from bot.slack.views.pointers import pending_line
 from nod.config.schema import Config
+from nod.conversation.events import NewerFormat
 from nod.conversation.values import Person
 from nod.data import Json
-from nod.errors import NotServed
+from nod.errors import Damaged, NotServed
 from nod.policy.votes import Ballot
 from nod.store import journal
 from nod.store.connection import Store
@@ -52,16 +53,26 @@ class Pending:
     def _lines(self, person: Person) -> Iterator[str]:
         """Only the cards that they can approve, and that are somewhere they can see."""
         for conversation, id in journal.waiting_for(self.store, (person.id, *person.groups), LOOKED_AT):
-            approval = journal.read(self.store, conversation).state.approvals.get(id)
-            if (
-                not approval
-                or not approval.open
-                or not person.among(approval.deciders)
-                or Ballot.of(approval).objection(person)
-            ):
-                continue
-            copies = sent_as(self.store, conversation, id, f"{id}/{person.id}")
-            if card := next(
-                (each for each in copies if self.directory.who_can_see(each.channel, {person.id})), None
-            ):
-                yield pending_line(approval, self.directory.link(card.channel, card.ts))
+            try:
+                yield from self._line(person, conversation, id)
+            except Damaged as damage:
+                journal.set_aside(self.store, conversation, str(damage))
+            except NewerFormat as error:
+                log.error(str(error), conversation=conversation)
+
+    def _line(self, person: Person, conversation: str, id: str) -> Iterator[str]:
+        if journal.why_aside(self.store, conversation):
+            return
+        approval = journal.read(self.store, conversation).state.approvals.get(id)
+        if (
+            not approval
+            or not approval.open
+            or not person.among(approval.deciders)
+            or Ballot.of(approval).objection(person)
+        ):
+            return
+        copies = sent_as(self.store, conversation, id, f"{id}/{person.id}")
+        if card := next(
+            (each for each in copies if self.directory.who_can_see(each.channel, {person.id})), None
+        ):
+            yield pending_line(approval, self.directory.link(card.channel, card.ts))

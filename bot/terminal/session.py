@@ -13,6 +13,7 @@ from nod.conversation.calls import Approval, Call
 from nod.conversation.fold import Fold
 from nod.conversation.projections import Post
 from nod.conversation.state import State
+from nod.errors import SetupError
 from nod.store import blobs, journal, rates
 
 LOOK_EVERY = 0.03
@@ -49,6 +50,10 @@ class Session:
             self.id = self.frontend.say(self.id, text)
             while self._catch_up():
                 self.check_worker()
+                if cause := next(
+                    iter(journal.all_aside(self.store).values()), ""
+                ):  # this Redis is ours alone
+                    raise SetupError(f"I cannot go on with this conversation. {cause}")
                 try:
                     self._attend()
                 except KeyboardInterrupt:  # at a card or a question, or for the second time

@@ -1,9 +1,11 @@
 """The settings that come from environment variables."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 from pydantic import Field, ValidationInfo, field_validator
@@ -57,6 +59,29 @@ class Environment(BaseSettings, frozen=True, case_sensitive=True, hide_input_in_
         if url and not url.startswith(schemes := URL_SCHEMES[field]):  # not quoted: it may hold a password
             raise SetupError(f"{field.upper()} must be a URL that starts with {' or '.join(schemes)}")
         return url.rstrip("/") + "/" if url and field == "slack_api_url" else url
+
+    @field_validator("redis_url")
+    @classmethod
+    def _unambiguous(cls, url: str | None) -> str | None:
+        if url and not is_unambiguous(url):
+            raise SetupError(
+                "REDIS_URL is not a Redis URL such as redis://:PASSWORD@127.0.0.1:6379/0. In a password, "
+                "write / as %2F, ? as %3F, # as %23, @ as %40, & as %26, [ as %5B and ] as %5D."
+            )
+        return url
+
+
+def is_unambiguous(redis_url: str) -> bool:
+    """An unescaped / ? or # ends the address early, and the password's start would pass for the host."""
+    try:
+        parts = urlsplit(redis_url)
+        _ = parts.port  # raises unless it is a number
+    except ValueError:
+        return False
+    options = re.fullmatch(r"((password=[^&]*|\w+=[^&@]*)(&|\Z))*", parts.query)
+    if parts.scheme == "unix":
+        return bool(options) and "#" not in redis_url and (not parts.netloc or parts.netloc.endswith("@"))
+    return bool(options) and "#" not in redis_url and "@" not in parts.path
 
 
 def drop_slack_variables() -> None:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from nod.conversation import format1
-from nod.conversation.events import Event, decode
+from nod.conversation.events import Event, NewerFormat, decode
 from nod.conversation.projections import History, HookQueue, Outbox
 from nod.conversation.state import State
+from nod.errors import Damaged
 
 
 @dataclass
@@ -28,6 +29,12 @@ class Fold:
 
     def read(self, stored: Iterable[bytes]) -> Self:
         for event in stored:
-            self.apply(decode(event))
+            number = self.state.length + 1
+            try:
+                self.apply(decode(event))
+            except NewerFormat:
+                raise
+            except Exception as error:
+                raise Damaged(f"Event {number} cannot be read: {type(error).__name__}.") from error
             self.size += len(event)
         return self

@@ -42,6 +42,7 @@ class Installation(Collector):
             ("waiting_approvals", "Cards whose call has not started or ended.", now.waiting),
             ("oldest_approval_age_seconds", "Age of the oldest of them.", now.oldest_waiting),
             ("frozen", "Whether the freeze is on.", now.frozen),
+            ("set_aside_conversations", "Conversations that wait for an operator.", now.set_aside),
         ):
             yield GaugeMetricFamily(f"nod_{name}", meaning, value)
         for name, meaning, by_side in (

@@ -15,16 +15,18 @@ from cachetools import LRUCache
 from nod.conversation.events import NewerFormat
 from nod.conversation.fold import Fold
 from nod.conversation.values import Side
-from nod.errors import StoreUnavailable
+from nod.errors import Damaged, StoreUnavailable
 from nod.runtime.rq_thread import ThreadWorker
 from nod.store.audit import extend_chain
-from nod.store.connection import TIMEOUT, Store, connect, is_outage
-from nod.store.lease import Conversation, LeaseLost, note_stops, renew
+from nod.store.connection import TIMEOUT, Store, connect, outage, reconnect
+from nod.store.journal import set_aside
+from nod.store.lease import Conversation, LeaseLost, SetAside, note_stops, renew
 
 log = structlog.get_logger()
 
 SWEEP_EVERY = 0.5
-RETRY_AFTER_FAULT = 30
+RETRY_AFTER_FAULTS = (1, 5, 30)  # seconds; one more fault sets the conversation aside
+RETRY_LATER = 30
 CACHED_BYTES, CACHED_FOLDS = 4_000_000, 250
 
 # Does what is due in a conversation, and returns when to look again, if ever.
@@ -32,7 +34,10 @@ Work = Callable[[Conversation], float | None]
 
 
 class Service:
-    def __init__(self, store: Store, side: Side, work: Work, lease: float) -> None:
+    def __init__(
+        self, store: Store, side: Side, work: Work, lease: float, tell_aside: Work | None = None
+    ) -> None:
+        self.tell_aside = tell_aside
         self.store, self.side, self.work, self.lease = store, side, work, lease
         self.stopping = threading.Event()
         self.name = f"{socket.gethostname()}:{os.getpid()}"
@@ -47,7 +52,12 @@ class Service:
         queue_connection = connect(self.store.url)  # RQ lengthens the timeouts of the one that it is given
 
         def take_jobs() -> None:
-            ThreadWorker(self.store.queues[self.side].name, queue_connection, self.look, self.stopping).work()
+            try:
+                ThreadWorker(
+                    self.store.queues[self.side].name, queue_connection, self.look, self.stopping
+                ).work()
+            finally:  # RQ gives up when Redis refuses a command
+                reconnect(queue_connection)
 
         for _ in range(threads):
             repeat(take_jobs, 1, self.stopping)
@@ -68,22 +78,41 @@ class Service:
         self.held.add(conversation)
         with structlog.contextvars.bound_contextvars(conversation=conversation_id):
             try:
-                if conversation.acquire():
-                    conversation.release(0 if self.stopping.is_set() else self.work(conversation))
-                with self.recent_lock:
-                    if conversation.state.length:
-                        self.recent.setdefault(conversation_id, conversation.fold)
+                self.attend(conversation)
             except LeaseLost:
                 log.info("another process has this conversation now")
                 conversation.release(0)
             except NewerFormat as error:
                 log.error(str(error))
-                conversation.release(conversation.now + RETRY_AFTER_FAULT)
-            except Exception:
-                log.exception("fault in Nod; this conversation will be tried again")
-                conversation.release(conversation.now + RETRY_AFTER_FAULT)
+                conversation.release(conversation.now + RETRY_LATER)
+            except Exception as error:
+                self.after_fault(conversation, error)
             finally:
                 self.held.discard(conversation)
+
+    def attend(self, conversation: Conversation) -> None:
+        try:
+            if conversation.acquire([each for each in list(self.held) if each.id == conversation.id]):
+                conversation.release(0 if self.stopping.is_set() else self.work(conversation))
+        except SetAside:
+            conversation.release(self.tell_aside(conversation) if self.tell_aside else None)
+            return
+        with self.recent_lock:
+            if conversation.state.length:
+                self.recent.setdefault(conversation.id, conversation.fold)
+
+    def after_fault(self, conversation: Conversation, error: Exception) -> None:
+        if isinstance(error, Damaged):
+            cause = str(error)
+        elif (count := conversation.count_fault()) <= len(RETRY_AFTER_FAULTS):
+            log.exception("fault in Nod; this conversation will be tried again")
+            conversation.release(conversation.now + RETRY_AFTER_FAULTS[count - 1])
+            return
+        else:
+            cause = f"A {self.side} failed on it {count} times: {type(error).__name__}. Its log has more."
+        log.exception("fault in a conversation; it is set aside", cause=cause)
+        set_aside(self.store, conversation.id, cause)
+        conversation.release(conversation.now + RETRY_LATER)
 
     def for_all_held(self, task: Callable[[Store, list[Conversation]], None]) -> None:
         if held := list(self.held):
@@ -113,7 +142,7 @@ def repeat(task: Callable[[], None], pause: float, until: threading.Event) -> No
             try:
                 task()
             except Exception as error:
-                if not is_outage(error):  # /healthz tells of that
+                if not outage(error):  # /healthz tells of that
                     log.exception("fault in a background task; it will run again")
             until.wait(pause)
 

@@ -8,6 +8,7 @@ from hashlib import sha256
 from nod.conversation.turns import Image, Prompt
 from nod.conversation.values import Picture
 from nod.data import Json
+from nod.errors import Damaged
 from nod.store import keys
 from nod.store.connection import Store
 
@@ -22,7 +23,13 @@ def save_prompt(store: Store, prompt: Prompt) -> str:
 
 @lru_cache(maxsize=32)
 def load_prompt(store: Store, digest: str) -> Prompt:
-    return Prompt.model_validate_json(store.command("GET", keys.prompt(digest)))
+    stored = store.command("GET", keys.prompt(digest))
+    try:
+        return Prompt.model_validate_json(stored or b"")
+    except ValueError:
+        if stored is not None:  # so that the next request with this prompt can store it again
+            store.command("DEL", keys.prompt(digest))
+        raise Damaged(f"Its prompt, {keys.prompt(digest)}, is missing or cannot be read.") from None
 
 
 def output(store: Store, conversation: str, call: str) -> bytes:

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -28,7 +29,19 @@ TIMEOUT = 2  # a listener must know within Slack's three seconds whether it stor
 PULSE_GAP = 1.25  # a longer silence from all sweepers counts as an outage
 SWEEP_BATCH = 200
 JOB_LIFE = 3600  # so that the job of a killed process does not stay for good
-PASSING_FAULTS = ("OOM", "maxmemory", "MISCONF", "BUSY", "READONLY", "read only")
+
+UNREACHABLE = "Redis is unreachable"
+FULL = "Redis is full. Raise its maxmemory, or shorten limits.retention and restart a worker."
+REPLICA = "Redis is a replica, which takes no writes. Point REDIS_URL at the primary."
+REFUSALS = {
+    "OOM": FULL,
+    "READONLY": REPLICA,
+    "MASTERDOWN": REPLICA,
+    "UNBLOCKED": REPLICA,
+    "NOREPLICAS": "Redis has fewer replicas than min-replicas-to-write, so it takes no writes. Bring one back.",
+    "MISCONF": "Redis cannot write to its disk, so it takes no writes. Free some space there.",
+    "BUSY": "Redis is busy with a script that has not ended.",
+}
 
 
 def connect(url: str) -> redis.Redis:
@@ -37,10 +50,20 @@ def connect(url: str) -> redis.Redis:
     return redis.Redis.from_url(url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=retry)
 
 
-def is_outage(error: Exception) -> bool:
+def reconnect(client: redis.Redis) -> None:
+    """A demoted primary keeps its clients. Only a new connection reaches the one that took over."""
+    client.connection_pool.disconnect(inuse_connections=False)
+
+
+def outage(error: BaseException | None) -> str:
+    """Its cause in plain words, if the error is one that waiting can cure."""
+    if isinstance(error, StoreUnavailable):
+        return outage(error.__cause__) or UNREACHABLE
     if isinstance(error, redis.ResponseError):
-        return any(fault in str(error) for fault in PASSING_FAULTS)
-    return isinstance(error, redis.ConnectionError | redis.TimeoutError | StoreUnavailable)
+        # Redis 6 puts the code of a script's error in the middle of the message.
+        codes = [error.status_code, *re.findall(r"(?<= -)[A-Z]+", str(error))]
+        return next((REFUSALS[code] for code in codes if code in REFUSALS), "")
+    return UNREACHABLE if isinstance(error, redis.ConnectionError | redis.TimeoutError) else ""
 
 
 def new_id() -> str:
@@ -90,8 +113,10 @@ class Store:
             try:
                 return operation()
             except redis.RedisError as error:
-                if not is_outage(error):
+                if not (cause := outage(error)):
                     raise
+                if cause == REPLICA:
+                    reconnect(self.redis)
                 if not self.patient:
                     raise StoreUnavailable(str(error)) from error
                 if not warned:

@@ -1,11 +1,13 @@
 """What any process may do with journals without a lease: append from outside, read, and find."""
 
+import re
 from collections.abc import Iterable
 
 from nod.conversation.events import FORMAT_VERSION, Event, NewerFormat, encode, masked
 from nod.conversation.fold import Fold
-from nod.conversation.values import Place, Side
+from nod.conversation.values import SIDES, Place, Side
 from nod.data import Json
+from nod.errors import Damaged
 from nod.store import keys
 from nod.store.connection import Store, new_id
 
@@ -58,7 +60,49 @@ def stored_events(store: Store, conversation: str, skip: int = 0) -> list[bytes]
 
 def read(store: Store, conversation: str, so_far: Fold | None = None) -> Fold:
     fold = so_far or Fold()
-    return fold.read(stored_events(store, conversation, fold.state.length))
+    try:
+        return fold.read(stored_events(store, conversation, fold.state.length))
+    except Damaged as damage:
+        set_aside(store, conversation, str(damage))
+        raise Damaged(f"Conversation {conversation} is damaged. {damage}") from damage
+
+
+def set_aside(store: Store, conversation: str, cause: str) -> None:
+    """Neither side works on it until an operator brings it back. A bot tells its people."""
+    _change_aside(store, conversation, cause)
+
+
+def bring_back(store: Store, conversation: str) -> bool:
+    return _change_aside(store, conversation, None)
+
+
+def _change_aside(store: Store, conversation: str, cause: str | None) -> bool:
+    options = {"cause": cause, "aside": keys.SET_ASIDE, "told": keys.told_aside(conversation)}
+    return bool(store.script("aside", append_options(conversation, SIDES) | options))
+
+
+def why_aside(store: Store, conversation: str) -> str:
+    return str((store.command("HGET", keys.SET_ASIDE, conversation) or b"").decode())
+
+
+def all_aside(store: Store) -> dict[str, str]:
+    return {id.decode(): cause.decode() for id, cause in store.command("HGETALL", keys.SET_ASIDE).items()}
+
+
+def told_aside(store: Store, conversation: str) -> int:
+    return int(store.command("GET", keys.told_aside(conversation)) or 0)
+
+
+def note_told_aside(store: Store, conversation: str, length: int) -> None:
+    store.command("SET", keys.told_aside(conversation), length)
+
+
+def thread_of(store: Store, conversation: str) -> Place | None:
+    """Found without the journal or the delivery record, either of which may be damaged."""
+    for key in store.command("SMEMBERS", keys.owned_keys(conversation)):
+        if found := re.fullmatch(keys.thread("(.+)", "(.+)"), key.decode()):
+            return Place(channel=found[1], thread=found[2])
+    return None
 
 
 def exists(store: Store, conversation: str) -> bool:
@@ -83,6 +127,11 @@ def waiting_for(store: Store, approvers: Iterable[str], limit: int) -> list[tupl
 
 
 def newest_first(store: Store, only_open: bool) -> list[str]:
+    times = last_active(store, only_open)
+    return sorted(times, key=times.__getitem__, reverse=True)
+
+
+def last_active(store: Store, only_open: bool = False) -> dict[str, float]:
     options = {"journal": keys.journal(""), "lease": keys.lease("worker", ""), "due": keys.due("worker")}
     times: dict[str, float] = {}
     cursor = None
@@ -92,4 +141,4 @@ def newest_first(store: Store, only_open: bool) -> list[str]:
             at, ended, id = line.split(" ", 2)
             if not (only_open and ended == "1"):
                 times[id] = float(at)
-    return sorted(times, key=times.__getitem__, reverse=True)
+    return times

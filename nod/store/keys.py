@@ -10,6 +10,10 @@ AUDIT_LOCK = "nod:audit:lock"
 SAVED_TOOLS = "nod:saved-tools"
 TOTALS = "nod:totals"
 WAITING = "nod:waiting"  # approvals, as conversation:id, by the time they were asked
+SET_ASIDE = "nod:set-aside"  # why, by conversation
+REMOVED = "nod:removed"  # conversations, by the time they went
+SLACK_APP = "nod:slack-app"  # the bot user of the one app that this database serves
+PROBE = "nod:probe"  # never exists
 PULSE = "nod:pulse"  # since when Redis has been answering without a gap
 
 
@@ -31,6 +35,15 @@ def lease(side: Side, conversation: str) -> str:
 
 def delivery(conversation: str) -> str:
     return f"nod:delivery:{conversation}"
+
+
+def told_aside(conversation: str) -> str:
+    """The journal's length when people were last told that it is set aside."""
+    return f"nod:told-aside:{conversation}"
+
+
+def faults(side: Side, conversation: str, position: int) -> str:
+    return f"nod:faults:{side}:{conversation}:{position}"
 
 
 def owned_keys(conversation: str) -> str:

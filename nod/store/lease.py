@@ -21,6 +21,7 @@ from nod.store.journal import append_options
 log = structlog.get_logger()
 
 OUTAGE_GRACE = 2
+REMEMBER_FAULTS = 600
 LOGGED = {"id", "call", "outcome", "cause", "detail", "frozen"}  # never what people or tools wrote
 
 
@@ -28,11 +29,15 @@ class LeaseLost(BaseException):
     """Another process has the conversation now. Not an Exception, so that nothing swallows it."""
 
 
+class SetAside(Exception):
+    """The lease is held, but nothing was read: the conversation waits for an operator."""
+
+
 class Conversation:
     def __init__(self, store: Store, side: Side, id: str, seconds: float, fold: Fold) -> None:
         self.store, self.side, self.id = store, side, id
         self.fold = fold
-        self._clock_offset = 0.0
+        self._clock_offset = time.time() - time.monotonic()  # until Redis tells its own time
         self.frozen_by = ""
         self.spent = (0, 0)  # steps and tokens of the request in hand, its subagents included
         self.stop_at = 0  # the position of the latest stop, which the service watches for
@@ -56,11 +61,19 @@ class Conversation:
         """The time by Redis's clock, which stamps the events and fires the timers."""
         return time.monotonic() + self._clock_offset
 
-    def acquire(self) -> bool:
-        """Take the lease and fold what is new, or everything if the state is no longer true to the journal."""
+    def acquire(self, neighbours: Sequence["Conversation"] = ()) -> bool:
+        """Take the lease and fold what is new, or everything if the state is no longer true to the journal.
+
+        It is never taken from `neighbours`, which are at work in this process.
+        """
         options = self.lease | self._reading() | {"last_at": self.state.last_at}
         options |= {"pulse": keys.PULSE, "gap": PULSE_GAP, "grace": OUTAGE_GRACE}
-        if answer := self.store.script("acquire", options):
+        options |= {"aside": keys.SET_ASIDE, "neighbours": [each.lease["token"] for each in neighbours]}
+        answer = self.store.script("acquire", options)
+        if isinstance(answer, bytes):
+            self._clock_offset = float(answer) - time.monotonic()
+            raise SetAside
+        if answer:
             known, news = answer
             self.fold = self.fold if known else Fold()
             self._take_in(*news)
@@ -112,6 +125,11 @@ class Conversation:
     def write(self, *commands: Sequence[str]) -> None:
         """Run Redis commands together, provided that the lease still holds."""
         self._fenced("write", {"commands": commands})
+
+    def count_fault(self) -> int:
+        """How often this side has lately failed at this very point of the journal."""
+        key = keys.faults(self.side, self.id, self.state.length)
+        return int(self.store.together(["INCR", key], ["EXPIRE", key, REMEMBER_FAULTS])[0])
 
     @contextmanager
     def uninterrupted(self) -> Iterator[None]:

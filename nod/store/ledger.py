@@ -1,6 +1,7 @@
 """Delivery's own record for one conversation: how far it has come, and which message is where."""
 
 from nod.data import Data
+from nod.errors import Damaged
 from nod.store import keys
 from nod.store.connection import Store
 from nod.store.lease import Conversation
@@ -17,6 +18,13 @@ class Sent(Data):
     at: float = 0
 
 
+def _sent(stored: str | bytes) -> Sent:
+    try:
+        return Sent.model_validate_json(stored)
+    except ValueError:
+        raise Damaged("Its delivery record cannot be read.") from None
+
+
 class Ledger:
     def __init__(self, conversation: Conversation) -> None:
         self.conversation = conversation
@@ -29,11 +37,11 @@ class Ledger:
 
     def get(self, kind: str, key: str) -> Sent | None:
         stored = self.fields.get(f"{kind}:{key}")
-        return Sent.model_validate_json(stored) if stored else None
+        return _sent(stored) if stored else None
 
     def doubles(self) -> dict[str, Sent]:
         named = (name for name in self.fields if name.startswith("double:"))
-        return {name: Sent.model_validate_json(self.fields[name]) for name in named}
+        return {name: _sent(self.fields[name]) for name in named}
 
     def change(self, changes: dict[str, Data | int | None]) -> None:
         """Set some fields and, with None, remove others, as one write under the lease."""
@@ -64,7 +72,7 @@ class Ledger:
             "owned_keys": keys.owned_keys(id),
         }
         self.fields[f"sent:{key}"] = self.conversation.store.script("claim", options).decode()
-        winner = Sent.model_validate_json(self.fields[f"sent:{key}"])
+        winner = _sent(self.fields[f"sent:{key}"])
         if winner.ts != sent.ts:
             self.fields[f"double:{sent.ts}"] = stored
         return winner
@@ -73,4 +81,4 @@ class Ledger:
 def sent_as(store: Store, conversation: str, *names: str) -> list[Sent]:
     """Those of a conversation's messages that exist. It takes no lease."""
     stored = store.command("HMGET", keys.delivery(conversation), *(f"sent:{name}" for name in names))
-    return [Sent.model_validate_json(each) for each in stored if each]
+    return [_sent(each) for each in stored if each]

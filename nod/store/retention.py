@@ -1,15 +1,21 @@
 """Removing conversations."""
 
+from contextlib import suppress
+
 from nod.conversation.calls import Status
-from nod.conversation.events import Finished
+from nod.conversation.events import Finished, NewerFormat
+from nod.conversation.fold import Fold
 from nod.conversation.state import State
 from nod.conversation.values import SIDES
-from nod.store import keys
-from nod.store.connection import Store
+from nod.errors import Damaged
+from nod.store import journal, keys
+from nod.store.connection import FULL, Store
 from nod.store.effects import commands_with, unlisted
 from nod.store.lease import Conversation
+from nod.store.server import trouble
 
 LOOK_AT_LEAST_EVERY = 86400  # so that a shortened setting reaches old conversations
+REMEMBER_REMOVED = 30 * 86400  # for the workers that keep their workspaces
 
 
 def retire(conversation: Conversation, retention: float) -> float | None:
@@ -20,6 +26,25 @@ def retire(conversation: Conversation, retention: float) -> float | None:
     if purge(conversation.store, conversation.id, state, if_unchanged=True):
         return None
     return now + min(retention, 3600)
+
+
+def make_room(store: Store, retention: float) -> None:
+    """A full Redis grants no lease and takes no job, so retention then goes on without either."""
+    if trouble(store) != FULL:
+        return
+    now, _ = store.command("TIME")
+    aside = journal.all_aside(store)
+    for id, at in journal.last_active(store).items():
+        if at + retention <= now and id not in aside:
+            with suppress(Damaged, NewerFormat):  # reported by whoever next works on it
+                state = Fold().read(journal.stored_events(store, id)).state
+                if not (state.current or state.arrivals) and state.last_at + retention <= now:
+                    purge(store, id, state, if_unchanged=True)
+
+
+def was_removed(store: Store, conversation: str) -> bool:
+    """By this Redis. A conversation that is merely absent may live in another."""
+    return store.command("ZSCORE", keys.REMOVED, conversation) is not None
 
 
 def purge(store: Store, conversation: str, state: State, if_unchanged: bool = False) -> bool:
@@ -35,12 +60,16 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         "journal": keys.journal(conversation),
         "bot_due": keys.due("bot"),
         "owned_keys": keys.owned_keys(conversation),
+        "removed": keys.REMOVED,
+        "remember": REMEMBER_REMOVED,
         "others": [
+            keys.told_aside(conversation),
             keys.delivery(conversation),
             keys.spent(conversation),
             *(keys.lease(side, conversation) for side in SIDES),
         ],
         "commands": [
+            ["HDEL", keys.SET_ASIDE, conversation],
             *(["ZREM", keys.due(side), conversation] for side in SIDES),
             *(each for approval in state.approvals.values() for each in unlisted(conversation, approval)),
             *(each for event in cut for each in commands_with(conversation, state, event, state.last_at)),

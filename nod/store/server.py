@@ -16,7 +16,7 @@ from nod.conversation.values import SIDES, Side
 from nod.data import Json
 from nod.errors import SetupError, StoreUnavailable
 from nod.store import keys
-from nod.store.connection import Store
+from nod.store.connection import Store, outage
 
 log = structlog.get_logger()
 
@@ -54,8 +54,11 @@ def reach(url: str | None) -> tuple[Store, Json]:
         store = Store(url).impatient
         while (info := store.command("INFO")).get("loading"):
             time.sleep(0.2)
-    except ValueError as error:
-        raise SetupError(f"REDIS_URL is not a Redis URL such as redis://127.0.0.1:6379/0: {error}") from None
+    except (ValueError, TypeError):  # not quoted: what follows a "?" may be part of a password
+        raise SetupError(
+            "REDIS_URL has an option that is not valid. Write it as redis://127.0.0.1:6379/0, "
+            "with any password percent-encoded."
+        ) from None
     except (redis.RedisError, StoreUnavailable) as error:
         address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
         raise SetupError(
@@ -84,11 +87,28 @@ def setting(store: Store, name: str) -> str | None:
 
 
 def trouble(store: Store) -> str:
+    """Why Nod cannot write, if it cannot. Redis judges the probe as a write, though it stores nothing."""
     try:
-        store.impatient.command("PING")
-    except (StoreUnavailable, redis.RedisError):
-        return "Redis is unreachable"
+        store.impatient.command("SET", keys.PROBE, "", "XX")
+    except (StoreUnavailable, redis.RedisError) as error:
+        return outage(error) or f"Redis refuses writes: {error}"
     return ""
+
+
+def claim_for_app(store: Store, bot_user: str) -> None:
+    """Any bot delivers any conversation, so a second app would post the first one's cards."""
+    if not store.command("EXISTS", keys.SLACK_APP):  # a bot can start while Redis is full
+        store.command("SET", keys.SLACK_APP, bot_user, "NX")
+    check_app(store, bot_user)
+
+
+def check_app(store: Store, bot_user: str) -> None:
+    if (owner := (store.command("GET", keys.SLACK_APP) or b"").decode()) not in ("", bot_user):
+        raise SetupError(
+            f"This Redis database serves another Slack app: its bot user is {owner}, and SLACK_BOT_TOKEN's "
+            f"is {bot_user}. Give each app its own REDIS_URL or NOD_DATA_DIR. If this app replaces that one, "
+            f"stop its bots and run `DEL {keys.SLACK_APP}` in Redis."
+        )
 
 
 def live_processes(store: Store, side: Side) -> int:
@@ -102,6 +122,7 @@ class Figures:
     waiting: int
     oldest_waiting: float
     frozen: bool
+    set_aside: int
     queue_delay: dict[Side, float]
     processes: dict[Side, int]
 
@@ -119,6 +140,7 @@ def figures(store: Store) -> Figures:
         store.command("ZCARD", keys.WAITING),
         age_of_first(keys.WAITING),
         bool(store.command("EXISTS", keys.FREEZE)),
+        store.command("HLEN", keys.SET_ASIDE),
         {side: age_of_first(keys.due(side)) for side in SIDES},
         {side: live_processes(store, side) for side in SIDES},
     )

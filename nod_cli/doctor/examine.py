@@ -27,8 +27,8 @@ def examine() -> bool:
     drop_slack_variables()  # as a worker does before it loads any tool
 
     if environment:
-        _check_slack(report, config, environment)
-        report.check("Redis", storage.check_redis, environment)
+        bot_user = _check_slack(report, config, environment)
+        report.check("Redis", storage.check_redis, environment, bot_user)
     else:
         report.add("Not checked", warning("Slack and Redis. Correct the environment first."))
     if config:
@@ -47,10 +47,13 @@ def _config() -> Config:
         learn_secrets(())  # .env is read even beside a broken config
 
 
-def _check_slack(report: Report, config: Config | None, environment: Environment) -> None:
+def _check_slack(report: Report, config: Config | None, environment: Environment) -> str:
+    """Returns the bot's user id, if Slack gave it."""
+    bot_user = ""
     report.check("Slack", slack.check_events, environment)
     with report.attempting("Slack"):
         directory, scopes = slack.sign_in(environment)
+        bot_user = directory.identity.user
         report.add("Slack", ok(f"SLACK_BOT_TOKEN works in workspace {directory.identity.team}."))
         report.check("Slack", slack.check_scopes, scopes)
         if config:
@@ -59,6 +62,7 @@ def _check_slack(report: Report, config: Config | None, environment: Environment
                 report.check("People", people.check_named, id)
             report.check("Quorum", people.check_quorums)
             report.check("Channel", people.check_channels)
+    return bot_user
 
 
 def _check_agent(report: Report, config: Config) -> None:

@@ -11,12 +11,22 @@ from nod.config.environment import Environment
 from nod.conversation.values import SIDES
 from nod.data import Json
 from nod.store.connection import Store
-from nod.store.server import NOT_DURABLE, live_processes, reach, setting, stored_format, unsuitable
+from nod.store.journal import all_aside
+from nod.store.server import (
+    NOT_DURABLE,
+    check_app,
+    live_processes,
+    reach,
+    setting,
+    stored_format,
+    trouble,
+    unsuitable,
+)
 from nod_cli.doctor.report import Finding, Findings, failure, ok, warning
 from nod_cli.up.private_redis import private_redis, visit_private_redis
 
 
-def check_redis(environment: Environment) -> Findings:
+def check_redis(environment: Environment, bot_user: str = "") -> Findings:
     private = not environment.redis_url
     with _address(environment) as url:
         store, info = reach(url)
@@ -24,10 +34,14 @@ def check_redis(environment: Environment) -> Findings:
         yield (
             failure(problem) if (problem := unsuitable(info)) else ok(f"{name} answers, and evicts nothing.")
         )
-        if info.get("role") == "slave":
-            yield failure("Redis is a replica, which takes no writes. Point REDIS_URL at the primary.")
         yield _durability(store, info)
+        if problem := trouble(store):
+            yield failure(problem)
+            return  # no process can report to it either
         stored_format(store)
+        yield from _set_aside(store)
+        if bot_user:
+            check_app(store, bot_user)
         yield from _processes(store, environment)
 
 
@@ -56,6 +70,15 @@ def _durability(store: Store, info: Json) -> Finding:
         f"appendfsync is {sync or 'hidden'}, so a power cut may lose the record that a call began, "
         "and the call could run again. Set `appendfsync always`."
     )
+
+
+def _set_aside(store: Store) -> Findings:
+    if aside := all_aside(store):
+        yield failure(
+            f"{len(aside)} conversation(s) are set aside. Mend the cause and use `nod runs resume ID`, "
+            "or use `nod runs purge ID`."
+            + "".join(f"\n{id}: {cause}" for id, cause in sorted(aside.items())[:10])
+        )
 
 
 def _processes(store: Store, environment: Environment) -> Findings:

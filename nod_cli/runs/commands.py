@@ -1,4 +1,4 @@
-"""`nod runs list` and `nod runs purge`."""
+"""`nod runs list`, `resume` and `purge`."""
 
 from collections.abc import Collection
 from itertools import islice
@@ -19,10 +19,10 @@ HEADINGS |= {name: name.upper() for name in ("status", "requester", "channel")}
 
 
 def list_runs(wanted: Collection[Status], limit: int, json: bool) -> None:
-    only_open = bool(wanted) and {Status.finished, Status.unreadable}.isdisjoint(wanted)
+    only_open = bool(wanted) and {Status.finished, Status.unreadable, Status.set_aside}.isdisjoint(wanted)
     with operator_store() as store:
         runs = (load(store, id) for id in journal.newest_first(store, only_open))
-        matching = (run for run in runs if run.events and (not wanted or run.status in wanted))
+        matching = (run for run in runs if run.events and (not wanted or any(map(run.has, wanted))))
         rows = [run.summary() for run in islice(matching, limit)]
     if json:
         print(as_json(rows))
@@ -33,6 +33,21 @@ def list_runs(wanted: Collection[Status], limit: int, json: bool) -> None:
         show(
             ROW.format_map(row | {"last_activity": row["last_activity"][:19].replace("T", " "), "text": text})
         )
+        if row["set_aside"]:
+            show(f"  Set aside. {row['set_aside']}")
+
+
+def resume_run(written: str) -> None:
+    with operator_store() as store:
+        run = load(store, resolve(store, written))
+        family = [run, *(load(store, child) for child in run.subagents)]
+        if broken := next((each for each in family if each.fault and each.aside), None):
+            raise SetupError(
+                f"{broken.id} is still damaged. {broken.fault} Put that entry back from a backup, "
+                f"or use `nod runs purge {run.id}`."
+            )
+        resumed = [each.id for each in family if journal.bring_back(store, each.id)]
+    show(f"Resumed {', '.join(resumed)}." if resumed else f"{run.id} is not set aside, so nothing changed.")
 
 
 def purge_run(written: str) -> None:

@@ -7,4 +7,5 @@ class Status(StrEnum):
     running = "running"
     waiting = "waiting"  # for people, a subagent or a time
     finished = "finished"
+    set_aside = "set-aside"
     unreadable = "unreadable"

@@ -44,15 +44,22 @@ class Stored:
     events: list[e.Event | bytes]  # one that cannot be decoded stays as it was stored
     state: State
     fault: str = ""  # why the state stops short of the journal's end
+    aside: str = ""  # why it is set aside
 
     @property
     def status(self) -> Status:
         state = self.state
         if self.fault:
             return Status.unreadable
+        if self.aside:
+            return Status.set_aside
         if state.request:
             return Status.running if state.request.working else Status.waiting
         return Status.running if state.arrivals or state.inbox else Status.finished
+
+    def has(self, status: Status) -> bool:
+        """One that is unreadable may be set aside as well."""
+        return status is self.status or (status is Status.set_aside and bool(self.aside))
 
     @property
     def subagents(self) -> list[str]:
@@ -73,12 +80,13 @@ class Stored:
             "channel": first.place.channel if first else "",
             "text": " ".join(said.text.split())[:FIRST_WORDS] if said else "",
             "parent": first.conversation if isinstance(first, e.Delegated) else None,
+            "set_aside": self.aside or None,
         }
 
 
 def load(store: Store, conversation: str) -> Stored:
     fold = Fold()
-    run = Stored(conversation, [], fold.state)
+    run = Stored(conversation, [], fold.state, aside=journal.why_aside(store, conversation))
     for number, stored in enumerate(journal.stored_events(store, conversation), 1):
         event: e.Event | bytes = stored
         try:

@@ -40,6 +40,8 @@ def _print_timeline(run: Stored) -> None:
     show("Conversation {id}: {status}, asked by {requester} in {channel}".format_map(run.summary()))
     if run.fault:
         show(run.fault)
+    if run.aside:
+        show(f"Set aside. {run.aside}")
     narrator, day, before = Narrator(run.state), None, None
     for event in run.events:
         if isinstance(event, bytes):

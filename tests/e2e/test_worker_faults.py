@@ -93,3 +93,35 @@ def test_a_dead_workers_conversation_is_due_when_its_lease_ends(new_world):
     until(lambda: thread.requests)
     world.workers[0].kill()
     assert world.redis.client.zscore("nod:due:worker", thread.id) <= time.time() + 5
+
+
+HOG = '''
+import ctypes
+
+def get_stuck(name: str) -> str:
+    """Keeps the interpreter to itself."""
+    ctypes.PyDLL(None).sleep(3)
+    return "free again"
+'''
+
+
+def test_a_worker_that_could_not_renew_takes_no_lease_from_itself(new_world):
+    world = new_world('tools.functions = ["ops.py", "hog.py"]\n')
+    (world.folder / "hog.py").write_text(HOG)
+    world.start()
+    redis = world.redis.client
+    with world.holding("good"):
+        good = world.ask(calls(("notify", "good")), report)
+        until(lambda: world.ran("good"))
+        token = redis.hget(f"nod:lease:worker:{good.id}", "token")
+        world.ask(calls(("get_stuck", "x")), report).sees("free again")
+
+        # After such a stall, a job races the renewal. Here the job wins, again and again.
+        def looks():
+            redis.zadd("nod:due:worker", {good.id: 0})
+            return redis.info("commandstats")["cmdstat_zscore"]["calls"]
+
+        before = looks()
+        until(lambda: looks() > before + 3)
+        assert redis.hget(f"nod:lease:worker:{good.id}", "token") == token
+    good.sees("Results: notified good")

@@ -1,7 +1,10 @@
 -- With a.read, this is retention: only if nothing has happened since, and Slack has been told everything.
 if a.read and (redis.call('LLEN', a.journal) ~= a.read or redis.call('ZSCORE', a.bot_due, a.id)) then return false end
+-- Deleting comes first: a full Redis lets a script write only once it has changed something.
 local existed = redis.call('DEL', a.journal)
 for _, key in ipairs(redis.call('SMEMBERS', a.owned_keys)) do redis.call('DEL', key) end
 redis.call('DEL', a.owned_keys, unpack(a.others))
+redis.call('ZADD', a.removed, now, a.id)
+redis.call('ZREMRANGEBYSCORE', a.removed, '-inf', now - a.remember)
 run_commands()
 return existed == 1

@@ -30,6 +30,30 @@ def test_a_bad_url_is_not_repeated():
     assert str(refusal.value) == "REDIS_URL must be a URL that starts with redis:// or rediss:// or unix://"
 
 
+@pytest.mark.parametrize("start", ["redis://:", "rediss://nod:", "unix://:"])
+@pytest.mark.parametrize("password", ["left/right", "1234/right", "left#right", "12?right=1", "left[right]"])
+def test_an_unescaped_password_is_refused_and_not_repeated(start, password):
+    with pytest.raises(SetupError, match="%2F") as refusal:
+        Environment.read(
+            {"REDIS_URL": f"{start}{password}@{'/r.sock' if 'unix' in start else 'localhost/0'}"}
+        )
+    assert "left" not in str(refusal.value)
+    assert "right" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:a%2Fb@localhost:6379/0",
+        "redis://:a@b:c@localhost",
+        "redis://[::1]:6379/1?password=a@b&db=2",
+        "unix://:secret@/run/a@b/r.sock?db=1",
+    ],
+)
+def test_a_url_with_one_reading_is_kept(url):
+    assert Environment.read({"REDIS_URL": url}).redis_url == url
+
+
 def test_only_the_given_variables_count_and_only_by_their_exact_names(monkeypatch):
     monkeypatch.setenv("REDIS_URL", "redis://127.0.0.1")
     monkeypatch.setenv("PORT", "1234")
