@@ -18,6 +18,7 @@ def message_json(slack: Workspace, message: Message, *, all_metadata: bool = Tru
     typed_by_person = message.text and not message.bot_id
     optional = {
         "thread_ts": message.thread_ts,
+        "subtype": message.subtype,
         "bot_id": message.bot_id,
         "app_id": message.bot_id == slack.bot_id and slack.app_id,
         "client_msg_id": typed_by_person and f"client-{message.ts}",
@@ -65,6 +66,23 @@ def edited(slack: Workspace, message: Message, previous: Json) -> list[Json]:
 def deleted(slack: Workspace, message: Message) -> list[Json]:
     change = {"subtype": "message_deleted", "hidden": True, "ts": slack.new_ts(), "deleted_ts": message.ts}
     return _message_events(slack, message, change | {"previous_message": message_json(slack, message)})
+
+
+def entombed(slack: Workspace, message: Message, tombstone: Message) -> list[Json]:
+    change = {"subtype": "message_changed", "hidden": True, "ts": slack.new_ts()}
+    versions = {"message": message_json(slack, tombstone), "previous_message": message_json(slack, message)}
+    return _message_events(slack, message, change | versions)
+
+
+def shortcut(slack: Workspace, user: str, message: Message, callback_id: str) -> Json:
+    return interaction(slack, "message_action", user) | {
+        "callback_id": callback_id,
+        "action_ts": slack.new_ts(),
+        "channel": {"id": message.channel, "name": _channel_name(slack.channels[message.channel])},
+        "message_ts": message.ts,
+        "message": message_json(slack, message),
+        "response_url": _response_url(slack, ReplyToken(user, message.channel)),
+    }
 
 
 def home_opened(slack: Workspace, user: str, tab: str) -> Json:
@@ -149,13 +167,13 @@ def _mention_events(slack: Workspace, message: Message, body: Json) -> list[Json
 
 def _message_events(slack: Workspace, message: Message, body: Json) -> list[Json]:
     channel = slack.channels[message.channel]
-    kind = "im" if channel.is_im else "group" if channel.private else "channel"
+    kind = "im" if channel.is_im else "mpim" if channel.is_mpim else "group" if channel.private else "channel"
     return _events(slack, message, body | {"type": "message", "channel_type": kind})
 
 
 def _events(slack: Workspace, message: Message, event: Json) -> list[Json]:
     channel = slack.channels[message.channel]
-    echo = message.user == slack.bot_user_id and event.get("subtype") != "message_deleted"
+    echo = message.user == slack.bot_user_id and "previous_message" not in event
     if echo or not channel.has_bot:
         return []
     shared = slack.is_ext_shared(channel)

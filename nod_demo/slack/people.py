@@ -25,6 +25,7 @@ class People(Gateway, ABC):
         blocks: list[Json] | None = None,
         attachments: list[Json] | None = None,
         files: Sequence[tuple[str, bytes]] = (),
+        through_app: bool = False,
     ) -> Message:
         """`text` is already Slack markup; see `markup`."""
         with self.lock:
@@ -35,7 +36,7 @@ class People(Gateway, ABC):
             message.blocks, message.attachments = blocks or [], attachments or []
             message.files = [File(self.new_id("F"), name, content) for name, content in files]
             self.files |= {file.id: file for file in message.files}
-            if author.bot:
+            if author.bot or through_app:
                 message.bot_id = self.bot_id if author.id == self.bot_user_id else f"B{author.id}"
             message.note_effects(link_names=False, may_unfurl=True)
             message.events = payloads.said(self, self.store(message))
@@ -59,9 +60,19 @@ class People(Gateway, ABC):
 
     def delete(self, message: Message) -> Ack:
         with self.lock:
-            self.remove(message)
-            events = payloads.deleted(self, message)
+            if any(not each.only_for for each in self.messages(message.channel, message.ts)[1:]):
+                left = Message(message.channel, message.ts, "USLACKBOT", "This message was deleted.")
+                left.subtype = "tombstone"
+                events = payloads.entombed(self, message, self.store(left))
+            else:
+                self.remove(message)
+                events = payloads.deleted(self, message)
         return self._send_events(events)
+
+    def shortcut(self, user: User | str, message: Message, callback_id: str) -> Ack:
+        with self.lock:
+            payload = payloads.shortcut(self, id_of(user), message, callback_id)
+        return self.send(payload)
 
     def command(self, user: User | str, channel: Channel | str, text: str, name: str = "/nod") -> Ack:
         with self.lock:

@@ -26,6 +26,7 @@ class Channel:
     members: set[str] = field(default_factory=set)
     private: bool = False
     is_im: bool = False
+    is_mpim: bool = False
     archived: bool = False
     has_bot: bool = True
 
@@ -55,6 +56,7 @@ class Message:
     files: list[File] = field(default_factory=list)
     metadata: Json | None = None
     only_for: str | None = None
+    subtype: str | None = None
     updates: int = 0
     acked: bool = False
     # Both cover every version of the message: an update cannot take back a ping or a fetch.

@@ -101,6 +101,18 @@ def get_permalink(slack: Workspace, args: Json) -> Json:
     return {"channel": message.channel, "permalink": link}
 
 
+@method("assistant.threads.setStatus", "chat:write")
+def set_status(slack: Workspace, args: Json) -> Json:
+    channel = _writable_channel(slack, {"channel": _required(args, "channel_id")})
+    thread = (channel.id, _required(args, "thread_ts"))
+    if not slack.find(*thread):
+        raise ApiError("invalid_thread_ts")
+    slack.statuses.pop(thread, None)
+    if args.get("status"):
+        slack.statuses[thread] = args["status"]
+    return {}
+
+
 @method("conversations.open", "im:write")
 def open_conversation(slack: Workspace, args: Json) -> Json:
     user = slack.users.get(_required(args, "users"))
@@ -116,7 +128,12 @@ def conversation_info(slack: Workspace, args: Json) -> Json:
     if channel.is_im:
         return {"channel": info | {"user": min(channel.members, default=None)}}
     shared = slack.is_ext_shared(channel)
-    info |= {"name": channel.name, "is_channel": True, "is_mpim": False, "is_private": channel.private}
+    info |= {
+        "name": channel.name,
+        "is_channel": True,
+        "is_mpim": channel.is_mpim,
+        "is_private": channel.private,
+    }
     return {"channel": info | {"is_member": channel.has_bot, "is_shared": shared, "is_ext_shared": shared}}
 
 
@@ -263,7 +280,9 @@ def _channel(slack: Workspace, args: Json) -> Channel:
 
 def _scoped_channel(slack: Workspace, args: Json, right: str) -> Channel:
     channel = _channel(slack, args)
-    kind = "im" if channel.is_im else "groups" if channel.private else "channels"
+    kind = (
+        "im" if channel.is_im else "mpim" if channel.is_mpim else "groups" if channel.private else "channels"
+    )
     _require_scope(slack, f"{kind}:{right}")
     return channel
 
@@ -283,7 +302,7 @@ def _writable_channel(slack: Workspace, args: Json) -> Channel:
 
 def _message(slack: Workspace, channel: Channel, ts: str) -> Message:
     message = slack.find(channel.id, ts)
-    if message is None or message.only_for:
+    if message is None or message.only_for or message.subtype == "tombstone":
         raise ApiError("message_not_found")
     return message
 

@@ -42,6 +42,7 @@ class Workspace:
         self.users = {self.bot_user_id: User(self.bot_user_id, "Nod", bot=True)}
         self.channels: dict[str, Channel] = {}
         self.groups: dict[str, list[str]] = {}
+        self.statuses: dict[tuple[str, str], str] = {}  # by channel and thread
         self.modals: dict[str, Json] = {}
         self.homes: dict[str, Json] = {}
         self.uploads: dict[str, File] = {}  # begun, and not yet completed
@@ -104,7 +105,7 @@ class Workspace:
             return from_typed(typed, {user.name: user.id for user in self.users.values()})
 
     def team_of(self, user: str) -> str:
-        return self.external_team_id if self.users[user].external else self.team_id
+        return self.external_team_id if user in self.users and self.users[user].external else self.team_id
 
     def is_ext_shared(self, channel: Channel) -> bool:
         return any(self.users[user].external for user in self.users.keys() & channel.members)
@@ -131,6 +132,8 @@ class Workspace:
             elif not self._by_thread.get((message.channel, message.thread_ts or "")):
                 # Slack reports no error for a thread that is not there: the message lands in the channel.
                 message.thread_ts = None
+            if message.user == self.bot_user_id and not message.only_for:
+                self.statuses.pop((message.channel, message.thread_ts or ""), None)
             self._by_channel[message.channel][message.ts] = message
             self._by_thread[message.channel, message.thread_ts or message.ts][message.ts] = message
             self.changed()
