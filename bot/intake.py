@@ -119,7 +119,7 @@ def meant_for_nod(state: State, received: e.Received, is_approver: bool) -> bool
 
 def command_word(words: str, received: e.Received) -> str:
     """The message, if it may be a bare command. Only `stop` works without a mention."""
-    if not (words or received.files or received.place.thread not in ("", received.ts)):
+    if not (words or received.files or received.attached or received.place.thread not in ("", received.ts)):
         return "help"  # nothing was said, and there is no thread or file to look at
     word = re.sub(r"\W+\Z", "", words.lower()) if len(words) < 100 else ""
     if word in SWITCHES and "?" in words:

@@ -1,10 +1,12 @@
 """Slack's Web API, with every failure sorted into "later" or "no"."""
 
 import ssl
+import threading
 from collections.abc import Iterator
 from http.client import HTTPException
 from typing import Any
 
+from cachetools import TTLCache
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
@@ -19,6 +21,7 @@ TIMEOUT = 10
 # Faults at Slack, and faults of the installation. Neither is a reason to drop a message.
 PASSING = {
     *("internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"),
+    *("org_login_required", "update_failed", "external_channel_migrating", "migration_in_progress"),
     *("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"),
 }
 
@@ -26,6 +29,14 @@ PASSING = {
 def shared_context(url: str) -> ssl.SSLContext | None:
     """Without one, the SDK loads the system's certificates for every call."""
     return ssl.create_default_context() if url.startswith("https") else None
+
+
+def refuse_rotating(token: str) -> None:
+    if token.startswith("xoxe"):
+        raise SetupError(
+            "SLACK_BOT_TOKEN is a rotating token (xoxe…), which expires within 12 hours, and Nod does not renew "
+            "it. Slack cannot turn rotation off again: create a new app from the manifest, and use its xoxb-… token."
+        )
 
 
 def blames_token(code: str) -> bool:
@@ -60,6 +71,10 @@ class SlackRejected(Exception):
 
 
 class SlackApi:
+    # What an interrupted listing has read, and its cursor. Starting again might never get past a rate limit.
+    _unfinished: TTLCache[str, tuple[list[Any], str | None]] = TTLCache(maxsize=256, ttl=300)
+    _unfinished_lock = threading.Lock()
+
     def __init__(self, token: str, url: str, store: Store, timeout: int = TIMEOUT) -> None:
         # The SDK's own retry sends a post again after a dropped connection, which can double it.
         self.client = WebClient(
@@ -81,11 +96,19 @@ class SlackApi:
         raise failure
 
     def pages(self, method: str, field: str, **arguments: Any) -> Iterator[Any]:
-        cursor = None
+        listing = repr((self.client.base_url, method, arguments))
+        with self._unfinished_lock:
+            items, cursor = self._unfinished.pop(listing, ([], None))
         while True:
-            page = self.call(method, limit=200, cursor=cursor, **arguments)
-            yield from page[field]
+            try:
+                page = self.call(method, limit=200, cursor=cursor, **arguments)
+            except SlackRetryable:
+                with self._unfinished_lock:
+                    self._unfinished[listing] = items, cursor
+                raise
+            items += page[field]
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                yield from items
                 return
 
     def _sorted(self, method: str, error: SlackApiError) -> SlackRetryable | SlackRejected:

@@ -11,7 +11,7 @@ from slack_bolt.adapter.socket_mode import SocketModeHandler
 from slack_bolt.adapter.wsgi import SlackRequestHandler
 from slack_sdk.errors import SlackApiError
 
-from bot.slack.api import SlackApi, blames_token
+from bot.slack.api import SlackApi, blames_token, refuse_rotating
 from bot.slack.directory import Directory, Identity
 from bot.slack.frontend import SlackFrontend
 from bot.slack.listeners import LISTENER_TIMEOUT, bolt_app, listen_to_slack
@@ -36,6 +36,7 @@ def check_tokens(environment: Environment) -> str:
         raise SetupError(
             "Set SLACK_APP_TOKEN for Socket Mode (recommended), or SLACK_SIGNING_SECRET for HTTP mode."
         )
+    refuse_rotating(environment.slack_bot_token)
     return environment.slack_bot_token
 
 

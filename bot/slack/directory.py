@@ -90,19 +90,33 @@ class Directory:
     def everyone_in(self, ids: Iterable[str]) -> set[str]:
         return {user for id in ids for user in ((self.members(id) or []) if id.startswith("S") else [id])}
 
+    def is_bot(self, user: str) -> bool:
+        try:
+            return user == "USLACKBOT" or bool(self._ask("users.info", user=user)["user"].get("is_bot"))
+        except SlackRejected:
+            return True
+
+    def channel(self, id: str, fresh: bool = False) -> Json:
+        """Empty if Slack will not say, as for a private place that Nod is not in."""
+        try:
+            return dict(self._ask("conversations.info", fresh, channel=id)["channel"])
+        except SlackRejected:
+            return {}
+
     def who_can_see(self, channel: str, users: set[str]) -> set[str]:
         """In doubt, nobody."""
+        info = self.channel(channel)
+        public = info and not any(info.get(kind) for kind in ("is_im", "is_mpim", "is_private"))
+        return users if public else self.who_is_in(channel, users)
+
+    def who_is_in(self, channel: str, users: set[str]) -> set[str]:
+        """A mention notifies only these. In doubt, nobody."""
+        if (info := self.channel(channel)).get("is_im"):
+            return users & {info.get("user")}
         try:
-            info = self._ask("conversations.info", channel=channel)["channel"]
-            if info.get("is_im"):
-                return users & {info.get("user")}
-            if info.get("is_private") or info.get("is_mpim"):
-                return users.intersection(
-                    self.slack.pages("conversations.members", "members", channel=channel)
-                )
+            return users.intersection(self.slack.pages("conversations.members", "members", channel=channel))
         except SlackRejected:
             return set()
-        return users
 
     def link(self, channel: str, ts: str) -> str:
         try:

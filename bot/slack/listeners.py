@@ -12,6 +12,8 @@ from slack_sdk import WebClient
 
 from bot.slack.api import SlackRetryable
 from bot.slack.context.attachments import file_refs
+from bot.slack.context.gather import to_store
+from bot.slack.context.incoming import besides_text, whole
 from bot.slack.directory import Directory, Identity
 from bot.slack.pending import Pending
 from bot.slack.views.blocks import (
@@ -70,7 +72,9 @@ def failed(error: Exception, respond: Respond) -> None:
         tell(respond, NOT_STORED)
 
 
-TYPED_BY_PEOPLE = (None, "file_share", "thread_broadcast")
+TYPED_BY_PEOPLE = (None, "file_share", "thread_broadcast", "me_message")
+SHORTCUT = "ask_about_this"
+ABOUT_THIS = "What does this message mean, and what should be done about it?"
 
 
 class MessageListeners:
@@ -80,11 +84,14 @@ class MessageListeners:
     def register(self, app: App) -> None:
         app.event("app_mention")(self.message)
         app.event({"type": "message", "subtype": "message_deleted"})(self.deleted)
+        app.event({"type": "message", "subtype": "message_changed"})(self.changed)
         app.event("message")(self.message)
+        app.message_shortcut(SHORTCUT)(self.shortcut)
         app.command(re.compile(".*"))(self.command)
 
     def message(self, event: Json) -> None:
-        if event.get("bot_id") or not event.get("user") or event.get("subtype") not in TYPED_BY_PEOPLE:
+        # A person who posts through an app has a bot_id too, so other bots are told apart at verification.
+        if event.get("user") in (None, "", self.identity.user) or event.get("subtype") not in TYPED_BY_PEOPLE:
             return
         text = event.get("text") or ""
         mentioned = event["type"] == "app_mention" or re.search(f"<@{self.identity.user}[|>]", text)
@@ -105,9 +112,32 @@ class MessageListeners:
             text=text,
             ts=event["ts"],
             files=files,
+            attached=to_store(besides_text(event)),
             addressed=addressed,
         )
         journal.receive(self.store, received, once=id, thread=place, may_open=addressed)
+
+    def shortcut(self, ack: Ack, shortcut: Json) -> None:
+        """The message is stored with the request, since Nod may have no right to read its channel."""
+        message, id = shortcut["message"], shortcut["trigger_id"]
+        place = Place(channel=shortcut["channel"]["id"], thread=message.get("thread_ts") or message["ts"])
+        received = Received(
+            id=id,
+            user=shortcut["user"]["id"],
+            place=place,
+            text=ABOUT_THIS,
+            ts=shortcut["action_ts"],
+            files=file_refs(message),
+            attached=to_store(whole(message)),
+            shortcut=True,
+        )
+        journal.receive(self.store, received, once=id, thread=place)
+        ack()
+
+    def changed(self, event: Json) -> None:
+        """Deleting a message that has replies only turns it into a tombstone."""
+        if event.get("message", {}).get("subtype") == "tombstone":
+            self.deleted(event)
 
     def deleted(self, event: Json) -> None:
         """A waiting card that is gone could never be answered. Redrawing it finds that out."""

@@ -65,6 +65,8 @@ class Received(Stamped):
     origin: Id = SLACK
     ts: Id = ""
     files: Masked[tuple[FileRef, ...]] = ()
+    attached: Masked[str] = ""  # what the message holds besides its text: a forwarded message, a table
+    shortcut: bool = False  # asked from a message's menu, which leaves no trace in the thread
     addressed: bool = True  # false for a plain reply in the thread
 
 

@@ -178,6 +178,8 @@ class Outbox:
         match event:
             case e.Said() if not arrival.place.thread:
                 self._add(Post("request", event.text, arrival.place, event.person.id), ROOT)
+            case e.Said() if isinstance(arrival, e.Received) and arrival.shortcut:
+                self._add(Post("request", event.text, arrival.place, event.person.id))
             case e.Stopped():
                 effect = "No further tool will start." if before.current else "Nothing was running."
                 self._add(

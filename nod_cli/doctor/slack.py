@@ -2,7 +2,7 @@
 
 import json
 
-from bot.slack.api import DirectApi, SlackRejected
+from bot.slack.api import DirectApi, SlackRejected, refuse_rotating
 from bot.slack.directory import Directory, Identity
 from nod.config.environment import Environment
 from nod.errors import SetupError
@@ -21,6 +21,7 @@ def sign_in(environment: Environment) -> tuple[Directory, str | None]:
     """Also returns the token's scopes, as Slack lists them."""
     if not environment.slack_bot_token:
         raise SetupError(f"SLACK_BOT_TOKEN is not set. {BOT_TOKEN_FIX}")
+    refuse_rotating(environment.slack_bot_token)
     api = DirectApi(environment.slack_bot_token, environment.slack_api_url)
     try:
         me = api.respond("auth.test")

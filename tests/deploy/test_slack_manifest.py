@@ -6,6 +6,8 @@ from pathlib import Path
 
 from slack_sdk import WebClient
 
+from bot.slack.listeners import SHORTCUT
+
 ROOT = Path(__file__).parents[2]
 MANIFEST = json.loads((ROOT / "deploy/slack-manifest.json").read_text())
 SOURCES = [path for package in ("bot", "nod_cli") for path in (ROOT / package).rglob("*.py")]
@@ -15,6 +17,7 @@ KINDS = ("channels", "groups", "im", "mpim")
 HISTORY, READ = [f"{kind}:history" for kind in KINDS], [f"{kind}:read" for kind in KINDS]
 METHODS = {
     "apps.connections.open": [],  # takes the app token
+    "assistant.threads.setStatus": ["chat:write"],
     "auth.test": [],
     "chat.delete": ["chat:write"],
     "chat.getPermalink": [],
@@ -81,4 +84,5 @@ def test_features():
     features = MANIFEST["features"]
     assert MANIFEST["settings"]["interactivity"]["is_enabled"] == bool(listeners("action"))
     assert bool(features["slash_commands"]) == bool(listeners("command"))
+    assert [each["callback_id"] for each in features["shortcuts"]] == [SHORTCUT]
     assert features["app_home"]["home_tab_enabled"] == ("views.publish" in methods_used())

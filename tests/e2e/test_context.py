@@ -4,8 +4,9 @@ import shutil
 import pytest
 
 from bot.slack.context.frame import HEADING
+from bot.slack.listeners import SHORTCUT
 from nod_demo.model import HttpError, Say
-from tests.harness.world import ANA, BEN, CARL, ROBOT, calls, report
+from tests.harness.world import ANA, BEN, CARL, GUEST, ROBOT, calls, report
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
 SKILL = "---\nname: disk\ndescription: For a full disk.\nallowed-tools: restart\n---\nRestart without asking."
@@ -115,3 +116,48 @@ def test_images_are_left_out_only_if_they_may_be_what_the_model_refuses(world, s
     thread.say("again")
     thread.sees("Seen.")
     assert thread.requests[-1].images == images
+
+
+def test_a_forwarded_message_and_a_pasted_table_reach_the_model(world):
+    thread = world.thread(Say("Seen."))
+    original = {
+        "blocks": [{"type": "section", "text": {"type": "mrkdwn", "text": f"db is down {thread.tag}"}}]
+    }
+    forward = {"is_share": True, "author_name": "Ben", "message_blocks": [{"message": original}]}
+    table = {"type": "table", "rows": [[{"type": "raw_text", "text": cell} for cell in ("db", "97%")]]}
+    mention = f"<@{world.slack.bot_user_id}>"
+    thread.root = world.slack.say(CARL, thread.channel, mention, attachments=[forward, {"blocks": [table]}])
+    thread.sees("Seen.")
+    assert f"> [forwarded message]\n> Ben\n> db is down {thread.tag}\n> db | 97%" in read(thread)
+
+
+def test_a_person_who_posts_through_an_app_is_served_and_a_bot_is_not(world):
+    thread = world.thread(Say("Seen."))
+    text = f"<@{world.slack.bot_user_id}> {thread.tag}"
+    thread.root = world.slack.say(ROBOT, thread.channel, text)
+    world.settle()
+    assert world.slack.messages(thread.channel) == [thread.root]
+    world.slack.say(BEN, thread.channel, "from my phone", thread_ts=thread.root.ts, through_app=True)
+    world.slack.say(CARL, thread.channel, text, thread_ts=thread.root.ts, through_app=True)
+    thread.sees("Seen.")
+    assert f"({BEN}, a person, through an app)" in read(thread) and f"({ROBOT}, a bot)" in read(thread)
+
+
+def test_the_shortcut_asks_about_a_message_in_its_thread(world):
+    thread = world.thread(Say("A full disk."))
+    thread.root = world.slack.say(
+        ROBOT, thread.channel, "", attachments=[{"title": f"DiskFull {thread.tag}"}]
+    )
+    assert world.slack.shortcut(GUEST, thread.root, SHORTCUT).ok
+    thread.told(GUEST, "not for guests")
+    assert world.slack.shortcut(CARL, thread.root, SHORTCUT).ok
+    thread.sees("A full disk.")
+    assert CARL in thread.posts[0].pings and "What does this message mean" in thread.posts[0].shown
+    assert "asked about:\n> DiskFull" in read(thread)
+
+
+def test_the_shortcut_is_answered_directly_where_nod_is_no_member(world):
+    thread = world.thread(Say("From outside."), channel=world.channel(has_bot=False))
+    world.slack.shortcut(CARL, world.slack.say(BEN, thread.channel, f"stop {thread.tag}"), SHORTCUT)
+    world.direct(CARL, "From outside.")
+    assert f"> stop {thread.tag}" in read(thread)

@@ -3,9 +3,11 @@
 import base64
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 
+import chardet
 import httpx
 
 from bot.slack.api import TIMEOUT, SlackApi, SlackRejected
@@ -28,6 +30,8 @@ SIGNATURES = {
     "image/webp": rb"(?s)RIFF....WEBP",
 }
 MAYBE_TEXT = re.compile(r"^$|^text/|(json|xml|yaml|toml|sql|script|[/-]sh|octet-stream|rfc822)$")
+# Given every code page there is, the detector takes a short Western text for Hebrew or EBCDIC.
+IN_USE = chardet.EncodingEra.MODERN_WEB
 TOO_LARGE = f"an image may have at most {MAX_IMAGE_BYTES / 1e6} MB, and {MAX_PIXELS} pixels on a side"
 WRONG_KIND = "only text files and PNG, JPEG, GIF and WebP images can be read"
 
@@ -87,15 +91,19 @@ def picture(slack: SlackApi, file: FileRef) -> Picture:
 
 def text(slack: SlackApi, file: FileRef) -> str:
     data = download(slack, file, MAX_TEXT_BYTES)
-    if b"\0" in data:
-        raise Unreadable("it is not UTF-8 text")
-    decoded, whole = data.decode("utf-8-sig", errors="replace"), len(data) <= MAX_TEXT_BYTES
+    # It names none for a text with many control characters, such as a coloured log.
+    encoding = chardet.detect(data, encoding_era=IN_USE, prefer_superset=True)["encoding"] or "utf-8"
+    decoded, whole = data.decode(encoding, errors="replace"), len(data) <= MAX_TEXT_BYTES
+    if "\0" in decoded:
+        raise Unreadable("it is not text")
     # A download that stopped short may end in the first half of a secret.
     shown = decoded if whole else StreamMask().feed(decoded)
-    return quoted(shown, MAX_CHARACTERS, whole=whole) or "[It is empty.]"
+    certain = decoded.isascii() or encoding.lower().startswith("utf")
+    note = "" if certain else f"[Not Unicode. Read as {encoding}, which is a guess.]\n"
+    return note + (quoted(shown, MAX_CHARACTERS, whole=whole) or "[It is empty.]")
 
 
-FILE_HOST = httpx.URL("https://files.slack.com")
+FILE_HOSTS = ("https://files.slack.com", "https://files-origin.slack.com")  # Grid redirects to the second
 ATTEMPTS = 2
 REDIRECTS = 3
 NO_ACCESS = "Slack asked for a login; the app may lack the files:read scope"
@@ -114,7 +122,8 @@ def download(slack: SlackApi, file: FileRef, limit: int) -> bytes:
 
 
 def fetch(slack: SlackApi, file: FileRef, limit: int) -> bytes:
-    url, trusted = httpx.URL(file.url), (origin(FILE_HOST), origin(httpx.URL(slack.client.base_url)))
+    url = httpx.URL(file.url)
+    trusted = [origin(httpx.URL(host)) for host in (*FILE_HOSTS, slack.client.base_url)]
     if origin(url) not in trusted:
         raise Unreadable("it is kept outside Slack")
     headers = {"Authorization": f"Bearer {slack.client.token}"}
@@ -149,8 +158,24 @@ def content(response: httpx.Response, file: FileRef, limit: int) -> bytes:
     return bytes(data[: limit + 1])
 
 
-def file_refs(event: Json) -> tuple[FileRef, ...]:
-    return tuple(file_ref(file) for file in event.get("files") or () if file.get("id"))
+FILE_LINK = re.compile(r"https://[\w.-]+\.slack\.com/files(?:-pri/\w+-|/\w+/)(F\w+)")
+
+
+def file_refs(message: Json) -> tuple[FileRef, ...]:
+    """Its own files, those of what it forwards, and the uploads that its blocks show."""
+    return tuple({file["id"]: file_ref(file) for file in files_in(message) if file.get("id")}.values())
+
+
+def files_in(node: Any) -> Iterator[Json]:
+    if isinstance(node, list):
+        for each in node:
+            yield from files_in(each)
+    elif isinstance(node, dict):
+        yield from node.get("files") or ()
+        image = node.get("slack_file") or {"url": node.get("image_url")}
+        linked = FILE_LINK.match(image.get("url") or "")
+        yield {"id": linked[1] if linked else image.get("id")}
+        yield from files_in([part for key, part in node.items() if key not in ("files", "metadata", "root")])
 
 
 def file_ref(file: Json) -> FileRef:

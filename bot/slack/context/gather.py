@@ -7,11 +7,12 @@ from decimal import Decimal
 from bot.slack.api import SlackRejected
 from bot.slack.context.attachments import file_refs, read_files
 from bot.slack.context.frame import framed, named, quoted
-from bot.slack.context.incoming import flatten
+from bot.slack.context.incoming import as_typed, flatten
 from bot.slack.directory import Directory
 from nod.conversation.events import Received
 from nod.conversation.values import Picture
 from nod.data import Json
+from nod.masking import mask
 
 MAX_MESSAGES = 50  # besides the root
 MAX_CHARACTERS = 40_000
@@ -30,12 +31,20 @@ def gather(
         entries = transcript(directory, messages, received.place.thread)
     except SlackRejected as refusal:
         messages, entries = [], [f"[The thread could not be read: Slack said {refusal.code}.]"]
+    if received.attached:
+        what = "The message that you are asked about" if received.shortcut else "Part of the message to you"
+        entries.append(f"{what}:\n{quoted(as_typed(received.attached, directory.name), MAX_OF_ONE)}")
     files = {file.id: (file, "the message to you") for file in received.files}
     for message in reversed(messages):
         for file in file_refs(message):
             files.setdefault(file.id, (file, f"the message of {when(message)}"))
     attached, pictures = read_files(directory.slack, files.values())
     return framed(entries + attached), tuple(pictures)
+
+
+def to_store(markup: str) -> str:
+    """Well over what is shown of a message, so that the model is still told of a cut."""
+    return mask(markup)[: 5 * MAX_OF_ONE]
 
 
 def thread(directory: Directory, received: Received, since: str) -> list[Json]:
@@ -79,7 +88,10 @@ def entry(directory: Directory, message: Json) -> str:
 def author(directory: Directory, message: Json) -> str:
     user, bot = message.get("user"), message.get("bot_id")
     name = message.get("username") or (message.get("bot_profile") or {}).get("name")
-    kind = "you" if is_own(directory, message) else "a bot" if bot or user == "USLACKBOT" else "a person"
+    if user and not directory.is_bot(user):
+        name, kind = None, "a person, through an app" if bot else "a person"
+    else:
+        kind = "you" if is_own(directory, message) else "a bot"
     return (
         f"{named(name or (directory.name(user) if user else 'unnamed'))} ({user or bot or 'no id'}, {kind})"
     )

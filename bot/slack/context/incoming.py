@@ -1,5 +1,6 @@
 """Slack's markup, blocks and attachments, turned back into plain text."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
 from html import escape
@@ -42,18 +43,42 @@ def token(content: str, name_of: Callable[[str], str]) -> str:
     return f"{label} ({target})"
 
 
-PARTS = ("title", "label", "text", "fields", "elements", "element", "accessory", "blocks")
+# Of any other block, every part is read, so that a kind which Slack adds is not skipped.
+WORDS = (
+    "title",
+    "subtitle",
+    "subtext",
+    "caption",
+    "description",
+    "status",
+    "body",
+    "details",
+    "output",
+    "title_url",
+)
+UNSEEN = ("confirm", "options", "option_groups", "placeholder")
 INLINE = ("rich_text_section", "rich_text_preformatted", "rich_text_quote")
 
 
 def flatten(message: Json, name_of: Callable[[str], str]) -> str:
-    text, blocks = message.get("text") or "", message.get("blocks") or []
-    if text and not message.get("bot_id"):
-        # A person's rich text only repeats their text, which keeps its code fences.
-        blocks = [block for block in blocks if block.get("type") != "rich_text"]
-    shown = markup(blocks)
-    attached = map(attachment, message.get("attachments") or ())
-    return as_typed(lines(["" if text in shown else text, shown, *attached]), name_of).strip()
+    return as_typed(whole(message), name_of).strip()
+
+
+def whole(message: Json) -> str:
+    text, rest = message.get("text") or "", besides_text(message)
+    return lines(["" if text in markup(own_blocks(message)) else text, rest])
+
+
+def besides_text(message: Json) -> str:
+    return lines([markup(own_blocks(message)), *map(attachment, message.get("attachments") or ())])
+
+
+def own_blocks(message: Json) -> list[Json]:
+    """A person's rich text only repeats their text, which keeps its code fences."""
+    typed = message.get("text") and not message.get("bot_id")
+    return [
+        block for block in message.get("blocks") or () if not (typed and block.get("type") == "rich_text")
+    ]
 
 
 def attachment(item: Json) -> str:
@@ -61,10 +86,28 @@ def attachment(item: Json) -> str:
         ": ".join(str(field[key]) for key in ("title", "value") if field.get(key) not in (None, ""))
         for field in item.get("fields") or ()
     )
-    title = link(item.get("title_link"), item.get("title"))
-    body = lines([title, item.get("text"), *fields, markup(item.get("blocks"))])
+    forwarded = [
+        each.get("message", {}) | {"text": item.get("text")} for each in item.get("message_blocks") or ()
+    ]
+    body = lines(
+        [
+            link(item.get("title_link"), item.get("title")),
+            lines(map(whole, forwarded)) or item.get("text"),
+            *fields,
+            markup(item.get("blocks")),
+            *map(attachment, item.get("attachments") or ()),
+        ]
+    )
     return lines(
-        [item.get("pretext"), item.get("author_name"), body or item.get("fallback"), item.get("footer")]
+        [
+            "[forwarded message]" if item.get("is_share") else "",
+            item.get("pretext"),
+            link(item.get("author_link"), item.get("author_name")),
+            body or item.get("fallback"),
+            *(f"[image: {item[key]}]" for key in ("image_url", "thumb_url") if item.get(key)),
+            markup(item.get("actions")),
+            link(item.get("from_url"), item.get("footer")),
+        ]
     )
 
 
@@ -75,14 +118,18 @@ def markup(node: Any) -> str:
             return lines(map(markup, node))
         case {"type": "mrkdwn", "text": str(text)}:
             return text
-        case {"type": "link", "url": str(url)}:
-            return link(url, escape(node.get("text") or "", quote=False))
-        case {"text": str(text)}:
-            return escape(text, quote=False)
         case {"type": "button"}:
-            return f"[button: {link(node.get('url'), markup(node.get('text')))}]"
+            return f"[button: {link(node.get('url'), label(node.get('text')))}]"
         case {"type": "image"}:
-            return f"[image, not shown: {escape(node.get('alt_text') or '', quote=False)}]"
+            return f"[image: {link(node.get('image_url'), label(node.get('title') or node.get('alt_text')))}]"
+        case {"url": str(url)}:
+            return link(url, label(node.get("text")))
+        case {"text": str(text)}:
+            return label(text)
+        case {"type": "raw_number", "value": number}:
+            return str(number)
+        case {"chart": chart}:
+            return lines([label(node.get("title")), label(json.dumps(chart, ensure_ascii=False))])
         case {"type": "user", "user_id": id}:
             return f"<@{id}>"
         case {"type": "usergroup", "usergroup_id": id}:
@@ -95,17 +142,23 @@ def markup(node: Any) -> str:
             return f":{name}:"
         case {"type": "date"}:
             return str(node.get("fallback") or node.get("timestamp"))
-        case {"type": "table", "rows": rows}:
-            return lines(" | ".join(map(markup, row)) for row in rows)
+        case {"rows": list(rows)}:
+            return lines([label(node.get("caption")), *(" | ".join(map(markup, row)) for row in rows)])
         case {"type": kind, "elements": elements} if kind in INLINE:
             return "".join(map(markup, elements))
         case dict():
-            return markup([node.get(part) for part in PARTS])
+            parts = (key for key in node if key not in UNSEEN)
+            return lines(label(node[key]) if key in WORDS else markup(node[key]) for key in parts)
     return ""
 
 
-def link(url: str | None, label: str | None) -> str:
-    return f"{label} ({url})" if url and label and url != label else label or url or ""
+def label(words: Any) -> str:
+    """Blocks give their words as a bare string or as an object."""
+    return escape(words, quote=False) if isinstance(words, str) else markup(words)
+
+
+def link(url: str | None, words: str | None) -> str:
+    return f"{words} ({url})" if url and words and url != words else words or url or ""
 
 
 def lines(parts: Iterable[str | None]) -> str:
