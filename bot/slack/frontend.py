@@ -11,7 +11,7 @@ from bot.slack.api import SlackRetryable
 from bot.slack.context.gather import gather
 from bot.slack.context.incoming import as_typed
 from bot.slack.delivery.outbox import Delivery
-from bot.slack.delivery.progress import show_progress
+from bot.slack.delivery.progress import show_progress, show_status
 from bot.slack.directory import Directory
 from bot.slack.pending import Pending
 from nod.config.schema import Config
@@ -54,11 +54,21 @@ class SlackFrontend:
         if access.users and not person.among(access.users):
             raise NotServed("You are not among the people who may use me here, so I did nothing.")
         allowed = ", ".join(f"<#{id}>" for id in access.channels[:20]) or "a channel"
-        if channel.startswith("D"):
-            if not access.direct_messages:
-                raise NotServed(f"I do not take requests in direct messages. Ask me in {allowed}.")
-        elif access.channels and channel not in access.channels:
+        direct = channel.startswith("D")
+        if not direct and access.channels and channel not in access.channels:
             raise NotServed(f"I do not take requests in this channel. Ask me in {allowed}.")
+        if access.direct_messages and access.shared_channels:
+            return
+        # A group's direct message has a channel's id, and a channel can be shared at any moment.
+        info = self.directory.channel(channel, fresh=not access.shared_channels)
+        if not access.direct_messages and (direct or info.get("is_mpim")):
+            raise NotServed(f"I do not take requests in direct messages. Ask me in {allowed}.")
+        if not info:
+            raise NotServed(
+                f"I cannot tell who is here, so I did nothing. Invite me, or ask me in {allowed}."
+            )
+        if not access.shared_channels and info.get("is_ext_shared"):
+            raise NotServed("I do not take requests where people of another organisation can read along.")
 
     def words(self, received: Received) -> str:
         me = rf"<@{self.directory.identity.user}(\|[^>]*)?>"
@@ -92,6 +102,7 @@ class SlackFrontend:
             if links or conversation.state.arrivals:  # what has been read wakes nobody again
                 return conversation.now
             pause = show_progress(ledger, self.directory)
+            show_status(ledger, self.directory)
             return None if pause is None else conversation.now + pause
         log.warning("Slack has to wait", why=str(delays[0]))
         failures = ledger.number("failures")

@@ -176,3 +176,4 @@ class AccessConfig(Section):
     users: People = ()
     channels: Annotated[tuple[ChannelId, ...], BeforeValidator(listed)] = ()
     direct_messages: bool = True
+    shared_channels: bool = True

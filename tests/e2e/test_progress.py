@@ -3,6 +3,7 @@
 import re
 
 from nod_demo.model import Say
+from nod_demo.slack import Error
 from tests.harness.processes import until
 from tests.harness.world import calls
 
@@ -32,3 +33,20 @@ def test_one_progress_message_shows_the_tool_and_the_stream_and_then_goes(world)
 
 def test_an_answer_without_tools_has_no_cost_line(world):
     assert world.ask(Say("plain")).sees("plain").shown == "plain"
+
+
+def test_slacks_status_line_shows_only_while_nod_works(world):
+    with world.holding("status"):
+        thread = world.ask(calls(("get_status", "status")), calls(("restart", "api")))
+        assert until(lambda: world.slack.statuses.get((thread.channel, thread.root.ts))) == "is working…"
+    thread.card()
+    world.settle()
+    assert (thread.channel, thread.root.ts) not in world.slack.statuses
+
+
+def test_a_workspace_without_the_status_line_loses_nothing(world):
+    world.slack.intercept = lambda method, _: Error("feature_disabled") if "setStatus" in method else None
+    with world.holding("no-status"):
+        thread = world.ask(calls(("get_status", "no-status")), Say("Fine."))
+        shows(thread, "get_status")
+    thread.sees("Fine.")

@@ -4,10 +4,13 @@ import time
 
 import pytest
 
+from nod.config.environment import Environment
+from nod.errors import SetupError
+from nod_cli.doctor.slack import sign_in
 from nod_demo.model import Say
 from nod_demo.slack import DropReply, Error, Fail, Throttle
 from tests.harness.processes import until
-from tests.harness.world import ANA, CARL, calls, report
+from tests.harness.world import ANA, BEN, CARL, DORA, OUTSIDER, calls, report
 
 
 def first_time(method, fault):
@@ -106,3 +109,77 @@ def test_a_dead_socket_fails_the_health_check_and_reconnects(new_world):
     world.slack.intercept = None
     until(lambda: world.healthy(world.bots[0]))
     world.ask(Say("back")).sees("back")
+
+
+@pytest.mark.parametrize("code", ["org_login_required", "update_failed", "external_channel_migrating"])
+def test_a_refusal_that_passes_leaves_the_card_where_it_is(world, code):
+    thread = world.ask(calls(("restart", code)), report)
+    card = thread.card()
+    world.slack.intercept = first_time("chat.update", Error(code))
+    thread.tap()
+    until(lambda: "succeeded" in card.shown)
+    assert not [each for each in world.slack.messages(world.slack.dm(CARL)) if code in each.shown]
+
+
+def test_a_deleted_card_that_leaves_a_tombstone_comes_back(world):
+    thread = world.ask(calls(("restart", "entombed")), report, channel=world.slack.dm(CARL))
+    copy = world.direct(ANA, "entombed")
+    world.slack.say(ANA, copy.channel, "help", thread_ts=copy.ts)
+    world.settle()
+    assert world.slack.delete(copy).ok
+    assert world.slack.find(copy.channel, copy.ts).subtype == "tombstone"
+    card = world.direct(ANA, "entombed")
+    assert "was deleted" in card.shown
+    world.slack.tap(ANA, card, "Approve")
+    thread.sees("restarted entombed")
+
+
+def too_long(_, arguments):
+    return Error("msg_blocks_too_long") if "x" * 2100 in str(arguments.get("blocks")) else None
+
+
+def test_a_card_that_slack_finds_too_long_is_cut_and_approved_from_its_review(world):
+    world.slack.intercept = too_long
+    name = "x" * 2200
+    thread = world.ask(calls(("restart", name)), Say("Done."))
+    assert thread.card().buttons == ["Review", "Deny"] and "are cut" in thread.card().shown
+    thread.tap("Review")
+    assert name in str(world.slack.modal(ANA))
+    world.slack.submit(ANA)
+    thread.sees("Done.")
+    assert world.ran(name) == ["restart"]
+
+
+def test_approvers_outside_a_public_channel_get_a_link(world):
+    thread = world.ask(calls(("restart", "api")), report, channel=world.channel(members=[CARL, BEN]))
+    link = thread.card().ts.replace(".", "")
+    for user in (ANA, DORA):
+        assert "needs your decision" in world.direct(user, link).shown
+    world.settle()
+    assert not [each for each in world.slack.messages(world.slack.dm(BEN)) if link in each.shown]
+    assert "another organisation" not in thread.card().shown
+
+
+def test_a_card_says_when_outsiders_can_read_it(world):
+    assert "another organisation" in world.ask(calls(("restart", "api")), report).card().shown
+
+
+def test_access_covers_group_messages_and_shared_channels(new_world):
+    world = new_world("access.direct_messages = false\naccess.shared_channels = false\n").start()
+    group, ours = world.channel(members=[ANA, CARL], private=True), world.channel(members=[ANA, CARL])
+    world.slack.channels[group].is_mpim = True
+    world.ask(Say("no"), channel=group).told(CARL, "direct messages")
+    world.ask(Say("no")).told(CARL, "another organisation")
+    world.ask(Say("yes"), channel=ours).sees("yes")
+    world.slack.channels[ours].members.add(OUTSIDER)
+    world.ask(Say("no"), channel=ours).told(CARL, "another organisation")
+    world.slack.command(CARL, world.channel(members=[CARL], private=True, has_bot=False), "hello")
+    world.direct(CARL, "cannot tell who is here")
+
+
+def test_a_rotating_token_is_refused_by_the_bot_and_by_doctor(world):
+    rotating = {"SLACK_BOT_TOKEN": "xoxe.xoxb-1-abc"}
+    with pytest.raises(SetupError, match="rotating token"):
+        sign_in(Environment.read(world.environment() | rotating))
+    status, output = world.nod("bot", **rotating)
+    assert status and "rotating token" in output

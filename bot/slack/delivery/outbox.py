@@ -9,6 +9,7 @@ from bot.slack.delivery.progress import remove_old_progress
 from bot.slack.delivery.sender import MessageSender
 from bot.slack.directory import Directory
 from bot.slack.views import pointers
+from bot.slack.views.blocks import context
 from bot.slack.views.messages import Message, messages_for, own_words
 from nod.conversation.calls import Approval
 from nod.conversation.projections import Post
@@ -87,7 +88,8 @@ def routed(
 ) -> Iterator[Message]:
     """The card first. What follows depends on where that ended up."""
     away = approval.terms.channel if approval.terms.channel != asked_in else None
-    yield card.sent_to(away or "")
+    main = card.sent_to(away or "")
+    yield warned(main, away or asked_in, directory) if approval.open else main
     sent = ledger.get("sent", card.key)
     if not sent:
         return
@@ -119,6 +121,14 @@ def routed(
             yield replace(card.sent_to(user), key=f"{card.key}/{user}")
 
 
+def warned(card: Message, channel: str, directory: Directory) -> Message:
+    with suppress(SlackRetryable):  # the card does not wait for this
+        if directory.channel(channel).get("is_ext_shared"):
+            warning = context("People of another organisation can read this channel.")
+            return replace(card, blocks=[*card.blocks[:-1], warning, card.blocks[-1]])
+    return card
+
+
 def route_for(approval: Approval, escalated: bool, card: Sent, directory: Directory) -> Route:
     ballot = Ballot.of(approval)
     links: set[str] = set()
@@ -128,7 +138,8 @@ def route_for(approval: Approval, escalated: bool, card: Sent, directory: Direct
         barred = ballot.barred(terms)
         called = directory.everyone_in(terms.escalate_to if escalated else terms.approvers) - barred
         present = directory.who_can_see(card.channel, called)
-        links |= present if approval.terms.notify or escalated else set()
+        everyone = approval.terms.notify or escalated
+        links |= present if everyone else present - directory.who_is_in(card.channel, present)
         copies |= called - present if len(present) < terms.quorum or escalated else set()
         unsatisfiable |= len(directory.everyone_in(terms.deciders(escalated=True)) - barred) < terms.quorum
     return Route(

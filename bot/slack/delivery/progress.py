@@ -1,4 +1,4 @@
-"""The progress message. It goes after everything else, gives way under load, and may be dropped."""
+"""The progress message and the status line. They go last, give way under load, and may be dropped."""
 
 from contextlib import suppress
 
@@ -16,6 +16,7 @@ PREFIX = "progress/"
 LOOK_EVERY = 1.2
 UPDATES_PER_MINUTE = 35  # of the 50 that Slack allows; the rest are left for cards
 QUEUED_AFTER = 1  # seconds without a worker
+STATUS_EVERY = 30  # Slack drops a status after two minutes, and at each post in the thread
 BACKLOG = 16
 CROWD = 40  # runs at work, beyond which a new one gets no message: Slack deletes only 50 a minute
 
@@ -76,3 +77,24 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
             ledger.change({f"sent:{key}": posted or Sent(channel="")})  # so that it is not posted again
             return None
     return pause if working and (request or not queued) else None
+
+
+def show_status(ledger: Ledger, directory: Directory) -> None:
+    """Slack's own line under the thread. Not every workspace offers it, so it only adds to the message."""
+    state, now = ledger.conversation.state, ledger.conversation.now
+    first, shown = state.current, ledger.get("status", "line")
+    working = state.request and state.request.working
+    progress = ledger.get("sent", f"{PREFIX}{first.position}") if first and working else None
+    if progress and progress.thread:
+        if shown and shown.ts == progress.ts and now < shown.at + STATUS_EVERY:
+            return
+        where, status = progress, "is working…"
+    elif shown:
+        where, status = shown, ""
+    else:
+        return
+    ledger.change({"status:line": where.model_copy(update={"at": now}) if status else None})
+    with suppress(SlackRejected, SlackRetryable):
+        directory.slack.call(
+            "assistant.threads.setStatus", channel_id=where.channel, thread_ts=where.thread, status=status
+        )

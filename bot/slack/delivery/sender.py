@@ -10,6 +10,7 @@ import httpx
 import structlog
 
 from bot.slack.api import TIMEOUT, SlackApi, SlackRejected, SlackRetryable, SlackThrottled
+from bot.slack.delivery.abridged import abridged
 from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, displaced, without_markdown
 from bot.slack.views.modals import notice_modal
@@ -44,12 +45,13 @@ class MessageSender:
             else:
                 self.post_or_update(message)
         except SlackRejected as refusal:
-            if is_user(message.to):
+            if is_user(message.to) and refusal.code != "message_not_found":
                 log.warning("cannot reach an approver directly", user=message.to, error=refusal.code)
                 return
             try:
                 self.ledger.change({f"sent:{message.key}": None})
-                self._post(message, Sent(channel=self._direct(self.post.owner), displaced=refusal.code))
+                owner = message.to if is_user(message.to) else self.post.owner
+                self._post(message, Sent(channel=self._direct(owner), displaced=refusal.code))
             except SlackRejected as again:
                 log.error("Slack refuses a message everywhere", first=refusal.code, direct=again.code)
 
@@ -144,20 +146,20 @@ class MessageSender:
 
     def _send(self, method: str, message: Message, to: Sent, **arguments: Any) -> Json:
         def attempt(blocks: list[Json]) -> Json:
-            first, *rest = (
-                [displaced(message.to or self.post.place.channel, to.displaced), *blocks]
-                if to.displaced
-                else blocks
-            )
+            home = to.channel if is_user(message.to) else message.to or self.post.place.channel
+            first, *rest = [displaced(home, to.displaced), *blocks] if to.displaced else blocks
             marked = [first | {"block_id": self._mark(message)}, *rest]
             return self.slack.call(method, channel=to.channel, blocks=marked, **arguments)
 
-        try:
-            return attempt(message.blocks)
-        except SlackRejected as refusal:
-            if refusal.code not in MALFORMED:
-                raise
-            return attempt(without_markdown(message.blocks))
+        simpler = without_markdown(message.blocks)
+        for blocks in [message.blocks] if simpler == message.blocks else [message.blocks, simpler]:
+            try:
+                return attempt(blocks)
+            except SlackRejected as refusal:
+                if refusal.code not in MALFORMED:
+                    raise
+                log.warning("Slack refuses a message's blocks", error=refusal.code)
+        return attempt(without_markdown(abridged(message.blocks)))
 
     @contextmanager
     def _changing_slack(self) -> Iterator[None]:

@@ -1,0 +1,44 @@
+"""The last resort for a message that Slack refuses: its limit on size is not documented, and varies."""
+
+from typing import Any
+
+from bot.slack.views.blocks import (
+    APPROVE,
+    CHOOSE,
+    DENY,
+    LABELS,
+    REVIEW,
+    STOP,
+    context,
+    plain_text,
+    shorten,
+)
+from nod.data import Json
+
+ROOM = 4000
+NOTE = "Slack refused this message at its full length, so parts of it are cut."
+
+
+def abridged(blocks: list[Json]) -> list[Json]:
+    words = [block for block in blocks if block["type"] != "actions"]
+    kept = [safe for block in blocks if block["type"] == "actions" for safe in safe_buttons(block)]
+    controls = [{"type": "actions", "elements": kept}] if kept else []
+    return [*cut(words, ROOM // max(len(words), 1)), context(NOTE), *controls]
+
+
+def safe_buttons(block: Json) -> list[Json]:
+    """Nobody may approve, or edit into an approval, a call that they were not shown whole."""
+    review = {"action_id": REVIEW, "text": plain_text(LABELS[REVIEW])}
+    buttons = (each | review if each["action_id"] == APPROVE else each for each in block["elements"])
+    return [each for each in buttons if each["action_id"].partition("-")[0] in (REVIEW, DENY, CHOOSE, STOP)]
+
+
+def cut(node: Any, limit: int) -> Any:
+    match node:
+        case list():
+            return [cut(each, limit) for each in node]
+        case {"text": str(text)}:
+            return node | {"text": shorten(text, limit)}
+        case dict():
+            return {key: cut(part, limit) for key, part in node.items()}
+    return node
