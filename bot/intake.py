@@ -6,11 +6,12 @@ from typing import Protocol
 
 from nod.config.schema import Config, LimitsConfig
 from nod.conversation import events as e
-from nod.conversation.calls import Vote
+from nod.conversation.calls import Approval, Vote
 from nod.conversation.events import Received
 from nod.conversation.state import State
 from nod.conversation.values import Person, Place
 from nod.errors import NotServed
+from nod.policy.plans import undo_of
 from nod.policy.votes import judge_vote
 from nod.store import rates
 from nod.store.connection import Store
@@ -54,10 +55,15 @@ class Intake:
             except NotServed as refusal:
                 overheard = isinstance(arrival, e.Received) and not arrival.addressed
                 event = e.Dismissed(of=arrival.id, answer="" if overheard else str(refusal))
-            # A vote's outcome and a stop's position must be true of the journal as it is when they are stored.
-            while not conversation.append(event, if_unchanged=isinstance(event, e.Voted | e.Stopped)):
-                if isinstance(event, e.Voted):
-                    event = judge_vote(*conversation.state.vote_in(event))
+            # What is decided about a tap, and a stop's position, must be true of the journal as it is stored.
+            guarded = isinstance(arrival, e.Tapped) or isinstance(event, e.Stopped)
+            read = conversation.state.length
+            while not conversation.append(event, if_unchanged=guarded):
+                if conversation.state.length == read:  # so it was the guard on the lock
+                    event = e.Dismissed(of=arrival.id, answer="That lock has been released already.")
+                elif isinstance(arrival, e.Tapped) and isinstance(event, e.Verified):
+                    event = self.judge_tap(conversation.state, arrival, event.person)
+                read = conversation.state.length
 
     def message(self, conversation: Conversation, received: e.Received) -> e.Event:
         frontend, state = self.frontend, conversation.state
@@ -77,7 +83,9 @@ class Intake:
         frontend.admit(person, received.place)
         if word == "help":
             return e.Dismissed(of=received.id, answer=frontend.help)
-        return frontend.read(state, received, person)
+        return frontend.read(state, received, person).model_copy(
+            update={"by_approver": person.among(self.approvers)}
+        )
 
     def stop(self, state: State, arrival: e.Arrival, person: Person) -> e.Event:
         if not person.among(self.approvers):
@@ -88,22 +96,68 @@ class Intake:
             )
         return e.Stopped(of=arrival.id, person=person)
 
-    def choice(self, state: State, tap: e.Tapped, person: Person) -> e.Chose:
+    def choice(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
         if tap.approval in state.calls and (state.is_speaker(person.id) or person.among(self.approvers)):
             return e.Chose(of=tap.id, person=person)
         raise NotServed("Only the requester or an approver can answer, and only while the question waits.")
 
     def tap(self, state: State, tap: e.Tapped) -> e.Event:
-        if tap.action in ("stop", "choose"):
-            return (self.stop if tap.action == "stop" else self.choice)(
-                state, tap, self.frontend.verify(tap.user)
+        call = state.calls.get(tap.approval)
+        card = state.approvals.get(tap.approval) or (call.card if call else None)
+        deciders: tuple[str, ...] = ()
+        if card and tap.action not in ("review", "undo", "revoke"):
+            deciders = (
+                *card.deciders,
+                *card.escalates_to,
+                *(id for terms in card.all_terms for id in terms.break_glass),
             )
-        if not (approval := state.approvals.get(tap.approval)):
-            raise NotServed("I have no record of this card, so nothing ran.")
-        if tap.action == "review":
-            return e.Reviewed(of=tap.id, person=self.frontend.verify(tap.user))
-        person = self.frontend.verify(tap.user, (*approval.deciders, *approval.escalates_to))
-        return judge_vote(approval, Vote(person, tap))
+        return self.judge_tap(state, tap, self.frontend.verify(tap.user, deciders))
+
+    def judge_tap(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
+        try:
+            if tap.action in ("stop", "choose", "release"):
+                return {"stop": self.stop, "choose": self.choice, "release": self.release}[tap.action](
+                    state, tap, person
+                )
+            if not (card := state.approvals.get(tap.approval)):
+                raise NotServed("I have no record of this card, so nothing ran.")
+            return self.on_card(card, tap, person)
+        except NotServed as refusal:
+            return e.Dismissed(of=tap.id, answer=str(refusal))
+
+    def on_card(self, card: Approval, tap: e.Tapped, person: Person) -> e.Event:
+        if tap.action in ("undo", "revoke") and not person.among(self.approvers):
+            self.frontend.admit(person, card.place)
+        match tap.action:
+            case "review":
+                return e.Reviewed(of=tap.id, person=person)
+            case "undo":
+                if not (call := undo_of(card, tap.at)):
+                    raise NotServed("Undo is offered once, for a day, so your tap changed nothing.")
+                return e.Requested(
+                    of=tap.id, person=person, text=call.arguments["title"], call=call, undoes=tap.approval
+                )
+            case "revoke":
+                if not card.grant or card.grant.ended:
+                    raise NotServed("That grant has ended already.")
+                return e.Revoked(of=tap.id, person=person)
+            case "acknowledge":
+                if not (card.glass and card.awaits_review):
+                    raise NotServed("That needs no review any more.")
+                if person.id == card.glass.person.id or not person.among(
+                    (*card.deciders, *card.escalates_to)
+                ):
+                    raise NotServed("Another approver of this call must acknowledge it.")
+                return e.Acknowledged(of=tap.id, person=person)
+        return judge_vote(card, Vote(person, tap))
+
+    def release(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
+        call = state.calls.get(tap.approval)
+        if not (call and call.queued and call.queued.holder.status == "unknown"):
+            raise NotServed("That call no longer waits for such a lock, so your tap changed nothing.")
+        if not person.among(self.approvers):
+            raise NotServed("Only an approver can release a lock, so nothing has changed.")
+        return e.Released(of=tap.id, person=person, lock=call.queued.lock, holder=call.queued.holder)
 
 
 def meant_for_nod(state: State, received: e.Received, is_approver: bool) -> bool:

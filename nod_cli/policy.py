@@ -157,7 +157,7 @@ def _past_calls(store: Store) -> Iterator[Json]:
     seen: set[int] = set()
     for entry in entries(store):
         record = entry.fields
-        if record.get("verdict") in ("allow", "ask", "deny"):
+        if record.get("verdict") in ("allow", "ask", "deny") and not record.get("plan"):
             identity = hash(
                 as_json([record.get(part) for part in ("conversation", "call", "tool", "arguments")])
             )

@@ -64,7 +64,9 @@ def serve(config: Config, environment: Environment) -> None:
 
 def work(agent: Agent, conversation: Conversation) -> float | None:
     until = run_until_blocked(Run(agent, conversation))
-    return until if conversation.state.request else retire(conversation, agent.config.limits.retention)
+    return (
+        until if conversation.state.request or until else retire(conversation, agent.config.limits.retention)
+    )
 
 
 def clear_workspaces(store: Store, data_dir: Path) -> None:

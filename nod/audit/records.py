@@ -6,7 +6,7 @@ from typing import Any
 from nod.conversation import events as e
 from nod.conversation.calls import Call
 from nod.conversation.state import State
-from nod.conversation.values import SLACK, Facts, Person
+from nod.conversation.values import SLACK, Facts, Permit, Person
 from nod.data import Json
 
 LONGEST_TEXT = 2000
@@ -36,8 +36,33 @@ def dismissed(state: State, event: e.Dismissed) -> Iterator[Json]:
 def voted(state: State, event: e.Voted | e.Reviewed) -> Iterator[Json]:
     approval, vote = state.vote_in(event)
     refusal = event.refusal if isinstance(event, e.Voted) else ""
-    kind = "refused_tap" if refusal else vote.tap.action if vote.tap.action in ("edit", "review") else "vote"
+    kind = (
+        "refused_tap"
+        if refusal
+        else vote.tap.action
+        if vote.tap.action in ("edit", "review", "break_glass")
+        else "vote"
+    )
     yield {"kind": kind, **about(state, approval.call), **tapped(vote.tap), "reason": refusal}
+    if isinstance(event, e.Voted) and event.grants and (terms := approval.terms.grant):
+        scope = {"arguments": approval.call.arguments, "grant": terms.model_dump(exclude={"rule"})}
+        yield {"kind": "grant", **about(state, approval.call), **tapped(vote.tap), **scope}
+
+
+def on_card(state: State, event: e.Requested | e.Revoked | e.Acknowledged) -> Iterator[Json]:
+    approval, vote = state.vote_in(event)
+    yield {"kind": vote.tap.action, **about(state, approval.call), **tapped(vote.tap)}
+
+
+def released(state: State, event: e.Released) -> Iterator[Json]:
+    holder = f"{event.holder.conversation}:{event.holder.call}"
+    yield {
+        "kind": "release",
+        "person": event.person.id,
+        "tool": event.holder.tool,
+        "lock": event.lock,
+        "held_by": holder,
+    }
 
 
 def edited(state: State, event: e.Edited) -> Iterator[Json]:
@@ -61,15 +86,23 @@ def asked(state: State, event: e.Asked) -> Iterator[Json]:
         "reason": event.why,
     }
 
+    for step in event.steps:
+        yield judged(state, state.calls[step.call], "ask" if step.asks else "allow", step.rule) | {
+            "approval": event.id
+        }
+
 
 def started(state: State, event: e.Started) -> Iterator[Json]:
     call = state.calls[event.call]
-    start = {"kind": "start", "permit": event.permit and event.permit.kind}
-    if approval := call.approval:
-        given = {"approval": approval.asked.id, "approved_by": [vote.person.id for vote in approval.votes]}
-        yield {**start, **about(state, call), "arguments": call.arguments, **given}
-    else:
+    permit = event.permit or Permit(kind="rule")
+    start: Json = {"kind": "start", "permit": permit.kind, "approval": permit.approval, "locks": permit.locks}
+    if permit.kind == "rule":
         yield judged(state, call, "allow", event.rule) | start
+    elif card := state.approvals.get(permit.approval):
+        voters = [vote.person.id for vote in card.approved_by]
+        yield {**start, **about(state, call), "arguments": call.arguments, "approved_by": voters}
+    else:  # a subagent's call, under a grant in its parent's journal
+        yield {**start, **about(state, call), "arguments": call.arguments}
 
 
 def finished(state: State, event: e.Finished) -> Iterator[Json]:
@@ -91,13 +124,18 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
     e.Reviewed: voted,
     e.Edited: edited,
     e.Escalated: escalated,
+    e.Requested: on_card,
+    e.Revoked: on_card,
+    e.Acknowledged: on_card,
+    e.Released: released,
+    e.Lapsed: lambda _, event: [{"kind": "grant_ended", "approval": event.approval, "reason": event.why}],
     e.Asked: asked,
     e.Started: started,
     e.Finished: finished,
 }
 NOT_AUDITED = (
     *(e.Received, e.Tapped),  # until they are verified
-    *(e.Heard, e.Replied, e.Aside, e.Retried, e.Compacted, e.Ended),  # the model's talk
+    *(e.Heard, e.Replied, e.Aside, e.Consulted, e.Retried, e.Compacted, e.Ended),  # the model's talk
     *(
         e.Commanded,
         e.Paused,
@@ -108,13 +146,15 @@ NOT_AUDITED = (
         e.Previewed,
     ),  # the call's own records follow
     *(e.Suspended, e.Chose, e.Delegated, e.Returned),  # likewise, and who answered is among the requesters
+    *(e.Planned, e.Checked, e.Covered, e.Queued),  # each start and outcome has its own record
     *(e.Posted, e.Redraw, e.Announced),  # bookkeeping
 )
 
 
 def about(state: State, call: Call) -> Json:
     requester = state.request.instruction.person.id if state.request else ""
-    return {"person": requester, "tool": call.name, "call": call.id}
+    step_of = call.outer.id if call.outer and call.outer.plan else ""
+    return {"person": requester, "tool": call.name, "call": call.id, "step_of": step_of}
 
 
 def tapped(tap: e.Tapped) -> Json:
@@ -133,6 +173,8 @@ def judged(state: State, call: Call, verdict: str, rule: int) -> Json:
         "arguments": facts.arguments,
         "channel": facts.channel,
         "origin": "" if facts.origin == SLACK else facts.origin,
+        "sources": facts.sources,
+        "plan": True if call.plan else None,  # its steps have verdicts of their own
         "groups": person.groups,
         "not_in": person.not_in,
         "also_requested_by": tuple(other.model_dump(exclude_defaults=True) for other in others),
@@ -150,4 +192,5 @@ def recorded_facts(record: Json, at: float) -> Facts:
         channel=record.get("channel", ""),
         origin=record.get("origin", SLACK),
         at=at,
+        sources=record.get("sources", ()),
     )

@@ -161,4 +161,13 @@ class Config(Section):
     @property
     def people_named(self) -> tuple[str, ...]:
         in_conditions = (group for rule in self.rules for group in rule.groups_in_condition)
-        return tuple(dict.fromkeys((*self.approvers, *self.access.users, *in_conditions)))
+        return tuple(
+            dict.fromkeys(
+                (
+                    *self.approvers,
+                    *self.access.users,
+                    *in_conditions,
+                    *(id for rule in self.rules for id in rule.break_glass),
+                )
+            )
+        )

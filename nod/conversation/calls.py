@@ -7,9 +7,21 @@ nothing is asked once it has started, and every call is FINISHED exactly once.
 import json
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from math import inf
 
-from nod.conversation.events import Asked, Finished, Objected, Returned, Started, Suspended, Tapped
-from nod.conversation.values import Person, Place, Terms
+from nod.conversation.events import (
+    Asked,
+    Checked,
+    Covered,
+    Finished,
+    Objected,
+    Queued,
+    Returned,
+    Started,
+    Suspended,
+    Tapped,
+)
+from nod.conversation.values import Definition, GrantTerms, Person, Place, Shown, Step, Terms
 from nod.data import Json
 
 
@@ -22,6 +34,8 @@ class Status(Enum):
     RUNNING = auto()
     PAUSED = auto()  # a script, at a call that it makes
     SUSPENDED = auto()  # for an answer, a subagent or a time
+    STEPPING = auto()  # a plan, while its steps run
+    CHECKING = auto()  # a check, between two tries
     FINISHED = auto()
 
 
@@ -31,9 +45,18 @@ MOVES = {
     Status.EDITED: {Status.NEW, Status.ASKED, Status.DENIED, Status.FINISHED},
     Status.APPROVED: {Status.ASKED, Status.RUNNING, Status.FINISHED},
     Status.DENIED: {Status.FINISHED},
-    Status.RUNNING: {Status.RUNNING, Status.PAUSED, Status.SUSPENDED, Status.FINISHED},
+    Status.RUNNING: {
+        Status.RUNNING,
+        Status.PAUSED,
+        Status.SUSPENDED,
+        Status.STEPPING,
+        Status.CHECKING,
+        Status.FINISHED,
+    },
     Status.PAUSED: {Status.PAUSED, Status.FINISHED},
     Status.SUSPENDED: {Status.FINISHED},
+    Status.STEPPING: {Status.FINISHED},
+    Status.CHECKING: {Status.RUNNING, Status.FINISHED},
     Status.FINISHED: set(),
 }
 
@@ -63,6 +86,7 @@ class Call:
     unreadable: str = ""
     proposed: Json = field(default_factory=dict)  # the arguments before any edit
     status: Status = Status.NEW
+    aside: bool = False  # made to answer a question while the request's own calls wait
 
     # Before it starts
     objection: Objected | None = None
@@ -72,6 +96,7 @@ class Call:
     stopped: bool = False  # a worker has yet to withdraw it
     held_by: str = ""  # who turned on the freeze that it waits for
     deferred_until: float = 0  # it is left to a worker that has its tool
+    queued: Queued | None = None
 
     # From then on
     starts: list[Started] = field(default_factory=list)
@@ -80,15 +105,19 @@ class Call:
     result: Finished | None = None
     voices: list[Person] = field(default_factory=list)  # whose edit, note or answer is in the result
 
-    # Scripts
-    outer: "Call | None" = field(default=None, repr=False)  # the script that makes this call
+    # Scripts and plans
+    plan: "Plan | None" = None
+    check: Step | None = None  # if this step is one
+    checks: list[Checked] = field(default_factory=list)
+    outer: "Call | None" = field(default=None, repr=False)  # the script or plan that makes this call
     inner: "Call | None" = None  # the call at which this script last paused
     made: list["Call"] = field(default_factory=list, repr=False)  # by this script and those that it called
 
     def move(self, to: Status) -> None:
         if to not in MOVES[self.status]:
             raise IllegalMove(f"Call {self.id} cannot go from {self.status.name} to {to.name}.")
-        self.status, self.deferred_until = to, 0
+        self.status = to
+        self.held_by, self.deferred_until, self.queued = "", 0, None
 
     @property
     def child(self) -> str:
@@ -100,7 +129,38 @@ class Call:
 
     @property
     def innermost(self) -> "Call":
+        if self.plan and self.status is Status.STEPPING:
+            return self.plan.next_call or self
         return self.inner.innermost if self.inner and not self.inner.result else self
+
+    @property
+    def of_plan(self) -> "Plan | None":
+        return self.outer.plan if self.outer else None
+
+    @property
+    def card(self) -> "Approval | None":
+        """Its own, or else its plan's."""
+        return self.approval or (self.outer.approval if self.outer and self.outer.plan else None)
+
+    @property
+    def tries(self) -> int:
+        """Starts that have not ended."""
+        return len(self.starts) - len(self.checks)
+
+    @property
+    def locks(self) -> tuple[str, ...]:
+        return tuple(lock for start in self.starts if start.permit for lock in start.permit.locks)
+
+    @property
+    def start_by(self) -> float:
+        """When its approval lapses. The clock stands while it waits behind calls of its own turn or plan."""
+        ahead = self.earlier
+        if not (card := self.card) or not all(call.result for call in ahead):
+            return inf
+        if self.outer and self.outer.plan:
+            ahead = [self.outer, *self.outer.made]
+        ended = (call.result.at if call.result else call.starts[0].at for call in ahead if call is not self)
+        return max([card.approved_at, *ended]) + card.terms.start_within
 
     @property
     def outermost(self) -> "Call":
@@ -128,12 +188,52 @@ class Call:
         return within or not (self.succeeded or self.result.read_only)
 
 
+@dataclass
+class Plan:
+    title: str
+    steps: list[Call]
+    undos: dict[Call, Call]  # by step
+    undone_by: Person | None = None  # who asked for the undos that never started
+
+    @property
+    def calls(self) -> list[Call]:
+        return [*self.steps, *self.undos.values()]
+
+    @property
+    def way_back(self) -> list[Call]:
+        """The undos of the steps that succeeded, the latest first."""
+        return [undo for step, undo in reversed(self.undos.items()) if step.succeeded]
+
+    @property
+    def next_call(self) -> Call | None:
+        """None once nothing more is to run by itself."""
+        call = next((step for step in self.steps if not step.succeeded), None)
+        if call and call.result and call.result.outcome not in ("unknown", "withdrawn"):
+            call = next((undo for undo in self.way_back if not undo.succeeded), None)
+        return None if not call or call.result else call
+
+    def is_undo(self, call: Call) -> bool:
+        return call.id.endswith("u")
+
+
+@dataclass
+class Grant:
+    terms: GrantTerms
+    until: float
+    covered: dict[str, Covered] = field(default_factory=dict)  # the latest news of each call
+    ended: str = ""  # why
+
+    def end(self, why: str) -> None:
+        self.ended = self.ended or why
+
+
 @dataclass(eq=False)
 class Approval:
     """One card. The journal says how each vote came out; `nod.policy.votes` judges a new one."""
 
     asked: Asked
     call: Call = field(repr=False)
+    origin: str
     place: Place  # of the request
     explanation: str  # what the model said in that turn
     hooked: bool = False
@@ -143,6 +243,10 @@ class Approval:
     edit: Vote | None = None  # until a worker has judged it; for good if it was accepted
     escalated: bool = False
     link: str | None = None
+    grant: Grant | None = None  # that its votes gave
+    covered: bool = False  # its call started under another card's grant
+    glass: Vote | None = None  # who broke it, and why
+    acknowledged: Vote | None = None
 
     @property
     def terms(self) -> Terms:
@@ -169,8 +273,26 @@ class Approval:
         return self.asked.at + self.terms.expires
 
     @property
-    def start_by(self) -> float:
-        return self.votes[-1].at + self.terms.start_within
+    def approved_at(self) -> float:
+        return max((vote.at for vote in self.approved_by), default=self.asked.at)
+
+    @property
+    def approved_by(self) -> list[Vote]:
+        return [self.glass] if self.glass else self.votes
+
+    @property
+    def awaits_review(self) -> bool:
+        return bool(self.glass and not self.acknowledged)
+
+    def shown(self, call: Call) -> tuple[Definition, Shown]:
+        """Of its own call, or of a step of its plan."""
+        asked = self.asked
+        if call is self.call:
+            return asked.definition, Shown(
+                call=call.id, rendered=asked.rendered, preview=asked.preview, elsewhere=asked.elsewhere
+            )
+        definition = next(each for each in asked.step_tools if each.spec.name == call.name)
+        return definition, next(each for each in asked.steps if each.call == call.id)
 
     @property
     def replaced(self) -> bool:
@@ -182,6 +304,6 @@ class Approval:
 
     @property
     def settlement(self) -> str:
-        if self.approved or self.denial:
+        if self.approved or self.covered or self.denial:
             return "denied" if self.denial else "approved"
         return "replaced" if self.replaced else self.call.result.outcome if self.call.result else ""

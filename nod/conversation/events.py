@@ -15,15 +15,18 @@ from nod.conversation.turns import Reply, Usage
 from nod.conversation.values import (
     SLACK,
     Definition,
-    Denial,
     FileRef,
     Id,
+    Invocation,
     Masked,
     Permit,
     Person,
     Picture,
     Place,
     Preview,
+    Shown,
+    Sighting,
+    Step,
     Terms,
     Verbatim,
 )
@@ -36,6 +39,9 @@ D = TypeVar("D", bound=Data)
 FORMAT_VERSION = 2
 
 Outcome = Literal["ok", "failed", "unknown", "invalid", "denied", "expired", "withdrawn"]
+
+VoteAction = Literal["approve", "deny", "edit", "grant", "break_glass"]
+Action = Literal[VoteAction, "choose", "stop", "review", "undo", "revoke", "acknowledge", "release"]
 
 
 class NewerFormat(SetupError):
@@ -75,9 +81,9 @@ class Tapped(Stamped):
     id: Id
     user: Id
     place: Verbatim[Place]
-    approval: Id  # for a choice, the call that asks the question
-    action: Literal["approve", "deny", "edit", "choose", "stop", "review"]
-    note: Masked[str] = ""  # for a choice, its number
+    approval: Id  # for a choice or a lock's release, the call that waits
+    action: Action
+    note: Masked[str] = ""  # for a choice, its number; for breaking the glass, the reason
     arguments: Masked[Json] = Field(default_factory=dict)
     saw_all: bool = True  # false for an edit on a card that showed only a part of its preview
 
@@ -98,6 +104,7 @@ class Said(Verified):
     text: Masked[str]
     material: Masked[str] = ""  # what others wrote in the thread, and attached text
     pictures: Verbatim[tuple[Picture, ...]] = ()
+    by_approver: bool = False
 
 
 class Voted(Verified):
@@ -106,6 +113,36 @@ class Voted(Verified):
     type: Literal["voted"] = "voted"
     refusal: Masked[str] = ""  # why it does not count
     approves: bool = False  # it is the last vote that the card needed
+    grants: bool = False  # and all of them chose the grant
+
+
+class Requested(Verified):
+    """A request that is a ready call: the undo of a plan."""
+
+    type: Literal["requested"] = "requested"
+    text: Masked[str]
+    call: Masked[Invocation]
+    undoes: Id  # the plan's card
+
+
+class Revoked(Verified):
+    """The grant on the card that was tapped."""
+
+    type: Literal["revoked"] = "revoked"
+
+
+class Acknowledged(Verified):
+    """Another approver has looked at a call for which the glass was broken."""
+
+    type: Literal["acknowledged"] = "acknowledged"
+
+
+class Released(Verified):
+    """An approver frees a lock that a call of unknown outcome still held."""
+
+    type: Literal["released"] = "released"
+    lock: Id
+    holder: Verbatim[Sighting]
 
 
 class Reviewed(Verified):
@@ -191,6 +228,18 @@ class Aside(Stamped):
     usage: Verbatim[Usage] = Usage()
 
 
+class Consulted(Stamped):
+    """To answer such a message, the model makes calls of its own."""
+
+    type: Literal["consulted"] = "consulted"
+    said: int
+    reply: Masked[Reply]
+
+    @property
+    def usage(self) -> Usage:
+        return self.reply.usage
+
+
 class Retried(Stamped):
     """An attempt at a reply gave nothing usable, and another follows."""
 
@@ -211,6 +260,51 @@ class Compacted(Stamped):
     count: int
     summary: Masked[str]
     usage: Verbatim[Usage] = Usage()
+
+
+class Planned(Stamped):
+    """Each step of a plan, and each undo, becomes a call."""
+
+    type: Literal["planned"] = "planned"
+    call: Id
+    title: Masked[str]
+    steps: Masked[tuple[Step, ...]]
+
+
+class Checked(Stamped):
+    """A plan's check has not passed yet, and is repeated."""
+
+    type: Literal["checked"] = "checked"
+    call: Id
+    text: Masked[str]
+    again_at: float
+
+
+class Covered(Stamped):
+    """A call starts or ends under a grant. It goes to the journal that holds the grant's card."""
+
+    type: Literal["covered"] = "covered"
+    approval: Id
+    name: Id  # of the call: its conversation and its id
+    arguments: Masked[Json]
+    outcome: Verbatim[Outcome | None] = None
+
+
+class Lapsed(Stamped):
+    """A grant's time is up, or what it was given for has changed."""
+
+    type: Literal["lapsed"] = "lapsed"
+    approval: Id
+    why: Masked[str]
+
+
+class Queued(Stamped):
+    """A call waits for a lock."""
+
+    type: Literal["queued"] = "queued"
+    call: Id
+    lock: Id
+    holder: Verbatim[Sighting]
 
 
 class Previewing(Stamped):
@@ -242,6 +336,9 @@ class Asked(Stamped):
     why: Masked[str] = ""  # when a condition failed, or the call is asked about a second time
     preview: Verbatim[Preview | None] = None
     difference: Masked[str] = ""  # from the preview that was approved before
+    elsewhere: Verbatim[tuple[Sighting, ...]] = ()  # of the same call: where it waits, and its latest start
+    steps: Masked[tuple[Shown, ...]] = ()  # of a plan, its undos included
+    step_tools: Verbatim[tuple[Definition, ...]] = ()
     edit_counts: bool = False  # the edit that led to this card is its first vote
     approved: bool = False  # and the only one that it needs
 
@@ -279,6 +376,7 @@ class Started(Stamped):
     permit: Verbatim[Permit | None] = None  # format 1 named none
     rule: int = 0
     repeatable: bool = False
+    fingerprint: Id = Field(default="", exclude=True)  # if other conversations should know of it
 
 
 class Paused(Stamped):
@@ -330,7 +428,8 @@ class Delegated(Stamped):
     people: Masked[tuple[Person, ...]]
     place: Verbatim[Place]
     origin: Id = SLACK
-    denied: Masked[tuple[Denial, ...]] = ()
+    sources: Verbatim[tuple[str, ...]] = ()
+    denied: Masked[tuple[Invocation, ...]] = ()
 
 
 class Returned(Stamped):
@@ -341,8 +440,9 @@ class Returned(Stamped):
     ok: bool
     text: Masked[str]
     tokens: int = 0
-    denied: Masked[tuple[Denial, ...]] = ()
+    denied: Masked[tuple[Invocation, ...]] = ()
     people: Masked[tuple[Person, ...]] = ()  # whose edits or notes the subagent read
+    sources: Verbatim[tuple[str, ...]] = ()
     halts_turn: bool = False  # one of its calls would have, in the parent's turn
 
 
@@ -370,12 +470,14 @@ class Ended(Stamped):
     usage: Verbatim[Usage] = Usage()
 
 
-FromBot = Said | Voted | Reviewed | Dismissed | Switched | Stopped | Chose | Posted | Redraw
-OfModel = Heard | Replied | Aside | Retried | Compacted | Ended
+OnCards = Requested | Revoked | Acknowledged | Released
+FromBot = OnCards | Said | Voted | Reviewed | Dismissed | Switched | Stopped | Chose | Posted | Redraw
+OfModel = Heard | Replied | Aside | Consulted | Retried | Compacted | Ended
 OfCalls = Commanded | Previewing | Previewed | Asked | Escalated | Edited | Held | Started | Paused | Finished
 OfOthers = Objected | Deferred | Announced | Suspended | Delegated | Returned
-Event = Arrival | FromBot | OfModel | OfCalls | OfOthers
-Spending = Replied | Aside | Retried | Compacted | Ended
+OfPermits = Planned | Checked | Covered | Lapsed | Queued
+Event = Arrival | FromBot | OfModel | OfCalls | OfOthers | OfPermits
+Spending = Replied | Aside | Consulted | Retried | Compacted | Ended
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
 

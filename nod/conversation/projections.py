@@ -8,7 +8,8 @@ from typing import Literal
 
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call
-from nod.conversation.state import Cost, Message, Request, State
+from nod.conversation.request import Cost, Message, Request
+from nod.conversation.state import State
 from nod.conversation.turns import Reply, ToolResult, Turn, UserText
 from nod.conversation.values import SLACK, Picture, Place
 from nod.data import Json
@@ -36,6 +37,9 @@ class History:
     prompt: str = ""
     turns: list[Turn] = field(default_factory=list)
     asides: list[Turn] = field(default_factory=list)  # said while the calls wait; they follow the results
+    side_turns: list[Turn] = field(
+        default_factory=list
+    )  # the calls made for one such answer, and their results
     measured: tuple[int, int] = (0, 0)  # by the provider: this many tokens in that many turns
 
     def apply(self, before: State, event: e.Event) -> None:
@@ -54,6 +58,17 @@ class History:
             case e.Aside() if message := before.waiting_message(event.said):
                 answer = UserText(f"[Nod] While the calls waited, you answered: {event.text}")
                 self.asides += [as_turn(message), answer]
+            case e.Consulted():
+                earlier = (
+                    self.side_turns if before.under_way.asker is before.waiting_message(event.said) else []
+                )
+                self.side_turns = [*earlier, event.reply]
+            case e.Finished() if (call := before.calls[event.call]).aside:
+                if all(each.result or each is call for each in call.turn):
+                    results = ((each.provider_id, each.result or event) for each in call.turn)
+                    self.side_turns += [
+                        ToolResult(id, result.text, result.outcome != "ok") for id, result in results
+                    ]
             case e.Finished():
                 self._finished(before, event)
             case e.Retried(cause="correction"):
@@ -123,6 +138,7 @@ PostKind = Literal[
     "request",  # a slash command's text, which starts its thread
     "card",  # its key is the approval's id
     "question",  # its key is the call's id
+    "lock",  # why a call with no card waits; its text is the call's id
 ]
 
 
@@ -150,6 +166,9 @@ class Outbox:
 
     def apply(self, before: State, event: e.Event) -> None:
         self._position = before.length + 1
+        if isinstance(event, e.Stopped):
+            for card, _ in before.grants_in_force(0):
+                self.posts[card.asked.id].changed = self._position
         if isinstance(event, e.Stopped) and before.request:
             for call in before.request.turn:
                 self._touch_cards(call.innermost)
@@ -159,6 +178,8 @@ class Outbox:
         elif isinstance(event, e.Redraw):
             if post := self.posts.get(event.message):
                 post.changed, post.redraws = self._position, post.redraws + 1
+        elif isinstance(event, e.Covered | e.Lapsed):
+            self.posts[event.approval].changed = self._position
         elif request := before.request:
             self._report(before, request, event)
             self._ended_at = event.at
@@ -190,7 +211,8 @@ class Outbox:
                 self._add(Post("notice", text, arrival.place, arrival.user))
             case e.Dismissed(answer=text) | e.Voted(refusal=text) if text:
                 self._whisper(arrival, text)
-            case e.Voted():
+            case e.Voted() | e.Requested() | e.Revoked() | e.Acknowledged():
+                self.posts[before.vote_in(event)[0].asked.id].changed = self._position
                 self._touch_cards(before.vote_in(event)[0].call)
             case e.Chose() if isinstance(arrival, e.Tapped):
                 if (call := before.calls[arrival.approval]).answer or call.result:
@@ -203,7 +225,7 @@ class Outbox:
             to = request.instruction
             self._add(Post(kind, text, to.place, to.person.id, title=title, cost=cost), key)
 
-        if isinstance(event, e.Asked | e.Held | e.Started | e.Finished):
+        if isinstance(event, e.Asked | e.Held | e.Deferred | e.Queued | e.Checked | e.Started | e.Finished):
             self._touch_cards(call := before.calls[event.call])
         elif isinstance(event, e.Escalated | e.Edited):
             self._touch_cards((approval := before.approvals[event.approval]).call)
@@ -214,7 +236,9 @@ class Outbox:
                 self._whisper(
                     approval.edit.tap, f"Your edit was not accepted, and the card stands. {event.refusal}"
                 )
-            case e.Held() if not call.approval:
+            case e.Queued() if not call.approval and f"{call.id}-lock" not in self.posts:
+                show("lock", call.id, f"{call.id}-lock")
+            case e.Held() if not call.card:
                 show("notice", f"{call.name} is held, because Nod is frozen. It goes on after /nod unfreeze.")
             case e.Suspended():
                 turn = request.turn
@@ -238,7 +262,18 @@ class Outbox:
                     show("file", shared, f"{self._position}-file", before.calls[shared].name)
                 if typed and event.text:
                     show("output", event.text, title=f"{call.name}: {event.outcome}")
-                elif event.outcome == "unknown" and not call.made:
+                elif (
+                    call.plan
+                    and call.starts
+                    and event.outcome != "ok"
+                    and (
+                        event.outcome != "failed"
+                        or not call.approval
+                        or not all(undo.succeeded for undo in call.plan.way_back)
+                    )
+                ):
+                    show("notice", f"{call.plan.title}: {event.text}")
+                elif event.outcome == "unknown" and not (call.made or call.of_plan):
                     show("notice", f"{call.name}: {event.text}")
             case e.Replied() | e.Ended() if (
                 before.ends_request(event) and last_word(event) and not before.parent
@@ -260,9 +295,10 @@ class Outbox:
 
     def _touch_cards(self, call: Call) -> None:
         """A card also says what its call waits for, so a change to one call concerns the whole turn."""
-        for each in call.turn:
-            if each.approval:
-                self.posts[each.approval.asked.id].changed = self._position
+        for each in (*call.turn, *(call.outer.turn if call.outer and call.outer.plan else ())):
+            for key in (each.approval and each.approval.asked.id, f"{each.id}-lock"):
+                if key and key in self.posts:
+                    self.posts[key].changed = self._position
 
 
 def last_word(event: e.Replied | e.Ended | e.Finished) -> str:
@@ -328,6 +364,8 @@ def card_details(approval: Approval) -> Json:
         "requester": approval.requester.id,
         "approvers": list(approval.deciders),
         "outcome": approval.settlement,
-        "decided_by": [vote.person.id for vote in ([approval.denial] if approval.denial else approval.votes)],
+        "decided_by": [
+            vote.person.id for vote in ([approval.denial] if approval.denial else approval.approved_by)
+        ],
         "channel": approval.place.channel,
     }

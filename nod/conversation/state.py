@@ -1,119 +1,16 @@
 """Where a conversation's work stands: what has arrived, the request in hand, and its calls."""
 
 import json
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import Literal, get_args
 
 from nod.conversation import events as e
-from nod.conversation.calls import Approval, Call, Status, Vote
-from nod.conversation.values import Denial, Facts, Person, Picture, Place
+from nod.conversation.calls import Approval, Call, Grant, Plan, Status, Vote
+from nod.conversation.request import Message, Request
+from nod.conversation.values import Invocation, Person
 from nod.data import Json
 from nod.masking import mask
 
-Phase = Literal["model", "tools", "people"]  # the three loops
-
 REQUESTS_REMEMBERED = 3  # whoever shaped a request counts as a requester in this many that follow it
-
-
-@dataclass
-class Cost:
-    seconds: dict[Phase, float] = field(default_factory=lambda: dict.fromkeys(get_args(Phase), 0.0))
-    tokens: int = 0
-
-
-@dataclass(frozen=True)
-class Message:
-    origin: str
-    person: Person
-    place: Place
-    text: str
-    position: int  # in the journal
-    at: float
-    material: str = ""
-    pictures: tuple[Picture, ...] = ()
-
-
-@dataclass
-class Request:
-    """From an instruction to its answer."""
-
-    first: Message
-    instruction: Message  # the latest one
-    direct: bool = False  # one call that a person typed, with no model
-    hooked: bool = False
-    speakers: dict[str, Person] = field(default_factory=dict)  # whose messages the model has read
-    voices: dict[str, Person] = field(default_factory=dict)  # whose edits, notes and answers it has read
-    inherited: list[Person] = field(default_factory=list)  # who shaped the last few requests
-    bystanders: list[Person] = field(default_factory=list)  # spoke while the turn waits; speakers at its end
-    retries: list[e.Retried] = field(default_factory=list)  # since the last reply
-    calls: list[Call] = field(default_factory=list)
-    turn: list[Call] = field(default_factory=list)  # until each has its result
-    explanation: str = ""
-    denied: list[Denial] = field(default_factory=list)
-    failures: Counter[str] = field(default_factory=Counter)
-    stopped_by: Person | None = None
-    cost: Cost = field(default_factory=Cost)
-
-    def requesters(self, call: Call) -> tuple[Person, ...]:
-        """Whoever's words or edits could have shaped the call. Every one's rules apply to it."""
-        script = call.outermost
-        earlier = (each for each in (script, *script.made) if each is not call)
-        authors = [self.instruction.person, *self.speakers.values(), *(edit.person for edit in call.edits)]
-        unique = {person.id: person for person in authors}  # each with their groups as last verified
-        for person in chain(*(each.voices for each in earlier), self.voices.values(), self.inherited):
-            unique.setdefault(person.id, person)
-        return tuple(unique.values())
-
-    def facts(self, call: Call, now: float, edit: Vote | None = None) -> Facts:
-        """With an edit, of the call as that would make it."""
-        return Facts(
-            tool=call.name,
-            arguments=edit.tap.arguments if edit else call.arguments,
-            requesters=self.requesters(call) + ((edit.person,) if edit else ()),
-            channel=self.instruction.place.channel,
-            origin=self.first.origin,
-            at=now,
-        )
-
-    @property
-    def in_hand(self) -> Call | None:
-        return next((call.innermost for call in self.turn if not call.result), None)
-
-    @property
-    def phase(self) -> Phase:
-        if not (call := self.in_hand):
-            return "model"
-        waits_for_vote = call.status in (Status.ASKED, Status.EDITED)
-        return (
-            "people" if waits_for_vote or call.held_by or (call.is_question and not call.answer) else "tools"
-        )
-
-    @property
-    def working(self) -> bool:
-        call = self.in_hand
-        return self.phase != "people" and not (call and call.suspension)
-
-    def deny(self, calls: Iterable[Denial]) -> None:
-        """A subagent reports back the denials that it was given, so drop doubles. In JSON, 1 is not true."""
-        self.denied = list({call.model_dump_json(): call for call in (*self.denied, *calls)}.values())
-
-    def account(self) -> str:
-        finished = [call for call in self.calls if call.result]
-        parts = {
-            "Done": [c for c in finished if c.succeeded],
-            "Not done, or not known to be": [c for c in finished if not c.succeeded],
-        }
-        lines = (f"{label}: {tally(calls)}." for label, calls in parts.items() if calls)
-        return "\n".join(lines) or "No tool ran."
-
-
-def tally(calls: list[Call]) -> str:
-    counts = Counter(call.summary for call in calls)
-    listed = [summary + (f" ({count} times)" if count > 1 else "") for summary, count in counts.items()]
-    return "; ".join(listed[-15:]) + (f"; and {len(listed) - 15} earlier calls" if len(listed) > 15 else "")
 
 
 @dataclass
@@ -127,6 +24,8 @@ class State:
     inbox: list[Message] = field(default_factory=list)  # verified, not yet heard by the model
     request: Request | None = None
     shaped_by: list[list[Person]] = field(default_factory=list)  # each of the last few requests, newest first
+    sources: set[str] = field(default_factory=set)
+    grants: list[Approval] = field(default_factory=list)  # every card that gave one
     calls: dict[str, Call] = field(default_factory=dict)
     approvals: dict[str, Approval] = field(default_factory=dict)
 
@@ -154,6 +53,13 @@ class State:
         """The inbox's message at that journal position, or None if a stop has dropped it."""
         return next((each for each in self.inbox if each.position == position), None)
 
+    def grants_in_force(self, now: float) -> list[tuple[Approval, Grant]]:
+        return [
+            (card, card.grant)
+            for card in self.grants
+            if card.grant and not card.grant.ended and now < card.grant.until
+        ]
+
     def vote_in(self, event: e.Verified) -> tuple[Approval, Vote]:
         tap = self.arrivals[event.of]
         assert isinstance(tap, e.Tapped)
@@ -161,7 +67,7 @@ class State:
 
     def ends_request(self, event: e.Event) -> bool:
         if isinstance(event, e.Finished):
-            return self.under_way.direct and not self.calls[event.call].outer
+            return self.under_way.is_typed(self.calls[event.call])
         return isinstance(event, e.Ended) or (
             isinstance(event, e.Replied) and event.reply.stop in ("done", "cut")
         )
@@ -176,6 +82,8 @@ class State:
             self._from_people(event)
         elif isinstance(event, e.OfModel):
             self._of_model(event)
+        elif isinstance(event, e.OfPermits):
+            self._of_permits(event)
         else:
             self._of_calls(event)
         if request and self.ends_request(event):
@@ -201,12 +109,24 @@ class State:
                 self._voted(event)
             case e.Chose():
                 self._chose(event)
+            case e.Requested():
+                self._requested(event)
+            case e.Revoked() if grant := self.vote_in(event)[0].grant:
+                grant.end(f"{event.person.name} revoked it")
+            case e.Acknowledged():
+                approval, vote = self.vote_in(event)
+                approval.acknowledged = vote
             case e.Stopped():
+                for card in (message.undoes for message in self.inbox):
+                    if card and card.call.plan:
+                        card.call.plan.undone_by = None
+                for _, grant in self.grants_in_force(0):
+                    grant.end(f"{event.person.name} said stop")
                 self.inbox = []
                 if self.request:
                     self.request.stopped_by = event.person
                     for call in self.request.turn:
-                        call.innermost.stopped = True
+                        call.stopped = call.innermost.stopped = True
             case e.Posted():
                 self.approvals[event.approval].link = event.link
         if isinstance(event, e.Verified | e.Dismissed) and event.of:
@@ -218,6 +138,7 @@ class State:
                 messages, self.inbox = self.inbox[: event.count], self.inbox[event.count :]
                 request = self.request or self._begin(messages[0], event.hooked)
                 request.instruction = messages[-1]
+                self.sources.update(*(message.sources for message in messages))
                 request.speakers |= {message.person.id: message.person for message in messages}
             case e.Replied():
                 request = self.under_way
@@ -228,6 +149,31 @@ class State:
                 self.under_way.retries.append(event)
             case e.Aside():
                 self._set_aside(event.said)
+            case e.Consulted():
+                request = self.under_way
+                request.side_turn, request.asker = [], self.waiting_message(event.said) or request.instruction
+                request.side_sources |= request.asker.sources
+                for call in event.reply.calls:
+                    added = self._add_call(request.side_turn, call.name, call.arguments, call.error)
+                    added.provider_id, added.aside = call.id, True
+
+    def _of_permits(self, event: e.OfPermits) -> None:
+        match event:
+            case e.Planned():
+                self._planned(event)
+            case e.Checked():
+                (call := self.calls[event.call]).move(Status.CHECKING)
+                call.checks.append(event)
+            case e.Queued():
+                self.calls[event.call].queued = event
+            case e.Lapsed() if grant := self.approvals[event.approval].grant:
+                grant.end(event.why)
+            case e.Covered() if grant := self.approvals[event.approval].grant:
+                grant.covered[event.name] = event
+                if event.outcome not in (None, "ok"):
+                    grant.end("a call did not succeed")
+                elif len(grant.covered) >= grant.terms.uses:
+                    grant.end("it was used up")
 
     def _of_calls(self, event: e.OfCalls | e.OfOthers) -> None:
         match event:
@@ -236,6 +182,7 @@ class State:
                 self._add_call(request.turn, event.tool, event.arguments, event.unreadable)
             case e.Delegated():
                 self.parent = event
+                self.sources.update(event.sources)
                 self.inbox.append(
                     Message(event.origin, event.people[0], event.place, event.text, self.length, event.at)
                 )
@@ -255,9 +202,7 @@ class State:
             case e.Deferred():
                 self.calls[event.call].deferred_until = event.until
             case e.Started():
-                (call := self.calls[event.call]).move(Status.RUNNING)
-                call.starts.append(event)
-                call.held_by = ""
+                self._started(event)
             case e.Paused():
                 (script := self.calls[event.call]).move(Status.PAUSED)
                 script.inner = self._add_call([], event.tool, event.arguments)
@@ -269,6 +214,7 @@ class State:
             case e.Returned():
                 (call := self.calls[event.call]).answer = event
                 call.voices += event.people
+                self.sources.update(event.sources)
                 if self.request:
                     self.request.cost.tokens += event.tokens
                     self.request.deny(event.denied)
@@ -290,26 +236,78 @@ class State:
                 received.at,
                 material,
                 event.pictures,
+                event.by_approver,
             )
         )
 
     def _begin(self, first: Message, hooked: bool, direct: bool = False) -> Request:
-        request = self.request = Request(first, first, direct, hooked)
+        request = self.request = Request(first, first, direct, hooked, self.sources)
         if not direct:  # no earlier words shape a call that is typed out
             request.inherited = [person for people in self.shaped_by for person in people]
+        if first.undoes:
+            request.inherited = list(first.undoes.asked.requesters)
         if self.parent:
             request.speakers = {person.id: person for person in self.parent.people}
             request.denied = list(self.parent.denied)
         return request
 
-    def _add_call(self, turn: list[Call], name: str, arguments: Json, unreadable: str = "") -> Call:
+    def _add_call(
+        self, turn: list[Call], name: str, arguments: Json, unreadable: str = "", suffix: str = ""
+    ) -> Call:
         call = Call(
-            f"{self.length}.{len(turn)}", name, arguments, turn, unreadable=unreadable, proposed=arguments
+            f"{self.length}.{suffix or len(turn)}",
+            name,
+            arguments,
+            turn,
+            unreadable=unreadable,
+            proposed=arguments,
         )
         self.calls[call.id] = call
         self.under_way.calls.append(call)
         turn.append(call)
         return call
+
+    def _requested(self, event: e.Requested) -> None:
+        card = self.approvals[event.undoes]
+        assert card.call.plan
+        card.call.plan.undone_by = event.person
+        self.inbox.append(
+            Message(
+                card.origin,
+                event.person,
+                card.place,
+                event.text,
+                self.length,
+                event.at,
+                call=event.call,
+                undoes=card,
+            )
+        )
+
+    def _planned(self, event: e.Planned) -> None:
+        outer = self.calls[event.call]
+        plan = outer.plan = Plan(event.title, [], {})
+
+        def add(wanted: Invocation, suffix: str) -> Call:
+            call = self._add_call([], wanted.tool, wanted.arguments, suffix=suffix)
+            call.outer = outer
+            return call
+
+        for number, step in enumerate(event.steps):
+            plan.steps.append(call := add(step, str(number)))
+            call.check = step if step.until else None
+            if step.undo:
+                plan.undos[call] = add(step.undo, f"{number}u")
+
+    def _started(self, event: e.Started) -> None:
+        call = self.calls[event.call]
+        if call.approval and call.status is Status.ASKED and event.permit and event.permit.kind == "grant":
+            call.move(Status.APPROVED)
+            call.approval.covered = True
+        call.move(Status.RUNNING)
+        if call.plan:
+            call.move(Status.STEPPING)
+        call.starts.append(event)
 
     def _asked(self, event: e.Asked) -> None:
         call, request = self.calls[event.call], self.under_way
@@ -317,16 +315,30 @@ class State:
         if event.approved:
             call.move(Status.APPROVED)
         votes = call.edits[-1:] if event.edit_counts else []
-        call.held_by = ""
+        if call.approval and call.approval.grant:
+            call.approval.grant.end("its call was asked about again")
         call.approval = self.approvals[event.id] = Approval(
-            event, call, request.instruction.place, request.explanation, request.hooked, votes, event.approved
+            event,
+            call,
+            request.first.origin,
+            request.instruction.place,
+            request.explanation,
+            request.hooked,
+            votes,
+            event.approved,
         )
 
     def _voted(self, event: e.Voted) -> None:
         approval, vote = self.vote_in(event)
         call = approval.call
         match vote.tap.action:
-            case "approve":
+            case "break_glass":
+                call.move(Status.APPROVED)
+                approval.approved, approval.glass = True, vote
+            case "approve" | "grant":
+                if event.grants and (terms := approval.terms.grant):
+                    approval.grant = Grant(terms, vote.at + terms.seconds)
+                    self.grants.append(approval)
                 call.move(Status.APPROVED if event.approves else Status.ASKED)
                 approval.votes.append(vote)
                 approval.approved = event.approves
@@ -366,6 +378,7 @@ class State:
             return []
         self.inbox.remove(message)
         self.under_way.bystanders.append(message.person)
+        self.under_way.side_sources |= message.sources
         return [message.person]
 
     def _finished(self, event: e.Finished) -> None:
@@ -373,8 +386,18 @@ class State:
         call.move(Status.FINISHED)
         call.result = event
         call.voices += self._set_aside(event.said)
+        if call.starts:
+            (request.side_sources if call.aside else self.sources).add(call.name)
+        if call.aside:
+            return
+        if call.of_plan and call.outer and call not in call.outer.made:
+            call.outer.made.append(call)
+        if call.approval and call.approval.grant and not call.succeeded:
+            call.approval.grant.end("a call did not succeed")
         if event.outcome == "denied":
-            request.deny(Denial(tool=call.name, arguments=each) for each in (call.arguments, call.proposed))
+            request.deny(
+                Invocation(tool=call.name, arguments=each) for each in (call.arguments, call.proposed)
+            )
         if not call.outer and event.outcome != "withdrawn" and (request.failures or not call.succeeded):
             same = json.dumps([call.name, call.proposed], sort_keys=True)
             request.failures[same] = 0 if call.succeeded else request.failures[same] + 1
@@ -382,4 +405,5 @@ class State:
             read = (each for outer in request.turn for each in (outer, *outer.made))
             request.voices |= {person.id: person for each in read for person in each.voices}
             request.speakers |= {person.id: person for person in request.bystanders}
-            request.turn, request.bystanders = [], []
+            self.sources |= request.side_sources
+            request.turn, request.bystanders, request.asker = [], [], None

@@ -1,6 +1,8 @@
 """The values that events are made of."""
 
+import json
 from collections.abc import Collection
+from hashlib import sha256
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
@@ -77,6 +79,11 @@ class Definition(Data):
         """As stored, too: a default of NaN is not equal to itself."""
         return other is not None and (self == other or self.model_dump_json() == other.model_dump_json())
 
+    def fingerprint(self, arguments: Json) -> str:
+        """The same for two calls that do the same, wherever they are made."""
+        call = json.dumps([self.spec.name, arguments | self.defaults(arguments)], sort_keys=True)
+        return sha256(call.encode()).hexdigest()[:20]
+
     def defaults(self, arguments: Json) -> Json:
         """What the tool will use for the arguments that a call leaves out."""
         properties = self.spec.parameters.get("properties", {})
@@ -95,11 +102,42 @@ class Preview(Data):
     digest: str  # of the same text before the cut
 
 
-class Denial(Data):
-    """A call that is not asked about again within its request."""
+class Invocation(Data):
+    """A tool with its arguments."""
 
     tool: Masked[str]
     arguments: Masked[Json]
+
+
+class Step(Invocation):
+    """Of a plan. With `until` it is a check, which is repeated."""
+
+    undo: Masked[Invocation | None] = None
+    until: Masked[str] = ""
+    within: float = 0
+    every: float = 0
+
+
+class Sighting(Data):
+    """A call as other conversations may know it: because it is the same as one of theirs, or holds a lock."""
+
+    conversation: str
+    call: str
+    tool: str
+    place: Place
+    at: float
+    status: Literal["waiting", "started", "unknown"]
+
+
+class Shown(Data):
+    """What a card shows of one call, besides its tool and arguments."""
+
+    call: Id
+    rendered: Masked[str] = ""
+    preview: Verbatim[Preview | None] = None
+    elsewhere: Verbatim[tuple[Sighting, ...]] = ()
+    rule: int = 0
+    asks: bool = True  # false for a step that the rules allow
 
 
 class Facts(Data):
@@ -111,6 +149,14 @@ class Facts(Data):
     channel: str
     at: float
     origin: str = SLACK
+    sources: tuple[str, ...] = ()  # what the conversation has read
+
+
+class GrantTerms(Data):
+    seconds: float
+    uses: int
+    any: tuple[str, ...] = ()  # the arguments that may differ
+    rule: str  # a digest, since a grant ends when its rule changes
 
 
 class Terms(Data):
@@ -126,6 +172,8 @@ class Terms(Data):
     escalate_to: tuple[str, ...] = ()
     channel: str | None = None
     notify: bool = False
+    break_glass: tuple[str, ...] = ()
+    grant: GrantTerms | None = None
 
     def deciders(self, escalated: bool) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.approvers, *self.escalate_to))) if escalated else self.approvers
@@ -134,15 +182,16 @@ class Terms(Data):
 class Guard(Data):
     """A condition on shared state, which Redis checks inside the append that relies on it."""
 
-    subject: Literal["freeze", "journal"]
+    subject: Literal["freeze", "journal", "lock", "start"]
     name: str = ""  # which one, where there are many
-    expected: str = ""  # who froze Nod, or a journal's length
+    expected: str = ""  # who froze Nod, a journal's length, a lock's holder, or a call's latest start
 
 
 class Permit(Data):
     """Why a call may start."""
 
-    kind: Literal["rule", "votes"]
+    kind: Literal["rule", "votes", "plan", "grant", "break_glass"]
     approval: str = ""  # the card that was approved
     until: float = 0
+    locks: tuple[str, ...] = ()  # taken as it starts
     guards: tuple[Guard, ...] = Field(default=(), exclude=True)

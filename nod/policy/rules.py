@@ -1,20 +1,23 @@
 """The verdict on one call: is it valid, and what do the rules say? The first match wins; with none, ask."""
 
 import json
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Literal, Protocol
 
-from nod.config.rules import ConditionFailed, Rule, holds
+from nod.config.conditions import ConditionFailed, evaluate, holds
+from nod.config.rules import Rule
 from nod.config.schema import Config
-from nod.conversation.values import Definition, Facts, Person, Terms
+from nod.conversation.calls import Call
+from nod.conversation.values import Definition, Facts, GrantTerms, Person, Terms
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import InvalidArguments
 from nod.masking import holds_secret
 
 STRICTEST_FIRST = ("deny", "ask", "allow")
+MAX_LOCK_NAME = 200
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Traits:
     always_asks: bool = False  # no rule can allow it
     pauses: bool = False  # it has no effects of its own, and may wait for something
     starts_subagent: bool = False  # so it may start while others like it wait
+    has_steps: bool = False  # a plan
     for_subagents: Literal["if listed", "always", "never"] = "if listed"
 
 
@@ -55,13 +59,26 @@ class Verdict:
     traits: Traits = PLAIN
     recheck: bool = False  # its preview is run again just before it starts
     elsewhere: bool = False  # another worker may have the tool as it was offered; this one has not
+    locks: tuple[str, ...] = ()
+    steps: Mapping[Call, "Verdict"] = field(default_factory=dict)  # of a plan, its undos included
 
 
 class Policy:
     def __init__(self, config: Config) -> None:
         self.rules, self.largest = config.rules, config.limits.arguments
-        demands = [config.approvals, *(rule.demands(config.approvals) for rule in config.rules)]
-        self.terms = [Terms(rule=number, **dict(each)) for number, each in enumerate(demands)]
+        self.terms = [Terms(**dict(config.approvals))]
+        for number, rule in enumerate(config.rules, 1):
+            grant = rule.grant and GrantTerms(
+                seconds=rule.grant,
+                uses=rule.grant_uses,
+                any=rule.grant_any,
+                rule=rule.digest(config.approvals),
+            )
+            demands = dict(rule.demands(config.approvals))
+            self.terms.append(
+                Terms(rule=number, break_glass=rule.break_glass, grant=grant or None, **demands)
+            )
+        self.granting_rules = frozenset(terms.grant.rule for terms in self.terms if terms.grant)
 
     def judge(self, tool: Judged, facts: Facts, unreadable: str = "") -> Verdict:
         verdict = self.decide(facts, tool.traits, tool.definition)
@@ -73,6 +90,8 @@ class Policy:
             traits=tool.traits,
             recheck=tool.has_preview and tool.recheck,
             repeatable=verdict.repeatable or tool.traits.pauses,
+            terms=without_grant(verdict.terms) if tool.has_preview or verdict.reason else verdict.terms,
+            locks=() if tool.traits.pauses else verdict.locks,  # its own calls would wait for it
         )
 
     def decide(self, facts: Facts, traits: Traits = PLAIN, definition: Definition | None = None) -> Verdict:
@@ -97,6 +116,7 @@ class Policy:
             reason=reason,
             read_only=all(each.read_only for each in verdicts),
             repeatable=all(each.repeatable for each in verdicts),
+            locks=locks_of(verdicts),
         )
 
     def _first_match(self, facts: Facts, arguments: Json, person: Person, traits: Traits) -> Verdict:
@@ -110,12 +130,15 @@ class Policy:
                 reason = f"The condition of rule {number} could not be evaluated: {failure}"
                 if rule.action == "deny":
                     return Verdict("deny", terms, f"Denied. {reason}", trace=tuple(trace))
-                return Verdict("ask", terms, reason, trace=tuple(trace))
+                return locked(
+                    Verdict("ask", terms, reason, trace=tuple(trace)), rule, facts, arguments, person
+                )
             trace.append((number, str(matches).lower() if rule.when else "no condition"))
             if matches:
                 reason = f"Denied by rule {number} of the operator's config." if rule.action == "deny" else ""
                 repeatable = rule.read_only or rule.idempotent
-                return Verdict(rule.action, terms, reason, rule.read_only, repeatable, tuple(trace))
+                verdict = Verdict(rule.action, terms, reason, rule.read_only, repeatable, tuple(trace))
+                return locked(verdict, rule, facts, arguments, person)
         if traits.harmless:
             return Verdict("allow", self.terms[0], read_only=True, repeatable=True, trace=tuple(trace))
         return Verdict("ask", self.terms[0], trace=tuple(trace))
@@ -139,6 +162,39 @@ class Policy:
         return ""
 
 
+def locked(verdict: Verdict, rule: Rule, facts: Facts, arguments: Json, person: Person) -> Verdict:
+    if not rule.lock or verdict.action == "deny":
+        return verdict
+    try:
+        name = evaluate(rule.lock, variables(rule, facts, arguments, person))
+        if isinstance(name, bool) or not isinstance(name, str | int) or len(str(name)) > MAX_LOCK_NAME:
+            raise ConditionFailed(f"it is not a whole number, or text of at most {MAX_LOCK_NAME} characters")
+    except ConditionFailed as failure:
+        reason = f"Denied. The lock of rule {verdict.terms.rule} could not be evaluated: {failure}"
+        return replace(verdict, action="deny", reason=reason)
+    return replace(verdict, locks=(str(name).encode(errors="replace").decode(),))
+
+
+def locks_of(verdicts: Iterable[Verdict]) -> tuple[str, ...]:
+    return tuple(sorted({lock for verdict in verdicts for lock in verdict.locks}))
+
+
+def without_grant(terms: Terms) -> Terms:
+    return terms.model_copy(update={"grant": None}) if terms.grant else terms
+
+
+def with_objection(call: Call, verdict: Verdict) -> Verdict:
+    """A hook can only make a verdict stricter."""
+    if not call.objection or verdict.action not in ("allow", "ask"):
+        return verdict
+    return replace(
+        verdict,
+        action=call.objection.action,
+        reason=call.objection.reason,
+        terms=without_grant(verdict.terms),
+    )
+
+
 def who_must_vote(terms: Terms) -> tuple[frozenset[str], int, bool]:
     return frozenset(terms.approvers), terms.quorum, terms.self_approve
 
@@ -147,7 +203,9 @@ def combined(all_terms: Sequence[Terms]) -> list[Terms]:
     """Each different demand for votes once. The first also holds the card's times, which suit them all."""
     distinct: dict[object, Terms] = {}
     for terms in all_terms:
-        distinct.setdefault((who_must_vote(terms), frozenset(terms.escalate_to)), terms)
+        distinct.setdefault(
+            (who_must_vote(terms), frozenset(terms.escalate_to), frozenset(terms.break_glass)), terms
+        )
     first, *rest = distinct.values()
     shared = {
         "expires": min(terms.expires for terms in all_terms),
@@ -155,6 +213,7 @@ def combined(all_terms: Sequence[Terms]) -> list[Terms]:
         "escalate_after": max(terms.escalate_after or 0 for terms in all_terms) or None,
         "channel": next((terms.channel for terms in all_terms if terms.channel), None),
         "notify": any(terms.notify for terms in all_terms),
+        "grant": first.grant if all(terms.grant == first.grant for terms in all_terms) else None,
     }
     return [first.model_copy(update=shared), *rest]
 
@@ -170,6 +229,7 @@ def variables(rule: Rule, facts: Facts, arguments: Json, person: Person) -> Json
         "groups": list(person.groups),
         "channel": facts.channel,
         "origin": facts.origin,
+        "sources": list(facts.sources),
         "now": datetime.fromtimestamp(facts.at, UTC),
     }
 

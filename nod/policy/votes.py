@@ -56,20 +56,34 @@ class Ballot:
 
 
 def judge_vote(approval: Approval, vote: Vote) -> Voted:
-    refusal = why_refused(approval, vote)
-    approves = not refusal and vote.tap.action == "approve" and Ballot.of(approval).met_with(vote.person)
-    return Voted(of=vote.tap.id, person=vote.person, refusal=refusal, approves=approves)
+    action, refusal = vote.tap.action, why_refused(approval, vote)
+    last = action in ("approve", "grant") and Ballot.of(approval).met_with(vote.person)
+    approves = not refusal and (last or action == "break_glass")
+    grants = approves and all(each.tap.action == "grant" for each in (*approval.votes, vote))
+    return Voted(of=vote.tap.id, person=vote.person, refusal=refusal, approves=approves, grants=grants)
+
+
+def may_break_glass(person: Person, all_terms: Sequence[Terms]) -> bool:
+    return all(terms.break_glass and person.among(terms.break_glass) for terms in all_terms)
 
 
 def why_refused(approval: Approval, vote: Vote) -> str:
-    if not vote.person.among(approval.deciders):
+    action = vote.tap.action
+    if action == "break_glass":
+        if not may_break_glass(vote.person, approval.all_terms):
+            return "You may not break the glass for this call, so nothing has changed."
+        if not vote.tap.note.strip():
+            return "Breaking the glass needs a reason, so nothing has changed."
+    elif not vote.person.among(approval.deciders):
         return "You are not an approver for this call, so nothing has changed. The card says who is."
     if vote.at >= approval.expires_at and not (approval.approved or approval.denial):
         return "This card has expired, so your tap ran nothing."
     edit_unjudged = approval.call.status is Status.EDITED and not approval.replaced
     if not (approval.open or (edit_unjudged and vote.tap.action == "deny")):
         return "This card is already settled, so your tap changed nothing."
-    return Ballot.of(approval).objection(vote.person) if vote.tap.action == "approve" else ""
+    if (action == "grant" and not approval.terms.grant) or (action == "edit" and approval.call.plan):
+        return "This card does not offer that, so nothing has changed."
+    return Ballot.of(approval).objection(vote.person) if action in ("approve", "grant") else ""
 
 
 def with_editors_vote(state: State, call: Call, asked: Asked) -> Asked:

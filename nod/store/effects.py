@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from nod.audit.records import audit_records
 from nod.conversation import events as e
 from nod.conversation.calls import Approval
-from nod.conversation.state import Request, State
+from nod.conversation.request import Request
+from nod.conversation.state import State
 from nod.conversation.values import SIDES, Side
-from nod.store import keys
+from nod.store import keys, sightings
 
 Command = list[str]
 FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one request
@@ -19,7 +20,16 @@ def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
     match event:
         case e.Heard():
             shows = not state.request
-        case e.Compacted() | e.Paused() | e.Previewing() | e.Previewed() | e.Objected() | e.Announced():
+        case (
+            e.Compacted()
+            | e.Paused()
+            | e.Previewing()
+            | e.Previewed()
+            | e.Objected()
+            | e.Announced()
+            | e.Planned()
+            | e.Consulted()
+        ):
             shows = False
         case e.Retried():
             shows = bool(event.notice)
@@ -28,7 +38,8 @@ def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
         case e.Started() | e.Finished():
             posts = isinstance(event, e.Finished) and (event.outcome == "unknown" or bool(event.shares))
             has_cards = any(
-                call.approval or call.suspension or call.held_by for call in state.calls[event.call].turn
+                call.card or call.suspension or call.held_by or call.queued or call.plan
+                for call in state.calls[event.call].turn
             )
             shows = posts or has_cards or state.under_way.direct
         case _:
@@ -42,6 +53,7 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
         text = json.dumps({"conversation": conversation} | given, separators=(",", ":"))
         yield ["XADD", keys.AUDIT, "*", "r", text]
     yield from counted(conversation, state, event, now)
+    yield from sightings.commands_with(conversation, state, event, now)
     match event:
         case e.Said():
             for picture in event.pictures:
@@ -58,6 +70,20 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
                 *(keys.waiting_for(id) for terms in (event.terms, *event.also) for id in terms.approvers),
             ):
                 yield ["ZADD", index, f"{now:.3f}", f"{conversation}:{event.id}"]
+        case e.Voted() if event.approves:
+            card, vote = state.vote_in(event)
+            if vote.tap.action == "break_glass":
+                yield ["ZADD", keys.REVIEWS, f"{now:.3f}", f"{conversation}:{card.asked.id}"]
+            if event.grants and card.terms.grant:
+                yield ["ZREMRANGEBYSCORE", keys.GRANTS, "-inf", f"{now:.3f}"]
+                yield [
+                    "ZADD",
+                    keys.GRANTS,
+                    f"{now + card.terms.grant.seconds:.3f}",
+                    f"{conversation}:{card.asked.id}",
+                ]
+        case e.Acknowledged():
+            yield ["ZREM", keys.REVIEWS, f"{conversation}:{state.vote_in(event)[0].asked.id}"]
         case e.Escalated():
             approval = state.approvals[event.approval]
             for index in map(keys.waiting_for, approval.escalates_to):
@@ -100,6 +126,7 @@ def blob(conversation: str, key: str, content: str) -> Iterator[Command]:
 def unlisted(conversation: str, approval: Approval | None) -> Iterator[Command]:
     """Take an approval out of the indexes of what waits."""
     if approval:
+        yield from sightings.no_longer_waiting(conversation, approval)
         for index in (keys.WAITING, *map(keys.waiting_for, approval.deciders)):
             yield ["ZREM", index, f"{conversation}:{approval.asked.id}"]
 
@@ -109,7 +136,7 @@ def counted(conversation: str, state: State, event: e.Event, now: float) -> Iter
     budget = keys.spent(state.parent.conversation if state.parent else conversation)
     if isinstance(event, e.Heard | e.Commanded) and not (state.request or state.parent):
         yield ["DEL", budget]
-    if isinstance(event, e.Replied):
+    if isinstance(event, e.Replied | e.Consulted):
         yield ["HINCRBY", budget, "steps", "1"]
     if isinstance(event, e.Spending) and (tokens := event.usage.total):
         yield ["HINCRBY", budget, "tokens", str(tokens)]
@@ -139,7 +166,19 @@ def totals(state: State, event: e.Event, now: float) -> Iterator[tuple[str, floa
 
 
 def cross_posts(conversation: str, state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
-    """Events that a parent and its subagents put in each other's journals."""
+    """Events that a parent and its subagents put in each other's journals, and a grant's uses."""
+    if isinstance(event, e.Started | e.Finished):
+        call = state.calls[event.call]
+        start = event if isinstance(event, e.Started) else next(iter(call.starts), None)
+        if start and start.permit and start.permit.kind == "grant":
+            outcome = event.outcome if isinstance(event, e.Finished) else None
+            use = e.Covered(
+                approval=start.permit.approval,
+                name=f"{conversation}:{call.id}",
+                arguments=call.arguments,
+                outcome=outcome,
+            )
+            yield state.parent.conversation if state.parent else conversation, use
     match event:
         case e.Suspended() if event.child:
             request = state.under_way
@@ -152,6 +191,7 @@ def cross_posts(conversation: str, state: State, event: e.Event) -> Iterator[tup
                 people=people,
                 place=place,
                 origin=request.first.origin,
+                sources=tuple(sorted(request.sources)),
                 denied=tuple(request.denied),
             )
             yield event.child, task
@@ -176,5 +216,6 @@ def report(task: e.Delegated, request: Request, ok: bool, text: str, tokens: int
         tokens=request.cost.tokens + tokens,
         denied=tuple(request.denied),
         people=tuple(request.voices.values()),
+        sources=tuple(sorted(request.sources)),
         halts_turn=any(call.halts_turn for call in request.calls),
     )

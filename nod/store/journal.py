@@ -142,3 +142,18 @@ def last_active(store: Store, only_open: bool = False) -> dict[str, float]:
             if not (only_open and ended == "1"):
                 times[id] = float(at)
     return times
+
+
+def granted(store: Store, now: float, limit: int) -> list[tuple[str, str]]:
+    """The conversation and card of each grant whose time is not up. It may have ended otherwise."""
+    return _cards(store.command("ZRANGEBYSCORE", keys.GRANTS, now, "+inf", "LIMIT", 0, limit))
+
+
+def awaiting_review(store: Store, limit: int) -> list[tuple[str, str]]:
+    return _cards(store.command("ZRANGE", keys.REVIEWS, 0, limit))
+
+
+def _cards(entries: Iterable[bytes]) -> list[tuple[str, str]]:
+    return [
+        (conversation, card) for conversation, _, card in (each.decode().partition(":") for each in entries)
+    ]

@@ -14,6 +14,9 @@ SET_ASIDE = "nod:set-aside"  # why, by conversation
 REMOVED = "nod:removed"  # conversations, by the time they went
 SLACK_APP = "nod:slack-app"  # the bot user of the one app that this database serves
 PROBE = "nod:probe"  # never exists
+GRANTS = "nod:grants"  # their cards, likewise, by the time they end
+REVIEWS = "nod:reviews"  # cards whose glass was broken, until another approver has looked
+LATEST_START = "started"
 PULSE = "nod:pulse"  # since when Redis has been answering without a gap
 
 
@@ -127,6 +130,15 @@ def spent_on(now: float) -> str:
     return f"nod:spent-on:{int(now // 86400)}"
 
 
+def lock(name: str) -> str:
+    return f"nod:lock:{name}"
+
+
+def same_call(fingerprint: str) -> str:
+    """A hash of sightings: one for each card that waits, and the latest start."""
+    return f"nod:same:{fingerprint}"
+
+
 def guarded(guard: Guard) -> list[str]:
     """The command that reads what a guard is about."""
     match guard.subject:
@@ -134,3 +146,7 @@ def guarded(guard: Guard) -> list[str]:
             return ["GET", FREEZE]
         case "journal":
             return ["LLEN", journal(guard.name)]
+        case "lock":
+            return ["GET", lock(guard.name)]
+        case "start":
+            return ["HGET", same_call(guard.name), LATEST_START]

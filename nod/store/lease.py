@@ -100,6 +100,10 @@ class Conversation:
         events, state = tuple(map(e.masked, events)), self.state
         permits = [event.permit for event in events if isinstance(event, e.Started) and event.permit]
         guards = {guard for permit in permits for guard in permit.guards}
+        released = (event for event in events if isinstance(event, e.Released))
+        guards |= {
+            Guard(subject="lock", name=each.lock, expected=each.holder.model_dump_json()) for each in released
+        }
         if if_unchanged or permits:
             guards.add(Guard(subject="journal", name=self.id, expected=str(state.length)))
         wake = {side for event in events for side in concerned(state, event)} - {self.side}
@@ -108,7 +112,7 @@ class Conversation:
             "number": self._appends,
             "guards": [{"read": keys.guarded(guard), "expected": guard.expected} for guard in guards],
             "cross_posts": [
-                append_options(to, SIDES if isinstance(post, e.Stopped) else ["worker"])
+                append_options(to, SIDES if isinstance(post, e.Stopped | e.Covered) else ["worker"])
                 | {"event": e.encode(post).decode(), "opens": isinstance(post, e.Delegated)}
                 for event in events
                 for to, post in cross_posts(self.id, state, event)

@@ -21,6 +21,8 @@ REMEMBER_REMOVED = 30 * 86400  # for the workers that keep their workspaces
 def retire(conversation: Conversation, retention: float) -> float | None:
     """Remove a finished conversation whose time has come. Otherwise, return when to look again."""
     state, now = conversation.state, conversation.now
+    if any(card.awaits_review for card in state.approvals.values()):
+        return now + LOOK_AT_LEAST_EVERY
     if (left := state.last_at + retention - now) > 0:
         return now + min(left, LOOK_AT_LEAST_EVERY)
     if purge(conversation.store, conversation.id, state, if_unchanged=True):
@@ -52,7 +54,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
     cut = (
         Finished(call=call.id, outcome="unknown", text="")
         for call in state.calls.values()
-        if call.status is Status.RUNNING
+        if call.status in (Status.RUNNING, Status.STEPPING)
     )
     options = {
         "id": conversation,
@@ -70,6 +72,11 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         ],
         "commands": [
             ["HDEL", keys.SET_ASIDE, conversation],
+            *(
+                ["ZREM", keys.REVIEWS, f"{conversation}:{id}"]
+                for id, card in state.approvals.items()
+                if card.glass
+            ),
             *(["ZREM", keys.due(side), conversation] for side in SIDES),
             *(each for approval in state.approvals.values() for each in unlisted(conversation, approval)),
             *(each for event in cut for each in commands_with(conversation, state, event, state.last_at)),

@@ -74,6 +74,8 @@ class Narrator:
             return self._from_people(event)
         if isinstance(event, e.OfModel):
             return _of_model(event)
+        if isinstance(event, e.OfPermits):
+            return self._of_permits(event)
         return self._of_calls(event) if isinstance(event, e.OfCalls) else self._of_others(event)
 
     def _from_people(self, event: e.Arrival | e.FromBot) -> str:
@@ -94,6 +96,12 @@ class Narrator:
                 return f"{_who(event.person)} voted"
             case e.Reviewed():
                 return f"{_who(event.person)} was shown the whole call"
+            case e.Requested():
+                return f"{_who(event.person)} asked to undo the plan on card {event.undoes}"
+            case e.Revoked() | e.Acknowledged():
+                return f"by {_who(event.person)}"
+            case e.Released():
+                return f"the lock {quoted(event.lock)}, by {_who(event.person)}"
             case e.Dismissed():
                 return f"not passed on to the model{_aside(event.answer)}"
             case e.Switched():
@@ -166,6 +174,22 @@ class Narrator:
                 )
         assert_never(event)
 
+    def _of_permits(self, event: e.OfPermits) -> str:
+        match event:
+            case e.Planned():
+                return f"{self._call(event.call)} has {len(event.steps)} step(s): {quoted(event.title)}"
+            case e.Checked():
+                return f"{self._call(event.call)} has not passed yet{_aside(event.text)}"
+            case e.Covered():
+                return (
+                    f"call {event.name}, by the grant on card {event.approval}: {event.outcome or 'started'}"
+                )
+            case e.Lapsed():
+                return f"the grant on card {event.approval}: {event.why}"
+            case e.Queued():
+                return f"{self._call(event.call)} waits for the lock {quoted(event.lock)} of {event.holder.conversation}"
+        assert_never(event)
+
     def _call(self, id: str) -> str:
         return f"{self.tools[id]} (call {id})" if id in self.tools else f"call {id}"
 
@@ -184,6 +208,10 @@ def _of_model(event: e.OfModel) -> str:
             return f"{event.usage.total} tokens{end}{calls}{_aside(reply.text or reply.detail)}"
         case e.Aside():
             return f"answered while a call waits{_aside(event.text)}"
+        case e.Consulted():
+            return "to answer while a call waits" + "".join(
+                f", calls {c.name} {quoted(c.arguments)}" for c in event.reply.calls
+            )
         case e.Retried():
             return f"{event.cause}{_aside(event.detail or event.notice)}"
         case e.Compacted():

@@ -43,14 +43,36 @@ def test_one_reply_answers_one_question_and_a_script_gets_its_words(world):
     thread.sees('["Carl replied: blue", "Carl replied: green"]')
 
 
-def test_a_wait_holds_no_worker_and_questions_meanwhile_do_not_end_it(world):
-    thread = world.ask(calls(("wait_and_resume", {"seconds": 600}), ("restart", "later")), Say("Not yet."))
-    thread.card()
+def test_a_requesters_message_ends_a_wait_and_holds_back_the_calls_behind_it(world):
+    waiting = calls(("wait_and_resume", {"seconds": 600}), ("notify", "later"), text="Waiting.")
+    thread = world.ask(waiting, lambda request: Say(f"Heard: {request.latest}"))
+    thread.sees("Waiting.")
+    world.settle()
+    thread.say("roll it back now")
+    assert "roll it back now" in thread.sees("Heard").shown
+    assert ["cut short" in thread.requests[1].results[0], world.ran("later")] == [True, []]
+
+
+def test_a_bystanders_question_does_not_end_a_wait(world):
+    thread = world.ask(
+        calls(("wait_and_resume", {"seconds": 600}), text="Waiting."), Say("Not yet."), user=ANA
+    )
+    thread.sees("Waiting.")
     thread.say("any news?")
     thread.sees("Not yet.")
     world.settle()
-    assert [request.tools_allowed for request in thread.requests] == [True, False]
-    assert "Approve" in thread.card().buttons
+    assert [each["kind"] for each in thread.audit].count("outcome") == 0
+
+
+def test_a_question_beside_a_card_is_answered_with_reads_alone_and_the_card_stays(world):
+    looking = calls(("get_status", "beside"), ("notify", "beside"), ("drain", "beside"))
+    thread = world.ask(calls(("restart", "beside")), looking, report)
+    thread.card()
+    thread.say("what is the error rate now?")
+    assert thread.sees("Results: beside is up").shown.count("allowed and read-only") == 1
+    assert (world.ran("beside"), len(thread.cards)) == (["get_status"], 1)
+    thread.tap()
+    until(lambda: world.ran("beside") == ["get_status", "restart"])
 
 
 def test_words_beside_a_wait_are_posted_once_and_the_wake_up_tells_the_time(world):

@@ -44,6 +44,16 @@ def calls(*wanted, text=""):
     )
 
 
+def step(tool, given, undo=None):
+    """Of a plan. It and its undo are written as for `calls`."""
+    call = {"tool": tool, "arguments": {"name": given} if isinstance(given, str) else given}
+    return call | ({"undo": step(*undo)} if undo else {})
+
+
+def plan(*steps, title="The change", text=""):
+    return calls(("run_plan", {"title": title, "steps": list(steps)}), text=text)
+
+
 def report(request):
     return Say("Results: " + " | ".join(request.new_results))
 

@@ -1,8 +1,9 @@
-"""A message while a call waits. The model answers with no tools, and the call stays as it is."""
+"""A message while a call waits. The model answers, with read-only tools at most, and the call stays as it is."""
 
 from nod.conversation.calls import Call
-from nod.conversation.events import Aside
+from nod.conversation.events import Aside, Consulted
 from nod.conversation.projections import as_turn
+from nod.conversation.request import Message
 from nod.conversation.turns import Reply, ToolResult, Turn, Usage, UserText
 from nod.store import journal
 from workers.agent.compaction import older_part
@@ -10,22 +11,30 @@ from workers.agent.run import Run
 from workers.agent.think import infer, limit_reached
 from workers.models.errors import Interrupted, ModelError
 
-PLACEHOLDER = "Not run yet: it is waiting. You cannot call tools now. Answer the message that follows."
+PLACEHOLDER = "Not run yet: it is waiting. Answer the message that follows, with read-only tools at most."
+MAX_ROUNDS = 5  # of calls, for one answer
 NO_ANSWER = (
     "I could not answer that just now. The waiting call is unchanged, and I will read this when it ends."
 )
 NO_COMMANDS = "A call is already waiting in this thread, so I did not run that. Use `/nod run`, or wait."
 
 
-def answer_aside(run: Run) -> None:
-    message, usage = run.state.inbox[0], Usage()
+def answer_aside(run: Run, message: Message) -> None:
+    usage, rounds = Usage(), run.history.side_turns if run.state.under_way.asker is message else []
     if run.command_in(message):
         text = NO_COMMANDS
     elif limit := limit_reached(run):
         text = f"{NO_ANSWER} (This request has reached {limit}.)"
     else:
         try:
-            reply = side_reply(run, [as_turn(message)])
+            reply = side_reply(run, [as_turn(message), *rounds])
+            if (
+                reply.stop == "tools"
+                and len(reply.calls) <= run.agent.config.limits.calls
+                and may_call(rounds)
+            ):
+                run.conversation.append(Consulted(said=message.position, reply=reply))
+                return
             text, usage = reply.text if reply.stop in ("done", "cut") else "", reply.usage
         except Interrupted:
             run.conversation.catch_up()
@@ -51,13 +60,17 @@ def side_reply(run: Run, question: list[Turn]) -> Reply:
         waiting = [*results]
     rest = [*waiting, *run.history.asides, *question]
     try:
-        return infer(run, [*history, *rest], tools_allowed=False)
+        return infer(run, [*history, *rest], tools_allowed=may_call(question))
     except ModelError as error:
         if error.fault not in ("overflow", "reasoning") or len(history) < 2:
             raise
     recent = history[older_part(history[:-1]) :]
     plain = (turn.model_copy(update={"raw": None}) if isinstance(turn, Reply) else turn for turn in recent)
-    return infer(run, [as_turn(request.instruction), *plain, *rest], tools_allowed=False)
+    return infer(run, [as_turn(request.instruction), *plain, *rest], tools_allowed=may_call(question))
+
+
+def may_call(rounds: list[Turn]) -> bool:
+    return sum(isinstance(turn, Reply) for turn in rounds) < MAX_ROUNDS
 
 
 def placeholder(run: Run, call: Call) -> str:
@@ -70,4 +83,6 @@ def placeholder(run: Run, call: Call) -> str:
         return (
             f"{PLACEHOLDER} The subagent is at {child.in_hand.summary}. It said: {child.explanation[:2000]}"
         )
+    if call.plan and call.starts:
+        return f"{PLACEHOLDER} The plan is under way, at {call.innermost.summary}."
     return f"{PLACEHOLDER} The script is at {call.innermost.summary}." if call.inner else PLACEHOLDER

@@ -4,6 +4,7 @@ from nod.config.schema import Config
 from nod.store.connection import Store
 from workers.agent.builtins.builtin import Builtin, BuiltinTool
 from workers.agent.builtins.outputs import ReadOutput, ShareOutput
+from workers.agent.builtins.plans import RunPlan
 from workers.agent.builtins.saved import Saving, saved_tools
 from workers.agent.builtins.scripts import Python
 from workers.agent.builtins.skills import LoadSkill
@@ -13,7 +14,9 @@ from workers.tools.interpreter import LANGUAGE_NOTES
 from workers.tools.registry import load_tools
 from workers.tools.tool import Toolbox
 
-BUILTIN_TRAITS = {kind.tool_name: kind.traits for kind in Builtin.__subclasses__()}
+BUILTIN_TRAITS = {kind.tool_name: kind.traits for kind in Builtin.__subclasses__()} | {
+    RunPlan().name: RunPlan.traits
+}
 
 
 def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:
@@ -43,4 +46,6 @@ def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:
         toolbox.fixed[saving.name] = saving
         if store:
             toolbox.changing.append(lambda: saved_tools(store))
+    plans = RunPlan()
+    toolbox.changing.append(lambda: {plans.name: plans})  # last, so that an operator's tool keeps the name
     return toolbox

@@ -8,10 +8,12 @@ from contextlib import nullcontext
 from nod.conversation.calls import Call
 from nod.conversation.events import Announced, Asked, Event, Objected, Previewed, Previewing, Started
 from nod.conversation.projections import hook_details
-from nod.conversation.values import Permit, Preview
+from nod.conversation.values import Permit, Preview, Shown
 from nod.policy.gate import MAX_STARTS, PREVIEW_GIVEN_UP, Ask
-from nod.policy.rules import Verdict
+from nod.policy.plans import after_try
+from nod.policy.rules import Verdict, with_objection, without_grant
 from nod.policy.votes import with_editors_vote
+from nod.store import sightings
 from nod.store.connection import new_id
 from workers.agent.builtins.builtin import InnerTool
 from workers.agent.planner import on_last_try
@@ -20,32 +22,64 @@ from workers.tools.tool import Context
 
 # One at a time, so that a call that kills its worker does not use up the last try of another.
 LAST_TRY = threading.Lock()
+PREVIEWS_AT_ONCE = 16
 
 
 def post_cards(run: Run, calls: dict[Call, tuple[Verdict, Ask]]) -> None:
-    if not passes_hooks(run, (call for call in calls if not call.objection)):
+    steps = {step: own for verdict, _ in calls.values() for step, own in verdict.steps.items()}
+    if not passes_hooks(run, (call for call in (*calls, *steps) if not call.objection)):
         return
+    # An undo's preview would be of a world in which its step has not run.
+    asking = (
+        step
+        for step, own in steps.items()
+        if own.action == "ask" and step.of_plan and not step.of_plan.is_undo(step)
+    )
     fresh = run.fresh_previews
-    if dry_run(run, [call for call in calls if run.tool(call).has_preview and call.id not in fresh], fresh):
+    if dry_run(
+        run,
+        [call for call in (*calls, *asking) if run.tool(call).has_preview and call.id not in fresh],
+        fresh,
+    ):
         run.conversation.append(*(card(run, call, *each) for call, each in calls.items()), if_unchanged=True)
 
 
 def card(run: Run, call: Call, verdict: Verdict, ask: Ask) -> Asked:
-    tool = run.tool(call)
+    own, terms = shown(run, call, verdict), with_objection(call, verdict).terms
     asked = Asked(
         id=new_id(),
         call=call.id,
-        definition=tool.definition,
+        definition=run.tool(call).definition,
         arguments=call.arguments,
-        rendered=tool.render(call.arguments),
+        rendered=own.rendered,
         requesters=run.state.under_way.requesters(call),
-        terms=verdict.terms,
+        terms=without_grant(terms) if run.state.parent or call.of_plan else terms,
         also=verdict.also,
         why=ask.why,
-        preview=run.fresh_previews.get(call.id),
+        preview=own.preview,
         difference=ask.difference,
+        elsewhere=own.elsewhere,
+        steps=tuple(shown(run, *each) for each in verdict.steps.items()),
+        step_tools=tuple({step.name: run.tool(step).definition for step in verdict.steps}.values()),
     )
     return with_editors_vote(run.state, call, asked)
+
+
+def shown(run: Run, call: Call, verdict: Verdict) -> Shown:
+    tool, conversation = run.tool(call), run.conversation
+    same = (
+        ()
+        if verdict.read_only or call.plan
+        else sightings.of(conversation.store, tool.definition.fingerprint(call.arguments))
+    )
+    return Shown(
+        call=call.id,
+        rendered=tool.render(call.arguments),
+        preview=run.fresh_previews.get(call.id),
+        elsewhere=tuple(each for each in same if each.conversation != conversation.id),
+        rule=verdict.terms.rule,
+        asks=verdict.action == "ask",
+    )
 
 
 def dry_run(run: Run, calls: list[Call], known: dict[str, Preview | None] | None = None) -> bool:
@@ -59,7 +93,7 @@ def dry_run(run: Run, calls: list[Call], known: dict[str, Preview | None] | None
     ids, read = tuple(call.id for call in calls), run.state.length
     if not run.conversation.append(Previewing(calls=ids), if_unchanged=True):
         return False
-    with ThreadPoolExecutor(len(calls)) as threads:
+    with ThreadPoolExecutor(min(len(calls), PREVIEWS_AT_ONCE)) as threads:
         previews = dict(zip(ids, threads.map(preview, calls), strict=True))
     run.conversation.append(Previewed(calls=ids))
     run.previews = (read + 2, (known or {}) | previews)
@@ -74,22 +108,34 @@ def recheck(run: Run, call: Call) -> None:
 
 def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
     """A tool runs only after "started" is stored, which it is only if its permit's guards hold."""
-    if not passes_hooks(run, (call for call in calls if call.id not in run.fresh_previews)):
+    unasked = (step for call, (verdict, _) in calls.items() if not call.approval for step in verdict.steps)
+    if not passes_hooks(run, (call for call in (*calls, *unasked) if call.id not in run.fresh_previews)):
         return
     starts = [
-        Started(call=call.id, permit=permit, rule=verdict.terms.rule, repeatable=verdict.repeatable)
+        Started(
+            call=call.id,
+            permit=permit,
+            rule=verdict.terms.rule,
+            repeatable=verdict.repeatable,
+            fingerprint=""
+            if verdict.read_only or verdict.traits.pauses
+            else run.tool(call).definition.fingerprint(call.arguments),
+        )
         for call, (verdict, permit) in calls.items()
     ]
     with LAST_TRY if any(map(on_last_try, calls)) else nullcontext(), run.conversation.uninterrupted():
         if not run.conversation.append(*starts):
             return
-        for event in as_they_end(run, {call: verdict for call, (verdict, _) in calls.items()}):
+        # A plan has nothing of its own to run: its steps come to the planner one by one.
+        for event in as_they_end(
+            run, {call: verdict for call, (verdict, _) in calls.items() if not call.plan}
+        ):
             run.conversation.append(event)
 
 
 def as_they_end(run: Run, calls: dict[Call, Verdict]) -> Iterator[Event]:
-    if len(calls) == 1:
-        yield perform(run, *next(iter(calls.items())))
+    if len(calls) <= 1:
+        yield from (perform(run, *each) for each in calls.items())
         return
     with ThreadPoolExecutor(len(calls)) as threads:
         for done in as_completed([threads.submit(perform, run, *each) for each in calls.items()]):
@@ -101,7 +147,8 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     if isinstance(tool, InnerTool):
         return tool.perform(run, call)
     context = Context(run.conversation.id, run.conversation.stop_requested)
-    return finished(run, call, tool.run(call.arguments, context), verdict.read_only)
+    result = finished(run, call, tool.run(call.arguments, context), verdict.read_only)
+    return after_try(call, result, run.now) if call.check else result
 
 
 def passes_hooks(run: Run, calls: Iterable[Call]) -> bool:

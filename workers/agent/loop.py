@@ -5,12 +5,14 @@ so whichever worker looks at the conversation after the tap, however much later,
 """
 
 from workers.agent.aside import answer_aside
+from workers.agent.builtins.plans import steps_of
 from workers.agent.builtins.scripts import resume_script
 from workers.agent.execution import announce, execute, post_cards, recheck
 from workers.agent.planner import (
     Announce,
     AnswerAside,
     Execute,
+    ListSteps,
     PostCards,
     Recheck,
     Record,
@@ -32,12 +34,14 @@ def run_until_blocked(run: Run) -> float | None:
                 post_cards(run, calls)
             case Recheck(call):
                 recheck(run, call)
+            case ListSteps(plan):
+                run.conversation.append(steps_of(plan), if_unchanged=True)
             case Execute(calls):
                 execute(run, calls)
             case Resume(script):
                 run.conversation.append(resume_script(run, script))
-            case AnswerAside():
-                answer_aside(run)
+            case AnswerAside(message):
+                answer_aside(run, message)
             case Announce():
                 announce(run)
             case Record(event):

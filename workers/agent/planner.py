@@ -4,18 +4,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import takewhile
+from math import inf
 
 from nod.conversation.calls import Approval, Call, Status, Vote
-from nod.conversation.events import Deferred, Edited, Ended, Escalated, Event, Finished, Held
+from nod.conversation.events import Deferred, Edited, Ended, Escalated, Event, Finished, Held, Queued
 from nod.conversation.fold import Fold
-from nod.conversation.state import Message, Request, State
+from nod.conversation.request import Message, Request
+from nod.conversation.state import State
 from nod.conversation.values import Permit
-from nod.policy import gate
-from nod.policy.gate import MAX_STARTS, Ask, Needs, Situation
-from nod.policy.rules import Verdict
+from nod.policy import gate, plans
+from nod.policy.gate import MAX_STARTS, Ask, Look, Needs, Situation
+from nod.policy.plans import account_of
+from nod.policy.rules import Verdict, with_objection
 
 LOOK_DURING_FREEZE = 2
 LOOK_AT_PARENT = 0.5
+LOOK_AT_LOCK = 1
 OFFER_AGAIN = 0.5  # to whichever worker takes it next
 
 
@@ -27,6 +31,8 @@ class Think:
 @dataclass(frozen=True)
 class AnswerAside:
     """Answer what was said while a call waits, and leave the call as it is."""
+
+    message: Message
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,11 @@ class PostCards:
 @dataclass(frozen=True)
 class Recheck:
     call: Call  # its preview is run again
+
+
+@dataclass(frozen=True)
+class ListSteps:
+    plan: Call
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,9 @@ class Wait:
     until: float | None = None
 
 
-Step = Think | AnswerAside | Announce | PostCards | Recheck | Execute | Resume | Record | Wait
+Step = (
+    Think | AnswerAside | Announce | PostCards | Recheck | ListSteps | Look | Execute | Resume | Record | Wait
+)
 
 
 @dataclass(frozen=True)
@@ -77,16 +90,26 @@ class Planner:
         state, request = fold.state, fold.state.request
         if fold.hooks.pending:
             return Announce()
-        if not request:
-            return Think() if state.inbox else Wait()
+        if lapsed := gate.lapsed_grant(state, situation):
+            return Record(lapsed)
+        step = self.next_for(state, situation) if request else Think() if state.inbox else Wait()
+        if isinstance(step, Wait) and (ends := [grant.until for _, grant in state.grants_in_force(0)]):
+            return Wait(min([*ends, step.until or inf]))
+        return step
+
+    def next_for(self, state: State, situation: Situation) -> Step:
+        request = state.under_way
         if request.stopped_by:  # each call still gets its one result, so that the thread can go on later
             call = request.in_hand
-            return Record(gate.stopped(call, request.stopped_by) if call else account_of(request))
+            return Record(gate.stopped(call, request.stopped_by) if call else last_words(request))
+        if looking := [call for call in request.side_turn if not call.result]:
+            return self.next_in_turn(state, situation, looking)
         if request.turn:
             step = self.next_in_turn(
                 state, situation, [call.innermost for call in request.turn if not call.result]
             )
-            return AnswerAside() if isinstance(step, Wait) and state.inbox and not state.arrivals else step
+            asked = next((each for each in state.inbox if not each.call), None)  # a ready call waits its turn
+            return AnswerAside(asked) if asked and isinstance(step, Wait) and not state.arrivals else step
         if request.retries and request.retries[-1].until > situation.now:
             return Wait(request.retries[-1].until)
         return Think()
@@ -99,14 +122,20 @@ class Planner:
         for call in calls:
             if call.status is Status.PAUSED:
                 return Resume(call)
-            if call.status is Status.SUSPENDED and (ended := end_of_wait(call, said, now)):
+            if call.status is Status.STEPPING:
+                return Record(account_of(call))
+            if call.status is Status.SUSPENDED and (ended := end_of_wait(state, call, said, now)):
                 return Record(ended)
 
-        verdicts = {call: self.judge(call, None) for call in calls if not call.suspension}
+        verdicts = {call: self.verdict_on(call) for call in calls if not call.suspension}
+        if lapsed := gate.lapsed_grant(state, situation, verdicts.values()):
+            return Record(lapsed)
         decisions = {call: gate.decide(state, call, verdicts[call], situation) for call in verdicts}
         for call, decision in decisions.items():
             if isinstance(decision, Finished):
                 return Record(decision)
+            if decision is Needs.STEPS:
+                return ListSteps(call)
             if decision is not Needs.WORKER and (event := self.card_event(call, now)):
                 return Record(event)
         if asks := {call: (verdicts[call], ask) for call, ask in decisions.items() if isinstance(ask, Ask)}:
@@ -116,7 +145,16 @@ class Planner:
         # Only a subagent starts while other calls wait, and only beside other subagents.
         if not first or not all(call.child and verdicts[first].traits.starts_subagent for call in waiting):
             return Wait(min(timers(calls), default=None))
-        match decisions[first]:
+        match decision := decisions[first]:
+            case Look():
+                return decision
+            case Queued() if not first.queued or (first.queued.lock, first.queued.holder) != (
+                decision.lock,
+                decision.holder,
+            ):
+                return Record(decision)
+            case Queued():
+                return Wait(now + LOOK_AT_LOCK)
             case Needs.PREVIEW:
                 return Recheck(first)
             case Needs.UNFREEZE if first.held_by != situation.frozen_by:
@@ -132,8 +170,16 @@ class Planner:
         permits = {
             call: (verdicts[call], each) for call, each in decisions.items() if isinstance(each, Permit)
         }
-        together = takewhile(lambda call: call in permits and not runs_alone(call, verdicts[call]), verdicts)
+        together = takewhile(lambda call: call in permits and not runs_alone(call, *permits[call]), verdicts)
         return Execute({call: permits[call] for call in list(together) or [first]})
+
+    def verdict_on(self, call: Call) -> Verdict:
+        own, plan = self.judge(call, None), call.plan
+        if not plan:
+            return own
+        return plans.verdict_on(
+            plan, with_objection(call, own), {each: self.judge(each, None) for each in plan.calls}
+        )
 
     def card_event(self, call: Call, now: float) -> Event | None:
         approval = call.approval
@@ -146,19 +192,21 @@ class Planner:
         return None
 
 
-def runs_alone(call: Call, verdict: Verdict) -> bool:
-    return bool(call.approval or call.outer or verdict.traits.pauses or on_last_try(call))
+def runs_alone(call: Call, verdict: Verdict, permit: Permit) -> bool:
+    return bool(
+        permit.kind != "rule" or permit.locks or call.outer or verdict.traits.pauses or on_last_try(call)
+    )
 
 
 def on_last_try(call: Call) -> bool:
-    return len(call.starts) == MAX_STARTS - 1
+    return call.tries == MAX_STARTS - 1
 
 
-def account_of(request: Request) -> Ended:
+def last_words(request: Request) -> Ended:
     return Ended(text=request.account() if any(call.starts for call in request.calls) else "")
 
 
-def end_of_wait(call: Call, said: list[Message], now: float) -> Finished | None:
+def end_of_wait(state: State, call: Call, said: list[Message], now: float) -> Finished | None:
     assert call.suspension
     if call.answer:
         return Finished(call=call.id, outcome="ok" if call.answer.ok else "failed", text=call.answer.text)
@@ -168,20 +216,33 @@ def end_of_wait(call: Call, said: list[Message], now: float) -> Finished | None:
         return Finished(
             call=call.id, outcome="ok", text=f"{reply.person.name} replied: {reply.text}", said=reply.position
         )
+    if not call.is_question and (
+        word := next((m for m in said if m.by_approver or state.is_speaker(m.person.id)), None)
+    ):
+        # Not "ok", so that the turn's later calls are withdrawn until the model has read it.
+        text = f"The wait was cut short at {clock(now)} by a message from {word.person.name}, which follows."
+        return Finished(call=call.id, outcome="withdrawn", text=text)
     if call.suspension.until > now:
         return None
     if call.is_question:
         return Finished(call=call.id, outcome="expired", text="Nobody answered in time.")
-    text = f"The time has passed. It is now {datetime.fromtimestamp(now, UTC):%Y-%m-%d %H:%M:%S} UTC."
+    text = f"The time has passed. It is now {clock(now)}."
     return Finished(call=call.id, outcome="ok", text=text)
+
+
+def clock(now: float) -> str:
+    return f"{datetime.fromtimestamp(now, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def timers(calls: list[Call]) -> Iterator[float]:
     for call in calls:
         if call.suspension and call.suspension.until:
             yield call.suspension.until
+        elif call.status is Status.CHECKING:
+            yield call.checks[-1].again_at
         elif call.approval and not call.starts:
-            yield call.approval.start_by if call.approval.approved else call.approval.expires_at
+            if (lapses := call.start_by if call.approval.approved else call.approval.expires_at) < inf:
+                yield lapses
             if due := escalation_time(call.approval):
                 yield due
 

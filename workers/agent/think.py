@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from nod.conversation.events import Ended, Event, Heard, Replied, Retried
 from nod.conversation.projections import Pictured
-from nod.conversation.state import Request
+from nod.conversation.request import Request
 from nod.conversation.turns import Reply, Turn, Usage, UserText
 from nod.conversation.values import TERMINAL
 from nod.masking import StreamMask

@@ -7,7 +7,7 @@ from bot.slack.delivery.sender import MessageSender, find_posted
 from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, progress_blocks
 from nod.conversation.projections import Post
-from nod.conversation.state import Message as Instruction
+from nod.conversation.request import Message as Instruction
 from nod.conversation.state import State
 from nod.store import rates
 from nod.store.ledger import Ledger, Sent

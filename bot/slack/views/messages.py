@@ -21,7 +21,8 @@ from bot.slack.views.card import card_blocks, in_brief
 from bot.slack.views.markdown import defuse, split
 from nod.conversation.calls import Call
 from nod.conversation.projections import Post
-from nod.conversation.state import Cost, Request, State
+from nod.conversation.request import Cost, Request
+from nod.conversation.state import State
 from nod.data import Json
 
 
@@ -60,7 +61,7 @@ def messages_for(key: str, post: Post, state: State, conversation: str) -> list[
             if post.cost and messages:
                 messages[-1].blocks.append(cost_line(post.cost))
             return messages
-        case "notice":
+        case "notice" | "lock":
             return [Message(key, notification(post.text), plain(shorten(post.text, 8000)))]
         case "private":
             return [replace(own_words(key, post.text), private=True)]

@@ -17,7 +17,13 @@ local function news(read)
 end
 
 local function run_commands()
-  for _, command in ipairs(a.commands) do redis.call(unpack(command)) end
+  for _, command in ipairs(a.commands) do
+    if command[1] ~= 'KEEP_FOR' then
+      redis.call(unpack(command))
+    elseif redis.call('TTL', command[2]) < tonumber(command[3]) then -- an EXPIRE that never shortens
+      redis.call('EXPIRE', command[2], command[3])
+    end
+  end
 end
 
 -- Stores events in a conversation and marks it due. Notes in `woken` each side that needs a job.

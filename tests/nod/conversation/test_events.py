@@ -7,7 +7,7 @@ from nod.audit.records import NOT_AUDITED, RECORDS, audit_records
 from nod.conversation import events as e
 from nod.conversation.fold import Fold
 from nod.conversation.state import State
-from nod.conversation.values import Denial, Person
+from nod.conversation.values import Invocation, Person
 from tests.workers.agent.simulation import PLACE, Simulation
 
 TOKEN = "ghp_" + "a1B2" * 9
@@ -28,9 +28,9 @@ def test_an_event_that_says_nothing_is_masked_and_audited():
     class Novel(e.Stamped):
         type: Literal["novel"] = "novel"
         anything: str
-        nested: tuple[Denial, ...]
+        nested: tuple[Invocation, ...]
 
-    event = e.masked(Novel(anything=TOKEN, nested=[Denial(tool="t", arguments={"key": [TOKEN]})]))
+    event = e.masked(Novel(anything=TOKEN, nested=[Invocation(tool="t", arguments={"key": [TOKEN]})]))
     assert list(audit_records(State(), event)) == [
         {
             "kind": "novel",

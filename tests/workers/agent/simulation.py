@@ -34,6 +34,16 @@ PROMPT = Prompt(
 )
 
 
+class Untouched(dict):
+    """Shared state, with no other conversation about."""
+
+    def __contains__(self, _):
+        return True
+
+    def __missing__(self, _):
+        return ""
+
+
 class Simulation:
     def __init__(self):
         self.fold, self.now, self.frozen_by = Fold(), 1000.0, ""
@@ -66,7 +76,7 @@ class Simulation:
 
     def next_step(self, parent=None):
         return Planner(self.judge, lambda _: None, rollout=20).next_step(
-            self.fold, Situation(self.now, self.frozen_by, parent)
+            self.fold, Situation(self.now, self.frozen_by, parent, shared=Untouched())
         )
 
     def receive(self, user, text="do it"):
@@ -121,8 +131,8 @@ class Simulation:
                     (c, c.arguments, len(self.journal), self.now, self.frozen_by) for c in calls
                 ]
                 self.running = list(calls)
-            case AnswerAside():
-                self.append(e.Aside(said=self.state.inbox[0].position, text="because"))
+            case AnswerAside(message):
+                self.append(e.Aside(said=message.position, text="because"))
             case Record(event):
                 self.append(event)
             case Wait():

@@ -101,7 +101,12 @@ def check_approved(journal, call, arguments, now):
         ]
     barred = set() if terms.self_approve else {edit.person.id for edit in call.edits}
     assert len({vote.user for vote in votes} - barred) >= terms.quorum
-    assert now < max(card.at, *(vote.at for vote in votes)) + terms.start_within
+    ahead = [
+        event.at
+        for event in journal
+        if isinstance(event, e.Finished) and event.call in {each.id for each in call.earlier}
+    ]
+    assert now < max(card.at, *ahead, *(vote.at for vote in votes)) + terms.start_within
 
 
 @pytest.mark.parametrize("examples", [60, pytest.param(500, marks=pytest.mark.slow)])

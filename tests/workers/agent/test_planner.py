@@ -104,6 +104,8 @@ def described(step, now):
         ("spawn spawn", "work, subagent", "start spawn:rule"),
         ("spawn write", "work, subagent", "wait"),
         ("write", "work, work", "Think"),
+        ("write one", "work, ana approve, work, after 90, work", "start one:votes"),
+        ("write one", "work, ana approve, work, after 90, work, after 50", "ask one"),
     ],
 )
 def test_the_next_step(turn, story, step):

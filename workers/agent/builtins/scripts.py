@@ -76,7 +76,9 @@ def after_running(run: Run, call: Call, step: Result | Calling) -> Event:
 
 
 def callable_tools(run: Run) -> list[str]:
-    return [name for name in run.tools if name != Python.tool_name]
+    return [
+        name for name, tool in run.tools.items() if name != Python.tool_name and not tool.traits.has_steps
+    ]
 
 
 def parsed(text: str) -> object:

@@ -1,0 +1,98 @@
+"""CEL: a rule's `when` and `lock`, and a check's `until`."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from nod.config.values import (
+    SLACK_ID,
+    channel_id,
+    slack_id,
+)
+from nod.data import Json
+
+VARIABLES = "args, tool, requester, groups, channel, origin, sources and now"
+
+QUOTED = r"""(?:"[^"\n]*"|'[^'\n]*')"""
+ID_COMPARISON = re.compile(
+    rf"(?<![\w.])(?P<left>requester|channel)\s*(?:[=!]=\s*{QUOTED}|in\s*\[[^\]]*\])"
+    rf"|{QUOTED}\s*(?:[=!]=|in)\s*(?P<right>requester|channel|groups)\b(?![.(])"
+)
+MEMBERSHIP = re.compile(r'"(S\w+)"\s*in\s*groups\b')
+
+
+def with_clean_ids(source: str) -> str:
+    """Normalises the Slack ids in a condition. As pasted they might never match, and so skip a deny rule."""
+
+    def cleaned(comparison: re.Match[str]) -> str:
+        clean = channel_id if "channel" in (comparison["left"], comparison["right"]) else slack_id
+        return re.sub(QUOTED, lambda id: f'"{id[0][1:-1] and clean(id[0][1:-1])}"', comparison[0])
+
+    return ID_COMPARISON.sub(cleaned, source)
+
+
+def groups_in(source: str) -> list[str]:
+    """The user groups that a condition with clean ids asks about. "STAGING" is not one."""
+    groups, rest = MEMBERSHIP.findall(source), MEMBERSHIP.sub("", source)
+    if re.search(r"(?<![\w.])groups\b", rest):  # used another way, as in a macro: any id may be a group
+        groups += filter(SLACK_ID.fullmatch, re.findall(r"""["'](S\w+)["']""", rest))
+    return groups
+
+
+class ConditionFailed(Exception):
+    pass
+
+
+@lru_cache(maxsize=4096)
+def compiled(source: str, of_result: bool = False) -> Any:
+    # Imported here because it takes 9 MB, and many configs have no condition.
+    from cel_expr_python import cel
+    from cel_expr_python.ext import ext_strings
+
+    text = cel.Type.STRING
+    variables = {"args": cel.Type.Map(text, cel.Type.DYN), "now": cel.Type.TIMESTAMP}
+    variables |= dict.fromkeys(("groups", "sources"), cel.Type.List(text))
+    variables |= dict.fromkeys(("tool", "requester", "channel", "origin"), text)
+    environment = cel.NewEnv(
+        variables={"result": cel.Type.DYN} if of_result else variables, extensions=[ext_strings.ExtStrings()]
+    )
+    try:
+        return environment.compile(source)
+    except RuntimeError as error:
+        reason = str(error).partition("\n")[0].rpartition("<input>:")[2].replace(" (in container '')", "")
+        raise ValueError(
+            f"this is not a valid CEL condition over {'result' if of_result else VARIABLES}: at {reason}"
+        ) from None
+
+
+def evaluate(source: str, variables: Json) -> object:
+    try:
+        result = compiled(source, "result" in variables).eval(data=variables)
+        value = result.value()
+    except Exception as error:
+        raise ConditionFailed(str(error)[:200]) from None
+    if result.type().name() == "ERROR":
+        raise ConditionFailed(str(value)[:200])
+    return value
+
+
+def holds(source: str, variables: Json) -> bool:
+    if not isinstance(value := evaluate(source, variables), bool):
+        raise ConditionFailed("it is not true or false")
+    return value
+
+
+def compiles(source: str, of_result: bool = False) -> str:
+    source = source if of_result else with_clean_ids(source)
+    if compiled(source, of_result).return_type().name() not in ("BOOL", "DYN"):
+        example = "result.errors < 0.01" if of_result else 'args.unit != "db"'
+        raise ValueError(f"a condition must be true or false, such as '{example}'")
+    return source
+
+
+def names_a_lock(source: str) -> str:
+    if compiled(source).return_type().name() not in ("STRING", "INT", "DYN"):
+        raise ValueError(
+            "a lock is named by text or a whole number, such as 'args.service' or '\"database\"'"
+        )
+    return source

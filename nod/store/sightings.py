@@ -1,0 +1,76 @@
+"""What conversations know of each other's calls: locks, and the same call made elsewhere."""
+
+from collections.abc import Iterator, Sequence
+
+from nod.conversation import events as e
+from nod.conversation.calls import Approval, Call
+from nod.conversation.state import State
+from nod.conversation.values import Guard, Sighting
+from nod.store import keys
+from nod.store.connection import Store
+
+RECENT = 3600  # a start is worth mentioning for this long
+SHOWN = 4
+QUEUED_FOR = 86400  # an approved call may wait this long behind others
+
+
+def look_at(store: Store, guards: Sequence[Guard]) -> dict[Guard, str]:
+    found = store.together(*map(keys.guarded, guards))
+    return {guard: (value or b"").decode() for guard, value in zip(guards, found, strict=True)}
+
+
+def of(store: Store, fingerprint: str) -> list[Sighting]:
+    """The call's latest start, and a few of the places where it waits."""
+    key = keys.same_call(fingerprint)
+    stored = store.script("sightings", {"key": key, "latest": keys.LATEST_START, "count": SHOWN})
+    return sorted(map(Sighting.model_validate_json, set(stored)), key=lambda each: each.at)
+
+
+def commands_with(conversation: str, state: State, event: e.Event, now: float) -> Iterator[list[str]]:
+    def sighting(call: Call, status: str) -> str:
+        place = state.under_way.instruction.place
+        fields = {"conversation": conversation, "call": call.id, "tool": call.name, "place": place, "at": now}
+        return Sighting.model_validate(fields | {"status": status}).model_dump_json()
+
+    match event:
+        case e.Asked():
+            seconds = event.terms.expires + event.terms.start_within + QUEUED_FOR
+            for call, key in asked_about(state.calls[event.call], event):
+                yield ["HSET", key, f"{conversation}:{event.id}", sighting(call, "waiting")]
+                yield ["KEEP_FOR", key, str(int(seconds))]
+        case e.Started():
+            call = state.calls[event.call]
+            for lock in event.permit.locks if event.permit else ():
+                yield ["SET", keys.lock(lock), sighting(call, "started")]
+            if event.fingerprint:
+                yield [
+                    "HSET",
+                    keys.same_call(event.fingerprint),
+                    keys.LATEST_START,
+                    sighting(call, "started"),
+                ]
+                yield ["KEEP_FOR", keys.same_call(event.fingerprint), str(RECENT)]
+        case e.Finished():
+            call = state.calls[event.call]
+            for key in map(keys.lock, call.locks):  # after an unknown outcome, it may still be running
+                yield ["SET", key, sighting(call, "unknown")] if event.outcome == "unknown" else ["DEL", key]
+        case e.Released():
+            yield ["DEL", keys.lock(event.lock)]
+
+
+def no_longer_waiting(conversation: str, card: Approval) -> Iterator[list[str]]:
+    for _, key in asked_about(card.call, card.asked):
+        yield ["HDEL", key, f"{conversation}:{card.asked.id}"]
+
+
+def asked_about(call: Call, asked: e.Asked) -> Iterator[tuple[Call, str]]:
+    if not call.plan:
+        yield call, keys.same_call(asked.definition.fingerprint(asked.arguments))
+        return
+    tools, asking = (
+        {each.spec.name: each for each in asked.step_tools},
+        {each.call for each in asked.steps if each.asks},
+    )
+    for step in call.plan.steps:
+        if step.id in asking:
+            yield step, keys.same_call(tools[step.name].fingerprint(step.arguments))

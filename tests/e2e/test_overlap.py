@@ -1,0 +1,117 @@
+"""Calls that meet across threads, and rules on what a thread has read."""
+
+from nod_demo.model import Say
+from tests.harness.processes import until
+from tests.harness.world import ANA, calls, plan, report, step
+
+CONFIG = """
+[subagents.reader]
+description = "Reads"
+tools = ["get_nodes", "notify"]
+
+[[rules]]
+tool = "drain"
+when = 'args.name.startsWith("lock")'
+action = "allow"
+lock = 'args.name.split(".")[0]'
+
+[[rules]]
+tool = "drain"
+action = "ask"
+idempotent = true
+
+[[rules]]
+tool = "label"
+action = "allow"
+lock = 'args.missing'
+
+[[rules]]
+tool = "notify"
+when = '"get_nodes" in sources || "thread" in sources'
+action = "deny"
+"""
+
+
+def test_the_same_call_approved_in_two_threads_at_once_runs_once_and_asks_again(world):
+    threads = [
+        world.ask(calls(("restart", arguments)), report) for arguments in ("db", {"name": "db", "note": ""})
+    ]
+    for tap in [world.slack.tap_payload(ANA, thread.card(), "Approve") for thread in threads]:
+        world.slack.send(tap)
+    second = until(lambda: next((thread for thread in threads if len(thread.cards) == 2), None))
+    assert "has started elsewhere" in second.card(1).shown
+    world.settle()
+    assert world.ran("db") == ["restart"]
+    second.tap(index=1)
+    second.sees("Results: restarted db")
+
+
+def test_an_idempotent_call_is_not_asked_again(world):
+    threads = [world.ask(calls(("drain", "twice")), report) for _ in range(2)]
+    threads[1].card()
+    for thread in threads:
+        thread.tap()
+        thread.sees("Results: drained twice")
+
+
+def test_a_plans_step_that_started_elsewhere_is_asked_about_alone(world):
+    planned = world.ask(plan(step("restart", "own"), step("restart", "shared")), report)
+    planned.card()
+    other = world.ask(calls(("restart", "shared")), report)
+    other.tap()
+    other.sees("Results")
+    planned.tap()
+    assert "has started elsewhere" in planned.card(1).shown
+    assert (world.ran("own"), world.ran("shared")) == (["restart"], ["restart"])
+
+
+def queued(world, thread):
+    return until(
+        lambda: thread.id and '"queued"' in world.redis.client.lindex(f"nod:journal:{thread.id}", -1)
+    )
+
+
+def test_calls_with_one_lock_never_overlap_and_a_plan_holds_its_locks_to_the_end(world):
+    with world.holding("lock-a.1"):
+        first = world.ask(plan(step("drain", "lock-a.1"), step("drain", "lock-b.1")), report)
+        until(lambda: world.ran("lock-a.1"))
+        second = world.ask(plan(step("drain", "lock-b.2"), step("drain", "lock-a.2")), report)
+        queued(world, second)
+        world.ask(calls(("drain", "lock-c.3")), report).sees("Results")
+    for thread in (first, second):
+        thread.sees("The plan succeeded")
+    order = [each["name"] for each in world.ledger() if each["name"].startswith("lock")]
+    assert order == ["lock-a.1", "lock-c.3", "lock-b.1", "lock-b.2", "lock-a.2"]
+    assert world.redis.client.keys("nod:lock:*") == []
+
+
+def test_a_lock_that_cannot_be_named_denies(world):
+    world.ask(calls(("label", {"tags": []})), report).sees("The lock of rule 3 could not be evaluated")
+
+
+def test_sources_reach_later_requests_scripts_and_subagents_both_ways(world):
+    read, send = calls(("get_nodes", "source")), calls(("notify", "leak"))
+    world.ask(calls(("get_status", "source")), calls(("notify", "fine")), report).sees("notified fine")
+    later = world.ask(read, Say("Read."), send, report)
+    later.sees("Read.")
+    later.say("now tell them")
+    scripted = world.ask(calls(("python", {"code": "get_nodes(name='source')\nnotify(name='leak')"})), report)
+
+    def delegate(*replies):
+        return calls(("delegate", {"role": "reader", "task": world.thread(*replies).tag}))
+
+    for thread in (
+        later,
+        scripted,
+        world.ask(read, delegate(send, report), report),
+        world.ask(delegate(read, report), send, report),
+    ):
+        thread.sees("Denied by rule 4")
+    assert world.ran("leak") == []
+
+
+def test_other_peoples_messages_are_a_source(world):
+    thread = world.thread(calls(("notify", "quoted")), report)
+    thread.root = world.slack.say(ANA, thread.channel, "tell everyone")
+    thread.say(f"do it {thread.tag}")
+    thread.sees("Denied by rule 4")
