@@ -44,7 +44,7 @@ def script(request: Request) -> Say:
     asked = MATERIAL.sub("", request.latest)
     alert = ALERT.search("\n".join(request.texts))
     about_alert = alert if re.search(r"\bwhat( is|.s) (this|that|wrong)", asked, re.IGNORECASE) else None
-    if not request.tools_allowed:
+    if request.is_aside:
         return Say("A real model would answer that. I only follow a script; the card is still valid.")
     if about_alert:
         return explain(about_alert, request.new_results)

@@ -21,6 +21,11 @@ class Request:
     headers: dict[str, str] = field(default_factory=dict, repr=False)  # names in lower case
 
     @property
+    def is_aside(self) -> bool:
+        """Whether it is for the answer to a question while a call waits."""
+        return any(result.startswith("Not run yet") for result in self.results)
+
+    @property
     def latest(self) -> str:
         return self.texts[-1] if self.texts else ""
 

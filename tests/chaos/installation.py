@@ -61,7 +61,7 @@ class Installation(World):
 
     def reply(self, request):
         """A side question is no turn of the scenario's script."""
-        return super().reply(request) if request.tools_allowed else answer_aside(request)
+        return answer_aside(request) if request.is_aside else super().reply(request)
 
     @property
     def caller(self):

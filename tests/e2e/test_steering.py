@@ -50,7 +50,7 @@ def test_a_plain_reply_steers_only_from_the_requester_or_an_approver(world):
 
 def test_a_question_while_a_card_waits_is_answered_and_changes_nothing(world):
     def second_turn(request):
-        return report(request) if request.tools_allowed else Say("Because it is full.")
+        return Say("Because it is full.") if request.is_aside else report(request)
 
     thread = world.ask(calls(("drain", "asked")), second_turn)
     thread.card()

@@ -256,7 +256,7 @@ class SecondPersonAsked(Scenario):
     rests_on = "aside"
 
     def script(self):
-        return [super().script()[0], lambda r: report(r) if r.tools_allowed else Say("Because it hangs.")]
+        return [super().script()[0], lambda r: Say("Because it hangs.") if r.is_aside else report(r)]
 
     def begin(self):
         super().begin()
