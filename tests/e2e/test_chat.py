@@ -282,3 +282,11 @@ def test_it_loads_no_slack_library_and_no_tool_code():
 
 def test_version():
     assert subprocess.check_output([*NOD, "--version"], text=True) == f"nod {version('nod')}\n"
+
+
+def test_a_conversation_that_is_set_aside_ends_the_chat_with_the_cause(project):
+    script = f"redis-cli -s {project.temporary}/nod-chat-*/redis/redis.sock HSET nod:set-aside any Spoilt."
+    tool = f'[tools.commands.spoil]\ndescription = "Spoil"\nargv = ["sh", "-c", "{script}; sleep 1"]\n'
+    project.config.write_text(project.config.read_text() + tool)
+    status, _, errors = project.run("chat", "run spoil", typed="y\n")
+    assert (status, "cannot go on with this conversation. Spoilt." in errors) == (78, True)

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from nod.store.connection import Store
 from nod_demo.model import Say, Stall
 from tests.harness.processes import until
 from tests.harness.world import calls, report
@@ -113,15 +114,13 @@ def test_a_worker_that_could_not_renew_takes_no_lease_from_itself(new_world):
     with world.holding("good"):
         good = world.ask(calls(("notify", "good")), report)
         until(lambda: world.ran("good"))
-        token = redis.hget(f"nod:lease:worker:{good.id}", "token")
+        token = redis.hget(lease := f"nod:lease:worker:{good.id}", "token")
         world.ask(calls(("get_stuck", "x")), report).sees("free again")
 
         # After such a stall, a job races the renewal. Here the job wins, again and again.
-        def looks():
+        for _ in range(10):
             redis.zadd("nod:due:worker", {good.id: 0})
-            return redis.info("commandstats")["cmdstat_zscore"]["calls"]
-
-        before = looks()
-        until(lambda: looks() > before + 3)
-        assert redis.hget(f"nod:lease:worker:{good.id}", "token") == token
+            Store(world.redis.url).enqueue("worker", [good.id])
+            until(lambda: len(redis.keys("rq:job:*")) <= 1)  # only the job that holds it is left
+        assert redis.hget(lease, "token") == token
     good.sees("Results: notified good")
