@@ -6,11 +6,13 @@ import os
 import re
 import string
 import threading
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus, unquote
 
 from nod.errors import SetupError
+from nod.terminal import ESCAPE, UNFINISHED_ESCAPE
 
 MARKER = "[secret]"
 SHORTEST_SECRET = 6
@@ -71,6 +73,14 @@ TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-."
 # An escape or a colour code may end in a letter, and still parts two words.
 WORD_BREAK = re.compile(r"(?:\A|[^A-Za-z0-9]|\\[nrt]|\\u[0-9a-f]{4}|%[0-9A-Fa-f]{2}|\[[0-9;]{0,12}[mK])\Z")
 LOOK_BACK = 16
+
+# A terminal's escapes can stand in the middle of a secret, also as JSON or a repr spells a colour.
+HIDDEN = re.compile(ESCAPE.pattern + r"|\\(?:(?<!\\\\)\\)?(?:u001b|x1b)\[[0-9;]{0,64}[mK]")
+UNFINISHED_HIDDEN = re.compile(
+    UNFINISHED_ESCAPE.pattern + r"|(?<!\x1b)\\\\?(?:[ux][01b]{0,4}(?:\[[0-9;]{0,64})?)?\Z"
+)
+LONGEST_HIDDEN = 2100
+MAX_HELD = 20 * REACH  # of a stream, however much of it is escapes
 
 _spellings: frozenset[str] = frozenset()  # replaced whole, so that readers need no lock
 _learning = threading.Lock()
@@ -145,7 +155,32 @@ def masked_between(text: str, start: int, stop: int, covered: int) -> tuple[str,
     return "".join(parts), covered
 
 
+class Visible:
+    """A text without its escapes, and the way back to places in the whole."""
+
+    def __init__(self, whole: str) -> None:
+        self.gaps: list[int] = []  # where in the visible text each escape stood
+        self.removed = [0]  # characters, by the number of escapes passed
+        self.text = HIDDEN.sub(self.remove, whole) if "\x1b" in whole or "1b[" in whole else whole
+
+    def remove(self, escape: re.Match[str]) -> str:
+        self.gaps.append(escape.start() - self.removed[-1])
+        self.removed.append(self.removed[-1] + len(escape[0]))
+        return ""
+
+    def place(self, at: int) -> int:
+        return at + self.removed[bisect_right(self.gaps, at)]
+
+
 def candidates(text: str, start: int) -> Iterator[tuple[int, int, bool]]:
+    yield from spelled_in(text, start)
+    if (visible := Visible(text)).gaps:
+        for begin, end, starts_word in spelled_in(visible.text, 0):
+            if visible.place(begin) >= start:
+                yield visible.place(begin), visible.place(end - 1) + 1, starts_word
+
+
+def spelled_in(text: str, start: int) -> Iterator[tuple[int, int, bool]]:
     for spelling in (MARKER, *_spellings):  # the marker masks to itself, even if a password is "secret"
         at = text.find(spelling, start)
         while at >= 0:
@@ -201,7 +236,7 @@ def holds_known_secret(text: str) -> bool:
 
 
 class StreamMask:
-    """Masks a text that arrives in pieces, holding back only what may be the start of a secret."""
+    """Masks a text that arrives in pieces, holding back only the start of a secret or of an escape."""
 
     def __init__(self) -> None:
         self.text = ""
@@ -210,7 +245,13 @@ class StreamMask:
 
     def feed(self, chunk: str) -> str:
         self.text += chunk
-        return self.release(max(self.start, undecided_from(self.text)))
+        unfinished = UNFINISHED_HIDDEN.search(self.text, max(0, len(self.text) - LONGEST_HIDDEN))
+        visible = Visible(self.text[: unfinished.start()] if unfinished else self.text)
+        stop = min(visible.place(undecided_from(visible.text)), undecided_from(self.text))
+        for escape in HIDDEN.finditer(self.text, max(0, stop - LONGEST_HIDDEN), stop + LONGEST_HIDDEN):
+            if escape.start() < stop < escape.end():
+                stop = escape.start()
+        return self.release(max(self.start, stop, len(self.text) - MAX_HELD))
 
     def flush(self) -> str:
         rest = self.release(len(self.text))
