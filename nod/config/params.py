@@ -6,6 +6,7 @@ from string import Formatter
 from jsonschema import Draft202012Validator, SchemaError
 
 from nod.data import Json
+from nod.json_schema import check_schema, faults_in
 
 NOTES = {"optional", "default", "description", "title", "examples", "$comment"}
 MODIFIERS = {"then", "else", "minContains", "maxContains"}
@@ -55,10 +56,10 @@ def usable_param(param: Json) -> Json:
         nearest = get_close_matches(unknown[0], KEYWORDS, n=1, cutoff=0)[0]
         raise ValueError(f"{unknown[0]!r} is not a JSON Schema keyword; did you mean {nearest!r}?")
     try:
-        Draft202012Validator.check_schema(param)
+        check_schema(param)
     except SchemaError as error:
         raise ValueError(f"correct this JSON Schema at {error.json_path}: {error.message}") from None
-    if "default" in param and not Draft202012Validator(param).is_valid(param["default"]):
+    if "default" in param and faults_in(param["default"], param):
         raise ValueError(f"the default {param['default']!r} does not fit this schema; change one of them")
     return param
 

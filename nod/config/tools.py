@@ -20,6 +20,7 @@ from nod.config.values import (
     web_address,
 )
 from nod.data import Json
+from nod.patterns import compiled
 
 # Nod's own tools. These need no approval, and only a rule that gives one's exact name applies to it.
 HARMLESS = {
@@ -39,10 +40,7 @@ MANAGED_HEADERS = {"content-length", "transfer-encoding", "accept-encoding"}
 
 
 def line_pattern(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except re.error as error:
-        raise ValueError(f"correct the regular expression {pattern!r}: {error}") from None
+    compiled(pattern)
     return pattern
 
 
@@ -176,6 +174,7 @@ class McpConfig(Section):
     headers: dict[str, Header] = Field(default_factory=dict)
     include: Globs = ("*",)  # matched against the server's own names
     connect_timeout: Duration = 20
+    retry_for: Duration = 60  # a call that surely was not served
     timeout: Duration | None = None
 
     @model_validator(mode="after")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from nod import masking
 from nod.errors import SetupError
 from nod.masking import StreamMask, holds_known_secret, holds_secret, learn_secrets, mask, mask_json
-from workers.tools.output import capped
+from workers.tools.output import Output, capped
 
 PASSWORD = "p\u00e4ss \"w'\\/rd"
 LINES = "the first long line of it\n}\nthe second long line of it"
@@ -121,3 +121,26 @@ raise ValueError(value)
     logged = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert logged.count("[secret]") >= 4
     assert "/rd" not in logged
+
+
+COLOURS = ["\x1b[01;31m\x1b[K", "\x1b[m", "\x1b(B\x1b[0m", "\x1b]8;;file:///a\x1b\\", "\x1b[38;2;1;2;3m"]
+
+
+@seeded
+@given(st.sampled_from([PASSWORD, *TOKENS]), st.data())
+def test_colours_inside_a_secret_do_not_hide_it(secret, data):
+    pieces = list(secret)
+    spelled = [] if "\\" in secret else [r"\u001b[31m", r"\\u001b[31m", r"\x1b[0m"]
+    for _ in range(3):
+        colour = data.draw(st.sampled_from(COLOURS + spelled))
+        pieces.insert(data.draw(st.integers(1, len(pieces) - 1)), colour)
+    text, size = f"\x1b[32mkey\x1b[0m = {''.join(pieces)} ;\n", data.draw(st.integers(1, 40))
+    assert mask(text) == "\x1b[32mkey\x1b[0m = [secret] ;\n"
+    output = Output(1000)
+    for start in range(0, len(text), size):
+        output.add(text[start : start + size])
+    assert output.text() == "key = [secret] ;\n"
+
+
+def test_source_code_that_spells_a_colour_is_left_alone():
+    assert capped(r'print("\x1b[31m")', 100) == r'print("\x1b[31m")'

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import re
 import threading
 import time
 import traceback
@@ -13,15 +14,15 @@ from queue import Empty, SimpleQueue
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
-from jsonschema import Draft202012Validator
 from pydantic import ConfigDict, Field, StrictBool, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_jsonable_python
+from pydantic_core import SchemaValidator, core_schema, to_jsonable_python
 
 from nod.config.tools import LinePatterns
 from nod.conversation.values import Definition, Preview, ToolSpec
 from nod.data import Data, Json
 from nod.errors import SetupError
+from nod.json_schema import bounded_matching, check_schema, search
 from workers.tools.arguments import check_arguments, invalid
 from workers.tools.output import PREVIEW_SECONDS, PreviewOutput, capped
 from workers.tools.tool import Context, Result, Stopped, Tool, never, unless_stopped
@@ -50,7 +51,11 @@ class Signature:
             fields[f"arg_{key}"] = (Annotated[hints.get(key, Any), Field(alias=key)], default)
         self.model = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
         self.spec = described(name, function, self.model.model_json_schema(schema_generator=WithoutTitles))
-        Draft202012Validator.check_schema(self.spec.parameters)
+        check_schema(self.spec.parameters)
+        # A nested model's ready-made validator would still hold its own patterns.
+        self.validator = SchemaValidator(
+            with_bounded_patterns(self.model.__pydantic_core_schema__), _use_prebuilt=False
+        )
 
     def bind(self, arguments: Json) -> Callable[[], object]:
         """The call, ready to make. Raises InvalidArguments."""
@@ -69,12 +74,36 @@ class Signature:
         """Every parameter's value, as its Python type. Raises InvalidArguments."""
         check_arguments(self.spec.parameters, arguments)
         try:
-            values = self.model.model_validate_json(json.dumps(arguments), strict=True, extra="forbid")
+            with bounded_matching():
+                values = self.validator.validate_json(json.dumps(arguments), strict=True, extra="forbid")
         except ValidationError as error:
             raise invalid((fault["loc"], fault["msg"]) for fault in error.errors()) from None
         except (Exception, SystemExit) as error:  # from a validator in the operator's own model
             raise invalid([((), repr(error))]) from None
         return {key: getattr(values, f"arg_{key}") for key in self.signature.parameters}
+
+
+def with_bounded_patterns(schema: Any) -> Any:
+    """A copy of pydantic's schema, which may leave a pattern to `re`, where it has no time limit."""
+    if type(schema) in (list, tuple):
+        return type(schema)(map(with_bounded_patterns, schema))
+    if not isinstance(schema, dict):
+        return schema
+    if schema.get("type") == "str" and "pattern" in schema:
+        rest = {key: part for key, part in schema.items() if key not in ("pattern", "ref")}
+        check = partial(matching, schema["pattern"])
+        return core_schema.no_info_before_validator_function(check, rest, ref=schema.get("ref"))
+    values = ("default", "metadata") if isinstance(schema.get("type"), str) else ()
+    return {key: part if key in values else with_bounded_patterns(part) for key, part in schema.items()}
+
+
+def matching(pattern: str | re.Pattern[str], value: object) -> object:
+    if not isinstance(pattern, str):
+        flags = "".join(letter for letter in "aimsx" if pattern.flags & re.RegexFlag[letter.upper()])
+        pattern = f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
+    if isinstance(value, str) and not search(pattern, value):
+        raise ValueError(f"{value!r} does not match {pattern!r}")
+    return value
 
 
 def described(name: str, function: Function, schema: Json) -> ToolSpec:

@@ -1,18 +1,20 @@
-"""A tool's output or preview, masked and then cut to size, so that a cut never leaves half a secret."""
+"""A tool's output or preview, masked, made plain and then cut to size, so that a cut never leaves half a secret."""
 
 import hashlib
 import io
-import re
 from collections import deque
 from collections.abc import Iterable
 
 from nod.conversation.values import Preview
 from nod.masking import StreamMask
+from nod.patterns import Matcher, PatternError
+from nod.terminal import without_escapes
 from workers.tools.tool import Result
 
 CHUNK_SIZE = 1 << 20  # characters masked at once
 PREVIEW_CHARACTERS = 30_000
 PREVIEW_SECONDS = 60
+IGNORE_SECONDS = 3  # for all of preview_ignore's matching in one preview
 MAX_LINE_MATCHED = 10_000  # preview_ignore sees only this much of a line, which bounds memory
 
 
@@ -29,7 +31,7 @@ class Output:
 
     def add(self, text: str) -> None:
         for start in range(0, len(text), CHUNK_SIZE):
-            self.keep(self.mask.feed(text[start : start + CHUNK_SIZE]))
+            self.keep(without_escapes(self.mask.feed(text[start : start + CHUNK_SIZE])))
 
     def keep(self, masked: str) -> None:
         if not masked:
@@ -46,7 +48,7 @@ class Output:
         return "".join(self.recent)[-self.limit :]
 
     def end(self) -> None:
-        self.keep(self.mask.flush())
+        self.keep(without_escapes(self.mask.flush()))
 
     def text(self, heading: str = "") -> str:
         """Ends the output. At most `limit` characters, counting the heading and the notice of a cut."""
@@ -75,7 +77,8 @@ class PreviewOutput(Output):
 
     def __init__(self, ignore: Iterable[str]) -> None:
         super().__init__(PREVIEW_CHARACTERS)
-        self.ignore = [re.compile(pattern) for pattern in ignore]
+        self.ignore = tuple(ignore)
+        self.matcher = Matcher(IGNORE_SECONDS)
         self.hash = hashlib.sha256()
         self.line = ""
         self.ignoring: bool | None = None  # None until the current line has been matched
@@ -98,7 +101,11 @@ class PreviewOutput(Output):
             if not ends_line and len(self.line) < MAX_LINE_MATCHED:
                 return ""
             start = self.line[:MAX_LINE_MATCHED].rstrip("\r\n")
-            self.ignoring = any(pattern.search(start) for pattern in self.ignore)
+            try:
+                self.ignoring = any(self.matcher.search(pattern, start) for pattern in self.ignore)
+            except PatternError as error:
+                self.ignore, self.ignoring = (), False
+                self.line = f"[No lines are left out from here on: {error}.]\n{self.line}"
         kept = "" if self.ignoring else self.line
         self.line = ""
         if ends_line:

@@ -71,3 +71,15 @@ def test_a_secret_in_a_definition_stops_start_up(load, monkeypatch):
     masking.learn_secrets(["PASSWORD"])
     with pytest.raises(SetupError, match="login holds a secret"):
         load("import os\ndef login(password: str = os.environ['PASSWORD']): ...")
+
+
+def test_a_coloured_preview_is_plain_before_lines_are_ignored(command):
+    tool = command(["echo", "{x}"], preview_ignore=["^tmp"])
+    assert tool.preview({"x": "\x1b[1mtmp1\x1b[m\n\x1b[31m-a\x1b[0m"}).text == "-a\n"
+
+
+def test_a_pattern_that_runs_away_hides_no_line(command, monkeypatch):
+    monkeypatch.setattr("workers.tools.output.IGNORE_SECONDS", 0.05)
+    line = "a" * 80 + "."
+    text = command(["echo", "{x}"], preview_ignore=["^(a|aa)+$"]).preview({"x": f"{line}\naa"}).text
+    assert "took more than" in text and text.endswith(f"{line}\naa\n")
