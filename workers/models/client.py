@@ -15,6 +15,7 @@ from workers.models.chat import ChatCompletions
 from workers.models.dialect import CallIds, Dialect, clean
 from workers.models.errors import Interrupted, ModelError, ProviderError, classify
 from workers.models.responses import Responses
+from workers.models.schemas import with_fitted_tools
 from workers.models.transport import stream_into
 
 MAX_REPLY_BYTES = 2 << 20  # as stored, which holds the text and the arguments twice
@@ -91,6 +92,7 @@ class Model:
 
     def _body(self, prompt: Prompt, history: Sequence[Turn], max_tokens: int, tools_allowed: bool) -> bytes:
         dialect = self._provider.dialect
+        prompt = with_fitted_tools(prompt, needs_items=not isinstance(dialect, AnthropicMessages))
         body = dialect.body(self.config, prompt, history, max_tokens)
         if prompt.tools and not tools_allowed:
             body["tool_choice"] = dialect.no_tools  # the tools stay: signatures and the cache cover them

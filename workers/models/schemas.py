@@ -1,0 +1,40 @@
+"""A tool's parameters, as providers accept them. Calls are checked against the tool's own schema."""
+
+import re
+from copy import deepcopy
+
+from nod.conversation.turns import Prompt
+from nod.data import Json
+from nod.json_schema import parts_of
+
+
+def with_fitted_tools(prompt: Prompt, *, needs_items: bool) -> Prompt:
+    """Done at each request, since a change to a tool's definition would ask its waiting cards again."""
+    tools = tuple(
+        tool.model_copy(update={"parameters": fitted(tool.parameters, needs_items)}) for tool in prompt.tools
+    )
+    return prompt.model_copy(update={"tools": tools})
+
+
+def fitted(schema: Json, needs_items: bool) -> Json:
+    schema = deepcopy(schema)
+    for part in parts_of(schema):
+        if not is_portable(part.get("pattern", "")):
+            part["description"] = f"{part.get('description', '')} Must match {part.pop('pattern')}".strip()
+        if not all(map(is_portable, part.get("patternProperties", ()))):
+            del part["patternProperties"]
+            part.pop("additionalProperties", None)
+        if needs_items and "array" in part.get("type", "") and not isinstance(part.get("items"), dict):
+            places = part.get("prefixItems", [])
+            kinds = [kind for at, kind in enumerate(places) if kind not in places[:at]]
+            part["items"] = {"anyOf": kinds} if len(kinds) > 1 else next(iter(kinds), {})
+    return schema
+
+
+def is_portable(pattern: str) -> bool:
+    r"""A provider may refuse the whole request for syntax that its own engine lacks, such as \p{L}."""
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError):
+        return False
+    return True
