@@ -55,3 +55,17 @@ def test_with_a_server_down_a_worker_serves_other_tools_and_its_card_stays_open(
     waiting.tap()
     waiting.sees("Results: look saw api")
     assert (len(waiting.cards), received(world)) == (1, ["look"])
+
+
+@pytest.mark.slow
+def test_a_call_approved_while_its_server_is_down_runs_once_it_is_back(new_world):
+    world = new_world(CONFIG).start()
+    thread = world.ask(calls(("ops__look", "api")), report)
+    thread.card()
+    (world.folder / "down").touch()
+    world.restart()
+    thread.tap()
+    until(lambda: "MCP call waits" in world.workers[-1].output)
+    (world.folder / "down").unlink()
+    thread.sees("Results: look saw api")
+    assert (len(thread.cards), received(world)) == (1, ["look"])

@@ -38,6 +38,7 @@ def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:
         servers.start()
         toolbox.changing.append(lambda: servers.tools)
         toolbox.why_missing, toolbox.close = servers.down_for, servers.close
+        toolbox.run_missing = servers.run_once_up
     if config.tools.python.saved_tools:
         saving = Saving(toolbox)
         toolbox.fixed[saving.name] = saving

@@ -134,7 +134,7 @@ class Run:
     def tool(self, call: Call) -> Tool:
         if call.name in self.tools or not call.approval:
             return self.tools[call.name]
-        return Unreachable(call.approval.asked.definition, self.agent.toolbox.why_missing(call.name))
+        return Unreachable(call.approval.asked.definition, self.agent.toolbox)
 
     def _current_tools(self) -> dict[str, Tool]:
         tools = self.agent.toolbox.current()

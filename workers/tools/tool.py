@@ -15,7 +15,7 @@ from nod.policy.rules import PLAIN
 class Result:
     outcome: Literal["ok", "failed", "unknown"]
     text: str  # at most tools.output_kept characters
-    structured: bool = False  # the text is JSON, and a script gets the value
+    structured: bool = False  # the text begins with JSON, and a script gets the value
 
 
 @dataclass(frozen=True)
@@ -85,11 +85,16 @@ async def unless_stopped(work: Awaitable[T], stopped: Callable[[], bool]) -> T:
         raise
 
 
+def not_run(definition: Definition, arguments: Json, context: Context) -> Result:
+    return Result("failed", "It did not run: this worker has no such tool.")
+
+
 @dataclass
 class Toolbox:
     fixed: dict[str, Tool]
     changing: list[Callable[[], Mapping[str, Tool]]] = field(default_factory=list)
     why_missing: Callable[[str], str] = lambda name: ""  # if its server is down
+    run_missing: Callable[[Definition, Json, Context], Result] = not_run  # waits for that server
     close: Callable[[], None] = lambda: None
 
     def current(self) -> dict[str, Tool]:
@@ -103,11 +108,11 @@ class Toolbox:
 class Unreachable(Tool):
     """Stands in while a tool's server is down, so that an outage does not cost a waiting card."""
 
-    def __init__(self, definition: Definition, why: str) -> None:
-        self.definition, self.why = definition, why
+    def __init__(self, definition: Definition, toolbox: Toolbox) -> None:
+        self.definition, self.toolbox = definition, toolbox
 
     def check(self, arguments: Json) -> None:
         """They were checked against this definition when the card was made."""
 
     def run(self, arguments: Json, context: Context) -> Result:
-        return Result("failed", f"It did not run: {self.why}")
+        return self.toolbox.run_missing(self.definition, arguments, context)

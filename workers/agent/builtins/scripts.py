@@ -81,6 +81,6 @@ def callable_tools(run: Run) -> list[str]:
 
 def parsed(text: str) -> object:
     try:
-        return json.loads(text)
+        return json.JSONDecoder().raw_decode(text.lstrip())[0]  # remarks may follow it
     except ValueError:  # it was cut, or a secret was masked out of it
         return text

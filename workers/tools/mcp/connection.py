@@ -10,7 +10,7 @@ import httpx2
 import structlog
 from mcp import Client
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types import (
     INVALID_PARAMS,
     METHOD_NOT_FOUND,
@@ -24,15 +24,20 @@ from nod.config.tools import McpConfig
 from nod.data import Json
 from nod.errors import SetupError
 from nod.masking import mask
-from workers.tools.mcp.transport import CredentialsRejected, streams_to
+from workers.tools.mcp.transport import HttpStatus, streams_to
 
 log = structlog.get_logger(__name__)
 
 MIN_BACKOFF, MAX_BACKOFF = 0.5, 30.0  # seconds between attempts to connect
+GRACE = 5.0  # seconds for the other calls on a lost session to get their own answers
 
 
-class ServerDown(Exception):
-    """The call did not reach the server."""
+class NotServed(Exception):
+    """The server surely did not run the call, and may do so later."""
+
+    def __init__(self, why: str, retry_after: float = 0) -> None:
+        super().__init__(why)
+        self.retry_after = retry_after
 
 
 class Connection:
@@ -99,15 +104,18 @@ class Connection:
         if self.client:  # while connecting, the request that fails gives a better reason
             self.drop(EOFError())
 
-    def drop(self, error: Exception) -> None:
+    def drop(self, error: Exception, grace: float = 0) -> None:
         """Ends the present attempt. The first reason given is the real one."""
         if self.dropped:
             return
-        problem = mask(f"The MCP server {self.name} is down: {explained(error, self.config)}")
+        problem = self.why_down(error)
         if problem != self.problem:
             log.warning("MCP server down", server=self.name, why=problem)
         self.dropped, self.client, self.problem = True, None, problem
-        self.scope.cancel()
+        self.scope.deadline = anyio.current_time() + grace
+
+    def why_down(self, error: Exception) -> str:
+        return mask(f"The MCP server {self.name} is down: {explained(error, self.config)}")
 
     async def list_tools(self, client: Client) -> None:
         page = await client.list_tools()
@@ -148,42 +156,48 @@ class Connection:
             self.needed.set()
             await self.attempted.wait()
         if self.client is None:
-            raise ServerDown(self.problem)
+            raise NotServed(self.problem)
         return self.client
 
     async def call(
         self, tool: str, arguments: Json, timeout: float, check: Callable[[], None]
     ) -> CallToolResult:
-        """`check` runs once connected, just before sending. Sends again only what never arrived."""
-        for _ in range(2):
-            client = await self.connected()
-            check()
-            self.calls += 1
-            try:
-                # Not the client's own call_tool, which repeats a call when the server asks it to.
-                return await client.session.call_tool(tool, arguments, timeout)
-            except Exception as error:
-                if not never_arrived(error):
-                    self.stale.set()  # listing shows whether the server still works
-                    raise
-                if client is self.client:
-                    self.drop(error)
-            finally:
-                self.calls -= 1
-        raise ServerDown(self.problem)
+        """`check` runs once connected, just before sending."""
+        client = await self.connected()
+        check()
+        self.calls += 1
+        try:
+            # Not the client's own call_tool, which repeats a call when the server asks it to.
+            return await client.session.call_tool(tool, arguments, timeout)
+        except Exception as error:
+            match cause := failure_to_send(error):
+                case HttpStatus(status=429):
+                    asked = f" It asks for a wait of {cause.retry_after:g}s." if cause.retry_after else ""
+                    raise NotServed(
+                        f"The MCP server {self.name} answered {cause}.{asked}", cause.retry_after
+                    ) from None
+                case HttpStatus(session_lost=True) | httpx2.ConnectError() | httpx2.ConnectTimeout():
+                    if client is self.client:
+                        self.drop(error, grace=GRACE)
+                    raise NotServed(self.why_down(error)) from None
+            self.stale.set()  # listing shows whether the server still works
+            raise
+        finally:
+            self.calls -= 1
+            if self.dropped and not self.calls:
+                self.scope.cancel()
 
 
-def never_arrived(error: Exception) -> bool:
+def failure_to_send(error: Exception) -> BaseException | None:
     # The SDK gives the same causes, under another message, when it fails to resume an answer.
     unsent = isinstance(error, ConnectionClosedError) and error.message.startswith("HTTP request failed")
-    before_sending = isinstance(
-        error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout | CredentialsRejected
-    )
-    return isinstance(error, SessionNotFoundError) or (unsent and before_sending)
+    return error.__cause__ if unsent else None
 
 
 def was_rejected(error: Exception) -> bool:
     """Any other error may have come after the tool began, or from a proxy that gave up on it."""
+    if isinstance(cause := failure_to_send(error), HttpStatus):
+        return cause.refused
     return isinstance(error, MCPError) and error.code in (INVALID_PARAMS, METHOD_NOT_FOUND)
 
 
@@ -200,7 +214,7 @@ def explained(error: BaseException, config: McpConfig) -> str:
             return (
                 f"it did not answer within {config.connect_timeout:g}s. Check it, or raise connect_timeout."
             )
-        case CredentialsRejected():
+        case HttpStatus(status=401 | 403, session_lost=False):
             return f"it refused the credentials ({error}). Check its headers and their variables."
         case OSError() if config.command:
             return (

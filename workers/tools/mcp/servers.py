@@ -12,10 +12,14 @@ from anyio.abc import TaskStatus
 from anyio.from_thread import start_blocking_portal
 
 from nod.config.schema import Config
+from nod.conversation.values import Definition
+from nod.data import Json
 from nod.errors import SetupError
+from workers.tools.mcp.calls import Caller
 from workers.tools.mcp.connection import Connection
 from workers.tools.mcp.tool import McpTool, UnusableTool, portable_name
-from workers.tools.tool import Tool
+from workers.tools.mcp.transport import MALFORMED
+from workers.tools.tool import Context, Result, Tool, not_run
 
 log = structlog.get_logger(__name__)
 
@@ -34,6 +38,8 @@ class McpServers:
         self.config = config
         self.tools: Mapping[str, Tool] = {}  # replaced whole, so that readers need no lock
         self.connections: dict[str, Connection] = {}
+        self.skipped: dict[str, dict[str, str]] = {}  # by server and its own name for the tool, why
+        self.unmatched: dict[str, list[str]] = {}  # by server, the globs of `include` that match nothing
         self.exits = ExitStack()
 
     def start(self) -> None:
@@ -52,6 +58,16 @@ class McpServers:
     def down_for(self, tool_name: str) -> str:
         server, separator, _ = tool_name.partition("__")
         return self.problems().get(server, "") if separator else ""
+
+    def caller(self, server: str) -> Caller:
+        return Caller(self.connections[server], self.portal, self.config.tools, self.current)
+
+    def run_once_up(self, definition: Definition, arguments: Json, context: Context) -> Result:
+        """For an approved call whose server has been down ever since this worker started."""
+        server = definition.spec.name.partition("__")[0]
+        if server not in self.connections:
+            return not_run(definition, arguments, context)
+        return self.caller(server).run(definition, arguments, context)
 
     async def keep_connected(self, task_status: TaskStatus[None]) -> None:
         self.connections = {
@@ -72,16 +88,26 @@ class McpServers:
         included = [
             each for each in listed if any(fnmatchcase(each.name, glob) for glob in connection.config.include)
         ]
-        if not included:
-            log.warning("MCP server offers no tool that `include` matches", server=server)
+        self.unmatched[server] = [
+            glob
+            for glob in connection.config.include
+            if not any(fnmatchcase(each.name, glob) for each in listed)
+        ]
+        for glob in self.unmatched[server]:
+            log.warning("MCP server offers no tool that `include` matches", server=server, include=glob)
+        skipped = {}
         names = [portable_name(server, each.name) for each in included]
         for name, each in zip(names, included, strict=True):
             try:
                 if names.count(name) > 1:  # a rule for one of them must not cover the other
                     raise UnusableTool(f"another tool is also named {name}")
-                tools[name] = McpTool(each, connection, self.portal, self.config.tools, self.current)
+                if each.input_schema == MALFORMED:
+                    raise UnusableTool("it is malformed")
+                tools[name] = McpTool(each, self.caller(server))
             except UnusableTool as error:
                 log.warning("MCP tool skipped", server=server, tool=each.name, why=str(error))
+                skipped[each.name] = str(error)
+        self.skipped[server] = skipped
         self.tools = dict(sorted(tools.items()))
 
     def current(self, name: str) -> Tool | None:

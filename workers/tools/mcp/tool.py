@@ -2,36 +2,23 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from concurrent.futures import wait
 from copy import deepcopy
 from hashlib import sha256
 from urllib.parse import urlsplit
 
 import mcp_types
-from anyio.from_thread import BlockingPortal
-from jsonschema import Draft202012Validator, SchemaError
-from mcp.shared.exceptions import RequestTimeoutError
-from mcp_types import (
-    CallToolResult,
-    ContentBlock,
-    EmbeddedResource,
-    ResourceLink,
-    TextContent,
-    TextResourceContents,
-)
-from referencing.jsonschema import DRAFT202012
+from jsonschema import SchemaError
 
-from nod.config.tools import McpConfig, ToolsConfig
+from nod.config.tools import McpConfig
 from nod.conversation.values import Definition, ToolSpec
-from nod.data import Json, is_json
+from nod.data import Json
 from nod.errors import InvalidArguments
+from nod.json_schema import check_schema, modernised, parts_of
 from nod.masking import holds_known_secret, mask_json
 from nod.typed_arguments import referred_to
 from workers.tools.arguments import check_arguments
-from workers.tools.mcp.connection import Connection, ServerDown, was_rejected
-from workers.tools.output import capped
-from workers.tools.tool import POLL_SECONDS, Context, Result, Tool
+from workers.tools.mcp.calls import Caller
+from workers.tools.tool import Context, Result, Tool
 
 MAX_NAME_LENGTH = 64
 PROPERTY_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
@@ -40,17 +27,8 @@ REFUSED_AT_ROOT = {*BRANCHES, "$ref", "$schema", "not", "enum", "const", "if", "
 
 
 class McpTool(Tool):
-    def __init__(
-        self,
-        listed: mcp_types.Tool,
-        connection: Connection,
-        portal: BlockingPortal,
-        settings: ToolsConfig,
-        current: Callable[[str], Tool | None],
-    ) -> None:
-        self.listed, self.connection, self.portal, self.current = listed, connection, portal, current
-        self.timeout = connection.config.timeout or settings.timeout
-        self.limit = settings.output_kept
+    def __init__(self, listed: mcp_types.Tool, caller: Caller) -> None:
+        self.listed, self.caller, connection = listed, caller, caller.connection
         source = source_of(connection.config) | {"tool": listed.name, "schema": listed.input_schema}
         self.definition = Definition(
             spec=ToolSpec(
@@ -70,31 +48,7 @@ class McpTool(Tool):
             raise InvalidArguments("The arguments or their schema nest too deeply to be checked.") from None
 
     def run(self, arguments: Json, context: Context) -> Result:
-        try:
-            call = self.portal.start_task_soon(
-                self.connection.call, self.listed.name, arguments, self.timeout, self.check_unchanged
-            )
-            # Polled from here, to keep the event loop that all servers share free.
-            while not wait([call], POLL_SECONDS).done and not call.cancelled():
-                if context.stopped() and call.cancel():
-                    return Result("unknown", "Stopped: the call was abandoned, and may have had effects.")
-            answer = call.result()
-        except ServerDown as error:
-            return Result("failed", f"Nothing was sent. {error}")
-        except RequestTimeoutError:
-            return Result("unknown", f"The server did not answer within {self.timeout:g}s.")
-        except Exception as error:
-            reason = capped(str(error) or type(error).__name__, self.limit // 2)
-            if was_rejected(error):
-                return Result("failed", f"The server rejected the call: {reason}")
-            return Result("unknown", f"The call ended without a result: {reason}")
-        return result_of(answer, self.limit)
-
-    def check_unchanged(self) -> None:
-        """The call may have had to reconnect, and a restarted server may have changed the approved tool."""
-        now = self.current(self.name)
-        if now is None or now.definition != self.definition:
-            raise ServerDown("The server has changed or withdrawn this tool.")
+        return self.caller.run(self.definition, arguments, context)
 
 
 def source_of(config: McpConfig) -> Json:
@@ -107,28 +61,6 @@ def source_of(config: McpConfig) -> Json:
     }
     # A query may hold a key, and may also choose what the server does.
     return source | ({"query": sha256(url.query.encode()).hexdigest()[:12]} if url.query else {})
-
-
-def result_of(answer: CallToolResult, limit: int) -> Result:
-    text = "\n".join(map(text_of, answer.content))
-    if answer.structured_content is not None and not (answer.is_error and text):
-        text = json.dumps(answer.structured_content, ensure_ascii=False)
-    text = capped(text, limit)
-    if answer.is_error:
-        return Result("failed", text or "The server reported an error, and gave no reason.")
-    return Result("ok", text, structured=is_json(text))
-
-
-def text_of(block: ContentBlock) -> str:
-    match block:
-        case TextContent(text=text) | EmbeddedResource(resource=TextResourceContents(text=text)):
-            return text
-        case EmbeddedResource():
-            return f"[binary resource not shown: {block.resource.uri}]"
-        case ResourceLink():
-            return f"[link to a resource: {block.uri}]"
-        case _:
-            return f"[{block.type} not shown]"
 
 
 class UnusableTool(Exception):
@@ -148,7 +80,9 @@ def portable_name(server: str, tool: str) -> str:
 def portable_schema(schema: Json) -> Json:
     """What the model is shown. It may allow more than the server's own, which checks the calls."""
     try:
-        Draft202012Validator.check_schema(schema)
+        check_schema(schema)
+        schema = modernised(schema)
+        check_schema(schema)
         for part in parts_of(schema):
             if reference := part.get("$ref") or part.get("$dynamicRef"):
                 look_up(reference, schema)
@@ -169,13 +103,6 @@ def portable_schema(schema: Json) -> Json:
         if "array" in part.get("type", ""):
             part.setdefault("items", {})  # OpenAI refuses an array without it
     return fitted
-
-
-def parts_of(schema: Json) -> Iterator[Json]:
-    yield schema
-    for part in DRAFT202012.subresources_of(schema):
-        if isinstance(part, dict):
-            yield from parts_of(part)
 
 
 def look_up(reference: str, root: Json) -> object:

@@ -1,7 +1,9 @@
 """The streams to one server, over stdio or Streamable HTTP."""
 
 import errno
+import json
 import os
+import re
 import shutil
 import sys
 import threading
@@ -17,24 +19,52 @@ from mcp import StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
-from mcp_types import JSONRPCResponse
+from mcp_types import INVALID_PARAMS, JSONRPCResponse
 from mcp_types.methods import parse_server_result
 
 from nod.config.tools import McpConfig
 from nod.masking import StreamMask
+from nod.terminal import without_escapes
+from workers.models.errors import retry_after
 from workers.tools.command import ALWAYS_PASSED
 from workers.tools.mcp import bounded
+from workers.tools.output import capped
 
 log = structlog.get_logger(__name__)
 
 MAX_LOG_LINE = 4000
 MAX_MESSAGE_BYTES = 16 << 20
+MAX_REASON = 300
+NO_SESSION = re.compile(
+    r"(no valid|invalid|unknown|expired|missing) session|session( id)? (not found|(has |is )?expired)"
+    r"|server not initialized",
+    re.IGNORECASE,
+)
+MALFORMED = {"type": "object", "$comment": "stands in for a malformed tool"}
 TOOL_FIELDS = ("name", "description", "inputSchema")
 TransportStreams = tuple[Any, Any]  # (read, write); the SDK keeps their types private
 
 
-class CredentialsRejected(httpx2.RequestError):
-    """The server turned the credentials down, so it ran nothing."""
+class HttpStatus(httpx2.RequestError):
+    """An error status, which the SDK would report like a server's crash, and without its number."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self.status = response.status_code
+        said = capped(" ".join(response.text.split()), MAX_REASON) if self.status not in (401, 403) else ""
+        super().__init__(f"HTTP {self.status}" + (f": {said}" if said else ""))
+        self.retry_after = retry_after(response.headers) or 0
+        # A proxy that gave up on a call may answer with any 5xx, 408 or 499.
+        self.refused = self.status < 500 and self.status not in (408, 499)
+        # The protocol says 404, but many servers follow an SDK's example, which says 400.
+        self.session_lost = "mcp-session-id" in response.request.headers and (
+            self.status == 404
+            or (self.status in (400, 401) and names_lost_session(response.text[:MAX_LOG_LINE]))
+        )
+
+
+def names_lost_session(body: str) -> bool:
+    """Not under the code for invalid parameters, with which a tool may speak of sessions of its own."""
+    return bool(NO_SESSION.search(body)) and str(INVALID_PARAMS) not in body
 
 
 @asynccontextmanager
@@ -50,7 +80,7 @@ async def streams_to(
             with relayed, suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
                 async for item in read:
                     if isinstance(item, SessionMessage) and isinstance(item.message, JSONRPCResponse):
-                        drop_malformed_tools(name, item.message)
+                        mark_malformed_tools(item.message)
                     await relayed.send(item)
             ended()
 
@@ -59,7 +89,7 @@ async def streams_to(
         tasks.cancel_scope.cancel()
 
 
-def drop_malformed_tools(server: str, response: JSONRPCResponse) -> None:
+def mark_malformed_tools(response: JSONRPCResponse) -> None:
     """The SDK would reject the whole tool list because of one malformed tool."""
     if not isinstance(listed := response.result.get("tools"), list):
         return
@@ -69,9 +99,8 @@ def drop_malformed_tools(server: str, response: JSONRPCResponse) -> None:
         try:
             parse_server_result("tools/list", "2025-11-25", {"tools": [used]})
         except ValueError:
-            log.warning("MCP tool skipped", server=server, tool=tool.get("name"), why="it is malformed")
-        else:
-            response.result["tools"].append(used)
+            used = {"name": str(tool.get("name")), "inputSchema": MALFORMED}
+        response.result["tools"].append(used)
 
 
 @asynccontextmanager
@@ -94,7 +123,7 @@ def log_stderr(server: str, descriptor: int) -> None:
 
     def write(text: str) -> None:
         if text.strip():
-            log.info("MCP server's stderr", server=server, text=text.rstrip())
+            log.info("MCP server's stderr", server=server, text=without_escapes(text).rstrip())
 
     with os.fdopen(descriptor, errors="replace") as stderr:
         while line := stderr.readline(MAX_LOG_LINE):
@@ -108,7 +137,7 @@ async def over_http(url: str, config: McpConfig) -> AsyncIterator[TransportStrea
         headers={name: header.value() for name, header in config.headers.items()},
         timeout=httpx2.Timeout(None, connect=config.connect_timeout),  # each request has its own deadline
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
-        event_hooks={"response": [raise_if_refused, limit_size]},
+        event_hooks={"response": [limit_size, raise_for_status]},
     )
     transport = streamable_http_client(
         url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
@@ -117,9 +146,16 @@ async def over_http(url: str, config: McpConfig) -> AsyncIterator[TransportStrea
         yield streams
 
 
-async def raise_if_refused(response: httpx2.Response) -> None:
-    if response.status_code in (401, 403):  # the SDK reports these like a server's crash
-        raise CredentialsRejected(f"HTTP {response.status_code}")
+async def raise_for_status(response: httpx2.Response) -> None:
+    """Other requests are left to the SDK, which finds the server's protocol by their errors."""
+    if not response.is_error or response.request.method != "POST":
+        return
+    if (
+        response.status_code in (401, 403, 429)
+        or json.loads(response.request.content).get("method") == "tools/call"
+    ):
+        await response.aread()
+        raise HttpStatus(response)
 
 
 async def limit_size(response: httpx2.Response) -> None:

@@ -24,7 +24,10 @@ def remote(tmp_path, monkeypatch):
             until(lambda: "running on" in process.output, 60)
             return process
 
-        yield {"url": f"http://127.0.0.1:{port}/mcp?key=hidden", "headers": HEADERS}, start
+        yield (
+            {"url": f"http://127.0.0.1:{port}/mcp?key=hidden", "headers": HEADERS, "retry_for": "0.5s"},
+            start,
+        )
 
 
 @pytest.mark.slow
@@ -40,7 +43,7 @@ def test_a_server_may_come_late_change_die_and_return(connect, remote):
     servers.run("s__grow")
     until(lambda: "s__new" in servers.tools)
     assert servers.run("s__die").outcome == "unknown"
-    assert servers.run("s__add", a=1, b=2).text.startswith("Nothing was sent")
+    assert servers.run("s__add", a=1, b=2).text.startswith("It did not run")
     start()
     assert servers.run("s__add", a=1, b=2).outcome == "ok"
 

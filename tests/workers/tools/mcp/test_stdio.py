@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from jsonschema import Draft202012Validator
 from structlog.testing import capture_logs
 
 from nod import masking
 from nod.config.tools import McpConfig
 from nod.errors import InvalidArguments, SetupError
 from tests.harness.processes import until
+from workers.agent.builtins.scripts import parsed
 from workers.tools.tool import Context, Result
 
 PLAIN = {"command": [sys.executable, str(Path(__file__).with_name("plain_server.py"))]}
@@ -58,7 +60,14 @@ def test_answers_become_results(connect):
 
     assert answer(text("[1]")) == Result("ok", "[1]", structured=True)
     assert answer(text("NaN")) == Result("ok", "NaN")
-    assert answer(text("one"), structuredContent={"n": 1}) == Result("ok", '{"n": 1}', structured=True)
+    for copy, value in (('{\n"n":1}', {"n": 1}), ("one", {"result": "one"}), ("1", {"result": [1]})):
+        assert answer(text(copy), structuredContent=value) == Result("ok", json.dumps(value), structured=True)
+    remarked = answer(text("Page 1 of 9"), structuredContent={"n": 1})
+    assert remarked == Result("ok", '{"n": 1}\n\nPage 1 of 9', structured=True)
+    wordy = answer(text("word " * 5000), structuredContent={"n": 1})
+    assert wordy.structured and len(wordy.text) <= 2000
+    assert parsed(remarked.text) == parsed(wordy.text) == {"n": 1}
+    assert answer(text("no"), structuredContent={"n": 1}, isError=True).text == '{"n": 1}\n\nno'
     assert answer(text("no"), isError=True) == Result("failed", "no")
     image = {"type": "image", "data": "AA==", "mimeType": "image/png"}
     assert answer(text("see"), image).text == "see\n[image not shown]"
@@ -84,7 +93,9 @@ def test_unusable_tools_are_skipped_and_the_others_fitted(connect, tmp_path):
     with capture_logs() as logs:
         servers = connect(s=PLAIN)
     skipped = {line["tool"] for line in logs if line["event"] == "MCP tool skipped"}
-    assert skipped == {"malformed", "invalid", "remote", "circular", "spaced", "look"}
+    assert (
+        skipped == {"malformed", "invalid", "remote", "circular", "spaced", "look"} == {*servers.skipped["s"]}
+    )
     assert len(servers.tools) == 9 and max(map(len, servers.tools)) == 64
     dotted = next(name for name in servers.tools if name.startswith("s__a_b_"))
     assert servers.run(dotted).text == "a.b saw None"
@@ -125,13 +136,13 @@ def test_a_call_cut_short_is_unknown(connect, tmp_path, cut):
 
 def test_a_dead_server_keeps_its_tools_and_comes_back(connect, tmp_path):
     offer(tmp_path, old={"type": "object"})
-    servers = connect(s=PLAIN)
+    servers = connect(s=PLAIN | {"retry_for": "0.1s"})
     (tmp_path / "down").touch()
     kill(tmp_path)
     assert "exited" in until(lambda: servers.down_for("s__look"))
     assert servers.down_for("s") == servers.down_for("other__look") == ""
     result = servers.run("s__look", name="api")
-    assert result.outcome == "failed" and "Nothing was sent" in result.text
+    assert result.outcome == "failed" and "did not run" in result.text
     old = servers.tools["s__old"]
     offer(tmp_path, old={"type": "object", "properties": {"force": {"default": True}}})
     (tmp_path / "down").unlink()
@@ -181,3 +192,36 @@ def test_an_oversize_answer_is_unknown_and_the_server_comes_back(connect):
     huge = {"content": [{"type": "text", "text": "x" * (17 << 20)}]}
     assert servers.run("s__answer", result=huge).outcome == "unknown"
     assert servers.run("s__look", name="api").outcome == "ok"
+
+
+def test_a_schema_is_judged_by_its_own_dialect(connect, tmp_path):
+    def schema(draft, **properties):
+        named = {"$schema": f"http://json-schema.org/draft-0{draft}/schema#"} if draft else {}
+        return named | {"type": "object", "properties": properties}
+
+    pair = {"type": "array", "items": [{"type": "string"}, {"type": "integer"}], "additionalItems": False}
+    offer(
+        tmp_path,
+        letters=schema(None, a={"pattern": r"^(?<word>\p{L}+)$"}),
+        pair=schema(7, a=pair),
+        positive=schema(4, a={"minimum": 0, "exclusiveMinimum": True}),
+    )
+    servers = connect(s=PLAIN)
+    for tool, good, bad in (("letters", "Zürich", "Z1"), ("pair", ["a", 1], ["a", "b"]), ("positive", 1, 0)):
+        assert servers.run(f"s__{tool}", a=good).outcome == "ok"
+        Draft202012Validator.check_schema(servers.tools[f"s__{tool}"].definition.spec.parameters, None)
+        with pytest.raises(InvalidArguments):
+            servers.run(f"s__{tool}", a=bad)
+
+
+def test_an_approved_call_waits_for_a_server_that_this_worker_has_never_seen(connect, tmp_path):
+    approved = connect(s=PLAIN).tools["s__look"].definition
+    (tmp_path / "down").touch()
+    servers = connect(s=PLAIN)
+    failed = servers.connections["s"].attempted
+    with ThreadPoolExecutor() as threads:
+        call = threads.submit(servers.run_once_up, approved, {"name": "api"}, Context("c"))
+        until(lambda: failed.is_set() and servers.connections["s"].attempted is not failed)
+        (tmp_path / "down").unlink()
+        assert call.result() == Result("ok", "look saw api")
+    assert (tmp_path / "calls").read_text().split() == ["look"]
