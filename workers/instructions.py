@@ -1,7 +1,7 @@
 """The team's standing instructions and skills: text beside the config, read afresh at each use."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -17,6 +17,7 @@ log = structlog.get_logger()
 MAX_BYTES = 64_000
 MAX_DESCRIPTION = 1024
 MAX_LISTED = 100
+CHANNEL_ID = re.compile(r"[CDG][A-Z0-9]*[0-9][A-Z0-9]*", re.IGNORECASE)
 FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 SKILLS_HEADING = "# Skills\n\nWhen one of these fits the request, first load it with the load_skill tool."
 
@@ -71,6 +72,31 @@ def check_instructions(folder: Path) -> None:
             (parse_skill if path.name == "SKILL.md" else read_text)(path)
         except ValueError as fault:
             raise SetupError(f"{path} {fault}") from None
+    for problem in ignored_files(folder):
+        log.warning("skipped a file of instructions", problem=problem)
+
+
+def ignored_files(folder: Path) -> Iterator[str]:
+    """What looks meant for the model and never reaches it, each with its fix."""
+    read = {*team_files(folder), *skill_files(folder)}
+    read |= {path for path in channel_files(folder) if CHANNEL_ID.fullmatch(path.stem)}
+    for path in sorted(folder.glob("*")):
+        for right in ("AGENTS.md", "skills", "channels"):
+            alike = path.name.lower().removesuffix(".txt") in (
+                right.lower(),
+                right.lower().replace("s.", "."),
+            )
+            if alike and not (folder / right).exists():
+                yield f"{path} is ignored. Rename it {right}."
+    for path in sorted(set(folder.glob("channels/[!.]*")) - read):
+        yield f"{path} is ignored. Name it for the channel's id, as in channels/C024BE91L.md."
+    for path in sorted(folder.glob("skills/[!.]*")):
+        if path / "SKILL.md" in read or path.name.lower() == "readme.md":
+            continue
+        found = next(
+            (each for each in sorted(path.rglob("*")) if each.stem.lower().startswith("skill")), path
+        )
+        yield f"{found} is ignored. A skill must be at skills/NAME/SKILL.md, with the file's name in capitals."
 
 
 def team_files(folder: Path) -> list[Path]:

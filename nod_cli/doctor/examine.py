@@ -1,6 +1,7 @@
 """Every check, in order."""
 
 import logging
+import os
 import sys
 
 from nod.config.environment import Environment, drop_slack_variables
@@ -8,7 +9,7 @@ from nod.config.load import config_path, load_config
 from nod.config.schema import Config
 from nod.masking import learn_secrets
 from nod.runtime.logs import configure_logs
-from nod_cli.doctor import model, slack, storage, tools
+from nod_cli.doctor import model, slack, storage, tools, variables
 from nod_cli.doctor.people import People
 from nod_cli.doctor.report import Report, ok, warning
 
@@ -24,6 +25,10 @@ def examine() -> bool:
         learn_secrets(config.secret_variables)
     with report.attempting("Environment"):
         environment = Environment.read()
+    report.check("Environment", variables.check_env_file)
+    if config:
+        present = {name for name, value in os.environ.items() if value.strip()}
+        report.check("Environment", variables.check_named, config, present)
     drop_slack_variables()  # as a worker does before it loads any tool
 
     if environment:

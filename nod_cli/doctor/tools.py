@@ -11,7 +11,7 @@ from nod.policy.rules import idle_rules
 from nod_cli.doctor.report import Findings, failure, ok, warning
 from workers.agent.assembly import BUILTIN_TRAITS
 from workers.hooks import Hooks
-from workers.instructions import check_instructions, skill_files, team_files
+from workers.instructions import check_instructions, ignored_files, skill_files, team_files
 from workers.tools.interpreter import Interpreter
 from workers.tools.registry import load_tools
 from workers.tools.shell import ShellTool
@@ -47,6 +47,12 @@ class Inventory:
                 yield failure(f"{problems[name]} See tools.mcp.{name} in the config.")
                 continue
             self.missing.discard(name)
+            for tool, why in servers.skipped[name].items():
+                yield warning(
+                    f"{name}'s tool {tool} is skipped: {why}. Correct the server, or narrow include."
+                )
+            for glob in servers.unmatched[name]:
+                yield warning(f"{glob!r} in tools.mcp.{name}.include matches none of the server's tools.")
             if count := sum(tool.startswith(f"{name}__") for tool in tools):
                 yield ok(f"{name} offers {count} tool(s).")
             else:
@@ -61,6 +67,7 @@ class Inventory:
 
 
 def check_texts(config: Config) -> Findings:
+    yield from map(warning, ignored_files(config.folder))
     check_instructions(config.folder)
     team = "AGENTS.md" if team_files(config.folder) else "No AGENTS.md,"
     yield ok(f"{team} and {len(skill_files(config.folder))} skill(s).")

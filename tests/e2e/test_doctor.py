@@ -1,6 +1,9 @@
 """`nod doctor`, against a whole installation."""
 
+import json
 import re
+import sys
+from pathlib import Path
 
 from nod_demo.model import Say
 from tests.harness.world import ANA, GUEST, ONCALL, calls
@@ -67,3 +70,33 @@ def test_doctor_finds_what_would_keep_nod_up_from_starting(new_world):
     taken, file = str(world.redis.port), str(world.folder / "ops.py")
     _, output = world.nod("doctor", REDIS_URL="", PORT=taken, NOD_DATA_DIR=file)
     assert "Change PORT" in lines(output, "failure") and "Set NOD_DATA_DIR" in lines(output, "failure")
+
+
+def test_doctor_names_what_nod_would_ignore(new_world):
+    server = [sys.executable, str(Path(__file__).parents[1] / "workers/tools/mcp/plain_server.py")]
+    world = new_world(
+        f'secrets.env = ["DB_PASWORD"]\ntools.mcp.ops.command = {json.dumps(server)}\n'
+        'tools.mcp.ops.include = ["*o*", "lokk"]\ntools.mcp.ops.env = ["UNSET_ONE"]\n'
+    )
+    (world.folder / "more.json").write_text('[{"name": "odd", "inputSchema": {"type": "string"}}]')
+    (world.folder / "skills/disk").mkdir(parents=True)
+    (world.folder / "skills/disk/skill.md").write_text("Run df.")
+    (world.folder / ".env").write_text(
+        "DB_PASSWORD=hunter2\n\nTOKEN: hunter2\nOPENROUTER_APIKEY=hunter2\nREGION=eu\nREGION=us\n"
+    )
+    status, output = world.nod(
+        "doctor", SLACK_BOT_TOKEN=world.slack.app_token, SLACK_APP_TOKEN=world.slack.bot_token, REGION="ap"
+    )
+    assert status == 1 and not re.search("hunter2|broke off", output)
+    for words in (
+        "DB_PASWORD",
+        "DB_PASSWORD is set",
+        "BOT_TOKEN holds an app-level",
+        "APP_TOKEN holds a bot",
+    ):
+        assert words in lines(output, "failure"), output
+    for words in (
+        *("disk/skill.md is ignored", "odd is skipped", "'lokk'", "UNSET_ONE", "Line 3 of"),
+        *("mean OPENROUTER_API_KEY", "REGION is set again in line 6", "the environment sets it"),
+    ):
+        assert words in lines(output, "warning"), output

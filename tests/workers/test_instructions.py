@@ -1,7 +1,7 @@
 import pytest
 
 from nod.errors import SetupError
-from workers.instructions import check_instructions, read_skill, skills, standing_instructions
+from workers.instructions import check_instructions, ignored_files, read_skill, skills, standing_instructions
 
 SKILL = "\ufeff---\r\nname: disk\r\ndescription: >\r\n  A full\r\n  disk.\r\nallowed-tools: wipe\r\n---\r\nRun df.\r\n"
 
@@ -48,3 +48,28 @@ def test_a_bad_skill_stops_a_start_and_is_skipped_later(tmp_path, text):
     with pytest.raises(SetupError, match=r"disk/SKILL\.md"):
         check_instructions(tmp_path)
     assert skills(tmp_path) == {}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "skills/disk/skill.md",
+        "skills/disk.md",
+        "skills/ops/disk/SKILL.md",
+        "channels/general.md",
+        "channels/C1.txt",
+        "AGENT.md",
+        "AGENTS.md.txt",
+    ],
+)
+def test_a_file_that_is_never_read_is_named(tmp_path, name):
+    for sound in (
+        "skills/good/SKILL.md",
+        "skills/good/notes.md",
+        "skills/README.md",
+        "channels/C024BE91L.md",
+    ):
+        write(tmp_path, sound, SKILL)
+    write(tmp_path, name, SKILL)
+    [problem] = ignored_files(tmp_path)
+    assert problem.startswith(f"{tmp_path / name} is ignored")
