@@ -75,7 +75,7 @@ WORD_BREAK = re.compile(r"(?:\A|[^A-Za-z0-9]|\\[nrt]|\\u[0-9a-f]{4}|%[0-9A-Fa-f]
 LOOK_BACK = 16
 
 # A terminal's escapes can stand in the middle of a secret, also as JSON or a repr spells a colour.
-HIDDEN = re.compile(ESCAPE.pattern + r"|\\(?:(?<!\\\\)\\)?(?:u001b|x1b)\[[0-9;]{0,64}[mK]")
+HIDDEN = re.compile(ESCAPE.pattern + r"|\\(?:(?<![^\x1b]\\\\)\\)?(?:u001b|x1b)\[[0-9;]{0,64}[mK]")
 UNFINISHED_HIDDEN = re.compile(
     UNFINISHED_ESCAPE.pattern + r"|(?<!\x1b)\\\\?(?:[ux][01b]{0,4}(?:\[[0-9;]{0,64})?)?\Z"
 )

@@ -78,6 +78,7 @@ def test_doctor_names_what_nod_would_ignore(new_world):
         f'secrets.env = ["DB_PASWORD"]\ntools.mcp.ops.command = {json.dumps(server)}\n'
         'tools.mcp.ops.include = ["*o*", "lokk"]\ntools.mcp.ops.env = ["UNSET_ONE"]\n'
     )
+    world.model.script = lambda request: calls(("probe", {"word": "ready"}))
     (world.folder / "more.json").write_text('[{"name": "odd", "inputSchema": {"type": "string"}}]')
     (world.folder / "skills/disk").mkdir(parents=True)
     (world.folder / "skills/disk/skill.md").write_text("Run df.")
