@@ -71,7 +71,7 @@ class Caller:
         def check_unchanged() -> None:
             """The call may have had to reconnect, and a restarted server may have changed the approved tool."""
             now = self.current(definition.spec.name)
-            if now is None or now.definition != definition:
+            if now is None or not definition.same_as(now.definition):
                 raise ToolChanged
 
         name = json.loads(definition.implementation)["tool"]
