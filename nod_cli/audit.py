@@ -4,15 +4,22 @@ import csv
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from nod.audit.chain import Entry, iso
+from nod.audit.records import thread_link
+from nod.conversation.projections import ROOT
 from nod.data import Json
 from nod.errors import SetupError
+from nod.store import journal
 from nod.store.audit import entries, verify
+from nod.store.connection import Store
+from nod.store.ledger import sent_as
 from nod.terminal import as_json, printable
 from nod_cli.options import moment, user_id
+from nod_cli.runs.stored import linked_thread
 from nod_cli.store import operator_store
 
 COLUMNS = (
@@ -23,14 +30,31 @@ COLUMNS = (
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def export(since: str | None, until: str | None, person: str | None, tool: str | None, as_csv: bool) -> None:
+def export(
+    since: str | None,
+    until: str | None,
+    person: str | None,
+    tool: str | None,
+    thread: str | None,
+    as_csv: bool,
+) -> None:
     start = None if since is None else moment("--since", since)
     end = None if until is None else moment("--until", until)
     if start and end and start >= end:
         raise SetupError("--since must be earlier than --until. A date alone means the start of that day.")
     person = None if person is None else user_id("--person", person)
+    place = None if thread is None else linked_thread(thread)
+    if thread is not None and not place:
+        raise SetupError(
+            f"--thread: {thread!r} is not a link to a Slack message. Use Copy link on one in the thread."
+        )
     with operator_store() as store:
-        rows = (_row(entry) for entry in entries(store, start, end) if entry.record is not None)
+        rows = _with_threads(
+            store, (_row(entry) for entry in entries(store, start, end) if entry.record is not None)
+        )
+        if place:  # older records have no link, but their conversation may still be known
+            link, ids = thread_link(*place), {journal.of_thread(store, *place)} - {""}
+            rows = (row for row in rows if row.get("thread") == link or row.get("conversation") in ids)
         wanted = (row for row in rows if _matches(row, person, tool))
         if as_csv:
             _write_csv(wanted)
@@ -64,6 +88,20 @@ def _row(entry: Entry) -> Json:
     return stamp | entry.fields | stamp | {"hash": entry.hash.hex() if entry.hash else None}
 
 
+def _with_threads(store: Store, rows: Iterable[Json]) -> Iterator[Json]:
+    """A slash command's thread is started by the bot, so only delivery knows where it is."""
+
+    @lru_cache(maxsize=1024)
+    def started_by_bot(conversation: str) -> Json:
+        roots = sent_as(store, conversation, ROOT)
+        return {"thread": thread_link(roots[0].channel, roots[0].ts)} if roots else {}
+
+    for row in rows:
+        yield (
+            row if "thread" in row else row | started_by_bot(str(row.get("parent", row.get("conversation"))))
+        )
+
+
 def _matches(row: Json, person: str | None, tool: str | None) -> bool:
     if person and person != row.get("person") and person not in (row.get("approved_by") or ()):
         return False
@@ -72,10 +110,12 @@ def _matches(row: Json, person: str | None, tool: str | None) -> bool:
 
 def _write_csv(rows: Iterable[Json]) -> None:
     writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
-    writer.writerow([*COLUMNS, "other"])
+    writer.writerow([*COLUMNS, "other", "thread"])  # a new column goes last, so that none moves
     for row in rows:
-        other = {name: value for name, value in row.items() if name not in COLUMNS}
-        writer.writerow([*(_cell(row.get(name)) for name in COLUMNS), _cell(other or None)])
+        other = {name: value for name, value in row.items() if name not in (*COLUMNS, "thread")}
+        writer.writerow(
+            [*(_cell(row.get(name)) for name in COLUMNS), _cell(other or None), _cell(row.get("thread"))]
+        )
 
 
 def _cell(value: object) -> str:

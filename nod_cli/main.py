@@ -214,12 +214,13 @@ def export(
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Only records before this.")] = None,
     person: Annotated[str | None, typer.Option(metavar="ID", help="Who acted or approved.")] = None,
     tool: Annotated[str | None, typer.Option(metavar="GLOB", help="A tool's name, or a glob.")] = None,
+    thread: Annotated[str | None, typer.Option(metavar="LINK", help="A link to a message in it.")] = None,
     format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.jsonl,
 ) -> None:
     """Write the records to standard output, oldest first."""
     from nod_cli.audit import export
 
-    export(since, until, person, tool, as_csv=format is Format.csv)
+    export(since, until, person, tool, thread, as_csv=format is Format.csv)
 
 
 @audit.command()

@@ -33,6 +33,7 @@ INTENTS = (
 )
 SUGGESTIONS = tuple(intent.suggestion for intent in INTENTS if intent.suggestion)
 MATERIAL = re.compile(f"{re.escape(HEADING)}.*?^{re.escape(ENDING)}", re.DOTALL | re.MULTILINE)
+EDIT_NOTE = re.compile(r"^\[Nod\] .*\n", re.MULTILINE)  # meant for the model alone
 ALERT = re.compile(
     r'Message from "(?P<bot>.+)" \(\w+, a bot\) at \S+ (?P<time>\d+:\d+).*\n'
     r"> .+\n> (?P<text>.+)\n> Service: (?P<service>\w+)"
@@ -46,10 +47,17 @@ def script(request: Request) -> Say:
     about_alert = alert if re.search(r"\bwhat( is|.s) (this|that|wrong)", asked, re.IGNORECASE) else None
     if not request.tools_allowed:
         return Say("A real model would answer that. I only follow a script; the card is still valid.")
+    # After a stop, the results of the stopped calls arrive together with the next request.
+    spoke_last = request.body["messages"][-1]["role"] == "user" and not asked.startswith("[Nod]")
+    results = (
+        []
+        if spoke_last
+        else [EDIT_NOTE.sub("", each.removeprefix("Error: ")) for each in request.new_results]
+    )
     if about_alert:
-        return explain(about_alert, request.new_results)
-    if request.new_results:
-        return Say("\n\n".join(quoted(result.removeprefix("Error: ")) for result in request.new_results))
+        return explain(about_alert, results)
+    if results:
+        return Say("\n\n".join(map(quoted, results)))
     for intent in INTENTS:
         if re.search(rf"\b({intent.words})\b", asked, re.IGNORECASE):
             return Say(intent.remark, calls=[Call(intent.tool, {"service": "api"} | intent.arguments)])

@@ -95,7 +95,9 @@ class SlackFrontend:
             time.sleep(HEAD_START)
             conversation.catch_up()
         ledger = Ledger(conversation)
+        shown = ledger.number("cursor")
         delays += Delivery(ledger, self.directory).run()
+        self.waiting.cards_changed(conversation.fold, since=shown)
         if not delays:
             if links := self.new_links(ledger):
                 conversation.append(*links)

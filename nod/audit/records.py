@@ -6,7 +6,7 @@ from typing import Any
 from nod.conversation import events as e
 from nod.conversation.calls import Call
 from nod.conversation.state import State
-from nod.conversation.values import SLACK, Facts, Person
+from nod.conversation.values import SLACK, Facts, Person, Place
 from nod.data import Json
 
 LONGEST_TEXT = 2000
@@ -17,14 +17,40 @@ def audit_records(state: State, event: e.Event) -> Iterable[Json]:
     if isinstance(event, NOT_AUDITED):
         return ()
     if records := RECORDS.get(type(event)):
-        return records(state, event)
-    return [{"kind": event.type} | event.model_dump(mode="json", exclude={"type", "at"})]
+        made = records(state, event)
+    else:
+        made = [{"kind": event.type} | event.model_dump(mode="json", exclude={"type", "at"})]
+    place, parent = place_of(state, event), state.parent
+    shared = {
+        "name": event.person.name if isinstance(event, e.Verified) else "",
+        "thread": thread_link(place.channel, place.thread) if place and place.thread else "",
+        "parent": parent.conversation if parent else "",
+    }
+    return [record | {name: value for name, value in shared.items() if value} for record in made]
+
+
+def place_of(state: State, event: e.Event) -> Place | None:
+    """The request's, since a card may be tapped in another channel."""
+    arrival = state.arrivals.get(event.of) if isinstance(event, e.Verified | e.Dismissed) else None
+    if isinstance(arrival, e.Tapped) and (approval := state.approvals.get(arrival.approval)):
+        return approval.place
+    source = arrival or state.current or state.parent
+    return source.place if source else None
+
+
+def thread_link(channel: str, ts: str) -> str:
+    """Without a workspace's name, which only the bot could look up."""
+    return f"https://slack.com/archives/{channel}/p{ts.replace('.', '')}"
 
 
 def said(state: State, event: e.Said) -> Iterator[Json]:
-    who = {"person": event.person.id, "name": event.person.name}
     channel = state.arrivals[event.of].place.channel
-    yield {"kind": "request", **who, "channel": channel, "text": event.text[:LONGEST_TEXT]}
+    yield {
+        "kind": "request",
+        "person": event.person.id,
+        "channel": channel,
+        "text": event.text[:LONGEST_TEXT],
+    }
 
 
 def dismissed(state: State, event: e.Dismissed) -> Iterator[Json]:
@@ -43,7 +69,7 @@ def voted(state: State, event: e.Voted | e.Reviewed) -> Iterator[Json]:
 def edited(state: State, event: e.Edited) -> Iterator[Json]:
     approval = state.approvals[event.approval]
     if event.refusal and approval.edit:
-        refused = {**tapped(approval.edit.tap), "reason": event.refusal}
+        refused = {**tapped(approval.edit.tap), "name": approval.edit.person.name, "reason": event.refusal}
         yield {"kind": "refused_tap", **about(state, approval.call), **refused}
 
 

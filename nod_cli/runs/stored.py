@@ -19,14 +19,21 @@ LINK = re.compile(r"/archives/(\w+)/p(\d+)(\d{6})\b|/thread/(\w+)-(\d+)\.(\d{6})
 FIRST_WORDS = 60
 
 
+def linked_thread(written: str) -> tuple[str, str] | None:
+    """The channel and the thread, if this is a Slack link to any message of one."""
+    written = written.strip().strip("<>").partition("|")[0]
+    if not (link := LINK.search(written)):
+        return None
+    channel, seconds, fraction = filter(None, link.groups())
+    query = parse_qs(written.replace("&amp;", "&").partition("?")[2])
+    return channel.upper(), query.get("thread_ts", [f"{seconds}.{fraction}"])[0]
+
+
 def resolve(store: Store, written: str) -> str:
     """An id, or a Slack link to any message of the thread."""
     written = written.strip().strip("<>").partition("|")[0]
-    if link := LINK.search(written):
-        channel, seconds, fraction = filter(None, link.groups())
-        query = parse_qs(written.replace("&amp;", "&").partition("?")[2])
-        ts = query.get("thread_ts", [f"{seconds}.{fraction}"])[0]
-        if not (found := journal.of_thread(store, channel.upper(), ts)):
+    if thread := linked_thread(written):
+        if not (found := journal.of_thread(store, *thread)):
             raise SetupError(
                 "There is no conversation in that thread. `nod runs list` shows those that are kept."
             )

@@ -54,6 +54,9 @@ def element(item: Json, names: Names) -> str:
         case "button":
             label, style = escape(item["text"]["text"]), escape(item.get("style", ""))
             return f'<button type="button" class="button {style}" data-label="{label}">{label}</button>'
+        case "overflow":
+            choices = "".join(element(each | {"type": "button"}, names) for each in item["options"])
+            return f'<details><summary class="button" aria-label="More actions">⋯</summary>{div("menu", choices)}</details>'
         case "rich_text_section":
             return div("text", elements(item["elements"], names))
         case "rich_text_preformatted":

@@ -1,5 +1,8 @@
 """The audit trail of a whole run."""
 
+import json
+
+from tests.harness.processes import until
 from tests.harness.world import ANA, CARL, calls, report
 
 
@@ -24,3 +27,24 @@ def test_the_audit_trail_tells_the_story_and_outlives_the_conversation(world):
     assert world.nod("runs", "purge", id)[0] == 0
     assert id in world.nod("audit", "export", "--person", ANA, "--tool", "restart")[1]
     assert world.nod("audit", "verify")[0] == 0
+
+
+def test_records_name_the_voter_and_are_found_by_their_thread(world):
+    def exported(channel, ts):
+        link = f"https://nod.slack.com/archives/{channel}/p1700000000000001?thread_ts={ts}&cid={channel}"
+        rows = [json.loads(line) for line in world.nod("audit", "export", "--thread", link)[1].splitlines()]
+        assert {row["thread"] for row in rows} == {
+            f"https://slack.com/archives/{channel}/p{ts.replace('.', '')}"
+        }
+        return [(row["kind"], row.get("name")) for row in rows]
+
+    story = [("request", "Carl"), ("verdict", None), ("vote", "Ana"), ("start", None), ("outcome", None)]
+    mentioned, typed = world.ask(calls(("restart", "linked")), report), world.thread()
+    world.slack.command(CARL, typed.channel, "run restart name=slashed")
+    typed.root = until(lambda: world.slack.messages(typed.channel))[0]
+    for thread in (mentioned, typed):
+        thread.tap()
+    world.settle()
+    assert world.nod("runs", "purge", mentioned.id)[0] == 0
+    assert exported(mentioned.channel, mentioned.root.ts) == exported(typed.channel, typed.root.ts) == story
+    assert "not a link" in world.nod("audit", "export", "--thread", "ops")[1]

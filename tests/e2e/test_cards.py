@@ -156,3 +156,50 @@ def test_a_default_that_is_not_equal_to_itself_asks_once(world):
     thread = world.ask(calls(("label", {"tags": []})), report)
     thread.tap()
     thread.sees("Results: labelled")
+
+
+def test_a_refusal_opens_over_the_card(world):
+    thread = world.ask(calls(("restart", "refused")), report)
+    world.slack.close_modal(CARL)
+    thread.tap(user=CARL)
+    thread.told(CARL, "not an approver")
+    assert "not an approver" in str(world.slack.modal(CARL))
+
+
+def test_a_waiting_card_stands_alone_and_a_settled_one_shows_the_start_of_its_result(world):
+    thread = world.ask(calls(("restart", "a\nb\nc\nd\ne")), report)
+    thread.card()
+    world.settle()
+    assert thread.progress == []
+    thread.tap()
+    until(lambda: thread.card().shown.endswith("succeeded.\nResult\nrestarted a\nb\nc\nd\n…"))
+
+
+def test_a_card_outside_the_thread_keeps_the_result_to_itself(world):
+    thread = world.ask(
+        calls(("restart", "discreet")), report, channel=world.channel(private=True, members=[CARL])
+    )
+    copy = world.direct(ANA, "discreet")
+    assert world.slack.tap(ANA, copy, "Approve").ok
+    until(lambda: "succeeded" in copy.shown and "restarted discreet" in thread.card().shown)
+    assert "restarted" not in copy.shown
+
+
+def test_the_buttons_of_a_card_from_before_the_menu_still_work(world):
+    thread = world.ask(calls(("restart", "old")), report)
+    for action in ("edit", "note"):
+        payload = world.slack.tap_payload(ANA, thread.card(), "Deny")
+        payload["actions"][0]["action_id"] = action
+        assert world.slack.send(payload).ok
+        assert world.slack.modal(ANA)["callback_id"] == action
+        world.slack.close_modal(ANA)
+
+
+def test_the_app_home_follows_the_cards_for_those_who_have_opened_it(world):
+    assert world.slack.open_home(BEN).ok
+    until(lambda: world.slack.home(BEN))
+    thread = world.ask(calls(("restart", "homely")), report)
+    until(lambda: "homely" in str(world.slack.home(BEN)))
+    thread.tap()
+    until(lambda: "homely" not in str(world.slack.home(BEN)))
+    assert not world.slack.home(DORA)

@@ -98,6 +98,8 @@ def change_a_setting_with_two_approvers(page, pid):
     card = page.locator("article").filter(has_text='+log_level = "debug"')
     expect(card).to_contain_text('-log_level = "info"')
     become(page, "Ada")
+    for part in (card.locator(".header"), button(page, "Approve")):
+        expect(part).to_be_in_viewport()
     button(page, "Approve").click()
     expect(card).to_contain_text("1 of 2")
 
@@ -133,6 +135,8 @@ def ask_approve_and_get_the_answer(nod):
         assert not scrolls_sideways(page)
 
         button(page, "Approve").click()
+        expect(page.get_by_text("You are not an approver").last).to_be_in_viewport()
+        button(page, "OK").click()
         expect(page.locator("article.private")).to_have_count(1)
         assert is_running(old_pid)
 
@@ -155,3 +159,40 @@ def ask_approve_and_get_the_answer(nod):
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
 def test_the_demo_acts_on_a_real_process_once_the_approvers_agree():
     ask_approve_and_get_the_answer(NOD)
+
+
+def choose(page, action):
+    page.get_by_label("More actions").last.click()
+    page.locator(".menu").last.get_by_text(action, exact=True).click()
+
+
+def send(page, text):
+    page.get_by_label("Message").fill(text)
+    page.get_by_label("Message").press("Enter")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+def test_the_rarer_actions_and_a_reload():
+    with running_demo(NOD) as url, browser_page(url) as page:
+        become(page, "Ben")
+        page.reload()
+        expect(page.locator("#people [aria-pressed=true]")).to_contain_text("Ben")
+
+        button(page, "restart the api").click()
+        choose(page, "Deny with note")
+        expect(page.locator("#modal-submit")).to_have_class("button danger")
+        button(page, "Close").click()
+        choose(page, "Stop")
+        expect(page.get_by_text("Withdrawn. It did not run.")).to_be_visible()
+        button(page, "Reply in thread").last.click()
+        send(page, "@Nod turn on debug logging")
+
+        choose(page, "Edit")
+        page.locator("dialog select").last.select_option("info")
+        button(page, "Save and approve").click()
+        expect(page.get_by_text("had not seen this preview")).to_be_visible()
+        button(page, "Approve").click()
+        become(page, "Ada")
+        button(page, "Approve").click()
+        expect(page.locator(".markdown").last).to_have_text(re.compile(r"^api .* now logs at level info"))

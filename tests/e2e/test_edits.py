@@ -14,6 +14,13 @@ tool = "restart"
 when = 'args.name.startsWith("prod")'
 action = "ask"
 quorum = 2
+
+[[rules]]
+tool = "restart"
+when = 'args.name.startsWith("strict")'
+action = "ask"
+quorum = 2
+self_approve = false
 """
 
 
@@ -63,3 +70,20 @@ def test_a_denial_counts_while_an_edit_awaits_a_worker(new_world):
     world.start(bots=0)
     thread.sees("Denied by Ben")
     assert world.ledger() == []
+
+
+def test_a_refused_edit_stays_in_its_form(world):
+    thread = world.ask(calls(("restart", "kept")), report)
+    errors = thread.edit({"name": "db"}).body["errors"]
+    assert list(errors) == ["field-0"] and "not accepted" in errors["field-0"]
+    assert world.slack.submit(ANA, {"field-0": "mended"}).ok
+    thread.sees("restarted mended")
+
+
+def test_an_edited_card_says_who_changed_what_and_why_no_vote_is_left(world):
+    thread = world.ask(calls(("restart", "strict-a")), report)
+    thread.edit({"name": "strict-b", "note": "now"})
+    shown = thread.card(1).shown
+    assert f'<@{ANA}> changed name from "strict-a" to "strict-b", note from (not given) to "now".' in shown
+    assert "Approvals start again after an edit. The editor is now a requester" in shown
+    assert "0 of 2" in shown

@@ -97,6 +97,8 @@ def test_steering_does_not_widen_who_may_approve(world):
     thread.tap(user=BEN)
     until(lambda: f"Approved by <@{BEN}>" in thread.card().shown)
     assert f"Also needed: <@{ANA}>" in thread.card().shown
+    world.slack.command(ANA, thread.channel, "pending")
+    assert f"Approvals needed: 1 from <@{ANA}>" in thread.told(ANA, "narrow").shown
     thread.tap(user=DORA)
     thread.told(DORA, "approval of someone else")
     assert world.ran("narrow") == []

@@ -74,3 +74,27 @@ def test_subagents_spend_their_parents_budget(world):
     child = world.thread(calls(("get_status", "spender")))
     world.ask(delegating(child), report).sees("limit of 8 steps")
     assert len(child.requests) == 7
+
+
+def test_with_every_worker_busy_cards_settle_and_the_wait_is_named(new_world):
+    world = new_world("workers.concurrency = 1\n" + CONFIG).start()
+    stopped, approved = (world.ask(calls(("restart", name)), report) for name in ("stopped", "approved"))
+    parent = world.ask(delegating(world.thread(calls(("restart", "kid")), report)), report)
+    for thread in (stopped, approved, parent):
+        thread.card()
+    with world.holding("hog"):
+        world.ask(calls(("get_status", "hog")), report)
+        until(lambda: world.ran("hog"))
+        new = world.ask(Say("at last"))
+        approved.tap()
+        for thread in (stopped, parent):
+            thread.tap("Stop")
+            until(lambda t=thread: "Stopped. It will not run." in t.card().shown)
+            assert thread.card().buttons == []
+        until(lambda: "Waiting for a free worker" in approved.card().shown)
+        until(lambda: any("Waiting for a free worker" in each.shown for each in new.progress))
+    new.sees("at last")
+    approved.sees("restarted approved")
+    until(lambda: "Withdrawn" in parent.card().shown)
+    world.settle()
+    assert world.ran("stopped", "kid") == []

@@ -50,7 +50,8 @@ def card_blocks(approval: Approval, conversation: str, in_thread: bool = True) -
     """What a call returned is for those who can read its thread, so a card elsewhere leaves it out."""
     asked = approval.asked
     blocks = [*heading(asked), *call_blocks(asked), *edit_blocks(approval)]
-    for label, text in (("The model said", approval.explanation), ("Why Nod asks", asked.why)):
+    explanation = "" if edits_before(approval) else approval.explanation  # it was about another call
+    for label, text in (("The model said", explanation), ("Why Nod asks", asked.why)):
         if said := one_line(text, 500):
             blocks.append(aside(f"{label}: {said}"))
     blocks += [context(byline(approval)), *queue_blocks(approval)]
@@ -88,14 +89,19 @@ def fits_line(text: str) -> bool:
 def compact(parts: Iterable[tuple[str, str]]) -> Json:
     spans: list[Json] = []
     for label, text in parts:
-        spans += [span("\n"), span(label, "bold"), *([span(": "), span(text, "code")] if text else [])]
+        spans += [span("\n"), span(label, "bold"), span(": "), span(text, "code")]
     return line(*spans[1:])
+
+
+def edits_before(approval: Approval) -> list[Vote]:
+    return [
+        each for each in approval.call.edits if each.at <= approval.asked.at and each is not approval.edit
+    ]
 
 
 def edit_blocks(approval: Approval) -> list[Json]:
     """On the card that follows an edit: who changed what, and what became of the votes."""
-    asked, call = approval.asked, approval.call
-    edits = [each for each in call.edits if each.at <= asked.at and each is not approval.edit]
+    call, edits = approval.call, edits_before(approval)
     if not edits:
         return []
     old, new = edits[-2].tap.arguments if edits[1:] else call.proposed, edits[-1].tap.arguments
@@ -129,7 +135,7 @@ def recount(approval: Approval, edit: Vote) -> str:
     elif not any(ballot.counts(edit.person, terms) for terms in approval.all_terms):
         why = "The editor is now a requester, and cannot approve it."
     else:
-        why = "The editor had not seen all that this card shows."
+        why = "The edit is not one: the editor had not seen this preview, or this version of the tool."
     return f"Approvals start again after an edit. {why}"
 
 
@@ -214,7 +220,7 @@ def outcome_blocks(approval: Approval, in_thread: bool) -> list[Json]:
     elif result.outcome == "ok":
         label, text = "Result", beginning(result.text, 4, 200) if in_thread else ""
     else:
-        label, text = "Result", beginning(result.text, 8, 600)
+        label, text = "Result" if approval.call.starts else "Reason", beginning(result.text, 8, 600)
     return [labelled(label, prose(text))] if text.strip() else []
 
 
@@ -259,7 +265,7 @@ def argument(name: str, value: Any) -> tuple[str, str]:
         flat = json.dumps(value, ensure_ascii=False)
         return label, visible(flat if len(flat) <= 60 else json.dumps(value, ensure_ascii=False, indent=1))
     if not value:
-        return f"{label} (empty text)", ""
+        return label, '""'  # two real quotation marks would be labelled as text
     # A box hides the spaces and line breaks at its edges.
     text = re.sub(r"\A[ \n]|[ \n]\Z", lambda edge: f"⟨U+{ord(edge[0]):04X}⟩", visible(value))
     return f"{label} (text)" if LOOKS_LIKE_JSON.match(value) else label, text

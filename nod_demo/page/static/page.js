@@ -109,7 +109,9 @@ function messageNode(message) {
   $("time", node).textContent = new Date(message.ts * 1000).toLocaleTimeString([], { timeStyle: "short" });
   $(".blocks", node).innerHTML = message.html;
   node.onclick = ({ target }) => {
-    if (target.dataset.label) act("tap", { ts: message.ts, label: target.dataset.label });
+    if (!target.dataset.label) return;
+    target.closest("details")?.removeAttribute("open");
+    act("tap", { ts: message.ts, label: target.dataset.label });
   };
   return node;
 }
@@ -128,6 +130,7 @@ function drawModal(modal) {
   $("#modal-blocks").innerHTML = modal.html;
   $("#modal-close").textContent = modal.close;
   $("#modal-submit").textContent = modal.submit;
+  $("#modal-submit").className = `button ${modal.submit === "Deny" ? "danger" : "primary"}`;
   $("#modal-submit").hidden = !modal.submit;
   if (!$("dialog").open) $("dialog").showModal();
 }
@@ -140,6 +143,7 @@ function replyTo(ts) {
 
 function choose(field, value) {
   here[field] = value;
+  sessionStorage.setItem(field, value);
   for (const button of $$(`[data-${field}]`)) button.setAttribute("aria-pressed", button.dataset[field] === value);
   shownVersion = null;
   latestRefresh++;
@@ -221,6 +225,9 @@ if (stage.alert) $("#suggestions").append(alertQuestionNode(stage.alert));
 $("#suggestions").append(...stage.suggestions.map(suggestionNode));
 $("nav").prepend(...stage.channels.map(channelNode));
 for (const button of $$("[data-place]")) button.onclick = () => choose("place", button.dataset.place);
-choose("place", stage.channels[0].id);
-choose("user", stage.people[0].id);
+// A reload keeps who and where you are, unless another demo has taken this address since.
+for (const field of ["user", "place"]) {
+  const offered = $$(`[data-${field}]`).map((button) => button.dataset[field]);
+  choose(field, offered.find((value) => value === sessionStorage.getItem(field)) ?? offered[0]);
+}
 poll();
