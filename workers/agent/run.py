@@ -149,7 +149,7 @@ class Run:
     def tool(self, call: Call) -> Tool:
         if call.name in self.tools or not call.card:
             return self.tools[call.name]
-        return Unreachable(call.card.shown(call)[0], self.agent.toolbox.why_missing(call.name))
+        return Unreachable(call.card.shown(call)[0], self.agent.toolbox)
 
     def _current_tools(self) -> dict[str, Tool]:
         tools = self.agent.toolbox.current()
