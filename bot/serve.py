@@ -40,7 +40,7 @@ def serve(config: Config, environment: Environment) -> None:
     service.start(JOB_THREADS)
     log.info("bot ready", mode="socket" if slack.socket else "http", port=environment.port)
 
-    service.stopping.wait()
+    service.wait_for_signal()
     slack.close()
     service.hand_over(config.workers.grace)
     os._exit(0)  # the socket client's threads cannot be relied on to end

@@ -22,6 +22,7 @@ import structlog
 
 from bot.terminal.frontend import TerminalFrontend
 from bot.terminal.session import INTERRUPTED, Session
+from nod.config.environment import INSTALLED_DATA_DIR, Environment
 from nod.config.load import load_config
 from nod.config.schema import Config
 from nod.errors import SetupError
@@ -112,6 +113,8 @@ def _run_worker(folder: Path, chat: Connection) -> None:
         url = cleanup.enter_context(private_redis(folder / "redis"))
         # Each is set, if only to a blank, so that the worker takes none of them from .env.
         env = os.environ | {"REDIS_URL": url, "NOD_DATA_DIR": str(folder), "NOD_WORKER_PORT": ""}
+        installed = Environment.read({"NOD_DATA_DIR": os.environ.get("NOD_DATA_DIR", "")})
+        env[INSTALLED_DATA_DIR] = str(installed.data_dir)
         lifeline, output = cleanup.enter_context(offer_lifeline()), cleanup.enter_context(log.open("ab"))
         worker = Child("The worker", partial(launch_side, env, lifeline, "chat-worker", output))
         cleanup.callback(stop, worker, patience=PATIENCE)

@@ -106,7 +106,7 @@ def list_tools(context: typer.Context) -> None:
     from nod_cli.tools import show_tools
 
     if not context.invoked_subcommand:
-        show_tools(load_config())
+        show_tools(load_config(stand_in=True))
 
 
 @tools.command()
@@ -252,7 +252,7 @@ def explain(
     from nod.config.load import load_config
     from nod_cli.policy import explain_call
 
-    explain_call(load_config(), tool, words or [], user, group or [], channel, at)
+    explain_call(load_config(stand_in=True), tool, words or [], user, group or [], channel, at)
 
 
 @policy.command()

@@ -95,7 +95,7 @@ def _decision(verdict: Verdict) -> Iterator[str]:
 
 
 def _terms(terms: Terms) -> Iterator[str]:
-    yield f"Approvers: {', '.join(terms.approvers)}"
+    yield f"Approvers: {', '.join(terms.approvers) or 'none yet, so only `nod chat` can ask'}"
     yield f"Quorum: {terms.quorum}"
     yield f"A requester's own approval: {'counts' if terms.self_approve else 'does not count'}"
     yield f"Expires after: {_duration(terms.expires)}"

@@ -52,10 +52,10 @@ def serve(config: Config, environment: Environment) -> None:
             threads=2,
         )
     service.start(config.workers.concurrency)
-    repeat(partial(clear_workspaces, store.impatient, environment.data_dir), 60, service.stopping)
+    repeat(partial(clear_workspaces, store.impatient, environment.data_dir, set()), 60, service.stopping)
     repeat(partial(make_room, store.impatient, config.limits.retention), 5, service.stopping)
     log.info("worker ready", tools=len(tools))
-    service.stopping.wait()
+    service.wait_for_signal()
     service.hand_over(config.workers.grace)
     kill_all()
     agent.toolbox.close()
@@ -69,15 +69,16 @@ def work(agent: Agent, conversation: Conversation) -> float | None:
     )
 
 
-def clear_workspaces(store: Store, data_dir: Path) -> None:
+def clear_workspaces(store: Store, data_dir: Path, reported: set[str]) -> None:
     """They lie on this worker's disk, out of reach of whoever removed their conversations."""
     unknown = []
     for conversation in workspaces(data_dir):
         if was_removed(store, conversation):
             remove_workspace(data_dir, conversation)
-        elif not journal.exists(store, conversation):
+        elif conversation not in reported and not journal.exists(store, conversation):
             unknown.append(conversation)
     if unknown:
+        reported.update(unknown)
         log.warning(
             "keeping workspaces that this Redis does not know; check REDIS_URL, or delete them",
             count=len(unknown),

@@ -16,6 +16,10 @@ from nod.errors import SetupError
 URL_SCHEMES = {"redis_url": ("redis://", "rediss://", "unix://"), "slack_api_url": ("https://", "http://")}
 
 
+# `nod chat` gives its worker a data folder of its own, and names the real one here, to be hidden too.
+INSTALLED_DATA_DIR = "NOD_INSTALLED_DATA_DIR"
+
+
 class Environment(BaseSettings, frozen=True, case_sensitive=True, hide_input_in_errors=True):
     redis_url: str | None = Field(None, alias="REDIS_URL", repr=False)
     data_dir: Path = Field(default_factory=lambda: user_data_path("nod"), alias="NOD_DATA_DIR")

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import Field
 
 from nod.data import Data, Json
+from nod.terminal import without_escapes
 
 T = TypeVar("T")
 
@@ -100,6 +101,10 @@ class Preview(Data):
     ok: bool
     text: str  # masked, without its ignored lines, and cut to size
     digest: str  # of the same text before the cut
+
+    def shows_same_as(self, earlier: "Preview") -> bool:
+        """One that was stored in format 1 may still have a terminal's colours, which are no change."""
+        return self.digest == earlier.digest or self.text == without_escapes(earlier.text) != earlier.text
 
 
 class Invocation(Data):

@@ -319,7 +319,7 @@ def stale_preview(call: Call, before: Preview | None, situation: Situation) -> A
         return Needs.PREVIEW
     after = situation.previews[call.id]
     # Two failures are alike whatever they say, or a timestamp in one would ask for ever.
-    if not after or (after.ok == before.ok and (not after.ok or after.digest == before.digest)):
+    if not after or (after.ok == before.ok and (not after.ok or after.shows_same_as(before))):
         return None
     lines = unified_diff(
         before.text.splitlines(), after.text.splitlines(), "approved", "now", n=1, lineterm=""

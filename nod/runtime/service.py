@@ -68,6 +68,11 @@ class Service:
             repeat(lambda: self.for_all_held(note_stops), 0.25, threading.Event())
         repeat(lambda: self.for_all_held(renew), min(self.lease / 4, 1), threading.Event())
 
+    def wait_for_signal(self) -> None:
+        """Any thread may be handed the signal, but its handler runs only once the main thread wakes."""
+        while not self.stopping.is_set():
+            time.sleep(0.1)
+
     def look(self, conversation_id: str) -> None:
         if self.stopping.is_set():
             self.store.enqueue(self.side, [conversation_id])

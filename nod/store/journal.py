@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from redis import ResponseError
+
 from nod.conversation.events import FORMAT_VERSION, Event, NewerFormat, encode, masked
 from nod.conversation.fold import Fold
 from nod.conversation.values import SIDES, Place, Side
@@ -55,7 +57,13 @@ def append_options(conversation: str, wake: Iterable[Side]) -> Json:
 
 
 def stored_events(store: Store, conversation: str, skip: int = 0) -> list[bytes]:
-    return list(store.command("LRANGE", keys.journal(conversation), skip, -1))
+    """A key that is no list counts as one entry that cannot be read."""
+    try:
+        return list(store.command("LRANGE", keys.journal(conversation), skip, -1))
+    except ResponseError as error:
+        if "WRONGTYPE" not in str(error):
+            raise
+        return [f"{keys.journal(conversation)} is not a list".encode()]
 
 
 def read(store: Store, conversation: str, so_far: Fold | None = None) -> Fold:

@@ -82,6 +82,10 @@ class Conversation:
     def stop_requested(self) -> bool:
         return self.stop_at > self.state.length or self.state.stopping
 
+    def frozen_now(self) -> bool:
+        """`frozen_by` is only as new as the last append."""
+        return bool(self.store.command("EXISTS", keys.FREEZE))
+
     def release(self, until: float | None) -> None:
         """Let go. The conversation is next due at `until`, or at once if unread events concern this side."""
         options = self.lease | {"until": until, "read": self.state.length}

@@ -290,3 +290,8 @@ def test_a_conversation_that_is_set_aside_ends_the_chat_with_the_cause(project):
     project.config.write_text(project.config.read_text() + tool)
     status, _, errors = project.run("chat", "run spoil", typed="y\n")
     assert (status, "cannot go on with this conversation. Spoilt." in errors) == (78, True)
+
+
+def test_the_tools_and_rules_can_be_looked_at_before_there_are_approvers(project):
+    assert "restart" in project.run("tools")[1]
+    assert "Approvers: none yet" in project.run("policy", "explain", "add_note", "text=a")[1]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness.processes import until
-from tests.harness.world import CARL, calls, report
+from tests.harness.world import ANA, CARL, calls, report
 
 SERVER = Path(__file__).parents[1] / "workers/tools/mcp/plain_server.py"
 CONFIG = f"tools.mcp.ops.command = {json.dumps([sys.executable, str(SERVER)])}\n"
@@ -69,3 +69,19 @@ def test_a_call_approved_while_its_server_is_down_runs_once_it_is_back(new_world
     (world.folder / "down").unlink()
     thread.sees("Results: look saw api")
     assert (len(thread.cards), received(world)) == (1, ["look"])
+
+
+@pytest.mark.slow
+def test_a_call_that_waits_for_its_server_is_not_sent_after_a_freeze(new_world):
+    world = new_world(CONFIG).start()
+    thread = world.ask(calls(("ops__look", "api")), report)
+    thread.card()
+    (world.folder / "down").touch()
+    world.restart()
+    thread.tap()
+    until(lambda: "MCP call waits" in world.workers[-1].output)
+    world.slack.command(ANA, thread.channel, "freeze")
+    until(lambda: world.redis.client.exists("nod:freeze"))
+    (world.folder / "down").unlink()
+    thread.sees("It did not run: Nod was frozen")
+    assert received(world) == []

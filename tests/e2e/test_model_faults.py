@@ -35,6 +35,18 @@ def test_a_rate_limit_holds_other_runs_back_and_they_can_be_stopped(new_world):
     assert other.requests == []
 
 
+def test_a_side_answer_starts_and_keeps_the_shared_pause(new_world):
+    world = new_world().start()
+    limited = HttpError(429, headers={"retry-after": "50"})
+    thread = world.ask(lambda request: limited if "why" in request.latest else calls(("restart", "api")))
+    thread.card()
+    thread.say("why?")
+    thread.sees("I could not answer")
+    thread.say("why, again?")
+    thread.sees("limiting the rate of requests (HTTP 429).)")
+    assert (len(thread.requests), thread.card().buttons[0]) == (2, "Approve")
+
+
 @pytest.mark.slow
 def test_100_runs_outlast_a_rate_limit_together(new_world):
     world, limited, refused = new_world().start(workers=2), [True], []

@@ -5,10 +5,13 @@ from tempfile import TemporaryDirectory
 
 import httpx
 import pytest
+from structlog.testing import capture_logs
 
+from nod.store.connection import Store
 from nod_demo.model import Say
 from tests.harness.processes import RedisServer, free_port, until
 from tests.harness.world import calls, report
+from workers.serve import clear_workspaces
 
 
 def health(world):
@@ -114,6 +117,15 @@ def test_only_the_redis_that_removed_a_conversation_has_its_workspace_removed(ne
     world.nod("runs", "purge", thread.id)
     world.start(bots=0)
     until(lambda: not workspace.exists())
+
+
+def test_an_unknown_workspace_is_reported_once(new_world, tmp_path):
+    store, reported = Store(new_world().redis.url), set()
+    (tmp_path / "workspaces/0123456789abcdef").mkdir(parents=True)
+    with capture_logs() as logs:
+        for _ in range(2):
+            clear_workspaces(store, tmp_path, reported)
+    assert [each["first"] for each in logs] == [["0123456789abcdef"]]
 
 
 def test_a_password_is_refused_unescaped_works_escaped_and_is_never_shown(new_world):

@@ -157,3 +157,14 @@ def test_damage_on_either_side_of_a_delegation_is_told_once_and_resumed_together
     redis.lset(journal, 0, whole)
     assert child in world.nod("runs", "resume", thread.id)[1]
     thread.sees(f"restarted {damaged}")
+
+
+def test_a_journal_that_is_no_list_is_listed_and_can_be_purged(world):
+    thread = waiting(world, "kind")
+    id = thread.id
+    world.redis.client.set(f"nod:journal:{id}", "overwritten")
+    assert id in world.nod("runs", "list", "--status", "unreadable")[1]
+    world.slack.command(ANA, thread.channel, "pending")
+    thread.sees("set it aside")
+    assert "Removed" in world.nod("runs", "purge", id)[1]
+    assert not world.redis.client.exists(f"nod:journal:{id}")

@@ -1,5 +1,6 @@
 """A Slack that throttles, fails, forgets to reply, or takes the channel away."""
 
+import re
 import time
 
 import pytest
@@ -183,3 +184,20 @@ def test_a_rotating_token_is_refused_by_the_bot_and_by_doctor(world):
         sign_in(Environment.read(world.environment() | rotating))
     status, output = world.nod("bot", **rotating)
     assert status and "rotating token" in output
+
+
+def test_an_answer_that_slack_finds_too_long_is_split_and_arrives_whole(world):
+    throttles = [Throttle(1)]
+
+    def intercept(method, arguments):
+        blocks = str(arguments.get("blocks"))
+        if method == "chat.postMessage" and len(blocks) > 2500:
+            return Error("msg_blocks_too_long")
+        return throttles.pop() if method == "chat.postMessage" and throttles and "w500" in blocks else None
+
+    world.slack.intercept = intercept
+    words = [f"w{n}" for n in range(1500)]
+    thread = world.ask(Say(" ".join(words)))
+    thread.sees(words[-1])
+    world.settle()
+    assert re.findall(r"\bw\d+", " ".join(post.shown for post in thread.posts)) == words

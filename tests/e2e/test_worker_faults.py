@@ -1,6 +1,10 @@
 """Workers that die, freeze or are told to stop."""
 
+import os
+import signal
+import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -124,3 +128,13 @@ def test_a_worker_that_could_not_renew_takes_no_lease_from_itself(new_world):
             until(lambda: len(redis.keys("rq:job:*")) <= 1)  # only the job that holds it is left
         assert redis.hget(lease, "token") == token
     good.sees("Results: notified good")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux gives a thread an id that takes a signal")
+def test_each_side_ends_whichever_thread_is_handed_the_signal(new_world):
+    world = new_world().start()
+    world.ask(Say("ready")).sees("ready")
+    for side in (*world.workers, *world.bots):
+        threads = sorted(int(each.name) for each in Path(f"/proc/{side.pid}/task").iterdir())
+        os.kill(next(each for each in threads if each != side.pid), signal.SIGTERM)
+        assert side.wait(20) == 0

@@ -6,6 +6,7 @@ from nod.conversation.projections import as_turn
 from nod.conversation.request import Message
 from nod.conversation.turns import Reply, ToolResult, Turn, Usage, UserText
 from nod.store import journal
+from workers.agent.backoff import RATE_LIMITED, held, hold_others
 from workers.agent.compaction import older_part
 from workers.agent.run import Run
 from workers.agent.think import infer, limit_reached
@@ -25,6 +26,8 @@ def answer_aside(run: Run, message: Message) -> None:
         text = NO_COMMANDS
     elif limit := limit_reached(run):
         text = f"{NO_ANSWER} (This request has reached {limit}.)"
+    elif held(run):
+        text = f"{NO_ANSWER} ({RATE_LIMITED})"
     else:
         try:
             reply = side_reply(run, [as_turn(message), *rounds])
@@ -40,6 +43,7 @@ def answer_aside(run: Run, message: Message) -> None:
             run.conversation.catch_up()
             return
         except ModelError as error:
+            hold_others(run, error)
             text = f"{NO_ANSWER} ({error})"
     run.conversation.append(Aside(said=message.position, text=text.strip() or NO_ANSWER, usage=usage))
 

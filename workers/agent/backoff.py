@@ -22,9 +22,13 @@ def held(run: Run) -> Retried | Ended | None:
     return wait(run, RATE_LIMITED, seconds, "held") if seconds else None
 
 
-def back_off(run: Run, error: ModelError) -> Retried | Ended:
+def hold_others(run: Run, error: ModelError) -> None:
     if error.status == 429:
         rates.pause_model(run.conversation.store, run.model.id, min(error.retry_after or 1, LONGEST_PAUSE))
+
+
+def back_off(run: Run, error: ModelError) -> Retried | Ended:
+    hold_others(run, error)
     return wait(run, str(error), error.retry_after or 0, "answered" if error.busy else "")
 
 

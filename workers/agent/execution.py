@@ -146,7 +146,8 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     tool = run.tool(call)
     if isinstance(tool, InnerTool):
         return tool.perform(run, call)
-    context = Context(run.conversation.id, run.conversation.stop_requested)
+    held = run.conversation
+    context = Context(held.id, held.stop_requested, lambda: not verdict.read_only and held.frozen_now())
     result = finished(run, call, tool.run(call.arguments, context), verdict.read_only)
     return after_try(call, result, run.now) if call.check else result
 

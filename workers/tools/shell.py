@@ -1,5 +1,6 @@
 """The shell tool: its bubblewrap sandbox, and the workspace that it keeps for each conversation."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
-from nod.config.environment import Environment
+from nod.config.environment import INSTALLED_DATA_DIR, Environment
 from nod.config.load import config_path
 from nod.config.schema import Config
 from nod.config.tools import ShellConfig
@@ -68,6 +69,8 @@ class ShellTool(Tool):
                 "REDIS_URL has no password. Give Redis one, use a Unix socket, or turn the network off."
             )
         private = [self.data_dir, config.folder, config.folder / ".env", config_path()]
+        if installed := os.environ.get(INSTALLED_DATA_DIR):
+            private.append(Path(installed))
         if redis.scheme == "unix":  # hide the folder, since a restart replaces the socket
             private.append(Path(unquote(redis.path)).resolve().parent)
         self.sandbox = Sandbox(settings, private)

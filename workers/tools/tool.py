@@ -24,6 +24,7 @@ class Context:
 
     conversation: str
     stopped: Callable[[], bool] = lambda: False  # true once someone has said stop
+    frozen: Callable[[], bool] = lambda: False  # true while a freeze forbids this call to start
 
 
 class Tool(ABC):

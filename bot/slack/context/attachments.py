@@ -91,8 +91,7 @@ def picture(slack: SlackApi, file: FileRef) -> Picture:
 
 def text(slack: SlackApi, file: FileRef) -> str:
     data = download(slack, file, MAX_TEXT_BYTES)
-    # It names none for a text with many control characters, such as a coloured log.
-    encoding = chardet.detect(data, encoding_era=IN_USE, prefer_superset=True)["encoding"] or "utf-8"
+    encoding = encoding_of(data)
     decoded, whole = data.decode(encoding, errors="replace"), len(data) <= MAX_TEXT_BYTES
     if "\0" in decoded:
         raise Unreadable("it is not text")
@@ -101,6 +100,16 @@ def text(slack: SlackApi, file: FileRef) -> str:
     certain = decoded.isascii() or encoding.lower().startswith("utf")
     note = "" if certain else f"[Not Unicode. Read as {encoding}, which is a guess.]\n"
     return note + (quoted(shown, MAX_CHARACTERS, whole=whole) or "[It is empty.]")
+
+
+def encoding_of(data: bytes) -> str:
+    """The detector rules UTF-8 out for one stray byte, which a log often has."""
+    as_utf8 = data.decode(errors="replace")
+    stray = as_utf8.count("\N{REPLACEMENT CHARACTER}")
+    if 0 < 2 * stray <= sum(not character.isascii() for character in as_utf8):
+        return "utf-8-sig"
+    # It names none for a text with many control characters, such as a coloured log.
+    return chardet.detect(data, encoding_era=IN_USE, prefer_superset=True)["encoding"] or "utf-8"
 
 
 FILE_HOSTS = ("https://files.slack.com", "https://files-origin.slack.com")  # Grid redirects to the second

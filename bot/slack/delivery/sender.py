@@ -12,7 +12,7 @@ import structlog
 from bot.slack.api import TIMEOUT, SlackApi, SlackRejected, SlackRetryable, SlackThrottled
 from bot.slack.delivery.abridged import abridged
 from bot.slack.directory import Directory
-from bot.slack.views.messages import Message, displaced, without_markdown
+from bot.slack.views.messages import Message, displaced, in_parts, without_markdown
 from bot.slack.views.modals import notice_modal
 from nod.conversation.events import Redraw
 from nod.conversation.projections import ROOT, Post
@@ -26,7 +26,12 @@ from nod.tls import ssl_context
 log = structlog.get_logger()
 
 MALFORMED = {"invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long"}
+SPLITTABLE = ("answer", "remark", "output", "notice")  # the kinds of post that never change
 TRIGGER_LASTS = 2  # of Slack's three seconds, some went before the tap was stored
+
+
+class TooLong(Exception):
+    """Slack refuses a message that can be split."""
 
 
 class MessageSender:
@@ -36,6 +41,17 @@ class MessageSender:
         self.post_key, self.post = post_key, post
 
     def show(self, message: Message) -> None:
+        """A split is stored, so that the whole never follows some of its parts."""
+        if (split := f"split:{message.key}") not in self.ledger.fields:
+            try:
+                self._show_whole(message)
+            except TooLong:
+                self.ledger.change({split: 1})
+        if split in self.ledger.fields:
+            for part in in_parts(message):
+                self.show(part)
+
+    def _show_whole(self, message: Message) -> None:
         """In its place if possible, and otherwise in a direct message to its owner."""
         try:
             if message.private:
@@ -87,7 +103,7 @@ class MessageSender:
                         unfurl_links=False,
                         unfurl_media=False,
                     )
-                except (SlackThrottled, SlackRejected):
+                except (SlackThrottled, SlackRejected, TooLong):
                     self.ledger.change({intent: None})
                     raise
                 posted = [to.model_copy(update={"ts": reply["ts"], "digest": self._digest(message)})]
@@ -159,6 +175,8 @@ class MessageSender:
                 if refusal.code not in MALFORMED:
                     raise
                 log.warning("Slack refuses a message's blocks", error=refusal.code)
+        if method == "chat.postMessage" and self.post.kind in SPLITTABLE and in_parts(message):
+            raise TooLong
         return attempt(without_markdown(abridged(message.blocks)))
 
     @contextmanager

@@ -18,7 +18,7 @@ from bot.slack.views.blocks import (
     shorten,
 )
 from bot.slack.views.card import card_blocks, in_brief
-from bot.slack.views.markdown import defuse, split
+from bot.slack.views.markdown import defuse, size, split
 from nod.conversation.calls import Call
 from nod.conversation.projections import Post
 from nod.conversation.request import Cost, Request
@@ -80,6 +80,26 @@ def messages_for(key: str, post: Post, state: State, conversation: str) -> list[
 def own_words(key: str, mrkdwn: str) -> Message:
     lines = mrkdwn.splitlines()
     return Message(key, lines[0], [markup("\n".join(lines[n : n + 4])) for n in range(0, len(lines), 4)])
+
+
+MIN_SPLIT = 600  # bytes; a message that is refused at this size is not refused for its length
+
+
+def in_parts(message: Message) -> list[Message]:
+    """The same words in shorter messages, or none if it cannot be split."""
+    first, *rest = message.blocks
+    if first["type"] == "markdown":
+        length = size(first["text"])
+        texts = split(first["text"], length // 2) if length > MIN_SPLIT else []
+        parts = [(notification(text), [first | {"text": text}]) for text in texts]
+        for _, blocks in parts[-1:]:
+            blocks += rest
+    else:
+        parts = [(message.text, [block]) for block in message.blocks] if rest else []
+    return [
+        replace(message, key=f"{message.key}/{n}", text=text, blocks=blocks)
+        for n, (text, blocks) in enumerate(parts)
+    ]
 
 
 def without_markdown(blocks: list[Json]) -> list[Json]:

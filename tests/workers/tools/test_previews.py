@@ -2,6 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from nod import masking
+from nod.conversation.values import Preview
 from nod.errors import SetupError
 
 RESTART = """
@@ -83,3 +84,11 @@ def test_a_pattern_that_runs_away_hides_no_line(command, monkeypatch):
     line = "a" * 80 + "."
     text = command(["echo", "{x}"], preview_ignore=["^(a|aa)+$"]).preview({"x": f"{line}\naa"}).text
     assert "took more than" in text and text.endswith(f"{line}\naa\n")
+
+
+def test_a_preview_that_was_stored_with_its_colours_is_unchanged_without_them(command):
+    tool, coloured = command(["echo", "{x}"]), "\x1b[31m-a\x1b[0m"
+    stored = Preview(ok=True, text=f"{coloured}\n", digest="earlier")
+    assert tool.preview({"x": coloured}).shows_same_as(stored)
+    assert not tool.preview({"x": "-b"}).shows_same_as(stored)
+    assert not tool.preview({"x": "-a"}).shows_same_as(Preview(ok=True, text="-a\n", digest="of more"))

@@ -102,10 +102,14 @@ def test_private_paths_are_covered_inside_a_system_folder(shell, system_folder, 
     (tmp_path / "redis").mkdir()
     (tmp_path / "redis/socket").touch()
     monkeypatch.setenv("REDIS_URL", f"unix://{tmp_path}/redis/socket")
+    (tmp_path / "installed/redis").mkdir(parents=True)
+    monkeypatch.setenv("NOD_INSTALLED_DATA_DIR", str(tmp_path / "installed"))
     (tmp_path / "public").write_text("public\n")
     (tmp_path / "variables").write_text("# private\n")
     (tmp_path / "config/.env").symlink_to(tmp_path / "variables")
-    command = f"cd {tmp_path}; find config data redis -mindepth 1; cat public variables; touch new; true"
+    command = (
+        f"cd {tmp_path}; find config data installed redis -mindepth 1; cat public variables; touch new; true"
+    )
     assert run(shell(), f"exec 2>/dev/null; {command}").text == "public\n"
     assert not (tmp_path / "new").exists()
 

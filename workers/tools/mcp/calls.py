@@ -64,6 +64,8 @@ class Caller:
                 time.sleep(POLL_SECONDS)
                 if context.stopped():
                     return Result("failed", capped(f"Stopped before it ran. {answer}", self.limit))
+            if context.frozen():
+                return Result("failed", capped(f"It did not run: Nod was frozen. {answer}", self.limit))
             pause = min(2 * pause, MAX_PAUSE)
         return answer
 

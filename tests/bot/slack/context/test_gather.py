@@ -166,8 +166,10 @@ def test_a_file_is_read_however_it_was_saved(slack, text, encoding):
         (f"key {TOKEN}".encode("utf-16"), "key [secret]"),
         (("é" * 70_000).encode()[:-1], "éé"),
         ("disk full\n".encode("utf-16") * 9000, "disk full"),
+        ("Zürich: 40 € ".encode() + b"\xff paid", "Zürich: 40 € \ufffd paid"),
+        ("ディスクがいっぱいです。ログを確認してください。".encode("shift_jis"), "ディスクがいっぱいです"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_logs_of_other_kinds_are_text_too(slack, content, said):
     assert said in read(slack, files=[("a.log", content)])[0]

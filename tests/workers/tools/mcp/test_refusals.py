@@ -100,3 +100,9 @@ def test_a_call_stopped_between_tries_did_not_run(connect, server):
     stopped = Context("c", lambda: server.tries and not servers.connections["s"].calls)
     result = servers.tools["s__act"].run({}, stopped)
     assert (result.outcome, server.served) == ("failed", []) and result.text.startswith("Stopped")
+
+
+def test_a_call_is_not_sent_again_during_a_freeze(connect, server):
+    server.refusals = [Response(status=429)]
+    result = connect(s={"url": server.url}).tools["s__act"].run({}, Context("c", frozen=lambda: True))
+    assert (result.outcome, server.served) == ("failed", []) and "frozen" in result.text
