@@ -68,7 +68,7 @@ class IllegalMove(Exception):
 @dataclass(frozen=True)
 class Vote:
     person: Person
-    tap: Tapped
+    tap: Tapped = field(hash=False)  # an edit holds a dict, and verdicts are cached by it
 
     @property
     def at(self) -> float:

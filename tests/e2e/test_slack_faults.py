@@ -51,7 +51,7 @@ def test_a_slash_commands_root_is_not_doubled_by_a_dropped_reply(world):
 
 def test_retry_after_holds_for_every_bot_and_for_that_method_alone(new_world):
     world = new_world().start(bots=2)
-    threads = [world.ask(calls(("restart", "api")), report) for _ in range(4)]
+    threads = [world.ask(calls(("restart", f"api{n}")), report) for n in range(4)]
     world.settle()
     updates = []
 
