@@ -285,9 +285,9 @@ def test_version():
 
 
 def test_a_conversation_that_is_set_aside_ends_the_chat_with_the_cause(project):
-    script = f"redis-cli -s {project.temporary}/nod-chat-*/redis/redis.sock HSET nod:set-aside any Spoilt."
+    script = "redis-cli -s $(echo $REDIS_URL | cut -c8-) HSET nod:set-aside any Spoilt."
     tool = f'[tools.commands.spoil]\ndescription = "Spoil"\nargv = ["sh", "-c", "{script}; sleep 1"]\n'
-    project.config.write_text(project.config.read_text() + tool)
+    project.config.write_text(project.config.read_text() + tool + 'env = ["REDIS_URL"]\n')
     status, _, errors = project.run("chat", "run spoil", typed="y\n")
     assert (status, "cannot go on with this conversation. Spoilt." in errors) == (78, True)
 

@@ -97,11 +97,17 @@ def test_a_card_expires_by_itself_and_a_late_tap_runs_nothing(world):
 
 
 def test_an_approval_that_could_not_start_in_time_is_asked_again(world):
-    thread = world.ask(calls(("restart", "first"), ("restart", "hasty")), report)
-    thread.tap(index=1)
-    assert "could not start in time" in thread.card(2).shown
-    thread.tap(index=0)
-    until(lambda: "succeeded" in thread.card(0).shown)
+    thread = world.ask(calls(("restart", "hasty")), report)
+    thread.card()
+    world.slack.command(ANA, thread.channel, "freeze")
+    until(lambda: world.redis.client.exists("nod:freeze"))
+    try:
+        thread.tap()
+        assert "could not start in time" in thread.card(1).shown
+    finally:
+        world.slack.command(ANA, thread.channel, "unfreeze")
+        until(lambda: not world.redis.client.exists("nod:freeze"))
+    world.settle()
     assert world.ran("hasty") == []
 
 
