@@ -39,6 +39,8 @@ class Frontend(Protocol):
 
     def pending(self, person: Person) -> str: ...
 
+    def grants(self, person: Person, now: float) -> str: ...
+
 
 class Intake:
     def __init__(self, config: Config, frontend: Frontend) -> None:
@@ -80,6 +82,8 @@ class Intake:
         check_limits(self.limits, conversation.store, received)
         if word == "pending":
             return e.Dismissed(of=received.id, answer=frontend.pending(person))
+        if word == "grants":
+            return e.Dismissed(of=received.id, answer=frontend.grants(person, conversation.now))
         frontend.admit(person, received.place)
         if word == "help":
             return e.Dismissed(of=received.id, answer=frontend.help)
@@ -142,11 +146,9 @@ class Intake:
                     raise NotServed("That grant has ended already.")
                 return e.Revoked(of=tap.id, person=person)
             case "acknowledge":
-                if not (card.glass and card.awaits_review):
+                if not card.awaits_review:
                     raise NotServed("That needs no review any more.")
-                if person.id == card.glass.person.id or not person.among(
-                    (*card.deciders, *card.escalates_to)
-                ):
+                if not card.may_review(person):
                     raise NotServed("Another approver of this call must acknowledge it.")
                 return e.Acknowledged(of=tap.id, person=person)
         return judge_vote(card, Vote(person, tap))

@@ -103,11 +103,13 @@ class Directory:
         except SlackRejected:
             return {}
 
+    def is_public(self, channel: str) -> bool:
+        info = self.channel(channel)
+        return bool(info) and not any(info.get(kind) for kind in ("is_im", "is_mpim", "is_private"))
+
     def who_can_see(self, channel: str, users: set[str]) -> set[str]:
         """In doubt, nobody."""
-        info = self.channel(channel)
-        public = info and not any(info.get(kind) for kind in ("is_im", "is_mpim", "is_private"))
-        return users if public else self.who_is_in(channel, users)
+        return users if self.is_public(channel) else self.who_is_in(channel, users)
 
     def who_is_in(self, channel: str, users: set[str]) -> set[str]:
         """A mention notifies only these. In doubt, nobody."""

@@ -11,7 +11,7 @@ from bot.slack.api import SlackRetryable
 from bot.slack.context.gather import gather
 from bot.slack.context.incoming import as_typed
 from bot.slack.delivery.outbox import Delivery
-from bot.slack.delivery.progress import show_progress, show_status
+from bot.slack.delivery.progress import LOOK_EVERY, show_progress, show_status
 from bot.slack.directory import Directory
 from bot.slack.pending import Pending
 from nod.config.schema import Config
@@ -33,7 +33,8 @@ HELP = """\
 Mention me, send me a direct message, or type `/nod` and a request. I answer in a thread; mention me there \
 to go on. Before a sensitive tool runs, I post a card with the exact call, and an approver decides.
 `/nod run TOOL name=value …` makes one call, with no model.
-`/nod pending` lists the cards that wait for you.
+`/nod pending` lists the cards that wait for you, and each broken glass that needs your review.
+`/nod grants` lists the grants in force: calls that run without a card for a while, until someone taps Revoke.
 `/nod freeze` holds every call that is not read-only, until `/nod unfreeze` (approvers only).
 In a thread, mention me in place of `/nod`, and say `stop` to end its run."""
 
@@ -84,6 +85,9 @@ class SlackFrontend:
     def pending(self, person: Person) -> str:
         return self.waiting.listing(person)
 
+    def grants(self, person: Person, now: float) -> str:
+        return self.waiting.grants(person, now)
+
     def work(self, conversation: Conversation) -> float | None:
         """Verify what has arrived, then bring Slack up to date. Returns when to look again."""
         delays, open_cards = [], [each for each in conversation.state.approvals.values() if each.open]
@@ -96,7 +100,8 @@ class SlackFrontend:
             conversation.catch_up()
         ledger = Ledger(conversation)
         shown = ledger.number("cursor")
-        delays += Delivery(ledger, self.directory).run()
+        delivery = Delivery(ledger, self.directory)
+        delays += delivery.run()
         self.waiting.cards_changed(conversation.fold, since=shown)
         if not delays:
             if links := self.new_links(ledger):
@@ -105,6 +110,8 @@ class SlackFrontend:
                 return conversation.now
             pause = show_progress(ledger, self.directory)
             show_status(ledger, self.directory)
+            if delivery.behind:
+                return conversation.now + LOOK_EVERY
             return None if pause is None else conversation.now + pause
         log.warning("Slack has to wait", why=str(delays[0]))
         failures = ledger.number("failures")

@@ -17,14 +17,20 @@ from bot.slack.context.incoming import besides_text, whole
 from bot.slack.directory import Directory, Identity
 from bot.slack.pending import Pending
 from bot.slack.views.blocks import (
+    ACKNOWLEDGE,
     APPROVE,
+    BREAK_GLASS,
     CHOOSE,
     DENY,
     EDIT,
+    GRANT,
     MENU,
     NOTE,
+    RELEASE,
     REVIEW,
+    REVOKE,
     STOP,
+    UNDO,
     CardRef,
     as_button,
     shorten,
@@ -35,6 +41,7 @@ from bot.slack.views.modals import (
     edit_modal,
     edited_arguments,
     field_at_fault,
+    glass_modal,
     note_modal,
     notice_modal,
     review_modal,
@@ -47,6 +54,7 @@ from nod.conversation.events import NewerFormat, Received, Redraw, Tapped
 from nod.conversation.values import Place
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import NotServed, StoreUnavailable
+from nod.policy.votes import may_break_glass
 from nod.store import journal
 from nod.store.connection import Store
 from nod.store.journal import REMEMBER_ARRIVALS
@@ -162,7 +170,7 @@ class MessageListeners:
 
 
 GONE = "This conversation has been removed, so your tap changed nothing."
-MODALS = {REVIEW: review_modal, NOTE: note_modal, EDIT: edit_modal}
+MODALS = {REVIEW: review_modal, NOTE: note_modal, EDIT: edit_modal, BREAK_GLASS: glass_modal}
 EDIT_PATIENCE = 1.5  # of the three seconds in which Slack wants its answer
 
 
@@ -171,7 +179,17 @@ class CardListeners:
         self.store, self.directory = store, directory
 
     def register(self, app: App) -> None:
-        for action in (APPROVE, DENY, STOP, re.compile(f"{CHOOSE}-")):
+        for action in (
+            APPROVE,
+            DENY,
+            STOP,
+            GRANT,
+            REVOKE,
+            UNDO,
+            RELEASE,
+            ACKNOWLEDGE,
+            re.compile(f"{CHOOSE}-"),
+        ):
             app.action(action)(self.tap)
         for kind in MODALS:
             app.action(kind)(self.open_modal)
@@ -212,8 +230,12 @@ class CardListeners:
             self._is_served(body["user"]["id"]),
             action["action_id"],
         )
+        if approval and served and kind == BREAK_GLASS and not self._may_break_glass(body, approval):
+            self._store_tap(body, card, action=kind)  # to be refused on record, before a reason is typed
+            ack()
+            return
         # A review shows text that was never posted, so it is on record first. So is a refusal, which the job explains.
-        on_record = (served and kind != REVIEW) or self._store_tap(body, card, action="review")
+        on_record = (served and kind in (NOTE, EDIT)) or self._store_tap(body, card, action="review")
         if not (approval and on_record):
             tell(respond, GONE)
         elif served:
@@ -234,9 +256,7 @@ class CardListeners:
                 error = TOO_DEEP if arguments else "Nothing has changed. Use Approve on the card."
                 ack(response_action="errors", errors={next(iter(typed)): error})
                 return
-            self._store_tap(
-                body, card, action="edit", arguments=arguments, saw_all=shown_whole(approval.asked)
-            )
+            self._store_tap(body, card, action="edit", arguments=arguments, saw_all=shown_whole(approval))
             if refusal := self._refusal_of_edit(card, body["trigger_id"]):
                 field = field_at_fault(approval.asked, typed, refusal)
                 ack(response_action="errors", errors={field: shorten(refusal, 500)})
@@ -244,9 +264,14 @@ class CardListeners:
         elif card.page + 1 < len(review_pages(approval)):
             ack(
                 response_action="update",
-                view=review_modal(approval, card.model_copy(update={"page": card.page + 1})),
+                view=MODALS[kind](approval, card.model_copy(update={"page": card.page + 1})),
             )
             return
+        elif kind == BREAK_GLASS:
+            if not (reason := typed[NOTE].strip()):
+                ack(response_action="errors", errors={NOTE: "Give a reason. Every approver will read it."})
+                return
+            self._store_tap(body, card, action=kind, note=reason)
         else:
             self._store_tap(body, card, action="approve")
         ack()
@@ -272,6 +297,13 @@ class CardListeners:
         except NotServed:
             return False
         return True
+
+    def _may_break_glass(self, body: Json, approval: Approval) -> bool:
+        named = [id for terms in approval.all_terms for id in terms.break_glass]
+        try:
+            return may_break_glass(self.directory.verify(body["user"]["id"], (), named), approval.all_terms)
+        except NotServed:
+            return False
 
     def _approval(self, card: CardRef) -> Approval | None:
         return journal.read(self.store, card.conversation).state.approvals.get(card.approval)

@@ -1,4 +1,4 @@
-"""What waits for a person, for `/nod pending` and the App Home."""
+"""What waits for a person, for `/nod pending` and the App Home, and the grants that they can see."""
 
 import threading
 import time
@@ -12,8 +12,9 @@ import structlog
 from bot.slack.api import SlackRetryable
 from bot.slack.directory import Directory
 from bot.slack.views.blocks import markup
-from bot.slack.views.pointers import pending_line
+from bot.slack.views.pointers import grant_line, pending_line, review_line
 from nod.config.schema import Config
+from nod.conversation.calls import Approval
 from nod.conversation.events import NewerFormat
 from nod.conversation.fold import Fold
 from nod.conversation.values import Person
@@ -38,6 +39,12 @@ def logged_failure() -> Iterator[None]:
         log.warning("could not draw the App Home", error=str(error))
 
 
+def listed(heading: str, found: Iterator[str]) -> str:
+    lines = list(islice(found, LISTED + 1))
+    more = ["… and more."] if lines[LISTED:] else []
+    return "\n".join([f"*{heading}*", *lines[:LISTED], *more]) if lines else ""
+
+
 class Pending:
     def __init__(self, config: Config, store: Store, directory: Directory) -> None:
         self.config, self.store, self.directory = config, store, directory
@@ -48,9 +55,11 @@ class Pending:
         self._drawing = threading.Lock()  # so that an older list never replaces a newer one
 
     def listing(self, person: Person) -> str:
-        lines = list(islice(self._lines(person), LISTED + 1))
-        more = ["…and more. These are the oldest."] if len(lines) > LISTED else []
-        return "\n".join(["*Waiting for you*", *lines[:LISTED], *more]) if lines else "Nothing waits for you."
+        return listed("Waiting for you", self._lines(person)) or "Nothing waits for you."
+
+    def grants(self, person: Person, now: float) -> str:
+        lines = self._grant_lines(person, now)
+        return listed("Grants in force", lines) or "No grant is in force anywhere that you can see."
 
     def home_opened(self, event: Json) -> None:
         """This and every redraw may be lost: the next visit draws it again."""
@@ -60,7 +69,7 @@ class Pending:
     def cards_changed(self, fold: Fold, since: int) -> None:
         """Redraw, in the background, the App Home of whoever decides a card that changed after that event."""
         cards = (card for id, card in fold.state.approvals.items() if fold.outbox.posts[id].changed > since)
-        deciders = {id for card in cards for id in card.deciders}
+        deciders = {id for card in cards for id in card.reviewers}
         with self._stale_lock:
             if deciders and not self._stale:
                 self._redrawer.submit(self._redraw)
@@ -100,28 +109,47 @@ class Pending:
         return {"type": "home", "blocks": [markup(line) for line in text.splitlines()]}
 
     def _lines(self, person: Person) -> Iterator[str]:
-        """Only the cards that they can approve, and that are somewhere they can see."""
-        for conversation, id in journal.waiting_for(self.store, (person.id, *person.groups), LOOKED_AT):
+        """Only the cards that they can review or approve, and that are somewhere they can see."""
+        for conversation, card in self._cards(journal.awaiting_review(self.store, LOOKED_AT)):
+            if card.may_review(person) and (link := self._link(person, conversation, card)):
+                yield review_line(card, link)
+        waiting = journal.waiting_for(self.store, (person.id, *person.groups), LOOKED_AT)
+        for conversation, card in self._cards(waiting):
+            may_vote = card.open and person.among(card.deciders) and not Ballot.of(card).objection(person)
+            if may_vote and (link := self._link(person, conversation, card)):
+                yield pending_line(card, link)
+
+    def _grant_lines(self, person: Person, now: float) -> Iterator[str]:
+        """A grant whose rule has changed covers nothing, though its journal may not say so yet."""
+        rules = {rule.digest(self.config.approvals) for rule in self.config.rules if rule.grant}
+        for conversation, card in self._cards(journal.granted(self.store, now, LOOKED_AT)):
+            grant = card.grant
+            if (
+                grant
+                and not grant.ended
+                and grant.terms.rule in rules
+                and (link := self._link(person, conversation, card))
+            ):
+                yield grant_line(card, grant, link)
+
+    def _cards(self, indexed: list[tuple[str, str]]) -> Iterator[tuple[str, Approval]]:
+        for conversation, id in indexed:
+            if journal.why_aside(self.store, conversation):
+                continue
             try:
-                yield from self._line(person, conversation, id)
-            except Damaged as damage:
-                journal.set_aside(self.store, conversation, str(damage))
+                if card := journal.read(self.store, conversation).state.approvals.get(id):
+                    yield conversation, card
+            except Damaged:
+                continue  # reading it has set it aside
             except NewerFormat as error:
                 log.error(str(error), conversation=conversation)
 
-    def _line(self, person: Person, conversation: str, id: str) -> Iterator[str]:
-        if journal.why_aside(self.store, conversation):
-            return
-        approval = journal.read(self.store, conversation).state.approvals.get(id)
-        if (
-            not approval
-            or not approval.open
-            or not person.among(approval.deciders)
-            or Ballot.of(approval).objection(person)
-        ):
-            return
-        copies = sent_as(self.store, conversation, id, f"{id}/{person.id}")
-        if card := next(
-            (each for each in copies if self.directory.who_can_see(each.channel, {person.id})), None
-        ):
-            yield pending_line(approval, self.directory.link(card.channel, card.ts))
+    def _link(self, person: Person, conversation: str, card: Approval) -> str:
+        """To a copy of the card that they can see, if there is one."""
+        try:
+            copies = sent_as(self.store, conversation, card.asked.id, f"{card.asked.id}/{person.id}")
+        except Damaged as damage:
+            journal.set_aside(self.store, conversation, str(damage))
+            return ""
+        seen = (each for each in copies if self.directory.who_can_see(each.channel, {person.id}))
+        return next((self.directory.link(each.channel, each.ts) for each in seen), "")

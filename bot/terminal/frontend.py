@@ -42,6 +42,9 @@ class TerminalFrontend:
     def read(self, state: State, received: Received, person: Person) -> Said:
         return Said(of=received.id, person=person, text=self.words(received))
 
+    def grants(self, person: Person, now: float) -> str:
+        return "A terminal has no grants: each card is answered by itself."
+
     def pending(self, person: Person) -> str:
         return "Nothing waits. Here, each card is answered as it comes."
 

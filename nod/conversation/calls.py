@@ -284,6 +284,14 @@ class Approval:
     def awaits_review(self) -> bool:
         return bool(self.glass and not self.acknowledged)
 
+    @property
+    def reviewers(self) -> tuple[str, ...]:
+        return *self.deciders, *self.escalates_to
+
+    def may_review(self, person: Person) -> bool:
+        by_another = bool(self.glass and self.glass.person.id != person.id)
+        return self.awaits_review and by_another and person.among(self.reviewers)
+
     def shown(self, call: Call) -> tuple[Definition, Shown]:
         """Of its own call, or of a step of its plan."""
         asked = self.asked

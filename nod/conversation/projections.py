@@ -167,7 +167,8 @@ class Outbox:
     def apply(self, before: State, event: e.Event) -> None:
         self._position = before.length + 1
         if isinstance(event, e.Stopped):
-            for card, _ in before.grants_in_force(0):
+            undoing = (message.undoes for message in before.inbox if message.undoes)
+            for card in (*undoing, *(card for card, _ in before.grants_in_force(0))):
                 self.posts[card.asked.id].changed = self._position
         if isinstance(event, e.Stopped) and before.request:
             for call in before.request.turn:
@@ -209,6 +210,10 @@ class Outbox:
             case e.Switched():
                 text = f"{event.person.name}: {FROZEN if event.frozen else UNFROZEN}"
                 self._add(Post("notice", text, arrival.place, arrival.user))
+            case e.Released():
+                place = before.current.place if before.current else arrival.place
+                text = f"{event.person.name} released the lock {event.lock!r}."
+                self._add(Post("notice", text, place, arrival.user))
             case e.Dismissed(answer=text) | e.Voted(refusal=text) if text:
                 self._whisper(arrival, text)
             case e.Voted() | e.Requested() | e.Revoked() | e.Acknowledged():
@@ -261,7 +266,11 @@ class Outbox:
                 if shared := event.shares or (call.id if typed and event.cut else ""):
                     show("file", shared, f"{self._position}-file", before.calls[shared].name)
                 if typed and event.text:
-                    show("output", event.text, title=f"{call.name}: {event.outcome}")
+                    show(
+                        "output",
+                        event.text,
+                        title=f"{call.plan.title if call.plan else call.name}: {event.outcome}",
+                    )
                 elif (
                     call.plan
                     and call.starts

@@ -1,8 +1,10 @@
 """Calls that meet across threads, and rules on what a thread has read."""
 
+import pytest
+
 from nod_demo.model import Say
 from tests.harness.processes import until
-from tests.harness.world import ANA, calls, plan, report, step
+from tests.harness.world import ANA, CARL, calls, plan, report, step
 
 CONFIG = """
 [subagents.reader]
@@ -115,3 +117,52 @@ def test_other_peoples_messages_are_a_source(world):
     thread.root = world.slack.say(ANA, thread.channel, "tell everyone")
     thread.say(f"do it {thread.tag}")
     thread.sees("Denied by rule 4")
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_card_tells_of_the_same_call_elsewhere_and_names_only_a_public_channel(world, private):
+    same = calls(("restart", f"seen-{private}"))
+    first = world.ask(same, report, channel=world.channel(private=private))
+    first.card()
+    waiting = world.ask(same, report).card().shown
+    first.tap()
+    first.sees("Results")
+    ran = world.ask(plan(step("restart", f"seen-{private}")), report).card().shown
+    assert "The same call was already waiting" in waiting
+    assert "Step 1: the same call ran" in ran
+    assert [first.channel in each for each in (waiting, ran)] == [not private] * 2
+
+
+@pytest.mark.parametrize("private", [False, True])
+def test_a_call_says_why_it_waits_for_a_lock(world, private):
+    with world.holding("lock-why.1"):
+        first = world.ask(calls(("drain", "lock-why.1")), report, channel=world.channel(private=private))
+        until(lambda: world.redis.client.keys("nod:lock:*"))
+        second = world.ask(calls(("drain", "lock-why.2")), report)
+        post = second.sees("Waits for the lock lock-why")
+        assert (first.channel in post.shown, post.buttons) == (not private, [])
+    second.sees("Results")
+    second.sees("no longer waits")
+
+
+def test_an_approver_releases_the_lock_of_a_call_whose_outcome_is_unknown(new_world):
+    world = new_world(CONFIG + '[[rules]]\ntool = "restart"\naction = "ask"\nlock = \'"lock-x"\'\n').start()
+    with world.holding("lock-x.1"):
+        first = world.ask(calls(("drain", "lock-x.1")), report)
+        until(lambda: world.ran("lock-x.1"))
+        carded = world.ask(calls(("restart", "lock-x.2")), report)
+        carded.tap()
+        assert carded.sees("Waits for the lock").buttons == []
+        world.restart()
+    first.sees("outcome unknown")
+    plain = world.ask(calls(("drain", "lock-x.3")), report)
+    assert plain.sees("may still be running").buttons == ["Release"]
+    assert carded.sees("may still be running").buttons == ["Release"]
+    carded.tap("Release", user=CARL)
+    carded.told(CARL, "Only an approver")
+    assert world.ran("lock-x.2", "lock-x.3") == []
+    carded.tap("Release")
+    carded.sees("Ana released the lock 'lock-x'.")
+    for thread in (carded, plain):
+        thread.sees("Results")
+    assert sorted(world.ran("lock-x.2", "lock-x.3")) == ["drain", "restart"]

@@ -4,18 +4,17 @@ from typing import Any
 
 from bot.slack.views.blocks import (
     APPROVE,
-    CHOOSE,
-    DENY,
+    GRANT,
     LABELS,
+    MENU,
     REVIEW,
-    STOP,
     context,
     plain_text,
     shorten,
 )
 from nod.data import Json
 
-ROOM = 4000
+ROOM, LINES = 4000, 10
 NOTE = "Slack refused this message at its full length, so parts of it are cut."
 
 
@@ -30,7 +29,7 @@ def safe_buttons(block: Json) -> list[Json]:
     """Nobody may approve, or edit into an approval, a call that they were not shown whole."""
     review = {"action_id": REVIEW, "text": plain_text(LABELS[REVIEW])}
     buttons = (each | review if each["action_id"] == APPROVE else each for each in block["elements"])
-    return [each for each in buttons if each["action_id"].partition("-")[0] in (REVIEW, DENY, CHOOSE, STOP)]
+    return [each for each in buttons if each["action_id"] not in (GRANT, MENU)]
 
 
 def cut(node: Any, limit: int) -> Any:
@@ -39,6 +38,9 @@ def cut(node: Any, limit: int) -> Any:
             return [cut(each, limit) for each in node]
         case {"text": str(text)}:
             return node | {"text": shorten(text, limit)}
+        case {"type": "rich_text", "elements": [*lines]}:  # a plan has many
+            kept = lines[:LINES]
+            return node | {"elements": cut(kept, limit // max(len(kept) // 2, 1))}
         case dict():
             return {key: cut(part, limit) for key, part in node.items()}
     return node

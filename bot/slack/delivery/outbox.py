@@ -3,16 +3,19 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from bot.slack.api import SlackRejected, SlackRetryable
-from bot.slack.delivery.progress import remove_old_progress
+from bot.slack.delivery.progress import checklist_may_move, remove_old_progress
 from bot.slack.delivery.sender import MessageSender
 from bot.slack.directory import Directory
 from bot.slack.views import pointers
 from bot.slack.views.blocks import context
 from bot.slack.views.messages import Message, messages_for, own_words
-from nod.conversation.calls import Approval
+from bot.slack.views.permits import reason
+from nod.conversation.calls import Approval, Status
 from nod.conversation.projections import Post
+from nod.conversation.values import Place
 from nod.data import Data
 from nod.policy.votes import Ballot
 from nod.store.ledger import Ledger, Sent
@@ -24,6 +27,7 @@ class Delivery:
     def __init__(self, ledger: Ledger, directory: Directory) -> None:
         self.ledger, self.directory = ledger, directory
         self.delays: list[SlackRetryable] = []
+        self.behind = False  # a checklist waits for its turn to be updated
         self._posting = True
 
     def run(self) -> list[SlackRetryable]:
@@ -42,7 +46,7 @@ class Delivery:
         except SlackRetryable as delay:
             self.delays.append(delay)
         if not self.delays and (changed or self.ledger.number("failures")):
-            self.ledger.change({"cursor": fold.state.length, "failures": None})
+            self.ledger.change({"cursor": cursor if self.behind else fold.state.length, "failures": None})
         return self.delays
 
     def _show(self, key: str, post: Post) -> None:
@@ -52,15 +56,41 @@ class Delivery:
             takes_its_turn = not (message.private or ledger.get("sent", message.key))
             if takes_its_turn and not self._posting:
                 continue
+            if (
+                not takes_its_turn
+                and self._runs_a_plan(key)
+                and not sender.shows(message)
+                and not checklist_may_move(ledger, message.key)
+            ):
+                self.behind = True
+                continue
             try:
                 sender.show(message)
             except SlackRetryable as delay:
                 self.delays.append(delay)
                 self._posting = self._posting and not takes_its_turn
 
+    def _runs_a_plan(self, key: str) -> bool:
+        card = self.ledger.conversation.state.approvals.get(key)
+        return bool(card and card.call.status is Status.STEPPING and not (card.replaced or card.call.stopped))
+
+    def _locate(self, shown_in: set[str], place: Place) -> str:
+        """Only a public channel is named, and only to this organisation. In doubt, nothing."""
+        directory = self.directory
+        with suppress(SlackRetryable):
+            outsiders = any(directory.channel(each).get("is_ext_shared") for each in shown_in)
+            if directory.is_public(place.channel) and not outsiders:
+                thread = (
+                    f"<{directory.link(place.channel, place.thread)}|a thread> of " if place.thread else ""
+                )
+                return f"in {thread}<#{place.channel}>"
+        return ""
+
     def _messages(self, key: str, post: Post) -> Iterable[Message]:
         state = self.ledger.conversation.state
-        messages = messages_for(key, post, state, self.ledger.conversation.id)
+        away = state.approvals[key].terms.channel if post.kind == "card" else None
+        locate = partial(self._locate, {post.place.channel, away or post.place.channel})
+        messages = messages_for(key, post, state, self.ledger.conversation.id, locate)
         if post.kind == "card":
             return routed(messages[0], state.approvals[key], post.place.channel, self.ledger, self.directory)
         return messages
@@ -98,6 +128,8 @@ def routed(
         if not ledger.get("sent", key := f"{card.key}/{name}"):
             yield replace(own_words(key, words(approval, directory.link(sent.channel, sent.ts))), to=to)
 
+    if approval.glass:
+        yield from alarms(card, approval, sent, ledger, directory)
     if away and not sent.displaced:
         yield from pointer("link", "", pointers.elsewhere)
     for escalated in {False, approval.escalated}:
@@ -119,6 +151,25 @@ def routed(
             yield from pointer(f"link/{user}", user, pointers.summons)
         for user in route.copies:
             yield replace(card.sent_to(user), key=f"{card.key}/{user}")
+
+
+def alarms(
+    card: Message, approval: Approval, sent: Sent, ledger: Ledger, directory: Directory
+) -> Iterator[Message]:
+    """Every approver hears that the glass was broken. Whoever cannot see the card gets a copy to acknowledge."""
+    assert approval.glass
+    if (name := f"route:{card.key}:glass") not in ledger.fields:
+        called = directory.everyone_in(approval.reviewers) - {approval.glass.person.id}
+        present = directory.who_can_see(sent.channel, called)
+        ledger.change({name: Route(links=tuple(sorted(present)), copies=tuple(sorted(called - present)))})
+    route = Route.model_validate_json(ledger.fields[name])
+    for user in (*route.links, *route.copies):
+        if user in route.copies:
+            yield replace(card.sent_to(user), key=f"{card.key}/{user}")
+        if not ledger.get("sent", key := f"{card.key}/glass/{user}"):
+            theirs = ledger.get("sent", f"{card.key}/{user}") or sent
+            alarm = own_words(key, pointers.alarm(approval, directory.link(theirs.channel, theirs.ts)))
+            yield replace(alarm, blocks=[*alarm.blocks, reason(approval)], to=user)
 
 
 def warned(card: Message, channel: str, directory: Directory) -> Message:

@@ -17,6 +17,8 @@ LOOK_EVERY = 1.2
 UPDATES_PER_MINUTE = 35  # of the 50 that Slack allows; the rest are left for cards
 QUEUED_AFTER = 1  # seconds without a worker
 STATUS_EVERY = 30  # Slack drops a status after two minutes, and at each post in the thread
+CHECKLIST_EVERY = 3
+PLAN_LINE_EVERY = 5  # seconds, so that a plan's checklist and its progress line fit the rate together
 BACKLOG = 16
 CROWD = 40  # runs at work, beyond which a new one gets no message: Slack deletes only 50 a minute
 
@@ -35,6 +37,19 @@ def remove_old_progress(ledger: Ledger, directory: Directory) -> None:
                 if sent.ts:
                     directory.slack.call("chat.delete", channel=sent.channel, ts=sent.ts)
         ledger.change({f"sent:{key}": None, f"intent:{key}": None, "progress-at": None})
+
+
+def checklist_may_move(ledger: Ledger, key: str) -> bool:
+    """For the card of a running plan. The first update takes its buttons away, and so never waits."""
+    store, now = ledger.conversation.store, ledger.conversation.now
+    if (last := ledger.number(name := f"moved-at:{key}")) and (
+        now * 1000 < last + CHECKLIST_EVERY * 1000
+        or rates.load(store, "chat.update").strained
+        or rates.progress_updates(store, now) > UPDATES_PER_MINUTE
+    ):
+        return False
+    ledger.change({name: int(now * 1000)})
+    return True
 
 
 def show_progress(ledger: Ledger, directory: Directory) -> float | None:
@@ -58,7 +73,8 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
     sender = MessageSender(ledger, directory, key, Post("notice", "", first.place, first.person.id))
     pause = LOOK_EVERY * max(1, active / 10)
     if not sender.shows(message):
-        too_soon = bool(posted) and conversation.now * 1000 < ledger.number("progress-at") + 1000
+        gap = PLAN_LINE_EVERY if request and request.in_hand and request.in_hand.of_plan else 1
+        too_soon = bool(posted) and conversation.now * 1000 < ledger.number("progress-at") + gap * 1000
         if (
             strained
             or backlog > BACKLOG

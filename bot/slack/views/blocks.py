@@ -70,6 +70,12 @@ def moment(at: float) -> str:
     return f"<!date^{int(at)}^{{date_short_pretty}} at {{time}}|{fallback}>"
 
 
+def period(seconds: float) -> str:
+    """As the config writes it."""
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    return next((f"{seconds / size:g}{unit}" for unit, size in units if not seconds % size), f"{seconds:g}s")
+
+
 def notification(text: str, limit: int = 300) -> str:
     """A message's top-level text, which is all that a phone's notification shows."""
     return escape(defuse(shorten(text, limit)))
@@ -103,6 +109,8 @@ def escape(text: str) -> str:
 
 APPROVE, DENY, REVIEW, NOTE, EDIT = "approve", "deny", "review", "note", "edit"
 CHOOSE, STOP, MENU = "choose", "stop", "menu"
+GRANT, REVOKE, UNDO, RELEASE = "grant", "revoke", "undo", "release"
+BREAK_GLASS, ACKNOWLEDGE = "break_glass", "acknowledge"
 LABELS = {
     STOP: "Stop",
     APPROVE: "Approve",
@@ -110,6 +118,11 @@ LABELS = {
     REVIEW: "Review",
     NOTE: "Deny with note",
     EDIT: "Edit",
+    REVOKE: "Revoke",
+    UNDO: "Undo",
+    RELEASE: "Release",
+    BREAK_GLASS: "Break glass",
+    ACKNOWLEDGE: "Acknowledge",
 }
 STYLES = {APPROVE: {"style": "primary"}, REVIEW: {"style": "primary"}, DENY: {"style": "danger"}}
 

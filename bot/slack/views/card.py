@@ -1,13 +1,12 @@
 """The approval card. It is read on a phone, so what would run comes first."""
 
 import json
-import re
-from collections.abc import Iterable, Iterator
-from itertools import groupby
-from typing import Any
+from collections.abc import Iterator
 
+from bot.slack.views import overlap, permits, plan
 from bot.slack.views.blocks import (
     APPROVE,
+    BREAK_GLASS,
     DENY,
     EDIT,
     NOTE,
@@ -15,7 +14,6 @@ from bot.slack.views.blocks import (
     STOP,
     aside,
     buttons,
-    chunks,
     context,
     header,
     labelled,
@@ -24,15 +22,28 @@ from bot.slack.views.blocks import (
     mention,
     mentions,
     moment,
+    period,
     plain,
     shorten,
     span,
-    visible,
+)
+from bot.slack.views.call import (
+    beginning,
+    brief_call,
+    brief_value,
+    call_blocks,
+    call_parts,
+    can_be_edited,
+    fits_card,
+    in_brief,
+    one_line,
+    preview_parts,
+    prose,
 )
 from nod.conversation.calls import Approval, Call, Status, Vote
-from nod.conversation.events import Asked
 from nod.conversation.values import Terms
-from nod.data import Json, spelled
+from nod.data import Json
+from nod.policy.plans import name_of
 from nod.policy.votes import Ballot
 
 ENDINGS = {
@@ -46,10 +57,13 @@ ENDINGS = {
 }
 
 
-def card_blocks(approval: Approval, conversation: str, in_thread: bool = True) -> list[Json]:
+def card_blocks(
+    approval: Approval, conversation: str, in_thread: bool = True, locate: overlap.Locate = overlap.nowhere
+) -> list[Json]:
     """What a call returned is for those who can read its thread, so a card elsewhere leaves it out."""
-    asked = approval.asked
-    blocks = [*heading(asked), *call_blocks(asked), *edit_blocks(approval)]
+    asked, call = approval.asked, approval.call
+    shown = plan.checklist(approval) if call.plan else call_blocks(asked)
+    blocks = [*heading(approval), *shown, *edit_blocks(approval), *overlap.same_call_blocks(approval, locate)]
     explanation = "" if edits_before(approval) else approval.explanation  # it was about another call
     for label, text in (("The model said", explanation), ("Why Nod asks", asked.why)):
         if said := one_line(text, 500):
@@ -58,39 +72,51 @@ def card_blocks(approval: Approval, conversation: str, in_thread: bool = True) -
     if lines := [*decisions(approval), *needed(approval), *progress(approval)]:
         blocks.append(markup(shorten("\n".join(lines), 3000)))
     if approval.open:
-        approve = APPROVE if shown_whole(asked) else REVIEW
-        edit = [EDIT] if fits_card(call_parts(asked)) and can_be_edited(asked) else []
-        blocks.append(buttons(conversation, asked.id, approve, DENY, menu=[NOTE, *edit, STOP]))
-    return blocks + outcome_blocks(approval, in_thread)
+        return blocks + ballot_blocks(approval, conversation)
+    if not approval.replaced:
+        blocks += overlap.lock_blocks(call, conversation, locate)
+    return [
+        *blocks,
+        *outcome_blocks(approval, in_thread),
+        *plan.undo_blocks(approval, conversation),
+        *permits.grant_blocks(approval, conversation),
+        *permits.glass_blocks(approval, conversation),
+    ]
 
 
-def heading(asked: Asked) -> list[Json]:
-    spec = asked.definition.spec
-    return [header(spec.name), *plain(one_line(spec.description.strip().partition("\n\n")[0], 160))]
+def ballot_blocks(approval: Approval, conversation: str) -> list[Json]:
+    asked, whole = approval.asked, shown_whole(approval)
+    editable = not approval.call.plan and fits_card(call_parts(asked)) and can_be_edited(asked)
+    glass = [BREAK_GLASS] * all(terms.break_glass for terms in approval.all_terms)
+    menu = [NOTE, *[EDIT] * editable, STOP]
+    row = buttons(conversation, asked.id, APPROVE if whole else REVIEW, DENY, *glass, menu=menu)
+    return permits.with_grant_offer(approval, row) if whole else [row]
 
 
-def call_blocks(asked: Asked) -> list[Json]:
-    call, preview = call_parts(asked), preview_parts(asked)
-    if not fits_card(call):
-        return [labelled("Too long for a card. It begins:", in_brief(asked))]
-    blocks: list[Json] = []
-    for short, run in groupby(call, key=lambda part: fits_line(part[1])):
-        parts = list(run)
-        blocks += [compact(parts)] if short else part_blocks(parts)
-    cut = [(label, text if fits_card(preview) else beginning(text, 8, 600)) for label, text in preview]
-    return blocks + part_blocks(cut)
+def shown_whole(approval: Approval) -> bool:
+    if approval.call.plan:
+        return plan.fits(approval)
+    return fits_card(call_parts(approval.asked)) and fits_card(preview_parts(approval.asked))
 
 
-def fits_line(text: str) -> bool:
-    """Only a box is sure to keep a run of spaces."""
-    return len(text) <= 60 and "\n" not in text and "  " not in text
+def title(call: Call) -> str:
+    """The model names a plan, so its title must not pass for a tool's."""
+    return f"Plan: {one_line(call.plan.title, 140)}" if call.plan else call.name
 
 
-def compact(parts: Iterable[tuple[str, str]]) -> Json:
-    spans: list[Json] = []
-    for label, text in parts:
-        spans += [span("\n"), span(label, "bold"), span(": "), span(text, "code")]
-    return line(*spans[1:])
+def summary(approval: Approval) -> str:
+    call = approval.call
+    return f"{title(call)} ({plan.tally(call.plan)})" if call.plan else in_brief(approval.asked)
+
+
+def heading(approval: Approval) -> list[Json]:
+    call, description = approval.call, approval.asked.definition.spec.description
+    if call.plan:
+        return [header(title(call))]
+    blocks = [header(call.name), *plain(one_line(description.strip().partition("\n\n")[0], 160))]
+    if outer := call.of_plan:
+        blocks.append(aside(f"{name_of(outer, call)} of the plan “{one_line(outer.title, 150)}”"))
+    return blocks
 
 
 def edits_before(approval: Approval) -> list[Vote]:
@@ -140,11 +166,12 @@ def recount(approval: Approval, edit: Vote) -> str:
 
 
 def byline(approval: Approval) -> str:
+    outer = approval.call.outer
     others = [each.id for each in approval.asked.requesters[1:]]
     return (
         f"Asked by {mention(approval.requester.id)}"
         + (f", with {mentions(others)}" if others else "")
-        + (f", through a script (`{outer.name}`)" if (outer := approval.call.outer) else "")
+        + (f", through a script (`{outer.name}`)" if outer and not outer.plan else "")
         + (f" · Expires {moment(approval.expires_at)}" if approval.open else "")
     )
 
@@ -154,7 +181,8 @@ def queue_blocks(approval: Approval) -> list[Json]:
         return []
     # The nearest one, since that is what tells one queued card from the next.
     more = f" and {len(ahead) - 1} before it." if ahead[1:] else "."
-    nearest = brief_call(ahead[-1].name, ahead[-1].arguments)
+    last = ahead[-1]
+    nearest = title(last) if last.plan else brief_call(last.name, last.arguments)
     return [line(span("⏸️ Queued: waits for "), span(shorten(nearest, 100), "code"), span(more))]
 
 
@@ -165,7 +193,13 @@ def calls_ahead(call: Call) -> list[Call]:
 
 def decisions(approval: Approval) -> Iterator[str]:
     for vote in approval.votes[:10]:
-        yield f"Approved by {mention(vote.person.id)}, {moment(vote.at)}."
+        grant = approval.terms.grant if vote.tap.action == "grant" else None
+        how_long = f" for {period(grant.seconds)}" if grant else ""
+        yield f"Approved{how_long} by {mention(vote.person.id)}, {moment(vote.at)}."
+    if approval.approved and not approval.grant and any(v.tap.action == "grant" for v in approval.votes):
+        yield "Not every approver chose the grant, so only this call is approved."
+    if approval.covered:
+        yield "🔓 Covered by a grant from another card in this thread, so it needed no vote."
     for verb, decision in (("Denied", approval.denial), ("Edited", approval.edit)):
         if decision:
             yield f"{verb} by {mention(decision.person.id)}, {moment(decision.at)}."
@@ -195,6 +229,8 @@ def progress(approval: Approval) -> Iterator[str]:
             if approval.edit
             else "↩️ Replaced by a newer card. Nothing ran on this one."
         )
+    elif call.plan and call.starts:
+        yield from plan.standing(call, call.plan)
     elif call.result:
         yield ENDINGS[call.result.outcome]
     elif call.starts:
@@ -205,9 +241,11 @@ def progress(approval: Approval) -> Iterator[str]:
         yield ENDINGS["denied"]
     elif call.held_by:
         yield f"🧊 Held, because Nod is frozen. {mention(call.held_by)} turned the freeze on; `/nod unfreeze` ends it."
+    elif call.deferred_until:
+        yield f"⏳ Waiting for a worker that has this tool, until {moment(call.deferred_until)}."
     elif approval.edit:
         yield "⏳ Waiting for a free worker to check the edit."
-    elif approval.approved and not calls_ahead(call):
+    elif approval.approved and not (calls_ahead(call) or call.queued):
         yield "⏳ Waiting for a free worker to start it."
 
 
@@ -217,104 +255,10 @@ def outcome_blocks(approval: Approval, in_thread: bool) -> list[Json]:
         label, text = "Note", beginning(approval.denial.tap.note, 20, 2000)
     elif not result or approval.replaced or result.outcome == "expired":
         return []
+    elif approval.call.plan and approval.call.starts:
+        label, text = "Result", plan.setbacks(approval.call.plan) if in_thread else ""
     elif result.outcome == "ok":
         label, text = "Result", beginning(result.text, 4, 200) if in_thread else ""
     else:
         label, text = "Result" if approval.call.starts else "Reason", beginning(result.text, 8, 600)
     return [labelled(label, prose(text))] if text.strip() else []
-
-
-def beginning(text: str, lines: int, characters: int) -> str:
-    parts = text.strip("\r\n").replace("\r\n", "\n").split("\n", lines)
-    return shorten("\n".join(parts[:lines] + ["…"] * len(parts[lines:])), characters)
-
-
-def prose(text: str) -> str:
-    return shorten(visible(text.replace("\N{VARIATION SELECTOR-16}", "").expandtabs(4)), 2000)
-
-
-def one_line(text: str, limit: int) -> str:
-    """With no line of its own, nothing in it can pass for another part of the card."""
-    return shorten(prose(" ".join(text.split())), limit)
-
-
-CARD_CHARACTERS, CARD_LINES, CARD_PARTS = 3000, 80, 20
-LOOKS_LIKE_JSON = re.compile(r'(true|false|null|-?\d+(\.\d+)?([eE][+-]?\d+)?)\Z|[\[{"]')
-
-
-def call_parts(asked: Asked) -> list[tuple[str, str]]:
-    """Labels and literal texts: every argument, then what will run."""
-    parts = [argument(name, value) for name, value in asked.arguments.items()]
-    defaults = (argument(name, value) for name, value in asked.definition.defaults(asked.arguments).items())
-    parts += [(f"{label} (default)", text) for label, text in defaults]
-    return [*parts, ("Runs as", visible(asked.rendered))] if asked.rendered else parts
-
-
-def preview_parts(asked: Asked) -> list[tuple[str, str]]:
-    parts = [("What changed in the preview", asked.difference)] if asked.difference else []
-    if preview := asked.preview:
-        parts.append(
-            ("Preview" if preview.ok else "The preview failed", preview.text.strip("\n") or "(no output)")
-        )
-    return [(label, visible(text.expandtabs(4))) for label, text in parts]
-
-
-def argument(name: str, value: Any) -> tuple[str, str]:
-    label = visible(name if re.fullmatch(r"[\w.-]+", name) else json.dumps(name, ensure_ascii=False))
-    if not isinstance(value, str):
-        flat = json.dumps(value, ensure_ascii=False)
-        return label, visible(flat if len(flat) <= 60 else json.dumps(value, ensure_ascii=False, indent=1))
-    if not value:
-        return label, '""'  # two real quotation marks would be labelled as text
-    # A box hides the spaces and line breaks at its edges.
-    text = re.sub(r"\A[ \n]|[ \n]\Z", lambda edge: f"⟨U+{ord(edge[0]):04X}⟩", visible(value))
-    return f"{label} (text)" if LOOKS_LIKE_JSON.match(value) else label, text
-
-
-def fits_card(parts: list[tuple[str, str]]) -> bool:
-    shown = "\n".join(label + "\n" + text for label, text in parts)
-    return len(parts) <= CARD_PARTS and len(shown) <= CARD_CHARACTERS and shown.count("\n") < CARD_LINES
-
-
-def shown_whole(asked: Asked) -> bool:
-    return fits_card(call_parts(asked)) and fits_card(preview_parts(asked))
-
-
-def part_blocks(parts: list[tuple[str, str]]) -> list[Json]:
-    return [
-        labelled(f"{label} (continued)" if index else label, chunk)
-        for label, text in parts
-        for index, chunk in enumerate(chunks(text) or [""])
-    ]
-
-
-def in_brief(asked: Asked) -> str:
-    return brief_call(asked.definition.spec.name, asked.arguments)
-
-
-def brief_call(tool: str, arguments: Json) -> str:
-    listed = ", ".join(f"{visible(name)}={brief_value(arguments, name)}" for name in arguments)
-    return f"{visible(tool)}({shorten(listed, 200)})"
-
-
-def brief_value(arguments: Json, name: str) -> str:
-    if name not in arguments:
-        return "(not given)"
-    return visible(shorten(json.dumps(arguments[name], ensure_ascii=False), 80))
-
-
-MAX_FIELDS, LONGEST_FIELD = 90, 3000
-
-
-def fields(asked: Asked) -> dict[str, tuple[str, str]]:
-    """By block id: each argument's name, and the text that stands for its value."""
-    names = dict.fromkeys((*asked.definition.spec.parameters.get("properties", {}), *asked.arguments))
-    values = asked.arguments
-    return {
-        f"field-{n}": (name, spelled(values[name]) if name in values else "") for n, name in enumerate(names)
-    }
-
-
-def can_be_edited(asked: Asked) -> bool:
-    shown = fields(asked).values()
-    return 0 < len(shown) <= MAX_FIELDS and all(len(text) <= LONGEST_FIELD for _, text in shown)

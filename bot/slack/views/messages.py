@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from bot.slack.views import plan
 from bot.slack.views.blocks import (
     CHOOSE,
     STOP,
@@ -9,6 +10,7 @@ from bot.slack.views.blocks import (
     chunks,
     context,
     labelled,
+    line,
     markup,
     mention,
     moment,
@@ -16,9 +18,11 @@ from bot.slack.views.blocks import (
     plain,
     plain_text,
     shorten,
+    span,
 )
-from bot.slack.views.card import card_blocks, in_brief
+from bot.slack.views.card import card_blocks, summary, title
 from bot.slack.views.markdown import defuse, size, split
+from bot.slack.views.overlap import Locate, lock_blocks
 from nod.conversation.calls import Call
 from nod.conversation.projections import Post
 from nod.conversation.request import Cost, Request
@@ -41,12 +45,14 @@ class Message:
         return replace(self, to=to, blocks=self.blocks_elsewhere or self.blocks) if to else self
 
 
-def messages_for(key: str, post: Post, state: State, conversation: str) -> list[Message]:
+def messages_for(key: str, post: Post, state: State, conversation: str, locate: Locate) -> list[Message]:
     match post.kind:
         case "card":
             card = state.approvals[key]
-            text = notification(f"Approve? {in_brief(card.asked)}")
-            here, elsewhere = (card_blocks(card, conversation, in_thread) for in_thread in (True, False))
+            text = notification(f"{'Glass broken:' if card.glass else 'Approve?'} {summary(card)}")
+            here, elsewhere = (
+                card_blocks(card, conversation, in_thread, locate) for in_thread in (True, False)
+            )
             return [Message(key, text, here, card.asked.definition.spec.name, blocks_elsewhere=elsewhere)]
         case "question":
             call = state.calls[key]
@@ -61,7 +67,14 @@ def messages_for(key: str, post: Post, state: State, conversation: str) -> list[
             if post.cost and messages:
                 messages[-1].blocks.append(cost_line(post.cost))
             return messages
-        case "notice" | "lock":
+        case "lock":
+            call = state.calls[post.text]
+            waits = lock_blocks(call, conversation, locate) or [context("🔓 It no longer waits for a lock.")]
+            name = title(call)
+            return [
+                Message(key, notification(f"{name} waits for a lock"), [line(span(name, "bold")), *waits])
+            ]
+        case "notice":
             return [Message(key, notification(post.text), plain(shorten(post.text, 8000)))]
         case "private":
             return [replace(own_words(key, post.text), private=True)]
@@ -163,6 +176,12 @@ def activity(request: Request | None) -> str:
     call = request and request.in_hand
     if not request or not call:
         return "⏳ Working…"
+    if steps := call.of_plan:
+        return plan.activity(steps)
+    if call.queued:
+        return "🔒 Waiting for a lock."
+    if call.deferred_until:
+        return f"⏳ Waiting for a worker that has `{call.name}`."
     if call.suspension and not call.is_question:
         return (
             "⏳ Subagents are at work." if call.child else f"⏸️ Waiting until {moment(call.suspension.until)}."

@@ -5,6 +5,7 @@ import re
 from itertools import chain
 
 from bot.slack.views.blocks import (
+    BREAK_GLASS,
     EDIT,
     NOTE,
     REVIEW,
@@ -17,14 +18,9 @@ from bot.slack.views.blocks import (
     shorten,
     visible,
 )
-from bot.slack.views.card import (
-    call_parts,
-    fields,
-    heading,
-    part_blocks,
-    preview_parts,
-    shown_whole,
-)
+from bot.slack.views.call import call_parts, fields, part_blocks, preview_parts
+from bot.slack.views.card import heading, shown_whole, title
+from bot.slack.views.plan import Layout
 from nod.conversation.calls import Approval
 from nod.conversation.events import Asked
 from nod.data import Json, spelled
@@ -35,12 +31,12 @@ COUNTS = "If your vote is enough, it runs."
 NEEDS_REVIEW = "The card showed only a part of its preview, so this is not a vote."
 
 
-def modal(kind: str, card: CardRef, title: str, submit: str | None, blocks: list[Json]) -> Json:
+def modal(kind: str, card: CardRef, name: str, submit: str | None, blocks: list[Json]) -> Json:
     return {
         "type": "modal",
         "callback_id": kind,
         "private_metadata": card.model_dump_json(),
-        "title": plain_text(title),
+        "title": plain_text(name),
         "close": plain_text("Close"),
         "blocks": blocks,
     } | ({"submit": plain_text(submit)} if submit else {})
@@ -50,15 +46,14 @@ def notice_modal(text: str) -> Json:
     return {"type": "modal", "title": plain_text("Nod"), "close": plain_text("OK"), "blocks": plain(text)}
 
 
-def note_modal(approval: Approval, card: CardRef) -> Json:
+def note_input(label: str) -> Json:
     box = {"type": "plain_text_input", "action_id": "value", "multiline": True, "max_length": 2000}
-    note = {
-        "type": "input",
-        "block_id": NOTE,
-        "label": plain_text("Why? The model reads this."),
-        "element": box,
-    }
-    return modal(NOTE, card, "Deny with a note", "Deny", [header(approval.call.name), note])
+    return {"type": "input", "block_id": NOTE, "label": plain_text(label), "element": box}
+
+
+def note_modal(approval: Approval, card: CardRef) -> Json:
+    note = note_input("Why? The model reads this.")
+    return modal(NOTE, card, "Deny with a note", "Deny", [header(title(approval.call)), note])
 
 
 def edit_modal(approval: Approval, card: CardRef) -> Json:
@@ -78,7 +73,7 @@ def edit_modal(approval: Approval, card: CardRef) -> Json:
         if hint := str(schema.get("description", "")).strip():
             block["hint"] = plain_text(shorten(hint, 500))
         inputs.append(block)
-    approves = shown_whole(approval.asked)
+    approves = shown_whole(approval)
     return modal(
         EDIT,
         card,
@@ -127,13 +122,14 @@ def field_at_fault(asked: Asked, typed: dict[str, str], refusal: str) -> str:
     return next(chain(named, changed, typed))
 
 
-PAGE_BLOCKS, PAGE_BYTES = 95, 230_000  # Slack allows a view 100 blocks and 250 kB
+PAGE_BLOCKS, PAGE_BYTES = 94, 230_000  # Slack allows a view 100 blocks and 250 kB
 
 
 def review_pages(approval: Approval) -> list[list[Json]]:
     pages: list[list[Json]] = [[]]
     room = PAGE_BYTES
-    for block in part_blocks(call_parts(approval.asked) + preview_parts(approval.asked)):
+    asked, plan = approval.asked, approval.call.plan
+    for block in Layout(approval).blocks() if plan else part_blocks(call_parts(asked) + preview_parts(asked)):
         size = len(json.dumps(block))
         if size > room or len(pages[-1]) == PAGE_BLOCKS:
             pages.append([])
@@ -143,10 +139,23 @@ def review_pages(approval: Approval) -> list[list[Json]]:
     return pages
 
 
-def review_modal(approval: Approval, card: CardRef) -> Json:
+def review_page(approval: Approval, card: CardRef) -> tuple[list[Json], bool]:
+    """And whether it is the last."""
     pages = review_pages(approval)
     footer = f"Asked by {mention(approval.requester.id)}. Page {card.page + 1} of {len(pages)}."
-    blocks = [*heading(approval.asked), *pages[card.page], context(footer)]
-    return modal(
-        REVIEW, card, "Review the call", "Approve" if card.page + 1 == len(pages) else "Next page", blocks
-    )
+    return [*heading(approval), *pages[card.page], context(footer)], card.page + 1 == len(pages)
+
+
+def review_modal(approval: Approval, card: CardRef) -> Json:
+    blocks, last = review_page(approval, card)
+    name = "Review the plan" if approval.call.plan else "Review the call"
+    return modal(REVIEW, card, name, "Approve" if last else "Next page", blocks)
+
+
+def glass_modal(approval: Approval, card: CardRef) -> Json:
+    """It always shows the whole call, since the card may not have."""
+    blocks, last = review_page(approval, card)
+    if last:
+        warning = "It runs on your word alone. Every approver is told now, and one of them must review it."
+        blocks += [note_input("Why can this not wait for approval?"), context(warning)]
+    return modal(BREAK_GLASS, card, "Break glass", "Run it now" if last else "Next page", blocks)

@@ -3,15 +3,20 @@
 from collections.abc import Callable
 
 from bot.slack.views.blocks import mention, mentions, moment, notification
-from bot.slack.views.card import eligible, in_brief
-from nod.conversation.calls import Approval
+from bot.slack.views.card import eligible, summary, title
+from nod.conversation.calls import Approval, Grant
 from nod.policy.votes import Ballot
 
 Words = Callable[[Approval, str], str]  # from an approval and the link to its card
 
 
 def linked(approval: Approval, link: str) -> str:
-    return f"<{link}|{approval.call.name}>"
+    return f"<{link}|{notification(title(approval.call))}>"
+
+
+def described(approval: Approval, link: str) -> str:
+    brief = summary(approval).removeprefix(title(approval.call)).strip()
+    return f"{linked(approval, link)} {notification(brief, 120)}"
 
 
 def still_needed(approval: Approval) -> str:
@@ -24,9 +29,29 @@ def still_needed(approval: Approval) -> str:
 def pending_line(approval: Approval, link: str) -> str:
     one_tap_is_enough = [terms.quorum for terms in approval.all_terms] == [1]
     votes = "" if one_tap_is_enough else f". Approvals needed: {still_needed(approval)}"
-    brief = notification(in_brief(approval.asked).removeprefix(approval.call.name), 120)
     asked = f"asked by {mention(approval.requester.id)}, {moment(approval.asked.at)}"
-    return f"• {linked(approval, link)} {brief}, {asked}{votes}"
+    return f"• {described(approval, link)}, {asked}{votes}"
+
+
+def review_line(approval: Approval, link: str) -> str:
+    assert approval.glass
+    who, when = mention(approval.glass.person.id), moment(approval.glass.at)
+    return f"• 🚨 {described(approval, link)}: {who} broke the glass, {when}. Review it, and tap Acknowledge."
+
+
+def grant_line(approval: Approval, grant: Grant, link: str) -> str:
+    who = mentions((person.id for person in approval.asked.requesters), 3)
+    free = f", with any {notification(', '.join(grant.terms.any), 80)}" if grant.terms.any else ""
+    left = f"{grant.terms.uses - len(grant.covered)} of {grant.terms.uses} calls left"
+    return f"• {described(approval, link)}{free}, for {who}, until {moment(grant.until)}: {left}"
+
+
+def alarm(approval: Approval, link: str) -> str:
+    assert approval.glass
+    who = mention(approval.glass.person.id)
+    return (
+        f"🚨 {who} broke the glass for {linked(approval, link)}. Review it, and tap Acknowledge on its card."
+    )
 
 
 def elsewhere(approval: Approval, link: str) -> str:

@@ -1,0 +1,60 @@
+"""What a card says of other conversations: the same call there, or the holder of a lock."""
+
+from collections.abc import Callable
+
+from bot.slack.views.blocks import RELEASE, buttons, context, line, markup, moment, span
+from bot.slack.views.call import one_line
+from bot.slack.views.plan import numbers
+from nod.conversation.calls import Approval, Call
+from nod.conversation.values import Place, Sighting
+from nod.data import Json
+from nod.store.sightings import RECENT
+
+Locate = Callable[[Place], str]  # words for a place, or none if the card's readers may not know of it
+
+LISTED = 5
+
+
+def nowhere(_: Place) -> str:
+    return ""
+
+
+def same_call_blocks(card: Approval, locate: Locate) -> list[Json]:
+    """As things stood when the card was posted."""
+    if not card.open:
+        return []
+    plan = card.call.plan
+    found: dict[str, list[Call]] = {}
+    for call in plan.steps if plan else [card.call]:
+        recent = (
+            each
+            for each in card.shown(call)[1].elsewhere
+            if each.status == "waiting" or card.asked.at - each.at <= RECENT
+        )
+        for news in dict.fromkeys(sighted(each, locate) for each in recent):
+            found.setdefault(news, []).append(call)
+    lines = [
+        f"⚠️ {f'Step {numbers(plan, calls)}: the' if plan else 'The'} same call {news}."
+        for news, calls in found.items()
+    ]
+    more = [f"… and {len(lines) - LISTED} more like these."] if lines[LISTED:] else []
+    return [markup("\n".join(lines[:LISTED] + more))] if lines else []
+
+
+def sighted(other: Sighting, locate: Locate) -> str:
+    where = locate(other.place)
+    if other.status == "waiting":
+        return f"was already waiting {where or 'elsewhere'}"
+    return f"ran {where}, {moment(other.at)}" if where else "ran elsewhere in the past hour"
+
+
+def lock_blocks(call: Call, conversation: str, locate: Locate) -> list[Json]:
+    if not (queued := call.queued) or call.stopped:
+        return []
+    holder = queued.holder
+    who = f"`{holder.tool}` {where}" if (where := locate(holder.place)) else "A call elsewhere"
+    waits = line(span("🔒 Waits for the lock "), span(one_line(queued.lock, 100) or '""', "code"))
+    if holder.status != "unknown":
+        return [waits, context(f"{who} holds it. This goes on when that ends.")]
+    advice = "Its outcome is unknown, so it may still be running. Once it surely is not, an approver can release the lock."
+    return [waits, context(f"{who} holds it. {advice}"), buttons(conversation, call.id, RELEASE)]
