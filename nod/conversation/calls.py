@@ -65,7 +65,7 @@ class IllegalMove(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Vote:
     person: Person
     tap: Tapped = field(hash=False)  # an edit holds a dict, and verdicts are cached by it
