@@ -119,15 +119,24 @@ def test_other_peoples_messages_are_a_source(world):
     thread.sees("Denied by rule 4")
 
 
+def among_colleagues(world):
+    return world.channel(members=[ANA, CARL])
+
+
 @pytest.mark.parametrize("private", [False, True])
 def test_a_card_tells_of_the_same_call_elsewhere_and_names_only_a_public_channel(world, private):
     same = calls(("restart", f"seen-{private}"))
     first = world.ask(same, report, channel=world.channel(private=private))
     first.card()
-    waiting = world.ask(same, report).card().shown
+    waiting = world.ask(same, report, channel=among_colleagues(world)).card().shown
+    assert first.channel not in world.ask(same, report).card().shown  # another organisation reads this one
     first.tap()
     first.sees("Results")
-    ran = world.ask(plan(step("restart", f"seen-{private}")), report).card().shown
+    ran = (
+        world.ask(plan(step("restart", f"seen-{private}")), report, channel=among_colleagues(world))
+        .card()
+        .shown
+    )
     assert "The same call was already waiting" in waiting
     assert "Step 1: the same call ran" in ran
     assert [first.channel in each for each in (waiting, ran)] == [not private] * 2
@@ -138,7 +147,7 @@ def test_a_call_says_why_it_waits_for_a_lock(world, private):
     with world.holding("lock-why.1"):
         first = world.ask(calls(("drain", "lock-why.1")), report, channel=world.channel(private=private))
         until(lambda: world.redis.client.keys("nod:lock:*"))
-        second = world.ask(calls(("drain", "lock-why.2")), report)
+        second = world.ask(calls(("drain", "lock-why.2")), report, channel=among_colleagues(world))
         post = second.sees("Waits for the lock lock-why")
         assert (first.channel in post.shown, post.buttons) == (not private, [])
     second.sees("Results")

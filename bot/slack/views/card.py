@@ -77,10 +77,10 @@ def card_blocks(
         blocks += overlap.lock_blocks(call, conversation, locate)
     return [
         *blocks,
-        *outcome_blocks(approval, in_thread),
-        *plan.undo_blocks(approval, conversation),
         *permits.grant_blocks(approval, conversation),
         *permits.glass_blocks(approval, conversation),
+        *outcome_blocks(approval, in_thread),
+        *plan.undo_blocks(approval, conversation),
     ]
 
 
