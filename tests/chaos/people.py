@@ -87,7 +87,7 @@ class Tap:
         slack = case.world.slack
         with slack.lock:
             cards = case.cards(self.tool)
-            if not (cards and all(self.label in card.buttons for card in cards)):
+            if not (cards and all(self.label in card.buttons + card.menu for card in cards)):
                 return []
             first, second = (slack.tap_payload(self.user, cards[0], self.label) for _ in range(2))
         return [first, first, second] if case.doubles else [first]

@@ -1,8 +1,11 @@
+import pytest
+
 from tests.chaos.installation import Installation
 from tests.chaos.storm import Storm
 from tests.chaos.verdict import judge
 
 
+@pytest.mark.slow
 def test_a_short_storm_loses_and_doubles_nothing(tmp_path):
     with Installation(tmp_path) as world:
         storm = Storm(world, seed=1)

@@ -257,6 +257,7 @@ def test_it_opens_no_port_and_leaves_nothing_behind(project, number):
     assert project.notes == []
 
 
+@pytest.mark.slow
 def test_a_worker_that_cannot_start_says_why_once(project):
     (project.folder / "ops.py").write_text("def broken(:\n")
     status, out, errors = project.run("chat", "hello")

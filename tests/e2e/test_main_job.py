@@ -5,8 +5,15 @@ from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, calls, report
 
 
-@pytest.mark.parametrize("socket", [True, False], ids=["socket", "http"])
-@pytest.mark.parametrize("provider", ["anthropic", "openai"])
+@pytest.mark.parametrize(
+    ("provider", "socket"),
+    [
+        pytest.param("anthropic", True, id="anthropic-socket"),
+        pytest.param("openai", False, id="openai-http"),
+        pytest.param("anthropic", False, id="anthropic-http", marks=pytest.mark.slow),
+        pytest.param("openai", True, id="openai-socket", marks=pytest.mark.slow),
+    ],
+)
 def test_an_approval_outlives_every_process(new_world, provider, socket):
     world = new_world(provider=provider, socket=socket, afresh=socket).start()
     thread = world.ask(calls(("restart", "api")), report, text="restart the api")

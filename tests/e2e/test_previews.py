@@ -1,5 +1,7 @@
 """What a call would do, shown on its card and checked again before it runs."""
 
+import pytest
+
 from tests.harness.processes import until
 from tests.harness.world import ANA, calls, report
 
@@ -41,6 +43,7 @@ def test_an_edit_that_changes_the_preview_is_shown_before_it_runs(world):
     thread.sees("Results")
 
 
+@pytest.mark.slow
 def test_a_preview_that_kills_its_worker_is_given_up(new_world):
     world = new_world(lease="1s")
     with (world.folder / "ops.py").open("a") as ops:
