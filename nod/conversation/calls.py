@@ -65,10 +65,10 @@ class IllegalMove(Exception):
     pass
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False)  # verdicts are cached by an edit, whose arguments cannot be hashed
 class Vote:
     person: Person
-    tap: Tapped = field(hash=False)  # an edit holds a dict, and verdicts are cached by it
+    tap: Tapped
 
     @property
     def at(self) -> float:
