@@ -136,6 +136,7 @@ def test_a_grant_outlives_a_restart_but_not_a_change_of_its_rule(new_world):
     thread.say("next")
     thread.sees("Two.")
     assert "2 of 3 calls left" in grants(world, ANA)
+    thread.sees("this grant covers up to 2 more calls")
     world.restart(CONFIG.replace("grant_uses = 3", "grant_uses = 4"))
     assert "No grant is in force" in grants(world, ANA)
     thread.say("next")

@@ -38,9 +38,10 @@ def with_grant_offer(card: Approval, row: Json) -> list[Json]:
 
 
 def scope(card: Approval, terms: GrantTerms) -> str:
+    left = terms.uses - (len(card.grant.covered) if card.grant else 0)
     free = shorten(", ".join(f"`{escape(name)}`" for name in terms.any), 500)
     return (
-        f"up to {terms.uses} more call{'s' * (terms.uses > 1)} of `{card.call.name}` in this thread, asked by "
+        f"up to {left} more call{'s' * (left > 1)} of `{card.call.name}` in this thread, asked by "
         f"{mentions(person.id for person in card.asked.requesters)}, with the same arguments"
         + (f" except {free}" if free else "")
     )
