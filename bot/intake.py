@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Protocol
 
+from bot.lists import LISTS, Lists
 from nod.config.schema import Config, LimitsConfig
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Vote
@@ -43,7 +44,8 @@ class Frontend(Protocol):
 
 
 class Intake:
-    def __init__(self, config: Config, frontend: Frontend) -> None:
+    def __init__(self, config: Config, store: Store, frontend: Frontend) -> None:
+        self.lists = Lists(config, store)
         self.limits, self.approvers, self.frontend = config.limits, config.approvers, frontend
 
     def verify_arrivals(self, conversation: Conversation) -> None:
@@ -85,6 +87,8 @@ class Intake:
         if word == "grants":
             return e.Dismissed(of=received.id, answer=frontend.grants(person, conversation.now))
         frontend.admit(person, received.place)
+        if word in LISTS:
+            return self.lists.show(received, word)
         if word == "help":
             return e.Dismissed(of=received.id, answer=frontend.help)
         return frontend.read(state, received, person).model_copy(
@@ -123,6 +127,8 @@ class Intake:
                 return {"stop": self.stop, "choose": self.choice, "release": self.release}[tap.action](
                     state, tap, person
                 )
+            if tap.action == "remove":
+                return self.lists.remove(tap, person)
             if not (card := state.approvals.get(tap.approval)):
                 raise NotServed("I have no record of this card, so nothing ran.")
             return self.on_card(card, tap, person)

@@ -27,6 +27,7 @@ from bot.slack.views.blocks import (
     MENU,
     NOTE,
     RELEASE,
+    REMOVE,
     REVIEW,
     REVOKE,
     STOP,
@@ -191,6 +192,7 @@ class CardListeners:
             re.compile(f"{CHOOSE}-"),
         ):
             app.action(action)(self.tap)
+        app.action(REMOVE)(self.tap)
         for kind in MODALS:
             app.action(kind)(self.open_modal)
             app.view(kind)(self.submit)

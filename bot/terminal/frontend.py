@@ -27,7 +27,7 @@ class TerminalFrontend:
 
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
-        self.intake = Intake(config, self)
+        self.intake = Intake(config, store, self)
 
     def verify(self, user: str, deciders: Collection[str] = ()) -> Person:
         groups = tuple(id for id in self.config.people_named if id.startswith("S"))

@@ -133,7 +133,7 @@ class Session:
                 self.screen.stream(post.text)
                 self.screen.end_stream()
             case "notice" | "private":
-                self.screen.show(post.text, "yellow")
+                self.screen.show("\n".join([post.text, *(item.text for item in post.items)]), "yellow")
             case "output":
                 self.screen.show(post.text.rstrip("\n"))
             case "file":

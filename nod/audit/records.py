@@ -6,7 +6,7 @@ from typing import Any
 from nod.conversation import events as e
 from nod.conversation.calls import Call
 from nod.conversation.state import State
-from nod.conversation.values import SLACK, Facts, Permit, Person, Place
+from nod.conversation.values import SLACK, Facts, Kept, Permit, Person, Place
 from nod.data import Json
 
 LONGEST_TEXT = 2000
@@ -136,7 +136,13 @@ def finished(state: State, event: e.Finished) -> Iterator[Json]:
     if event.rule is not None:
         verdict = "invalid" if event.outcome == "invalid" else "deny"
         yield judged(state, call, verdict, event.rule) | {"reason": event.text[:LONGEST_TEXT]}
+    if event.keeps:
+        yield {"kind": event.keeps.kind, **about(state, call), **kept(event.keeps)}
     yield {"kind": "outcome", **about(state, call), "outcome": event.outcome}
+
+
+def kept(item: Kept) -> Json:
+    return {"item": item.id} | item.model_dump(include={"channel", "text", "cron", "timezone"})
 
 
 RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
@@ -154,6 +160,9 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
     e.Revoked: on_card,
     e.Acknowledged: on_card,
     e.Released: released,
+    e.Removed: lambda _, event: [
+        {"kind": f"{event.item.kind}_removed", "person": event.person.id, **kept(event.item)}
+    ],
     e.Lapsed: lambda _, event: [{"kind": "grant_ended", "approval": event.approval, "reason": event.why}],
     e.Asked: asked,
     e.Started: started,

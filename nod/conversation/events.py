@@ -18,7 +18,9 @@ from nod.conversation.values import (
     FileRef,
     Id,
     Invocation,
+    Kept,
     Masked,
+    Note,
     Permit,
     Person,
     Picture,
@@ -41,7 +43,7 @@ FORMAT_VERSION = 2
 Outcome = Literal["ok", "failed", "unknown", "invalid", "denied", "expired", "withdrawn"]
 
 VoteAction = Literal["approve", "deny", "edit", "grant", "break_glass"]
-Action = Literal[VoteAction, "choose", "stop", "review", "undo", "revoke", "acknowledge", "release"]
+Action = Literal[VoteAction, "remove", "choose", "stop", "review", "undo", "revoke", "acknowledge", "release"]
 
 
 class NewerFormat(SetupError):
@@ -145,6 +147,13 @@ class Released(Verified):
     holder: Verbatim[Sighting]
 
 
+class Removed(Verified):
+    """A note is forgotten, or a schedule cancelled."""
+
+    type: Literal["removed"] = "removed"
+    item: Masked[Kept]
+
+
 class Reviewed(Verified):
     """Someone was shown the whole of a call that is too long for its card."""
 
@@ -171,6 +180,7 @@ class Dismissed(Stamped):
     type: Literal["dismissed"] = "dismissed"
     of: Id
     answer: Masked[str] = ""  # shown to that person alone
+    items: Masked[tuple[Kept, ...]] = ()  # listed below it, each with a button that removes it
 
 
 class Posted(Stamped):
@@ -198,6 +208,7 @@ class Heard(Stamped):
     count: int
     prompt: Id
     hooked: bool = False
+    notes: Masked[tuple[Note, ...] | None] = None  # the channel's, if the history does not hold just these
 
 
 class Commanded(Stamped):
@@ -459,6 +470,7 @@ class Finished(Stamped):
     shares: Id = ""  # the call whose whole output goes to the thread as a file
     whole: Verbatim[str] = Field(default="", exclude=True)  # masked as the tool wrote it
     saved: Verbatim[Json | None] = Field(default=None, exclude=True)  # a new tool, exactly as approved
+    keeps: Masked[Kept | None] = Field(default=None, exclude=True)
 
 
 class Ended(Stamped):
@@ -471,7 +483,9 @@ class Ended(Stamped):
 
 
 OnCards = Requested | Revoked | Acknowledged | Released
-FromBot = OnCards | Said | Voted | Reviewed | Dismissed | Switched | Stopped | Chose | Posted | Redraw
+FromBot = (
+    OnCards | Removed | Said | Voted | Reviewed | Dismissed | Switched | Stopped | Chose | Posted | Redraw
+)
 OfModel = Heard | Replied | Aside | Consulted | Retried | Compacted | Ended
 OfCalls = Commanded | Previewing | Previewed | Asked | Escalated | Edited | Held | Started | Paused | Finished
 OfOthers = Objected | Deferred | Announced | Suspended | Delegated | Returned

@@ -138,6 +138,7 @@ class State:
                 messages, self.inbox = self.inbox[: event.count], self.inbox[event.count :]
                 request = self.request or self._begin(messages[0], event.hooked)
                 request.instruction = messages[-1]
+                self.sources.update(["note"] if event.notes else [])
                 self.sources.update(*(message.sources for message in messages))
                 request.speakers |= {message.person.id: message.person for message in messages}
             case e.Replied():

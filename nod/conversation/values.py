@@ -134,6 +134,34 @@ class Sighting(Data):
     status: Literal["waiting", "started", "unknown"]
 
 
+class Note(Data):
+    """What a channel has had Nod remember."""
+
+    kind: Literal["note"] = "note"
+    id: Id
+    channel: Id
+    text: Masked[str]
+    author: Masked[Person]
+    at: float
+
+
+class Schedule(Data):
+    """A request that is made again and again."""
+
+    kind: Literal["schedule"] = "schedule"
+    id: Id
+    channel: Id
+    text: Masked[str]
+    author: Masked[Person]
+    at: float
+    cron: Id
+    timezone: Id
+    people: Masked[tuple[Person, ...]]  # all who shaped it; they count as requesters of each run
+
+
+Kept = Note | Schedule
+
+
 class Shown(Data):
     """What a card shows of one call, besides its tool and arguments."""
 

@@ -26,6 +26,7 @@ class Traits:
 
     harmless: bool = False  # it needs no approval, and only a rule that gives its exact name applies to it
     always_asks: bool = False  # no rule can allow it
+    allowed_by_name: bool = False  # only a rule that gives its exact name can allow it; any can ask or deny
     pauses: bool = False  # it has no effects of its own, and may wait for something
     starts_subagent: bool = False  # so it may start while others like it wait
     has_steps: bool = False  # a plan
@@ -246,7 +247,7 @@ def rules_for(rules: Sequence[Rule], tool: str, traits: Traits) -> list[tuple[in
 
 
 def covers(rule: Rule, tool: str, traits: Traits) -> bool:
-    if traits.always_asks and rule.action == "allow":
+    if rule.action == "allow" and (traits.always_asks or (traits.allowed_by_name and tool not in rule.tool)):
         return False
     return tool in rule.tool or (not traits.harmless and any(fnmatchcase(tool, glob) for glob in rule.tool))
 

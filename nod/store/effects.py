@@ -9,7 +9,7 @@ from nod.conversation.calls import Approval
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import SIDES, Side
-from nod.store import keys, sightings
+from nod.store import kept, keys, sightings
 
 Command = list[str]
 FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one request
@@ -54,6 +54,7 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
         yield ["XADD", keys.AUDIT, "*", "r", text]
     yield from counted(conversation, state, event, now)
     yield from sightings.commands_with(conversation, state, event, now)
+    yield from kept.commands_with(conversation, state, event, now)
     match event:
         case e.Said():
             for picture in event.pictures:

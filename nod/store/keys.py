@@ -8,6 +8,7 @@ AUDIT = "nod:audit"
 AUDIT_CHAIN = "nod:audit:chain"
 AUDIT_LOCK = "nod:audit:lock"
 SAVED_TOOLS = "nod:saved-tools"
+SCHEDULES = "nod:schedules"  # those made in chat, by id
 TOTALS = "nod:totals"
 WAITING = "nod:waiting"  # approvals, as conversation:id, by the time they were asked
 SET_ASIDE = "nod:set-aside"  # why, by conversation
@@ -128,6 +129,15 @@ def spent(conversation: str) -> str:
 
 def spent_on(now: float) -> str:
     return f"nod:spent-on:{int(now // 86400)}"
+
+
+def notes(channel: str) -> str:
+    return f"nod:notes:{channel}"
+
+
+def history(channel: str) -> str:
+    """The channel's conversations, by the time of their latest request."""
+    return f"nod:history:{channel}"
 
 
 def lock(name: str) -> str:

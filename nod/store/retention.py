@@ -56,6 +56,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         for call in state.calls.values()
         if call.status in (Status.RUNNING, Status.STEPPING)
     )
+    place = journal.thread_of(store, conversation)
     options = {
         "id": conversation,
         "read": state.length if if_unchanged else None,
@@ -72,6 +73,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         ],
         "commands": [
             ["HDEL", keys.SET_ASIDE, conversation],
+            *([["ZREM", keys.history(place.channel), conversation]] if place else []),
             *(
                 ["ZREM", keys.REVIEWS, f"{conversation}:{id}"]
                 for id, card in state.approvals.items()

@@ -102,6 +102,8 @@ class Narrator:
                 return f"by {_who(event.person)}"
             case e.Released():
                 return f"the lock {quoted(event.lock)}, by {_who(event.person)}"
+            case e.Removed():
+                return f"the {event.item.kind} {quoted(event.item.text)}, by {_who(event.person)}"
             case e.Dismissed():
                 return f"not passed on to the model{_aside(event.answer)}"
             case e.Switched():

@@ -3,6 +3,7 @@
 from nod.config.schema import Config
 from nod.store.connection import Store
 from workers.agent.builtins.builtin import Builtin, BuiltinTool
+from workers.agent.builtins.memory import Remember, SearchHistory
 from workers.agent.builtins.outputs import ReadOutput, ShareOutput
 from workers.agent.builtins.plans import RunPlan
 from workers.agent.builtins.saved import Saving, saved_tools
@@ -47,6 +48,6 @@ def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:
         toolbox.fixed[saving.name] = saving
         if store:
             toolbox.changing.append(lambda: saved_tools(store))
-    plans = RunPlan()
-    toolbox.changing.append(lambda: {plans.name: plans})  # last, so that an operator's tool keeps the name
+    unreserved = {tool.name: tool for tool in (RunPlan(), BuiltinTool(Remember), BuiltinTool(SearchHistory))}
+    toolbox.changing.append(lambda: unreserved)  # last, so that an operator's tool keeps the name
     return toolbox

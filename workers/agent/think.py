@@ -12,6 +12,7 @@ from nod.conversation.values import TERMINAL
 from nod.masking import StreamMask
 from nod.store import blobs, rates
 from workers.agent.backoff import back_off, held
+from workers.agent.builtins.memory import notes_to_read
 from workers.agent.compaction import CHARACTERS_PER_TOKEN, compact, history_tokens, near_window
 from workers.agent.run import Run
 from workers.models.errors import Interrupted, ModelError
@@ -52,7 +53,8 @@ def listen(run: Run) -> bool:
         prompt = run.history.prompt
         if not state.request:
             prompt = blobs.save_prompt(run.conversation.store, run.fresh_prompt(state.inbox[0].place.channel))
-        return run.conversation.append(Heard(count=count, prompt=prompt, hooked=hooked), if_unchanged=True)
+        heard = Heard(count=count, prompt=prompt, hooked=hooked, notes=notes_to_read(run))
+        return run.conversation.append(heard, if_unchanged=True)
     if not state.request and (command := run.command_in(state.inbox[0])):
         run.conversation.append(command.model_copy(update={"hooked": hooked}), if_unchanged=True)
         return False

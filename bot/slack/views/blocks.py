@@ -111,6 +111,7 @@ APPROVE, DENY, REVIEW, NOTE, EDIT = "approve", "deny", "review", "note", "edit"
 CHOOSE, STOP, MENU = "choose", "stop", "menu"
 GRANT, REVOKE, UNDO, RELEASE = "grant", "revoke", "undo", "release"
 BREAK_GLASS, ACKNOWLEDGE = "break_glass", "acknowledge"
+REMOVE = "remove"
 LABELS = {
     STOP: "Stop",
     APPROVE: "Approve",

@@ -21,6 +21,7 @@ from bot.slack.views.blocks import (
     span,
 )
 from bot.slack.views.card import card_blocks, summary, title
+from bot.slack.views.lists import item_blocks
 from bot.slack.views.markdown import defuse, size, split
 from bot.slack.views.overlap import Locate, lock_blocks
 from nod.conversation.calls import Call
@@ -77,7 +78,8 @@ def messages_for(key: str, post: Post, state: State, conversation: str, locate: 
         case "notice":
             return [Message(key, notification(post.text), plain(shorten(post.text, 8000)))]
         case "private":
-            return [replace(own_words(key, post.text), private=True)]
+            words = own_words(key, post.text)
+            return [replace(words, blocks=words.blocks + item_blocks(post.items, conversation), private=True)]
         case "file":  # what is said if it cannot be uploaded
             return [own_words(key, f"Slack would not take the output of `{post.title}` as a file.")]
         case "output":

@@ -1,0 +1,108 @@
+"""An earlier conversation as one channel saw it. A post counts only if delivery put it in that channel."""
+
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from nod.audit.records import thread_link
+from nod.conversation import events as e
+from nod.conversation.calls import Approval, Call
+from nod.conversation.fold import Fold
+from nod.conversation.projections import ROOT
+from nod.errors import Damaged
+from nod.store import journal
+from nod.store.connection import Store
+from nod.store.ledger import all_sent
+
+LONGEST_LINE, MAX_LINES = 600, 40
+LONGEST_VALUE, LONGEST_ARGUMENTS = 80, 200  # as in a card's notification, so that a long call shows no more
+SMALL_PLAN = 1000  # characters; the steps of a larger one may have been behind Review
+NOT_TEXT = ("private", "lock", "file", "request")
+
+Line = tuple[float, str]
+
+
+class Transcripts:
+    def __init__(self, store: Store, channel: str) -> None:
+        self.store, self.channel = store, channel
+        self.bytes_read = 0
+
+    def of(self, conversation: str) -> str:
+        """Empty if the channel saw nothing of it."""
+        try:
+            lines = sorted(self._lines(conversation), key=lambda line: line[0])
+        except (Damaged, e.NewerFormat):
+            return "A thread whose record cannot be read."
+        if not lines:
+            return ""
+        place = journal.thread_of(self.store, conversation)
+        link = thread_link(place.channel, place.thread) if place and place.channel == self.channel else ""
+        # Each on one line, so that nothing quoted can pass for another entry.
+        texts = [
+            f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC {cut(' '.join(text.split()), LONGEST_LINE)}"
+            for at, text in lines
+        ]
+        if (extra := len(texts) - MAX_LINES) > 0:
+            texts[MAX_LINES // 2 : -MAX_LINES // 2] = [f"[{extra} entries are left out.]"]
+        return "\n".join([f"Thread {link}", *texts])
+
+    def _lines(self, conversation: str) -> Iterator[Line]:
+        sent = all_sent(self.store, conversation)
+        here = {key: float(each.ts) for key, each in sent.items() if each.channel == self.channel and each.ts}
+        fold = Fold()
+        for stored in journal.stored_events(self.store, conversation):
+            self.bytes_read += len(stored)
+            arrivals = dict(fold.state.arrivals)
+            fold.read([stored])
+            match event := e.decode(stored):
+                case e.Said() if (place := arrivals[event.of].place).channel == self.channel:
+                    if place.thread or ROOT in here:  # a slash command is seen only once Nod has posted it
+                        yield arrivals[event.of].at, f"{event.person.name} asked: {event.text}"
+                case e.Started() if here and (request := fold.state.request):
+                    call = fold.state.calls[event.call]
+                    if request.instruction.place.channel == self.channel and not (call.card or call.checks):
+                        yield event.at, f"Ran with no card: {call.name}"  # as its progress message says
+        for key, post in fold.outbox.posts.items():
+            at = here.get(key) or here.get(f"{key}/0") or here.get(f"{key}/0/0")  # it may be in parts
+            if not at or post.kind in NOT_TEXT:
+                continue
+            if post.kind == "card":
+                yield from card_lines(fold.state.approvals[key], at)
+            elif post.kind == "question" and (question := fold.state.calls[key].suspension):
+                yield at, f"Nod asked: {question.text}"
+            elif post.text:
+                yield at, f"Nod: {post.title} {post.text}"
+        for call in fold.state.calls.values():
+            if call.child:  # a subagent's cards are in the same thread
+                yield from self._lines(call.child)
+
+
+def card_lines(card: Approval, posted_at: float) -> Iterator[Line]:
+    call, name = card.call, card.call.name
+    yield posted_at, f"Card: {name}({in_brief(card.asked.arguments)})"
+    for vote in card.approved_by:
+        yield vote.at, f"{vote.person.name} approved {name}"
+    for verb, decision in (("denied", card.denial), ("edited", card.edit)):
+        if decision:
+            yield decision.at, f"{decision.person.name} {verb} {name}"
+    if card.replaced:
+        return
+    small = len(json.dumps(call.arguments)) <= SMALL_PLAN
+    steps: list[Call] = call.plan.calls if call.plan and small else []
+    for step in steps:
+        if step.result and step.starts:
+            yield step.result.at, f"Step {step.name}({in_brief(step.arguments)}): {step.result.outcome}"
+    if call.result:
+        yield call.result.at, f"Outcome of {name}: {call.result.outcome}"
+
+
+def in_brief(arguments: dict[str, object]) -> str:
+    values = (
+        f"{name}={cut(json.dumps(each, ensure_ascii=False), LONGEST_VALUE)}"
+        for name, each in arguments.items()
+    )
+    return cut(", ".join(values), LONGEST_ARGUMENTS)
+
+
+def cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
