@@ -138,6 +138,10 @@ class Call:
         return self.outer.plan if self.outer else None
 
     @property
+    def is_undo(self) -> bool:
+        return bool(self.of_plan and self.of_plan.is_undo(self))
+
+    @property
     def card(self) -> "Approval | None":
         """Its own, or else its plan's."""
         return self.approval or (self.outer.approval if self.outer and self.outer.plan else None)
@@ -154,12 +158,11 @@ class Call:
     @property
     def start_by(self) -> float:
         """When its approval lapses. The clock stands while it waits behind calls of its own turn or plan."""
-        ahead = self.earlier
-        if not (card := self.card) or not all(call.result for call in ahead):
+        plan = self.outer if self.of_plan else None
+        ahead = plan.made if plan else self.earlier
+        if not (card := self.card) or not all(call.result for call in ahead) or (plan and not plan.starts):
             return inf
-        if self.outer and self.outer.plan:
-            ahead = [self.outer, *self.outer.made]
-        ended = (call.result.at if call.result else call.starts[0].at for call in ahead if call is not self)
+        ended = [call.result.at for call in ahead if call.result] + ([plan.starts[0].at] if plan else [])
         return max([card.approved_at, *ended]) + card.terms.start_within
 
     @property
@@ -213,7 +216,7 @@ class Plan:
         return None if not call or call.result else call
 
     def is_undo(self, call: Call) -> bool:
-        return call.id.endswith("u")
+        return call in self.undos.values()
 
 
 @dataclass

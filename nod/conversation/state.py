@@ -166,7 +166,8 @@ class State:
                 (call := self.calls[event.call]).move(Status.CHECKING)
                 call.checks.append(event)
             case e.Queued():
-                self.calls[event.call].queued = event
+                call = self.calls[event.call]
+                call.queued, call.held_by = event, ""
             case e.Lapsed() if grant := self.approvals[event.approval].grant:
                 grant.end(event.why)
             case e.Covered() if grant := self.approvals[event.approval].grant:
@@ -199,7 +200,8 @@ class State:
             case e.Edited():
                 self._edited(event)
             case e.Held():
-                self.calls[event.call].held_by = event.by
+                call = self.calls[event.call]
+                call.queued, call.held_by = None, event.by
             case e.Deferred():
                 self.calls[event.call].deferred_until = event.until
             case e.Started():

@@ -80,10 +80,11 @@ class Definition(Data):
         """As stored, too: a default of NaN is not equal to itself."""
         return other is not None and (self == other or self.model_dump_json() == other.model_dump_json())
 
-    def fingerprint(self, arguments: Json) -> str:
+    def fingerprint(self, arguments: Json, ignoring: Collection[str] = ()) -> str:
         """The same for two calls that do the same, wherever they are made."""
-        call = json.dumps([self.spec.name, arguments | self.defaults(arguments)], sort_keys=True)
-        return sha256(call.encode()).hexdigest()[:20]
+        whole = arguments | self.defaults(arguments)
+        kept = {name: value for name, value in whole.items() if name not in ignoring}
+        return sha256(json.dumps([self.spec.name, kept], sort_keys=True).encode()).hexdigest()[:32]
 
     def defaults(self, arguments: Json) -> Json:
         """What the tool will use for the arguments that a call leaves out."""

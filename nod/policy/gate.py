@@ -46,6 +46,9 @@ class Situation:
     granting_rules: Collection[str] = ()  # the digests of today's rules that offer a grant
     conversation: str = ""
 
+    def sighting(self, at: Guard) -> Sighting | None:
+        return Sighting.model_validate_json(self.shared[at]) if self.shared[at] else None
+
 
 @dataclass(frozen=True)
 class Ask:
@@ -93,18 +96,15 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
 
 
 def weigh(state: State, call: Call, verdict: Verdict, situation: Situation) -> Decision:
-    request, now = state.under_way, situation.now
+    """In order: is it over, may it run at all, and may it run now?"""
+    now = situation.now
     if result := ending(call, verdict, now):
         return result
     if verdict.elsewhere and not (0 < call.deferred_until <= now or call.aside):
-        return (
-            Needs.VOTES
-            if call.status is Status.ASKED
-            else Needs.UNFREEZE
-            if situation.frozen_by
-            else Needs.WORKER
-        )
-    if result := refusal(request, call, verdict):
+        if call.status is Status.ASKED:
+            return Needs.VOTES
+        return Needs.UNFREEZE if situation.frozen_by else Needs.WORKER
+    if result := refusal(state.under_way, call, verdict):
         return result
     if verdict.traits.has_steps and not call.plan:
         return Needs.STEPS
@@ -114,28 +114,7 @@ def weigh(state: State, call: Call, verdict: Verdict, situation: Situation) -> D
         return permit
     if situation.frozen_by and not verdict.read_only:
         return Needs.UNFREEZE
-
-    guards = [] if verdict.read_only else [Guard(subject="freeze")]
-    if state.parent and situation.parent:
-        guards.append(
-            Guard(subject="journal", name=state.parent.conversation, expected=str(situation.parent.length))
-        )
-    held = {*call.locks, *(call.outer.locks if call.outer else ())}
-    locks = tuple(lock for lock in verdict.locks if lock not in held)
-    looks = [Guard(subject="lock", name=lock) for lock in locks]
-    shown = on_card(call, verdict, permit)
-    if shown and verdict.definition and not verdict.repeatable:
-        looks.append(Guard(subject="start", name=verdict.definition.fingerprint(call.arguments)))
-    if unknown := tuple(each for each in looks if each not in situation.shared):
-        return Look(unknown)
-    for each in looks:
-        found = situation.shared[each]
-        if found and (conflict := clash(call, each, Sighting.model_validate_json(found), shown, situation)):
-            return conflict
-        guards.append(each.model_copy(update={"expected": found}))
-    if shown and verdict.recheck and (stale := stale_preview(call, shown.preview, situation)):
-        return stale
-    return permit.model_copy(update={"guards": tuple(guards), "locks": locks})
+    return cleared(state, call, verdict, permit, situation)
 
 
 def entitlement(state: State, call: Call, verdict: Verdict, situation: Situation) -> Permit | Ask | Needs:
@@ -149,20 +128,27 @@ def entitlement(state: State, call: Call, verdict: Verdict, situation: Situation
         return permit
     if not card:
         return Ask(verdict.reason)
-    if not all(
-        card.shown(each)[0].same_as(own.definition) for each, own in {call: verdict, **verdict.steps}.items()
-    ):
-        return Ask("The tool's definition has changed since the last card.")
-    if verdict.action == "ask" and not still_binding(state.under_way, card, call, verdict):
-        return Ask("The rules have changed since the last card.")
+    if why := outdated(state.under_way, card, call, verdict):
+        return Ask(why)
     if not card.approved:
         return Needs.VOTES
-    if not call.starts and call.start_by <= situation.now:
+    start_by = inf if call.starts else call.start_by
+    if start_by <= situation.now:
         return Ask("It was approved, but could not start in time (start_within).")
     kind: Any = "break_glass" if card.glass else "votes" if card.call is call else "plan"
-    return Permit(
-        kind=kind, approval=card.asked.id, until=0 if call.starts or call.start_by == inf else call.start_by
-    )
+    return Permit(kind=kind, approval=card.asked.id, until=0 if start_by == inf else start_by)
+
+
+def outdated(request: Request, card: Approval, call: Call, verdict: Verdict) -> str:
+    """Why the card no longer stands for the call, or nothing if it does."""
+    for each, own in {call: verdict, **verdict.steps}.items():
+        if not card.shown(each)[0].same_as(own.definition):
+            return "The tool's definition has changed since the last card."
+    # A step that the rules allowed at the time was shown without its preview.
+    unseen = verdict.recheck and not card.shown(call)[1].asks and not call.is_undo
+    if verdict.action == "ask" and (unseen or not still_binding(request, card, call, verdict)):
+        return "The rules have changed since the last card."
+    return ""
 
 
 def still_binding(request: Request, card: Approval, call: Call, verdict: Verdict) -> bool:
@@ -177,67 +163,88 @@ def still_binding(request: Request, card: Approval, call: Call, verdict: Verdict
 
 def grant_for(state: State, call: Call, verdict: Verdict, situation: Situation) -> Permit | None:
     """A thread's grants are in its own journal. A subagent reads them there, under the guard on that journal."""
-    if verdict.action != "ask" or not (terms := verdict.terms.grant) or not verdict.definition:
+    terms, tool = verdict.terms.grant, verdict.definition
+    if verdict.action != "ask" or not terms or not tool:
         return None
-
-    def fixed(arguments: Json) -> str:
-        assert verdict.definition
-        whole = arguments | verdict.definition.defaults(arguments)
-        return json.dumps(
-            {name: value for name, value in whole.items() if name not in terms.any}, sort_keys=True
-        )
-
     requesters = {person.id for person in state.under_way.requesters(call)}
     for card, grant in (situation.parent or state).grants_in_force(situation.now):
-        same_call = card.asked.definition.same_as(verdict.definition) and fixed(
-            card.asked.arguments
-        ) == fixed(call.arguments)
+        asked = card.asked
         if (
             grant.terms == terms
-            and same_call
-            and requesters == {person.id for person in card.asked.requesters}
+            and asked.definition.same_as(tool)
+            and tool.fingerprint(asked.arguments, terms.any) == tool.fingerprint(call.arguments, terms.any)
+            and {person.id for person in asked.requesters} == requesters
         ):
-            return Permit(kind="grant", approval=card.asked.id, until=grant.until)
+            return Permit(kind="grant", approval=asked.id, until=grant.until)
     return None
 
 
 def lapsed_grant(state: State, situation: Situation, verdicts: Collection[Verdict] = ()) -> Lapsed | None:
+    tools = {each.definition.spec.name: each.definition for each in verdicts if each.definition}
     for card, grant in state.grants_in_force(0):
-        tool = card.asked.definition
-        today = (
-            each.definition
-            for each in verdicts
-            if each.definition and each.definition.spec.name == tool.spec.name
-        )
         if grant.until <= situation.now:
             return Lapsed(approval=card.asked.id, why="its time was up")
-        if grant.terms.rule not in situation.granting_rules or not all(map(tool.same_as, today)):
+        tool = card.asked.definition
+        if grant.terms.rule not in situation.granting_rules or not tool.same_as(
+            tools.get(tool.spec.name, tool)
+        ):
             return Lapsed(approval=card.asked.id, why="its rule or its tool changed")
     return None
 
 
-def on_card(call: Call, verdict: Verdict, permit: Permit) -> Shown | None:
-    """What was approved, if the world must still be as it was then. An undo is for a world that has changed."""
-    plan, card = call.of_plan, call.card
-    if not card or call.starts or call.plan or permit.kind == "grant":
-        return None
-    if plan and not call.approval and (plan.is_undo(call) or verdict.action == "allow"):
-        return None
-    return card.shown(call)[1]
+def cleared(state: State, call: Call, verdict: Verdict, permit: Permit, situation: Situation) -> Decision:
+    """The permit, guarded by all the shared state that it relies on, unless some of that is in its way."""
+    held = {*call.locks, *(call.outer.locks if call.outer else ())}
+    locks = [Guard(subject="lock", name=lock) for lock in verdict.locks if lock not in held]
+    approved = as_approved(call, verdict) if permit.kind != "grant" else {}
+    starts = {
+        Guard(subject="start", name=own.definition.fingerprint(each.arguments)): shown
+        for each, (own, shown) in approved.items()
+        if own.definition and not own.repeatable
+    }
+    if unread := tuple(at for at in (*locks, *starts) if at not in situation.shared):
+        return Look(unread)
+
+    for at in locks:
+        if holder := situation.sighting(at):
+            return locked_out(call, at.name, holder)
+    for at, shown in starts.items():
+        other = situation.sighting(at)
+        if other and other.conversation != situation.conversation and other not in shown.elsewhere:
+            return Ask("The same call has started elsewhere since the last card.")
+    if call in approved and verdict.recheck and (stale := stale_preview(call, approved[call][1], situation)):
+        return stale
+
+    guards = [at.model_copy(update={"expected": situation.shared[at]}) for at in (*locks, *starts)]
+    if not verdict.read_only:
+        guards.append(Guard(subject="freeze"))
+    if state.parent and situation.parent:
+        length = str(situation.parent.length)
+        guards.append(Guard(subject="journal", name=state.parent.conversation, expected=length))
+    return permit.model_copy(update={"guards": tuple(guards), "locks": tuple(at.name for at in locks)})
 
 
-def clash(
-    call: Call, at: Guard, other: Sighting, shown: Shown | None, situation: Situation
-) -> Ask | Queued | Finished | None:
-    if at.subject == "start":
-        news = shown and other not in shown.elsewhere and other.conversation != situation.conversation
-        return Ask("The same call has started elsewhere since the last card.") if news else None
-    if (
-        call.of_plan
-    ):  # a plan takes its locks all at once and never waits while it holds one, so none can deadlock
-        text = f"It did not run: it now needs the lock {at.name!r}, which another call holds."
+def as_approved(call: Call, verdict: Verdict) -> dict[Call, tuple[Verdict, Shown]]:
+    """The calls that need the world to be as their card showed it.
+
+    A plan answers for its steps too, so that it asks again once and not at each of them. An undo does not
+    count: it is meant for a world that has changed.
+    """
+    if not (card := call.card) or call.starts:
+        return {}
+    return {
+        each: (own, card.shown(each)[1])
+        for each, own in (verdict.steps or {call: verdict}).items()
+        if each.approval or (own.action == "ask" and not each.is_undo)
+    }
+
+
+def locked_out(call: Call, lock: str, holder: Sighting) -> Queued | Finished:
+    """Locks are taken all at once, and nothing that may hold one waits for another, so none can deadlock."""
+    if call.of_plan or call.locks:
+        text = f"It did not run: it now needs the lock {lock!r}, which another call holds."
         return Finished(call=call.id, outcome="failed", text=text)
-    return Queued(call=call.id, lock=at.name, holder=other)
+    return Queued(call=call.id, lock=lock, holder=holder)
 
 
 def unsettled(state: State, situation: Situation) -> bool:
@@ -275,29 +282,26 @@ def ending(call: Call, verdict: Verdict, now: float) -> Finished | None:
 
 
 def refusal(request: Request, call: Call, verdict: Verdict) -> Finished | None:
+    """By the rules, by an earlier denial, or by where the call was made."""
     end = partial(result_of, call, verdict)
     if verdict.action in ("invalid", "deny"):
         return end("invalid" if verdict.action == "invalid" else "denied", verdict.reason, verdict.terms.rule)
-    if (
-        verdict.action == "ask"
-        and not (call.card or call.edits or call.aside)
-        and denied_before(request, call, verdict)
-    ):
-        return end("denied", "This same call was denied earlier in this request, so nobody was asked again.")
-    for step, own in verdict.steps.items() if call.plan and not call.approval else ():
-        if own.action == "ask" and call.plan and denied_before(request, step, own):
-            return end(
-                "denied",
-                f"The plan was refused. {name_of(call.plan, step)} was denied earlier in this request.",
-            )
     if verdict.traits.has_steps and call.outer:
         return end("invalid", "A script cannot run a plan.")
-    if call.aside and (
-        verdict.action != "allow" or not verdict.read_only or verdict.traits.pauses or verdict.locks
-    ):
-        return end(
-            "invalid", "While a call waits, only plain tools that are allowed and read-only can be used."
+    if call.aside:
+        plain = (
+            verdict.action == "allow" and verdict.read_only and not (verdict.traits.pauses or verdict.locks)
         )
+        text = "While a call waits, only plain tools that are allowed and read-only can be used."
+        return None if plain else end("invalid", text)
+    if call.card or call.edits:
+        return None
+    if denied_before(request, call, verdict):
+        return end("denied", "This same call was denied earlier in this request, so nobody was asked again.")
+    for step, own in verdict.steps.items():
+        if call.plan and denied_before(request, step, own):
+            name = name_of(call.plan, step)
+            return end("denied", f"The plan was refused. {name} was denied earlier in this request.")
     return None
 
 
@@ -306,14 +310,14 @@ def denied_before(request: Request, call: Call, verdict: Verdict) -> bool:
         defaults = verdict.definition.defaults(arguments) if verdict.definition else {}
         return json.dumps(arguments | defaults, sort_keys=True)
 
-    return spelt_out(call.arguments) in (
+    return verdict.action == "ask" and spelt_out(call.arguments) in (
         spelt_out(each.arguments) for each in request.denied if each.tool == call.name
     )
 
 
-def stale_preview(call: Call, before: Preview | None, situation: Situation) -> Ask | Needs | None:
+def stale_preview(call: Call, shown: Shown, situation: Situation) -> Ask | Needs | None:
     """The world must still be as the approved preview showed it."""
-    if not before or before == PREVIEW_GIVEN_UP:
+    if not (before := shown.preview) or before == PREVIEW_GIVEN_UP:
         return None
     if call.id not in situation.previews:
         return Needs.PREVIEW

@@ -12,7 +12,7 @@ from nod.data import parse_json
 from nod.policy.rules import Verdict, combined, locks_of, with_objection, without_grant
 
 UNDO_FOR = 86400
-RESULT_SHOWN = 300
+RESULT_SHOWN, RESULTS_SHOWN = 300, 4000  # characters of one result, and of all that succeeded
 
 
 def name_of(plan: Plan, call: Call) -> str:
@@ -39,9 +39,12 @@ def as_step(call: Call, verdict: Verdict) -> Verdict:
 def verdict_on(plan: Plan, own: Verdict, alone: Mapping[Call, Verdict]) -> Verdict:
     """It never needs less than its steps and undos would alone."""
     steps = {call: as_step(call, verdict) for call, verdict in alone.items()}
-    own = replace(own, steps=steps, elsewhere=any(each.elsewhere for each in steps.values()))
     own = replace(
-        own, read_only=all(each.read_only for each in steps.values()), locks=locks_of(steps.values())
+        own,
+        steps=steps,
+        elsewhere=any(each.elsewhere for each in steps.values()),
+        read_only=all(each.read_only for each in steps.values()),
+        locks=locks_of((own, *steps.values())),
     )
     if own.action in ("invalid", "deny"):
         return own
@@ -95,15 +98,14 @@ def account_of(call: Call, stopped_by: str = "") -> Finished:
     else:
         heading = "The plan failed." + (" Its undos ran." if plan.way_back else "")
     lines = [heading]
-    for each in (*plan.steps, *(undo for undo in plan.way_back if outcome != "ok")):
-        result = each.result
-        limit = RESULT_SHOWN * (1 if each.succeeded else 5)
-        lines.append(
-            f"{name_of(plan, each)}: "
-            + (f"{result.outcome}: {result.text[:limit]}" if result else "did not run")
-        )
     if outcome != "ok" and (left := still_in_effect(plan)):
         lines.append(f"Still in effect: step {', '.join(str(plan.steps.index(step) + 1) for step in left)}.")
+    listed = [*plan.steps, *(plan.way_back if outcome != "ok" else ())]
+    share = min(RESULT_SHOWN, RESULTS_SHOWN // len(listed))
+    for each in listed:
+        result, limit = each.result, share if each.succeeded else 5 * RESULT_SHOWN
+        said = f"{result.outcome}: {result.text[:limit]}" if result else "did not run"
+        lines.append(f"{name_of(plan, each)}: {said}")
     return Finished(call=call.id, outcome=outcome, text="\n".join(lines))
 
 

@@ -85,14 +85,17 @@ class Policy:
         verdict = self.decide(facts, tool.traits, tool.definition)
         if fault := unreadable or self.fault(tool, facts.arguments):
             return replace(verdict, action="invalid", reason=f"Invalid arguments: {fault}")
+        ungranted = tool.has_preview or tool.traits.always_asks or verdict.reason
+        # The calls of a script or a subagent would wait for its lock. A plan's steps share theirs.
+        unlocked = tool.traits.pauses and not tool.traits.has_steps
         return replace(
             verdict,
             definition=tool.definition,
             traits=tool.traits,
             recheck=tool.has_preview and tool.recheck,
             repeatable=verdict.repeatable or tool.traits.pauses,
-            terms=without_grant(verdict.terms) if tool.has_preview or verdict.reason else verdict.terms,
-            locks=() if tool.traits.pauses else verdict.locks,  # its own calls would wait for it
+            terms=without_grant(verdict.terms) if ungranted else verdict.terms,
+            locks=() if unlocked else verdict.locks,
         )
 
     def decide(self, facts: Facts, traits: Traits = PLAIN, definition: Definition | None = None) -> Verdict:

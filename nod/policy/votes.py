@@ -81,7 +81,9 @@ def why_refused(approval: Approval, vote: Vote) -> str:
     edit_unjudged = approval.call.status is Status.EDITED and not approval.replaced
     if not (approval.open or (edit_unjudged and vote.tap.action == "deny")):
         return "This card is already settled, so your tap changed nothing."
-    if (action == "grant" and not approval.terms.grant) or (action == "edit" and approval.call.plan):
+    # An edited step would run on the votes for its plan, and its undo would no longer reverse it.
+    of_plan = approval.call.plan or approval.call.of_plan
+    if (action == "grant" and not approval.terms.grant) or (action == "edit" and of_plan):
         return "This card does not offer that, so nothing has changed."
     return Ballot.of(approval).objection(vote.person) if action in ("approve", "grant") else ""
 

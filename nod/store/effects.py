@@ -170,7 +170,7 @@ def cross_posts(conversation: str, state: State, event: e.Event) -> Iterator[tup
     """Events that a parent and its subagents put in each other's journals, and a grant's uses."""
     if isinstance(event, e.Started | e.Finished):
         call = state.calls[event.call]
-        start = event if isinstance(event, e.Started) else next(iter(call.starts), None)
+        start = event if isinstance(event, e.Started) else next(reversed(call.starts), None)
         if start and start.permit and start.permit.kind == "grant":
             outcome = event.outcome if isinstance(event, e.Finished) else None
             use = e.Covered(

@@ -8,7 +8,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.state import State
 from nod.conversation.values import SIDES
 from nod.errors import Damaged
-from nod.store import journal, keys
+from nod.store import journal, keys, sightings
 from nod.store.connection import FULL, Store
 from nod.store.effects import commands_with, unlisted
 from nod.store.lease import Conversation
@@ -54,7 +54,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
     cut = (
         Finished(call=call.id, outcome="unknown", text="")
         for call in state.calls.values()
-        if call.status in (Status.RUNNING, Status.STEPPING)
+        if call.status in (Status.RUNNING, Status.STEPPING, Status.CHECKING)
     )
     place = journal.thread_of(store, conversation)
     options = {
@@ -89,6 +89,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
 
 def unlist_all(store: Store, conversation: str) -> None:
     """A damaged journal cannot say which indexes hold its cards, so all of them are searched."""
+    sightings.abandon_locks(store, conversation)
     for index in (keys.WAITING, *store.redis.scan_iter(keys.waiting_for("*"), count=1000)):
         for member, _ in store.redis.zscan_iter(index, f"{conversation}:*", count=1000):
             store.command("ZREM", index, member)

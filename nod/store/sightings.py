@@ -58,6 +58,14 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
             yield ["DEL", keys.lock(event.lock)]
 
 
+def abandon_locks(store: Store, conversation: str) -> None:
+    """Of a conversation that will never end its calls. As after any unknown outcome, an approver can release them."""
+    for key in store.redis.scan_iter(keys.lock("*"), count=1000):
+        holder = (stored := store.command("GET", key)) and Sighting.model_validate_json(stored)
+        if holder and holder.conversation == conversation and holder.status == "started":
+            store.command("SET", key, holder.model_copy(update={"status": "unknown"}).model_dump_json())
+
+
 def no_longer_waiting(conversation: str, card: Approval) -> Iterator[list[str]]:
     for _, key in asked_about(card.call, card.asked):
         yield ["HDEL", key, f"{conversation}:{card.asked.id}"]

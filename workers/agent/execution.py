@@ -30,11 +30,7 @@ def post_cards(run: Run, calls: dict[Call, tuple[Verdict, Ask]]) -> None:
     if not passes_hooks(run, (call for call in (*calls, *steps) if not call.objection)):
         return
     # An undo's preview would be of a world in which its step has not run.
-    asking = (
-        step
-        for step, own in steps.items()
-        if own.action == "ask" and step.of_plan and not step.of_plan.is_undo(step)
-    )
+    asking = (step for step, own in steps.items() if own.action == "ask" and not step.is_undo)
     fresh = run.fresh_previews
     if dry_run(
         run,
@@ -160,10 +156,14 @@ def passes_hooks(run: Run, calls: Iterable[Call]) -> bool:
         details = hook_details(run.state.under_way, call) | {"conversation": run.conversation.id}
         details["arguments"] = call.arguments | run.tool(call).definition.defaults(call.arguments)
         action, reason = run.agent.hooks.objection(details) or (None, "")
-        if action == "deny" or (action == "ask" and not call.objection and run.judge(call).action == "allow"):
+        if action == "deny" or (action == "ask" and not call.objection and may_go_unasked(run.judge(call))):
             run.conversation.append(Objected(call=call.id, action=action, reason=reason))
             return False
     return True
+
+
+def may_go_unasked(verdict: Verdict) -> bool:
+    return verdict.action == "allow" or bool(verdict.terms.grant)
 
 
 def announce(run: Run) -> None:

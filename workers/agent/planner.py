@@ -19,7 +19,7 @@ from nod.policy.rules import Verdict, with_objection
 
 LOOK_DURING_FREEZE = 2
 LOOK_AT_PARENT = 0.5
-LOOK_AT_LOCK = 1
+LOOK_AT_LOCK, LOOK_AT_OLD_LOCK = 1, 15  # a second more for each minute of waiting, which may last for days
 OFFER_AGAIN = 0.5  # to whichever worker takes it next
 
 
@@ -144,29 +144,27 @@ class Planner:
         first, waiting = next(iter(verdicts), None), [call for call in calls if call.suspension]
         # Only a subagent starts while other calls wait, and only beside other subagents.
         if not first or not all(call.child and verdicts[first].traits.starts_subagent for call in waiting):
-            return Wait(min(timers(calls), default=None))
+            return wait_for(calls, now)
         match decision := decisions[first]:
             case Look():
                 return decision
-            case Queued() if not first.queued or (first.queued.lock, first.queued.holder) != (
-                decision.lock,
-                decision.holder,
-            ):
-                return Record(decision)
-            case Queued():
-                return Wait(now + LOOK_AT_LOCK)
+            case Queued(lock=lock, holder=holder):
+                if not (known := first.queued) or (known.lock, known.holder) != (lock, holder):
+                    return Record(decision)
+                pause = min(LOOK_AT_LOCK + (now - known.at) // 60, LOOK_AT_OLD_LOCK)
+                return wait_for(calls, now, now + pause)
             case Needs.PREVIEW:
                 return Recheck(first)
             case Needs.UNFREEZE if first.held_by != situation.frozen_by:
                 return Record(Held(call=first.id, by=situation.frozen_by))
             case Needs.UNFREEZE:
-                return Wait(min([now + LOOK_DURING_FREEZE, *timers(calls)]))
+                return wait_for(calls, now, now + LOOK_DURING_FREEZE)
             case Needs.WORKER if not first.deferred_until:
                 return Record(Deferred(call=first.id, until=now + self.rollout))
             case Needs.WORKER:
                 return Wait(now + OFFER_AGAIN)
             case Needs():
-                return Wait(min(timers(calls), default=None))
+                return wait_for(calls, now)
         permits = {
             call: (verdicts[call], each) for call, each in decisions.items() if isinstance(each, Permit)
         }
@@ -232,6 +230,11 @@ def end_of_wait(state: State, call: Call, said: list[Message], now: float) -> Fi
 
 def clock(now: float) -> str:
     return f"{datetime.fromtimestamp(now, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def wait_for(calls: list[Call], now: float, *also: float) -> Wait:
+    """A time that has passed has had its effect, and waking for it would never end."""
+    return Wait(min((at for at in (*timers(calls), *also) if at > now), default=None))
 
 
 def timers(calls: list[Call]) -> Iterator[float]:

@@ -84,6 +84,7 @@ def described(step, now):
         ("one", "work, old worker, ana edit", "deferred"),
         ("one", "work, old worker, ana approve, work", "wait 0.5"),
         ("one", "work, old worker, ana approve, work, after 20", "ask one"),
+        ("one", "work, old worker, ana approve, freeze, work, after 60", "wait 2"),
         ("one", "work, ana edit", "edited"),
         ("one", "work, ana edit, work, work", "start one:votes"),
         ("two", "work, ana edit, work, work", "wait 100"),
