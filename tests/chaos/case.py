@@ -10,7 +10,7 @@ from nod_demo.model import Say
 from nod_demo.slack import display
 from tests.chaos.interruptions import STOPPED
 from tests.chaos.people import say
-from tests.chaos.scenarios import ANSWER, SCENARIOS
+from tests.chaos.scenarios import ANSWER, SCENARIOS, Series
 from tests.harness.world import CARL, calls
 
 RESULTS = "Results:"
@@ -33,6 +33,8 @@ class Case:
         self.scenario = SCENARIOS[name]
         self.thread = world.thread()
         turns = [self.scenario.tools, ANSWER] if self.scenario.in_python else self.scenario.script
+        if isinstance(self.scenario, Series):
+            self.thread.replies += self.scenario.turns(self.thread.tag)
         self.thread.replies += [partial(self._call, turn) if turn else report for turn in turns]
         self.requests, self.votes = [], []  # only those that Nod acknowledged
         self.approved_at = {}  # by tool: the ledger's length when the deciding approver first tapped
@@ -127,4 +129,6 @@ def is_answer(post):
 
 
 def is_card_for(post, tool):
-    return any(block["type"] == "header" and block["text"]["text"] == tool for block in post.blocks)
+    return any(
+        block["type"] == "header" and block["text"]["text"].split()[-1] == tool for block in post.blocks
+    )

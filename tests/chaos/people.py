@@ -7,6 +7,7 @@ from nod_demo.slack import forms, payloads
 
 TRY_AGAIN_AFTER = 0.3
 ATTEMPTS = 200
+GRANT = "Approve for 1h"
 
 
 def mention(case, user, words):
@@ -55,6 +56,21 @@ def read_card(tool, words=""):
     return step
 
 
+def keep_tapping(user, label, unless=None):
+    """Wherever the button shows until the answer comes, since faults decide whether and how often it does."""
+
+    def step(case):
+        slack = case.world.slack
+        while not (case.answered or case.world.over.wait(TRY_AGAIN_AFTER)):
+            with slack.lock:
+                posts = [p for p in case.posts if label in p.buttons and not (unless and unless in p.shown)]
+                taps = [slack.tap_payload(user, post, label) for post in posts]
+            for tap in taps:
+                deliver(case, tap)
+
+    return step
+
+
 @dataclass(frozen=True)
 class Tap:
     user: str
@@ -69,7 +85,7 @@ class Tap:
             world.wait(lambda: case.cards(self.tool) or case.answered)
             if not (taps := self._payloads(case)):
                 return
-            if self.label == "Approve" and self.enough and not self.refused:
+            if self.label in ("Approve", GRANT) and self.enough and not self.refused:
                 case.note_approval(self.tool)
             if any([world.slack.send(tap).ok for tap in taps]):  # noqa: C419 (send them all)
                 self._acknowledged(case)

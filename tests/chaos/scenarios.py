@@ -1,11 +1,12 @@
 """The kinds of conversation. To add one, add an entry to SCENARIOS."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from tests.chaos.interruptions import ASIDE, STOPPED, ask_aside, steer_during, stop
 from tests.chaos.lockdown import NOTICES, while_frozen
-from tests.chaos.people import Edit, LateTap, Tap, read_answer, read_card, say
-from tests.harness.world import ANA, BEN, CARL, DORA
+from tests.chaos.people import GRANT, Edit, LateTap, Tap, keep_tapping, read_answer, read_card, say
+from tests.harness.world import ANA, BEN, CARL, DORA, calls, plan, step
 
 ANSWER = ()  # a turn without calls, in which the model reports every result so far
 
@@ -21,6 +22,20 @@ tool = "restart"
 when = 'args.name.endsWith("-brief")'
 action = "ask"
 expires = "4s"
+
+[[rules]]
+tool = "restart"
+when = 'args.name.endsWith("-granted")'
+action = "ask"
+grant = "1h"
+grant_any = ["name"]
+grant_uses = 1
+
+[[rules]]
+tool = "drain"
+when = 'args.name.endsWith("-locked")'
+action = "allow"
+lock = '"shared by all"'
 """
 
 
@@ -62,7 +77,51 @@ class Scenario:
         return [tool for turn in self.script for tool in turn]
 
 
+@dataclass(frozen=True)
+class Series(Scenario):
+    """Calls that one permit or lock covers. They run in one order, which only an unknown outcome cuts short."""
+
+    turns: Callable = list  # given the prefix of its targets, the model's replies before its answer
+    runs: tuple[str, ...] = ()  # each a tool, and its target without that prefix
+    result: str = ""
+
+
+def series(turns, people, runs, result, **more):
+    return Series([ANSWER], people, {}, turns=turns, runs=tuple(runs.split(", ")), result=result, **more)
+
+
+def rollout(tag, fail):
+    steps = [step("restart", tag + node, undo=("notify", tag + node)) for node in "ab"]
+    check = step("get_status", f"{tag}a") | {"until": 'result.endsWith("is up")', "every": "1s"}
+    return [plan(*steps, check, step("drain", {"name": f"{tag}c", "fail": fail}), title="run_plan")]
+
+
 SCENARIOS = {
+    "a plan succeeds": series(
+        lambda tag: rollout(tag, fail=False),
+        [Tap(ANA, "run_plan")],
+        "restart a, restart b, get_status a, drain c",
+        "The plan succeeded",
+    ),
+    "a plan rolls back": series(
+        lambda tag: rollout(tag, fail=True),
+        [Tap(ANA, "run_plan")],
+        "restart a, restart b, get_status a, drain c, notify b, notify a",
+        "Its undos ran",
+    ),
+    "two calls want a grant's last use": series(
+        lambda tag: [calls(*(("restart", f"{tag}{node}-granted") for node in turn)) for turn in ("a", "bc")],
+        [Tap(ANA, "restart", GRANT), keep_tapping(BEN, "Deny", unless="a-granted")],
+        "restart a-granted, restart b-granted",
+        "Denied by",
+    ),
+    "a plan takes the lock that others want": series(
+        lambda tag: [plan(*(step("drain", f"{tag}{node}-locked") for node in "ab"))],
+        [keep_tapping(ANA, "Release")],
+        "drain a-locked, drain b-locked",
+        "The plan succeeded",
+        weight=2,
+    ),
     "chat": Scenario([ANSWER], [], {}),
     "look": Scenario([("get_status",), ANSWER], [], {"get_status": READ}),
     "look, then act": Scenario(

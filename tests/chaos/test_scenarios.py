@@ -12,6 +12,7 @@ from tests.chaos.verdict import judge
 def test_every_scenario_passes(world, doubles):
     world.start()
     cases = [Case(world, name, doubles).begin() for name in SCENARIOS]
+    cases.append(Case(world, "a plan takes the lock that others want", doubles).begin())
     verdict = judge(world)
     assert verdict.passed, str(verdict)
     # A tap is skipped once its button has gone, which for these would leave nothing proved.

@@ -5,15 +5,17 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tests.chaos.case import is_answer, is_card_for, results_in
-from tests.chaos.scenarios import ANSWER, NOT_REACHED, WITHDRAWN
+from tests.chaos.people import GRANT, Tap
+from tests.chaos.scenarios import ANSWER, NOT_REACHED, WITHDRAWN, Series
 
 UNKNOWN = "outcome unknown"
 SCRIPT_CUT = re.compile(rf"{UNKNOWN}. The script was stopped at its call of (\w+)")
 REPLACED = "Replaced by the edited call"
-VERBS = {"Approve": "Approved", "Deny": "Denied", "Edit": "Edited"}
+VERBS = {"Approve": "Approved", GRANT: "Approved for 1h", "Deny": "Denied", "Edit": "Edited"}
 COUNTS = {
     "twice": "calls run twice",
     "unapproved": "calls run unapproved",
+    "disorder": "calls run out of order or under another's lock",
     "frozen": "calls started during a freeze",
     "lost": "acknowledged requests or votes lost",
     "untidy": "doubled or stale messages",
@@ -59,6 +61,10 @@ def judge(world, patience=30):
     for case in world.cases:
         own = {tool: runs.pop((tool, case.final_target(tool)), []) for tool in case.scenario.tools}
         Hearing(case, own, verdict).hold()
+        if isinstance(case.scenario, Series):
+            hear_series(case, ledger, verdict)
+            for tool, name in map(str.split, case.scenario.runs):
+                runs.pop((tool, case.thread.tag + name), None)
     for tool, name in runs:
         verdict.add(
             "unapproved", name, f"{tool} ran, though no whole reply asked for it, or an edit replaced it"
@@ -68,6 +74,45 @@ def judge(world, patience=30):
     for where, what in errors(world):
         verdict.add("errors", where, what)
     return verdict
+
+
+def hear_series(case, ledger, verdict):
+    tag, scenario = case.thread.tag, case.scenario
+    own = {
+        at: f"{e['tool']} {e['name'].removeprefix(tag)}"
+        for at, e in enumerate(ledger)
+        if e["name"].startswith(tag)
+    }
+    # A check only reads: it may be repeated, even late by a worker that froze.
+    ran, expected = (
+        [run for run in runs if not run.startswith("get_")] for runs in (own.values(), scenario.runs)
+    )
+    if len(set(ran)) < len(ran):
+        verdict.add("twice", case, ran)
+    elif ran != expected[: len(ran)]:
+        verdict.add("disorder", case, ran)
+    if (
+        own
+        and any(isinstance(step, Tap) for step in scenario.people)
+        and min(own) < min(case.approved_at.values(), default=len(ledger))
+    ):
+        verdict.add("unapproved", case, f"{ran} began before it was approved")
+    if not case.answered:
+        return
+    if UNKNOWN in (told := case.answers[-1].shown):
+        verdict.unknown += 1
+        if not case.world.record.worker_was_cut(case.began, case.ended):
+            verdict.add("lost", case, f"{UNKNOWN}, though no worker was cut")
+    elif set(own.values()) != set(scenario.runs) or scenario.result not in told:
+        verdict.add("lost", case, f"{ran} ran; the answer says {told!r}")
+    elif ran[0].endswith("-locked"):
+        # A call of unknown outcome may run late, after an approver has released its lock.
+        cut = tuple(other.thread.tag for other in case.world.cases if other.shows(UNKNOWN))
+        names = [entry["name"] for entry in ledger[min(own) : max(own)]]
+        if others := [
+            name for name in names if name.endswith("-locked") and not name.startswith((tag, *cut))
+        ]:
+            verdict.add("disorder", case, f"{others} ran while it held the lock")
 
 
 def errors(world):

@@ -56,7 +56,7 @@ def test_an_idempotent_call_is_not_asked_again(world):
         thread.sees("Results: drained twice")
 
 
-def test_a_plans_step_that_started_elsewhere_is_asked_about_alone(world):
+def test_a_plan_whose_step_started_elsewhere_is_asked_about_again_before_it_begins(world):
     planned = world.ask(plan(step("restart", "own"), step("restart", "shared")), report)
     planned.card()
     other = world.ask(calls(("restart", "shared")), report)
@@ -64,7 +64,7 @@ def test_a_plans_step_that_started_elsewhere_is_asked_about_alone(world):
     other.sees("Results")
     planned.tap()
     assert "has started elsewhere" in planned.card(1).shown
-    assert (world.ran("own"), world.ran("shared")) == (["restart"], ["restart"])
+    assert (world.ran("own"), world.ran("shared")) == ([], ["restart"])
 
 
 def queued(world, thread):
