@@ -113,17 +113,19 @@ def test_undo_is_a_new_request_and_is_offered_once(world):
     assert len(thread.cards) == 2
 
 
-def test_a_steps_own_card_names_its_plan_and_an_edit_does_not_rewrite_what_was_approved(world):
-    thread = world.ask(plan(step("notify", "own"), step("restart", "own"), title="Bounce"), report)
-    thread.card()
-    other = world.ask(calls(("restart", "own")), report)
-    other.tap()
-    other.sees("Results")
-    thread.tap()
+def test_a_steps_own_card_names_its_plan_and_cannot_be_edited(world):
+    thread = world.ask(plan(step("notify", "ahead"), step("restart", "own"), title="Bounce"), report)
+    with world.holding("ahead"):
+        thread.tap()
+        until(lambda: world.ran("ahead"))
+        other = world.ask(calls(("restart", "own")), report)
+        other.tap()
+        other.sees("Results")
     assert "Step 2 (restart) of the plan “Bounce”" in thread.card(1).shown
     thread.sees("Step 2 of 2 waits on a card of its own")
-    thread.edit({"name": "another"}, index=1)
-    assert "(edited on its own card) name: own" in thread.sees("Done: 2 of 2").shown
+    assert "Edit" not in thread.card(1).menu
+    thread.tap(index=1)
+    thread.sees("Done: 2 of 2")
 
 
 def test_a_plan_that_slack_refuses_at_full_length_goes_through_review(world):

@@ -86,7 +86,8 @@ def card_blocks(
 
 def ballot_blocks(approval: Approval, conversation: str) -> list[Json]:
     asked, whole = approval.asked, shown_whole(approval)
-    editable = not approval.call.plan and fits_card(call_parts(asked)) and can_be_edited(asked)
+    of_plan = approval.call.plan or approval.call.of_plan
+    editable = not of_plan and fits_card(call_parts(asked)) and can_be_edited(asked)
     glass = [BREAK_GLASS] * all(terms.break_glass for terms in approval.all_terms)
     menu = [NOTE, *[EDIT] * editable, STOP]
     row = buttons(conversation, asked.id, APPROVE if whole else REVIEW, DENY, *glass, menu=menu)

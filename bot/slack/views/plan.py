@@ -70,8 +70,8 @@ class Layout:
     def lead(self, words: str, call: Call) -> list[Json]:
         begun = self.card.call.starts and not self.card.replaced
         sign = mark(self.plan, call) if begun else ""
-        check, edited = "Check " * bool(call.check), " (edited on its own card)" * bool(begun and call.edits)
-        return [span(f"{sign} {words}{check}".lstrip()), span(visible(call.name) + edited, "bold")]
+        check = "Check " * bool(call.check)
+        return [span(f"{sign} {words}{check}".lstrip()), span(visible(call.name), "bold")]
 
 
 def parts(card: Approval, call: Call) -> Parts:

@@ -248,6 +248,10 @@ def unguarded(subject):
     return gate, "cleared", cleared
 
 
+def ended_only_by_time(grant, why):
+    grant.ended = why if "time" in why else ""
+
+
 def undos_from_the_first(plan):
     return [undo for step, undo in plan.undos.items() if step.succeeded]
 
@@ -269,7 +273,7 @@ def never_freed(*arguments, real=sightings.commands_with):
 SAFEGUARDS = {
     "the guard on a lock": (unguarded("lock"), "overlap"),
     "the guard on the parent's journal": (unguarded("journal"), "grant (overdrawn|ended)"),
-    "the end of a grant": ((Grant, "end", lambda *_: None), "grant (overdrawn|ended)"),
+    "the end of a grant": ((Grant, "end", ended_only_by_time), "grant (overdrawn|ended)"),
     "the order of undos": ((Plan, "way_back", property(undos_from_the_first)), "out of order"),
     "one Undo": (("bot.intake.undo_of", undo_for_ever), "twice"),
     "every step's own terms": ((plans, "verdict_on", only_the_first_steps_terms), "without a permit"),
