@@ -45,3 +45,13 @@ def test_hooks_can_refuse_or_ask_but_never_allow_and_are_told_what_happens(new_w
     world.ask(calls(("notify", "broken")), report).sees("no calendar")
     world.ask(calls(("restart", "favoured")), report).card()
     assert world.ran("banned", "broken", "favoured") == []
+
+
+def test_a_grant_does_not_cover_a_call_that_a_hook_asks_about(new_world, tmp_path):
+    (tmp_path / "hooks.py").write_text(HOOKS)
+    rule = '[[rules]]\ntool = "restart"\naction = "ask"\ngrant = "1h"\ngrant_any = ["name"]\n'
+    world = new_world(f'hooks.before_tool = "hooks.py:guard"\n{rule}').start()
+    thread = world.ask(*(calls(("restart", name)) for name in ("first", "covered", "risky")), report)
+    thread.tap("Approve for 1h")
+    assert "it is Friday" in thread.card(1).shown
+    assert (world.ran("covered"), world.ran("risky")) == (["restart"], [])

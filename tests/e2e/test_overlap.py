@@ -175,3 +175,18 @@ def test_an_approver_releases_the_lock_of_a_call_whose_outcome_is_unknown(new_wo
     for thread in (carded, plain):
         thread.sees("Results")
     assert sorted(world.ran("lock-x.2", "lock-x.3")) == ["drain", "restart"]
+
+
+def test_the_lock_of_a_damaged_conversation_can_be_released_once_that_is_purged(new_world):
+    world = new_world(CONFIG).start()
+    with world.holding("lock.1"):
+        holder = world.ask(calls(("drain", "lock.1")), report)
+        until(lambda: world.ran("lock.1"))
+        world.redis.client.lset(f"nod:journal:{holder.id}", 0, "damaged")
+        status, output = world.nod("runs", "purge", holder.id)
+        assert status == 0, output
+    waiter = world.ask(calls(("drain", "lock.2")), report)
+    world.slack.tap(
+        ANA, until(lambda: [post for post in waiter.posts if "Release" in post.buttons])[0], "Release"
+    )
+    waiter.sees("drained lock.2")
