@@ -4,21 +4,24 @@ import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
+from uuid import NAMESPACE_URL, uuid5
 
+from nod.audit.records import thread_link
 from nod.conversation.calls import Call
 from nod.conversation.events import Announced, Asked, Event, Objected, Previewed, Previewing, Started
-from nod.conversation.projections import hook_details
-from nod.conversation.values import Permit, Preview, Shown
+from nod.conversation.projections import ROOT, hook_details
+from nod.conversation.values import SLACK, Permit, Preview, Shown
 from nod.policy.gate import MAX_STARTS, PREVIEW_GIVEN_UP, Ask
 from nod.policy.plans import after_try
 from nod.policy.rules import Verdict, with_objection, without_grant
 from nod.policy.votes import with_editors_vote
 from nod.store import sightings
 from nod.store.connection import new_id
+from nod.store.ledger import sent_as
 from workers.agent.builtins.builtin import InnerTool
 from workers.agent.planner import on_last_try
 from workers.agent.run import Run, finished
-from workers.tools.tool import Context
+from workers.tools.tool import Context, Provenance
 
 # One at a time, so that a call that kills its worker does not use up the last try of another.
 LAST_TRY = threading.Lock()
@@ -143,9 +146,37 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     if isinstance(tool, InnerTool):
         return tool.perform(run, call)
     held = run.conversation
-    context = Context(held.id, held.stop_requested, lambda: not verdict.read_only and held.frozen_now())
+    context = Context(
+        held.id,
+        held.stop_requested,
+        lambda: not verdict.read_only and held.frozen_now(),
+        provenance(run, call),
+    )
     result = finished(run, call, tool.run(call.arguments, context), verdict.read_only)
     return after_try(call, result, run.now) if call.check else result
+
+
+def provenance(run: Run, call: Call) -> Provenance:
+    """Of a call that has started. Each try of a check has its own id, or a server might repeat its first answer."""
+    state, permit = run.state, call.starts[-1].permit
+    assert permit
+    card = state.approvals.get(permit.approval) or run.parent.state.approvals.get(permit.approval)
+    return Provenance(
+        call_id=str(uuid5(NAMESPACE_URL, f"nod:{run.conversation.id}:{call.id}:{len(call.checks)}")),
+        requesters=state.under_way.requesters(call),
+        approvers=tuple(vote.person for vote in card.approved_by) if card else (),
+        permit=permit.kind,
+        thread_url=thread_url(run) if state.under_way.first.origin == SLACK else "",
+    )
+
+
+def thread_url(run: Run) -> str:
+    """A slash command's thread is started by the bot, so only delivery knows where it is."""
+    place, owner = run.state.under_way.instruction.place, run.state.parent
+    if place.thread:
+        return thread_link(place.channel, place.thread)
+    roots = sent_as(run.conversation.store, owner.conversation if owner else run.conversation.id, ROOT)
+    return thread_link(roots[0].channel, roots[0].ts) if roots else ""
 
 
 def passes_hooks(run: Run, calls: Iterable[Call]) -> bool:

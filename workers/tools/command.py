@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-from collections.abc import Callable
 from pathlib import Path
 
 from nod.config.params import is_list, item_schema, names_in, pieces, schema_of
@@ -47,9 +46,7 @@ class CommandTool(Tool):
         return output.preview(self.execute(command.preview, arguments, timeout, output, command.preview_ok))
 
     def run(self, arguments: Json, context: Context) -> Result:
-        return self.execute(
-            self.command.argv, arguments, self.timeout, Output(self.limit), (0,), context.stopped
-        )
+        return self.execute(self.command.argv, arguments, self.timeout, Output(self.limit), (0,), context)
 
     def execute(
         self,
@@ -58,13 +55,16 @@ class CommandTool(Tool):
         timeout: float,
         output: Output,
         ok_codes: tuple[int, ...],
-        stopped: Callable[[], bool] = never,
+        context: Context | None = None,  # a preview has none
     ) -> Result:
         try:
             argv = self.filled(template, arguments)
         except InvalidArguments as error:
             return Result("failed", str(error))
-        env = {name: os.environ[name] for name in (*ALWAYS_PASSED, *self.command.env) if name in os.environ}
+        told = context.provenance.as_text() if context else {}
+        env = {f"NOD_{name.upper()}": value for name, value in told.items()}
+        env |= {name: os.environ[name] for name in (*ALWAYS_PASSED, *self.command.env) if name in os.environ}
+        stopped = context.stopped if context else never
         return run_process(
             argv, env=env, cwd=self.folder, timeout=timeout, output=output, ok_codes=ok_codes, stopped=stopped
         )

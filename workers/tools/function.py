@@ -25,9 +25,11 @@ from nod.errors import SetupError
 from nod.json_schema import bounded_matching, check_schema, search
 from workers.tools.arguments import check_arguments, invalid
 from workers.tools.output import PREVIEW_SECONDS, PreviewOutput, capped
-from workers.tools.tool import Context, Result, Stopped, Tool, never, unless_stopped
+from workers.tools.tool import Context, Provenance, Result, Stopped, Tool, never, unless_stopped
 
 Function = Callable[..., object]
+
+PROVENANCE = "**nod"  # no schema can describe it, so the model cannot fill it in
 
 
 class WithoutTitles(GenerateJsonSchema):
@@ -40,7 +42,12 @@ class Signature:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError("a tool must return its result, not yield it")
         self.function = function
-        self.signature = inspect.signature(function)
+        whole = inspect.signature(function)
+        own = [each for each in whole.parameters.values() if not is_provenance(each)]
+        self.signature = whole.replace(parameters=own)
+        self.takes_provenance = len(own) < len(whole.parameters)
+        if self.takes_provenance and (taken := whole.parameters.keys() & Provenance().as_json().keys()):
+            raise TypeError(f"{PROVENANCE} holds {min(taken)}, so that parameter needs another name")
         hints = get_type_hints(function, include_extras=True)
         fields: dict[str, Any] = {}
         for key, parameter in self.signature.parameters.items():
@@ -57,7 +64,7 @@ class Signature:
             with_bounded_patterns(self.model.__pydantic_core_schema__), _use_prebuilt=False
         )
 
-    def bind(self, arguments: Json) -> Callable[[], object]:
+    def bind(self, arguments: Json) -> Callable[..., object]:
         """The call, ready to make. Raises InvalidArguments."""
         bound = self.signature.bind_partial()
         bound.arguments.update(self.values(arguments))
@@ -81,6 +88,10 @@ class Signature:
         except (Exception, SystemExit) as error:  # from a validator in the operator's own model
             raise invalid([((), repr(error))]) from None
         return {key: getattr(values, f"arg_{key}") for key in self.signature.parameters}
+
+
+def is_provenance(parameter: inspect.Parameter) -> bool:
+    return parameter.kind is parameter.VAR_KEYWORD and f"**{parameter.name}" == PROVENANCE
 
 
 def with_bounded_patterns(schema: Any) -> Any:
@@ -178,7 +189,10 @@ class FunctionTool(Tool):
         return output.preview(Result(result.outcome, output.text() or NO_OUTPUT))
 
     def run(self, arguments: Json, context: Context) -> Result:
-        result = result_of(lambda: self.signature.bind(arguments)(), self.name, self.timeout, context.stopped)
+        told = context.provenance.as_json() if self.signature.takes_provenance else {}
+        result = result_of(
+            lambda: self.signature.bind(arguments)(**told), self.name, self.timeout, context.stopped
+        )
         return replace(result, text=capped(result.text, self.limit))
 
 

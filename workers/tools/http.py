@@ -18,7 +18,7 @@ from nod.errors import InvalidArguments
 from nod.tls import LOOPBACK, ssl_context
 from workers.tools.arguments import check_arguments
 from workers.tools.output import CHUNK_SIZE, Output, capped
-from workers.tools.tool import Context, Result, Stopped, Tool, unless_stopped
+from workers.tools.tool import Context, Provenance, Result, Stopped, Tool, unless_stopped
 
 ABSENT = object()
 MAX_DECODINGS = 3  # each proxy on the way may decode the path once more
@@ -57,7 +57,7 @@ class HttpTool(Tool):
             return Result("failed", str(error))
         try:
             # Async, because httpx's own timeouts start again with every byte, and so set no deadline.
-            return asyncio.run(unless_stopped(self.send(url, body), context.stopped))
+            return asyncio.run(unless_stopped(self.send(url, body, context.provenance), context.stopped))
         except Stopped:
             return Result("unknown", "Stopped: the request was abandoned, and may have had effects.")
 
@@ -66,7 +66,7 @@ class HttpTool(Tool):
         values = self.definition.defaults(arguments) | arguments
         return build_url(self.config, values), build_body(self.config, values)
 
-    async def send(self, url: httpx.URL, body: str | None) -> Result:
+    async def send(self, url: httpx.URL, body: str | None, provenance: Provenance) -> Result:
         sent = False
 
         async def note_sending(event: str, details: Json) -> None:
@@ -75,6 +75,10 @@ class HttpTool(Tool):
                 sent = True
 
         headers = httpx.Headers({"Accept-Encoding": "gzip"})
+        told = {f"Nod-{name.replace('_', '-').title()}": text for name, text in provenance.as_text().items()}
+        if self.config.method in ("POST", "PATCH"):  # HTTP defines the others as idempotent
+            told["Idempotency-Key"] = provenance.call_id
+        headers.update({name: text for name, text in told.items() if text})
         if body is not None:
             headers["Content-Type"] = "application/json"
         headers.update(self.headers)

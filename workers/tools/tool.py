@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from nod.conversation.values import Definition, Preview
+from nod.conversation.values import Definition, Person, Preview
 from nod.data import Json
 from nod.policy.rules import PLAIN
 
@@ -19,12 +19,39 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Provenance:
+    """Who stands behind a call. It comes from the journal, so the model has no say in it."""
+
+    call_id: str = ""  # unique across conversations, and the same on a repeat after a crash
+    requesters: tuple[Person, ...] = ()  # the author of the latest instruction first
+    approvers: tuple[Person, ...] = ()
+    permit: str = ""
+    thread_url: str = ""
+
+    def as_json(self) -> Json:
+        return {
+            "call_id": self.call_id,
+            "requested_by": [person.id for person in self.requesters],
+            "approved_by": [person.id for person in self.approvers],
+            "permit": self.permit,
+            "thread_url": self.thread_url,
+        }
+
+    def as_text(self) -> dict[str, str]:
+        return {
+            name: ",".join(value) if isinstance(value, list) else value
+            for name, value in self.as_json().items()
+        }
+
+
+@dataclass(frozen=True)
 class Context:
     """Where a call is made."""
 
     conversation: str
     stopped: Callable[[], bool] = lambda: False  # true once someone has said stop
     frozen: Callable[[], bool] = lambda: False  # true while a freeze forbids this call to start
+    provenance: Provenance = Provenance()
 
 
 class Tool(ABC):

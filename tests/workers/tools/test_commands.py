@@ -93,7 +93,7 @@ def test_only_listed_variables_are_passed(command, monkeypatch):
         "PATH",
         "HOME",
         "LANG",
-    } == {"LISTED"}
+    } == {"LISTED", "NOD_CALL_ID", "NOD_REQUESTED_BY", "NOD_APPROVED_BY", "NOD_PERMIT", "NOD_THREAD_URL"}
 
 
 def test_it_runs_in_the_configs_folder_without_input(command, tmp_path, monkeypatch):

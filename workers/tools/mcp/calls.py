@@ -77,9 +77,10 @@ class Caller:
                 raise ToolChanged
 
         name = json.loads(definition.implementation)["tool"]
+        meta = {"nod/call": context.provenance.as_json()}
         try:
             call = self.portal.start_task_soon(
-                self.connection.call, name, arguments, self.timeout, check_unchanged
+                self.connection.call, name, arguments, meta, self.timeout, check_unchanged
             )
         except RuntimeError:
             return Result("failed", "It did not run: the worker stopped.")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import anyio
 import httpx2
@@ -160,7 +161,7 @@ class Connection:
         return self.client
 
     async def call(
-        self, tool: str, arguments: Json, timeout: float, check: Callable[[], None]
+        self, tool: str, arguments: Json, meta: Any, timeout: float, check: Callable[[], None]
     ) -> CallToolResult:
         """`check` runs once connected, just before sending."""
         client = await self.connected()
@@ -168,7 +169,7 @@ class Connection:
         self.calls += 1
         try:
             # Not the client's own call_tool, which repeats a call when the server asks it to.
-            return await client.session.call_tool(tool, arguments, timeout)
+            return await client.session.call_tool(tool, arguments, timeout, meta=meta)
         except Exception as error:
             match cause := failure_to_send(error):
                 case HttpStatus(status=429):
