@@ -247,12 +247,19 @@ def explain(
     ] = None,
     channel: Annotated[str | None, typer.Option(metavar="ID", help="Where they ask.")] = None,
     at: Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)] = None,
+    origin: Annotated[str, typer.Option(metavar="NAME", help="How the request came.")] = "slack",
+    source: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A tool whose result was read, or thread or file. Repeatable."),
+    ] = None,
 ) -> None:
     """Say which rule decides a call, and why."""
     from nod.config.load import load_config
     from nod_cli.policy import explain_call
 
-    explain_call(load_config(stand_in=True), tool, words or [], user, group or [], channel, at)
+    explain_call(
+        load_config(stand_in=True), tool, words or [], user, group or [], channel, at, origin, source or []
+    )
 
 
 @policy.command()

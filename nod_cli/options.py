@@ -42,6 +42,13 @@ def channel_id(option: str, written: str) -> str:
         raise SetupError(f"{option}: {error}") from None
 
 
+def origin_name(option: str, written: str) -> str:
+    kind, colon, name = written.strip().partition(":")
+    if kind.lower() not in (("trigger", "client") if name else () if colon else ("slack", "terminal")):
+        raise SetupError(f"{option}: {written!r} is not slack, terminal, trigger:NAME or client:NAME.")
+    return kind.lower() + colon + name
+
+
 def _slack_id(option: str, written: str) -> str:
     try:
         return values.slack_id(written.strip().removeprefix("@"))

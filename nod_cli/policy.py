@@ -11,7 +11,6 @@ from nod.audit.chain import iso
 from nod.audit.records import recorded_facts
 from nod.config.load import load_config
 from nod.config.schema import Config
-from nod.config.values import UNITS
 from nod.conversation.values import Facts, Person, Terms
 from nod.data import Json
 from nod.errors import SetupError
@@ -20,11 +19,13 @@ from nod.store.audit import entries
 from nod.store.connection import Store
 from nod.terminal import as_json, show
 from nod.typed_arguments import typed_arguments
-from nod_cli.options import channel_id, group_id, moment, user_id
+from nod_cli.options import channel_id, group_id, moment, origin_name, user_id
 from nod_cli.store import operator_store
-from nod_cli.tools import list_tools
+from nod_cli.tools import duration, grant_scope, list_tools
 from workers.agent.assembly import BUILTIN_TRAITS
 from workers.tools.tool import Tool
+
+MATERIAL = ("thread", "file", "trigger", "note")  # what a conversation reads besides results
 
 
 def explain_call(
@@ -35,6 +36,8 @@ def explain_call(
     groups: list[str],
     channel: str | None,
     at: str | None,
+    origin: str,
+    sources: list[str],
 ) -> None:
     joined = tuple(group_id("--group", each) for each in groups)
     others = tuple(id for id in config.people_named if id.startswith("S") and id not in joined)
@@ -45,8 +48,19 @@ def explain_call(
     if name not in tools:
         guess = "".join(f" Did you mean {near}?" for near in get_close_matches(name, tools, 1))
         raise SetupError(f"There is no tool named {name!r}.{guess} `nod tools` lists them.")
+    read = {each.strip() for each in sources}
+    if unknown := read - {*tools, *MATERIAL}:
+        raise SetupError(f"--source: {min(unknown)!r} is neither a tool nor one of {', '.join(MATERIAL)}.")
     arguments = _arguments(tools[name], words)
-    facts = Facts(tool=name, arguments=arguments, requesters=(person,), channel=channel, at=now)
+    facts = Facts(
+        tool=name,
+        arguments=arguments,
+        requesters=(person,),
+        channel=channel,
+        at=now,
+        origin=origin_name("--origin", origin),
+        sources=tuple(sorted(read)),
+    )
     verdict = Policy(config).judge(tools[name], facts)
     if verdict.action == "invalid":
         raise SetupError(f"No rule would see this call. {verdict.reason}")
@@ -56,6 +70,7 @@ def explain_call(
         f"channel: {facts.channel or 'none (--channel)'}; "
         f"time: {datetime.fromtimestamp(facts.at, UTC):%a %Y-%m-%d %H:%M} UTC"
     )
+    show(f"Origin: {facts.origin}; sources: {', '.join(facts.sources) or 'none (--source)'}")
     for line in ("", *_rules_tried(config, name, verdict), "", *_decision(verdict)):
         show(line)
 
@@ -89,6 +104,7 @@ def _decision(verdict: Verdict) -> Iterator[str]:
         yield f"  {verdict.reason}"
     if verdict.action == "ask":
         yield from (f"  {line}" for line in _terms(verdict.terms))
+    yield from (f"  Lock: {as_json(lock)}" for lock in verdict.locks)
     if verdict.action != "deny" and verdict.repeatable:
         during_freeze = ", and runs during a freeze" if verdict.read_only else ""
         yield f"  It may be repeated after a crash{during_freeze}."
@@ -98,19 +114,18 @@ def _terms(terms: Terms) -> Iterator[str]:
     yield f"Approvers: {', '.join(terms.approvers) or 'none yet, so only `nod chat` can ask'}"
     yield f"Quorum: {terms.quorum}"
     yield f"A requester's own approval: {'counts' if terms.self_approve else 'does not count'}"
-    yield f"Expires after: {_duration(terms.expires)}"
-    yield f"Must start within: {_duration(terms.start_within)}"
+    yield f"Expires after: {duration(terms.expires)}"
+    yield f"Must start within: {duration(terms.start_within)}"
     if terms.escalate_after:
-        yield f"Escalates after {_duration(terms.escalate_after)} to: {', '.join(terms.escalate_to)}"
+        yield f"Escalates after {duration(terms.escalate_after)} to: {', '.join(terms.escalate_to)}"
     if terms.channel:
         yield f"The card goes to: {terms.channel}"
     if terms.notify:
         yield "Approvers get a direct message."
-
-
-def _duration(seconds: float) -> str:
-    unit = next((unit for unit, size in reversed(UNITS.items()) if seconds % size == 0), "s")
-    return f"{seconds / UNITS[unit]:g}{unit}"
+    if grant := terms.grant:
+        yield f"Grant: {grant_scope(grant.seconds, grant.uses, grant.any)}"
+    if terms.break_glass:
+        yield f"May break the glass: {', '.join(terms.break_glass)}"
 
 
 def replay_calls(file: Path) -> None:

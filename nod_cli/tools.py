@@ -8,6 +8,7 @@ from rich.text import Text
 
 from nod.config.rules import Rule
 from nod.config.schema import Config
+from nod.config.values import UNITS
 from nod.errors import SetupError
 from nod.policy.rules import idle_rules, rules_for
 from nod.store import blobs
@@ -33,7 +34,7 @@ def show_tools(config: Config) -> None:
 
 def _describe(config: Config, tool: Tool) -> Text:
     rules = rules_for(config.rules, tool.name, tool.traits)
-    lines = [_rule(config, number, rule) for number, rule in rules]
+    lines = [_rule(config, number, rule, tool) for number, rule in rules]
     if all(rule.when for _, rule in rules):
         why = " (otherwise)" if rules else " (no rule matches)"
         asks = Text.assemble(("ask", COLOURS["ask"]), _quorum(config.approvals.quorum), why)
@@ -43,14 +44,29 @@ def _describe(config: Config, tool: Tool) -> Text:
     return Text("\n").join(lines)
 
 
-def _rule(config: Config, number: int, rule: Rule) -> Text:
+def _rule(config: Config, number: int, rule: Rule, tool: Tool) -> Text:
     return Text.assemble(
         (rule.action, COLOURS[rule.action]),
         _quorum(rule.demands(config.approvals).quorum) if rule.action == "ask" else "",
         ", read-only" if rule.read_only else ", idempotent" if rule.idempotent else "",
         f" (rule {number})",
         f"\n  when {printable(' '.join(rule.when.split()))}" if rule.when else "",
+        f"\n  grant {grant_scope(rule.grant, rule.grant_uses, rule.grant_any)}"
+        if rule.grant and not tool.has_preview
+        else "",
+        f"\n  break glass {', '.join(rule.break_glass)}" if rule.break_glass else "",
+        f"\n  lock {printable(' '.join(rule.lock.split()))}" if rule.lock else "",
     )
+
+
+def grant_scope(seconds: float, uses: int, free: tuple[str, ...]) -> str:
+    arguments = f"any {printable(', '.join(free))}" if free else "the same arguments"
+    return f"{duration(seconds)}, up to {uses} more call(s), with {arguments}"
+
+
+def duration(seconds: float) -> str:
+    unit = next((unit for unit, size in reversed(UNITS.items()) if seconds % size == 0), "s")
+    return f"{seconds / UNITS[unit]:g}{unit}"
 
 
 def _quorum(quorum: int) -> str:

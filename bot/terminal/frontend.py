@@ -58,7 +58,7 @@ class TerminalFrontend:
     def tap(
         self,
         conversation: str,
-        action: Literal["approve", "deny", "choose", "stop"],
+        action: Literal["approve", "deny", "choose", "stop", "release"],
         on: str = "",
         note: str = "",
     ) -> None:

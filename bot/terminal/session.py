@@ -13,6 +13,7 @@ from nod.conversation.calls import Approval, Call
 from nod.conversation.fold import Fold
 from nod.conversation.projections import Post
 from nod.conversation.state import State
+from nod.conversation.values import Sighting
 from nod.errors import SetupError
 from nod.store import blobs, journal, rates
 
@@ -29,6 +30,7 @@ class Session:
         self.subagents: dict[str, Fold] = {}
         self.abandoned = ""  # the streamed text of an attempt that failed
         self.interrupted = self.stopping = False
+        self.released: Sighting | None = None
         self.status = 0
 
     def converse(self) -> int:
@@ -113,15 +115,20 @@ class Session:
             case e.Retried() if not state.parent:
                 self.abandoned = self._streamed()
                 screen.show(f"Trying the model again: {views.brief(event.detail)}", "yellow")
-            case e.Started():
-                screen.show(f"{role}→ {views.call_line(state.calls[event.call])}", "cyan")
+            case e.Started() if not (call := state.calls[event.call]).checks:
+                screen.show(f"{role}{views.place_in_plan(call)}→ {views.call_line(call)}", "cyan")
+            case e.Checked():
+                place = views.place_in_plan(state.calls[event.call])
+                screen.show(f"{place}… not yet · {views.brief(event.text)}", "yellow")
+            case e.Queued():
+                screen.show(f"{role}Waiting for the lock {views.brief(event.lock)}.", "yellow")
             case e.Suspended() if event.child:
                 self.subagents[event.child] = Fold()
             case e.Finished():
                 if (call := state.calls[event.call]).child:
                     self._follow_subagents()  # its last calls come before its report
                 line = views.outcome_line(call, event, with_text=not ends)
-                screen.show(role + line, "green" if call.succeeded else "red")
+                screen.show(role + views.place_in_plan(call) + line, "green" if call.succeeded else "red")
         if ends and not state.parent:
             well = isinstance(event, e.Replied) or (isinstance(event, e.Finished) and event.outcome == "ok")
             self.status = 0 if well else FAILED
@@ -155,7 +162,10 @@ class Session:
                 return self._decide(id, call.approval, state.parent.role if state.parent else "")
             if call.is_question and not (call.answer or state.inbox):
                 return self._answer(call)
-            if call.held_by:
+            if call.queued and call.queued.holder.status == "unknown":
+                if self.released != call.queued.holder:  # a worker has yet to see that
+                    return self._release(id, call.queued)
+            elif call.held_by:
                 self.screen.show("Nobody else could end the freeze. Say `unfreeze`, and ask again.", "yellow")
                 return self._stop()
         return None
@@ -177,6 +187,14 @@ class Session:
                 return self._stop()
             self.screen.show("Answer y or n.")
         return self.frontend.tap(id, "approve" if ANSWERS[word] else "deny", approval.asked.id)
+
+    def _release(self, id: str, queued: e.Queued) -> None:
+        self.screen.drop_typeahead()
+        self.screen.show(f"{queued.holder.tool} holds it, and may still be running.", "yellow")
+        if not ANSWERS.get((self.screen.ask("Release the lock? [y/N] ") or "").lower().rstrip(".!")):
+            return self._stop()
+        self.released = queued.holder
+        return self.frontend.tap(id, "release", queued.call)
 
     def _answer(self, call: Call) -> None:
         assert call.suspension

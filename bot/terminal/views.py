@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from nod.conversation.calls import Approval, Call
+from nod.conversation.calls import Approval, Call, Plan
 from nod.conversation.events import Finished, Suspended
-from nod.conversation.values import Terms
+from nod.conversation.values import Definition, Shown, Terms
+from nod.data import Json
 from nod.terminal import as_json, printable
 
 BRIEF = 200
@@ -15,7 +16,16 @@ def brief(text: str) -> str:
     return line if len(line) <= BRIEF else line[:BRIEF] + "…"
 
 
+def place_in_plan(call: Call) -> str:
+    if not (plan := call.of_plan):
+        return ""
+    step = next((step for step, undo in plan.undos.items() if undo is call), call)
+    return f"[{'' if step is call else 'undo '}{plan.steps.index(step) + 1}/{len(plan.steps)}] "
+
+
 def call_line(call: Call) -> str:
+    if call.plan:
+        return f"{brief(call.name)}: {brief(call.plan.title)}"
     arguments = ", ".join(f"{name}={as_json(value)}" for name, value in call.arguments.items())
     return f"{brief(call.name)}({brief(arguments)})"
 
@@ -29,35 +39,58 @@ def outcome_line(call: Call, result: Finished, with_text: bool) -> str:
 
 def card(approval: Approval, role: str) -> str:
     """Nothing is cut, and all that a model or a tool wrote is indented, so it cannot pass for a label."""
-    title = approval.asked.definition.spec.name
-    title += f", from a script ({outer.name})" if (outer := approval.call.outer) else ""
+    call = approval.call
+    title = f"the plan {as_json(call.plan.title)}" if call.plan else approval.asked.definition.spec.name
+    if call.outer:
+        title += (
+            f", {place_in_plan(call)}of a plan" if call.of_plan else f", from a script ({call.outer.name})"
+        )
     title += f", for the subagent {role}" if role else ""
     lines = [f"┌ Approval needed: {printable(title)}", *(f"│ {printable(line)}" for line in _body(approval))]
     return "\n".join([*lines, "└ Here you stand in for every approver."])
 
 
 def _body(approval: Approval) -> Iterator[str]:
-    asked = approval.asked
-    for note, arguments in (
-        ("", asked.arguments),
-        (" (default)", asked.definition.defaults(asked.arguments)),
-    ):
+    asked, call = approval.asked, approval.call
+    yield from _steps(approval, call.plan) if call.plan else _call(asked.arguments, *approval.shown(call))
+    if asked.difference:
+        yield from _block("What changed in the preview", asked.difference.expandtabs(4))
+    if asked.why:
+        yield from _block("Why Nod asks", asked.why)
+    yield from map(_needed, approval.all_terms)
+
+
+def _steps(approval: Approval, plan: Plan) -> Iterator[str]:
+    def details(call: Call) -> Iterator[str]:
+        return (f"   {line}" for line in _call(call.arguments, *approval.shown(call)))
+
+    for number, step in enumerate(plan.steps, 1):
+        yield f"{number}. {'Check with ' if step.check else ''}{step.name}"
+        yield from details(step)
+        if check := step.check:
+            yield f"   Until {as_json(check.until)}, every {check.every:g} s for up to {check.within:g} s"
+        elif undo := plan.undos.get(step):
+            yield f"   Undo: {undo.name}"
+            yield from details(undo)
+        else:
+            yield "   No undo"
+    if plan.undos:
+        yield "If a step fails, the undos of those before it run in reverse, unasked."
+
+
+def _call(given: Json, definition: Definition, shown: Shown) -> Iterator[str]:
+    for note, arguments in (("", given), (" (default)", definition.defaults(given))):
         for name, value in arguments.items():
             label = (name if name.isidentifier() else as_json(name)) + note
             if isinstance(value, str) and "\n" in value.strip():
                 yield from _block(f"  {label}", value)
             else:
                 yield f"  {label} = {as_json(value)}"
-    if asked.rendered:
-        yield from _block("Runs as", asked.rendered)
-    if asked.difference:
-        yield from _block("What changed in the preview", asked.difference.expandtabs(4))
-    if preview := asked.preview:
+    if shown.rendered:
+        yield from _block("Runs as", shown.rendered)
+    if preview := shown.preview:
         text = preview.text.strip("\n").expandtabs(4) or "(no output)"
         yield from _block("Preview" if preview.ok else "The preview failed", text)
-    if asked.why:
-        yield from _block("Why Nod asks", asked.why)
-    yield from map(_needed, approval.all_terms)
 
 
 def _block(label: str, text: str) -> list[str]:

@@ -7,7 +7,7 @@ from contextlib import closing
 from nod.config.environment import Environment
 from nod.config.schema import Config
 from nod.config.tools import ShellConfig
-from nod.policy.rules import idle_rules
+from nod.policy.rules import covers, idle_rules
 from nod_cli.doctor.report import Findings, failure, ok, warning
 from workers.agent.assembly import BUILTIN_TRAITS
 from workers.hooks import Hooks
@@ -15,7 +15,7 @@ from workers.instructions import check_instructions, ignored_files, skill_files,
 from workers.tools.interpreter import Interpreter
 from workers.tools.registry import load_tools
 from workers.tools.shell import ShellTool
-from workers.tools.tool import Result
+from workers.tools.tool import Result, Tool
 
 
 class Inventory:
@@ -24,12 +24,14 @@ class Inventory:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.names = set(BUILTIN_TRAITS) | ({"shell"} if config.tools.shell.enabled else set())
+        self.tools: dict[str, Tool] = {}
         self.missing = {"own", *config.tools.mcp}
 
     def check_own(self) -> Findings:
         without_shell = self.config.tools.model_copy(update={"shell": ShellConfig()})  # it has its own check
         tools = load_tools(self.config.model_copy(update={"tools": without_shell}))
         self.names.update(tools)
+        self.tools |= tools
         self.missing.discard("own")
         yield ok(f"{len(tools)} of your own load.")
 
@@ -40,7 +42,8 @@ class Inventory:
 
         with closing(McpServers(self.config)) as servers:
             servers.start()
-            problems, tools = servers.problems(), list(servers.tools)
+            problems, tools = servers.problems(), dict(servers.tools)
+        self.tools |= tools
         self.names.update(tools)
         for name in self.config.tools.mcp:
             if name in problems:
@@ -64,6 +67,26 @@ class Inventory:
         yield from (warning(problem + doubt) for problem in idle)
         if not idle:
             yield ok(f"Each of the {len(self.config.rules)} rule(s) matches a tool.")
+        yield from self._check_grants()
+
+    def _check_grants(self) -> Findings:
+        for number, rule in enumerate(self.config.rules, 1):
+            tools = [
+                tool for tool in self.tools.values() if rule.grant and covers(rule, tool.name, tool.traits)
+            ]
+            for tool in tools:
+                if tool.has_preview:
+                    yield warning(
+                        f"Rule {number}: grant has no effect on {tool.name}, whose preview must be seen "
+                        "each time. Give that tool a rule without grant."
+                    )
+            known = {name for tool in tools for name in tool.definition.spec.parameters.get("properties", {})}
+            for name in rule.grant_any if tools else ():
+                if name not in known:
+                    yield warning(
+                        f"Rule {number}: {name!r} in grant_any is no parameter of its tools. "
+                        f"They have: {', '.join(sorted(known)) or 'none'}."
+                    )
 
 
 def check_texts(config: Config) -> Findings:

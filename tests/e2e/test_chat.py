@@ -14,6 +14,7 @@ import pytest
 
 from nod_demo.model import Broken, Call, HttpError, ModelServer, Say
 from tests.harness.processes import free_port, until
+from tests.harness.world import plan, step
 
 NOD = [sys.executable, "-P", "-m", "nod_cli"]
 HOSTILE = "a\x1b[2Jb\rc\x9b1m\x07\u202ed"
@@ -24,6 +25,20 @@ description = "Restart a unit"
 argv = ["echo", "restarted", "{unit}"]
 preview = ["echo", "state of", "{unit}"]
 params.unit = { type = "string" }
+
+[tools.commands.get_nothing]
+description = "Say down"
+argv = ["printf", "down"]
+
+[tools.commands.hang]
+description = "Run out of time"
+argv = ["sleep", "5"]
+timeout = "0.1s"
+
+[[rules]]
+tool = "hang"
+action = "allow"
+lock = '"bed"'
 
 [subagents.scribe]
 description = "Writes notes"
@@ -60,6 +75,12 @@ REPLIES = {
     "hostile": Say(HOSTILE, [Call("restart", {"unit": HOSTILE}), Call("no_such_tool", {HOSTILE: 1})]),
     "ask": Say(calls=[Call("ask_person", {"question": "Which one?", "choices": ["red", "green"]})]),
     "delegate": Say(calls=[Call("delegate", {"role": "scribe", "task": "note"})]),
+    "plan": plan(
+        step("add_note", {"text": "do"}, undo=("add_note", {"text": "undo"})),
+        step("restart", {"unit": "web"}),
+        step("get_nothing", {}) | {"until": "result == 'up'", "within": "1s", "every": "0.3s"},
+    ),
+    "hang": Say(calls=[Call("hang")]),
     "long": Say(LONG, pause=0.001),
     "endless": Say(LONG, pause=0.2),
     "hello": Say("Hello there."),
@@ -170,6 +191,30 @@ def project(tmp_path, model):
         terminal.process.wait()
         os.close(terminal.fd)
     until(project.is_clean)
+
+
+def test_a_plan_is_shown_whole_and_followed_step_by_step(project):
+    status, out, errors = project.run("chat", "plan", typed="y\n")
+    assert (status, errors, project.notes) == (0, "", ["do", "undo"])
+    for expected in (
+        'Approval needed: the plan "The change"',
+        '│ 1. add_note\n│      text = "do"\n',
+        '│    Undo: add_note\n│      text = "undo"\n',
+        "state of web\n│    No undo\n│ 3. Check with get_nothing",
+        """Until "result == 'up'", every 0.3 s for up to 1 s""",
+        "[2/3] ✓ restart: ok",
+        "[3/3] … not yet · down",
+        "[3/3] ✗ get_nothing: failed",
+        "[undo 1/3] ✓ add_note: ok",
+    ):
+        assert expected in out, out
+    assert out.count("Approve?") == out.count("→ get_nothing") == 1
+
+
+def test_a_lock_that_an_unknown_outcome_left_can_be_released(project):
+    status, out, errors = project.run("chat", typed="hang\nhang\ny\nhang\nn\n")
+    assert (status, errors) == (0, "")
+    assert out.count("Release the lock?") == out.count("→ hang()") == 2, out
 
 
 def test_a_piped_conversation(project):

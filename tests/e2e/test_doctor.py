@@ -101,3 +101,17 @@ def test_doctor_names_what_nod_would_ignore(new_world):
         *("mean OPENROUTER_API_KEY", "REGION is set again in line 6", "the environment sets it"),
     ):
         assert words in lines(output, "warning"), output
+
+
+def test_doctor_names_grants_and_break_glass_that_cannot_work(new_world):
+    world = new_world(
+        'tools.commands.apply = { description = "Apply", argv = ["true"], preview = ["true"] }\n'
+        '[[rules]]\ntool = ["apply", "restart"]\naction = "ask"\ngrant = "1h"\n'
+        f'grant_any = ["name", "nome"]\nbreak_glass = ["{GUEST}"]\n'
+    )
+    world.model.script = lambda request: calls(("probe", {"word": "ready"}))
+    _, output = world.nod("doctor")
+    warnings = lines(output, "warning")
+    assert "no effect on apply" in warnings and "no effect on restart" not in warnings
+    assert "'nome' in grant_any" in warnings and "'name' in grant_any" not in warnings
+    assert f"{GUEST} (Gus) is a guest" in lines(output, "failure")

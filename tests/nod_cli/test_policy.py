@@ -82,3 +82,31 @@ def test_replay_lists_what_would_change(nod, store, tmp_path):
     assert "ask (no rule) -> deny (rule 1)" in night and night.isprintable()
     assert "-> allow (rule 2)" in oncall
     assert count == "2 of 3 verdict(s) would change."
+
+
+PERMITS = """
+[[rules]]
+tool = "scale"
+when = '"file" in sources && origin == "terminal"'
+action = "deny"
+
+[[rules]]
+tool = "scale"
+action = "ask"
+grant = "1h"
+grant_any = ["count"]
+break_glass = ["U0BEN0001"]
+lock = "args.name"
+"""
+
+
+def test_grants_break_glass_locks_origin_and_sources_are_shown(nod, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    (tmp_path / "nod.toml").write_text(HEAD + PERMITS)
+    explain = ("policy", "explain", "scale", "name=api", "--source", "file")
+    said = nod(*explain).stdout
+    for line in ("Grant: 1h, up to 20 more call(s), with any count", "glass: U0BEN0001", 'Lock: "api"'):
+        assert line in said
+    assert "deny, by rule 1" in nod(*explain, "--origin", "Terminal").stdout
+    listed = nod("tools").stdout
+    assert all(words in listed for words in ("grant 1h", "break glass U0BEN0001", "lock args.name"))
