@@ -1,9 +1,11 @@
 """The scripted model: it matches a few words to a tool, then repeats what the tool really said."""
 
+import json
 import re
 from dataclasses import dataclass, field
 
 from bot.slack.context.frame import ENDING, HEADING
+from nod.data import Json
 from nod_demo.model import Call, Request, Say
 
 
@@ -16,7 +18,11 @@ class Intent:
     arguments: dict[str, str] = field(default_factory=dict)
 
 
+RELEASE = re.compile(r"\bv[123]\b", re.IGNORECASE)
+CANARIES = 3
 INTENTS = (
+    Intent("roll out v2", "v[12]", "", "service_health"),
+    Intent("try v3", "v3", "", "service_health"),
     Intent("restart the api", "restart|reboot|bounce", "I'll restart the api.", "restart_service"),
     Intent(
         "",
@@ -56,6 +62,8 @@ def script(request: Request) -> Say:
     )
     if about_alert:
         return explain(about_alert, results)
+    if results and results[0].startswith('{"errors"') and (release := RELEASE.search(asked)):
+        return roll_out(release[0].lower(), json.loads(results[0])["nodes"], "try" in asked.lower())
     if results:
         return Say("\n\n".join(map(quoted, results)))
     for intent in INTENTS:
@@ -67,6 +75,24 @@ def script(request: Request) -> Say:
         "For a real model, set `ANTHROPIC_API_KEY`, `OPENAI_API_KEY` or `OPENROUTER_API_KEY` "
         "and start the demo again."
     )
+
+
+def roll_out(release: str, nodes: dict[str, str], on_canaries: bool) -> Say:
+    """Each undo restores what the node was just seen to run."""
+
+    def deploy(node: str, release: str) -> Json:
+        return {"tool": "deploy", "arguments": {"node": int(node), "release": release}}
+
+    behind = [node for node, now in nodes.items() if now != release][: CANARIES if on_canaries else None]
+    if not behind:
+        return Say(f"Every node runs {release} already.")
+    steps = [deploy(node, release) | {"undo": deploy(node, nodes[node])} for node in behind]
+    check: Json = {"tool": "service_health", "arguments": {"service": "api"}, "until": "result.errors < 0.01"}
+    plan = {
+        "title": f"Deploy {release} to {len(behind)} nodes",
+        "steps": [*steps, check | {"within": "6s", "every": "2s"}],
+    }
+    return Say("One node at a time. If errors rise, each goes back.", calls=[Call("run_plan", plan)])
 
 
 def explain(alert: re.Match[str], results: list[str]) -> Say:

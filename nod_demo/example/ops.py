@@ -8,7 +8,9 @@ import signal
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 FOLDER = Path(__file__).parent
 _Process = dict[str, Any]
@@ -58,6 +60,29 @@ def set_log_level(service: Literal["api"], level: Literal["info", "debug"]) -> s
     _signal(service, signal.SIGHUP)
     process = _wait_for(service, lambda process: process["log_level"] == level)
     return f"{service} (pid {process['pid']}) now logs at level {level}."
+
+
+def service_health(service: Literal["api"]) -> dict[str, object]:
+    """Show the share of a service's requests that fail, as errors, and the release on each of its nodes.
+
+    Args:
+        service: The service to look at.
+    """
+    process = _wait_for(service, lambda process: True)
+    return {"errors": process["errors"], "nodes": process["nodes"]}
+
+
+def deploy(node: Annotated[int, Field(ge=1, le=12)], release: Literal["v1", "v2", "v3"]) -> str:
+    """Put a release on one of the api's 12 nodes.
+
+    Args:
+        node: The node's number.
+        release: The release to run there.
+    """
+    (FOLDER / f"node-{node}.release").write_text(release)
+    _signal("api", signal.SIGHUP)
+    _wait_for("api", lambda process: process["nodes"][str(node)] == release)
+    return f"Node {node} runs {release}."
 
 
 def _settings_diff(service: str, level: str) -> str:

@@ -1,0 +1,34 @@
+"""The demo's scripted model and example tools, without its page."""
+
+import json
+import shutil
+
+from nod_demo.agent import EXAMPLE, supervised
+from nod_demo.script import script
+from tests.harness.processes import until
+
+
+def test_twelve_nodes_take_one_tap_and_a_bad_release_rolls_itself_back(new_world):
+    world = new_world("[[rules]]" + (EXAMPLE / "nod.toml").read_text().partition("[[rules]]")[2])
+    for name in ("api.py", "api.toml", "ops.py"):
+        shutil.copy(EXAMPLE / name, world.folder)
+    world.model.script = script
+
+    def releases():
+        return list(json.loads((world.folder / "api.json").read_text())["nodes"].values())
+
+    with supervised(world.folder / "api.py"):
+        world.start()
+        good = world.ask(text="roll out V2")
+        good.card()
+        assert releases() == ["v1"] * 12
+        good.tap()
+        good.sees("The plan succeeded")
+        assert releases() == ["v2"] * 12
+
+        bad = world.ask(text="try v3")
+        bad.tap()
+        until(lambda: releases() == ["v3"] * 3 + ["v2"] * 9)
+        bad.sees("The plan failed. Its undos ran.")
+        assert releases() == ["v2"] * 12
+        assert len(good.cards) == len(bad.cards) == 1
