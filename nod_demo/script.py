@@ -64,6 +64,8 @@ def script(request: Request) -> Say:
         return explain(about_alert, results)
     if results and results[0].startswith('{"errors"') and (release := RELEASE.search(asked)):
         return roll_out(release[0].lower(), json.loads(results[0])["nodes"], "try" in asked.lower())
+    if results and results[0].startswith("The plan "):
+        return Say(results[0].partition("\n")[0])  # its card has the steps
     if results:
         return Say("\n\n".join(map(quoted, results)))
     for intent in INTENTS:

@@ -3,11 +3,14 @@
 import json
 import shutil
 
+import pytest
+
 from nod_demo.agent import EXAMPLE, supervised
 from nod_demo.script import script
 from tests.harness.processes import until
 
 
+@pytest.mark.slow
 def test_twelve_nodes_take_one_tap_and_a_bad_release_rolls_itself_back(new_world):
     world = new_world("[[rules]]" + (EXAMPLE / "nod.toml").read_text().partition("[[rules]]")[2])
     for name in ("api.py", "api.toml", "ops.py"):
