@@ -12,7 +12,7 @@ from tests.harness.processes import until
 
 @pytest.mark.slow
 def test_twelve_nodes_take_one_tap_and_a_bad_release_rolls_itself_back(new_world):
-    world = new_world("[[rules]]" + (EXAMPLE / "nod.toml").read_text().partition("[[rules]]")[2])
+    world = new_world("[[rules]]" + (EXAMPLE / "nod.toml").read_text().partition("[[rules]]")[2], "openai")
     for name in ("api.py", "api.toml", "ops.py"):
         shutil.copy(EXAMPLE / name, world.folder)
     world.model.script = script
