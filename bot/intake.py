@@ -98,7 +98,7 @@ class Intake:
     def stop(self, state: State, arrival: e.Arrival, person: Person) -> e.Event:
         if not person.among(self.approvers):
             self.frontend.admit(person, arrival.place)
-        if not state.said_at:
+        if not (state.said_at or state.incident or state.current):
             raise NotServed(
                 "No run is here, so nothing was stopped. Say `stop` in the thread of its request."
             )
@@ -129,6 +129,8 @@ class Intake:
                 )
             if tap.action == "remove":
                 return self.lists.remove(tap, person)
+            if tap.action == "investigate":
+                return self.investigate(state, tap, person)
             if not (card := state.approvals.get(tap.approval)):
                 raise NotServed("I have no record of this card, so nothing ran.")
             return self.on_card(card, tap, person)
@@ -158,6 +160,13 @@ class Intake:
                     raise NotServed("Another approver of this call must acknowledge it.")
                 return e.Acknowledged(of=tap.id, person=person)
         return judge_vote(card, Vote(person, tap))
+
+    def investigate(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
+        if not person.among(self.approvers):
+            self.frontend.admit(person, tap.place)
+        if not (state.incident and state.incident.held):
+            raise NotServed("That alert has been investigated already.")
+        return e.Investigated(of=tap.id, person=person)
 
     def release(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
         call = state.calls.get(tap.approval)

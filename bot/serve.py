@@ -6,6 +6,7 @@ from functools import partial
 
 import structlog
 
+from bot.api.triggers import trigger_routes
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
 from bot.slack.delivery.set_aside import tell_aside
 from nod.config.environment import Environment, drop_slack_variables
@@ -30,11 +31,12 @@ def serve(config: Config, environment: Environment) -> None:
     drop_slack_variables()  # Bolt would switch modes on some of them
 
     store = open_store(environment.redis_url)
+    webhooks = trigger_routes(config, store.impatient)
     slack = SlackApp(config, environment, token, store)
     directory = slack.frontend.directory
     claim_for_app(store, directory.identity.user)
     service = Service(store, "bot", slack.frontend.work, config.workers.lease, partial(tell_aside, directory))
-    routes = slack.routes | {"/healthz": health(store, slack.trouble), "/metrics": metrics(store)}
+    routes = slack.routes | webhooks | {"/healthz": health(store, slack.trouble), "/metrics": metrics(store)}
     listen(environment.host, environment.port, routes, LISTENER_THREADS)
     slack.connect()
     service.start(JOB_THREADS)

@@ -1,6 +1,7 @@
 """The worker process."""
 
 import os
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -63,7 +64,8 @@ def serve(config: Config, environment: Environment) -> None:
 
 
 def work(agent: Agent, conversation: Conversation) -> float | None:
-    until = run_until_blocked(Run(agent, conversation))
+    with closing(Run(agent, conversation)) as run:
+        until = run_until_blocked(run)
     return (
         until if conversation.state.request or until else retire(conversation, agent.config.limits.retention)
     )

@@ -48,7 +48,9 @@ class SlackApp:
         self.frontend = SlackFrontend(config, store, Directory(slack, identity))
         app = bolt_app(environment, identity)
         hurried = SlackApi(token, environment.slack_api_url, store.impatient, LISTENER_TIMEOUT)
-        listen_to_slack(app, store.impatient, Directory(hurried, identity), self.frontend.waiting)
+        listen_to_slack(
+            app, store.impatient, Directory(hurried, identity), self.frontend.waiting, config.triggers
+        )
         self.socket: SocketModeHandler | None = None
         self.routes: dict[str, WSGIApplication] = {}
         if app_token := environment.slack_app_token:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,10 +11,12 @@ from slack_bolt import Ack, App, Respond
 from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
 
+from bot.incidents import Alert, deliver
 from bot.slack.api import SlackRetryable
 from bot.slack.context.attachments import file_refs
 from bot.slack.context.gather import to_store
-from bot.slack.context.incoming import besides_text, whole
+from bot.slack.context.incoming import besides_text, flatten, whole
+from bot.slack.delivery.sender import marks
 from bot.slack.directory import Directory, Identity
 from bot.slack.pending import Pending
 from bot.slack.views.blocks import (
@@ -24,6 +27,7 @@ from bot.slack.views.blocks import (
     DENY,
     EDIT,
     GRANT,
+    INVESTIGATE,
     MENU,
     NOTE,
     RELEASE,
@@ -50,6 +54,7 @@ from bot.slack.views.modals import (
     typed_in,
 )
 from nod.config.environment import Environment
+from nod.config.triggers import TriggerConfig
 from nod.conversation.calls import Approval, Status
 from nod.conversation.events import NewerFormat, Received, Redraw, Tapped
 from nod.conversation.values import Place
@@ -65,8 +70,10 @@ log = structlog.get_logger()
 NOT_STORED = "I could not store that, so do not count on it. Please try again in a moment."
 
 
-def listen_to_slack(app: App, store: Store, directory: Directory, pending: Pending) -> None:
-    MessageListeners(store, directory.identity).register(app)
+def listen_to_slack(
+    app: App, store: Store, directory: Directory, pending: Pending, triggers: Mapping[str, TriggerConfig]
+) -> None:
+    MessageListeners(store, directory.identity, triggers).register(app)
     CardListeners(store, directory).register(app)
     app.event("app_home_opened")(pending.home_opened)
     app.event(re.compile(".*"))(lambda: None)  # Slack would retry an event that has no listener
@@ -87,8 +94,8 @@ ABOUT_THIS = "What does this message mean, and what should be done about it?"
 
 
 class MessageListeners:
-    def __init__(self, store: Store, identity: Identity) -> None:
-        self.store, self.identity = store, identity
+    def __init__(self, store: Store, identity: Identity, triggers: Mapping[str, TriggerConfig]) -> None:
+        self.store, self.identity, self.triggers = store, identity, triggers
 
     def register(self, app: App) -> None:
         app.event("app_mention")(self.message)
@@ -98,7 +105,28 @@ class MessageListeners:
         app.message_shortcut(SHORTCUT)(self.shortcut)
         app.command(re.compile(".*"))(self.command)
 
+    def alert(self, event: Json) -> bool:
+        """A named bot's top-level message. Never one of any Nod, so that two cannot set each other off."""
+        senders, ts = {event.get("bot_id"), event.get("user")}, event.get("ts")
+        if event.get("thread_ts", ts) != ts or event.get("edited") or not event.get("bot_id"):
+            return False
+        if self.identity.bot in senders or any(str(mark).startswith("nod:") for mark in marks(event)):
+            return False
+        for name, trigger in self.triggers.items():
+            if trigger.channel == event.get("channel") and not senders.isdisjoint(trigger.bots or ()):
+                text, id = flatten(event, lambda user: user), f"{trigger.channel}:{ts}"
+                title = text.partition("\n")[0]
+                topic = re.sub(r"\d+", "", title)  # counts and times differ from one episode to the next
+                alert = Alert(
+                    key=id, topic=topic, title=title, event=event, details=text, delivery=id, thread=str(ts)
+                )
+                if deliver(self.store, name, trigger, alert) != "ignored":
+                    return True
+        return False
+
     def message(self, event: Json) -> None:
+        if self.triggers and self.alert(event):
+            return
         # A person who posts through an app has a bot_id too, so other bots are told apart at verification.
         if event.get("user") in (None, "", self.identity.user) or event.get("subtype") not in TYPED_BY_PEOPLE:
             return
@@ -182,6 +210,7 @@ class CardListeners:
     def register(self, app: App) -> None:
         for action in (
             APPROVE,
+            INVESTIGATE,
             DENY,
             STOP,
             GRANT,

@@ -53,6 +53,19 @@ def said(state: State, event: e.Said) -> Iterator[Json]:
     }
 
 
+def triggered(_: State, event: e.Triggered) -> Iterator[Json]:
+    origin, place = f"trigger:{event.trigger}", event.place
+    where = {"channel": place.channel, "thread": place.thread and thread_link(place.channel, place.thread)}
+    yield {
+        "kind": "trigger",
+        "person": origin,
+        "origin": origin,
+        **where,
+        "text": event.title,
+        "reason": event.held,
+    }
+
+
 def dismissed(state: State, event: e.Dismissed) -> Iterator[Json]:
     if isinstance(tap := state.arrivals[event.of], e.Tapped):
         tool = state.approvals[tap.approval].call.name if tap.approval in state.approvals else ""
@@ -164,6 +177,11 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
         {"kind": f"{event.item.kind}_removed", "person": event.person.id, **kept(event.item)}
     ],
     e.Lapsed: lambda _, event: [{"kind": "grant_ended", "approval": event.approval, "reason": event.why}],
+    e.Triggered: triggered,
+    e.Resolved: lambda _, event: () if event.relayed else [{"kind": "resolved"}],
+    e.Investigated: lambda _, event: [
+        {"kind": "investigate", "person": event.person.id, "name": event.person.name}
+    ],
     e.Asked: asked,
     e.Started: started,
     e.Finished: finished,
@@ -182,6 +200,7 @@ NOT_AUDITED = (
     ),  # the call's own records follow
     *(e.Suspended, e.Chose, e.Delegated, e.Returned),  # likewise, and who answered is among the requesters
     *(e.Planned, e.Checked, e.Covered, e.Queued),  # each start and outcome has its own record
+    *(e.Repeated, e.Listed),  # counts
     *(e.Posted, e.Redraw, e.Announced),  # bookkeeping
 )
 

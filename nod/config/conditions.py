@@ -1,4 +1,4 @@
-"""CEL: a rule's `when` and `lock`, and a check's `until`."""
+"""CEL: a rule's `when` and `lock`, a check's `until`, and a trigger's `when`."""
 
 import re
 from functools import lru_cache
@@ -44,7 +44,8 @@ class ConditionFailed(Exception):
 
 
 @lru_cache(maxsize=4096)
-def compiled(source: str, of_result: bool = False) -> Any:
+def compiled(source: str, over: str = "") -> Any:
+    """Over a rule's variables, or else the one that is named."""
     # Imported here because it takes 9 MB, and many configs have no condition.
     from cel_expr_python import cel
     from cel_expr_python.ext import ext_strings
@@ -54,20 +55,18 @@ def compiled(source: str, of_result: bool = False) -> Any:
     variables |= dict.fromkeys(("groups", "sources"), cel.Type.List(text))
     variables |= dict.fromkeys(("tool", "requester", "channel", "origin"), text)
     environment = cel.NewEnv(
-        variables={"result": cel.Type.DYN} if of_result else variables, extensions=[ext_strings.ExtStrings()]
+        variables={over: cel.Type.DYN} if over else variables, extensions=[ext_strings.ExtStrings()]
     )
     try:
         return environment.compile(source)
     except RuntimeError as error:
         reason = str(error).partition("\n")[0].rpartition("<input>:")[2].replace(" (in container '')", "")
-        raise ValueError(
-            f"this is not a valid CEL condition over {'result' if of_result else VARIABLES}: at {reason}"
-        ) from None
+        raise ValueError(f"this is not a valid CEL condition over {over or VARIABLES}: at {reason}") from None
 
 
 def evaluate(source: str, variables: Json) -> object:
     try:
-        result = compiled(source, "result" in variables).eval(data=variables)
+        result = compiled(source, "" if "args" in variables else next(iter(variables))).eval(data=variables)
         value = result.value()
     except Exception as error:
         raise ConditionFailed(str(error)[:200]) from None
@@ -82,10 +81,10 @@ def holds(source: str, variables: Json) -> bool:
     return value
 
 
-def compiles(source: str, of_result: bool = False) -> str:
-    source = source if of_result else with_clean_ids(source)
-    if compiled(source, of_result).return_type().name() not in ("BOOL", "DYN"):
-        example = "result.errors < 0.01" if of_result else 'args.unit != "db"'
+def compiles(source: str, over: str = "") -> str:
+    source = source if over else with_clean_ids(source)
+    if compiled(source, over).return_type().name() not in ("BOOL", "DYN"):
+        example = f'{over}.status == "ok"' if over else 'args.unit != "db"'
         raise ValueError(f"a condition must be true or false, such as '{example}'")
     return source
 

@@ -88,6 +88,7 @@ class Rule(Demands):
     when: Annotated[str, AfterValidator(lambda source: compiles(source))] | None = None
     read_only: bool = False
     idempotent: bool = False
+    unattended: bool = False
     lock: Annotated[str, AfterValidator(names_a_lock)] | None = None
     break_glass: People = ()
     grant: Duration | None = None

@@ -18,6 +18,7 @@ from pydantic import (
 
 from nod.config.rules import AccessConfig, ApprovalsConfig, Rule
 from nod.config.tools import HttpConfig, McpConfig, ToolsConfig
+from nod.config.triggers import Name, TriggerConfig
 from nod.config.values import Duration, Globs, Section, Variable, Word, listed
 from nod.data import Json
 
@@ -125,6 +126,7 @@ class Config(Section):
     tools: ToolsConfig = ToolsConfig()
     hooks: HooksConfig = HooksConfig()
     subagents: dict[str, SubagentConfig] = Field(default_factory=dict)
+    triggers: dict[Name, TriggerConfig] = Field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
@@ -150,7 +152,12 @@ class Config(Section):
     def secret_variables(self) -> tuple[str, ...]:
         requests: list[HttpConfig | McpConfig] = [*self.tools.http.values(), *self.tools.mcp.values()]
         headers = (header for request in requests for header in request.headers.values())
-        return (*self.secrets.env, *(header.env for header in headers if not isinstance(header, str)))
+        tokens = (trigger.secret_env for trigger in self.triggers.values() if trigger.secret_env)
+        return (
+            *self.secrets.env,
+            *tokens,
+            *(header.env for header in headers if not isinstance(header, str)),
+        )
 
     @property
     def approvers(self) -> tuple[str, ...]:

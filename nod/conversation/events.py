@@ -43,7 +43,18 @@ FORMAT_VERSION = 2
 Outcome = Literal["ok", "failed", "unknown", "invalid", "denied", "expired", "withdrawn"]
 
 VoteAction = Literal["approve", "deny", "edit", "grant", "break_glass"]
-Action = Literal[VoteAction, "remove", "choose", "stop", "review", "undo", "revoke", "acknowledge", "release"]
+Action = Literal[
+    VoteAction,
+    "remove",
+    "choose",
+    "stop",
+    "review",
+    "undo",
+    "revoke",
+    "acknowledge",
+    "release",
+    "investigate",
+]
 
 
 class NewerFormat(SetupError):
@@ -93,6 +104,58 @@ class Tapped(Stamped):
 Arrival = Received | Tapped
 
 
+# Stored by a listener too, but trusted: the sender has shown its secret.
+
+
+class Triggered(Stamped):
+    """An alert or a schedule begins a request that no person stands behind."""
+
+    type: Literal["triggered"] = "triggered"
+    trigger: Id
+    place: Verbatim[Place]
+    prompt: Masked[str]
+    title: Masked[str]
+    tools: Verbatim[tuple[str, ...]] = ("*",)
+    summary: Masked[str] = ""
+    material: Masked[str] = ""
+    topic: Id = ""  # the same for every episode of an alert
+    count: int = 1
+    held: Masked[str] = ""  # why it waits for someone to ask for it
+    storm: Id = ""  # the conversation that lists it meanwhile
+    due: float = 0  # a schedule's tick
+    late: bool = False
+    people: Masked[tuple[Person, ...]] = ()  # who made the schedule
+
+    @property
+    def scheduled(self) -> bool:
+        return bool(self.due)
+
+
+class Repeated(Stamped):
+    type: Literal["repeated"] = "repeated"
+    count: int = 1
+
+
+class Resolved(Stamped):
+    type: Literal["resolved"] = "resolved"
+    relayed: bool = False  # by a worker, to the subagents
+
+
+class Listed(Stamped):
+    """News of an alert that was not investigated, in the conversation that lists those."""
+
+    type: Literal["listed"] = "listed"
+    trigger: Id
+    channel: Id
+    conversation: Id
+    status: Literal["firing", "resolved", "investigated"] = "firing"
+    title: Masked[str] = ""
+    why: Masked[str] = ""
+
+
+OfAlerts = Triggered | Repeated | Resolved | Listed
+
+
 # Stored by the bot, once it knows who is speaking. Each settles the arrival that `of` names.
 
 
@@ -125,6 +188,12 @@ class Requested(Verified):
     text: Masked[str]
     call: Masked[Invocation]
     undoes: Id  # the plan's card
+
+
+class Investigated(Verified):
+    """Someone asks for the run of an alert that was only listed."""
+
+    type: Literal["investigated"] = "investigated"
 
 
 class Revoked(Verified):
@@ -439,6 +508,7 @@ class Delegated(Stamped):
     people: Masked[tuple[Person, ...]]
     place: Verbatim[Place]
     origin: Id = SLACK
+    tools: Verbatim[tuple[str, ...]] = ("*",)
     sources: Verbatim[tuple[str, ...]] = ()
     denied: Masked[tuple[Invocation, ...]] = ()
 
@@ -482,7 +552,7 @@ class Ended(Stamped):
     usage: Verbatim[Usage] = Usage()
 
 
-OnCards = Requested | Revoked | Acknowledged | Released
+OnCards = Requested | Investigated | Revoked | Acknowledged | Released
 FromBot = (
     OnCards | Removed | Said | Voted | Reviewed | Dismissed | Switched | Stopped | Chose | Posted | Redraw
 )
@@ -490,7 +560,7 @@ OfModel = Heard | Replied | Aside | Consulted | Retried | Compacted | Ended
 OfCalls = Commanded | Previewing | Previewed | Asked | Escalated | Edited | Held | Started | Paused | Finished
 OfOthers = Objected | Deferred | Announced | Suspended | Delegated | Returned
 OfPermits = Planned | Checked | Covered | Lapsed | Queued
-Event = Arrival | FromBot | OfModel | OfCalls | OfOthers | OfPermits
+Event = Arrival | OfAlerts | FromBot | OfModel | OfCalls | OfOthers | OfPermits
 Spending = Replied | Aside | Consulted | Retried | Compacted | Ended
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])

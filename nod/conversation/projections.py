@@ -174,6 +174,8 @@ PostKind = Literal[
     "output",  # a tool's result, under a title
     "file",  # the id of a call whose whole output is wanted
     "request",  # a slash command's text, which starts its thread
+    "incident",  # the alert or tick that starts a thread
+    "storm",  # the alerts that were not investigated
     "card",  # its key is the approval's id
     "question",  # its key is the call's id
     "lock",  # why a call with no card waits; its text is the call's id
@@ -190,6 +192,7 @@ class Post:
     title: str = ""
     cost: Cost | None = None  # for an answer that used tools
     redraws: int = 0
+    can_wait_since: int = 0  # the changes after this position are only to a count
     tap: e.Tapped | None = None  # what a private post answers
     items: tuple[Kept, ...] = ()  # that it lists
 
@@ -215,6 +218,8 @@ class Outbox:
         if isinstance(event, e.Verified | e.Dismissed):
             if event.of:
                 self._reply(before, before.arrivals[event.of], event)
+        elif isinstance(event, e.OfAlerts):
+            self._alert(before, event)
         elif isinstance(event, e.Redraw):
             if post := self.posts.get(event.message):
                 post.changed, post.redraws = self._position, post.redraws + 1
@@ -226,6 +231,29 @@ class Outbox:
         elif isinstance(event, e.Received) and self._needs_hint(before, event):
             self._hinted.add(event.user)
             self._whisper(event, MENTION_NEEDED)
+
+    def _alert(self, before: State, event: e.OfAlerts) -> None:
+        incident, root = before.incident, self.posts.get(ROOT)
+        match event:
+            case e.Listed() if not root:
+                self._add(Post("storm", "", Place(channel=event.channel), f"trigger:{event.trigger}"), ROOT)
+            case e.Triggered() if root and incident:
+                self._add(Post("notice", "🔥 It is firing again.", root.place, root.owner))
+            case e.Triggered() if not event.held:
+                self._start_thread(event)
+            case e.Resolved() if not event.relayed:
+                for call in before.request.turn if before.request else ():
+                    self._touch_cards(call.innermost)
+                if root and incident:
+                    self._add(Post("notice", "✅ The alert has resolved.", root.place, root.owner))
+        if root:
+            only_counts = isinstance(event, e.Repeated) and incident and not incident.resolved_at
+            root.can_wait_since = (root.can_wait_since or root.changed) if only_counts else 0
+            root.changed = self._position
+
+    def _start_thread(self, alert: e.Triggered) -> None:
+        if not (alert.place.thread or ROOT in self.posts):  # another bot's message has a thread of its own
+            self._add(Post("incident", alert.title, alert.place, f"trigger:{alert.trigger}"), ROOT)
 
     def _needs_hint(self, before: State, reply: e.Received) -> bool:
         """Once, for someone who took part in a run that has just ended."""
@@ -241,6 +269,8 @@ class Outbox:
                 self._add(Post("request", event.text, arrival.place, event.person.id), ROOT)
             case e.Said() if isinstance(arrival, e.Received) and arrival.shortcut:
                 self._add(Post("request", event.text, arrival.place, event.person.id))
+            case e.Investigated() if before.incident:
+                self._start_thread(before.incident.alert)
             case e.Stopped():
                 effect = "No further tool will start." if before.current else "Nothing was running."
                 self._add(

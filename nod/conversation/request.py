@@ -33,13 +33,42 @@ class Message:
     by_approver: bool = False
     call: Invocation | None = None  # if it is a ready call, and not text for the model
     undoes: Approval | None = None
+    tools: tuple[str, ...] = ("*",)  # that its request may use, besides Nod's own
+    behind: tuple[Person, ...] = ()  # who else shaped it
 
     @property
     def sources(self) -> set[str]:
         """Only Nod writes at the start of a line of material."""
+        if self.person.is_nobody:
+            return {"trigger"} if self.material else set()
         entries = re.findall(r"(?m)^(File|Message from) ", self.material)
         files = {"file"} if "File" in entries or self.pictures else set()
         return files | ({"thread"} if "Message from" in entries or (self.material and not files) else set())
+
+
+@dataclass
+class Incident:
+    alert: e.Triggered  # the latest
+    count: int
+    deliveries: int = 1
+    flaps: int = 0
+    resolved_at: float = 0
+    held: bool = False
+
+    def message(self, position: int, at: float) -> Message:
+        alert, origin = self.alert, f"trigger:{self.alert.trigger}"
+        nobody = Person(id=origin, name="a schedule" if alert.scheduled else "an alert")
+        return Message(
+            origin,
+            nobody,
+            alert.place,
+            alert.prompt,
+            position,
+            at,
+            alert.material,
+            tools=alert.tools,
+            behind=alert.people,
+        )
 
 
 @dataclass
@@ -63,6 +92,7 @@ class Request:
     denied: list[Invocation] = field(default_factory=list)
     failures: Counter[str] = field(default_factory=Counter)
     stopped_by: Person | None = None
+    resolved: e.Resolved | None = None  # its alert is over, and no person has spoken since
     cost: Cost = field(default_factory=Cost)
 
     def requesters(self, call: Call) -> tuple[Person, ...]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call, Grant, Plan, Status, Vote
-from nod.conversation.request import Message, Request
+from nod.conversation.request import Incident, Message, Request
 from nod.conversation.values import Invocation, Person
 from nod.data import Json
 from nod.masking import mask
@@ -24,6 +24,8 @@ class State:
     inbox: list[Message] = field(default_factory=list)  # verified, not yet heard by the model
     request: Request | None = None
     shaped_by: list[list[Person]] = field(default_factory=list)  # each of the last few requests, newest first
+    incident: Incident | None = None
+    listed: dict[str, e.Listed] = field(default_factory=dict)  # by conversation, if this is a storm's
     sources: set[str] = field(default_factory=set)
     grants: list[Approval] = field(default_factory=list)  # every card that gave one
     calls: dict[str, Call] = field(default_factory=dict)
@@ -82,12 +84,15 @@ class State:
             self._from_people(event)
         elif isinstance(event, e.OfModel):
             self._of_model(event)
+        elif isinstance(event, e.OfAlerts):
+            self._of_alerts(event)
         elif isinstance(event, e.OfPermits):
             self._of_permits(event)
         else:
             self._of_calls(event)
         if request and self.ends_request(event):
             people = [request.first.person, *request.speakers.values(), *request.voices.values()]
+            people = [person for person in people if not person.is_nobody]
             self.shaped_by = [people, *self.shaped_by][:REQUESTS_REMEMBERED]
             self.request = None
 
@@ -109,6 +114,9 @@ class State:
                 self._voted(event)
             case e.Chose():
                 self._chose(event)
+            case e.Investigated() if self.incident:
+                self.incident.held = False
+                self.inbox.append(self.incident.message(self.length, event.at))
             case e.Requested():
                 self._requested(event)
             case e.Revoked() if grant := self.vote_in(event)[0].grant:
@@ -139,6 +147,9 @@ class State:
                 request = self.request or self._begin(messages[0], event.hooked)
                 request.instruction = messages[-1]
                 self.sources.update(["note"] if event.notes else [])
+                request.inherited += [person for message in messages for person in message.behind]
+                over = messages[-1].person.is_nobody and self.incident and self.incident.resolved_at
+                request.resolved = e.Resolved() if over else None
                 self.sources.update(*(message.sources for message in messages))
                 request.speakers |= {message.person.id: message.person for message in messages}
             case e.Replied():
@@ -157,6 +168,34 @@ class State:
                 for call in event.reply.calls:
                     added = self._add_call(request.side_turn, call.name, call.arguments, call.error)
                     added.provider_id, added.aside = call.id, True
+
+    def _of_alerts(self, event: e.OfAlerts) -> None:
+        incident = self.incident
+        match event:
+            case e.Triggered():
+                self.incident = Incident(
+                    event, event.count, flaps=incident.flaps + 1 if incident else 0, held=bool(event.held)
+                )
+                self.inbox = [message for message in self.inbox if not message.person.is_nobody]
+                if not event.held:
+                    self.inbox.append(self.incident.message(self.length, event.at))
+            case e.Repeated() if incident:
+                incident.count, incident.resolved_at = event.count, 0
+                incident.deliveries += 1
+                if self.request:
+                    self.request.resolved = None
+            case e.Resolved():
+                if incident and not event.relayed:
+                    incident.resolved_at = event.at
+                if request := self.request:
+                    request.resolved = event
+                    for call in (each.innermost for each in request.turn):
+                        card = call.approval
+                        call.stopped |= bool(card and card.open and not (card.votes or call.of_plan))
+            case e.Listed():
+                news = {"status": event.status}
+                known = None if event.title else self.listed.get(event.conversation)
+                self.listed[event.conversation] = known.model_copy(update=news) if known else event
 
     def _of_permits(self, event: e.OfPermits) -> None:
         match event:
@@ -186,7 +225,15 @@ class State:
                 self.parent = event
                 self.sources.update(event.sources)
                 self.inbox.append(
-                    Message(event.origin, event.people[0], event.place, event.text, self.length, event.at)
+                    Message(
+                        event.origin,
+                        event.people[0],
+                        event.place,
+                        event.text,
+                        self.length,
+                        event.at,
+                        tools=event.tools,
+                    )
                 )
             case e.Previewing() | e.Previewed():
                 for call in map(self.calls.__getitem__, event.calls):
@@ -247,8 +294,7 @@ class State:
         request = self.request = Request(first, first, direct, hooked, self.sources)
         if not direct:  # no earlier words shape a call that is typed out
             request.inherited = [person for people in self.shaped_by for person in people]
-        if first.undoes:
-            request.inherited = list(first.undoes.asked.requesters)
+        request.inherited += first.behind
         if self.parent:
             request.speakers = {person.id: person for person in self.parent.people}
             request.denied = list(self.parent.denied)
@@ -284,6 +330,7 @@ class State:
                 event.at,
                 call=event.call,
                 undoes=card,
+                behind=card.asked.requesters,
             )
         )
 

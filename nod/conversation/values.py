@@ -33,6 +33,11 @@ class Person(Data):
     not_in: Verbatim[tuple[str, ...]] = ()
 
     @property
+    def is_nobody(self) -> bool:
+        """Its id is an origin with no person behind it, such as `trigger:pages`."""
+        return ":" in self.id
+
+    @property
     def stands_in(self) -> bool:
         """For every approver. Only `nod chat` has such a person, and it has a Redis of its own."""
         return self.id == TERMINAL
@@ -216,7 +221,7 @@ class Terms(Data):
 class Guard(Data):
     """A condition on shared state, which Redis checks inside the append that relies on it."""
 
-    subject: Literal["freeze", "journal", "lock", "start"]
+    subject: Literal["freeze", "journal", "lock", "start", "seen", "thread", "incident", "runs", "storm"]
     name: str = ""  # which one, where there are many
     expected: str = ""  # who froze Nod, a journal's length, a lock's holder, or a call's latest start
 

@@ -29,6 +29,7 @@ GIVEN_UP = (
     "outcome unknown. This call started three times and its worker stopped each time, so it was given up. "
     "It may be what stops the worker."
 )
+RESOLVED = "Withdrawn, because the alert has resolved. It did not run."
 PREVIEW_GIVEN_UP = Preview(
     ok=False, text="It was cut short three times, and may be what stops the worker.", digest=""
 )
@@ -117,7 +118,9 @@ def weigh(state: State, call: Call, verdict: Verdict, situation: Situation) -> D
     return cleared(state, call, verdict, permit, situation)
 
 
-def entitlement(state: State, call: Call, verdict: Verdict, situation: Situation) -> Permit | Ask | Needs:
+def entitlement(
+    state: State, call: Call, verdict: Verdict, situation: Situation
+) -> Permit | Ask | Needs | Finished:
     """What lets the call run, apart from when."""
     card = call.card
     if call.status is Status.EDITED:
@@ -127,7 +130,9 @@ def entitlement(state: State, call: Call, verdict: Verdict, situation: Situation
     if not (card and card.approved) and (permit := grant_for(state, call, verdict, situation)):
         return permit
     if not card:
-        return Ask(verdict.reason)
+        runs = (each.request for each in (state, situation.parent) if each)
+        moot = any(run and run.resolved for run in runs) and not (call.edits or call.of_plan)
+        return result_of(call, verdict, "withdrawn", RESOLVED) if moot else Ask(verdict.reason)
     if why := outdated(state.under_way, card, call, verdict):
         return Ask(why)
     if not card.approved:
@@ -276,6 +281,8 @@ def ending(call: Call, verdict: Verdict, now: float) -> Finished | None:
         return end(
             "withdrawn", f"Withdrawn, because the earlier call {halted.name} did not succeed. It did not run."
         )
+    if call.stopped:  # and not by a person, or the request would be ending
+        return end("withdrawn", RESOLVED)
     if approval and approval.open and approval.expires_at <= now:
         return end("expired", "Expired: it was not approved in time, and did not run.")
     return None

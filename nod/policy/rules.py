@@ -86,6 +86,7 @@ class Policy:
         if fault := unreadable or self.fault(tool, facts.arguments):
             return replace(verdict, action="invalid", reason=f"Invalid arguments: {fault}")
         ungranted = tool.has_preview or tool.traits.always_asks or verdict.reason
+        unattended = any(person.is_nobody for person in facts.requesters)
         # The calls of a script or a subagent would wait for its lock. A plan's steps share theirs.
         unlocked = tool.traits.pauses and not tool.traits.has_steps
         return replace(
@@ -94,7 +95,7 @@ class Policy:
             traits=tool.traits,
             recheck=tool.has_preview and tool.recheck,
             repeatable=verdict.repeatable or tool.traits.pauses,
-            terms=without_grant(verdict.terms) if ungranted else verdict.terms,
+            terms=without_grant(verdict.terms) if ungranted or unattended else verdict.terms,
             locks=() if unlocked else verdict.locks,
         )
 
@@ -142,6 +143,12 @@ class Policy:
                 reason = f"Denied by rule {number} of the operator's config." if rule.action == "deny" else ""
                 repeatable = rule.read_only or rule.idempotent
                 verdict = Verdict(rule.action, terms, reason, rule.read_only, repeatable, tuple(trace))
+                if person.is_nobody and rule.action == "allow" and not (rule.read_only or rule.unattended):
+                    verdict = replace(
+                        verdict,
+                        action="ask",
+                        reason=f"Rule {number} allows this only when a person asks for it.",
+                    )
                 return locked(verdict, rule, facts, arguments, person)
         if traits.harmless:
             return Verdict("allow", self.terms[0], read_only=True, repeatable=True, trace=tuple(trace))
@@ -223,14 +230,14 @@ def combined(all_terms: Sequence[Terms]) -> list[Terms]:
 
 
 def variables(rule: Rule, facts: Facts, arguments: Json, person: Person) -> Json:
-    for group in rule.groups_in_condition:
+    for group in () if person.is_nobody else rule.groups_in_condition:
         if group not in (*person.groups, *person.not_in):
             raise ConditionFailed(f"it is not known whether the requester is in {group}")
-    return {
+    # With no person behind a call, a condition on them cannot be evaluated, and so fails closed.
+    who = {} if person.is_nobody else {"requester": person.id, "groups": list(person.groups)}
+    return who | {
         "args": arguments,
         "tool": facts.tool,
-        "requester": person.id,
-        "groups": list(person.groups),
         "channel": facts.channel,
         "origin": facts.origin,
         "sources": list(facts.sources),

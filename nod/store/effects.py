@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator
 
-from nod.audit.records import audit_records
 from nod.conversation import events as e
 from nod.conversation.calls import Approval
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import SIDES, Side
-from nod.store import kept, keys, sightings
+from nod.store import incidents, kept, keys, sightings
+from nod.store.journal import audited
 
 Command = list[str]
 FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one request
@@ -48,10 +48,8 @@ def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
 
 
 def commands_with(conversation: str, state: State, event: e.Event, now: float) -> Iterator[Command]:
-    for record in audit_records(state, event):
-        given = {name: value for name, value in record.items() if value not in ("", (), None)}
-        text = json.dumps({"conversation": conversation} | given, separators=(",", ":"))
-        yield ["XADD", keys.AUDIT, "*", "r", text]
+    yield from audited(conversation, state, event)
+    yield from incidents.commands_with(conversation, state, event)
     yield from counted(conversation, state, event, now)
     yield from sightings.commands_with(conversation, state, event, now)
     yield from kept.commands_with(conversation, state, event, now)
@@ -192,6 +190,7 @@ def cross_posts(conversation: str, state: State, event: e.Event) -> Iterator[tup
                 people=people,
                 place=place,
                 origin=request.first.origin,
+                tools=request.first.tools,
                 sources=tuple(sorted(request.sources)),
                 denied=tuple(request.denied),
             )
@@ -205,6 +204,19 @@ def cross_posts(conversation: str, state: State, event: e.Event) -> Iterator[tup
             )
         case e.Replied() if state.parent and event.reply.stop in ("done", "cut"):
             yield report(state.parent, state.under_way, True, event.reply.text, event.usage.total)
+        case e.Resolved():
+            yield from ((child, e.Resolved()) for child in subagents_at_work(state))
+        case e.Investigated() if state.incident:
+            alert = state.incident.alert
+            yield (
+                alert.storm,
+                e.Listed(
+                    trigger=alert.trigger,
+                    channel=alert.place.channel,
+                    conversation=conversation,
+                    status="investigated",
+                ),
+            )
         case e.Ended() if state.parent:
             yield report(state.parent, state.under_way, False, event.text or "Stopped.", event.usage.total)
 

@@ -1,19 +1,32 @@
 """What any process may do with journals without a lease: append from outside, read, and find."""
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from redis import ResponseError
 
-from nod.conversation.events import FORMAT_VERSION, Event, NewerFormat, encode, masked
+from nod.audit.records import audit_records
+from nod.conversation.events import (
+    FORMAT_VERSION,
+    Event,
+    Listed,
+    NewerFormat,
+    Repeated,
+    Triggered,
+    encode,
+    masked,
+)
 from nod.conversation.fold import Fold
-from nod.conversation.values import SIDES, Place, Side
+from nod.conversation.state import State
+from nod.conversation.values import SIDES, Guard, Place, Side
 from nod.data import Json
 from nod.errors import Damaged
 from nod.store import keys
 from nod.store.connection import Store, new_id
 
 REMEMBER_ARRIVALS = 2 * 86400  # Slack can retry for a day
+COUNTS_WAIT = 1
 
 
 def receive(
@@ -45,6 +58,56 @@ def receive(
             store.wake(detail)
             return target if status == b"stored" else None
         target = detail.decode()
+
+
+def post(
+    store: Store,
+    posts: Iterable[tuple[str, Event]],
+    guards: Iterable[Guard] = (),
+    commands: Iterable[list[str]] = (),
+) -> bool:
+    """Store trusted events from outside, each in its conversation, with the commands. False if a guard did not hold."""
+    options, commands = [], list(commands)
+    for conversation, raw in posts:
+        event = masked(raw)
+        opens = isinstance(event, Triggered) or (isinstance(event, Listed) and bool(event.title))
+        is_count = isinstance(event, Repeated) or (
+            isinstance(event, Listed) and not opens
+        )  # many are drawn at once
+        wake = append_options(conversation, ["bot"] if is_count else SIDES) | (
+            {"wake_in": COUNTS_WAIT} if is_count else {}
+        )
+        options.append(wake | {"event": encode(event).decode(), "opens": opens})
+        commands += audited(conversation, State(), event)
+        if isinstance(event, Triggered) and event.place.thread:
+            thread = keys.thread(event.place.channel, event.place.thread)
+            commands += [["SET", thread, conversation], ["SADD", keys.owned_keys(conversation), thread]]
+    if not (
+        answer := store.script(
+            "post", {"posts": options, "guards": guard_options(guards), "commands": commands}
+        )
+    ):
+        return False
+    if answer[0] == b"newer":
+        raise NewerFormat(answer[1])
+    store.wake(answer[1])
+    return True
+
+
+def audited(conversation: str, state: State, event: Event) -> Iterator[list[str]]:
+    for record in audit_records(state, event):
+        given = {name: value for name, value in record.items() if value not in ("", (), None)}
+        yield [
+            "XADD",
+            keys.AUDIT,
+            "*",
+            "r",
+            json.dumps({"conversation": conversation} | given, separators=(",", ":")),
+        ]
+
+
+def guard_options(guards: Iterable[Guard]) -> list[Json]:
+    return [{"read": keys.guarded(guard), "expected": guard.expected} for guard in guards]
 
 
 def append_options(conversation: str, wake: Iterable[Side]) -> Json:

@@ -149,6 +149,23 @@ def same_call(fingerprint: str) -> str:
     return f"nod:same:{fingerprint}"
 
 
+def incident(alert: str) -> str:
+    return f"nod:incident:{alert}"
+
+
+def episodes(topic: str) -> str:
+    return f"nod:episodes:{topic}"
+
+
+def runs(trigger: str) -> str:
+    """When its latest runs began, the newest first."""
+    return f"nod:runs:{trigger}"
+
+
+def storm(trigger: str) -> str:
+    return f"nod:storm:{trigger}"
+
+
 def guarded(guard: Guard) -> list[str]:
     """The command that reads what a guard is about."""
     match guard.subject:
@@ -158,5 +175,15 @@ def guarded(guard: Guard) -> list[str]:
             return ["LLEN", journal(guard.name)]
         case "lock":
             return ["GET", lock(guard.name)]
+        case "seen":
+            return ["EXISTS", seen(guard.name)]
+        case "thread":
+            return ["GET", thread(*guard.name.split(":"))]
+        case "incident":
+            return ["HGET", incident(guard.name), "pointer"]
+        case "runs":
+            return ["LINDEX", runs(guard.name), "0"]
+        case "storm":
+            return ["GET", storm(guard.name)]
         case "start":
             return ["HGET", same_call(guard.name), LATEST_START]

@@ -16,7 +16,7 @@ from nod.data import Json
 from nod.store import keys
 from nod.store.connection import PULSE_GAP, Store, new_id
 from nod.store.effects import commands_with, concerned, cross_posts
-from nod.store.journal import append_options
+from nod.store.journal import append_options, guard_options
 
 log = structlog.get_logger()
 
@@ -114,9 +114,12 @@ class Conversation:
         options = append_options(self.id, wake) | self._reading()
         options |= {
             "number": self._appends,
-            "guards": [{"read": keys.guarded(guard), "expected": guard.expected} for guard in guards],
+            "guards": guard_options(guards),
             "cross_posts": [
-                append_options(to, SIDES if isinstance(post, e.Stopped | e.Covered) else ["worker"])
+                append_options(
+                    to,
+                    SIDES if isinstance(post, e.Stopped | e.Covered | e.Resolved | e.Listed) else ["worker"],
+                )
                 | {"event": e.encode(post).decode(), "opens": isinstance(post, e.Delegated)}
                 for event in events
                 for to, post in cross_posts(self.id, state, event)

@@ -101,3 +101,7 @@ def progress_updates(store: Store, now: float) -> int:
     """Count one more in this minute."""
     key = keys.progress_updates(now)
     return int(store.together(["INCR", key], ["EXPIRE", key, 120])[0])
+
+
+def jobs_waiting(store: Store) -> int:
+    return int(store.command("LLEN", store.queues["worker"].key))

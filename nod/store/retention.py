@@ -8,7 +8,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.state import State
 from nod.conversation.values import SIDES
 from nod.errors import Damaged
-from nod.store import journal, keys, sightings
+from nod.store import incidents, journal, keys, sightings
 from nod.store.connection import FULL, Store
 from nod.store.effects import commands_with, unlisted
 from nod.store.lease import Conversation
@@ -74,6 +74,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         "commands": [
             ["HDEL", keys.SET_ASIDE, conversation],
             *([["ZREM", keys.history(place.channel), conversation]] if place else []),
+            *incidents.forgotten(conversation, state),
             *(
                 ["ZREM", keys.REVIEWS, f"{conversation}:{id}"]
                 for id, card in state.approvals.items()

@@ -79,13 +79,17 @@ class Stored:
         people = (
             [first.user] if isinstance(first, e.Received) else [p.id for p in first.people] if first else []
         )
+        words, channel = said.text if said else "", first.place.channel if first else ""
+        if self.events and isinstance(alert := self.events[0], e.Triggered | e.Listed):
+            people, words = [f"trigger:{alert.trigger}"], alert.title
+            channel = alert.channel if isinstance(alert, e.Listed) else alert.place.channel
         return {
             "id": self.id,
             "last_activity": iso(moment(last)),
             "status": self.status.value,
             "requester": next(iter(people), ""),
-            "channel": first.place.channel if first else "",
-            "text": " ".join(said.text.split())[:FIRST_WORDS] if said else "",
+            "channel": channel,
+            "text": " ".join(words.split())[:FIRST_WORDS],
             "parent": first.conversation if isinstance(first, e.Delegated) else None,
             "set_aside": self.aside or None,
         }

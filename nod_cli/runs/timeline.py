@@ -74,6 +74,8 @@ class Narrator:
             return self._from_people(event)
         if isinstance(event, e.OfModel):
             return _of_model(event)
+        if isinstance(event, e.OfAlerts):
+            return _of_alerts(event)
         if isinstance(event, e.OfPermits):
             return self._of_permits(event)
         return self._of_calls(event) if isinstance(event, e.OfCalls) else self._of_others(event)
@@ -98,7 +100,7 @@ class Narrator:
                 return f"{_who(event.person)} was shown the whole call"
             case e.Requested():
                 return f"{_who(event.person)} asked to undo the plan on card {event.undoes}"
-            case e.Revoked() | e.Acknowledged():
+            case e.Revoked() | e.Acknowledged() | e.Investigated():
                 return f"by {_who(event.person)}"
             case e.Released():
                 return f"the lock {quoted(event.lock)}, by {_who(event.person)}"
@@ -197,6 +199,21 @@ class Narrator:
 
     def _took(self, event: e.Finished | e.Returned) -> str:
         return f" in {duration(event.at - self.began[event.call])}" if event.call in self.began else ""
+
+
+def _of_alerts(event: e.OfAlerts) -> str:
+    match event:
+        case e.Triggered():
+            return f"by {event.trigger}: {quoted(event.title)}" + (
+                f", and only listed{_aside(event.held)}" if event.held else ""
+            )
+        case e.Repeated():
+            return f"{event.count} alert(s) firing"
+        case e.Resolved():
+            return "the subagents are told" if event.relayed else "the alert is over"
+        case e.Listed():
+            return f"{event.conversation} is {event.status}{_aside(event.title)}"
+    assert_never(event)
 
 
 def _of_model(event: e.OfModel) -> str:

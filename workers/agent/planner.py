@@ -7,7 +7,17 @@ from itertools import takewhile
 from math import inf
 
 from nod.conversation.calls import Approval, Call, Status, Vote
-from nod.conversation.events import Deferred, Edited, Ended, Escalated, Event, Finished, Held, Queued
+from nod.conversation.events import (
+    Deferred,
+    Edited,
+    Ended,
+    Escalated,
+    Event,
+    Finished,
+    Held,
+    Queued,
+    Resolved,
+)
 from nod.conversation.fold import Fold
 from nod.conversation.request import Message, Request
 from nod.conversation.state import State
@@ -102,13 +112,21 @@ class Planner:
         if request.stopped_by:  # each call still gets its one result, so that the thread can go on later
             call = request.in_hand
             return Record(gate.stopped(call, request.stopped_by) if call else last_words(request))
+        if (
+            request.resolved
+            and not request.resolved.relayed
+            and any(call.innermost.child for call in request.turn)
+        ):
+            return Record(Resolved(relayed=True))
         if looking := [call for call in request.side_turn if not call.result]:
             return self.next_in_turn(state, situation, looking)
         if request.turn:
             step = self.next_in_turn(
                 state, situation, [call.innermost for call in request.turn if not call.result]
             )
-            asked = next((each for each in state.inbox if not each.call), None)  # a ready call waits its turn
+            asked = next(
+                (each for each in state.inbox if not (each.call or each.person.is_nobody)), None
+            )  # a ready call waits its turn
             return AnswerAside(asked) if asked and isinstance(step, Wait) and not state.arrivals else step
         if request.retries and request.retries[-1].until > situation.now:
             return Wait(request.retries[-1].until)
@@ -118,7 +136,9 @@ class Planner:
         now = situation.now
         if gate.unsettled(state, situation):
             return Wait(None if state.arrivals else now + LOOK_AT_PARENT)
-        said = [message for message in state.inbox if not self.is_command(message)]
+        said = [
+            message for message in state.inbox if not (self.is_command(message) or message.person.is_nobody)
+        ]
         for call in calls:
             if call.status is Status.PAUSED:
                 return Resume(call)

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from bot.slack.api import SlackRejected, SlackRetryable
-from bot.slack.delivery.progress import checklist_may_move, remove_old_progress
+from bot.slack.api import SlackRejected, SlackRetryable, SlackThrottled
+from bot.slack.delivery.progress import UPDATES_PER_MINUTE, checklist_may_move, remove_old_progress
 from bot.slack.delivery.sender import MessageSender
 from bot.slack.directory import Directory
 from bot.slack.views import pointers
@@ -18,6 +18,7 @@ from nod.conversation.projections import Post
 from nod.conversation.values import Place
 from nod.data import Data
 from nod.policy.votes import Ballot
+from nod.store import rates
 from nod.store.ledger import Ledger, Sent
 
 
@@ -51,6 +52,10 @@ class Delivery:
 
     def _show(self, key: str, post: Post) -> None:
         ledger = self.ledger
+        conversation = ledger.conversation
+        only_counts = 0 < post.can_wait_since <= ledger.number("cursor")
+        if only_counts and rates.progress_updates(conversation.store, conversation.now) > UPDATES_PER_MINUTE:
+            raise SlackThrottled("chat.update", 60 - conversation.now % 60)
         sender = MessageSender(ledger, self.directory, key, post)
         for message in self._messages(key, post):
             takes_its_turn = not (message.private or ledger.get("sent", message.key))

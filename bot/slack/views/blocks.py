@@ -56,6 +56,9 @@ def labelled(label: str, literal: str) -> Json:
 
 
 def mention(id: str) -> str:
+    kind, _, name = id.partition(":")
+    if name:  # an origin with no person behind it
+        return f"the {kind} `{name}`"
     return f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>"
 
 
@@ -112,7 +115,9 @@ CHOOSE, STOP, MENU = "choose", "stop", "menu"
 GRANT, REVOKE, UNDO, RELEASE = "grant", "revoke", "undo", "release"
 BREAK_GLASS, ACKNOWLEDGE = "break_glass", "acknowledge"
 REMOVE = "remove"
+INVESTIGATE = "investigate"
 LABELS = {
+    INVESTIGATE: "Investigate",
     STOP: "Stop",
     APPROVE: "Approve",
     DENY: "Deny",

@@ -168,9 +168,14 @@ def recount(approval: Approval, edit: Vote) -> str:
 
 def byline(approval: Approval) -> str:
     outer = approval.call.outer
-    others = [each.id for each in approval.asked.requesters[1:]]
+    first, *rest = sorted(approval.asked.requesters, key=lambda person: not person.is_nobody)
+    others = [each.id for each in rest]
     return (
-        f"Asked by {mention(approval.requester.id)}"
+        (
+            f"Begun by {first.name}, through {mention(first.id)}"
+            if first.is_nobody
+            else f"Asked by {mention(first.id)}"
+        )
         + (f", with {mentions(others)}" if others else "")
         + (f", through a script (`{outer.name}`)" if outer and not outer.plan else "")
         + (f" · Expires {moment(approval.expires_at)}" if approval.open else "")

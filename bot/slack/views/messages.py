@@ -21,6 +21,7 @@ from bot.slack.views.blocks import (
     span,
 )
 from bot.slack.views.card import card_blocks, summary, title
+from bot.slack.views.incidents import incident_blocks, storm_blocks
 from bot.slack.views.lists import item_blocks
 from bot.slack.views.markdown import defuse, size, split
 from bot.slack.views.overlap import Locate, lock_blocks
@@ -87,6 +88,11 @@ def messages_for(key: str, post: Post, state: State, conversation: str, locate: 
             boxes = [labelled(post.title + " (continued)" * bool(n), piece) for n, piece in enumerate(pieces)]
             text = notification(post.title)
             return [Message(f"{key}/{n}", text, boxes[n : n + 3]) for n in range(0, len(boxes), 3)]
+        case "incident":
+            assert state.incident
+            return [Message(key, notification(post.text), incident_blocks(state.incident))]
+        case "storm":
+            return [Message(key, "Some alerts were not investigated.", storm_blocks(state.listed.values()))]
         case "request":
             blocks = [context(f"{mention(post.owner)} asked:"), *plain(shorten(post.text, 8000))]
             return [Message(key, notification(post.text), blocks)]

@@ -4,10 +4,7 @@ if not holds_lease(a) or length < a.read then return false end
 
 -- A number that was seen before is a repeat after a lost reply: it gets the same answer.
 if #ARGV > 1 and a.number > tonumber(redis.call('HGET', a.lease, 'number')) then
-  local refused = false
-  for _, guard in ipairs(a.guards) do
-    refused = refused or tostring(redis.call(unpack(guard.read)) or '') ~= guard.expected
-  end
+  local refused = not guards_hold()
   redis.call('HSET', a.lease, 'number', a.number, 'stored', refused and 0 or 1)
   if not refused then
     store_events(a, {unpack(ARGV, 2)})

@@ -16,6 +16,13 @@ local function news(read)
     redis.call('LRANGE', a.journal, read, -1)}
 end
 
+local function guards_hold()
+  for _, guard in ipairs(a.guards) do
+    if tostring(redis.call(unpack(guard.read)) or '') ~= guard.expected then return false end
+  end
+  return true
+end
+
 local function run_commands()
   for _, command in ipairs(a.commands) do
     if command[1] ~= 'KEEP_FOR' then
@@ -36,7 +43,7 @@ local function store_events(to, events)
   for _, side in ipairs(to.wake) do
     if redis.call('EXISTS', side.lease) == 1 then
       redis.call('HSET', side.lease, 'wanted', length)
-    elseif redis.call('ZADD', side.due, 'LT', 'CH', now, to.id) == 1 then
+    elseif redis.call('ZADD', side.due, 'LT', 'CH', now + (to.wake_in or 0), to.id) == 1 and not to.wake_in then
       table.insert(woken, {side.name, to.id})
     end
   end

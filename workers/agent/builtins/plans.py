@@ -84,4 +84,4 @@ def parsed(step: Json) -> Step:
         raise ValueError(
             f"a check has no undo, lasts at most 24h and {MAX_TRIES} tries, and has at most {MAX_CONDITION} characters."
         )
-    return Step(**fields, until=compiles(step["until"], of_result=True), within=within, every=every)
+    return Step(**fields, until=compiles(step["until"], over="result"), within=within, every=every)

@@ -1,0 +1,1 @@
+"""The ways in over HTTP, besides Slack's own."""

@@ -1,0 +1,46 @@
+"""POST /triggers/NAME. A delivery is stored before it is acknowledged."""
+
+import hmac
+from functools import partial
+from wsgiref.types import WSGIApplication
+
+import structlog
+from werkzeug import Request, Response
+from werkzeug.exceptions import MethodNotAllowed, Unauthorized
+
+from bot.api.alerts import FORMATS
+from bot.api.http import body_of, json_of, reply, route, same, secret_in, token_of
+from bot.incidents import deliver
+from nod.config.schema import Config
+from nod.config.triggers import TriggerConfig
+from nod.store.connection import Store
+
+log = structlog.get_logger()
+
+
+def trigger_routes(config: Config, store: Store) -> dict[str, WSGIApplication]:
+    return {
+        f"/triggers/{name}": route(
+            partial(receive, store, name, trigger, secret_in(trigger.secret_env, f"triggers.{name}"))
+        )
+        for name, trigger in config.triggers.items()
+        if trigger.secret_env
+    }
+
+
+def receive(store: Store, name: str, trigger: TriggerConfig, secret: str, request: Request) -> Response:
+    if request.method not in ("POST", "PUT"):
+        raise MethodNotAllowed(["POST", "PUT"])
+    if not (is_signed(request, secret) if trigger.source == "pagerduty" else same(token_of(request), secret)):
+        log.warning("a delivery with a wrong secret", trigger=name)
+        raise Unauthorized("The secret is missing or wrong.")
+    alert = FORMATS[trigger.source](json_of(request), request.headers)
+    return reply(202, status=deliver(store, name, trigger, alert) if alert else "ignored")
+
+
+def is_signed(request: Request, secret: str) -> bool:
+    """PagerDuty sends several signatures while a secret is being replaced."""
+    expected = "v1=" + hmac.new(secret.encode(), body_of(request), "sha256").hexdigest()
+    return any(
+        same(each.strip(), expected) for each in request.headers.get("X-PagerDuty-Signature", "").split(",")
+    )
