@@ -1,9 +1,11 @@
 """One chat: follow the journals, show what happens, and ask the person whenever a run waits for them."""
 
 import signal
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
+from pathlib import Path
 
 from bot.terminal import views
 from bot.terminal.frontend import TerminalFrontend
@@ -13,7 +15,7 @@ from nod.conversation.calls import Approval, Call
 from nod.conversation.fold import Fold
 from nod.conversation.projections import Post
 from nod.conversation.state import State
-from nod.conversation.values import Sighting
+from nod.conversation.values import File, Sighting
 from nod.errors import SetupError
 from nod.store import blobs, journal, rates
 
@@ -143,11 +145,22 @@ class Session:
                 self.screen.show("\n".join([post.text, *(item.text for item in post.items)]), "yellow")
             case "output":
                 self.screen.show(post.text.rstrip("\n"))
+            case "file" if post.file:
+                self._save(id, post.file)
             case "file":
                 result = self.subagents.get(id, self.fold).state.calls[post.text].result
                 whole = blobs.output(self.store, id, post.text)
                 text = whole.decode() if whole else result.text if result else ""
                 self.screen.show(f"The whole output of {post.title}:\n{text}")
+
+    def _save(self, id: str, file: File) -> None:
+        try:
+            path = Path(tempfile.mkdtemp(prefix="nod-file-")) / file.name
+            path.write_bytes(blobs.content(self.store, id, file))
+        except OSError as error:
+            self.screen.show(f"Could not save {file.name}: {error}", "red")
+        else:
+            self.screen.show(f"Saved {path}", "cyan")
 
     # What the person is asked
 

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from nod.config.rules import AccessConfig, ApprovalsConfig, Rule
-from nod.config.tools import HttpConfig, McpConfig, ToolsConfig
+from nod.config.tools import HttpConfig, McpConfig, ServerConfig, ToolsConfig
 from nod.config.triggers import Name, TriggerConfig
 from nod.config.values import Duration, Globs, Section, Variable, Word, listed
 from nod.data import Json
@@ -150,7 +150,11 @@ class Config(Section):
 
     @property
     def secret_variables(self) -> tuple[str, ...]:
-        requests: list[HttpConfig | McpConfig] = [*self.tools.http.values(), *self.tools.mcp.values()]
+        requests: list[HttpConfig | McpConfig | ServerConfig] = [
+            *self.tools.http.values(),
+            *self.tools.mcp.values(),
+        ]
+        requests += filter(None, (self.tools.prometheus, self.tools.alertmanager))
         headers = (header for request in requests for header in request.headers.values())
         tokens = (trigger.secret_env for trigger in self.triggers.values() if trigger.secret_env)
         return (

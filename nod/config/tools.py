@@ -15,6 +15,7 @@ from nod.config.values import (
     Globs,
     Header,
     Section,
+    TimeZone,
     Variable,
     listed,
     web_address,
@@ -33,6 +34,11 @@ HARMLESS = {
     "delegate",
 }
 ALWAYS_ASKED = {"save_tool"}
+# The starter config frees these before their servers are configured.
+MONITORING_READS = {
+    *(f"prometheus_{name}" for name in ("query", "range", "graph", "metrics", "labels")),
+    *("alertmanager_alerts", "alertmanager_silences"),
+}
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 HEADER_VALUE = re.compile(r"[ -~]*")
@@ -188,6 +194,22 @@ class McpConfig(Section):
         return self
 
 
+def base_address(url: str) -> str:
+    if re.search(r"[\s?#]", url := url.strip()):
+        raise ValueError('write only the server\'s address, such as "http://127.0.0.1:9090"')
+    return web_address(url)
+
+
+class ServerConfig(Section):
+    url: Annotated[str, AfterValidator(base_address)]
+    headers: Annotated[dict[str, str | Header], AfterValidator(usable_headers)] = Field(default_factory=dict)
+    timeout: Duration = 30
+
+
+class PrometheusConfig(ServerConfig):
+    timezone: TimeZone = "UTC"
+
+
 class PythonConfig(Section):
     timeout: Duration = 10  # of computing, without the time in tools and waiting
     memory_mb: PositiveInt = 128
@@ -214,6 +236,8 @@ class ToolsConfig(Section):
     commands: dict[str, CommandConfig] = Field(default_factory=dict)
     http: dict[str, HttpConfig] = Field(default_factory=dict)
     mcp: dict[str, McpConfig] = Field(default_factory=dict)
+    prometheus: PrometheusConfig | None = None
+    alertmanager: ServerConfig | None = None
     shell: ShellConfig = ShellConfig()
     python: PythonConfig = PythonConfig()
     timeout: Duration = 300

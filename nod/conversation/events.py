@@ -15,6 +15,7 @@ from nod.conversation.turns import Reply, Usage
 from nod.conversation.values import (
     SLACK,
     Definition,
+    File,
     FileRef,
     Id,
     Invocation,
@@ -538,6 +539,7 @@ class Finished(Stamped):
     cut: bool = False
     said: int = 0  # the position of the message that answered a question
     shares: Id = ""  # the call whose whole output goes to the thread as a file
+    files: Masked[tuple[File, ...]] = ()  # for the thread
     whole: Verbatim[str] = Field(default="", exclude=True)  # masked as the tool wrote it
     saved: Verbatim[Json | None] = Field(default=None, exclude=True)  # a new tool, exactly as approved
     keeps: Masked[Kept | None] = Field(default=None, exclude=True)

@@ -69,6 +69,15 @@ class Picture(Data):
     data: Verbatim[str] = Field(default="", exclude=True)  # Base64
 
 
+class File(Picture):
+    """What a tool returned besides text. It is stored as a picture is, whether or not it is one."""
+
+    name: Masked[str]
+    title: Masked[str] = ""
+    size: int
+    for_model: bool = False  # an image that providers accept
+
+
 class ToolSpec(Data):
     name: str
     description: str

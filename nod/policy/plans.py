@@ -76,7 +76,7 @@ def after_try(call: Call, result: Finished, now: float) -> Finished | Checked:
     if now < (deadline := call.starts[0].at + call.check.within):
         return Checked(call=call.id, text=text[:RESULT_SHOWN], again_at=min(now + call.check.every, deadline))
     said = f"The check `{call.check.until}` did not pass within {call.check.within:g} s. Its last try: {text}"
-    return Finished(call=call.id, outcome="failed", text=said, read_only=True)
+    return Finished(call=call.id, outcome="failed", text=said, read_only=True, files=result.files)
 
 
 def account_of(call: Call, stopped_by: str = "") -> Finished:

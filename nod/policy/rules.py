@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 from nod.config.conditions import ConditionFailed, evaluate, holds
 from nod.config.rules import Rule
 from nod.config.schema import Config
+from nod.config.tools import MONITORING_READS
 from nod.conversation.calls import Call
 from nod.conversation.values import Definition, Facts, GrantTerms, Person, Terms
 from nod.data import TOO_DEEP, Json, too_deep
@@ -268,5 +269,5 @@ def idle_rules(rules: Sequence[Rule], tools: Collection[str]) -> list[str]:
         f"Rule {number}: {pattern!r} matches no tool. Check its spelling."
         for number, rule in enumerate(rules, 1)
         for pattern in rule.tool
-        if not any(fnmatchcase(tool, pattern) for tool in tools)
+        if pattern not in MONITORING_READS and not any(fnmatchcase(tool, pattern) for tool in tools)
     ]

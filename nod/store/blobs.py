@@ -1,12 +1,13 @@
 """What is too large for a journal, and lies beside it. All but prompts are written by `effects`."""
 
 import json
+from base64 import b64decode
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import sha256
 
 from nod.conversation.turns import Image, Prompt
-from nod.conversation.values import Picture
+from nod.conversation.values import File, Picture
 from nod.data import Json
 from nod.errors import Damaged
 from nod.store import keys
@@ -34,6 +35,10 @@ def load_prompt(store: Store, digest: str) -> Prompt:
 
 def output(store: Store, conversation: str, call: str) -> bytes:
     return store.command("GET", keys.output(conversation, call)) or b""
+
+
+def content(store: Store, conversation: str, file: File) -> bytes:
+    return b64decode(store.command("GET", keys.picture(conversation, file.id)) or b"")
 
 
 def snapshot(store: Store, conversation: str, call: str) -> bytes:

@@ -36,7 +36,9 @@ def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
         case e.Replied():
             shows = not event.reply.calls
         case e.Started() | e.Finished():
-            posts = isinstance(event, e.Finished) and (event.outcome == "unknown" or bool(event.shares))
+            posts = isinstance(event, e.Finished) and (
+                event.outcome == "unknown" or bool(event.shares or event.files)
+            )
             has_cards = any(
                 call.card or call.suspension or call.held_by or call.queued or call.plan
                 for call in state.calls[event.call].turn
@@ -103,6 +105,8 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
                 yield signal_stop(child, FOR_GOOD)
             if event.whole:
                 yield from blob(conversation, keys.output(conversation, event.call), event.whole)
+            for file in event.files:
+                yield from blob(conversation, keys.picture(conversation, file.id), file.data)
             if event.saved:
                 yield ["HSETNX", keys.SAVED_TOOLS, event.saved["name"], json.dumps(event.saved)]
 

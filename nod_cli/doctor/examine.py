@@ -78,6 +78,7 @@ def _check_agent(report: Report, config: Config) -> None:
     inventory = tools.Inventory(config)
     report.check("Tools", inventory.check_own)
     report.check("Command", tools.check_commands, config)
+    report.check("Monitoring", tools.check_monitoring, config)
     report.check("MCP", inventory.check_servers)
     report.check("Sandbox", tools.check_scripts, config)
     report.check("Sandbox", tools.check_shell, config)

@@ -13,7 +13,8 @@ from workers.agent.assembly import BUILTIN_TRAITS
 from workers.hooks import Hooks
 from workers.instructions import check_instructions, ignored_files, skill_files, team_files
 from workers.tools.interpreter import Interpreter
-from workers.tools.registry import load_tools
+from workers.tools.monitoring.server import WRONG_SHAPE, RequestFailed
+from workers.tools.registry import load_tools, monitoring_servers
 from workers.tools.shell import ShellTool
 from workers.tools.tool import Result, Tool
 
@@ -114,6 +115,18 @@ def check_commands(config: Config) -> Findings:
             yield warning(
                 f"{name} is to be given {', '.join(unset)}. Set that in .env, or take it out of env."
             )
+
+
+def check_monitoring(config: Config) -> Findings:
+    for server in monitoring_servers(config):
+        name, url, table = server.name.title(), server.config.url, f"tools.{server.name}"
+        try:
+            yield ok(f"{name} answers at {url} (version {server.version()}).")
+        except RequestFailed as error:
+            cause = " ".join(str(error).split())[:200].rstrip(".")
+            yield failure(f"{name} at {url}: {cause}. Check url and headers in {table}.")
+        except WRONG_SHAPE:
+            yield failure(f"What answers at {url} is not {name}. Check {table}.url.")
 
 
 def _find(program: str, config: Config) -> str | None:

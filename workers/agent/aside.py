@@ -2,7 +2,7 @@
 
 from nod.conversation.calls import Call
 from nod.conversation.events import Aside, Consulted
-from nod.conversation.projections import as_turn
+from nod.conversation.projections import Pictured, as_turn, without_images
 from nod.conversation.request import Message
 from nod.conversation.turns import Reply, ToolResult, Turn, Usage, UserText
 from nod.store import journal
@@ -66,6 +66,8 @@ def side_reply(run: Run, question: list[Turn]) -> Reply:
     try:
         return infer(run, [*history, *rest], tools_allowed=may_call(question))
     except ModelError as error:
+        if error.maybe_images and any(isinstance(turn, Pictured) for turn in question):
+            return side_reply(run, without_images(question))
         if error.fault not in ("overflow", "reasoning") or len(history) < 2:
             raise
     recent = history[older_part(history[:-1]) :]

@@ -220,7 +220,12 @@ def finished(run: Run, call: Call, result: Result, read_only: bool = False) -> F
     """A long result is cut for the model, and the whole is kept beside the journal."""
     whole = f"outcome unknown. {result.text}" if result.outcome == "unknown" else result.text
     event = Finished(
-        call=call.id, outcome=result.outcome, text=whole, read_only=read_only, structured=result.structured
+        call=call.id,
+        outcome=result.outcome,
+        text=whole,
+        read_only=read_only,
+        structured=result.structured,
+        files=tuple(file.model_copy(update={"id": f"{call.id}-{n}"}) for n, file in enumerate(result.files)),
     )
     limit = run.agent.config.tools.output_limit
     if len(whole) <= limit:

@@ -24,6 +24,7 @@ from nod.data import Data, Json
 from nod.errors import SetupError
 from nod.json_schema import bounded_matching, check_schema, search
 from workers.tools.arguments import check_arguments, invalid
+from workers.tools.files import file_result, plain_text
 from workers.tools.output import PREVIEW_SECONDS, PreviewOutput, capped
 from workers.tools.tool import Context, Provenance, Result, Stopped, Tool, never, unless_stopped
 
@@ -202,20 +203,25 @@ def result_of(
     """Runs `work` on a thread of its own. The caller must mask and cut the result's text."""
     results: SimpleQueue[Result] = SimpleQueue()
     # A thread cannot be killed. As a daemon it can at least be left behind.
-    threading.Thread(target=lambda: results.put(call(work, timeout, stopped)), name=name, daemon=True).start()
+    threading.Thread(
+        target=lambda: results.put(call(work, name, timeout, stopped)), name=name, daemon=True
+    ).start()
     try:
         return results.get(timeout=timeout)
     except Empty:
         return timed_out(timeout)
 
 
-def call(work: Callable[[], object], timeout: float, stopped: Callable[[], bool]) -> Result:
+def call(work: Callable[[], object], name: str, timeout: float, stopped: Callable[[], bool]) -> Result:
     deadline = time.monotonic() + timeout
     try:
         value = work()
         if inspect.isawaitable(value):
             value = asyncio.run(unless_stopped(asyncio.wait_for(value, timeout), stopped))
-        return Result("ok", as_text(value), structured=not isinstance(value, str | bytes | None))
+        if isinstance(value, bytes | bytearray):
+            text = plain_text(data := bytes(value))
+            return file_result(name, data) if text is None else Result("ok", text)
+        return Result("ok", as_text(value), structured=not isinstance(value, str | None))
     except Stopped:
         return Result("unknown", "Stopped: the function was cancelled, and may have had effects.")
     except BaseException as error:
@@ -233,8 +239,6 @@ def as_text(value: object) -> str:
         return NO_OUTPUT
     if isinstance(value, str):
         return value or NO_OUTPUT
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
     try:
         return json.dumps(to_jsonable_python(value, fallback=str), ensure_ascii=False)
     except (TypeError, ValueError):  # the call did succeed, even if its result is not JSON

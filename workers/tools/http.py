@@ -5,23 +5,27 @@ import codecs
 import json
 import re
 import zlib
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from functools import partial
 from urllib.parse import quote, unquote, urlencode
 
 import httpx
 
 from nod.config.params import names_in, pieces, schema_of
 from nod.config.tools import HttpConfig
+from nod.config.values import Header
 from nod.conversation.values import Definition, ToolSpec
 from nod.data import Json, is_json, spelled
 from nod.errors import InvalidArguments
 from nod.tls import LOOPBACK, ssl_context
 from workers.tools.arguments import check_arguments
+from workers.tools.files import MAX_FILE_BYTES, file_result, plain_text, sniffed_type
 from workers.tools.output import CHUNK_SIZE, Output, capped
 from workers.tools.tool import Context, Provenance, Result, Stopped, Tool, unless_stopped
 
 ABSENT = object()
 MAX_DECODINGS = 3  # each proxy on the way may decode the path once more
+TEXT_TYPES = re.compile(r"^text/|(json|xml|yaml|javascript|urlencoded)$")
 GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
@@ -30,10 +34,7 @@ class HttpTool(Tool):
         self.config = config
         self.timeout = config.timeout or timeout
         self.limit = limit
-        self.headers = {
-            key: header.strip() if isinstance(header, str) else header.value()
-            for key, header in config.headers.items()
-        }
+        self.headers = header_values(config.headers)
         self.definition = Definition(
             spec=ToolSpec(name=name, description=config.description, parameters=schema_of(config.params)),
             implementation=json.dumps(config.model_dump(exclude={"description", "params", "timeout"})),
@@ -55,54 +56,72 @@ class HttpTool(Tool):
             url, body = self.filled(arguments)
         except InvalidArguments as error:
             return Result("failed", str(error))
+        read = partial(read_result, self.name, Output(self.limit))
+        headers = self.headers_for(context.provenance)
+        sending = send(self.config.method, url, headers, body, self.timeout, self.limit, read)
         try:
             # Async, because httpx's own timeouts start again with every byte, and so set no deadline.
-            return asyncio.run(unless_stopped(self.send(url, body, context.provenance), context.stopped))
+            return asyncio.run(unless_stopped(sending, context.stopped))
         except Stopped:
             return Result("unknown", "Stopped: the request was abandoned, and may have had effects.")
+
+    def headers_for(self, provenance: Provenance) -> httpx.Headers:
+        told = {f"Nod-{name.replace('_', '-').title()}": text for name, text in provenance.as_text().items()}
+        if self.config.method in ("POST", "PATCH"):  # HTTP defines the others as idempotent
+            told["Idempotency-Key"] = provenance.call_id
+        headers = httpx.Headers({name: text for name, text in told.items() if text})
+        headers.update(self.headers)
+        return headers
 
     def filled(self, arguments: Json) -> tuple[httpx.URL, str | None]:
         check_arguments(self.definition.spec.parameters, arguments)
         values = self.definition.defaults(arguments) | arguments
         return build_url(self.config, values), build_body(self.config, values)
 
-    async def send(self, url: httpx.URL, body: str | None, provenance: Provenance) -> Result:
-        sent = False
 
-        async def note_sending(event: str, details: Json) -> None:
-            nonlocal sent
-            if event.endswith("send_request_headers.started") and details["request"].method != b"CONNECT":
-                sent = True
+def header_values(headers: Mapping[str, str | Header]) -> dict[str, str]:
+    return {key: each.strip() if isinstance(each, str) else each.value() for key, each in headers.items()}
 
-        headers = httpx.Headers({"Accept-Encoding": "gzip"})
-        told = {f"Nod-{name.replace('_', '-').title()}": text for name, text in provenance.as_text().items()}
-        if self.config.method in ("POST", "PATCH"):  # HTTP defines the others as idempotent
-            told["Idempotency-Key"] = provenance.call_id
-        headers.update({name: text for name, text in told.items() if text})
-        if body is not None:
-            headers["Content-Type"] = "application/json"
-        headers.update(self.headers)
-        use_proxy = url.host not in LOOPBACK
-        try:
-            async with (
-                asyncio.timeout(self.timeout),
-                # A new client keeps no cookies, and no stale connection whose failure looks like a lost reply.
-                httpx.AsyncClient(verify=ssl_context(), trust_env=use_proxy, timeout=None) as client,
-                client.stream(
-                    self.config.method, url, content=body, headers=headers, extensions={"trace": note_sending}
-                ) as response,
-            ):
-                return await read_result(response, Output(self.limit))
-        except TimeoutError:
-            reason = f"it took over {self.timeout:g} s"
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError, zlib.error) as error:
-            reason = str(error) or type(error).__name__
-        if sent:
-            text = f"The request was sent and may have taken effect, but no whole answer came: {reason}"
-            return Result("unknown", capped(text, self.limit))
-        return Result(
-            "failed", capped(f"Could not connect to {url.host}, so nothing was sent: {reason}", self.limit)
-        )
+
+async def send(
+    method: str,
+    url: httpx.URL,
+    own_headers: Mapping[str, str],
+    body: str | None,
+    timeout: float,
+    limit: int,
+    read: Callable[[httpx.Response], Awaitable[Result]],
+) -> Result:
+    sent = False
+
+    async def note_sending(event: str, details: Json) -> None:
+        nonlocal sent
+        if event.endswith("send_request_headers.started") and details["request"].method != b"CONNECT":
+            sent = True
+
+    headers = httpx.Headers({"Accept-Encoding": "gzip"})
+    if body is not None:
+        headers["Content-Type"] = "application/json"
+    headers.update(own_headers)
+    use_proxy = url.host not in LOOPBACK
+    try:
+        async with (
+            asyncio.timeout(timeout),
+            # A new client keeps no cookies, and no stale connection whose failure looks like a lost reply.
+            httpx.AsyncClient(verify=ssl_context(), trust_env=use_proxy, timeout=None) as client,
+            client.stream(
+                method, url, content=body, headers=headers, extensions={"trace": note_sending}
+            ) as response,
+        ):
+            return await read(response)
+    except TimeoutError:
+        reason = f"it took over {timeout:g} s"
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError, zlib.error) as error:
+        reason = str(error) or type(error).__name__
+    if sent:
+        text = f"The request was sent and may have taken effect, but no whole answer came: {reason}"
+        return Result("unknown", capped(text, limit))
+    return Result("failed", capped(f"Could not connect to {url.host}, so nothing was sent: {reason}", limit))
 
 
 def build_url(config: HttpConfig, values: Json) -> httpx.URL:
@@ -166,20 +185,43 @@ def fill(template: str, values: Json, *, encode: bool = False) -> str:
     return text
 
 
-async def read_result(response: httpx.Response, output: Output) -> Result:
+async def read_result(tool: str, output: Output, response: httpx.Response) -> Result:
+    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    declared_text = bool(response.charset_encoding or TEXT_TYPES.search(media_type))
     decoder = text_decoder(response.charset_encoding or "utf-8")
-    async for chunk in decompressed(response):
+    chunks, start = decompressed(response), bytearray()
+    if response.is_success:
+        async for chunk in chunks:
+            start += chunk
+            if len(start) > MAX_FILE_BYTES:
+                break
+        data = bytes(start)
+        # Of a body too long for a file, the last character read may be cut in two.
+        judged = data if len(data) <= MAX_FILE_BYTES else data.rstrip(bytes(range(128, 256)))
+        if data and (sniffed_type(data) or not (declared_text or plain_text(judged))):
+            return file_result(tool, data, media_type)
+        output.add(decoder.decode(data))
+    async for chunk in chunks:
         output.add(decoder.decode(chunk))
     output.add(decoder.decode(b"", final=True))
-    status = f"HTTP {response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}".strip()
     if not response.is_success:
-        note = " Redirects are not followed." if response.has_redirect_location else ""
-        # A gateway that gave up cannot say whether the server behind it acted.
-        unsure = response.status_code in (502, 504) and response.request.method not in ("GET", "HEAD")
-        return Result("unknown" if unsure else "failed", output.text(f"{status}.{note}\n"))
+        return status_result(response, output)
     text = output.text()
-    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return Result("ok", text or f"{status}.", structured=media_type.endswith("json") and is_json(text))
+    return Result(
+        "ok", text or status_line(response), structured=media_type.endswith("json") and is_json(text)
+    )
+
+
+def status_line(response: httpx.Response) -> str:
+    return f"HTTP {response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}".strip() + "."
+
+
+def status_result(response: httpx.Response, body: Output) -> Result:
+    """Of a response that is no success."""
+    note = " Redirects are not followed." if response.has_redirect_location else ""
+    # A gateway that gave up cannot say whether the server behind it acted.
+    unsure = response.status_code in (502, 504) and response.request.method not in ("GET", "HEAD")
+    return Result("unknown" if unsure else "failed", body.text(f"{status_line(response)}{note}\n"))
 
 
 def text_decoder(charset: str) -> codecs.IncrementalDecoder:

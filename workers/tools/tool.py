@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from nod.conversation.values import Definition, Person, Preview
+from nod.conversation.values import Definition, File, Person, Preview
 from nod.data import Json
 from nod.policy.rules import PLAIN
 
@@ -16,6 +16,7 @@ class Result:
     outcome: Literal["ok", "failed", "unknown"]
     text: str  # at most tools.output_kept characters
     structured: bool = False  # the text begins with JSON, and a script gets the value
+    files: tuple[File, ...] = ()
 
 
 @dataclass(frozen=True)

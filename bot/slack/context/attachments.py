@@ -14,6 +14,7 @@ from bot.slack.api import TIMEOUT, SlackApi, SlackRejected
 from bot.slack.context.frame import named, quoted
 from nod.conversation.values import FileRef, Picture
 from nod.data import Json
+from nod.images import MAX_IMAGE_BYTES, SIGNATURES, TOO_LARGE, image_type, too_large
 from nod.masking import StreamMask
 from nod.tls import ssl_context
 
@@ -21,18 +22,9 @@ MAX_FILES = 5
 MAX_NOTES = 20
 MAX_CHARACTERS = 30_000
 MAX_TEXT_BYTES = 4 * MAX_CHARACTERS
-MAX_IMAGE_BYTES = 3_500_000
-MAX_PIXELS = 8000  # on a side; a provider refuses the whole request for one larger image
-SIGNATURES = {
-    "image/png": rb"\x89PNG\r\n\x1a\n",
-    "image/jpeg": rb"\xff\xd8\xff",
-    "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
 MAYBE_TEXT = re.compile(r"^$|^text/|(json|xml|yaml|toml|sql|script|[/-]sh|octet-stream|rfc822)$")
 # Given every code page there is, the detector takes a short Western text for Hebrew or EBCDIC.
 IN_USE = chardet.EncodingEra.MODERN_WEB
-TOO_LARGE = f"an image may have at most {MAX_IMAGE_BYTES / 1e6} MB, and {MAX_PIXELS} pixels on a side"
 WRONG_KIND = "only text files and PNG, JPEG, GIF and WebP images can be read"
 
 
@@ -79,12 +71,9 @@ def check_readable(file: FileRef) -> None:
 
 def picture(slack: SlackApi, file: FileRef) -> Picture:
     data = download(slack, file, MAX_IMAGE_BYTES)
-    kind = next((kind for kind, signature in SIGNATURES.items() if re.match(signature, data)), None)
-    if not kind:
+    if not (kind := image_type(data)):
         raise Unreadable("its content is not an image")
-    # A screenshot of a whole page is a PNG, whose header gives its width and height.
-    sides = (data[16:20], data[20:24]) if kind == "image/png" else ()
-    if len(data) > MAX_IMAGE_BYTES or any(int.from_bytes(side) > MAX_PIXELS for side in sides):
+    if too_large(data):
         raise Unreadable(TOO_LARGE)
     return Picture(id=file.id, media_type=kind, data=base64.b64encode(data).decode())
 

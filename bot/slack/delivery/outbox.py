@@ -73,7 +73,8 @@ class Delivery:
                 sender.show(message)
             except SlackRetryable as delay:
                 self.delays.append(delay)
-                self._posting = self._posting and not takes_its_turn
+                # Files go to another host, whose trouble must not keep a card from its approvers.
+                self._posting = self._posting and (not takes_its_turn or post.kind == "file")
 
     def _runs_a_plan(self, key: str) -> bool:
         card = self.ledger.conversation.state.approvals.get(key)

@@ -241,15 +241,18 @@ def marks(message: Json) -> set[str | None]:
     return {in_metadata, *(block.get("block_id") for block in message.get("blocks", []))}
 
 
-def upload(key: str, file: Post, to: Sent, ledger: Ledger, slack: SlackApi) -> None:
+def upload(key: str, post: Post, to: Sent, ledger: Ledger, slack: SlackApi) -> None:
     """Completing an upload works only once, so repeating that last step cannot double the file."""
-    conversation = ledger.conversation
+    conversation, file = ledger.conversation, post.file
+    name = file.name if file else f"{post.title}.txt"
+    title = file.title if file and file.title else f"Output of {post.title}"
     earlier = ledger.get("upload", key)
     if not (uploaded := earlier):
-        content = blobs.output(conversation.store, conversation.id, file.text)
+        store, id = conversation.store, conversation.id
+        content = blobs.content(store, id, file) if file else blobs.output(store, id, post.text)
         if not content:
             raise SlackRejected("output_not_kept")
-        slot = slack.call("files.getUploadURLExternal", filename=f"{file.title}.txt", length=len(content))
+        slot = slack.call("files.getUploadURLExternal", filename=name, length=len(content))
         try:
             httpx.post(
                 slot["upload_url"], content=content, timeout=TIMEOUT * 6, verify=ssl_context()
@@ -258,7 +261,7 @@ def upload(key: str, file: Post, to: Sent, ledger: Ledger, slack: SlackApi) -> N
             raise SlackRetryable(f"file upload: {error}") from None
         ledger.change({f"upload:{key}": (uploaded := Sent(channel=to.channel, ts=slot["file_id"]))})
     try:
-        files = [{"id": uploaded.ts, "title": f"Output of {file.title}"}]
+        files = [{"id": uploaded.ts, "title": title}]
         slack.call(
             "files.completeUploadExternal", files=files, channel_id=to.channel, thread_ts=to.thread or None
         )

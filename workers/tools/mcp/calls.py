@@ -3,6 +3,7 @@
 import json
 import random
 import time
+from base64 import b64decode
 from collections.abc import Callable
 from concurrent.futures import wait
 
@@ -10,9 +11,12 @@ import structlog
 from anyio.from_thread import BlockingPortal
 from mcp.shared.exceptions import RequestTimeoutError
 from mcp_types import (
+    AudioContent,
+    BlobResourceContents,
     CallToolResult,
     ContentBlock,
     EmbeddedResource,
+    ImageContent,
     ResourceLink,
     TextContent,
     TextResourceContents,
@@ -21,6 +25,7 @@ from mcp_types import (
 from nod.config.tools import ToolsConfig
 from nod.conversation.values import Definition
 from nod.data import Json, is_json
+from workers.tools.files import Files, plain_text
 from workers.tools.mcp.connection import Connection, NotServed, was_rejected
 from workers.tools.mcp.transport import HttpStatus
 from workers.tools.output import capped
@@ -102,12 +107,13 @@ class Caller:
             if was_rejected(error):
                 return Result("failed", f"The server rejected the call: {reason}")
             return Result("unknown", f"The call ended without a result: {reason}")
-        return result_of(answer, self.limit)
+        return result_of(answer, definition.spec.name, self.limit)
 
 
-def result_of(answer: CallToolResult, limit: int) -> Result:
+def result_of(answer: CallToolResult, tool: str, limit: int) -> Result:
     """Structured content comes first, for a script to read, and then any text that says more."""
-    texts, value = [text_of(block) for block in answer.content], answer.structured_content
+    files = Files(tool)
+    texts, value = [text_of(block, files) for block in answer.content], answer.structured_content
     if value is None:
         text = capped("\n".join(texts), limit)
         structured = is_json(text)
@@ -120,8 +126,10 @@ def result_of(answer: CallToolResult, limit: int) -> Result:
         elif remarks:
             text, structured = capped(f"{text}\n\n{remarks}", limit), False
     if answer.is_error:
-        return Result("failed", text or "The server reported an error, and gave no reason.")
-    return Result("ok", text, structured=structured)
+        return Result(
+            "failed", text or "The server reported an error, and gave no reason.", files=tuple(files.kept)
+        )
+    return Result("ok", text, structured=structured, files=tuple(files.kept))
 
 
 def beyond(value: object, texts: list[str]) -> list[str]:
@@ -139,12 +147,20 @@ def beyond(value: object, texts: list[str]) -> list[str]:
     ]
 
 
-def text_of(block: ContentBlock) -> str:
+def text_of(block: ContentBlock, files: Files) -> str:
     match block:
         case TextContent(text=text) | EmbeddedResource(resource=TextResourceContents(text=text)):
             return text
-        case EmbeddedResource():
-            return f"[binary resource not shown: {block.resource.uri}]"
+        case (
+            ImageContent(data=encoded, mime_type=kind)
+            | AudioContent(data=encoded, mime_type=kind)
+            | EmbeddedResource(resource=BlobResourceContents(blob=encoded, mime_type=kind))
+        ):
+            try:
+                data = b64decode(encoded)
+            except ValueError:
+                return "[A file was returned, but not kept: it is not valid Base64.]"
+            return (isinstance(block, EmbeddedResource) and plain_text(data)) or files.add(data, kind or "")
         case ResourceLink():
             return f"[link to a resource: {block.uri}]"
         case _:

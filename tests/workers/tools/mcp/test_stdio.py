@@ -70,7 +70,13 @@ def test_answers_become_results(connect):
     assert answer(text("no"), structuredContent={"n": 1}, isError=True).text == '{"n": 1}\n\nno'
     assert answer(text("no"), isError=True) == Result("failed", "no")
     image = {"type": "image", "data": "AA==", "mimeType": "image/png"}
-    assert answer(text("see"), image).text == "see\n[image not shown]"
+    seen = answer(text("see"), image, image | {"data": "A"})
+    assert seen.text.splitlines() == [
+        "see",
+        "[The file s__answer.png (image/png, 1 bytes) goes to the thread.]",
+        "[A file was returned, but not kept: it is not valid Base64.]",
+    ]
+    assert [(file.data, file.for_model) for file in seen.files] == [("AA==", False)]
     long = answer(text(json.dumps([0] * 5000)))
     assert len(long.text) <= 2000 and not long.structured
     assert servers.run("s__answer", error={"code": -32602, "message": "bad"}).outcome == "failed"

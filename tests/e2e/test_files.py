@@ -1,0 +1,96 @@
+"""Files from tools: in the thread once, and an image before the model too."""
+
+import math
+
+import pytest
+
+from nod_demo.model import HttpError, Say
+from nod_demo.prometheus import PrometheusServer, Series
+from tests.harness.processes import until
+from tests.harness.world import CARL, World, calls, plan, report, step
+
+CONFIG = """
+tools.prometheus.url = "{url}"
+subagents.looker = {{ description = "Looks", tools = ["prometheus_*"] }}
+
+[[rules]]
+tool = "prometheus_*"
+action = "allow"
+read_only = true
+"""
+GRAPH = ("prometheus_graph", {"query": "load", "title": "Load"})
+
+
+@pytest.fixture(scope="module")
+def config():
+    with PrometheusServer(lambda: [Series("load", math.sin)]) as server:
+        yield CONFIG.format(url=server.url)
+
+
+@pytest.fixture(scope="module")
+def world(config, tmp_path_factory):
+    with World(tmp_path_factory.mktemp("world"), config) as world:
+        yield world.start()
+
+
+def assert_one_graph(thread):
+    until(lambda: any(post.files for post in thread.posts))
+    thread.world.settle()
+    [file] = [file for post in thread.posts for file in post.files]
+    assert (file.name, file.title, file.content[:4]) == ("graph.png", "Load", b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        calls(GRAPH, ("get_status", "beside")),
+        calls(("python", {"code": "prometheus_graph(query='load', title='Load')['count']"})),
+        plan(step(*GRAPH), step("get_status", "after")),
+    ],
+    ids=["call", "script", "plan"],
+)
+def test_the_thread_and_the_model_get_a_graph(world, reply):
+    thread = world.ask(reply, report)
+    thread.sees("Results:", 60)
+    assert_one_graph(thread)
+    assert thread.requests[-1].images == ["image/png"]
+
+
+@pytest.mark.parametrize("provider", ["openai", "openai-responses"])
+def test_in_the_other_dialects(new_world, config, provider):
+    thread = new_world(config, provider).start().ask(calls(GRAPH, ("get_status", "beside")), report)
+    thread.sees("goes to the thread", 60)
+    assert thread.requests[-1].images == ["image/png"]
+
+
+def test_from_a_subagent(world):
+    child = world.thread(calls(GRAPH), Say("Seen."))
+    thread = world.ask(calls(("delegate", {"role": "looker", "task": f"Look, {child.tag}"})), report)
+    thread.sees("Seen.")
+    assert_one_graph(thread)
+    assert child.requests[-1].images == ["image/png"]
+
+
+def test_from_a_side_question(world):
+    thread = world.ask(calls(("restart", "waiting")), calls(GRAPH), Say("It swings."))
+    thread.card()
+    thread.say("what does the load do?", CARL)
+    thread.sees("It swings.")
+    assert_one_graph(thread)
+    assert thread.requests[-1].images == ["image/png"]
+
+
+def test_a_model_that_refuses_images_still_answers(world):
+    def blind(request):
+        return HttpError(400, "This model does not support image input") if request.images else Say("Fine.")
+
+    thread = world.ask(calls(GRAPH), blind)
+    thread.sees("Fine.")
+    assert_one_graph(thread)
+
+
+def test_doctor_checks_both_servers(new_world, config):
+    url = config.split('"')[1]
+    _, output = new_world(f'tools.alertmanager.url = "{url}"' + config).nod("doctor")
+    assert f"ok       Monitoring: Prometheus answers at {url}" in output
+    assert f"failure  Monitoring: Alertmanager at {url}: HTTP 404" in output

@@ -1,0 +1,190 @@
+"""The monitoring tools, against the stand-in and against the real servers."""
+
+import json
+import math
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import httpx
+import pytest
+
+from nod.conversation.values import Person
+from nod.errors import InvalidArguments
+from nod_demo.prometheus import PrometheusServer, Series
+from tests.harness.processes import Process, free_port, until
+from workers.tools.monitoring import graph, series
+from workers.tools.tool import Context, Provenance
+
+END = 1_772_366_400  # 2026-03-01 12:00 UTC
+HOUR = {"window": "1h", "end": "2026-03-01T13:00"}
+SERIES = [
+    Series("errors_ratio", lambda at: 0.5 if at >= END - 900 else 0.01, {"job": "api"}, "Failed requests"),
+    Series("holes", lambda at: None if at < END - 1800 else math.inf if at == END else 1),
+    Series("nothing", lambda at: math.nan),
+    *(Series("load", lambda at, n=n: n, {"pod": f"$\\bad{{$-{n}"}) for n in range(60)),
+]
+UNUSED = {"url": "http://127.0.0.1:1"}  # never called
+
+
+def answer(tool, context=None, **arguments):
+    tool.check(arguments)
+    result = tool.run(arguments, context or Context("c"))
+    assert result.outcome == "ok", result.text
+    return json.loads(result.text) if result.structured else result.text
+
+
+@pytest.fixture
+def server():
+    with PrometheusServer(lambda: SERIES, token="open-sesame") as server:
+        yield server
+
+
+@pytest.fixture
+def tools(load, server, monkeypatch):
+    monkeypatch.setenv("TOKEN", "open-sesame")
+    headers = {"Authorization": {"env": "TOKEN", "prefix": "Bearer"}}
+    return load(prometheus={"url": server.url + "/", "headers": headers, "timezone": "europe/berlin"})
+
+
+def test_only_one_series_has_a_value(tools):
+    query = tools["prometheus_query"]
+    assert answer(query, query='errors_ratio{job="api"}')["value"] == 0.5
+    assert answer(query, query="errors_ratio", at="2026-03-01T11:00:00Z")["value"] == 0.01
+    assert answer(query, query="nothing")["value"] == "NaN"
+    many, none = answer(query, query="load"), answer(query, query="absent")
+    assert (many["count"], len(many["series"]), none["count"]) == (60, 50, 0)
+    assert "value" not in many | none and "No series" in none["note"]
+
+
+def test_a_range_is_summarised(tools):
+    [errors] = answer(tools["prometheus_range"], query="errors_ratio", **HOUR)["series"]
+    assert errors["largest_change"] == {"at": "2026-03-01T12:45:00+01:00", "from": 0.01, "to": 0.5}
+    assert (errors["trend"][:8], errors["trend"][9:]) == ([0.01] * 8, [0.5] * 3)
+    [holes] = answer(tools["prometheus_range"], query="holes", **HOUR)["series"]
+    assert (holes["missing_points"], holes["nan_or_inf_points"], holes["max"]) == (120, 1, 1)
+
+
+def test_a_graph_draws_the_highest_series_or_nothing(tools):
+    result = tools["prometheus_graph"].run({"query": "load"}, Context("c"))
+    told = json.loads(result.text)
+    assert [each["max"] for each in told["series"]] == list(range(59, 51, -1)) and told["count"] == 60
+    assert [file.for_model for file in result.files] == [True]
+    for query in ("nothing", "absent"):
+        empty = tools["prometheus_graph"].run({"query": query}, Context("c"))
+        assert not empty.files and "None was posted" in empty.text
+
+
+def test_gaps_and_lone_points():
+    samples = series.Series({}, [(0, 1), (20, 2), (30, 3), (40, math.inf)])
+    values = graph.with_gaps(samples, series.Window(0, 10, 4, UTC))
+    assert [math.isnan(value) for value in values] == [False, True, False, False, True]
+    assert graph.isolated(values) == [True, False, False, False, False]
+
+
+def test_finding_names(tools):
+    found = answer(tools["prometheus_metrics"], search="Ratio ERR")
+    assert found["metrics"] == ["errors_ratio (gauge): Failed requests"]
+    assert answer(tools["prometheus_labels"], metric="errors_ratio")["labels"]["job"]["values"] == ["api"]
+
+
+def test_refusals_name_their_cause(tools, load, server):
+    assert "parse error" in tools["prometheus_query"].run({"query": "up{"}, Context("c")).text
+    without = load(prometheus={"url": server.url})["prometheus_query"].run({"query": "up"}, Context("c"))
+    assert without.outcome == "failed" and "HTTP 401" in without.text
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("prometheus_graph", {"query": "up", "window": "soon"}),
+        ("prometheus_range", {"query": "up", "end": "yesterday"}),
+        ("alertmanager_silence", {"matchers": [], "duration": "1h"}),
+        ("alertmanager_silence", {"matchers": ['a="b", c="d"'], "duration": "1h"}),
+        ("alertmanager_silence", {"matchers": ["a=b"], "duration": "0m"}),
+        ("alertmanager_unsilence", {"id": "../status"}),
+    ],
+)
+def test_bad_arguments_get_no_card(load, tool, arguments):
+    with pytest.raises(InvalidArguments):
+        load(prometheus=UNUSED, alertmanager=UNUSED)[tool].check(arguments)
+
+
+def test_an_operators_tool_keeps_its_name(load):
+    tools = load("def prometheus_query():\n    return 'mine'", prometheus=UNUSED)
+    assert answer(tools["prometheus_query"]) == "mine" and "prometheus_graph" in tools
+
+
+def test_neither_side_loads_the_plotting_library_at_start():
+    program = "import sys, workers.serve, bot.serve; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.fixture
+def real(tmp_path):
+    started = []
+
+    def start(program, config, *flags):
+        address = f"127.0.0.1:{free_port()}"
+        (tmp_path / "server.yml").write_text(config.replace("ADDRESS", address))
+        argv = [program, "--config.file=server.yml", f"--web.listen-address={address}", *flags]
+        started.append(Process(argv, tmp_path / "server.log", cwd=tmp_path))
+
+        def ready():
+            with suppress(httpx.TransportError):
+                return httpx.get(f"http://{address}/-/ready", trust_env=False).is_success
+
+        until(ready, 60)
+        return f"http://{address}"
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+@pytest.mark.slow
+def test_a_real_prometheus(real, load):
+    config = (
+        "scrape_configs: [{job_name: self, scrape_interval: 1s, static_configs: [{targets: ['ADDRESS']}]}]"
+    )
+    tools = load(prometheus={"url": real("prometheus", config, "--storage.tsdb.path=data")})
+    query = tools["prometheus_query"]
+    assert query.server.version()[0].isdigit()
+    until(lambda: answer(query, query="count_over_time(up[1m])").get("value", 0) >= 3, 60)
+    assert answer(query, query="1/0")["value"] == "+Inf"
+    assert "parse error" in query.run({"query": "sum("}, Context("c")).text
+    assert "prometheus_range" in query.run({"query": "up[1m]"}, Context("c")).text
+    assert "(gauge)" in answer(tools["prometheus_metrics"], search="go_goroutines")["metrics"][0]
+    assert answer(tools["prometheus_labels"], metric="up")["labels"]["job"]["values"] == ["self"]
+    [up] = answer(tools["prometheus_range"], query="up", window="1m")["series"]
+    assert up["last"] == 1 and up["missing_points"]
+    assert "graph.png" in answer(tools["prometheus_graph"], query="up", window="1m")["graph"]
+
+
+@pytest.mark.slow
+def test_a_real_alertmanager(real, load):
+    program = shutil.which("prometheus-alertmanager") or "alertmanager"
+    config = "{route: {receiver: nobody}, receivers: [{name: nobody}]}"
+    url = real(program, config, "--storage.path=data", "--cluster.listen-address=")
+    firing = [{"labels": {"alertname": "Down", "pod": pod}} for pod in ("api-1", "db-1")]
+    httpx.post(f"{url}/api/v2/alerts", json=firing, trust_env=False).raise_for_status()
+    tools = load(alertmanager={"url": url})
+    alerts, silences, silence, unsilence = tools.values()
+    assert alerts.server.version()[0].isdigit() and answer(alerts)["count"] == 2
+
+    wanted = {"matchers": [" alertname = \u201cDown\u201d", r"pod=~api-\d"], "duration": "1H30m"}
+    assert silence.preview(wanted).text.splitlines()[1:] == ["alertname=Down, pod=api-1"]
+    ana, carl = Person(id="U0ANA0001", name="Ana"), Person(id="U0CARL001", name="Carl")
+    behind = Provenance(requesters=(carl,), approvers=(ana,))
+    id = answer(silence, Context("c", provenance=behind), **wanted)["id"]
+    [made] = answer(silences)["silences"]
+    assert made["created_by"] == "Ana (U0ANA0001), through Nod"
+    assert round((datetime.fromisoformat(made["until"]) - datetime.now(UTC)).total_seconds() / 600) == 9
+    assert [each["silenced_by"] for each in answer(alerts, matchers=["pod!=db-1"])["alerts"]] == [[id]]
+
+    assert 'alertname="Down"' in unsilence.preview({"id": id}).text
+    answer(unsilence, id=id)
+    assert answer(silences)["count"] == 0
+    assert silence.run({"matchers": ["pod=~.*"], "duration": "1h"}, Context("c")).outcome == "failed"

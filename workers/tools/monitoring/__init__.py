@@ -1,0 +1,1 @@
+"""The tools of [tools.prometheus] and [tools.alertmanager]."""

@@ -1,0 +1,133 @@
+"""Listing Alertmanager's alerts, and creating and ending its silences."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+from pydantic import Field
+
+from nod.config.tools import ServerConfig
+from nod.data import Json
+from workers.tools.monitoring.server import Server, Span, as_result, listing, readable_by, span_seconds
+from workers.tools.tool import Result
+
+MAX_ALERTS, MAX_PREVIEWED = 50, 10
+MATCHER = re.compile(r"([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*(.*)", re.ASCII)
+OPERATORS = {
+    "=": (True, False),
+    "!=": (False, False),
+    "=~": (True, True),
+    "!~": (False, True),
+}  # equal, regex
+QUOTES = "\"'\u201c\u201d\u2018\u2019"
+
+
+def matcher(written: str) -> Json:
+    """In Alertmanager's own form."""
+    parts = MATCHER.fullmatch(written.strip())
+    value = parts[3] if parts else ""
+    if len(value) > 1 and value[0] in QUOTES and value[-1] in QUOTES:
+        value = value[1:-1]
+    if not parts or re.search(r'(?<!\\)["\u201c\u201d]|,\s*\w+\s*[=!]', value):
+        raise ValueError('write one matcher in each item, such as alertname="HighErrors" or pod=~"api-.*"')
+    equal, regex = OPERATORS[parts[2]]
+    return {"name": parts[1], "value": re.sub(r'\\(["\\])', r"\1", value), "isEqual": equal, "isRegex": regex}
+
+
+def spelled(given: Json) -> str:
+    kind = given.get("isEqual", True), given["isRegex"]
+    operator = next(operator for operator, each in OPERATORS.items() if each == kind)
+    return f"{given['name']}{operator}{json.dumps(given['value'], ensure_ascii=False)}"
+
+
+Matchers = Annotated[
+    tuple[Annotated[str, readable_by(matcher)], ...],
+    Field(max_length=20, description='All must match, such as ["alertname=HighErrors", "pod=~api-.*"].'),
+]
+SomeMatchers = Annotated[Matchers, Field(min_length=1)]
+Comment = Annotated[str, Field(max_length=1000, description="Why it is silenced.")]
+SilenceId = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$")]
+
+
+class Alertmanager(Server[ServerConfig]):
+    name = "alertmanager"
+    tools = ("alerts", "silences", "silence", "unsilence")
+
+    def alerts(self, matchers: Matchers = ()) -> Result:
+        """List the alerts that are firing, newest first, silenced ones included. The JSON has count and alerts."""
+        return as_result(listing("alerts", self.firing(matchers), MAX_ALERTS))
+
+    def silences(self) -> Result:
+        """List the silences that have not ended, with their ids."""
+        found = self.request("GET", "/api/v2/silences")
+        current = [silence_in(each) for each in found if each["status"]["state"] != "expired"]
+        return as_result(listing("silences", current, MAX_ALERTS))
+
+    def silence(self, matchers: SomeMatchers, duration: Span, comment: Comment = "") -> Result:
+        """Mute the notifications of matching alerts, from now on. It fixes nothing.
+
+        Args:
+            duration: Such as "30m" or "2h".
+        """
+        now = datetime.now(UTC)
+        silence = {
+            "matchers": [matcher(each) for each in matchers],
+            "startsAt": now.isoformat(timespec="milliseconds"),
+            "endsAt": (now + timedelta(seconds=span_seconds(duration))).isoformat(timespec="milliseconds"),
+            "createdBy": self.credit(),
+            "comment": comment.strip() or "Silenced through Nod.",
+        }
+        id = self.request("POST", "/api/v2/silences", body=silence)["silenceID"]
+        return as_result(silence_in(silence | {"id": id}))
+
+    def preview_silence(self, matchers: tuple[str, ...], duration: str, comment: str) -> Result:
+        found = self.firing(matchers)
+        lines = [", ".join(f"{name}={value}" for name, value in each["labels"].items()) for each in found]
+        heading = f"It mutes {len(found)} alert(s) firing now, and any that match within {duration}."
+        more = ["…"] if len(lines) > MAX_PREVIEWED else []
+        return Result("ok", "\n".join([heading, *lines[:MAX_PREVIEWED], *more]))
+
+    def unsilence(self, id: SilenceId) -> Result:
+        """End a silence now. alertmanager_silences gives its id."""
+        self.request("DELETE", f"/api/v2/silence/{id.strip().lower()}")
+        return Result("ok", f"The silence {id} has ended.")
+
+    def preview_unsilence(self, id: str) -> Result:
+        silence = silence_in(self.request("GET", f"/api/v2/silence/{id.strip().lower()}"))
+        heading = f"{', '.join(silence['matchers'])}, until {silence['until']}"
+        return Result("ok", f"{heading}\nBy {silence['created_by']}: {silence['comment']}")
+
+    def version(self) -> str:
+        return str(self.request("GET", "/api/v2/status")["versionInfo"]["version"])
+
+    def credit(self) -> str:
+        behind = self.context.provenance
+        people = behind.approvers or behind.requesters[:1]
+        names = ", ".join(f"{each.name} ({each.id})" if each.name else each.id for each in people)
+        return f"{names}, through Nod" if names else "Nod"
+
+    def firing(self, matchers: tuple[str, ...]) -> list[Json]:
+        found = self.request(
+            "GET", "/api/v2/alerts", {"filter": [spelled(matcher(each)) for each in matchers]}
+        )
+        return [
+            {
+                "labels": each["labels"],
+                "annotations": {name: text[:500] for name, text in each["annotations"].items()},
+                "since": each["startsAt"],
+                "state": each["status"]["state"],
+                "silenced_by": each["status"]["silencedBy"],
+            }
+            for each in sorted(found, key=lambda each: each["startsAt"], reverse=True)
+        ]
+
+
+def silence_in(given: Json) -> Json:
+    return {
+        "id": given["id"],
+        "matchers": [spelled(each) for each in given["matchers"]],
+        "until": given["endsAt"],
+        "created_by": given["createdBy"],
+        "comment": given["comment"],
+    }
