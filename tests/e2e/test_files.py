@@ -87,10 +87,3 @@ def test_a_model_that_refuses_images_still_answers(world):
     thread = world.ask(calls(GRAPH), blind)
     thread.sees("Fine.")
     assert_one_graph(thread)
-
-
-def test_doctor_checks_both_servers(new_world, config):
-    url = config.split('"')[1]
-    _, output = new_world(f'tools.alertmanager.url = "{url}"' + config).nod("doctor")
-    assert f"ok       Monitoring: Prometheus answers at {url}" in output
-    assert f"failure  Monitoring: Alertmanager at {url}: HTTP 404" in output

@@ -25,6 +25,7 @@ from workers.tools.tool import Context, Provenance, Result, Stopped, Tool, unles
 
 ABSENT = object()
 MAX_DECODINGS = 3  # each proxy on the way may decode the path once more
+SNIFFED_BYTES = 65_536  # enough to tell text from a file
 TEXT_TYPES = re.compile(r"^text/|(json|xml|yaml|javascript|urlencoded)$")
 GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
@@ -189,18 +190,14 @@ async def read_result(tool: str, output: Output, response: httpx.Response) -> Re
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     declared_text = bool(response.charset_encoding or TEXT_TYPES.search(media_type))
     decoder = text_decoder(response.charset_encoding or "utf-8")
-    chunks, start = decompressed(response), bytearray()
-    if response.is_success:
-        async for chunk in chunks:
-            start += chunk
-            if len(start) > MAX_FILE_BYTES:
-                break
-        data = bytes(start)
-        # Of a body too long for a file, the last character read may be cut in two.
-        judged = data if len(data) <= MAX_FILE_BYTES else data.rstrip(bytes(range(128, 256)))
-        if data and (sniffed_type(data) or not (declared_text or plain_text(judged))):
-            return file_result(tool, data, media_type)
-        output.add(decoder.decode(data))
+    chunks = decompressed(response)
+    start = await read_past(SNIFFED_BYTES, chunks)
+    if start and response.is_success:
+        # Unless it is the whole body, its last character may be cut in two.
+        judged = start if len(start) <= SNIFFED_BYTES else start.rstrip(bytes(range(128, 256)))
+        if sniffed_type(start) or not (declared_text or plain_text(judged) is not None):
+            return file_result(tool, start + await read_past(MAX_FILE_BYTES, chunks), media_type)
+    output.add(decoder.decode(start))
     async for chunk in chunks:
         output.add(decoder.decode(chunk))
     output.add(decoder.decode(b"", final=True))
@@ -210,6 +207,16 @@ async def read_result(tool: str, output: Output, response: httpx.Response) -> Re
     return Result(
         "ok", text or status_line(response), structured=media_type.endswith("json") and is_json(text)
     )
+
+
+async def read_past(size: int, chunks: AsyncIterator[bytes]) -> bytes:
+    """All that is left, or just over `size` bytes of it."""
+    data = bytearray()
+    async for chunk in chunks:
+        data += chunk
+        if len(data) > size:
+            break
+    return bytes(data)
 
 
 def status_line(response: httpx.Response) -> str:

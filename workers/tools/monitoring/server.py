@@ -15,7 +15,7 @@ from nod.config.values import UNITS
 from nod.conversation.values import Definition, Preview
 from nod.data import Json, parse_json
 from workers.tools.function import Signature
-from workers.tools.http import decompressed, header_values, send, status_result
+from workers.tools.http import decompressed, header_values, read_past, send, status_result
 from workers.tools.output import Output, PreviewOutput, capped
 from workers.tools.tool import Context, Result, Stopped, Tool, unless_stopped
 
@@ -88,13 +88,9 @@ class Server(Generic[C]):
 
 
 async def read_answer(response: httpx.Response) -> Result:
-    body = bytearray()
-    async for chunk in decompressed(response):
-        body += chunk
-        if len(body) > MAX_ANSWER_BYTES:
-            return Result(
-                "failed", f"The answer is over {MAX_ANSWER_BYTES / 1e6:g} MB. Ask for fewer series."
-            )
+    body = await read_past(MAX_ANSWER_BYTES, decompressed(response))
+    if len(body) > MAX_ANSWER_BYTES:
+        return Result("failed", f"The answer is over {MAX_ANSWER_BYTES / 1e6:g} MB. Ask for fewer series.")
     if response.is_success:
         return Result("ok", body.decode(errors="replace"))
     output = Output(MAX_ERROR)
