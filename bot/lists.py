@@ -1,13 +1,15 @@
 """`/nod memory` and `/nod schedules`: a private list of what a channel keeps, with a button for each item."""
 
+from bot.schedules import configured
 from nod.config.schema import Config
 from nod.conversation import events as e
 from nod.conversation.values import Kept, Person
+from nod.cron import Cron
 from nod.errors import NotServed
 from nod.store import kept
 from nod.store.connection import Store
 
-LISTS = ("memory",)
+LISTS = ("memory", "schedules")
 
 
 class Lists:
@@ -15,9 +17,27 @@ class Lists:
         self.config, self.store = config, store
 
     def show(self, received: e.Received, word: str) -> e.Dismissed:
-        items = kept.notes(self.store, received.place.channel)
-        answer = "*Notes for this channel*" if items else "This channel has no notes. Ask me to remember one."
-        return e.Dismissed(of=received.id, answer=answer, items=tuple(items))
+        channel = received.place.channel
+        answer, items = self._notes(channel) if word == "memory" else self._schedules(channel)
+        return e.Dismissed(of=received.id, answer=answer, items=items)
+
+    def _notes(self, channel: str) -> tuple[str, tuple[Kept, ...]]:
+        notes = tuple(kept.notes(self.store, channel))
+        return (
+            "*Notes for this channel*" if notes else "This channel has no notes. Ask me to remember one.",
+            notes,
+        )
+
+    def _schedules(self, channel: str) -> tuple[str, tuple[Kept, ...]]:
+        made = tuple(each for each in kept.schedules(self.store) if each.channel == channel)
+        fixed = [
+            f"• `{name}`, in the operator's config: {Cron(each.cron, each.timezone).in_words}"
+            for name, each in configured(self.config).items()
+            if each.channel == channel
+        ]
+        if not (made or fixed):
+            return "This channel has no schedules. Ask me to make one.", ()
+        return "\n".join(["*Schedules in this channel*", *fixed]), made
 
     def remove(self, tap: e.Tapped, person: Person) -> e.Removed:
         """Only from the channel in which the button was tapped."""

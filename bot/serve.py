@@ -7,6 +7,7 @@ from functools import partial
 import structlog
 
 from bot.api.triggers import trigger_routes
+from bot.schedules import LOOK_EVERY, Ticker
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
 from bot.slack.delivery.set_aside import tell_aside
 from nod.config.environment import Environment, drop_slack_variables
@@ -14,7 +15,7 @@ from nod.config.schema import Config
 from nod.masking import learn_secrets
 from nod.runtime.logs import configure_logs
 from nod.runtime.metrics import metrics
-from nod.runtime.service import Service
+from nod.runtime.service import Service, repeat
 from nod.runtime.web import health, listen
 from nod.store.server import claim_for_app, open_store
 
@@ -40,6 +41,7 @@ def serve(config: Config, environment: Environment) -> None:
     listen(environment.host, environment.port, routes, LISTENER_THREADS)
     slack.connect()
     service.start(JOB_THREADS)
+    repeat(Ticker(config, store.impatient).look, LOOK_EVERY, service.stopping)
     log.info("bot ready", mode="socket" if slack.socket else "http", port=environment.port)
 
     service.wait_for_signal()

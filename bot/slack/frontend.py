@@ -35,7 +35,7 @@ to go on. Before a sensitive tool runs, I post a card with the exact call, and a
 `/nod run TOOL name=value …` makes one call, with no model.
 `/nod pending` lists the cards that wait for you, and each broken glass that needs your review.
 `/nod grants` lists the grants in force: calls that run without a card for a while, until someone taps Revoke.
-`/nod memory` lists this channel's notes.
+`/nod memory` lists this channel's notes, and `/nod schedules` its schedules.
 `/nod freeze` holds every call that is not read-only, until `/nod unfreeze` (approvers only).
 In a thread, mention me in place of `/nod`, and say `stop` to end its run."""
 

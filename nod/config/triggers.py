@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, String
 
 from nod.config.conditions import compiles
 from nod.config.values import ChannelId, Duration, Globs, Section, Variable, Word, listed
+from nod.cron import Cron, clean_cron, clean_timezone
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]  # it goes in a URL
 WEBHOOKS = ("alertmanager", "pagerduty", "webhook")
@@ -39,8 +40,8 @@ class TriggerConfig(Section):
         ]
         | None
     ) = None
-    cron: str = ""
-    timezone: str = "UTC"
+    cron: Annotated[str, AfterValidator(clean_cron)] | None = None
+    timezone: Annotated[str, AfterValidator(clean_timezone)] = "UTC"
 
     @model_validator(mode="after")
     def _fits_its_source(self) -> Self:
@@ -50,4 +51,7 @@ class TriggerConfig(Section):
             raise ValueError(f'source = "{self.source}" needs {missing[0]}')
         if idle := sorted(of_others & self.model_fields_set):
             raise ValueError(f'{idle[0]} does nothing with source = "{self.source}"; remove it')
+        capped = "runs_per_hour" in self.model_fields_set
+        if capped and self.cron and Cron(self.cron, self.timezone).shortest_gap < 3600 / self.runs_per_hour:
+            raise ValueError("cron ticks faster than runs_per_hour allows; change one of them")
         return self

@@ -171,7 +171,8 @@ class Schedule(Data):
     at: float
     cron: Id
     timezone: Id
-    people: Masked[tuple[Person, ...]]  # all who shaped it; they count as requesters of each run
+    people: Masked[tuple[Person, ...]] = ()  # all who shaped it; they count as requesters of each run
+    tools: Verbatim[tuple[str, ...]] = ("*",)
 
 
 Kept = Note | Schedule
@@ -230,7 +231,19 @@ class Terms(Data):
 class Guard(Data):
     """A condition on shared state, which Redis checks inside the append that relies on it."""
 
-    subject: Literal["freeze", "journal", "lock", "start", "seen", "thread", "incident", "runs", "storm"]
+    subject: Literal[
+        "freeze",
+        "journal",
+        "tick",
+        "schedule",
+        "lock",
+        "start",
+        "seen",
+        "thread",
+        "incident",
+        "runs",
+        "storm",
+    ]
     name: str = ""  # which one, where there are many
     expected: str = ""  # who froze Nod, a journal's length, a lock's holder, or a call's latest start
 

@@ -33,6 +33,7 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
             yield ["HSET", home_of(event.keeps), event.keeps.id, event.keeps.model_dump_json()]
         case e.Removed():
             yield ["HDEL", home_of(event.item), event.item.id]
+            yield ["HDEL", keys.TICKS, event.item.id]
         case e.Heard() | e.Commanded() if state.inbox and not (state.request or state.parent):
             index = keys.history(state.inbox[0].place.channel)
             yield ["ZADD", index, f"{now:.3f}", conversation]

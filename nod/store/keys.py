@@ -9,6 +9,7 @@ AUDIT_CHAIN = "nod:audit:chain"
 AUDIT_LOCK = "nod:audit:lock"
 SAVED_TOOLS = "nod:saved-tools"
 SCHEDULES = "nod:schedules"  # those made in chat, by id
+TICKS = "nod:ticks"  # the latest of each schedule
 TOTALS = "nod:totals"
 WAITING = "nod:waiting"  # approvals, as conversation:id, by the time they were asked
 SET_ASIDE = "nod:set-aside"  # why, by conversation
@@ -173,6 +174,10 @@ def guarded(guard: Guard) -> list[str]:
             return ["GET", FREEZE]
         case "journal":
             return ["LLEN", journal(guard.name)]
+        case "tick":
+            return ["HGET", TICKS, guard.name]
+        case "schedule":
+            return ["HEXISTS", SCHEDULES, guard.name]
         case "lock":
             return ["GET", lock(guard.name)]
         case "seen":

@@ -9,7 +9,7 @@ from nod.config.load import config_path, load_config
 from nod.config.schema import Config
 from nod.masking import learn_secrets
 from nod.runtime.logs import configure_logs
-from nod_cli.doctor import model, slack, storage, tools, variables
+from nod_cli.doctor import model, schedules, slack, storage, tools, variables
 from nod_cli.doctor.people import People
 from nod_cli.doctor.report import Report, ok, warning
 
@@ -33,7 +33,7 @@ def examine() -> bool:
 
     if environment:
         bot_user = _check_slack(report, config, environment)
-        report.check("Redis", storage.check_redis, environment, bot_user)
+        report.check("Redis", storage.check_redis, environment, bot_user, config)
     else:
         report.add("Not checked", warning("Slack and Redis. Correct the environment first."))
     if config:
@@ -74,6 +74,7 @@ def _check_agent(report: Report, config: Config) -> None:
     for each in config.models:
         report.check("Model", model.check_model, each)
     report.check("Instructions", tools.check_texts, config)
+    report.check("Triggers", schedules.check_configured, config)
     report.check("Hooks", tools.check_hooks, config)
     inventory = tools.Inventory(config)
     report.check("Tools", inventory.check_own)

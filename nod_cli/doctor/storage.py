@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from nod.config.environment import Environment
+from nod.config.schema import Config
 from nod.conversation.values import SIDES
 from nod.data import Json
 from nod.store.connection import Store
@@ -23,10 +24,11 @@ from nod.store.server import (
     unsuitable,
 )
 from nod_cli.doctor.report import Finding, Findings, failure, ok, warning
+from nod_cli.doctor.schedules import check_made_in_chat
 from nod_cli.up.private_redis import private_redis, visit_private_redis
 
 
-def check_redis(environment: Environment, bot_user: str = "") -> Findings:
+def check_redis(environment: Environment, bot_user: str = "", config: Config | None = None) -> Findings:
     private = not environment.redis_url
     with _address(environment) as url:
         store, info = reach(url)
@@ -40,6 +42,8 @@ def check_redis(environment: Environment, bot_user: str = "") -> Findings:
             return  # no process can report to it either
         stored_format(store)
         yield from _set_aside(store)
+        if config:
+            yield from check_made_in_chat(config, store)
         if bot_user:
             check_app(store, bot_user)
         yield from _processes(store, environment)

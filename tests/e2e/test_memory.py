@@ -142,3 +142,19 @@ def test_a_search_is_bounded_and_says_where_to_go_on(world):
     found = search(world, channel, query="Answer")
     assert found.count("Thread ") == 10 and "Answer 0." not in found and "offset 11" in found
     assert "Answer 0." in search(world, channel, query="Answer", offset=11)
+
+
+def test_a_purged_thread_is_not_found(world):
+    thread = world.ask(Say("Ephemeral."))
+    thread.sees("Ephemeral.")
+    world.settle()
+    assert world.nod("runs", "purge", thread.id)[0] == 0
+    assert not world.redis.client.exists(f"nod:history:{thread.channel}")
+    assert search(world, thread.channel).startswith("Nothing found.")
+
+
+def test_an_operators_tool_keeps_the_name(new_world):
+    world = new_world('tools.functions = ["own.py"]\n[[rules]]\ntool = "*"\naction = "allow"\n')
+    names = ("remember", "search_history", "schedule_request")
+    (world.folder / "own.py").write_text("".join(f"def {n}(name: str):\n    return 'own'\n" for n in names))
+    world.start().ask(calls(*((name, "x") for name in names)), report).sees("own | own | own")

@@ -7,6 +7,7 @@ from workers.agent.builtins.memory import Remember, SearchHistory
 from workers.agent.builtins.outputs import ReadOutput, ShareOutput
 from workers.agent.builtins.plans import RunPlan
 from workers.agent.builtins.saved import Saving, saved_tools
+from workers.agent.builtins.schedules import Scheduling
 from workers.agent.builtins.scripts import Python
 from workers.agent.builtins.skills import LoadSkill
 from workers.agent.builtins.waits import AskPerson, Delegate, WaitAndResume
@@ -48,6 +49,9 @@ def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:
         toolbox.fixed[saving.name] = saving
         if store:
             toolbox.changing.append(lambda: saved_tools(store))
-    unreserved = {tool.name: tool for tool in (RunPlan(), BuiltinTool(Remember), BuiltinTool(SearchHistory))}
+    unreserved = {
+        tool.name: tool
+        for tool in (RunPlan(), BuiltinTool(Remember), BuiltinTool(SearchHistory), Scheduling())
+    }
     toolbox.changing.append(lambda: unreserved)  # last, so that an operator's tool keeps the name
     return toolbox

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from bot.slack.views.blocks import REMOVE, context, escape, moment, plain_text, visible
+from bot.slack.views.blocks import REMOVE, context, mention, moment, plain_text, visible
 from nod.conversation.values import Kept, Note
+from nod.cron import Cron
 from nod.data import Json
 
 LISTED = 20  # two blocks each, and a message has at most 50
@@ -19,5 +20,6 @@ def item_blocks(items: Sequence[Kept], conversation: str) -> list[Json]:
             "value": f"{conversation}:{item.id}",
         }
         blocks.append({"type": "section", "text": plain_text(visible(item.text)[:2900]), "accessory": button})
-        blocks.append(context(f"{escape(item.author.name)}, {moment(item.at)}"))
+        when = "" if isinstance(item, Note) else f"{Cron(item.cron, item.timezone).in_words} · "
+        blocks.append(context(f"{when}{mention(item.author.id)}, {moment(item.at)}"))
     return blocks

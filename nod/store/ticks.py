@@ -1,0 +1,33 @@
+"""Each schedule's latest tick. It changes only in the append that begins the run, so a tick fires once."""
+
+from nod.conversation.events import Triggered
+from nod.conversation.values import Guard, Schedule
+from nod.data import Data
+from nod.store import journal, keys
+from nod.store.connection import Store, new_id
+
+
+class Tick(Data):
+    due: float
+    conversation: str = ""  # of its run; empty until there has been one
+
+
+def latest(store: Store) -> tuple[float, dict[str, Tick]]:
+    """The time by Redis's clock, which all bots share, and the ticks by schedule."""
+    (seconds, micro), stored = store.together(["TIME"], ["HGETALL", keys.TICKS])
+    return seconds + micro / 1e6, {id.decode(): Tick.model_validate_json(each) for id, each in stored.items()}
+
+
+def begin(store: Store, schedule: str, now: float) -> None:
+    """A schedule that is new in the config has missed nothing."""
+    store.command("HSETNX", keys.TICKS, schedule, Tick(due=now).model_dump_json())
+
+
+def fire(store: Store, schedule: Schedule, last: Tick | None, event: Triggered, in_config: bool) -> bool:
+    """False if another bot was first, or the schedule has just been cancelled."""
+    tick = Tick(due=event.due, conversation=new_id())
+    guards = [Guard(subject="tick", name=schedule.id, expected=last.model_dump_json() if last else "")]
+    if not in_config:
+        guards.append(Guard(subject="schedule", name=schedule.id, expected="1"))
+    commands = [["HSET", keys.TICKS, schedule.id, tick.model_dump_json()]]
+    return journal.post(store, [(tick.conversation, event)], guards, commands)
