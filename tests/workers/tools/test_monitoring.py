@@ -77,6 +77,14 @@ def test_a_graph_draws_the_highest_series_or_nothing(tools):
         assert not empty.files and "None was posted" in empty.text
 
 
+@pytest.mark.parametrize("size", [0, 5e-324, 1.7e308])
+@pytest.mark.parametrize("window", ["1s", "52w"])
+def test_extremes_are_drawn_or_refused_in_words(load, size, window):
+    with PrometheusServer(lambda: [Series("x", lambda at: size * math.sin(at))]) as server:
+        told = answer(load(prometheus={"url": server.url})["prometheus_graph"], query="x", window=window)
+    assert ("too large to draw" if size > 1 else "graph.png") in told["graph"]
+
+
 def test_gaps_and_lone_points():
     samples = series.Series({}, [(0, 1), (20, 2), (30, 3), (40, math.inf)])
     values = graph.with_gaps(samples, series.Window(0, 10, 4, UTC))

@@ -27,6 +27,7 @@ from workers.tools.tool import Result
 
 POINTS = 240  # of each series; about as many as a phone can show
 MAX_DRAWN, MAX_SUMMARISED, MAX_VALUES, MAX_NAMES = 8, 20, 50, 100
+LARGEST_DRAWN = 1e300  # an axis with its margins must still fit in a float
 NO_DATA = "No series matched. prometheus_metrics and prometheus_labels show what there is."
 
 
@@ -90,6 +91,8 @@ class Prometheus(Server[PrometheusConfig]):
         told = described(series, period, remarks, MAX_DRAWN)
         if not (drawn := [each for each in series[:MAX_DRAWN] if each.finite]):
             return as_result(told | {"graph": "None was posted: there is no finite value to draw."})
+        if drawn[0].peak > LARGEST_DRAWN:
+            return as_result(told | {"graph": "None was posted: the values are too large to draw."})
         notes = []
         if len(drawn) < len(series):
             notes.append(f"Showing {len(drawn)} of {len(series):,} series, by highest peak")

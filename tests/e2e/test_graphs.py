@@ -1,13 +1,15 @@
-"""Files from tools: in the thread once, and an image before the model too."""
+"""Graphs and silences. A tool's file reaches the thread once, and an image reaches the model too."""
 
+import json
 import math
 
 import pytest
 
+from nod_demo.http_server import HttpServer, Response
 from nod_demo.model import HttpError, Say
 from nod_demo.prometheus import PrometheusServer, Series
-from tests.harness.processes import until
-from tests.harness.world import CARL, World, calls, plan, report, step
+from tests.harness.processes import free_port, until
+from tests.harness.world import ANA, CARL, World, calls, plan, report, step
 
 CONFIG = """
 tools.prometheus.url = "{url}"
@@ -87,3 +89,47 @@ def test_a_model_that_refuses_images_still_answers(world):
     thread = world.ask(calls(GRAPH), blind)
     thread.sees("Fine.")
     assert_one_graph(thread)
+
+
+def test_a_card_does_not_wait_for_an_upload(world, monkeypatch):
+    monkeypatch.setattr(world.slack, "url", f"http://127.0.0.1:{free_port()}")  # where uploads are sent
+    thread = world.ask(calls(GRAPH), calls(("restart", "urgent")), report)
+    thread.card()
+    assert not any(post.files for post in thread.posts)
+    monkeypatch.undo()
+    assert_one_graph(thread)
+
+
+def test_the_terminal_saves_it(world, tmp_path):
+    _, output = world.nod("chat", "run prometheus_graph query=load", TMPDIR=str(tmp_path))
+    [saved] = tmp_path.glob("*/graph.png")
+    assert f"Saved {saved}" in output and saved.read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_silence_is_credited_to_its_approver(new_world):
+    made = []
+
+    def answer(request):
+        made.extend([request.json] if request.method == "POST" else [])
+        return Response(200, "application/json", json.dumps({"silenceID": "one"} if made else []).encode())
+
+    server = HttpServer(0, answer)
+    server.start()
+    world = new_world(f'tools.alertmanager.url = "{server.url}"')
+    world.exits.callback(server.stop)
+    thread = world.start().ask(
+        calls(("alertmanager_silence", {"matchers": ["a=b"], "duration": "2h"})), report
+    )
+    assert "It mutes 0 alert(s)" in thread.card().shown and not made
+    thread.tap()
+    thread.sees("Results:")
+    assert [each["createdBy"] for each in made] == [f"Ana ({ANA}), through Nod"]
+
+
+def test_doctor_checks_both_servers(new_world, config):
+    url = config.split('"')[1]
+    world = new_world(f'tools.alertmanager.url = "{url}"' + config)
+    world.model.script = lambda request: calls(("probe", {"word": "ready"}))
+    _, output = world.nod("doctor")
+    assert f"ok       Monitoring: Prometheus answers at {url}" in output
+    assert f"failure  Monitoring: Alertmanager at {url}: HTTP 404" in output
