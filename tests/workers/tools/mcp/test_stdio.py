@@ -153,7 +153,7 @@ def test_a_dead_server_keeps_its_tools_and_comes_back(connect, tmp_path):
     offer(tmp_path, old={"type": "object", "properties": {"force": {"default": True}}})
     (tmp_path / "down").unlink()
     until(lambda: not servers.problems())
-    assert "changed" in old.run({}, None).text
+    assert "changed" in old.run({}, Context("c")).text
     assert not (tmp_path / "calls").exists()
 
 
