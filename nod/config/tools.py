@@ -15,11 +15,11 @@ from nod.config.values import (
     Globs,
     Header,
     Section,
-    TimeZone,
     Variable,
     listed,
     web_address,
 )
+from nod.cron import clean_timezone
 from nod.data import Json
 from nod.patterns import compiled
 
@@ -207,7 +207,7 @@ class ServerConfig(Section):
 
 
 class PrometheusConfig(ServerConfig):
-    timezone: TimeZone = "UTC"
+    timezone: Annotated[str, AfterValidator(clean_timezone)] = "UTC"
 
 
 class PythonConfig(Section):

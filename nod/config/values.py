@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from typing import Annotated, ClassVar
 from urllib.parse import urlsplit
-from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_serializer
 
@@ -93,13 +92,6 @@ def web_address(url: str) -> str:
     return url
 
 
-def zone_name(written: str) -> str:
-    names = {name.lower(): name for name in available_timezones()}
-    if not (name := names.get(written.strip().lower().replace(" ", "_"))):
-        raise ValueError(f'"{written}" is not a time zone; write one such as "Europe/Berlin" or "UTC"')
-    return name
-
-
 def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -108,7 +100,6 @@ Word = BeforeValidator(
     lambda value: value.strip().lower() if isinstance(value, str) else value
 )  # for choices
 Duration = Annotated[float, BeforeValidator(seconds)]
-TimeZone = Annotated[str, AfterValidator(zone_name)]
 Variable = Annotated[str, AfterValidator(variable_name)]
 PeopleId = Annotated[str, BeforeValidator(slack_id)]
 ChannelId = Annotated[str, BeforeValidator(channel_id)]
