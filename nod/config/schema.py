@@ -17,30 +17,71 @@ from pydantic import (
 )
 
 from nod.config.rules import AccessConfig, ApprovalsConfig, Rule
-from nod.config.tools import HttpConfig, McpConfig, ServerConfig, ToolsConfig
+from nod.config.tools import HttpConfig, McpConfig, ServerConfig, ToolsConfig, usable_headers
 from nod.config.triggers import Name, TriggerConfig
-from nod.config.values import Duration, Globs, Section, Variable, Word, listed
+from nod.config.values import Duration, Globs, Header, Section, Variable, Word, listed
 from nod.data import Json
 
 RESERVED_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens"}
 RESERVED_FIELDS |= {"input", "instructions", "max_output_tokens", "previous_response_id"}  # of Responses
+KEY_HEADERS = ("authorization", "api-key", "x-api-key")  # where providers look for their key
+SECRET_HEADER = re.compile(r"(^|[-_])(auth|authorization|(api)?key|token|secret|password|cookie)$")
 
 
 class ModelConfig(Section):
     provider: Annotated[Literal["anthropic", "openai", "openai-responses", "openrouter"], Word]
     name: str
     base_url: str | None = None
+    key_env: Variable | None = None  # in place of the provider's usual variable
+    headers: dict[str, str | Header] = Field(default_factory=dict)  # by names in lower case
     max_tokens: PositiveInt = 16_000
     context_window: PositiveInt = 200_000
     timeout: Duration = 600  # for one whole reply
     idle_timeout: Duration = 120  # for silence within it
     retry_for: Duration = 600  # how long a request waits for a model that is busy or failing
     body: Json = Field(default_factory=dict)  # added to every request
+    fallback: "ModelConfig | None" = None
+    fallback_after: Duration = 30
+
+    @property
+    def secret_variables(self) -> tuple[str, ...]:
+        in_headers = (header.env for header in self.headers.values() if isinstance(header, Header))
+        return (*filter(None, [self.key_env]), *in_headers)
 
     def reply_cap(self, wanted: int, sent: int) -> int:
         """Servers refuse a cap that does not fit in the window beside what is sent, which is an estimate."""
         room = (self.context_window - sent) * 3 // 4
         return min(wanted, max(room, self.context_window // 8, 1))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_whole_fallback(cls, table: object) -> object:
+        """A name alone is another model at the same place."""
+        if not (isinstance(table, dict) and isinstance(name := table.get("fallback"), str)):
+            return table
+        shared = {key: value for key, value in table.items() if not key.startswith("fallback")}
+        return table | {"fallback": shared | {"name": name}}
+
+    @model_validator(mode="after")
+    def _falls_back_once(self) -> Self:
+        if self.fallback and self.fallback.fallback:
+            raise ValueError("a fallback cannot have a fallback of its own; remove that")
+        if not self.fallback and "fallback_after" in self.model_fields_set:
+            raise ValueError("fallback_after needs a fallback beside it; add one, or remove it")
+        return self
+
+    @field_validator("headers")
+    @classmethod
+    def _hold_no_secret(cls, written: dict[str, str | Header]) -> dict[str, str | Header]:
+        headers = {name.strip().lower(): header for name, header in written.items()}
+        if len(headers) < len(written):
+            raise ValueError("a header is given twice; letter case makes no difference")
+        for name, header in headers.items():
+            if name in ("content-type", "accept"):
+                raise ValueError(f"Nod sets {name} itself; remove it")
+            if isinstance(header, str) and SECRET_HEADER.search(name):
+                raise ValueError(f'secrets stay out of this file; write {name} = {{ env = "VARIABLE" }}')
+        return usable_headers(headers)
 
     @field_validator("base_url")
     @classmethod
@@ -144,8 +185,9 @@ class Config(Section):
 
     @property
     def models(self) -> list[ModelConfig]:
-        """Each once, those of the subagents included."""
-        models = (self.model, *(role.model_given(self.model) for role in self.subagents.values()))
+        """Each once, the subagents' and the fallbacks included."""
+        models = [self.model, *(role.model_given(self.model) for role in self.subagents.values())]
+        models += [model.fallback for model in models if model.fallback]
         return list({model.model_dump_json(): model for model in models}.values())
 
     @property
@@ -159,6 +201,7 @@ class Config(Section):
         tokens = (trigger.secret_env for trigger in self.triggers.values() if trigger.secret_env)
         return (
             *self.secrets.env,
+            *(name for model in self.models for name in model.secret_variables),
             *tokens,
             *(header.env for header in headers if not isinstance(header, str)),
         )

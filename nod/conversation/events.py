@@ -325,7 +325,7 @@ class Retried(Stamped):
     """An attempt at a reply gave nothing usable, and another follows."""
 
     type: Literal["retried"] = "retried"
-    cause: Literal["transient", "cap", "correction", "reasoning", "overflow", "pictures"]
+    cause: Literal["transient", "cap", "correction", "reasoning", "overflow", "pictures", "fallback"]
     # The provider asked for patience: in its answer to this attempt, or to another run, so that none was made.
     busy: Literal["", "answered", "held"] = ""
     detail: Masked[str] = ""  # the model reads it if the cause is a correction

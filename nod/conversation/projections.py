@@ -53,8 +53,12 @@ class History:
         default_factory=list
     )  # the calls made for one such answer, and their results
     measured: tuple[int, int] = (0, 0)  # by the provider: this many tokens in that many turns
+    fell_back: bool = False  # its reasoning is the fallback model's
 
     def apply(self, before: State, event: e.Event) -> None:
+        if self.fell_back and not before.request:  # the next request goes to the first model again
+            self.fell_back = False
+            self._drop_reasoning(refused=True)
         match event:
             case e.Heard():
                 if event.prompt != self.prompt:
@@ -93,6 +97,12 @@ class History:
                 self._drop_reasoning()
             case e.Retried(cause="reasoning"):
                 self._drop_reasoning(refused=True)
+            case e.Retried(cause="fallback"):
+                self.fell_back = True
+                self._drop_reasoning(refused=True)
+                # Some models refuse calls that they did not sign, unless the user has spoken since.
+                if self.turns and isinstance(self.turns[-1], ToolResult):
+                    self.turns.append(UserText("[Nod] You take over from another model here. Go on."))
             case e.Compacted():
                 self.turns[: event.count] = [UserText(event.summary)]
                 self.measured = (0, 0)

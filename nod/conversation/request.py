@@ -83,6 +83,7 @@ class Request:
     inherited: list[Person] = field(default_factory=list)  # who shaped the last few requests
     bystanders: list[Person] = field(default_factory=list)  # spoke while the turn waits; speakers at its end
     retries: list[e.Retried] = field(default_factory=list)  # since the last reply
+    fell_back: bool = False  # the fallback model has taken it over
     calls: list[Call] = field(default_factory=list)
     turn: list[Call] = field(default_factory=list)  # until each has its result
     explanation: str = ""

@@ -157,6 +157,8 @@ class State:
                 request.retries, request.explanation = [], event.reply.text
                 for call in event.reply.calls:
                     self._add_call(request.turn, call.name, call.arguments, call.error).provider_id = call.id
+            case e.Retried(cause="fallback"):
+                self.under_way.retries, self.under_way.fell_back = [], True
             case e.Retried():
                 self.under_way.retries.append(event)
             case e.Aside():

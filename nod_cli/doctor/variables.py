@@ -15,7 +15,7 @@ from nod_cli.doctor.report import Findings, failure, warning
 def check_named(config: Config, present: set[str]) -> Findings:
     for name in dict.fromkeys(config.secret_variables):
         if name not in present:
-            where = "secrets.env" if name in config.secrets.env else "a header"
+            where = "secrets.env" if name in config.secrets.env else "the config"
             hint = "".join(f" {each} is set." for each in get_close_matches(name.upper(), present, 1, 0.8))
             yield failure(
                 f"{name} is named in {where}, but is not set, so nothing is masked for it.{hint} "

@@ -11,14 +11,10 @@ from nod.data import Json
 from nod_demo import http_server
 from nod_demo.http_server import HttpServer, Response, hang_up
 from nod_demo.model import anthropic, chat, responses
+from nod_demo.model.hosts import Host
 from nod_demo.model.script import Broken, HttpError, Request, Say, Script, Stall
 from nod_demo.model.wire import Signer, require, tokens
 
-DIALECT_BY_PATH = {
-    "/v1/messages": "anthropic",
-    "/v1/chat/completions": "chat",
-    "/v1/responses": "openai-responses",
-}
 CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 DIALECTS = {"anthropic": anthropic, "openai-responses": responses}
 
@@ -39,6 +35,7 @@ def _check(dialect: str, body: Json) -> Signer:
 class ModelServer:
     def __init__(self, script: Script, port: int = 0) -> None:
         self.script = script
+        self.host = Host()
         self.window: int | None = None  # in tokens, which the request and its cap must fit in together
         self.requests: list[Request] = []
         self.rejected: list[str] = []
@@ -48,7 +45,7 @@ class ModelServer:
         self._http = HttpServer(port, self._answer)
 
     def base_url(self, provider: str) -> str:
-        return self._http.url + ("" if provider == "anthropic" else "/v1")
+        return self._http.url + self.host.base_path(provider)
 
     def __enter__(self) -> Self:
         self._http.start()
@@ -59,8 +56,11 @@ class ModelServer:
         self._http.stop()
 
     def _answer(self, incoming: http_server.Request) -> Response:
-        if incoming.method != "POST" or not (name := DIALECT_BY_PATH.get(incoming.environ["REQUEST_URI"])):
+        if incoming.method != "POST" or not (name := self.host.dialect_at(incoming.environ["REQUEST_URI"])):
             return _error(HttpError(404))
+        headers = {header.lower(): value for header, value in incoming.headers}
+        if refusal := self.host.refusal(headers):
+            return _error(refusal)
         try:
             require(
                 name != "anthropic" or incoming.headers.get("anthropic-version"),
@@ -72,7 +72,7 @@ class ModelServer:
             return self._reject(str(error))
         dialect = DIALECTS.get(name, chat)
         request = dialect.read(body)
-        request.headers = {header.lower(): value for header, value in incoming.headers}
+        request.headers = headers
         self.requests.append(request)
         cap = next((body[name] for name in CAP_FIELDS if name in body), 0)
         if self.window and tokens(body) + cap > self.window:
@@ -86,7 +86,9 @@ class ModelServer:
         match answer:
             case Say():
                 stream = dialect.stream(answer, request, signer)
-                chunks = self._stream(exchange, [*stream.content, "".join(stream.ending)], answer)
+                chunks = self._stream(
+                    exchange, [*self.host.opening(name), *stream.content, "".join(stream.ending)], answer
+                )
             case Broken(say):
                 chunks = self._stream(
                     exchange, dialect.stream(say, request, signer).content, say, drop_after=0

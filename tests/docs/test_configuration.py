@@ -39,7 +39,11 @@ def sections(model, path=""):
     keys = {}
     for name, field in model.model_fields.items():
         where = f"{path}.{name}".lstrip(".")
-        tables = [] if where == "subagents.NAME.model" else list(tables_in(field.annotation, where))
+        tables = (
+            []
+            if where in ("subagents.NAME.model", "model.fallback")
+            else list(tables_in(field.annotation, where))
+        )
         for inner_path, inner in tables:
             yield from sections(inner, inner_path)
         if not tables and not (model is Rule and name in Demands.model_fields):

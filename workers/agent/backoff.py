@@ -1,4 +1,7 @@
-"""Waiting for a model that is busy or failing. A wait is a stored timer, which holds no worker."""
+"""Waiting for a model that is busy or failing. A wait is a stored timer, which holds no worker.
+
+Where the wait would be too long, a fallback model takes over the request.
+"""
 
 import random
 from collections.abc import Sequence
@@ -36,9 +39,13 @@ def wait(run: Run, detail: str, floor: float, busy: Literal["", "answered", "hel
     earlier = [retry for retry in run.state.under_way.retries if retry.cause == "transient"]
     waited = run.now - earlier[0].at if earlier else 0
     failures = [retry for retry in earlier if not retry.busy]
-    if waited >= run.model.config.retry_for or (not busy and len(failures) >= FAILURES_RETRIED):
+    config, seconds = run.model.config, delay(len(earlier), floor)
+    exhausted = waited >= config.retry_for or (not busy and len(failures) >= FAILURES_RETRIED)
+    if config.fallback and (exhausted or waited + seconds > min(config.fallback_after, config.retry_for)):
+        told = f"The model {config.name} is unavailable, so its fallback, {config.fallback.name}, takes over this request."
+        return Retried(cause="fallback", busy=busy, detail=detail, notice=told)
+    if exhausted:
         return Ended(text=f"The model failed, and trying again did not help: {detail}", model_failed=True)
-    seconds = delay(len(earlier), floor)
     return Retried(
         cause="transient",
         busy=busy,

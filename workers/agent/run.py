@@ -67,7 +67,7 @@ class Run:
         self.agent, self.conversation = agent, conversation
         role_name = self.state.parent.role if self.state.parent else ""
         self.role = agent.config.subagents.get(role_name)
-        self.model = agent.subagent_models.get(role_name, agent.model)
+        self._first_model = agent.subagent_models.get(role_name, agent.model)
         self._tools: tuple[tuple[str, ...], dict[str, Tool]] | None = None
         self.has_spare_slot = False
         self.parent = Fold()
@@ -78,6 +78,11 @@ class Run:
     @property
     def state(self) -> State:
         return self.conversation.state
+
+    @property
+    def model(self) -> Model:
+        first, request = self._first_model, self.state.request
+        return first.fallback if first.fallback and request and request.fell_back else first
 
     @property
     def now(self) -> float:

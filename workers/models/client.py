@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 import httpx
 from pydantic_core import PydanticSerializationError, to_json
 
-from nod.config.schema import ModelConfig
+from nod.config.schema import KEY_HEADERS, ModelConfig
+from nod.config.values import Header
 from nod.conversation.turns import Prompt, Reply, Turn
 from nod.data import Json
+from nod.errors import SetupError
 from workers.models.anthropic import AnthropicMessages
 from workers.models.chat import ChatCompletions
 from workers.models.dialect import CallIds, Dialect, clean
@@ -29,9 +31,6 @@ class Provider:
     base_url: str
     key_variable: str
 
-    def key(self) -> str:
-        return os.environ.get(self.key_variable, "").strip()
-
 
 PROVIDERS = {
     "anthropic": Provider(AnthropicMessages(), "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
@@ -41,14 +40,27 @@ PROVIDERS = {
 }
 
 
-def missing_key(config: ModelConfig) -> str | None:
-    provider = PROVIDERS[config.provider]
-    if config.base_url or provider.key():
-        return None
-    return (
-        f"{provider.key_variable} is not set. Put it in the environment or in the .env file beside "
-        "nod.toml, or set model.base_url to use a local server."
+def value_of(variable: str) -> str:
+    return os.environ.get(variable, "").strip()
+
+
+def key_in_header(config: ModelConfig) -> str | None:
+    """The variable, if a header of the config's own carries the key."""
+    return next(
+        (each.env for name in KEY_HEADERS if isinstance(each := config.headers.get(name), Header)), None
     )
+
+
+def key_variable(config: ModelConfig) -> str:
+    return config.key_env or key_in_header(config) or PROVIDERS[config.provider].key_variable
+
+
+def missing_key(config: ModelConfig) -> str | None:
+    needed = (*config.secret_variables, *(() if config.base_url else [key_variable(config)]))
+    if not (unset := next((name for name in needed if not value_of(name)), None)):
+        return None
+    otherwise = "" if unset in config.secret_variables else ", or set model.base_url to use a local server"
+    return f"{unset} is not set. Put it in the environment or in the .env file beside nod.toml{otherwise}."
 
 
 class Model:
@@ -60,6 +72,8 @@ class Model:
         base = httpx.URL(config.base_url or self._provider.base_url)
         self._url = base.copy_with(path=base.path.rstrip("/") + self._provider.dialect.path)
         self.id = f"{self._url.netloc.decode()}/{config.name}"  # what a rate limit applies to
+        self.fallback = Model(config.fallback) if config.fallback else None
+        self._key_variable = key_variable(config)
 
     def complete(
         self,
@@ -75,18 +89,18 @@ class Model:
 
         `on_text` is called on this thread. `stopped` is polled on a shared thread, so keep it quick.
         """
-        key = self._provider.key()
         try:
             cap = self.config.reply_cap(max_tokens or self.config.max_tokens, sent=0)
             body = self._body(prompt, history, cap, tools_allowed)
-            return self._attempt(key, body, on_text, stopped)
+            return self._attempt(body, on_text, stopped)
         except Interrupted:
             raise
         except Exception as cause:
             error = self._explain(cause)
         message = " ".join(clean(str(error)).split())
-        if len(key) >= MIN_SECRET_LENGTH:
-            message = message.replace(key, "[key]")
+        for key in map(value_of, (self._key_variable, *self.config.secret_variables)):
+            if len(key) >= MIN_SECRET_LENGTH:
+                message = message.replace(key, "[key]")
         # Raised out here, so that it does not carry a cause that may quote the key.
         raise replace(error, message=message[:MAX_MESSAGE_LENGTH])
 
@@ -98,24 +112,30 @@ class Model:
             body["tool_choice"] = dialect.no_tools  # the tools stay: signatures and the cache cover them
         return _encode(body)
 
+    def _headers(self) -> dict[str, str]:
+        config, key = self.config, value_of(self._key_variable)
+        if problem := missing_key(config):
+            raise SetupError(problem)
+        if not (key.isascii() and key.isprintable()):
+            raise SetupError(f"{self._key_variable} holds a character that no key has. Copy it again.")
+        own = {
+            name: each.strip() if isinstance(each, str) else each.value()
+            for name, each in config.headers.items()
+        }
+        # A host that takes its key in a header of its own is never sent the provider's usual one.
+        return (
+            self._provider.dialect.headers(key if config.key_env or not key_in_header(config) else "") | own
+        )
+
     def _attempt(
-        self,
-        key: str,
-        body: bytes,
-        on_text: Callable[[str], None] | None,
-        stopped: Callable[[], bool] | None,
+        self, body: bytes, on_text: Callable[[str], None] | None, stopped: Callable[[], bool] | None
     ) -> Reply:
         config, dialect = self.config, self._provider.dialect
-        if problem := missing_key(config):
-            raise ModelError("permanent", problem)
-        if not (key.isascii() and key.isprintable()):
-            variable = self._provider.key_variable
-            raise ModelError("permanent", f"{variable} holds a character that no key has. Copy it again.")
         reader = dialect.reader()
         stream_into(
             reader,
             self._url,
-            dialect.headers(key),
+            self._headers(),
             body,
             total=config.timeout,
             idle=config.idle_timeout,
@@ -132,8 +152,10 @@ class Model:
         match cause:
             case ModelError():
                 return cause
+            case SetupError():
+                return ModelError("permanent", str(cause))
             case ProviderError():
-                return classify(cause, self._provider.key_variable)
+                return classify(cause, self._key_variable)
             case httpx.ConnectError() if "CERTIFICATE_VERIFY_FAILED" in str(cause):
                 fix = (
                     "Check model.base_url in nod.toml, or name your authority's certificate in SSL_CERT_FILE."
