@@ -31,8 +31,8 @@ def kind_of(post):
 
 
 class Installation(World):
-    def __init__(self, folder, model, fsync="everysec", concurrency=None, tools=2):
-        super().__init__(folder, redis=("--appendfsync", fsync), afresh=True)
+    def __init__(self, folder, model, fsync="everysec", concurrency=None, tools=2, **options):
+        super().__init__(folder, redis=("--appendfsync", fsync), afresh=True, **options)
         self.played, self.concurrency, self.tools = model, concurrency, tools
         self.posted = {kind: {} for kind in ("card", "progress", "answer", "other")}  # thread: when
 
@@ -60,7 +60,7 @@ class Installation(World):
         }
         lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items() if value]
         rule = ["[[rules]]", 'tool = "get_page"', 'action = "allow"', "read_only = true"]
-        (self.folder / "nod.toml").write_text("\n".join(lines + rule))
+        (self.folder / "nod.toml").write_text("\n".join([*lines, *rule, extra]))
 
     def note_post(self, method, post):
         self.slack.calls.clear()

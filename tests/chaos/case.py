@@ -107,7 +107,7 @@ class Case:
 
     def _play(self):
         try:
-            for step in (say("go"), *self.scenario.people):
+            for step in (self.scenario.trigger or say("go"), *self.scenario.people):
                 step(self)
             self.world.wait(lambda: self.answered)
         except Exception as error:

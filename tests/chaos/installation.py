@@ -8,11 +8,12 @@ from pathlib import Path
 from nod_demo.http_server import HttpServer
 from nod_demo.slack import http_mode
 from nod_demo.slack.stand_in import ACK_SECONDS
+from tests.chaos import triggers
 from tests.chaos.interruptions import answer_aside
 from tests.chaos.record import Record
 from tests.chaos.scenarios import RULES
 from tests.harness.processes import free_port, until
-from tests.harness.world import World
+from tests.harness.world import ANA, World
 
 ROOT = Path(__file__).parents[2]
 START_ATTEMPTS = 20
@@ -29,11 +30,14 @@ def _record(*args, **more):
 
 class Installation(World):
     def __init__(self, folder, source=None, **options):
-        env, redis = {"PYTHONPATH": str(source or ROOT)}, ("--appendfsync", "always")
-        super().__init__(folder, RULES, env=env, redis=redis, afresh=bool(source), **options)
+        env, redis = {"PYTHONPATH": str(source or ROOT)} | triggers.ENVIRONMENT, ("--appendfsync", "always")
+        super().__init__(
+            folder, RULES + triggers.TRIGGER, env=env, redis=redis, afresh=bool(source), **options
+        )
         self.source = Path(source or ROOT)
         self.record = Record()
         self.cases, self.lockdowns = [], []
+        self.clock = None
         self.freeze_switch = threading.Lock()  # or one conversation would end the freeze of another
         self.redis_urls = {}  # by side, for a side that goes through a proxy
         self.over = threading.Event()
@@ -44,6 +48,8 @@ class Installation(World):
         super().__enter__()
         with (self.folder / "ops.py").open("a") as ops:
             ops.write(SLOW_TOOLS)
+        self.slack.add_channel(triggers.ALERTS, "alerts", members=[ANA])
+        self.sender = self.exits.enter_context(triggers.sender())
         self._door = HttpServer(0, self._answer)
         self._door.start()
         self.exits.callback(self._door.stop)

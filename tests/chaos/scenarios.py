@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tests.chaos.interruptions import ASIDE, STOPPED, ask_aside, steer_during, stop
 from tests.chaos.lockdown import NOTICES, while_frozen
 from tests.chaos.people import GRANT, Edit, LateTap, Tap, keep_tapping, read_answer, read_card, say
+from tests.chaos.triggers import RESOLVED, fire, grow, resolve, tick
 from tests.harness.world import ANA, BEN, CARL, DORA, calls, plan, step
 
 ANSWER = ()  # a turn without calls, in which the model reports every result so far
@@ -71,6 +72,7 @@ class Scenario:
     in_python: bool = False  # the model makes all the calls from one script
     notices: tuple[str, ...] = ()  # words that the thread must show once each
     held: str = ""  # a tool that does not return until a step closes the case's gate
+    trigger: Callable | None = None  # the step that begins it, if no person does
 
     @property
     def tools(self):
@@ -121,6 +123,25 @@ SCENARIOS = {
         "drain a-locked, drain b-locked",
         "The plan succeeded",
         weight=2,
+    ),
+    # A person could have `notify` run unasked.
+    "an alert is fixed, and resolves": Scenario(
+        [("get_status",), ("notify",), ANSWER],
+        [grow, Tap(ANA, "notify"), read_answer, resolve],
+        {"get_status": READ, "notify": APPROVED},
+        weight=2,
+        notices=(RESOLVED,),
+        trigger=fire,
+    ),
+    "an alert resolves by itself": Scenario(
+        [("restart",), ANSWER],
+        [read_card("restart"), resolve],
+        {"restart": WITHDRAWN},
+        notices=(RESOLVED,),
+        trigger=fire,
+    ),
+    "a schedule has missed its ticks": Scenario(
+        [("notify",), ANSWER], [Tap(ANA, "notify")], {"notify": APPROVED}, trigger=tick
     ),
     "chat": Scenario([ANSWER], [], {}),
     "look": Scenario([("get_status",), ANSWER], [], {"get_status": READ}),

@@ -9,6 +9,7 @@ from tests.chaos.blows import PLACES, Blow, lose_rq_keys, weighted
 from tests.chaos.case import Case
 from tests.chaos.mishaps import unreliable_model, unreliable_slack
 from tests.chaos.scenarios import SCENARIOS
+from tests.chaos.triggers import Clock
 
 DOUBLED_SHARE = 0.25
 MAX_OPEN = 60
@@ -25,7 +26,9 @@ class Storm:
     def blow(self, conversations, faults):
         """Conversations begin in batches, one before each blow, so that neither runs out before the other."""
         world = self.world
+        world.clock = Clock(world)
         world.start(bots=2, workers=2)
+        world.clock.since = time.time() + 1  # a bot has then seen the schedule
         world.slack.intercept = unreliable_slack(self._slack_dice, self.tally)
         holders = dict(zip(PLACES, (*world.workers, *world.bots, world.redis.process), strict=True))
         with ThreadPoolExecutor(len(PLACES)) as threads:

@@ -2,7 +2,9 @@
 
 from nod_demo.slack import Fail
 from tests.chaos.case import Case
+from tests.chaos.triggers import roots, send
 from tests.chaos.verdict import judge
+from tests.harness.alerts import group
 from tests.harness.processes import until
 
 
@@ -34,3 +36,13 @@ def test_an_acknowledged_request_and_vote_that_come_to_nothing_are_counted(world
     until(lambda: asked.requests)
     findings = judge(world, patience=0).findings
     assert (len(findings["lost"]), len(findings["stuck"])) == (2, 2)
+
+
+def test_a_doubled_incident_is_counted(world):
+    world.start()
+    case = Case(world, "an alert resolves by itself").begin()
+    until(lambda: case.answered and "Resolved" in case.thread.root.shown)
+    send(case, group(case.thread.tag) | {"groupKey": "another"})
+    until(lambda: roots(case.thread)[1:])
+    (finding,) = judge(world, patience=0).findings["triggers"]
+    assert "2 threads" in finding

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from tests.chaos.case import is_answer, is_card_for, results_in
 from tests.chaos.people import GRANT, Tap
 from tests.chaos.scenarios import ANSWER, NOT_REACHED, WITHDRAWN, Series
+from tests.chaos.triggers import faults_of, roots
 
 UNKNOWN = "outcome unknown"
 SCRIPT_CUT = re.compile(rf"{UNKNOWN}. The script was stopped at its call of (\w+)")
@@ -18,6 +19,7 @@ COUNTS = {
     "disorder": "calls run out of order or under another's lock",
     "frozen": "calls started during a freeze",
     "lost": "acknowledged requests or votes lost",
+    "triggers": "incidents or ticks lost or doubled",
     "untidy": "doubled or stale messages",
     "stuck": "stuck conversations",
     "errors": "errors in logs, protocols or processes",
@@ -30,6 +32,7 @@ class Verdict:
     excused: int = 0
     unknown: int = 0
     runs: int = 0
+    triggered: int = 0
 
     @property
     def passed(self):
@@ -44,7 +47,7 @@ class Verdict:
             found = self.findings.get(count, [])
             lines += [f"{len(found):5} {words}", *(f"        {finding}" for finding in found[:10])]
         lines.append(
-            f"{self.runs} tool runs; {self.unknown} calls told as {UNKNOWN}; "
+            f"{self.runs} tool runs; {self.triggered} incidents and ticks; {self.unknown} calls told as {UNKNOWN}; "
             f"{self.excused} messages excused, as their bot froze, wrote late and died"
         )
         return "\n".join(lines)
@@ -65,6 +68,7 @@ def judge(world, patience=30):
             hear_series(case, ledger, verdict)
             for tool, name in map(str.split, case.scenario.runs):
                 runs.pop((tool, case.thread.tag + name), None)
+    hear_triggers(world, verdict)
     for tool, name in runs:
         verdict.add(
             "unapproved", name, f"{tool} ran, though no whole reply asked for it, or an edit replaced it"
@@ -74,6 +78,17 @@ def judge(world, patience=30):
     for where, what in errors(world):
         verdict.add("errors", where, what)
     return verdict
+
+
+def hear_triggers(world, verdict):
+    for case in (case for case in world.cases if case.scenario.trigger):
+        verdict.triggered += 1
+        for fault in faults_of(case):
+            verdict.add("triggers", case, fault)
+    if clock := world.clock:
+        verdict.triggered += len(roots(clock.thread))
+        for fault in clock.faults():
+            verdict.add("triggers", "the clock", fault)
 
 
 def hear_series(case, ledger, verdict):
