@@ -62,15 +62,16 @@ def weigh(
         fields = {"trigger": known.trigger, "channel": place.channel, "conversation": pointer.conversation}
         return [(pointer.storm, e.Listed.model_validate(fields | news))] if pointer.storm else []
 
+    # With the same start it is the same episode, even if a retry arrives after the resolution.
+    same_episode = was and not set(members).isdisjoint(was.members)
     if not alert.firing:
-        if not (was and was.firing):
+        of_the_last = was and not same_episode and not set(members).isdisjoint(was.earlier)
+        if of_the_last or not (was and was.firing):
             return "ignored", None, []
         pointer = was.model_copy(update={"firing": False, "members": members or was.members})
         return "resolved", pointer, [(was.conversation, e.Resolved()), *listed(was, status="resolved")]
 
     recent = known.now < known.heard_at + trigger.flap_window
-    # With the same start it is the same episode, even if a retry arrives after the resolution.
-    same_episode = was and not set(members).isdisjoint(was.members)
     if was and (same_episode or (was.firing and recent)):
         pointer = was.model_copy(update={"firing": True, "members": members})
         again = [] if was.firing else listed(was, status="firing")
@@ -89,7 +90,9 @@ def weigh(
     flap = was if was and recent else None
     conversation = flap.conversation if flap else known.in_thread or new_id()
     storm = (known.storm or new_id()) if held else ""
-    pointer = Pointer(conversation=conversation, members=members, storm=storm)
+    pointer = Pointer(
+        conversation=conversation, members=members, earlier=was.members if was else (), storm=storm
+    )
     title = cut(" ".join(alert.title.split()), MAX_TITLE) or "An event"
     triggered = e.Triggered(
         trigger=known.trigger,

@@ -11,7 +11,7 @@ from bot.slack.api import SlackRetryable
 from bot.slack.context.gather import gather
 from bot.slack.context.incoming import as_typed
 from bot.slack.delivery.outbox import Delivery
-from bot.slack.delivery.progress import LOOK_EVERY, show_progress, show_status
+from bot.slack.delivery.progress import show_progress, show_status
 from bot.slack.directory import Directory
 from bot.slack.pending import Pending
 from nod.config.schema import Config
@@ -101,7 +101,7 @@ class SlackFrontend:
             conversation.catch_up()
         ledger = Ledger(conversation)
         shown = ledger.number("cursor")
-        delivery = Delivery(ledger, self.directory)
+        delivery = Delivery(ledger, self.directory, self.intake.approvers)
         delays += delivery.run()
         self.waiting.cards_changed(conversation.fold, since=shown)
         if not delays:
@@ -111,9 +111,8 @@ class SlackFrontend:
                 return conversation.now
             pause = show_progress(ledger, self.directory)
             show_status(ledger, self.directory)
-            if delivery.behind:
-                return conversation.now + LOOK_EVERY
-            return None if pause is None else conversation.now + pause
+            pauses = delivery.behind + ([] if pause is None else [pause])
+            return conversation.now + min(pauses) if pauses else None
         log.warning("Slack has to wait", why=str(delays[0]))
         failures = ledger.number("failures")
         ledger.change({"failures": failures + 1})

@@ -135,12 +135,11 @@ def started(state: State, event: e.Started) -> Iterator[Json]:
     call = state.calls[event.call]
     permit = event.permit or Permit(kind="rule")
     start: Json = {"kind": "start", "permit": permit.kind, "approval": permit.approval, "locks": permit.locks}
-    if permit.kind == "rule":
-        yield judged(state, call, "allow", event.rule) | start
-    elif card := state.approvals.get(permit.approval):
-        voters = [vote.person.id for vote in card.approved_by]
-        yield {**start, **about(state, call), "arguments": call.arguments, "approved_by": voters}
-    else:  # a subagent's call, under a grant in its parent's journal
+    if card := state.approvals.get(permit.approval):  # a subagent's grant is in its parent's journal
+        start["approved_by"] = [vote.person.id for vote in card.approved_by]
+    if permit.kind in ("rule", "grant"):  # no card has recorded its verdict
+        yield judged(state, call, "allow" if permit.kind == "rule" else "ask", event.rule) | start
+    else:
         yield {**start, **about(state, call), "arguments": call.arguments}
 
 

@@ -225,6 +225,7 @@ class Grant:
     until: float
     covered: dict[str, Covered] = field(default_factory=dict)  # the latest news of each call
     ended: str = ""  # why
+    end_recorded: bool = False
 
     def end(self, why: str) -> None:
         self.ended = self.ended or why

@@ -275,6 +275,7 @@ class Outbox:
                     self._add(Post("notice", "✅ The alert has resolved.", root.place, root.owner))
         if root:
             only_counts = isinstance(event, e.Repeated) and incident and not incident.resolved_at
+            only_counts = only_counts or (isinstance(event, e.Listed) and event.status != "investigated")
             root.can_wait_since = (root.can_wait_since or root.changed) if only_counts else 0
             root.changed = self._position
 

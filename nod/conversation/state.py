@@ -16,6 +16,7 @@ REQUESTS_REMEMBERED = 3  # whoever shaped a request counts as a requester in thi
 @dataclass
 class State:
     length: int = 0
+    news: int = 0  # events other than an alert's repeats, which may come faster than a preview runs
     last_at: float = 0
     parent: e.Delegated | None = None
     arrivals: dict[str, e.Arrival] = field(default_factory=dict)  # awaiting verification
@@ -79,6 +80,7 @@ class State:
             request.cost.seconds[request.phase] += max(event.at - self.last_at, 0)
             request.cost.tokens += event.usage.total if isinstance(event, e.Spending) else 0
         self.length += 1
+        self.news += not isinstance(event, e.Repeated)
         self.last_at = event.at
         if isinstance(event, e.Arrival | e.FromBot):
             self._from_people(event)
@@ -189,15 +191,17 @@ class State:
             case e.Resolved():
                 if incident and not event.relayed:
                     incident.resolved_at = event.at
-                if request := self.request:
+                if (request := self.request) and not request.first.undoes:
                     request.resolved = event
                     for call in (each.innermost for each in request.turn):
                         card = call.approval
                         call.stopped |= bool(card and card.open and not (card.votes or call.of_plan))
             case e.Listed():
-                news = {"status": event.status}
                 known = None if event.title else self.listed.get(event.conversation)
-                self.listed[event.conversation] = known.model_copy(update=news) if known else event
+                if not known:
+                    self.listed[event.conversation] = event
+                elif known.status != "investigated":  # its own thread tells the rest
+                    self.listed[event.conversation] = known.model_copy(update={"status": event.status})
 
     def _of_permits(self, event: e.OfPermits) -> None:
         match event:
@@ -211,6 +215,7 @@ class State:
                 call.queued, call.held_by = event, ""
             case e.Lapsed() if grant := self.approvals[event.approval].grant:
                 grant.end(event.why)
+                grant.end_recorded = True
             case e.Covered() if grant := self.approvals[event.approval].grant:
                 grant.covered[event.name] = event
                 if event.outcome not in (None, "ok"):

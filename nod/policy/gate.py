@@ -130,8 +130,8 @@ def entitlement(
     if not (card and card.approved) and (permit := grant_for(state, call, verdict, situation)):
         return permit
     if not card:
-        runs = (each.request for each in (state, situation.parent) if each)
-        moot = any(run and run.resolved for run in runs) and not (call.edits or call.of_plan)
+        run = (situation.parent or state).request  # what a person goes on to ask for is never moot
+        moot = run and run.resolved and run.first.person.is_nobody and not (call.edits or call.of_plan)
         return result_of(call, verdict, "withdrawn", RESOLVED) if moot else Ask(verdict.reason)
     if why := outdated(state.under_way, card, call, verdict):
         return Ask(why)
@@ -185,6 +185,10 @@ def grant_for(state: State, call: Call, verdict: Verdict, situation: Situation) 
 
 
 def lapsed_grant(state: State, situation: Situation, verdicts: Collection[Verdict] = ()) -> Lapsed | None:
+    """Also one that another event has ended, so that every end has the same record in the audit trail."""
+    for card in state.grants:
+        if card.grant and card.grant.ended and not card.grant.end_recorded:
+            return Lapsed(approval=card.asked.id, why=card.grant.ended)
     tools = {each.definition.spec.name: each.definition for each in verdicts if each.definition}
     for card, grant in state.grants_in_force(0):
         if grant.until <= situation.now:

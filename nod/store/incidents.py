@@ -23,6 +23,7 @@ class Pointer(Data):
     conversation: str
     firing: bool = True
     members: tuple[str, ...] = ()  # a digest of each, with its start
+    earlier: tuple[str, ...] = ()  # the members of the episode before
     storm: str = ""  # the conversation that lists it, if it was not investigated
 
 

@@ -26,7 +26,7 @@ from nod.store import keys
 from nod.store.connection import Store, new_id
 
 REMEMBER_ARRIVALS = 2 * 86400  # Slack can retry for a day
-COUNTS_WAIT = 1
+COUNTS_WAIT = 2  # seconds, so that one update shows many deliveries
 
 
 def receive(
@@ -71,13 +71,11 @@ def post(
     for conversation, raw in posts:
         event = masked(raw)
         opens = isinstance(event, Triggered) or (isinstance(event, Listed) and bool(event.title))
-        is_count = isinstance(event, Repeated) or (
-            isinstance(event, Listed) and not opens
-        )  # many are drawn at once
-        wake = append_options(conversation, ["bot"] if is_count else SIDES) | (
-            {"wake_in": COUNTS_WAIT} if is_count else {}
+        sides: Iterable[Side] = ["bot"] if isinstance(event, Repeated) else SIDES
+        delay = {"wake_in": COUNTS_WAIT} if isinstance(event, Repeated | Listed) else {}
+        options.append(
+            append_options(conversation, sides) | delay | {"event": encode(event).decode(), "opens": opens}
         )
-        options.append(wake | {"event": encode(event).decode(), "opens": opens})
         commands += audited(conversation, State(), event)
         if isinstance(event, Triggered) and event.place.thread:
             thread = keys.thread(event.place.channel, event.place.thread)

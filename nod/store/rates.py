@@ -97,9 +97,9 @@ def home_visitors(store: Store, users: Collection[str]) -> set[str]:
     return {user for user, visit in zip(users, visits, strict=True) if visit is not None}
 
 
-def progress_updates(store: Store, now: float) -> int:
+def progress_updates(store: Store, now: float, kind: str = "") -> int:
     """Count one more in this minute."""
-    key = keys.progress_updates(now)
+    key = keys.progress_updates(now) + kind
     return int(store.together(["INCR", key], ["EXPIRE", key, 120])[0])
 
 

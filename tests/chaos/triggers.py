@@ -38,7 +38,7 @@ def roots(thread):
     return [
         message
         for message in thread.slack.messages(thread.channel)
-        if not (message.thread_ts or message.only_for) and thread.tag in message.text
+        if not (message.thread_ts or message.only_for) and thread.tag in str(message.blocks)
     ]
 
 

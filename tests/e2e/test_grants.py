@@ -4,7 +4,7 @@ import pytest
 
 from nod_demo.model import Say
 from tests.harness.processes import until
-from tests.harness.world import ANA, BEN, CARL, DORA, calls, report
+from tests.harness.world import ANA, BEN, CARL, DORA, calls, plan, report, step
 
 CONFIG = """
 [[rules]]
@@ -40,6 +40,24 @@ def grants(world, user):
     return until(lambda: world.slack.messages(channel))[0].shown
 
 
+def endings(thread):
+    return until(lambda: [record["reason"] for record in thread.audit if record["kind"] == "grant_ended"])
+
+
+def test_calls_under_a_grant_or_in_a_plan_can_be_replayed(world):
+    granted = world.ask(restart("past-card"), restart("past-grant"), report)
+    planned = world.ask(plan(step("restart", "past-step", undo=("notify", "past-undo"))), report)
+    granted.tap(HOUR)
+    planned.tap()
+    for thread in (granted, planned):
+        thread.sees("Results")
+    rule = '[[rules]]\ntool = "*"\naction = "deny"\n'
+    draft = world.folder / "draft.toml"
+    draft.write_text((world.folder / "nod.toml").read_text().partition("[[rules]]")[0] + rule)
+    changes = world.nod("policy", "replay", str(draft))[1]
+    assert [changes.count(f"past-{each}") for each in ("card", "grant", "step", "undo")] == [1] * 4
+
+
 def test_a_grant_covers_its_uses_and_lists_them(world):
     thread = world.ask(*(restart(f"use-{n}") for n in range(5)), report)
     assert thread.card().buttons == ["Approve", HOUR, "Deny"]
@@ -50,6 +68,7 @@ def test_a_grant_covers_its_uses_and_lists_them(world):
     card = thread.sees("The grant has ended: it was used up.")
     until(lambda: all(f'restart(name="use-{n}"): ok' in card.shown for n in (1, 2, 3)))
     assert (card.buttons, world.ran(*(f"use-{n}" for n in range(5)))) == ([], ["restart"] * 4)
+    assert endings(thread) == ["it was used up"]
 
 
 def test_other_arguments_requesters_and_threads_still_ask(world):
@@ -87,7 +106,7 @@ def test_revoke_or_stop_ends_a_grant(world, how):
     assert how not in grants(world, CARL)
     thread.say("again")
     assert "Approve" in thread.card(1).buttons
-    assert world.ran(how) == ["restart"]
+    assert (world.ran(how), endings(thread)) == (["restart"], [f"Carl {how}"])
 
 
 def test_a_grant_ends_by_itself_at_its_time(world):
@@ -105,7 +124,7 @@ def test_a_quorum_grants_together_and_a_failure_ends_it(world):
     thread.tap("Approve for 30m", user=BEN)
     thread.sees("The grant has ended: a call did not succeed.")
     thread.card(1)
-    assert world.ran("both") == ["drain", "drain"]
+    assert (world.ran("both"), endings(thread)) == (["drain", "drain"], ["a call did not succeed"])
 
 
 def test_one_plain_approval_means_no_grant(world):

@@ -2,10 +2,12 @@
 
 import hmac
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from nod.store import keys
 from nod_demo.model import Say
 from tests.harness.alerts import SECRET, deliver, group
 from tests.harness.processes import until
@@ -29,6 +31,11 @@ CONFIG = (
     + trigger("any", "webhook")
     + trigger("monitor", "slack", f'bots = ["B{ROBOT}"]')
     + f"""
+[tools.commands.slow]
+description = "Has a slow preview"
+argv = ["true"]
+preview = ["sleep", "0.5"]
+
 [subagents.fixer]
 description = "Fixes"
 tools = ["*"]
@@ -311,3 +318,89 @@ def test_a_persons_request_goes_before_triggered_runs(new_world):
         world.ask(Say("At once.")).sees("At once.")
         assert len(world.ran("busy")) == 1
     until(lambda: all(len(thread.requests) == 2 for thread in threads))
+
+
+def test_an_earlier_episodes_resolution_leaves_the_next_alone(world):
+    thread = alerted(world, Say("First look."), calls(("restart", "anew")), report)
+    thread.sees("First look.")
+    deliver(world, resolved := group(thread.tag, status="resolved"))
+    deliver(world, group(thread.tag, started=LATER))
+    thread.card()
+    assert deliver(world, resolved).json()["status"] == "ignored"
+    thread.tap()
+    thread.sees("restarted anew")
+    assert deliver(world, group(thread.tag, status="resolved", started=LATER)).json()["status"] == "resolved"
+
+
+def test_a_resolution_does_not_refuse_what_a_person_has_asked_for(world):
+    thread = alerted(world, Say("Looked."), calls(("get_status", "own")), calls(("restart", "own")), report)
+    thread.sees("Looked.")
+    with world.holding("own"):
+        thread.say("restart it anyway")
+        until(lambda: world.ran("own"))
+        deliver(world, group(thread.tag, status="resolved"))
+    thread.tap()
+    thread.sees("restarted own")
+
+
+def test_an_undo_stays_within_the_limit_and_outlasts_a_resolution(world):
+    thread = alerted(world, plan(step("restart", "fixed", undo=("notify", "undone"))), report)
+    thread.tap()
+    until(lambda: "Undo" in thread.card().buttons)
+    thread.tap("Undo", user=CARL)
+    thread.card(1)
+    deliver(world, group(thread.tag, status="resolved"))
+    thread.sees("The alert has resolved")
+    assert world.ran("undone") == []
+    thread.tap(index=1)
+    until(lambda: world.ran("undone"))
+
+
+def test_a_script_stays_within_the_limit_and_its_card_is_listed(world):
+    thread = alerted(world, calls(("python", {"code": 'notify(name="scripted")'})), report)
+    thread.card()
+    thread.say("pending", user=ANA)
+    assert "asked by the trigger" in thread.told(ANA, "scripted").shown
+    assert world.ran("scripted") == []
+    assert thread.tag in world.nod("runs", "list")[1]
+    assert world.nod("runs", "show", thread.id)[0] == 0
+
+
+def test_an_approver_gets_the_thread_if_its_channel_is_lost(new_world):
+    world = new_world(trigger("pages"), env=ENV).start()
+    thread = world.thread(calls(("restart", "homeless")), report, channel=world.slack.dm(ANA))
+    deliver(world, group(thread.tag))
+    thread.root = world.direct(ANA, thread.tag)
+    assert "could not be shown" in thread.root.shown
+    thread.tap()
+    thread.sees("restarted homeless")
+    world.slack.rejected.clear()
+
+
+def test_counts_that_wait_for_their_turn_hold_up_nothing_else(new_world):
+    world = with_channel(new_world(trigger("pages"), env=ENV)).start()
+    thread = alerted(world, calls(("restart", "counted")), report)
+    thread.card()
+    world.settle()
+    spent = {keys.progress_updates(time.time() + ahead) + ":counts": 99 for ahead in (0, 60)}
+    world.redis.client.mset(spent)
+    deliver(world, group(thread.tag, "one", "two"))
+    with world.holding("counted"):
+        thread.tap()
+        until(lambda: thread.progress)
+    thread.sees("restarted counted")
+    assert "2 alerts" not in thread.root.shown
+    deliver(world, group(thread.tag, status="resolved"))
+    until(lambda: "Resolved" in thread.root.shown)
+
+
+def test_repeats_that_outpace_a_preview_do_not_keep_its_card_away(world):
+    thread = alerted(world, calls(("slow", {})), report)
+
+    def repeat_until(words):
+        until(lambda: deliver(world, group(thread.tag)) and any(words in card.shown for card in thread.cards))
+
+    repeat_until("slow")
+    thread.tap()
+    repeat_until("succeeded")
+    assert len(thread.cards) == 1

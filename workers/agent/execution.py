@@ -89,7 +89,7 @@ def dry_run(run: Run, calls: list[Call], known: dict[str, Preview | None] | None
 
     if not calls:
         return True
-    ids, read = tuple(call.id for call in calls), run.state.length
+    ids, read = tuple(call.id for call in calls), run.state.news
     if not run.conversation.append(Previewing(calls=ids), if_unchanged=True):
         return False
     with ThreadPoolExecutor(min(len(calls), PREVIEWS_AT_ONCE)) as threads:

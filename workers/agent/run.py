@@ -71,7 +71,7 @@ class Run:
         self._tools: tuple[tuple[str, ...], dict[str, Tool]] | None = None
         self.has_spare_slot = False
         self.parent = Fold()
-        self.previews: tuple[int, dict[str, Preview | None]] = (0, {})  # and the journal's length after them
+        self.previews: tuple[int, dict[str, Preview | None]] = (0, {})  # with `State.news` just after them
         if self.state.parent:
             conversation.catch_up()  # only now is it known whose budget to read
 
@@ -94,8 +94,8 @@ class Run:
 
     @property
     def fresh_previews(self) -> dict[str, Preview | None]:
-        length, previews = self.previews
-        return previews if length == self.state.length else {}
+        news, previews = self.previews
+        return previews if news == self.state.news else {}
 
     @property
     def tools(self) -> dict[str, Tool]:

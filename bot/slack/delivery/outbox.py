@@ -1,12 +1,12 @@
 """Follow the journal from the cursor: post what is new, in order, and update what has changed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from bot.slack.api import SlackRejected, SlackRetryable, SlackThrottled
-from bot.slack.delivery.progress import UPDATES_PER_MINUTE, checklist_may_move, remove_old_progress
+from bot.slack.api import SlackRejected, SlackRetryable
+from bot.slack.delivery.progress import LOOK_EVERY, checklist_may_move, count_may_move, remove_old_progress
 from bot.slack.delivery.sender import MessageSender
 from bot.slack.directory import Directory
 from bot.slack.views import pointers
@@ -18,17 +18,16 @@ from nod.conversation.projections import Post
 from nod.conversation.values import Place
 from nod.data import Data
 from nod.policy.votes import Ballot
-from nod.store import rates
 from nod.store.ledger import Ledger, Sent
 
 
 class Delivery:
     """One pass. A throttled method holds up nothing that uses another."""
 
-    def __init__(self, ledger: Ledger, directory: Directory) -> None:
-        self.ledger, self.directory = ledger, directory
+    def __init__(self, ledger: Ledger, directory: Directory, approvers: Sequence[str]) -> None:
+        self.ledger, self.directory, self.approvers = ledger, directory, approvers
         self.delays: list[SlackRetryable] = []
-        self.behind = False  # a checklist waits for its turn to be updated
+        self.behind: list[float] = []  # seconds until each update that waits for its turn may have it
         self._posting = True
 
     def run(self) -> list[SlackRetryable]:
@@ -52,22 +51,13 @@ class Delivery:
 
     def _show(self, key: str, post: Post) -> None:
         ledger = self.ledger
-        conversation = ledger.conversation
-        only_counts = 0 < post.can_wait_since <= ledger.number("cursor")
-        if only_counts and rates.progress_updates(conversation.store, conversation.now) > UPDATES_PER_MINUTE:
-            raise SlackThrottled("chat.update", 60 - conversation.now % 60)
-        sender = MessageSender(ledger, self.directory, key, post)
+        sender = MessageSender(ledger, self.directory, key, post, self.approvers)
         for message in self._messages(key, post):
             takes_its_turn = not (message.private or ledger.get("sent", message.key))
             if takes_its_turn and not self._posting:
                 continue
-            if (
-                not takes_its_turn
-                and self._runs_a_plan(key)
-                and not sender.shows(message)
-                and not checklist_may_move(ledger, message.key)
-            ):
-                self.behind = True
+            if not (takes_its_turn or sender.shows(message)) and (pause := self._pause(key, post, message)):
+                self.behind.append(pause)
                 continue
             try:
                 sender.show(message)
@@ -75,6 +65,15 @@ class Delivery:
                 self.delays.append(delay)
                 # Files go to another host, whose trouble must not keep a card from its approvers.
                 self._posting = self._posting and (not takes_its_turn or post.kind == "file")
+
+    def _pause(self, key: str, post: Post, message: Message) -> float:
+        """Checklists and counts change often, and must leave Slack's few updates to cards."""
+        ledger = self.ledger
+        if self._runs_a_plan(key) and not checklist_may_move(ledger, message.key):
+            return LOOK_EVERY
+        if 0 < post.can_wait_since <= ledger.number("cursor") and not count_may_move(ledger, post):
+            return 60 - ledger.conversation.now % 60
+        return 0
 
     def _runs_a_plan(self, key: str) -> bool:
         card = self.ledger.conversation.state.approvals.get(key)

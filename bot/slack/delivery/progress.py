@@ -15,6 +15,7 @@ from nod.store.ledger import Ledger, Sent
 PREFIX = "progress/"
 LOOK_EVERY = 1.2
 UPDATES_PER_MINUTE = 35  # of the 50 that Slack allows; the rest are left for cards
+COUNTS_PER_MINUTE = 15  # of those, so that alerts which repeat do not still every other run's progress
 QUEUED_AFTER = 1  # seconds without a worker
 STATUS_EVERY = 30  # Slack drops a status after two minutes, and at each post in the thread
 CHECKLIST_EVERY = 3
@@ -50,6 +51,14 @@ def checklist_may_move(ledger: Ledger, key: str) -> bool:
         return False
     ledger.change({name: int(now * 1000)})
     return True
+
+
+def count_may_move(ledger: Ledger, post: Post) -> bool:
+    """For an alert's first message, or the list of a storm."""
+    store, now = ledger.conversation.store, ledger.conversation.now
+    if post.kind == "incident" and rates.progress_updates(store, now, ":counts") > COUNTS_PER_MINUTE:
+        return False
+    return rates.progress_updates(store, now) <= UPDATES_PER_MINUTE
 
 
 def show_progress(ledger: Ledger, directory: Directory) -> float | None:

@@ -1,7 +1,7 @@
 """Gets one post into Slack once, and keeps it up to date."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from typing import Any
@@ -35,7 +35,10 @@ class TooLong(Exception):
 
 
 class MessageSender:
-    def __init__(self, ledger: Ledger, directory: Directory, post_key: str, post: Post) -> None:
+    def __init__(
+        self, ledger: Ledger, directory: Directory, post_key: str, post: Post, deputies: Sequence[str] = ()
+    ) -> None:
+        self.deputies = deputies  # people and groups who stand in for an owner that is no person
         self.ledger, self.conversation = ledger, ledger.conversation
         self.directory, self.slack = directory, directory.slack
         self.post_key, self.post = post_key, post
@@ -64,12 +67,26 @@ class MessageSender:
             if is_user(message.to) and refusal.code != "message_not_found":
                 log.warning("cannot reach an approver directly", user=message.to, error=refusal.code)
                 return
-            try:
-                self.ledger.change({f"sent:{message.key}": None})
-                owner = message.to if is_user(message.to) else self.post.owner
-                self._post(message, Sent(channel=self._direct(owner), displaced=refusal.code))
-            except SlackRejected as again:
-                log.error("Slack refuses a message everywhere", first=refusal.code, direct=again.code)
+            self.ledger.change({f"sent:{message.key}": None})
+            direct = "nobody to ask"
+            for owner in self._owners(message):
+                try:
+                    self._post(message, Sent(channel=self._direct(owner), displaced=refusal.code))
+                    return
+                except SlackRejected as again:
+                    direct = again.code
+            log.error("Slack refuses a message everywhere", first=refusal.code, direct=direct)
+
+    def _owners(self, message: Message) -> Iterator[str]:
+        """In the order in which to try them."""
+        owner = message.to if is_user(message.to) else self.post.owner
+        if is_user(owner):
+            yield owner
+            return
+        incident = self.conversation.state.incident
+        yield from (person.id for person in (incident.alert.people if incident else ()))
+        for deputy in self.deputies:
+            yield from sorted(self.directory.everyone_in([deputy]))
 
     def shows(self, message: Message) -> bool:
         sent = self.ledger.get("sent", message.key)

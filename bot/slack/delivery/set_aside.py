@@ -50,7 +50,9 @@ def tell_thread(directory: Directory, conversation: Conversation, stored: list[b
     if parent and journal.why_aside(store, parent):
         return  # they share a thread
     text = NOTICE.format(what="a subagent's task" if parent else "this conversation", id=conversation.id)
-    events = [event for event in map(readable, stored) if isinstance(event, e.Arrival | e.Delegated)]
+    events = [
+        event for event in map(readable, stored) if isinstance(event, e.Arrival | e.Delegated | e.Triggered)
+    ]
     places = [
         journal.thread_of(store, parent or conversation.id),
         *(event.place for event in events[:1]),

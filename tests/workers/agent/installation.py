@@ -60,7 +60,10 @@ class Installation:
         approvals = {"approvers": [ANA, BEN], "expires": "100s", "start_within": "50s"}
         model = {"provider": "anthropic", "name": "m"}
         config = Config.model_validate({"model": model, "approvals": approvals, "rules": rules})
-        self.policy, self.intake = Policy(config), Intake(config, SimpleNamespace(admit=lambda *_: None))
+        self.policy, self.intake = (
+            Policy(config),
+            Intake(config, None, SimpleNamespace(admit=lambda *_: None)),
+        )
 
     def run(self, command, key, *rest):
         if command == "SET":
