@@ -91,6 +91,10 @@ class Intake:
             return self.lists.show(received, word)
         if word == "help":
             return e.Dismissed(of=received.id, answer=frontend.help)
+        if state.errand:
+            raise NotServed(
+                "This thread is for a client's call, so I take no requests here. Ask me in a new one."
+            )
         return frontend.read(state, received, person).model_copy(
             update={"by_approver": person.among(self.approvers)}
         )

@@ -6,6 +6,7 @@ from functools import partial
 
 import structlog
 
+from bot.api.calls import client_routes
 from bot.api.triggers import trigger_routes
 from bot.schedules import LOOK_EVERY, Ticker
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
@@ -32,7 +33,7 @@ def serve(config: Config, environment: Environment) -> None:
     drop_slack_variables()  # Bolt would switch modes on some of them
 
     store = open_store(environment.redis_url)
-    webhooks = trigger_routes(config, store.impatient)
+    webhooks = trigger_routes(config, store.impatient) | client_routes(config, store.impatient)
     slack = SlackApp(config, environment, token, store)
     directory = slack.frontend.directory
     claim_for_app(store, directory.identity.user)

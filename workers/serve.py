@@ -16,7 +16,7 @@ from nod.runtime.logs import configure_logs
 from nod.runtime.metrics import metrics
 from nod.runtime.service import Service, repeat
 from nod.runtime.web import health, listen
-from nod.store import journal
+from nod.store import clients, journal
 from nod.store.connection import Store
 from nod.store.lease import Conversation
 from nod.store.retention import make_room, retire, was_removed
@@ -25,6 +25,7 @@ from workers.agent.assembly import open_toolbox
 from workers.agent.loop import run_until_blocked
 from workers.agent.run import Agent, Run
 from workers.models.client import missing_key
+from workers.tools.clients import listed_for
 from workers.tools.process import kill_all
 from workers.tools.shell import remove_workspace, workspaces
 
@@ -55,6 +56,7 @@ def serve(config: Config, environment: Environment) -> None:
     service.start(config.workers.concurrency)
     repeat(partial(clear_workspaces, store.impatient, environment.data_dir, set()), 60, service.stopping)
     repeat(partial(make_room, store.impatient, config.limits.retention), 5, service.stopping)
+    repeat(partial(publish_tools, store.impatient, agent), 5, service.stopping)
     log.info("worker ready", tools=len(tools))
     service.wait_for_signal()
     service.hand_over(config.workers.grace)
@@ -69,6 +71,13 @@ def work(agent: Agent, conversation: Conversation) -> float | None:
     return (
         until if conversation.state.request or until else retire(conversation, agent.config.limits.retention)
     )
+
+
+def publish_tools(store: Store, agent: Agent) -> None:
+    """For the bot, which loads no tool code."""
+    for name, client in agent.config.clients.items():
+        tools = listed_for(client, agent.toolbox).values()
+        clients.publish_tools(store, name, (tool.definition.spec for tool in tools))
 
 
 def clear_workspaces(store: Store, data_dir: Path, reported: set[str]) -> None:

@@ -120,11 +120,11 @@ class SlackFrontend:
         return conversation.now + min(delay.seconds or backoff for delay in delays)
 
     def new_links(self, ledger: Ledger) -> list[Posted]:
-        """Hooks run in a worker, which cannot ask Slack where a card is."""
+        """Neither a client nor a hook, which runs in a worker, can ask Slack where a card is."""
         unlinked = (
             id
             for id, each in ledger.conversation.state.approvals.items()
-            if each.hooked and each.link is None
+            if (each.hooked or each.asked.client) and each.link is None
         )
         cards = {id: ledger.get("sent", id) for id in unlinked}
         return [

@@ -66,6 +66,12 @@ def triggered(_: State, event: e.Triggered) -> Iterator[Json]:
     }
 
 
+def called(_: State, event: e.Called) -> Iterator[Json]:
+    client, origin = event.client, f"client:{event.client.name}"
+    asked = {"tool": event.call.tool, "run_by": client.run_by, "text": client.reason}
+    yield {"kind": "request", "person": origin, "origin": origin, "channel": event.place.channel, **asked}
+
+
 def dismissed(state: State, event: e.Dismissed) -> Iterator[Json]:
     if isinstance(tap := state.arrivals[event.of], e.Tapped):
         tool = state.approvals[tap.approval].call.name if tap.approval in state.approvals else ""
@@ -135,6 +141,7 @@ def started(state: State, event: e.Started) -> Iterator[Json]:
     call = state.calls[event.call]
     permit = event.permit or Permit(kind="rule")
     start: Json = {"kind": "start", "permit": permit.kind, "approval": permit.approval, "locks": permit.locks}
+    start["nonce"] = event.nonce
     if card := state.approvals.get(permit.approval):  # a subagent's grant is in its parent's journal
         start["approved_by"] = [vote.person.id for vote in card.approved_by]
     if permit.kind in ("rule", "grant"):  # no card has recorded its verdict
@@ -176,6 +183,11 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
         {"kind": f"{event.item.kind}_removed", "person": event.person.id, **kept(event.item)}
     ],
     e.Lapsed: lambda _, event: [{"kind": "grant_ended", "approval": event.approval, "reason": event.why}],
+    e.Called: called,
+    e.Reported: lambda _, event: [
+        {"kind": "finish", "person": f"client:{event.client}", "outcome": event.outcome}
+    ],
+    e.Withdrawn: lambda _, event: [{"kind": "withdraw", "person": f"client:{event.client}"}],
     e.Triggered: triggered,
     e.Resolved: lambda _, event: () if event.relayed else [{"kind": "resolved"}],
     e.Investigated: lambda _, event: [
@@ -199,6 +211,7 @@ NOT_AUDITED = (
     ),  # the call's own records follow
     *(e.Suspended, e.Chose, e.Delegated, e.Returned),  # likewise, and who answered is among the requesters
     *(e.Planned, e.Checked, e.Covered, e.Queued),  # each start and outcome has its own record
+    *(e.Cleared, e.Claimed),  # the start names the nonce
     *(e.Repeated, e.Listed),  # counts
     *(e.Posted, e.Redraw, e.Announced),  # bookkeeping
 )

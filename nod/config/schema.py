@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from nod.config.clients import ClientConfig
 from nod.config.rules import AccessConfig, ApprovalsConfig, Rule
 from nod.config.tools import HttpConfig, McpConfig, ServerConfig, ToolsConfig, usable_headers
 from nod.config.triggers import Name, TriggerConfig
@@ -168,6 +169,7 @@ class Config(Section):
     hooks: HooksConfig = HooksConfig()
     subagents: dict[str, SubagentConfig] = Field(default_factory=dict)
     triggers: dict[Name, TriggerConfig] = Field(default_factory=dict)
+    clients: dict[Name, ClientConfig] = Field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
@@ -203,6 +205,7 @@ class Config(Section):
             *self.secrets.env,
             *(name for model in self.models for name in model.secret_variables),
             *tokens,
+            *(client.secret_env for client in self.clients.values()),
             *(header.env for header in headers if not isinstance(header, str)),
         )
 

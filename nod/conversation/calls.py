@@ -11,11 +11,14 @@ from math import inf
 
 from nod.conversation.events import (
     Asked,
+    Called,
     Checked,
+    Claimed,
     Covered,
     Finished,
     Objected,
     Queued,
+    Reported,
     Returned,
     Started,
     Suspended,
@@ -23,6 +26,8 @@ from nod.conversation.events import (
 )
 from nod.conversation.values import Definition, GrantTerms, Person, Place, Shown, Step, Terms
 from nod.data import Json
+
+CLAIM_LASTS = 30
 
 
 class Status(Enum):
@@ -76,6 +81,20 @@ class Vote:
         return self.tap.at
 
 
+@dataclass
+class Errand:
+    """What a client has asked for, and has said since."""
+
+    called: Called
+    cleared_at: float = 0
+    claim: Claimed | None = None  # the latest
+    report: Reported | None = None
+    withdrawn: bool = False
+
+    def claimed(self, now: float) -> bool:
+        return bool(self.claim and now < self.claim.at + CLAIM_LASTS)
+
+
 @dataclass(eq=False)
 class Call:
     id: str  # Nod's own; a provider's id is not unique enough to hang an approval on
@@ -87,6 +106,7 @@ class Call:
     proposed: Json = field(default_factory=dict)  # the arguments before any edit
     status: Status = Status.NEW
     aside: bool = False  # made to answer a question while the request's own calls wait
+    errand: Errand | None = None  # if a client asked for this very call
 
     # Before it starts
     objection: Objected | None = None
@@ -118,6 +138,16 @@ class Call:
             raise IllegalMove(f"Call {self.id} cannot go from {self.status.name} to {to.name}.")
         self.status = to
         self.held_by, self.deferred_until, self.queued = "", 0, None
+
+    @property
+    def run_by_client(self) -> bool:
+        return bool(self.errand and self.errand.called.client.run_by == "client")
+
+    @property
+    def finish_by(self) -> float:
+        """Of a call that a client has started."""
+        assert self.errand
+        return self.starts[0].at + self.errand.called.finish_within
 
     @property
     def child(self) -> str:

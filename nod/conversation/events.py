@@ -14,6 +14,7 @@ from pydantic.fields import FieldInfo
 from nod.conversation.turns import Reply, Usage
 from nod.conversation.values import (
     SLACK,
+    Client,
     Definition,
     File,
     FileRef,
@@ -154,6 +155,45 @@ class Listed(Stamped):
     why: Masked[str] = ""
 
 
+class Called(Stamped):
+    """A client asks for one call, which is all that its conversation holds."""
+
+    type: Literal["called"] = "called"
+    client: Masked[Client]
+    place: Verbatim[Place]
+    call: Masked[Invocation]
+    finish_within: float
+    digest: Id = Field(default="", exclude=True)
+
+
+class Claimed(Stamped):
+    """The client is ready to start its own call."""
+
+    type: Literal["claimed"] = "claimed"
+    nonce: Id
+
+
+class Reported(Stamped):
+    """How the client's own call ended, by its own word. It may come after "outcome unknown"."""
+
+    type: Literal["reported"] = "reported"
+    client: Id
+    ok: bool
+    text: Masked[str]
+
+    @property
+    def outcome(self) -> Outcome:
+        return "ok" if self.ok else "failed"
+
+
+class Withdrawn(Stamped):
+    type: Literal["withdrawn"] = "withdrawn"
+    client: Id
+
+
+WITHDRAWN = "Withdrawn by the client. It did not run."
+
+OfClients = Called | Claimed | Reported | Withdrawn
 OfAlerts = Triggered | Repeated | Resolved | Listed
 
 
@@ -254,7 +294,7 @@ class Dismissed(Stamped):
 
 
 class Posted(Stamped):
-    """A card's link, stored only when there are hooks to tell."""
+    """A card's link, stored only when there are hooks or a client to tell."""
 
     type: Literal["posted"] = "posted"
     approval: Id
@@ -420,6 +460,7 @@ class Asked(Stamped):
     elsewhere: Verbatim[tuple[Sighting, ...]] = ()  # of the same call: where it waits, and its latest start
     steps: Masked[tuple[Shown, ...]] = ()  # of a plan, its undos included
     step_tools: Verbatim[tuple[Definition, ...]] = ()
+    client: Masked[Client | None] = None
     edit_counts: bool = False  # the edit that led to this card is its first vote
     approved: bool = False  # and the only one that it needs
 
@@ -451,12 +492,20 @@ class Deferred(Stamped):
     until: float
 
 
+class Cleared(Stamped):
+    """The rules allow a client's own call, so the client may ask to start it."""
+
+    type: Literal["cleared"] = "cleared"
+    call: Id
+
+
 class Started(Stamped):
     type: Literal["started"] = "started"
     call: Id
     permit: Verbatim[Permit | None] = None  # format 1 named none
     rule: int = 0
     repeatable: bool = False
+    nonce: Id = ""  # under which a client runs it
     fingerprint: Id = Field(default="", exclude=True)  # if other conversations should know of it
 
 
@@ -561,8 +610,8 @@ FromBot = (
 OfModel = Heard | Replied | Aside | Consulted | Retried | Compacted | Ended
 OfCalls = Commanded | Previewing | Previewed | Asked | Escalated | Edited | Held | Started | Paused | Finished
 OfOthers = Objected | Deferred | Announced | Suspended | Delegated | Returned
-OfPermits = Planned | Checked | Covered | Lapsed | Queued
-Event = Arrival | OfAlerts | FromBot | OfModel | OfCalls | OfOthers | OfPermits
+OfPermits = Planned | Checked | Covered | Lapsed | Queued | Cleared
+Event = Arrival | OfClients | OfAlerts | FromBot | OfModel | OfCalls | OfOthers | OfPermits
 Spending = Replied | Aside | Consulted | Retried | Compacted | Ended
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])

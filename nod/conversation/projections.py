@@ -247,6 +247,9 @@ class Outbox:
                 self._reply(before, before.arrivals[event.of], event)
         elif isinstance(event, e.OfAlerts):
             self._alert(before, event)
+        elif isinstance(event, e.OfClients):
+            for call in before.calls.values():
+                self._touch_cards(call)
         elif isinstance(event, e.Redraw):
             if post := self.posts.get(event.message):
                 post.changed, post.redraws = self._position, post.redraws + 1
@@ -335,6 +338,10 @@ class Outbox:
             self._touch_cards(call := before.calls[event.call])
         elif isinstance(event, e.Escalated | e.Edited):
             self._touch_cards((approval := before.approvals[event.approval]).call)
+        # A client gets its news from the API. People see only what needs them: a card, or a lock to release.
+        stuck = isinstance(event, e.Queued) and event.holder.status == "unknown"
+        if before.errand and not (stuck or isinstance(event, e.Asked | e.Edited)):
+            return
         match event:
             case e.Asked():
                 show("card", key=event.id)

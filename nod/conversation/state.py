@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from nod.conversation import events as e
-from nod.conversation.calls import Approval, Call, Grant, Plan, Status, Vote
+from nod.conversation.calls import Approval, Call, Errand, Grant, Plan, Status, Vote
 from nod.conversation.request import Incident, Message, Request
 from nod.conversation.values import Invocation, Person
 from nod.data import Json
@@ -26,6 +26,7 @@ class State:
     request: Request | None = None
     shaped_by: list[list[Person]] = field(default_factory=list)  # each of the last few requests, newest first
     incident: Incident | None = None
+    errand: Errand | None = None  # if this is a client's conversation
     listed: dict[str, e.Listed] = field(default_factory=dict)  # by conversation, if this is a storm's
     sources: set[str] = field(default_factory=set)
     grants: list[Approval] = field(default_factory=list)  # every card that gave one
@@ -88,6 +89,8 @@ class State:
             self._of_model(event)
         elif isinstance(event, e.OfAlerts):
             self._of_alerts(event)
+        elif isinstance(event, e.OfClients):
+            self._of_clients(event)
         elif isinstance(event, e.OfPermits):
             self._of_permits(event)
         else:
@@ -203,8 +206,29 @@ class State:
                 elif known.status != "investigated":  # its own thread tells the rest
                     self.listed[event.conversation] = known.model_copy(update={"status": event.status})
 
+    def _of_clients(self, event: e.OfClients) -> None:
+        match event:
+            case e.Called(client=client):
+                self.errand, origin = Errand(event), f"client:{client.name}"
+                nobody = Person(id=origin, name="a client")
+                self.inbox.append(
+                    Message(
+                        origin, nobody, event.place, client.reason, self.length, event.at, call=event.call
+                    )
+                )
+            case e.Claimed() if self.errand:
+                self.errand.claim = event
+            case e.Reported() if self.errand:
+                self.errand.report = event
+            case e.Withdrawn() if self.errand:
+                self.errand.withdrawn = True
+                for call in self.calls.values():
+                    call.stopped = True
+
     def _of_permits(self, event: e.OfPermits) -> None:
         match event:
+            case e.Cleared() if self.errand:
+                self.errand.cleared_at = event.at
             case e.Planned():
                 self._planned(event)
             case e.Checked():
@@ -227,7 +251,9 @@ class State:
         match event:
             case e.Commanded():
                 request = self._begin(self.inbox.pop(0), event.hooked, direct=True)
-                self._add_call(request.turn, event.tool, event.arguments, event.unreadable)
+                self._add_call(
+                    request.turn, event.tool, event.arguments, event.unreadable
+                ).errand = self.errand
             case e.Delegated():
                 self.parent = event
                 self.sources.update(event.sources)
@@ -369,6 +395,8 @@ class State:
     def _asked(self, event: e.Asked) -> None:
         call, request = self.calls[event.call], self.under_way
         call.move(Status.ASKED)
+        if call.errand:
+            call.errand.claim = None  # the client is told that it cannot start, and may go away
         if event.approved:
             call.move(Status.APPROVED)
         votes = call.edits[-1:] if event.edit_counts else []

@@ -129,6 +129,15 @@ class Invocation(Data):
     arguments: Masked[Json]
 
 
+class Client(Data):
+    """A client, and what it says of its call. Only the name is verified."""
+
+    name: Id
+    run_by: Literal["nod", "client"] = "nod"
+    reason: Masked[str] = ""
+    preview: Masked[str] = ""
+
+
 class Step(Invocation):
     """Of a plan. With `until` it is a check, which is repeated."""
 
@@ -243,6 +252,7 @@ class Guard(Data):
         "incident",
         "runs",
         "storm",
+        "call",
     ]
     name: str = ""  # which one, where there are many
     expected: str = ""  # who froze Nod, a journal's length, a lock's holder, or a call's latest start

@@ -10,7 +10,7 @@ from math import inf
 from typing import Any
 
 from nod.conversation.calls import Approval, Call, Status
-from nod.conversation.events import Finished, Lapsed, Outcome, Queued
+from nod.conversation.events import WITHDRAWN, Finished, Lapsed, Outcome, Queued
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import Guard, Permit, Person, Preview, Shown, Sighting
@@ -30,6 +30,8 @@ GIVEN_UP = (
     "It may be what stops the worker."
 )
 RESOLVED = "Withdrawn, because the alert has resolved. It did not run."
+UNREPORTED = "outcome unknown. The client started this call, and has not said how it ended."
+UNCLAIMED = "Expired: it was allowed, but the client did not start it in time (start_within)."
 PREVIEW_GIVEN_UP = Preview(
     ok=False, text="It was cut short three times, and may be what stops the worker.", digest=""
 )
@@ -65,6 +67,8 @@ class Needs(Enum):
     WORKER = auto()  # one that has the tool
     STEPS = auto()  # a plan's, as calls that can be judged
     NEXT_TRY = auto()  # of a check
+    CLAIM = auto()  # a client's word that it is about to start its own call
+    REPORT = auto()  # and its word on how that ended
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,8 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
     verdict = as_step(call, verdict) if call.of_plan else with_objection(call, verdict)
     if call.status is not Status.RUNNING:
         return weigh(state, call, verdict, situation)
+    if call.errand and call.run_by_client:
+        return reported(call) if call.errand.report or call.finish_by <= situation.now else Needs.REPORT
     # Started but has no result: its worker crashed or lost the lease. A card would say that it had not run.
     if call.tries >= MAX_STARTS:
         return result_of(call, verdict, "unknown", GIVEN_UP)
@@ -113,6 +119,9 @@ def weigh(state: State, call: Call, verdict: Verdict, situation: Situation) -> D
         return Needs.NEXT_TRY
     if not isinstance(permit := entitlement(state, call, verdict, situation), Permit):
         return permit
+    if call.errand and call.run_by_client and not call.errand.claimed(now):
+        gone = claim_by(call, verdict) <= now
+        return result_of(call, verdict, "expired", UNCLAIMED) if gone else Needs.CLAIM
     if situation.frozen_by and not verdict.read_only:
         return Needs.UNFREEZE
     return cleared(state, call, verdict, permit, situation)
@@ -262,9 +271,27 @@ def unsettled(state: State, situation: Situation) -> bool:
     return bool(state.arrivals or (parent and (parent.arrivals or parent.stopping)))
 
 
+def claim_by(call: Call, verdict: Verdict) -> float:
+    """When a client's allowed call is given up. An approved one is asked about again instead."""
+    if call.card or not (call.errand and call.errand.cleared_at):
+        return inf
+    return (
+        max(call.errand.cleared_at, call.errand.claim.at if call.errand.claim else 0)
+        + verdict.terms.start_within
+    )
+
+
+def reported(call: Call) -> Finished:
+    if report := call.errand and call.errand.report:
+        return Finished(call=call.id, outcome=report.outcome, text=report.text)
+    return Finished(call=call.id, outcome="unknown", text=UNREPORTED)
+
+
 def stopped(call: Call, by: Person) -> Finished:
     if call.status is Status.RUNNING:
-        return Finished(call=call.id, outcome="unknown", text=UNKNOWN)
+        return (
+            reported(call) if call.run_by_client else Finished(call=call.id, outcome="unknown", text=UNKNOWN)
+        )
     if call.status is Status.STEPPING:
         return account_of(call, by.name)
     made = "".join(f"\nAlready made: {each.summary}" for each in call.made)
@@ -278,6 +305,8 @@ def result_of(call: Call, verdict: Verdict, outcome: Outcome, text: str, rule: i
 def ending(call: Call, verdict: Verdict, now: float) -> Finished | None:
     """By what has happened to the call, whatever the rules say."""
     approval, end = call.approval, partial(result_of, call, verdict)
+    if call.errand and call.errand.withdrawn:
+        return end("withdrawn", WITHDRAWN)
     if approval and (denial := approval.denial):
         note = f" Their note: {denial.tap.note}" if denial.tap.note else ""
         return end("denied", f"Denied by {denial.person.name}. It did not run.{note}")

@@ -260,6 +260,9 @@ def rules_for(rules: Sequence[Rule], tool: str, traits: Traits) -> list[tuple[in
 def covers(rule: Rule, tool: str, traits: Traits) -> bool:
     if rule.action == "allow" and (traits.always_asks or (traits.allowed_by_name and tool not in rule.tool)):
         return False
+    client, own, _ = tool.partition(".")  # only a client's own tool has a dot in its name
+    if own and rule.action == "allow":
+        return any(glob.startswith(f"{client}.") and fnmatchcase(tool, glob) for glob in rule.tool)
     return tool in rule.tool or (not traits.harmless and any(fnmatchcase(tool, glob) for glob in rule.tool))
 
 

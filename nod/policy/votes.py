@@ -83,7 +83,8 @@ def why_refused(approval: Approval, vote: Vote) -> str:
         return "This card is already settled, so your tap changed nothing."
     # An edited step would run on the votes for its plan, and its undo would no longer reverse it.
     of_plan = approval.call.plan or approval.call.of_plan
-    if (action == "grant" and not approval.terms.grant) or (action == "edit" and of_plan):
+    fixed = of_plan or approval.call.run_by_client  # a client would run what it asked for
+    if (action == "grant" and not approval.terms.grant) or (action == "edit" and fixed):
         return "This card does not offer that, so nothing has changed."
     return Ballot.of(approval).objection(vote.person) if action in ("approve", "grant") else ""
 

@@ -15,7 +15,8 @@ LARGEST_BODY = 2_000_000
 
 def listen(host: str, port: int, routes: Mapping[str, WSGIApplication], threads: int) -> None:
     def application(request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
-        if route := routes.get(request["PATH_INFO"]):
+        path = request["PATH_INFO"]  # a route such as /v1/ takes all that lies below it
+        if route := routes.get(path) or routes.get(path[: path.find("/", 1) + 1]):
             return route(request, respond)
         return text(respond, "404 Not Found", "not found")
 

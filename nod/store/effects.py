@@ -8,7 +8,7 @@ from nod.conversation.calls import Approval
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import SIDES, Side
-from nod.store import incidents, kept, keys, sightings
+from nod.store import clients, incidents, kept, keys, sightings
 from nod.store.journal import audited
 
 Command = list[str]
@@ -18,6 +18,9 @@ FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one 
 def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
     """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
     match event:
+        case _ if state.errand:
+            shows = bool(state.approvals) or isinstance(event, e.Asked | e.Queued)
+            shows |= any(call.queued for call in state.calls.values())
         case e.Heard():
             shows = not state.request
         case (
@@ -52,6 +55,7 @@ def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
 def commands_with(conversation: str, state: State, event: e.Event, now: float) -> Iterator[Command]:
     yield from audited(conversation, state, event)
     yield from incidents.commands_with(conversation, state, event)
+    yield from clients.commands_with(conversation, state, event)
     yield from counted(conversation, state, event, now)
     yield from sightings.commands_with(conversation, state, event, now)
     yield from kept.commands_with(conversation, state, event, now)

@@ -9,6 +9,7 @@ from redis import ResponseError
 from nod.audit.records import audit_records
 from nod.conversation.events import (
     FORMAT_VERSION,
+    Called,
     Event,
     Listed,
     NewerFormat,
@@ -22,7 +23,7 @@ from nod.conversation.state import State
 from nod.conversation.values import SIDES, Guard, Place, Side
 from nod.data import Json
 from nod.errors import Damaged
-from nod.store import keys
+from nod.store import clients, keys
 from nod.store.connection import Store, new_id
 
 REMEMBER_ARRIVALS = 2 * 86400  # Slack can retry for a day
@@ -65,18 +66,20 @@ def post(
     posts: Iterable[tuple[str, Event]],
     guards: Iterable[Guard] = (),
     commands: Iterable[list[str]] = (),
+    wake: tuple[Side, ...] = SIDES,
 ) -> bool:
     """Store trusted events from outside, each in its conversation, with the commands. False if a guard did not hold."""
     options, commands = [], list(commands)
     for conversation, raw in posts:
         event = masked(raw)
-        opens = isinstance(event, Triggered) or (isinstance(event, Listed) and bool(event.title))
-        sides: Iterable[Side] = ["bot"] if isinstance(event, Repeated) else SIDES
+        opens = isinstance(event, Triggered | Called) or (isinstance(event, Listed) and bool(event.title))
+        sides: Iterable[Side] = ["bot"] if isinstance(event, Repeated) else wake
         delay = {"wake_in": COUNTS_WAIT} if isinstance(event, Repeated | Listed) else {}
         options.append(
             append_options(conversation, sides) | delay | {"event": encode(event).decode(), "opens": opens}
         )
         commands += audited(conversation, State(), event)
+        commands += clients.commands_with(conversation, State(), event)
         if isinstance(event, Triggered) and event.place.thread:
             thread = keys.thread(event.place.channel, event.place.thread)
             commands += [["SET", thread, conversation], ["SADD", keys.owned_keys(conversation), thread]]

@@ -34,7 +34,7 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
         case e.Removed():
             yield ["HDEL", home_of(event.item), event.item.id]
             yield ["HDEL", keys.TICKS, event.item.id]
-        case e.Heard() | e.Commanded() if state.inbox and not (state.request or state.parent):
+        case e.Heard() | e.Commanded() if state.inbox and not (state.request or state.parent or state.errand):
             index = keys.history(state.inbox[0].place.channel)
             yield ["ZADD", index, f"{now:.3f}", conversation]
             yield ["ZREMRANGEBYRANK", index, "0", str(-INDEXED - 1)]

@@ -167,6 +167,19 @@ def storm(trigger: str) -> str:
     return f"nod:storm:{trigger}"
 
 
+def call(conversation: str) -> str:
+    """A hash: how a client's call stands."""
+    return f"nod:call:{conversation}"
+
+
+def calls_by(client: str, now: float) -> str:
+    return f"nod:calls-by:{client}:{int(now // 60)}"
+
+
+def tools_of(client: str) -> str:
+    return f"nod:tools-of:{client}"
+
+
 def guarded(guard: Guard) -> list[str]:
     """The command that reads what a guard is about."""
     match guard.subject:
@@ -190,5 +203,7 @@ def guarded(guard: Guard) -> list[str]:
             return ["LINDEX", runs(guard.name), "0"]
         case "storm":
             return ["GET", storm(guard.name)]
+        case "call":
+            return ["HGET", call(guard.name), "changes"]
         case "start":
             return ["HGET", same_call(guard.name), LATEST_START]

@@ -83,6 +83,9 @@ class Stored:
         if self.events and isinstance(alert := self.events[0], e.Triggered | e.Listed):
             people, words = [f"trigger:{alert.trigger}"], alert.title
             channel = alert.channel if isinstance(alert, e.Listed) else alert.place.channel
+        if self.events and isinstance(called := self.events[0], e.Called):
+            people, channel = [f"client:{called.client.name}"], called.place.channel
+            words = f"{called.call.tool} {called.client.reason}"
         return {
             "id": self.id,
             "last_activity": iso(moment(last)),

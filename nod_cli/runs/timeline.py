@@ -76,6 +76,8 @@ class Narrator:
             return _of_model(event)
         if isinstance(event, e.OfAlerts):
             return _of_alerts(event)
+        if isinstance(event, e.OfClients):
+            return _of_clients(event)
         if isinstance(event, e.OfPermits):
             return self._of_permits(event)
         return self._of_calls(event) if isinstance(event, e.OfCalls) else self._of_others(event)
@@ -190,6 +192,8 @@ class Narrator:
                 )
             case e.Lapsed():
                 return f"the grant on card {event.approval}: {event.why}"
+            case e.Cleared():
+                return f"{self._call(event.call)} is allowed, and waits for the client to start it"
             case e.Queued():
                 return f"{self._call(event.call)} waits for the lock {quoted(event.lock)} of {event.holder.conversation}"
         assert_never(event)
@@ -199,6 +203,19 @@ class Narrator:
 
     def _took(self, event: e.Finished | e.Returned) -> str:
         return f" in {duration(event.at - self.began[event.call])}" if event.call in self.began else ""
+
+
+def _of_clients(event: e.OfClients) -> str:
+    match event:
+        case e.Called(client=client, call=call):
+            return f"by {client.name}: {call.tool}, to be run by {client.run_by}{_aside(client.reason)}"
+        case e.Claimed():
+            return f"the client is ready to start, with the nonce {quoted(event.nonce)}"
+        case e.Reported():
+            return f"by {event.client}: {event.outcome}{_aside(event.text)}"
+        case e.Withdrawn():
+            return f"by {event.client}"
+    assert_never(event)
 
 
 def _of_alerts(event: e.OfAlerts) -> str:

@@ -55,6 +55,7 @@ def card(run: Run, call: Call, verdict: Verdict, ask: Ask) -> Asked:
         terms=without_grant(terms) if run.state.parent or call.of_plan else terms,
         also=verdict.also,
         why=ask.why,
+        client=run.state.errand.called.client if run.state.errand else None,
         preview=own.preview,
         difference=ask.difference,
         elsewhere=own.elsewhere,
@@ -116,6 +117,7 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
             permit=permit,
             rule=verdict.terms.rule,
             repeatable=verdict.repeatable,
+            nonce=call.errand.claim.nonce if call.errand and call.errand.claim else "",
             fingerprint=""
             if verdict.read_only or verdict.traits.pauses
             else run.tool(call).definition.fingerprint(call.arguments),
@@ -125,9 +127,10 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
     with LAST_TRY if any(map(on_last_try, calls)) else nullcontext(), run.conversation.uninterrupted():
         if not run.conversation.append(*starts):
             return
-        # A plan has nothing of its own to run: its steps come to the planner one by one.
+        # A plan has nothing of its own to run: its steps come to the planner one by one. A client runs its own.
         for event in as_they_end(
-            run, {call: verdict for call, (verdict, _) in calls.items() if not call.plan}
+            run,
+            {call: verdict for call, (verdict, _) in calls.items() if not (call.plan or call.run_by_client)},
         ):
             run.conversation.append(event)
 

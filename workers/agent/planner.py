@@ -8,6 +8,7 @@ from math import inf
 
 from nod.conversation.calls import Approval, Call, Status, Vote
 from nod.conversation.events import (
+    Cleared,
     Deferred,
     Edited,
     Ended,
@@ -183,6 +184,12 @@ class Planner:
                 return Record(Deferred(call=first.id, until=now + self.rollout))
             case Needs.WORKER:
                 return Wait(now + OFFER_AGAIN)
+            case Needs.CLAIM if first.errand and not (first.card or first.errand.cleared_at):
+                return Record(Cleared(call=first.id))
+            case Needs.CLAIM:
+                return wait_for(calls, now, gate.claim_by(first, verdicts[first]))
+            case Needs.REPORT:
+                return Wait(first.finish_by)
             case Needs():
                 return wait_for(calls, now)
         permits = {
@@ -254,7 +261,7 @@ def clock(now: float) -> str:
 
 def wait_for(calls: list[Call], now: float, *also: float) -> Wait:
     """A time that has passed has had its effect, and waking for it would never end."""
-    return Wait(min((at for at in (*timers(calls), *also) if at > now), default=None))
+    return Wait(min((at for at in (*timers(calls), *also) if now < at < inf), default=None))
 
 
 def timers(calls: list[Call]) -> Iterator[float]:

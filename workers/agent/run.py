@@ -28,6 +28,7 @@ from workers.agent.planner import Planner, Step, Think, Wait
 from workers.hooks import Hooks
 from workers.instructions import standing_instructions
 from workers.models.client import Model
+from workers.tools.clients import OwnTool, listed_for
 from workers.tools.interpreter import Interpreter
 from workers.tools.tool import Result, Tool, Toolbox, Unreachable
 
@@ -131,7 +132,7 @@ class Run:
     def _gives_way(self) -> bool:
         """Triggered runs leave half of the slots to people, and let any job that waits go first."""
         first, store = self.state.current, self.conversation.store
-        if not (first and first.person.is_nobody):
+        if self.state.errand or not (first and first.person.is_nobody):
             return False
         self.has_spare_slot = self.has_spare_slot or self.agent.spare_slots.acquire(blocking=False)
         return not self.has_spare_slot or rates.jobs_waiting(store) > 0
@@ -159,7 +160,9 @@ class Run:
         policy = self.agent.policy
         down = self.agent.toolbox.why_missing(call.name) if call.name not in self.tools else ""
         if not (call.name in self.tools or (down and call.card)):
-            reason = down or f"There is no tool named {call.name[:100]!r}."
+            reason = (
+                down or f"There is no tool named {call.name[:100]!r}{' for this client' * bool(call.errand)}."
+            )
             return Verdict("invalid", policy.terms[0], reason, elsewhere=not down and self._was_offered(call))
         verdict = policy.judge(
             self.tool(call), self.state.under_way.facts(call, self.now, edit), call.unreadable
@@ -167,7 +170,7 @@ class Run:
         return replace(verdict, elsewhere=True) if self._another_version_asked(call) else verdict
 
     def _was_offered(self, call: Call) -> bool:
-        if call.card or (self.state.under_way.direct and not call.outer):
+        if call.card or (self.state.under_way.direct and not (call.outer or call.errand)):
             return True
         return bool(self.history.prompt) and any(
             spec.name == call.name
@@ -192,6 +195,10 @@ class Run:
         return Unreachable(call.card.shown(call)[0], self.agent.toolbox)
 
     def _current_tools(self) -> dict[str, Tool]:
+        if called := self.state.errand and self.state.errand.called:
+            if called.client.run_by == "client":
+                return {called.call.tool: OwnTool(called.call.tool)}
+            return listed_for(self.agent.config.clients.get(called.client.name), self.agent.toolbox)
         tools = self.agent.toolbox.current()
         if not self.state.parent:
             return tools

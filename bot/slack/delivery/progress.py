@@ -26,6 +26,8 @@ CROWD = 40  # runs at work, beyond which a new one gets no message: Slack delete
 
 def in_progress(state: State) -> Instruction | None:
     """While a run waits for people, its card or its question says all that there is to say."""
+    if state.errand:
+        return None
     return None if state.request and state.request.phase == "people" else state.current
 
 

@@ -70,7 +70,9 @@ def parts_of(tool: Definition, arguments: Json, rendered: str) -> list[tuple[str
 
 def preview_parts(asked: Asked) -> list[tuple[str, str]]:
     change = [("What changed in the preview", visible(asked.difference.expandtabs(4)))]
-    return change * bool(asked.difference) + previewed(asked.preview)
+    own = asked.client.preview.strip("\n") if asked.client else ""
+    given = [("The client's own preview, which Nod has not checked", visible(own.expandtabs(4)))]
+    return change * bool(asked.difference) + previewed(asked.preview) + given * bool(own)
 
 
 def previewed(preview: Preview | None, label: str = "Preview") -> list[tuple[str, str]]:

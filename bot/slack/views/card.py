@@ -65,7 +65,8 @@ def card_blocks(
     shown = plan.checklist(approval) if call.plan else call_blocks(asked)
     blocks = [*heading(approval), *shown, *edit_blocks(approval), *overlap.same_call_blocks(approval, locate)]
     explanation = "" if edits_before(approval) else approval.explanation  # it was about another call
-    for label, text in (("The model said", explanation), ("Why Nod asks", asked.why)):
+    words = ("The client says", asked.client.reason) if asked.client else ("The model said", explanation)
+    for label, text in (words, ("Why Nod asks", asked.why)):
         if said := one_line(text, 500):
             blocks.append(aside(f"{label}: {said}"))
     blocks += [context(byline(approval)), *queue_blocks(approval)]
@@ -87,7 +88,9 @@ def card_blocks(
 def ballot_blocks(approval: Approval, conversation: str) -> list[Json]:
     asked, whole = approval.asked, shown_whole(approval)
     of_plan = approval.call.plan or approval.call.of_plan
-    editable = not of_plan and fits_card(call_parts(asked)) and can_be_edited(asked)
+    editable = (
+        not (of_plan or approval.call.run_by_client) and fits_card(call_parts(asked)) and can_be_edited(asked)
+    )
     glass = [BREAK_GLASS] * all(terms.break_glass for terms in approval.all_terms)
     menu = [NOTE, *[EDIT] * editable, STOP]
     row = buttons(conversation, asked.id, APPROVE if whole else REVIEW, DENY, *glass, menu=menu)
@@ -115,6 +118,8 @@ def heading(approval: Approval) -> list[Json]:
     if call.plan:
         return [header(title(call))]
     blocks = [header(call.name), *plain(one_line(description.strip().partition("\n\n")[0], 160))]
+    if call.run_by_client:
+        blocks.append(context("The client will run this itself. Nod cannot check what it runs."))
     if outer := call.of_plan:
         blocks.append(aside(f"{name_of(outer, call)} of the plan “{one_line(outer.title, 150)}”"))
     return blocks
@@ -237,6 +242,8 @@ def progress(approval: Approval) -> Iterator[str]:
         )
     elif call.plan and call.starts:
         yield from plan.standing(call, call.plan)
+    elif call.errand and call.errand.report:
+        yield f"{ENDINGS[call.errand.report.outcome]} So the client says."
     elif call.result:
         yield ENDINGS[call.result.outcome]
     elif call.starts:
@@ -252,11 +259,12 @@ def progress(approval: Approval) -> Iterator[str]:
     elif approval.edit:
         yield "⏳ Waiting for a free worker to check the edit."
     elif approval.approved and not (calls_ahead(call) or call.queued):
-        yield "⏳ Waiting for a free worker to start it."
+        yield f"⏳ Waiting for {'the client' if call.run_by_client else 'a free worker'} to start it."
 
 
 def outcome_blocks(approval: Approval, in_thread: bool) -> list[Json]:
-    result = approval.call.result
+    errand = approval.call.errand
+    result = (errand and errand.report) or approval.call.result
     if approval.denial:
         label, text = "Note", beginning(approval.denial.tap.note, 20, 2000)
     elif not result or approval.replaced or result.outcome == "expired":

@@ -1,0 +1,102 @@
+"""What clients read: each call's standing, and their tools.
+
+A standing is written in the same append as the event that changes it, so that a poll folds no journal.
+"""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from nod.conversation import events as e
+from nod.conversation.projections import edits_of
+from nod.conversation.state import State
+from nod.conversation.values import Guard, ToolSpec
+from nod.data import Data
+from nod.store import keys
+from nod.store.connection import Store
+
+CallStatus = Literal["waiting", "approved", "running", e.Outcome]
+SPECS = TypeAdapter(list[ToolSpec])
+
+
+class Standing(Data):
+    client: str
+    digest: str  # of the request's body
+    run_by: str
+    status: CallStatus
+    result: str | None = None
+    link: str | None = None
+    asked: bool = False
+    nonce: str = ""
+    claimed_at: float = 0
+    started: bool = False
+    reported: bool = False
+    changes: int = 0
+
+
+def standing(store: Store, id: str) -> Standing | None:
+    stored = store.command("HGETALL", keys.call(id))
+    fields = {name.decode(): value.decode() for name, value in stored.items()}
+    return Standing.model_validate(fields) if fields else None
+
+
+def unchanged(id: str, known: Standing | None) -> Guard:
+    return Guard(subject="call", name=id, expected=str(known.changes) if known else "")
+
+
+def commands_with(conversation: str, state: State, event: e.Event) -> Iterator[list[str]]:
+    key = keys.call(conversation)
+    if changed := changes(state, event):
+        yield ["HSET", key, *(str(each) for field in changed.items() for each in field)]
+        yield ["HINCRBY", key, "changes", "1"]
+    if isinstance(event, e.Called):
+        yield ["SADD", keys.owned_keys(conversation), key]
+
+
+def changes(state: State, event: e.Event) -> dict[str, object]:
+    match event:
+        case e.Called(client=client):
+            return {
+                "client": client.name,
+                "digest": event.digest,
+                "run_by": client.run_by,
+                "status": "waiting",
+            }
+        case e.Claimed():
+            return {"nonce": event.nonce, "claimed_at": time.time()}
+        case e.Reported():
+            return {"status": event.outcome, "result": event.text, "reported": True}
+        case e.Withdrawn():
+            return {"status": "withdrawn", "result": e.WITHDRAWN}
+        case _ if not state.errand:
+            return {}
+        case e.Posted() if event.link:
+            return {"link": event.link}
+        case e.Asked() if state.calls[event.call].errand:
+            return {"status": "approved" if event.approved else "waiting", "asked": True}
+        case e.Voted() if event.approves and state.vote_in(event)[0].call.errand:
+            return {"status": "approved"}
+        case e.Cleared():
+            return {"status": "approved"}
+        case e.Started() if state.calls[event.call].errand:
+            return {"status": "running", "started": True}
+        case e.Finished() if (call := state.calls[event.call]).errand:
+            return {"status": event.outcome, "result": edits_of(call) + (event.whole or event.text)}
+    return {}
+
+
+def calls_this_minute(store: Store, client: str, now: float) -> int:
+    """Count one more."""
+    key = keys.calls_by(client, now)
+    return int(store.together(["INCR", key], ["EXPIRE", key, 120])[0])
+
+
+def publish_tools(store: Store, client: str, specs: Iterable[ToolSpec]) -> None:
+    store.command("SET", keys.tools_of(client), SPECS.dump_json(list(specs)), "EX", 86400)
+
+
+def published_tools(store: Store, client: str) -> list[ToolSpec] | None:
+    stored = store.command("GET", keys.tools_of(client))
+    return SPECS.validate_json(stored) if stored else None
