@@ -41,7 +41,7 @@ def serve(config: Config, environment: Environment) -> None:
     routes = slack.routes | webhooks | {"/healthz": health(store, slack.trouble), "/metrics": metrics(store)}
     listen(environment.host, environment.port, routes, LISTENER_THREADS)
     slack.connect()
-    service.start(JOB_THREADS)
+    service.start(JOB_THREADS, config.digest())
     repeat(Ticker(config, store.impatient).look, LOOK_EVERY, service.stopping)
     log.info("bot ready", mode="socket" if slack.socket else "http", port=environment.port)
 

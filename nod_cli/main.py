@@ -127,13 +127,22 @@ def remove(name: str) -> None:
 
 @app.command()
 def up() -> None:
-    """Start and watch one bot and one worker, and a private Redis unless REDIS_URL is set."""
-    from nod.config.load import load_config
+    """Start and watch one bot and one worker, and a private Redis unless REDIS_URL is set. SIGHUP reloads."""
+    from nod_cli.up.reload import Files
     from nod_cli.up.supervise import up
 
-    config = load_config()  # also reads .env, and reports a mistake once instead of once for each side
-    grace = config.workers.grace
-    raise typer.Exit(up(os.environ, grace, on_ready=lambda: typer.echo("Nod is up. Ctrl-C stops it.")))
+    files = Files()  # reports a mistake once instead of once for each side
+    grace = files.config.workers.grace
+    raise typer.Exit(up(os.environ, grace, lambda: typer.echo("Nod is up. Ctrl-C stops it."), files))
+
+
+@app.command(hidden=True)
+def rehearse() -> None:
+    """The check that `nod up` makes before a reload."""
+    from nod_cli.up.reload import rehearse
+
+    rehearse()
+    os._exit(0)  # a tool file may have started a thread
 
 
 @app.command()

@@ -9,7 +9,6 @@ import structlog
 
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.schema import Config
-from nod.errors import SetupError
 from nod.masking import learn_secrets
 from nod.policy.rules import idle_rules
 from nod.runtime.logs import configure_logs
@@ -24,7 +23,7 @@ from nod.store.server import open_store
 from workers.agent.assembly import open_toolbox
 from workers.agent.loop import run_until_blocked
 from workers.agent.run import Agent, Run
-from workers.models.client import missing_key
+from workers.models.client import check_keys
 from workers.tools.clients import listed_for
 from workers.tools.process import kill_all
 from workers.tools.shell import remove_workspace, workspaces
@@ -36,9 +35,8 @@ def serve(config: Config, environment: Environment) -> None:
     configure_logs()
     learn_secrets(config.secret_variables)
     drop_slack_variables()
-    for model in config.models:
-        if problem := missing_key(model):
-            raise SetupError(problem)
+    check_keys(config.models)
+    loaded = config.digest(with_code=True)  # before the code is run, which may take long
     store = open_store(environment.redis_url)
     agent = Agent(config, open_toolbox(config, store))
     for warning in idle_rules(config.rules, tools := agent.toolbox.current()):
@@ -53,7 +51,7 @@ def serve(config: Config, environment: Environment) -> None:
             {"/healthz": health(store), "/metrics": metrics(store)},
             threads=2,
         )
-    service.start(config.workers.concurrency)
+    service.start(config.workers.concurrency, loaded)
     repeat(partial(clear_workspaces, store.impatient, environment.data_dir, set()), 60, service.stopping)
     repeat(partial(make_room, store.impatient, config.limits.retention), 5, service.stopping)
     repeat(partial(publish_tools, store.impatient, agent), 5, service.stopping)

@@ -1,6 +1,9 @@
 """The whole of nod.toml, and its smaller sections."""
 
+import json
+import os
 import re
+from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -184,6 +187,18 @@ class Config(Section):
     def folder(self) -> Path:
         """Where the file lies. Paths inside it are relative to this."""
         return self._folder
+
+    def digest(self, with_code: bool = False) -> str:
+        """Of what the file says, however it is laid out; then, after a space, of the tool and hook files."""
+        parts = [json.dumps(self.model_dump(mode="json", exclude_unset=True), sort_keys=True).encode()]
+        if with_code:
+            hooks = (name for _, names in self.hooks if isinstance(names, tuple) for name in names)
+            files = (*self.tools.functions, *(name.rpartition(":")[0] for name in hooks))
+            paths = (self.folder / file for file in files)
+            parts.append(
+                b"\0".join(path.read_bytes() for path in paths if os.access(path, os.R_OK) and path.is_file())
+            )
+        return " ".join(sha256(part).hexdigest()[:16] for part in parts)
 
     @property
     def models(self) -> list[ModelConfig]:

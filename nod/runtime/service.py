@@ -45,7 +45,8 @@ class Service:
         self.recent_lock = threading.Lock()
         self.held: set[Conversation] = set()
 
-    def start(self, threads: int) -> None:
+    def start(self, threads: int, loaded: str = "") -> None:
+        """`loaded` is the digest of its config, for `nod doctor`."""
         gc.freeze()  # what start-up loaded stays, so no collection need walk it again
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.stopping.set())
@@ -62,7 +63,7 @@ class Service:
         for _ in range(threads):
             repeat(take_jobs, 1, self.stopping)
         store = self.store.impatient
-        repeat(lambda: store.sweep(self.side, self.name), SWEEP_EVERY, self.stopping)
+        repeat(lambda: store.sweep(self.side, self.name, loaded), SWEEP_EVERY, self.stopping)
         repeat(lambda: extend_chain(store), 1, self.stopping)
         if self.side == "worker":
             repeat(lambda: self.for_all_held(note_stops), 0.25, threading.Event())

@@ -140,10 +140,11 @@ class Store:
         except redis.RedisError as error:
             log.warning("could not enqueue; the sweeper will", error=str(error))
 
-    def sweep(self, side: Side, process: str) -> None:
+    def sweep(self, side: Side, process: str, loaded: str) -> None:
         """Note that this process lives, and wake what is due."""
         options = {"due": keys.due(side), "queue": self.queues[side].key, "batch": SWEEP_BATCH}
         options |= {"alive": keys.alive(side), "process": process, "pulse": keys.PULSE, "gap": PULSE_GAP}
+        options |= {"loaded": keys.loaded(side, process), "digest": loaded}
         self.enqueue(side, (conversation.decode() for conversation in self.script("sweep", options)))
 
     def sign_off(self, side: Side, process: str) -> None:

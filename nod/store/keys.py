@@ -34,6 +34,11 @@ def alive(side: Side) -> str:
     return f"nod:alive:{side}"
 
 
+def loaded(side: Side, process: str) -> str:
+    """The digest of the config that a live process read."""
+    return f"nod:loaded:{side}:{process}"
+
+
 def lease(side: Side, conversation: str) -> str:
     return f"nod:lease:{side}:{conversation}"
 

@@ -116,6 +116,13 @@ def live_processes(store: Store, side: Side) -> int:
     return int(store.command("ZCOUNT", keys.alive(side), now - SILENT_FOR, "+inf"))
 
 
+def loaded_digests(store: Store, side: Side) -> dict[str, str]:
+    """By live process. Blank for one of the first release."""
+    now, _ = store.command("TIME")
+    names = map(bytes.decode, store.command("ZRANGEBYSCORE", keys.alive(side), now - SILENT_FOR, "+inf"))
+    return {name: (store.command("GET", keys.loaded(side, name)) or b"").decode() for name in names}
+
+
 @dataclass(frozen=True)
 class Figures:
     totals: dict[str, float]  # by a counter's name and its labels' values, with spaces between

@@ -17,6 +17,7 @@ from nod.store.server import (
     NOT_DURABLE,
     check_app,
     live_processes,
+    loaded_digests,
     reach,
     setting,
     stored_format,
@@ -44,6 +45,7 @@ def check_redis(environment: Environment, bot_user: str = "", config: Config | N
         yield from _set_aside(store)
         if config:
             yield from check_made_in_chat(config, store)
+            yield from _out_of_date(config, store)
         if bot_user:
             check_app(store, bot_user)
         yield from _processes(store, environment)
@@ -96,6 +98,20 @@ def _processes(store: Store, environment: Environment) -> Findings:
             yield ok(f"{count} live {side}(s).")
         else:
             yield failure(f"No {side} is running against this Redis. Start `nod {side}`, or `nod up`.")
+
+
+def _out_of_date(config: Config, store: Store) -> Findings:
+    for side in SIDES:
+        wanted = config.digest(with_code=side == "worker")
+        for name, loaded in sorted(loaded_digests(store, side).items()):
+            if not loaded:
+                yield warning(f"The {side} {name} is of an older release, so its config is unknown.")
+            elif loaded != wanted:
+                what = "tool or hook code" if loaded.split()[0] == wanted.split()[0] else "a config"
+                yield warning(
+                    f"The {side} {name} runs with {what} that differs from the files here. "
+                    "Restart it, or send SIGHUP to its `nod up`."
+                )
 
 
 def _room_to_start(environment: Environment) -> Findings:

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 30.0
@@ -25,11 +25,28 @@ class Child:
         self.process = self._launch()
         self._started_at = time.monotonic()
         self._restart_at: float | None = None
+        self._kill_at: float | None = None
+
+    @property
+    def leaving(self) -> bool:
+        return self._kill_at is not None
+
+    def replace(self, patience: float) -> None:
+        """Ask it to stop. `keep_alive` starts the next one as soon as it has."""
+        if not self.leaving:
+            self.process.terminate()
+            self._kill_at = time.monotonic() + patience
 
     def keep_alive(self) -> None:
         """Call this often. It never blocks, and pauses for longer after each quick death."""
         status, now = self.process.returncode, time.monotonic()
-        if status is None:
+        if self._kill_at is not None:
+            if self.process.poll() is not None:
+                self._start()
+            elif now > self._kill_at:
+                report(f"{self.name} did not stop in time; killing it.")
+                self.process.kill()
+        elif status is None:
             # A death is acted on at the next call, so that the caller sees the status first.
             self.process.poll()
         elif self._restart_at is None:
@@ -56,7 +73,8 @@ def stop(*children: Child, patience: float = 60) -> None:
 
 
 def report(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    with suppress(OSError):  # the terminal may be gone
+        print(message, file=sys.stderr, flush=True)
 
 
 LIFELINE = "NOD_LIFELINE_FD"

@@ -63,6 +63,11 @@ def missing_key(config: ModelConfig) -> str | None:
     return f"{unset} is not set. Put it in the environment or in the .env file beside nod.toml{otherwise}."
 
 
+def check_keys(models: Sequence[ModelConfig]) -> None:
+    if problem := next(filter(None, map(missing_key, models)), None):
+        raise SetupError(problem)
+
+
 class Model:
     """Threads may share one. It never retries: the loop does, so that waiting holds no thread."""
 

@@ -3,6 +3,7 @@ local last = redis.call('HGET', a.pulse, 'last')
 if not last or now - last > a.gap then redis.call('HSET', a.pulse, 'since', stamp) end
 redis.call('HSET', a.pulse, 'last', stamp)
 redis.call('ZADD', a.alive, stamp, a.process)
+redis.call('SET', a.loaded, a.digest, 'EX', 10)
 redis.call('ZREMRANGEBYSCORE', a.alive, '-inf', now - 10)
 if redis.call('LLEN', a.queue) > 0 then return {} end
 return redis.call('ZRANGEBYSCORE', a.due, '-inf', now, 'LIMIT', 0, a.batch)

@@ -1,0 +1,68 @@
+"""SIGHUP: tell a reload from a closed terminal, and try the new config before anything is stopped."""
+
+import math
+import os
+import time
+from collections.abc import Mapping
+from contextlib import closing, suppress
+
+from nod.config.environment import Environment, drop_slack_variables
+from nod.config.load import load_config
+from nod.config.schema import Config
+from nod.masking import learn_secrets
+from nod.store.server import reach
+
+KEPT = ("REDIS_URL", "NOD_DATA_DIR", "NOD_HOST", "PORT")  # `nod up` itself relies on these
+HANG_UP_WITHIN = 5  # seconds between a terminal's end and its SIGHUP, in either order
+
+
+class Files:
+    """nod.toml and .env, which can be read again."""
+
+    def __init__(self) -> None:
+        self._inherited = set(os.environ)
+        self.config = load_config()
+
+    def read_again(self, running: Mapping[str, str]) -> tuple[Config, dict[str, str]]:
+        """The config, and the sides' variables."""
+        for name in os.environ.keys() - self._inherited:  # or the old .env would win over the new one
+            del os.environ[name]
+        config = load_config()
+        return config, {**os.environ, **{name: running.get(name, "") for name in KEPT}}
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self._seen_at = self._signalled_at = -math.inf
+        self.has_hung_up(signalled=False)
+
+    def has_hung_up(self, signalled: bool) -> bool:
+        """Call this often. A process that has long outlived its terminal takes SIGHUP as a reload."""
+        now = time.monotonic()
+        if signalled:
+            self._signalled_at = now
+        with suppress(OSError):
+            os.close(os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK))
+            self._seen_at = now
+        return self._seen_at < now and abs(self._signalled_at - self._seen_at) < HANG_UP_WITHIN
+
+
+def rehearse() -> None:
+    """Load all that the two sides load, and take no work. It runs tool files, so give it a process."""
+    from bot.api.calls import client_routes
+    from bot.api.triggers import trigger_routes
+    from bot.slack.app import check_tokens
+    from workers.agent.assembly import open_toolbox
+    from workers.agent.run import Agent
+    from workers.models.client import check_keys
+
+    config, environment = load_config(), Environment.read()
+    check_tokens(environment)
+    learn_secrets(config.secret_variables)
+    drop_slack_variables()
+    store, _ = reach(environment.redis_url)
+    trigger_routes(config, store)
+    client_routes(config, store)
+    check_keys(config.models)
+    with closing(open_toolbox(config, store)) as toolbox:
+        Agent(config, toolbox)

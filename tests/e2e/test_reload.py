@@ -1,0 +1,111 @@
+"""An edited config: `nod doctor` names who lacks it, and SIGHUP hands `nod up` over to it."""
+
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness.processes import free_port, until
+from tests.harness.world import calls, report
+
+DENY = '[[rules]]\ntool = "notify"\naction = "deny"\n'
+# A session of its own, whose terminal is its standard input if that is one.
+IN_SESSION = """
+import fcntl, os, signal, sys, termios
+if os.isatty(0):
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+signal.signal(signal.SIGHUP, getattr(signal, sys.argv[1]))
+os.execv(sys.executable, [sys.executable, "-m", "nod_cli", "up"])
+"""
+
+
+@pytest.fixture
+def start_up(tmp_path):
+    started, log = [], tmp_path / "up.log"
+
+    def start(world, on_hangup="SIG_DFL", stdin=subprocess.DEVNULL):
+        port = free_port()
+        with log.open("w") as out:
+            argv = [sys.executable, "-c", IN_SESSION, on_hangup]
+            env = world.environment() | {"PORT": str(port)}
+            up = subprocess.Popen(argv, env=env, stdin=stdin, stdout=out, stderr=out, start_new_session=True)
+        started.append(up)
+        up.says = lambda words, times=1: until(lambda: log.read_text().count(words) >= times, 90)
+        up.says("Nod is up")
+        up.says("worker ready")
+        world.slack.request_url = f"http://127.0.0.1:{port}/slack/events"
+        return up
+
+    yield start
+    for up in started:
+        up.terminate()
+        up.wait()
+
+
+def test_doctor_names_the_processes_that_are_out_of_date(new_world):
+    world = new_world().start()
+    world.model.script = lambda request: calls(("probe", {"word": "ready"}))
+    bot, worker = (f":{each.pid} runs with" for each in (world.bots[0], world.workers[0]))
+    for name, addition in (("nod.toml", "# only a comment\n"), ("ops.py", "LIMIT = 3\n")):
+        with (world.folder / name).open("a") as file:
+            file.write(addition)
+    output = world.nod("doctor")[1]
+    assert f"{worker} tool or hook code that differs" in output and bot not in output
+    world.configure(DENY)
+    output = world.nod("doctor")[1]
+    assert f"{worker} a config" in output and f"{bot} a config" in output
+
+
+@pytest.mark.slow
+def test_sighup_keeps_the_old_config_until_the_new_one_loads(new_world, start_up):
+    world, keys = new_world(), 'model.key_env = "MODEL_KEY"\n'
+    world.configure(keys)
+    (world.folder / ".env").write_text("MODEL_KEY=the-old-key\n")
+    up = start_up(world)
+    waiting = world.ask(calls(("restart", "api")), report)
+    waiting.card()
+
+    world.configure("limits.stepz = 3\n")
+    up.send_signal(signal.SIGHUP)
+    up.says("stepz")
+    world.configure(keys + DENY)
+    sound = (ops := world.folder / "ops.py").read_text()
+    ops.write_text(sound + "import no_such_module\n")
+    up.send_signal(signal.SIGHUP)
+    up.says("no_such_module")
+    up.says("keeps the old config", 2)
+    world.ask(calls(("notify", "old")), report).sees("Results")
+
+    ops.write_text(sound)
+    (world.folder / ".env").write_text("MODEL_KEY=the-new-key\n")
+    up.send_signal(signal.SIGHUP)
+    up.says("handed over")
+    (later := world.ask(calls(("notify", "new")), report)).sees("Denied by rule 1", 60)
+    waiting.tap()
+    waiting.sees("Results")
+    assert (world.ran("old", "new", "api"), len(waiting.cards)) == (["notify", "restart"], 1)
+    assert later.requests[0].headers["x-api-key"] == "the-new-key"
+
+
+@pytest.mark.slow
+def test_in_a_terminal_sighup_reloads_and_closing_it_stops(new_world, start_up):
+    window, terminal = pty.openpty()
+    up = start_up(new_world(), stdin=terminal)
+    up.send_signal(signal.SIGHUP)
+    up.says("handed over")
+    os.close(terminal)
+    os.close(window)
+    assert up.wait(60) == 0
+
+
+@pytest.mark.slow
+def test_under_nohup_it_outlives_its_terminal(new_world, start_up):
+    window, terminal = pty.openpty()
+    up = start_up(world := new_world(), "SIG_IGN", terminal)
+    os.close(terminal)
+    os.close(window)
+    world.ask(calls(("notify", "alive")), report).sees("Results")
+    assert up.poll() is None
