@@ -60,7 +60,7 @@ def test_checks_previews_and_missing_undos_are_shown(world):
         "1. apply file: spec, Runs as: true spec · no undo\nIts preview\nreplicas: 2\nimage: api"
         in card.shown
     )
-    assert 'Passes when: result == "up", Tried every: 10s, for up to 5m' in card.shown
+    assert '\n\u2003Passes when result == "up"\n\u2003Tried every 10s, for up to 5m' in card.shown
     assert "here" not in card.pings
 
 

@@ -25,6 +25,7 @@ Parts = list[tuple[str, str]]
 
 PLAN_CHARACTERS, PLAN_LINES = 5000, 80
 NEARBY = 5  # steps that the card of a longer plan lists
+PASSES, TRIED = "Passes when", "Tried every"
 MARKS = {"ok": "✅", "failed": "❌", "unknown": "⚠️"}
 
 
@@ -80,7 +81,7 @@ def parts(card: Approval, call: Call) -> Parts:
     found = parts_of(tool, call.proposed, shown.rendered) + previewed(shown.preview, "Its preview")
     if check := call.check:
         times = f"{period(check.every)}, for up to {period(check.within)}"
-        found += [("Passes when", visible(check.until)), ("Tried every", times)]
+        found += [(PASSES, visible(check.until)), (TRIED, times)]
     return found
 
 
@@ -95,12 +96,15 @@ def template(own: Parts) -> str:
 
 
 def entry(lead: list[Json], own: Parts, remark: str = "") -> list[Json]:
-    spans = list(lead)
+    spans, terms = list(lead), []
     for label, text in own:
-        if fits_line(text):
+        if label in (PASSES, TRIED) and fits_line(text):
+            value = span(text, "code") if label == PASSES else span(text)
+            terms.append(line(span(f"\N{EM SPACE}{label} "), value))
+        elif fits_line(text):
             spans += [span(f"{',' if len(spans) > len(lead) else ''} {label}: "), span(text, "code")]
     spans += [span(f" · {remark}", "italic")] * bool(remark)
-    return [line(*spans), *part_blocks([part for part in own if not fits_line(part[1])])]
+    return [line(*spans), *part_blocks([part for part in own if not fits_line(part[1])]), *terms]
 
 
 def mark(plan: Plan, call: Call) -> str:

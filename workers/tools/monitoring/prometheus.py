@@ -49,7 +49,7 @@ class Prometheus(Server[PrometheusConfig]):
     name = "prometheus"
     tools = ("query", "range", "graph", "metrics", "labels")
 
-    def query(self, query: Query, at: Moment = "") -> Result:
+    def query(self, query: Query, at: Moment = "now") -> Result:
         """Evaluate PromQL at one instant. The JSON has count and series, and also value if exactly one series
         matched, so a plan's check can be `result.value < 0.01`."""
         data, remarks = self.get(
@@ -67,7 +67,7 @@ class Prometheus(Server[PrometheusConfig]):
         only = {"value": series[0]["value"]} if len(series) == 1 else {}
         return as_result(only | listing("series", series, MAX_VALUES) | remarks)
 
-    def range(self, query: Query, window: Length = "1h", end: Moment = "") -> Result:
+    def range(self, query: Query, window: Length = "1h", end: Moment = "now") -> Result:
         """Summarise PromQL over a time window. For each series, highest peak first: its first, last, min, mean
         and max, when it changed most, and its trend, which is its mean in each twelfth of the window."""
         return as_result(described(*self.over(query, window, end), MAX_SUMMARISED))
@@ -78,7 +78,7 @@ class Prometheus(Server[PrometheusConfig]):
         window: Length = "1h",
         title: Annotated[str, Field(max_length=100)] = "",
         unit: Annotated[str, Field(max_length=28)] = "",
-        end: Moment = "",
+        end: Moment = "now",
     ) -> Result:
         """Post a graph of PromQL in the thread, and get the same summary as from prometheus_range. It draws
         the 8 series with the highest peaks, so aggregate first.
