@@ -98,8 +98,8 @@ def learn_secrets(names: Iterable[str]) -> None:
         value = os.environ.get(name, "")
         if 0 < len(value.strip()) < SHORTEST_SECRET:
             raise SetupError(
-                f"{name} is in secrets.env, but its value has fewer than {SHORTEST_SECRET} characters, "
-                "so masking it would garble ordinary text. Give it a longer value, or take it off the list."
+                f"{name} holds a secret, but its value has fewer than {SHORTEST_SECRET} characters, "
+                "so masking it would garble ordinary text. Give it a longer value, or take it out of the config."
             )
         values.append(value)
     usable = [value.strip() for value in values if len(value.strip()) >= SHORTEST_SECRET]

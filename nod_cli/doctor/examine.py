@@ -9,7 +9,7 @@ from nod.config.load import config_path, load_config
 from nod.config.schema import Config
 from nod.masking import learn_secrets
 from nod.runtime.logs import configure_logs
-from nod_cli.doctor import model, schedules, slack, storage, tools, variables
+from nod_cli.doctor import model, schedules, slack, storage, tools, triggers, variables
 from nod_cli.doctor.people import People
 from nod_cli.doctor.report import Report, ok, warning
 
@@ -29,6 +29,7 @@ def examine() -> bool:
     if config:
         present = {name for name, value in os.environ.items() if value.strip()}
         report.check("Environment", variables.check_named, config, present)
+        report.check("Trigger", triggers.check_secrets, config)
     drop_slack_variables()  # as a worker does before it loads any tool
 
     if environment:
@@ -67,6 +68,7 @@ def _check_slack(report: Report, config: Config | None, environment: Environment
                 report.check("People", people.check_named, id)
             report.check("Quorum", people.check_quorums)
             report.check("Channel", people.check_channels)
+            report.check("Trigger", triggers.check_bots, config, directory)
     return bot_user
 
 
@@ -84,3 +86,4 @@ def _check_agent(report: Report, config: Config) -> None:
     report.check("Sandbox", tools.check_scripts, config)
     report.check("Sandbox", tools.check_shell, config)
     report.check("Rules", inventory.check_rules)
+    report.check("Trigger", triggers.check_tools, config, inventory.names, bool(inventory.missing))

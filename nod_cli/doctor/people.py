@@ -22,6 +22,7 @@ UNFIT = {
 class People:
     def __init__(self, config: Config, directory: Directory) -> None:
         self.directory, self.slack = directory, directory.slack
+        self.triggers = config.triggers
         self.served = cache(self._served)
         self.demands: dict[str, Demands] = {"[approvals]": config.approvals} | {
             f"Rule {number}": rule.demands(config.approvals)
@@ -48,7 +49,9 @@ class People:
                 yield ok(f"{where} has enough approvers for its quorum of {quorum}.")
 
     def check_channels(self) -> Findings:
-        for id in dict.fromkeys(each.channel for each in self.demands.values() if each.channel):
+        uses = {each.channel: f"triggers.{name} works" for name, each in self.triggers.items()}
+        uses |= {each.channel: "cards should go" for each in self.demands.values() if each.channel}
+        for id, use in uses.items():
             try:
                 channel = self.slack.call("conversations.info", channel=id)["channel"]
             except SlackRejected as refusal:
@@ -57,9 +60,9 @@ class People:
                 )
                 continue
             if channel.get("is_archived"):
-                yield failure(f"{id} is archived. Send the cards to another channel.")
+                yield failure(f"{id} is archived, and is where {use}. Name another channel.")
             elif not channel.get("is_member"):
-                yield failure(f"Nod is not in {id}, where cards should go. Type /invite @Nod there.")
+                yield failure(f"Nod is not in {id}, where {use}. Type /invite @Nod there.")
             else:
                 yield ok(f"Nod is in {id} (#{channel.get('name')}).")
 

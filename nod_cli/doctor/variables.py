@@ -13,8 +13,9 @@ from nod_cli.doctor.report import Findings, failure, warning
 
 
 def check_named(config: Config, present: set[str]) -> Findings:
+    checked_apart = {trigger.secret_env for trigger in config.triggers.values()}
     for name in dict.fromkeys(config.secret_variables):
-        if name not in present:
+        if name not in present | checked_apart:
             where = "secrets.env" if name in config.secrets.env else "the config"
             hint = "".join(f" {each} is set." for each in get_close_matches(name.upper(), present, 1, 0.8))
             yield failure(

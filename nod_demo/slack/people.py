@@ -37,7 +37,7 @@ class People(Gateway, ABC):
             message.files = [File(self.new_id("F"), name, content) for name, content in files]
             self.files |= {file.id: file for file in message.files}
             if author.bot or through_app:
-                message.bot_id = self.bot_id if author.id == self.bot_user_id else f"B{author.id}"
+                message.bot_id = self.bot_id_of(author.id)
             message.note_effects(link_names=False, may_unfurl=True)
             message.events = payloads.said(self, self.store(message))
         message.acked = self._send_events(message.events).ok

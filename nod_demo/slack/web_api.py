@@ -200,6 +200,14 @@ def file_info(slack: Workspace, args: Json) -> Json:
     return {"file": file_json(slack, slack.files[args["file"]])}
 
 
+@method("bots.info", "users:read")
+def bot_info(slack: Workspace, args: Json) -> Json:
+    bots = {slack.bot_id_of(user.id): user for user in slack.users.values() if user.bot}
+    if (user := bots.get(id := _required(args, "bot"))) is None:
+        raise ApiError("bot_not_found")
+    return {"bot": {"id": id, "name": user.name, "user_id": user.id, "deleted": user.deleted}}
+
+
 @method("users.info", "users:read")
 def user_info(slack: Workspace, args: Json) -> Json:
     user = slack.users.get(_required(args, "user"))

@@ -104,6 +104,9 @@ class Workspace:
         with self.lock:
             return from_typed(typed, {user.name: user.id for user in self.users.values()})
 
+    def bot_id_of(self, user: str) -> str:
+        return self.bot_id if user == self.bot_user_id else f"B{user}"
+
     def team_of(self, user: str) -> str:
         return self.external_team_id if user in self.users and self.users[user].external else self.team_id
 

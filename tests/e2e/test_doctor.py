@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from nod_demo.model import Say
-from tests.harness.world import ANA, GUEST, ONCALL, calls
+from tests.harness.world import ANA, GUEST, ONCALL, ROBOT, calls
 
 BROKEN = f"""
 approvals.approvers = ["{ANA}", "{GUEST}", "U0NOBODY1", "S0NOGROUP"]
@@ -54,6 +54,32 @@ def test_doctor_finds_every_fault_at_once(new_world):
         assert words in lines(output, "failure"), output
     assert "restrat" in lines(output, "warning")
     assert not re.search("Traceback|hunter2|not-the-token|broke off", output)
+
+
+def test_doctor_checks_triggers(new_world):
+    def trigger(name, keys, source="webhook", channel="C0ALERTS1"):
+        return f'[triggers.{name}]\nsource = "{source}"\nchannel = "{channel}"\nprompt = "Look."\n{keys}\n'
+
+    world = new_world(
+        trigger("sound", 'secret_env = "LONG"\ntools = ["get_*", "run_plan"]')
+        + trigger("weak", 'secret_env = "SHORT"\ntools = ["get_*", "promethus_*"]')
+        + trigger("unset", 'secret_env = "ABSENT"', channel="C0ELSE001")
+        + trigger("bots", f'bots = ["{ROBOT}", "B{ROBOT}", "{ANA}", "B0NOBODY1", "B0NOD0001"]', "slack"),
+        env={"LONG": "hunter2-" * 4, "SHORT": "hunter2-two"},
+    )
+    world.model.script = lambda request: calls(("probe", {"word": "ready"}))
+    world.slack.add_channel("C0ALERTS1", "alerts")
+    world.slack.add_channel("C0ELSE001", "else", has_bot=False)
+    status, output = world.nod("doctor")
+    assert status == 1 and not re.search("hunter2|broke off", output)
+    assert output.count("ABSENT") == output.count("matches no tool") == 1
+    for level, expected in {
+        "ok": ("POST /triggers/sound", "Nod is in C0ALERTS1", f" {ROBOT} in", f"B{ROBOT} in"),
+        "warning": ("SHORT, the secret of triggers.weak", "'promethus_*' in triggers.weak.tools"),
+        "failure": ("ABSENT is not set", "not in C0ELSE001", "is a person", "B0NOBODY1", "is Nod"),
+    }.items():
+        for words in expected:
+            assert words in lines(output, level), output
 
 
 def test_doctor_goes_on_past_a_broken_config_to_the_private_redis(new_world):
