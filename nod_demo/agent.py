@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 from dotenv import dotenv_values
@@ -15,6 +16,8 @@ from dotenv import dotenv_values
 from nod.config.load import config_path, load_config
 from nod.errors import SetupError
 from nod_demo.model import ModelServer
+from nod_demo.monitor import Monitor
+from nod_demo.prometheus import PrometheusServer
 from nod_demo.script import SUGGESTIONS, script
 from nod_demo.seed import APPROVERS
 
@@ -26,7 +29,7 @@ MODEL_FOR_KEY = {
     "OPENROUTER_API_KEY": 'provider = "openrouter"\nname = "openai/gpt-6-sol"',
 }
 RESTART_DELAY = 0.2
-SCRIPTED_NOTICE = "Scripted model: it knows only a few requests. The bot, the workers and the tools are real."
+SCRIPTED_NOTICE = "Scripted model, stand-in monitoring. The bot, the workers, the tools and the api are real."
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Agent:
     real: bool = True
     suggestions: tuple[str, ...] = ()
     keys: dict[str, str] = field(default_factory=dict, repr=False)
+    monitor: Monitor | None = None  # of the example's service
 
 
 @contextmanager
@@ -58,20 +62,28 @@ def chosen_agent(folder: Path) -> Iterator[Agent]:
     keys = {name: key for name in MODEL_FOR_KEY if (key := (variables.get(name) or "").strip())}
     with ExitStack() as cleanup:
         cleanup.enter_context(supervised(folder / "api.py"))
+        # On its first import, matplotlib indexes the fonts. The first graph should not wait for that.
+        threading.Thread(target=import_module, args=["matplotlib.font_manager"], daemon=True).start()
+        monitor = Monitor(folder)
+        prometheus = cleanup.enter_context(PrometheusServer(monitor.series)).url
         if name := next(iter(keys), None):
-            path = complete_config(folder, MODEL_FOR_KEY[name])
+            path = complete_config(folder, MODEL_FOR_KEY[name], prometheus)
             notice = f"Using {load_config(path).model.name} with your {name}. It and the tools run for real."
-            yield Agent(path, notice, suggestions=SUGGESTIONS, keys=keys)
+            yield Agent(path, notice, suggestions=SUGGESTIONS, keys=keys, monitor=monitor)
         else:
             url = cleanup.enter_context(ModelServer(script)).base_url("openai")
-            path = complete_config(folder, f'provider = "openai"\nname = "scripted"\nbase_url = "{url}"')
-            yield Agent(path, SCRIPTED_NOTICE, real=False, suggestions=SUGGESTIONS)
+            model = f'provider = "openai"\nname = "scripted"\nbase_url = "{url}"'
+            path = complete_config(folder, model, prometheus)
+            yield Agent(path, SCRIPTED_NOTICE, real=False, suggestions=SUGGESTIONS, monitor=monitor)
 
 
-def complete_config(folder: Path, model: str) -> Path:
+def complete_config(folder: Path, model: str, prometheus: str) -> Path:
     path = folder / "nod.toml"
     approvers = [person.id for person in APPROVERS]
-    path.write_text(f"{path.read_text()}\n[model]\n{model}\n\n[approvals]\napprovers = {approvers}\n")
+    path.write_text(
+        f"{path.read_text()}\n[model]\n{model}\n\n[approvals]\napprovers = {approvers}\n\n"
+        f'[tools.prometheus]\nurl = "{prometheus}"\n'
+    )
     return path
 
 

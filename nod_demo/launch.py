@@ -30,13 +30,15 @@ def launch(port: int | None, up: Callable[..., int]) -> int:
         # The alert is about the example's service, which an operator's own tools cannot see.
         slack.fallback = Page(slack, people, agent, post_alert(slack) if agent.suggestions else None)
         typer.secho(agent.notice, fg="yellow" if agent.real else None)
-        return up(
-            environment(slack, agent, folder / "data"),
-            config.workers.grace,
-            on_ready=lambda: typer.secho(
-                f"Open {slack.url} in your browser. Ctrl-C stops the demo.", bold=True
-            ),
-        )
+        env = environment(slack, agent, folder / "data")
+
+        def begin() -> None:
+            if monitor := agent.monitor:
+                monitor.break_service()
+                cleanup.enter_context(monitor.watching(f"http://127.0.0.1:{env['PORT']}/triggers/pages"))
+            typer.secho(f"Open {slack.url} in your browser. Ctrl-C stops the demo.", bold=True)
+
+        return up(env, config.workers.grace, on_ready=begin)
 
 
 def start_slack(cleanup: ExitStack, port: int | None) -> Slack:
@@ -57,6 +59,7 @@ def environment(slack: Slack, agent: Agent, data_dir: Path) -> dict[str, str]:
     return {
         **{name: value for name, value in os.environ.items() if not name.startswith("SLACK_")},
         **agent.keys,
+        **({"PAGES_SECRET": agent.monitor.secret} if agent.monitor else {}),
         "NOD_CONFIG": str(agent.config_path),
         "NOD_DATA_DIR": str(data_dir),
         "NOD_HOST": "127.0.0.1",

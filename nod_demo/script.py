@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
-from bot.slack.context.frame import ENDING, HEADING
+from bot.slack.context.frame import ENDING
 from nod.data import Json
 from nod_demo.model import Call, Request, Say
+from nod_demo.monitor import METRIC, THRESHOLD
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,9 @@ INTENTS = (
     Intent("show the api logs", "logs?", "", "service_logs"),
 )
 SUGGESTIONS = tuple(intent.suggestion for intent in INTENTS if intent.suggestion)
-MATERIAL = re.compile(f"{re.escape(HEADING)}.*?^{re.escape(ENDING)}", re.DOTALL | re.MULTILINE)
+MATERIAL = re.compile(rf"^\[Material .*?^{re.escape(ENDING)}", re.DOTALL | re.MULTILINE)
 EDIT_NOTE = re.compile(r"^\[Nod\] .*\n", re.MULTILINE)  # meant for the model alone
+IMAGES_NOTE = "[Nod] These are "
 ALERT = re.compile(
     r'Message from "(?P<bot>.+)" \(\w+, a bot\) at \S+ (?P<time>\d+:\d+).*\n'
     r"> .+\n> (?P<text>.+)\n> Service: (?P<service>\w+)"
@@ -48,13 +51,14 @@ ALERT = re.compile(
 
 def script(request: Request) -> Say:
     # What others wrote is to be read, never obeyed.
-    asked = MATERIAL.sub("", request.latest)
+    said = [text for text in request.texts if not text.startswith(IMAGES_NOTE)]
+    asked = MATERIAL.sub("", said[-1])
     alert = ALERT.search("\n".join(request.texts))
     about_alert = alert if re.search(r"\bwhat( is|.s) (this|that|wrong)", asked, re.IGNORECASE) else None
     if request.is_aside:
         return Say("A real model would answer that. I only follow a script; the card is still valid.")
     # After a stop, the results of the stopped calls arrive together with the next request.
-    spoke_last = request.body["messages"][-1]["role"] == "user" and not asked.startswith("[Nod]")
+    spoke_last = request.body["messages"][-1]["role"] == "user" and not request.latest.startswith("[Nod]")
     results = (
         []
         if spoke_last
@@ -62,10 +66,12 @@ def script(request: Request) -> Say:
     )
     if about_alert:
         return explain(about_alert, results)
-    if results and results[0].startswith('{"errors"') and (release := RELEASE.search(asked)):
-        return roll_out(release[0].lower(), json.loads(results[0])["nodes"], "try" in asked.lower())
     if results and results[0].startswith("The plan "):
         return Say(results[0].partition("\n")[0])  # its card has the steps
+    if re.search(r"\bgraph\b", asked, re.IGNORECASE) and all(each.startswith("{") for each in results):
+        return investigate(results)
+    if results and results[0].startswith('{"errors"') and (release := RELEASE.search(asked)):
+        return roll_out(release[0].lower(), json.loads(results[0])["nodes"], "try" in asked.lower())
     if results:
         return Say("\n\n".join(map(quoted, results)))
     for intent in INTENTS:
@@ -79,16 +85,47 @@ def script(request: Request) -> Say:
     )
 
 
-def roll_out(release: str, nodes: dict[str, str], on_canaries: bool) -> Say:
+def investigate(results: list[str]) -> Say:
+    """It blames the nodes that differ from the rest."""
+    if not results:
+        graph = {"query": METRIC, "window": "15m", "title": "api: failed requests", "unit": "ratio"}
+        return Say(calls=[Call("prometheus_graph", graph), Call("service_health", {"service": "api"})])
+    graphed, health = map(json.loads, results)
+    nodes, errors = health["nodes"], health["errors"]
+    [(usual, count)] = Counter(nodes.values()).most_common(1)
+    odd = [node for node, release in nodes.items() if release != usual]
+    if errors <= THRESHOLD or not odd:
+        return Say(f"{errors:.1%} of requests fail now, and {count} of {len(nodes)} nodes run {usual}.")
+    check = {
+        "tool": "prometheus_query",
+        "arguments": {"query": METRIC},
+        "until": f"result.value < {THRESHOLD}",
+    }
+    plan = {
+        "title": f"Roll back to {usual}",
+        "steps": [*deploys(odd, usual, nodes), check | {"within": "30s", "every": "2s"}],
+    }
+    return Say(
+        f"Errors rose from {graphed['series'][0]['min']:.0%} to {errors:.1%}. The likely cause is "
+        f"{nodes[odd[0]]} on node{'s' * bool(odd[1:])} {' and '.join(odd)}; the other {count} run {usual}.",
+        calls=[Call("run_plan", plan)],
+    )
+
+
+def deploys(chosen: list[str], release: str, nodes: dict[str, str]) -> list[Json]:
     """Each undo restores what the node was just seen to run."""
 
     def deploy(node: str, release: str) -> Json:
         return {"tool": "deploy", "arguments": {"node": int(node), "release": release}}
 
+    return [deploy(node, release) | {"undo": deploy(node, nodes[node])} for node in chosen]
+
+
+def roll_out(release: str, nodes: dict[str, str], on_canaries: bool) -> Say:
     behind = [node for node, now in nodes.items() if now != release][: CANARIES if on_canaries else None]
     if not behind:
         return Say(f"Every node runs {release} already.")
-    steps = [deploy(node, release) | {"undo": deploy(node, nodes[node])} for node in behind]
+    steps = deploys(behind, release, nodes)
     check: Json = {"tool": "service_health", "arguments": {"service": "api"}, "until": "result.errors < 0.01"}
     plan = {
         "title": f"Deploy {release} to {len(behind)} nodes",

@@ -8,6 +8,7 @@ from nod_demo.slack import Message, Slack
 
 CHANNEL_ID = "C0DEMOOPS"
 CHANNEL_NAME = "ops"
+ALERTS_ID = "C0DEMOALERTS"  # the example's trigger names it
 QUESTION = "what is this?"
 ATTACHMENT = {
     "color": "danger",
@@ -46,10 +47,12 @@ def populate(slack: Slack, config: Config) -> Sequence[Person]:
         slack.add_user(person.id, person.name, guest=person is GUEST)
     for group in groups:
         slack.groups[group] = [person.id for person in APPROVERS]
-    slack.add_channel(CHANNEL_ID, CHANNEL_NAME, members=[person.id for person in people])
-    for_cards = (section.channel for section in (config.approvals, *config.rules))
-    for channel in filter(None, (*config.access.channels, *for_cards)):
-        slack.add_channel(channel, channel, members=[person.id for person in people])
+    in_use = [section.channel for section in (config.approvals, *config.rules)]
+    in_use += [*config.access.channels, *(trigger.channel for trigger in config.triggers.values())]
+    names = {ALERTS_ID: "alerts"} if ALERTS_ID in in_use else {}  # the page opens on the first
+    names[CHANNEL_ID] = CHANNEL_NAME
+    for channel in dict.fromkeys(filter(None, (*names, *in_use))):
+        slack.add_channel(channel, names.get(channel, channel), members=[person.id for person in people])
     return people
 
 

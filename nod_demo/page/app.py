@@ -11,10 +11,11 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.routing import Map, Rule
 
 from nod.data import Data, Json
+from nod.images import image_type
 from nod_demo.agent import Agent
 from nod_demo.http_server import Request, Response
 from nod_demo.page.view import view, visible_messages
-from nod_demo.seed import QUESTION, Person
+from nod_demo.seed import ALERTS_ID, QUESTION, Person
 from nod_demo.slack import Ack, Message, Slack
 
 STATIC = Path(__file__).with_name("static")
@@ -25,7 +26,7 @@ ROUTES = Map(
         Rule("/demo/stage", endpoint="stage", methods=["GET"]),
         Rule("/demo/view", endpoint="view", methods=["GET"]),
         Rule("/demo/files/<name>", endpoint="download", methods=["GET"]),
-        Rule("/demo/<any(say, home, tap, submit, close):name>", endpoint="action", methods=["POST"]),
+        Rule("/demo/<any(say, home, tap, submit, close, replay):name>", endpoint="action", methods=["POST"]),
     ],
     merge_slashes=False,
 ).bind("")
@@ -71,7 +72,8 @@ class Page:
                         self.view(PageInput.model_validate({k: v for k, v in request.args.items() if v}))
                     )
                 case "download":  # never a type that a browser would run: a tool wrote this
-                    return Response(200, "application/octet-stream", self.slack.files[parts["name"]].content)
+                    content = self.slack.files[parts["name"]].content
+                    return Response(200, image_type(content) or "application/octet-stream", content)
             return as_json(getattr(self, parts["name"])(PageInput.model_validate_json(request.body)))
         except HTTPException:
             return as_json({"problem": "No such page."}, 404)
@@ -87,6 +89,7 @@ class Page:
             "notice": self.agent.notice,
             "real": self.agent.real,
             "suggestions": self.agent.suggestions,
+            "story": ALERTS_ID if self.agent.monitor else None,
             "alert": self.alert
             and {"channel": self.alert.channel, "ts": self.alert.ts, "question": QUESTION},
         }
@@ -118,6 +121,15 @@ class Page:
 
     def close(self, visit: PageInput) -> Json:
         self.slack.close_modal(visit.user)
+        return {}
+
+    def replay(self, visit: PageInput) -> Json:
+        if not self.agent.monitor:
+            raise LookupError
+        try:
+            self.agent.monitor.break_service()
+        except (RuntimeError, TimeoutError) as error:
+            return {"problem": f"{error}. Try again in a moment."}
         return {}
 
     def channel(self, visit: PageInput) -> str:

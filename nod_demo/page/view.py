@@ -3,6 +3,7 @@
 from html import escape
 
 from nod.data import Json
+from nod.images import image_type
 from nod_demo.page.blocks import div, render
 from nod_demo.page.text import Names, mrkdwn
 from nod_demo.slack import File, Message, Slack
@@ -38,7 +39,7 @@ def message_view(message: Message, names: Names) -> Json:
         "author": names.get(message.user, message.user),
         "bot": message.bot_id is not None,
         "private": message.only_for is not None,
-        "html": text + render(message.blocks, names) + attached + "".join(map(download_link, message.files)),
+        "html": text + render(message.blocks, names) + attached + "".join(map(file_html, message.files)),
     }
 
 
@@ -52,8 +53,11 @@ def attachment_html(attachment: Json, names: Names) -> str:
     return div("attachment", title + rest + div("fields", fields))
 
 
-def download_link(file: File) -> str:
+def file_html(file: File) -> str:
     name = escape(file.name)
+    if image_type(file.content):
+        image = f'<img src="/demo/files/{file.id}" alt="{escape(file.title or file.name)}">'
+        return div("image", f'<a href="/demo/files/{file.id}" target="_blank">{image}</a>')
     return div(
         "text", f'<a href="/demo/files/{file.id}" download="{name}">{name}</a> ({len(file.content):,} bytes)'
     )

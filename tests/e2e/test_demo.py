@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from nod_demo.seed import CHANNEL_ID
+
 NOD = Path(sys.executable).with_name("nod")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 PHONE = {"width": 360, "height": 740}
@@ -83,6 +85,7 @@ def is_running(pid):
 
 
 def ask_about_the_alert(page):
+    button(page, "# ops").click()
     thread = page.locator(".thread").first
     expect(thread.locator(".attachment")).to_contain_text("HighLatency")
     button(page, "what is this?").click()
@@ -108,7 +111,7 @@ def change_a_setting_with_two_approvers(page, pid):
     home = page.locator("#home")
     expect(home).to_contain_text("set_log_level")
     assert not scrolls_sideways(page)
-    home.get_by_role("link").first.click()
+    home.locator(f"a[href*={CHANNEL_ID}]").first.click()
     button(page, "Approve").click()
     assert pids_in_answer(page, r"\(pid (\d+)\) now logs at level debug") == [pid]
 
@@ -161,6 +164,36 @@ def test_the_demo_acts_on_a_real_process_once_the_approvers_agree():
     ask_approve_and_get_the_answer(NOD)
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+def test_an_alert_is_fixed_with_no_words_and_one_tap_and_can_be_played_again():
+    with running_demo(NOD) as url, browser_page(url) as page:
+
+        def proposal(number):
+            thread = page.locator(".thread").nth(number)
+            expect(thread).to_contain_text("HighErrorRate")
+            expect(thread).to_contain_text(
+                "Errors rose from 0% to 4.2%. The likely cause is v3 on nodes 1 and 2"
+            )
+            expect(thread).to_contain_text("Undo: deploy node: 2, release: v3")
+            expect(thread.get_by_alt_text("api: failed requests")).not_to_have_js_property("naturalWidth", 0)
+            expect(button(thread, "Approve")).to_be_in_viewport()
+            assert not scrolls_sideways(page)
+            return thread
+
+        first = proposal(0)
+        button(first, "Approve").click()
+        expect(first).to_contain_text("3 of 3 steps succeeded")
+        expect(first.get_by_text("The alert has resolved")).to_be_in_viewport()
+
+        button(page, "🔥 break the api again").click()
+        unanswered = proposal(1)
+        button(page, "🔥 break the api again").click()
+        proposal(2)
+        expect(unanswered).to_contain_text("The alert has resolved")
+        expect(button(page, "Approve")).to_have_count(1)
+
+
 def choose(page, action):
     page.get_by_label("More actions").last.click()
     page.locator(".menu").last.get_by_text(action, exact=True).click()
@@ -176,6 +209,7 @@ def send(page, text):
 def test_the_rarer_actions_and_a_reload():
     with running_demo(NOD) as url, browser_page(url) as page:
         become(page, "Ben")
+        button(page, "# ops").click()
         page.reload()
         expect(page.locator("#people [aria-pressed=true]")).to_contain_text("Ben")
 

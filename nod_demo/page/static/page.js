@@ -12,6 +12,7 @@ let shownModal = null;
 let shownHome = null;
 let linkedTs = null;
 let latestRefresh = 0;
+let following = true;
 
 async function refresh() {
   const turn = ++latestRefresh;
@@ -61,12 +62,16 @@ function reconcile(parent, items, keyOf, create) {
 
 function drawThreads(threads) {
   const scroller = $("#scroller");
-  const following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
+  following = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 80;
   reconcile($("#messages"), threads, ([root]) => root.ts, threadNode).forEach((node, index) =>
     reconcile($(".posts", node), threads[index], JSON.stringify, messageNode),
   );
   $("#empty").hidden = threads.length > 0 || here.place === "home";
-  if (following) scroller.scrollTop = scroller.scrollHeight;
+  follow();
+}
+
+function follow() {
+  if (following) $("#scroller").scrollTop = $("#scroller").scrollHeight;
 }
 
 function drawHome(html) {
@@ -185,6 +190,16 @@ function suggestionNode(text) {
   return Object.assign(document.createElement("button"), { textContent: text, onclick: () => send(addressed(text)) });
 }
 
+function replayNode(channel) {
+  const node = suggestionNode("🔥 break the api again");
+  node.onclick = () => {
+    choose("place", channel);
+    $("#scroller").scrollTop = $("#scroller").scrollHeight;
+    act("replay");
+  };
+  return node;
+}
+
 function alertQuestionNode({ channel, ts, question }) {
   const node = suggestionNode(question);
   node.onclick = () => {
@@ -214,6 +229,7 @@ $("#modal").onsubmit = async (event) => {
 };
 $("#modal-close").onclick = $("dialog").oncancel = () => act("close");
 $("#scroller").onclick = followPermalink;
+$("#scroller").addEventListener("load", follow, true); // an image takes its room late
 $("#replying").onclick = () => replyTo(null);
 
 if (top !== self) throw new Error("A page that framed this one could trick you into approving.");
@@ -221,6 +237,7 @@ const stage = await (await fetch("/demo/stage")).json();
 $("#notice").textContent = stage.notice;
 $("#notice").classList.toggle("real", stage.real);
 $("#people").append(...stage.people.map(personNode));
+if (stage.story) $("#suggestions").append(replayNode(stage.story));
 if (stage.alert) $("#suggestions").append(alertQuestionNode(stage.alert));
 $("#suggestions").append(...stage.suggestions.map(suggestionNode));
 $("nav").prepend(...stage.channels.map(channelNode));

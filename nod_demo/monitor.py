@@ -1,0 +1,110 @@
+"""Plays Prometheus and Alertmanager for the example service: it keeps the error rate, and alerts on it."""
+
+import importlib.util
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from secrets import token_urlsafe
+
+import httpx
+
+from nod.data import Json
+from nod_demo.prometheus import Series
+
+METRIC, THRESHOLD = "api_errors_ratio", 0.01
+ALERT_NAME = "HighErrorRate"
+BAD_RELEASE, CANARIES = "v3", (1, 2)
+# In seconds. A plan that undoes itself is over long before the alert would fire.
+FIRES_AFTER, RESOLVES_AFTER, SCRAPE_EVERY = 180, 3, 0.25
+
+
+class Monitor:
+    def __init__(self, folder: Path) -> None:
+        spec = importlib.util.spec_from_file_location("example_ops", folder / "ops.py")
+        assert spec and spec.loader
+        self.ops = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(self.ops)
+        self.secret, self.webhook = token_urlsafe(), ""
+        self.changes: list[tuple[float, float]] = []  # when the error rate changed, and to what
+        self.firing_since: datetime | None = None
+        self.lock = threading.Lock()
+
+    @contextmanager
+    def watching(self, webhook: str) -> Iterator[None]:
+        self.webhook, done = webhook, threading.Event()
+
+        def watch() -> None:
+            while not done.wait(SCRAPE_EVERY):
+                with self.lock, suppress(httpx.HTTPError, TimeoutError):  # the next round tries again
+                    self.scrape()
+                    self.evaluate()
+
+        thread = threading.Thread(target=watch, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def break_service(self) -> None:
+        """End any earlier incident, then put the bad release on the canaries."""
+        with self.lock:
+            running = set(self.ops.service_health("api")["nodes"].values())
+            self.release(max(running - {BAD_RELEASE}, default="v1"), and_skip=4 * FIRES_AFTER)
+            with suppress(httpx.HTTPError):
+                self.evaluate()
+            self.release(BAD_RELEASE, and_skip=FIRES_AFTER)
+
+    def release(self, release: str, and_skip: float) -> None:
+        """Nobody wants to wait for an alert, so the history moves back as if that time had passed."""
+        for node in CANARIES:
+            self.ops.deploy(node, release)
+        self.scrape()
+        self.changes = [(at - and_skip, errors) for at, errors in self.changes]
+
+    def scrape(self) -> None:
+        errors = self.ops.service_health("api")["errors"]
+        if not self.changes or self.changes[-1][1] != errors:
+            self.changes.append((time.time(), errors))
+
+    def series(self) -> list[Series]:
+        def value_at(moment: float) -> float | None:
+            return next((errors for at, errors in reversed(self.changes) if at <= moment), None)
+
+        return [Series(METRIC, value_at, {"job": "api"}, "The share of the api's requests that fail")]
+
+    def evaluate(self) -> None:
+        at, errors = self.changes[-1]
+        failing, lasted = errors > THRESHOLD, time.time() - at
+        if failing and not self.firing_since and lasted >= FIRES_AFTER:
+            self.send("firing", now := datetime.now(UTC))
+            self.firing_since = now
+        elif self.firing_since and not failing and lasted >= RESOLVES_AFTER:
+            self.send("resolved", self.firing_since)
+            self.firing_since = None
+
+    def send(self, status: str, since: datetime) -> None:
+        headers = {"Authorization": f"Bearer {self.secret}"}
+        httpx.post(
+            self.webhook, json=group(status, since), headers=headers, trust_env=False
+        ).raise_for_status()
+
+
+def group(status: str, since: datetime) -> Json:
+    """As Alertmanager's webhook writes it."""
+    labels = {"alertname": ALERT_NAME, "job": "api", "severity": "page"}
+    notes = {"summary": f"Over {THRESHOLD:.0%} of the api's requests are failing."}
+    return {
+        "version": "4",
+        "groupKey": f'{{}}:{{alertname="{ALERT_NAME}"}}',
+        "status": status,
+        "receiver": "nod",
+        "groupLabels": {"alertname": ALERT_NAME},
+        "commonLabels": labels,
+        "commonAnnotations": notes,
+        "alerts": [{"status": status, "labels": labels, "annotations": notes, "startsAt": since.isoformat()}],
+    }
