@@ -59,12 +59,17 @@ def load_settings() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    signal.signal(signal.SIGHUP, lambda *_: load_settings())
+    reloads, ask = os.pipe()  # a reload inside the handler could be interrupted by the next
+    signal.signal(signal.SIGHUP, lambda *_: os.write(ask, b"."))
     log("started")
     load_settings()
     try:
         # Standard input closes when the demo ends, however it ends.
-        while not select.select([sys.stdin], [], [], HEARTBEAT_SECONDS)[0]:
+        while sys.stdin not in (ready := select.select([sys.stdin, reloads], [], [], HEARTBEAT_SECONDS)[0]):
+            if ready:
+                os.read(reloads, 1024)
+                load_settings()
+                continue
             log("healthy")
             if settings["log_level"] == "debug":
                 log(f"used {time.process_time():.3f} s of processor time")

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from uuid import uuid4
 
 from pydantic import Field
 
@@ -56,7 +57,7 @@ def set_log_level(service: Literal["api"], level: Literal["info", "debug"]) -> s
         service: The service to change.
         level: The new level.
     """
-    (FOLDER / f"{service}.toml").write_text(_settings_with(service, level))
+    _replace(f"{service}.toml", _settings_with(service, level))
     _signal(service, signal.SIGHUP)
     process = _wait_for(service, lambda process: process["log_level"] == level)
     return f"{service} (pid {process['pid']}) now logs at level {level}."
@@ -79,7 +80,7 @@ def deploy(node: Annotated[int, Field(ge=1, le=12)], release: Literal["v1", "v2"
         node: The node's number.
         release: The release to run there.
     """
-    (FOLDER / f"node-{node}.release").write_text(release)
+    _replace(f"node-{node}.release", release)
     _signal("api", signal.SIGHUP)
     _wait_for("api", lambda process: process["nodes"][str(node)] == release)
     return f"Node {node} runs {release}."
@@ -96,6 +97,13 @@ set_log_level.preview = _settings_diff  # type: ignore[attr-defined]
 
 def _settings_with(service: str, level: str) -> str:
     return re.sub(r"(?m)^log_level = .*", f'log_level = "{level}"', (FOLDER / f"{service}.toml").read_text())
+
+
+def _replace(name: str, text: str) -> None:
+    """All at once, since the service may be reading it."""
+    draft = FOLDER / f"{name}.{uuid4()}"
+    draft.write_text(text)
+    draft.replace(FOLDER / name)
 
 
 def _signal(service: str, number: int) -> _Process:
