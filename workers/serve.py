@@ -19,12 +19,13 @@ from nod.store import clients, journal
 from nod.store.connection import Store
 from nod.store.lease import Conversation
 from nod.store.retention import make_room, retire, was_removed
-from nod.store.server import open_store
+from nod.store.server import note_abandoned, open_store
 from workers.agent.assembly import open_toolbox
 from workers.agent.loop import run_until_blocked
 from workers.agent.run import Agent, Run
 from workers.models.client import check_keys
 from workers.tools.clients import listed_for
+from workers.tools.function import abandoned
 from workers.tools.process import kill_all
 from workers.tools.shell import remove_workspace, workspaces
 
@@ -53,6 +54,7 @@ def serve(config: Config, environment: Environment) -> None:
         )
     service.start(config.workers.concurrency, loaded)
     repeat(partial(clear_workspaces, store.impatient, environment.data_dir, set()), 60, service.stopping)
+    repeat(lambda: note_abandoned(store.impatient, service.name, len(abandoned())), 5, service.stopping)
     repeat(partial(make_room, store.impatient, config.limits.retention), 5, service.stopping)
     repeat(partial(publish_tools, store.impatient, agent), 5, service.stopping)
     log.info("worker ready", tools=len(tools))

@@ -1,7 +1,7 @@
 """CEL: a rule's `when` and `lock`, a check's `until`, and a trigger's `when`."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from nod.config.values import (
@@ -43,8 +43,8 @@ class ConditionFailed(Exception):
     pass
 
 
-@lru_cache(maxsize=4096)
-def compiled(source: str, over: str = "") -> Any:
+@cache
+def environment(over: str) -> Any:
     """Over a rule's variables, or else the one that is named."""
     # Imported here because it takes 9 MB, and many configs have no condition.
     from cel_expr_python import cel
@@ -54,11 +54,15 @@ def compiled(source: str, over: str = "") -> Any:
     variables = {"args": cel.Type.Map(text, cel.Type.DYN), "now": cel.Type.TIMESTAMP}
     variables |= dict.fromkeys(("groups", "sources"), cel.Type.List(text))
     variables |= dict.fromkeys(("tool", "requester", "channel", "origin"), text)
-    environment = cel.NewEnv(
+    return cel.NewEnv(
         variables={over: cel.Type.DYN} if over else variables, extensions=[ext_strings.ExtStrings()]
     )
+
+
+@lru_cache(maxsize=4096)
+def compiled(source: str, over: str = "") -> Any:
     try:
-        return environment.compile(source)
+        return environment(over).compile(source)
     except RuntimeError as error:
         reason = str(error).partition("\n")[0].rpartition("<input>:")[2].replace(" (in container '')", "")
         raise ValueError(f"this is not a valid CEL condition over {over or VARIABLES}: at {reason}") from None

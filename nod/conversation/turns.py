@@ -1,6 +1,8 @@
 """What goes to a model and what comes back, whatever the provider."""
 
+import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from pydantic import Field
@@ -21,6 +23,11 @@ class ToolCall(Data):
     name: str
     arguments: Json = Field(default_factory=dict)
     error: str = ""  # why the arguments could not be read; they are then empty
+
+    @cached_property
+    def written(self) -> str:
+        """Once, since the whole history is sent at every step."""
+        return json.dumps(self.arguments, ensure_ascii=False, separators=(",", ":"))
 
 
 class Usage(Data):
@@ -52,7 +59,7 @@ class Reply(Data):
     usage: Usage = Usage()
     dialect: str = ""
     # The provider's own message, with its reasoning. Without it, or in another dialect, the turn is
-    # rebuilt from the text and the calls.
+    # rebuilt from the text and the calls. It is empty if it holds no more than they do.
     raw: Json | None = None
 
     @property

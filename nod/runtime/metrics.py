@@ -41,6 +41,7 @@ class Installation(Collector):
         for name, meaning, value in (
             ("waiting_approvals", "Cards whose call has not started or ended.", now.waiting),
             ("oldest_approval_age_seconds", "Age of the oldest of them.", now.oldest_waiting),
+            ("abandoned_threads", "Functions that timed out and still run.", now.abandoned),
             ("frozen", "Whether the freeze is on.", now.frozen),
             ("set_aside_conversations", "Conversations that wait for an operator.", now.set_aside),
         ):

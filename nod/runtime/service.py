@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import structlog
@@ -27,6 +28,7 @@ log = structlog.get_logger()
 SWEEP_EVERY = 0.5
 RETRY_AFTER_FAULTS = (1, 5, 30)  # seconds; one more fault sets the conversation aside
 RETRY_LATER = 30
+NEARBY_THREADS = 4
 CACHED_BYTES, CACHED_FOLDS = 4_000_000, 250
 
 # Does what is due in a conversation, and returns when to look again, if ever.
@@ -44,6 +46,7 @@ class Service:
         self.recent: LRUCache[str, Fold] = LRUCache(CACHED_BYTES, weight)  # a job folds only what is new
         self.recent_lock = threading.Lock()
         self.held: set[Conversation] = set()
+        self.nearby, self.idle = ThreadPoolExecutor(NEARBY_THREADS), threading.Semaphore(NEARBY_THREADS)
 
     def start(self, threads: int, loaded: str = "") -> None:
         """`loaded` is the digest of its config, for `nod doctor`."""
@@ -62,6 +65,8 @@ class Service:
 
         for _ in range(threads):
             repeat(take_jobs, 1, self.stopping)
+        if self.side == "bot":  # what a listener has just stored need not go round through RQ
+            self.store.shortcuts[self.side] = self.look_at_once
         store = self.store.impatient
         repeat(lambda: store.sweep(self.side, self.name, loaded), SWEEP_EVERY, self.stopping)
         repeat(lambda: extend_chain(store), 1, self.stopping)
@@ -73,6 +78,12 @@ class Service:
         """Any thread may be handed the signal, but its handler runs only once the main thread wakes."""
         while not self.stopping.is_set():
             time.sleep(0.1)
+
+    def look_at_once(self, conversation_id: str) -> bool:
+        """False if no thread is idle. If this process dies first, the conversation is still due."""
+        if idle := self.idle.acquire(blocking=False):
+            self.nearby.submit(self.look, conversation_id).add_done_callback(lambda _: self.idle.release())
+        return idle
 
     def look(self, conversation_id: str) -> None:
         if self.stopping.is_set():

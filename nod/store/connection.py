@@ -4,6 +4,7 @@ import copy
 import json
 import re
 import secrets
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from importlib.resources import files
@@ -47,7 +48,10 @@ REFUSALS = {
 def connect(url: str) -> redis.Redis:
     # One immediate retry replaces a connection that a restart closed. All of Nod's writes can be repeated.
     retry = Retry(NoBackoff(), 1, (redis.ConnectionError,))
-    return redis.Redis.from_url(url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=retry)
+    # The threads bound the pool. Past the library's own bound of 100, a full pool would look like an outage.
+    return redis.Redis.from_url(
+        url, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=retry, max_connections=sys.maxsize
+    )
 
 
 def reconnect(client: redis.Redis) -> None:
@@ -76,6 +80,7 @@ class Store:
     def __init__(self, url: str) -> None:
         self.url, self.patient = url, True
         self.redis = connect(url)
+        self.shortcuts: dict[Side, Callable[[str], bool]] = {}  # to an idle thread of this very process
         self.queues = {side: Queue(keys.queue(side), self.redis, serializer=JSONSerializer) for side in SIDES}
         sources = {file.name: file.read_text() for file in (files(__package__) / "lua").iterdir()}
         shared = sources.pop("shared.lua")
@@ -126,7 +131,9 @@ class Store:
 
     def wake(self, woken: Iterable[tuple[bytes, bytes]]) -> None:
         for side, conversation in woken:
-            self.enqueue("bot" if side == b"bot" else "worker", [conversation.decode()])
+            name: Side = "bot" if side == b"bot" else "worker"
+            if not (name in self.shortcuts and self.shortcuts[name](conversation.decode())):
+                self.enqueue(name, [conversation.decode()])
 
     def enqueue(self, side: Side, conversations: Iterable[str]) -> None:
         """A job only saves time: the sweeper finds whatever is due without one."""

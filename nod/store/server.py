@@ -132,6 +132,7 @@ class Figures:
     set_aside: int
     queue_delay: dict[Side, float]
     processes: dict[Side, int]
+    abandoned: int
 
 
 def figures(store: Store) -> Figures:
@@ -150,7 +151,19 @@ def figures(store: Store) -> Figures:
         store.command("HLEN", keys.SET_ASIDE),
         {side: age_of_first(keys.due(side)) for side in SIDES},
         {side: live_processes(store, side) for side in SIDES},
+        sum(
+            int(count)
+            for worker, count in store.command("HGETALL", keys.ABANDONED).items()
+            if store.command("ZSCORE", keys.alive("worker"), worker)
+        ),
     )
+
+
+def note_abandoned(store: Store, worker: str, count: int) -> None:
+    if count:
+        store.together(["HSET", keys.ABANDONED, worker, count], ["EXPIRE", keys.ABANDONED, 60])
+    else:
+        store.command("HDEL", keys.ABANDONED, worker)
 
 
 def answers(socket: Path, command: str = "PING") -> bool:

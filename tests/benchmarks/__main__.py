@@ -16,7 +16,18 @@ from tests.benchmarks.model import running_model
 from tests.benchmarks.places import CACHE
 from tests.benchmarks.tables import tables
 
-PARTS = ["compare", "waiting", "concurrent", "burst", "alerts", "memory", "second-worker"]
+PARTS = [
+    "compare",
+    "plan",
+    "start-up",
+    "waiting",
+    "concurrent",
+    "thousand",
+    "burst",
+    "alerts",
+    "memory",
+    "second-worker",
+]
 
 
 def saved(part, quick):

@@ -30,6 +30,13 @@ class Sample:
             elif kind == "zset" and not key.startswith("nod:requests:"):  # one person's rate limit
                 members = client.zrange(key, 0, -1, withscores=True)
                 yield from (["ZADD", key, at, member] for member, at in members if self.named_in(member))
+            elif key.startswith("nod:same:"):  # in a key of its own, as if no two were the same call
+                for name, value in client.hgetall(key).items():
+                    if self.named_in(name):
+                        yield from (
+                            ["HSET", own := f"nod:same:{self.conversation}", name, value],
+                            ["EXPIRE", own, 86400],
+                        )
             elif key == "nod:audit":  # Nod chains the copies itself
                 records = [fields["r"] for _, fields in client.xrange(key)]
                 yield from (["XADD", key, "*", "r", record] for record in records if self.named_in(record))

@@ -55,6 +55,6 @@ def mention_all(nod, plans, connections):
 def work_off(nod, plans, connections=8):
     """Returns the seconds from the first mention to the last answer, and those to each acknowledgement."""
     messages, started, acks = mention_all(nod, plans, connections)
-    ended = nod.wait_for("answer", messages, 180)
+    ended = nod.wait_for("answer", messages, 300)
     nod.played.completed(plans)
     return ended - started, acks

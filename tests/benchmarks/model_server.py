@@ -19,7 +19,7 @@ runs = {}
 
 def next_message(body, now):
     plan = PLAN.search(body[:END])
-    _, calls, gated, delay = map(int, plan.groups())
+    serial, calls, gated, delay = map(int, plan.groups())
     tail = body[-END:]
     last = ANSWERED.match(tail, max(tail.rfind(b'"tool_call_id"'), 0))
     done = int(last[1]) if last else 0
@@ -36,7 +36,9 @@ def next_message(body, now):
         time.sleep(delay / 1000)
     if done == calls + gated:
         return {"role": "assistant", "content": f"Finished {plan[0].decode()}"}
-    name, arguments = ("get_page", {"number": done + 1}) if done < calls else ("deploy", {"service": "web"})
+    name, arguments = (
+        ("get_page", {"number": done + 1}) if done < calls else ("deploy", {"service": f"web-{serial}"})
+    )
     function = {"name": name, "arguments": json.dumps(arguments)}
     call = {"index": 0, "id": f"call_{done + 1:04}", "type": "function", "function": function}
     return {"role": "assistant", "content": None, "tool_calls": [call]}

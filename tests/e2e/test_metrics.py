@@ -37,6 +37,7 @@ def test_both_sides_serve_the_installations_figures_and_logs_name_the_conversati
     figures = scrape(worker)
     expected = {
         ("nod_waiting_approvals",): 0,
+        ("nod_abandoned_threads",): 0,
         ("nod_tokens_total", "input"): 300,
         ("nod_tokens_total", "output"): 15,
         ("nod_calls_total", "ok"): 1,

@@ -116,7 +116,7 @@ def _assistant(text: str, calls: Sequence[ToolCall]) -> Json:
                 "type": "function",
                 "function": {
                     "name": wire_name(call.name),
-                    "arguments": json.dumps(call.arguments, ensure_ascii=False, separators=(",", ":")),
+                    "arguments": call.written,
                 },
             }
             for call in calls
@@ -262,4 +262,4 @@ class ChunkReader:
         if thinking := self._whole("thinking"):
             said = [] if is_blank(text) else [_text(text)]
             message["content"] = [{"type": "thinking", "thinking": [_text(thinking)]}, *said]
-        return message
+        return {} if message == _assistant(text, calls) else message

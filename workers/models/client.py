@@ -20,7 +20,7 @@ from workers.models.responses import Responses
 from workers.models.schemas import with_fitted_tools
 from workers.models.transport import stream_into
 
-MAX_REPLY_BYTES = 2 << 20  # as stored, which holds the text and the arguments twice
+MAX_REPLY_BYTES = 2 << 20  # as stored, which may hold the text and the arguments twice
 MAX_MESSAGE_LENGTH = 700
 MIN_SECRET_LENGTH = 8  # local servers are given stand-in keys such as "x"
 

@@ -1,19 +1,28 @@
 """A tool's parameters, as providers accept them. Calls are checked against the tool's own schema."""
 
 import re
+import threading
 from copy import deepcopy
+
+from cachetools import LRUCache, cached
 
 from nod.conversation.turns import Prompt
 from nod.data import Json
 from nod.json_schema import parts_of
 
 
-def with_fitted_tools(prompt: Prompt, *, needs_items: bool) -> Prompt:
-    """Done at each request, since a change to a tool's definition would ask its waiting cards again."""
+# By identity, which is quick. Each entry keeps its prompt alive, so that no other can get the same id.
+@cached(LRUCache(32), key=lambda prompt, needs_items: (id(prompt), needs_items), lock=threading.Lock())
+def _fitted_once(prompt: Prompt, needs_items: bool) -> tuple[Prompt, Prompt]:
     tools = tuple(
         tool.model_copy(update={"parameters": fitted(tool.parameters, needs_items)}) for tool in prompt.tools
     )
-    return prompt.model_copy(update={"tools": tools})
+    return prompt, prompt.model_copy(update={"tools": tools})
+
+
+def with_fitted_tools(prompt: Prompt, *, needs_items: bool) -> Prompt:
+    """Done on the way out, since a change to a tool's definition would ask its waiting cards again."""
+    return _fitted_once(prompt, needs_items)[1]
 
 
 def fitted(schema: Json, needs_items: bool) -> Json:

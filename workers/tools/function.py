@@ -197,19 +197,36 @@ class FunctionTool(Tool):
         return replace(result, text=capped(result.text, self.limit))
 
 
+MAX_ABANDONED = 200
+_abandoned: set[threading.Thread] = set()
+
+
 def result_of(
     work: Callable[[], object], name: str, timeout: float, stopped: Callable[[], bool] = never
 ) -> Result:
     """Runs `work` on a thread of its own. The caller must mask and cut the result's text."""
+    if len(abandoned()) >= MAX_ABANDONED:
+        return Result(
+            "failed",
+            f"It did not run: {MAX_ABANDONED} functions that timed out still run in this worker. Restart it.",
+        )
     results: SimpleQueue[Result] = SimpleQueue()
     # A thread cannot be killed. As a daemon it can at least be left behind.
-    threading.Thread(
+    thread = threading.Thread(
         target=lambda: results.put(call(work, name, timeout, stopped)), name=name, daemon=True
-    ).start()
+    )
+    thread.start()
     try:
         return results.get(timeout=timeout)
     except Empty:
+        _abandoned.add(thread)
         return timed_out(timeout)
+
+
+def abandoned() -> set[threading.Thread]:
+    """The threads of functions that timed out and have still not ended."""
+    _abandoned.difference_update([thread for thread in _abandoned.copy() if not thread.is_alive()])
+    return _abandoned
 
 
 def call(work: Callable[[], object], name: str, timeout: float, stopped: Callable[[], bool]) -> Result:

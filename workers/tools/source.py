@@ -18,11 +18,11 @@ def public_functions(path: Path) -> list[tuple[str, Function, str]]:
     """Each one's name, the function, and its digest. Runs the file."""
     tree = ast.parse(path.read_bytes(), path)
     module = execute(tree, path)
-    found = []
+    found, affecting = [], statements_by_name(tree)
     for name in dict.fromkeys(defined_names(tree)):
         function = getattr(module, name, None)
         if not name.startswith("_") and callable(function) and not is_imported(name, function, module):
-            found.append((name, function, digest(tree, name)))
+            found.append((name, function, digest(affecting, name)))
     return found
 
 
@@ -51,11 +51,15 @@ def is_imported(name: str, function: Function, module: ModuleType) -> bool:
     return getattr(function, "__name__", None) == name and function.__module__ != module.__name__
 
 
-def digest(module: ast.Module, function: str) -> str:
+def statements_by_name(module: ast.Module) -> defaultdict[str, list[ast.stmt]]:
     affecting: defaultdict[str, list[ast.stmt]] = defaultdict(list)
     for statement in statements(module):
         for name in names_affected(statement):
             affecting[name].append(statement)
+    return affecting
+
+
+def digest(affecting: defaultdict[str, list[ast.stmt]], function: str) -> str:
     used: set[str] = set()
     pending = {function, STAR_IMPORTS}
     while pending:

@@ -15,9 +15,9 @@ PEERS = {
 }
 NODS = {"Nod": "everysec", "Nod, fsync always": "always"}
 TARGETS = {
-    "step": ("Time for one step", 0.4),
-    "approval": ("From approval to the tool's start", 1),
-    "stored": ("Bytes stored", 0.3),
+    "step": ("Time for one step", 0.25),
+    "approval": ("From approval to the tool's start", 0.6),
+    "stored": ("Bytes stored", 0.15),
 }
 
 
@@ -96,4 +96,4 @@ def figures(rows):
         )
     if ("Nod", 1000) in rows:
         growth = rows["Nod", 1000]["step"] / rows["Nod", 100]["step"]
-        yield figure("Nod's step at N = 1,000, against N = 100", growth, "times")
+        yield figure("Nod's step at N = 1,000, against N = 100", growth, "times", "at most", 1.3)

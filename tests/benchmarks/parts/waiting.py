@@ -15,7 +15,7 @@ from tests.harness.world import ANA
 
 
 def measure(model, quick):
-    count, idle, taps = (10_000, 4, 7) if quick else (100_000, 10, 31)
+    count, idle, taps = (10_000, 4, 7) if quick else (300_000, 10, 31)
     with installed(model, tools=20) as empty, installed(model, tools=20) as full:
         for nod in (empty, full):
             latency(nod)
@@ -24,7 +24,7 @@ def measure(model, quick):
         conversation = full.redis.client.get(keys.thread(message.channel, message.ts))
         sample = Sample(full.redis, conversation, message.ts)
         each = fill(full, sample, count)
-        figures = [figure(f"Redis memory for each of {count:,}", each / 1000, "kB", "under", 6)]
+        figures = [figure(f"Redis memory for each of {count:,}", each / 1000, "kB", "at most", 3)]
         figures += idle_cpu(full, idle)
         # In turns, so that a busy moment of the machine falls on both.
         without, among = map(
@@ -62,7 +62,7 @@ def fill(nod, sample, count):
     assert client.zcard(keys.WAITING) == count + 1
     assert round((client.dbsize() - size) / count) == keys_each
     assert client.xlen(keys.AUDIT) >= records + count
-    nod.rest(120)
+    nod.rest(300)
     until(lambda: not client.info("persistence")["aof_rewrite_in_progress"], 60)
     return (client.info("memory")["used_memory"] - memory) / count
 

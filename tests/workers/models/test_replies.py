@@ -126,7 +126,7 @@ def test_a_split_surrogate_pair_and_a_line_separator_survive(ask):
 
 
 def test_an_enormous_reply_is_not_kept(ask, provider):
-    reply = ask(provider, Say("x" * 1_200_000, [RESTART]))
+    reply = ask(provider, Say("x" * 2_200_000, [RESTART]))
     assert (reply.stop, reply.text, reply.calls) == ("invalid", "", ())
 
 

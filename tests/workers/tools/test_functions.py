@@ -1,6 +1,7 @@
 import pytest
 
 from nod.errors import InvalidArguments, SetupError
+from workers.tools import function
 from workers.tools.tool import Context, Result
 
 TYPED = '''
@@ -152,3 +153,15 @@ def test_an_unusable_file_is_explained(load, source, message):
 def test_a_missing_file_is_explained(load):
     with pytest.raises(SetupError, match="no such file"):
         load(functions=["absent.py"])
+
+
+def test_functions_that_never_end_are_counted_and_capped(load, monkeypatch, wait_until):
+    source = "import threading\n_end = threading.Event()\ndef hang() -> None:\n    'Hang.'\n    _end.wait()"
+    tool = load(source, timeout="0.05s")["hang"]
+    monkeypatch.setattr(function, "MAX_ABANDONED", 2)
+    monkeypatch.setattr(function, "_abandoned", set())
+    results = [tool.run({}, Context("c")) for _ in range(3)]
+    assert [result.outcome for result in results] == ["unknown", "unknown", "failed"]
+    assert "did not run" in results[2].text
+    tool.signature.function.__globals__["_end"].set()
+    wait_until(lambda: tool.run({}, Context("c")).outcome == "ok")
