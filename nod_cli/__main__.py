@@ -1,3 +1,3 @@
-from nod_cli.main import main
+from nod_cli.entry import main
 
 main()

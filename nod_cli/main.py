@@ -4,6 +4,7 @@ Each command imports what it needs when it runs: start-up stays quick, the bot
 loads no tool code, and a worker loads no Slack library.
 """
 
+import math
 import os
 import sys
 from enum import StrEnum
@@ -13,6 +14,9 @@ from typing import Annotated
 import typer
 
 from nod.errors import SetupError, StoreUnavailable
+from nod_cli.clients.api import GaveUp
+from nod_cli.clients.asking import say
+from nod_cli.clients.usage import duration, run_gate
 from nod_cli.runs.status import Status
 from nod_cli.up.child import hold_lifeline
 
@@ -165,6 +169,42 @@ def worker() -> None:
     serve(load_config(), Environment.read())
 
 
+@app.command(
+    add_help_option=False, context_settings={"ignore_unknown_options": True, "allow_extra_args": True}
+)
+def gate() -> None:
+    """Ask a running Nod, wait for approval, then run a program here. Also a hook for Claude Code."""
+    raise typer.Exit(run_gate(sys.argv[sys.argv.index("gate") + 1 :]))
+
+
+@app.command()
+def call(
+    tool: str,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Shown on the card.")] = None,
+    timeout: Annotated[
+        float | None, typer.Option(parser=duration, metavar="TIME", help="Give up after, say, 30m.")
+    ] = None,
+) -> None:
+    """Have a running Nod run one of its tools, and print the result. Needs NOD_URL and NOD_TOKEN."""
+    from nod_cli.clients.call import call_tool
+
+    call_tool(tool, words or [], reason, timeout or math.inf)
+
+
+@app.command()
+def mcp(
+    wait: Annotated[
+        float | None,
+        typer.Option(parser=duration, metavar="TIME", help="Answer 'pending' after this; 40s by default."),
+    ] = None,
+) -> None:
+    """Offer a running Nod's tools to an MCP client, on stdio. Needs NOD_URL and NOD_TOKEN."""
+    from nod_cli.clients.mcp import serve_mcp
+
+    serve_mcp(wait or 40)  # many MCP clients give up at 60 s
+
+
 runs = typer.Typer(help="Look at and remove stored conversations.", no_args_is_help=True)
 app.add_typer(runs, name="runs")
 RunId = Annotated[str, typer.Argument(help="The conversation's id, or a Slack link to its thread.")]
@@ -286,6 +326,9 @@ def main() -> None:
     except SetupError as error:
         typer.echo(f"nod: {error}", err=True)
         sys.exit(os.EX_CONFIG)
+    except GaveUp as error:
+        say(str(error))
+        sys.exit(error.status)
     except StoreUnavailable as error:
         typer.echo(f"nod: Redis is away or full: {error}", err=True)
         sys.exit(os.EX_UNAVAILABLE)

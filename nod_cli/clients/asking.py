@@ -1,0 +1,142 @@
+"""One call, from asking to its outcome or its withdrawal."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from urllib.parse import quote
+
+from nod.terminal import printable
+from nod_cli.clients.api import Answer, Api, GaveUp
+
+OPEN = ("waiting", "approved", "running")
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+PARTING = 3.0  # seconds for a last request by a client that is about to end
+OUTCOMES = {
+    "denied": "Denied.",
+    "expired": "Nobody approved it in time.",
+    "withdrawn": "Withdrawn.",
+    "invalid": "Not a valid call.",
+    "failed": "Failed.",
+    "unknown": "Outcome unknown: it may or may not have taken effect.",
+}
+
+
+def say(message: str) -> None:
+    """On standard error, since standard output belongs to the program, the result or the protocol."""
+    with suppress(OSError):  # a closed terminal must not keep a card from being withdrawn
+        print("nod:", printable(message, keep="\n"), file=sys.stderr, flush=True)
+
+
+def random_key() -> str:
+    return os.urandom(16).hex()
+
+
+def on_signals(handle: Callable[[int], None], numbers: tuple[int, ...] = ENDING_SIGNALS) -> None:
+    for number in numbers:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda received, _: handle(received))
+
+
+class Call:
+    def __init__(self, api: Api, id: str = "", tell: Callable[[str], None] = say) -> None:
+        self.api, self.id, self.tell = api, id, tell
+        self.status = self.result = self.link = self.told = ""
+        self.retry_after = 0.0
+
+    @property
+    def path(self) -> str:
+        return f"calls/{quote(self.id, safe='')}"
+
+    @property
+    def outcome(self) -> str:
+        return f"{OUTCOMES.get(self.status, f'The call is {self.status}.')} {self.result}".strip()
+
+    def ask(self, request: dict[str, Any], key: str = "") -> None:
+        given = {name: value for name, value in request.items() if value is not None}
+        self.note(self.api.send("POST", "calls", given, key or random_key()))
+
+    def look(self) -> None:
+        self.note(self.api.send("GET", self.path))
+
+    def note(self, answer: Answer) -> None:
+        if answer.code == 409 or not answer.body.keys() >= {"id", "status"}:
+            raise GaveUp(answer.error)
+        self.id, self.status, self.retry_after = answer.body["id"], answer.body["status"], answer.retry_after
+        self.result, self.link = answer.body.get("result") or "", answer.body.get("link") or self.link
+        if self.status == "waiting" and self.link != self.told:
+            self.told = self.link
+            self.tell(f"Waiting for approval: {self.link}")
+
+    def wait(self, *statuses: str) -> None:
+        """For as long as it has one of these."""
+        while self.status in statuses:
+            self.api.pause(self.retry_after)
+            self.look()
+
+    def start(self) -> None:
+        """Returns only if this client, and no other, may now run the call."""
+        nonce, held = random_key(), False
+        while True:
+            self.wait("waiting")
+            if self.status != "approved":
+                raise GaveUp(self.outcome)
+            self.api.pause(0)
+            answer = self.api.send("POST", f"{self.path}/start", {"nonce": nonce})
+            while answer.code == 202:
+                if not held:
+                    held = True
+                    self.tell("Approved, but it may not start yet: Nod is frozen or busy, or a lock is held.")
+                self.api.pause(answer.retry_after)
+                answer = self.api.send("POST", f"{self.path}/start", {"nonce": nonce})
+            if answer.code == 200:
+                self.status = "running"
+                return
+            self.look()  # the rules may have changed, so that it is asked again
+            if self.status == "approved":
+                self.api.pause(answer.retry_after)
+
+    def finish(self, ok: bool, result: str) -> None:
+        try:
+            self.api.send("POST", f"{self.path}/finish", {"ok": ok, "result": result})
+        except GaveUp as error:
+            self.tell(f"The outcome is not recorded, and Nod will call it unknown. {error}")
+
+    def withdraw(self) -> None:
+        self.api = self.api.within(PARTING)
+        if self.api.send("DELETE", self.path).code == 409:
+            self.look()
+        else:
+            self.status = "withdrawn"
+
+    def heed_signals(self) -> None:
+        def stop(number: int) -> None:
+            self.api.stop = GaveUp(f"Interrupted by {signal.Signals(number).name}.", 128 + number)
+
+        on_signals(stop)
+
+    @contextmanager
+    def withdrawn_on_failure(self, own: bool) -> Iterator[None]:
+        """`own` says that this client was to run the call, and so knows that it did not."""
+        try:
+            yield
+        except BaseException:
+            if self.id and self.status in OPEN:
+                self.give_up(own)
+            raise
+
+    def give_up(self, own: bool) -> None:
+        try:
+            self.withdraw()
+        except GaveUp:
+            fate = "Approving it runs nothing." if own else "Nod still runs it if it is approved."
+            self.tell(f"Call {self.id} could not be withdrawn. {fate}")
+            return
+        if self.status == "withdrawn":
+            self.tell("The call is withdrawn.")
+        elif own and self.status == "running":
+            self.finish(False, "The client gave up before it ran this.")
+        elif not own:
+            self.tell(f"Too late to withdraw call {self.id}. {self.outcome}")

@@ -1,0 +1,156 @@
+"""`nod mcp`: Nod's tools, behind its rules, for any MCP client on standard input and output."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
+
+from nod_cli.clients.api import FIRST_PATIENCE, Api, GaveUp, OutOfTime
+from nod_cli.clients.asking import OPEN, Call, on_signals, random_key
+
+STATUS, WITHDRAW, KEY = "nod_status", "nod_withdraw", "nod_key"
+BY_ID = {
+    "type": "object",
+    "properties": {"id": {"type": "string", "description": "The pending call's id."}},
+    "required": ["id"],
+}
+KEY_SCHEMA = {
+    "type": "string",
+    "description": "Optional: a unique text of your own. A repeat with the same one never runs again.",
+}
+OWN_TOOLS = [
+    types.Tool(
+        name=STATUS,
+        description="Wait some more for a pending call, and get its result. It never runs anything again.",
+        input_schema=BY_ID,
+        annotations=types.ToolAnnotations(read_only_hint=True),
+    ),
+    types.Tool(
+        name=WITHDRAW, description="Withdraw a pending call that has not started.", input_schema=BY_ID
+    ),
+]
+
+
+@dataclass
+class Unanswered:
+    """A call whose outcome the MCP client has not been given. To make the same call again is to retry it."""
+
+    key: str = field(default_factory=random_key)
+    id: str = ""
+
+
+class Session:
+    def __init__(self, api: Api, wait: float) -> None:
+        self.api, self.wait = api, wait
+        self.unanswered: dict[str, Unanswered] = {}
+
+    async def list_tools(self, context: object, params: object) -> types.ListToolsResult:
+        try:
+            tools = await anyio.to_thread.run_sync(self.api.within(FIRST_PATIENCE).tools)
+        except GaveUp as error:
+            raise MCPError(types.INTERNAL_ERROR, str(error)) from None
+        return types.ListToolsResult(tools=[*map(offered, tools), *OWN_TOOLS])
+
+    async def call_tool(
+        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        call = Call(self.api.within(self.wait))
+        name, arguments = params.name, dict(params.arguments or {})
+        try:
+            # A cancelled request never gets past this, so its call stays unanswered.
+            note = await anyio.to_thread.run_sync(self.follow, call, name, arguments, abandon_on_cancel=True)
+        except GaveUp as error:
+            if call.status in OPEN:
+                return result_of(call, f"{error}\n")
+            return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+        finally:
+            call.api.stop = GaveUp("The request has ended.")
+        if call.status not in OPEN:
+            self.unanswered = {text: each for text, each in self.unanswered.items() if each.id != call.id}
+        return result_of(call, note)
+
+    def follow(self, call: Call, name: str, arguments: dict[str, Any]) -> str:
+        """Returns what the model should know besides the outcome."""
+        note = ""
+        if name in (STATUS, WITHDRAW):
+            call.id = str(arguments.get("id") or "").strip()
+            if not call.id:
+                raise GaveUp("Give the pending call's id.")
+            if name == WITHDRAW:
+                call.withdraw()
+                return "" if call.status == "withdrawn" else "It is too late to withdraw this call.\n"
+            call.look()
+        elif key := arguments.pop(KEY, None):
+            call.ask({"tool": name, "arguments": arguments}, hashlib.sha256(ascii(key).encode()).hexdigest())
+        else:
+            request = {"tool": name, "arguments": arguments}
+            earlier = self.unanswered.setdefault(json.dumps(request, sort_keys=True), Unanswered())
+            if earlier.id:
+                call.id, note = earlier.id, "You made this call before, and it was not made a second time.\n"
+                call.look()
+            else:
+                call.ask(request, earlier.key)
+                earlier.id = call.id
+        with suppress(OutOfTime):
+            call.wait(*OPEN)
+        return note
+
+    def close(self) -> None:
+        """Nobody is left to hear these outcomes, and a new session would ask for the same again."""
+        for each in list(self.unanswered.values()):
+            if each.id:
+                Call(self.api, each.id).give_up(own=False)
+
+
+def offered(tool: dict[str, Any]) -> types.Tool:
+    schema = {"type": "object", **tool["parameters"]}
+    schema["properties"] = {**schema.get("properties", {}), KEY: KEY_SCHEMA}
+    return types.Tool(name=tool["name"], description=tool["description"], input_schema=schema)
+
+
+def result_of(call: Call, note: str) -> types.CallToolResult:
+    if call.status in OPEN:
+        doing = "waits for a person's approval" if call.status == "waiting" else f"is {call.status}"
+        text = f'pending: the call {doing}. Call {STATUS} with id "{call.id}" for its result. {call.link}'
+        return types.CallToolResult(
+            content=[types.TextContent(text=note + text.strip())],
+            structured_content={
+                "status": "pending",
+                "id": call.id,
+                "link": call.link or None,
+                "message": note + text.strip(),
+            },
+        )
+    text = call.result if call.status == "ok" else call.outcome
+    return types.CallToolResult(content=[types.TextContent(text=note + text)], is_error=call.status != "ok")
+
+
+def serve_mcp(wait: float) -> None:
+    session = Session(Api.from_environment(), wait)
+    server = Server(
+        "nod", version=version("nod"), on_list_tools=session.list_tools, on_call_tool=session.call_tool
+    )
+
+    async def serve() -> None:
+        async with stdio_server() as (reading, writing):
+            await server.run(reading, writing, server.create_initialization_options())
+
+    def end(number: int) -> None:
+        session.close()
+        os._exit(128 + number)  # the thread that reads standard input cannot be stopped
+
+    on_signals(end)
+    try:
+        anyio.run(serve)
+    finally:
+        session.close()

@@ -1,0 +1,268 @@
+"""`nod gate`, its hook, `nod call` and `nod mcp`, against a whole installation."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import anyio
+import pytest
+from mcp import Client
+from mcp.client.stdio import StdioServerParameters
+
+from tests.harness.clients import CONFIG, ENV, NOD, Clients  # noqa: F401 (the world reads CONFIG and ENV)
+from tests.harness.processes import free_port, until
+from tests.harness.world import ANA
+
+HOOK = ("gate", "--hook", "claude-code")
+MANUAL = (Path(__file__).parents[2] / "docs/clients.md").read_text()
+COUNTS_SIGNALS = """
+import signal, sys, time
+heard = []
+for number in (signal.SIGINT, signal.SIGTERM):
+    signal.signal(number, lambda number, _: (heard.append(number), open("heard", "a").write(f"{number} ")))
+open("ready", "w").close()
+while signal.SIGTERM not in heard:
+    time.sleep(0.01)
+sys.exit(9)
+"""
+
+
+@pytest.fixture
+def clients(world, tmp_path):
+    with Clients(world, tmp_path) as clients:
+        yield clients
+
+
+def test_the_gate_runs_the_words_on_the_card(clients, tmp_path):
+    (tmp_path / "plan.txt").write_bytes("\ufeff\x1b[32m1 to add\x1b[0m\r\n".encode())
+    code = "import os, sys; print(sys.argv[1:], 'NOD_TOKEN' in os.environ); sys.exit(3)"
+    words = ["exact-1", "a b", "$HOME", "", "--", "--hook"]
+    gate = clients.start(
+        "gate", "--reason", "Release 4", "--preview", "plan.txt", "--", sys.executable, "-c", code, *words
+    )
+    shown = clients.card("exact-1").shown
+    assert all(text in shown for text in ("ci.command", "Release 4", "1 to add", "$HOME"))
+    until(lambda: "Waiting for approval: http" in gate.output)
+    assert "False" not in gate.output
+    clients.tap("exact-1")
+    assert gate.wait() == 3
+    assert gate.output.splitlines()[1:] == [f"{words} False"]
+    clients.settled("exact-1", "Exited with status 3")
+
+
+def test_an_allowed_program_keeps_its_input_and_output(clients):
+    done = clients.run("gate", "--name", "free", "--", "cat", input="piped-through")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "piped-through", "")
+
+
+@pytest.mark.parametrize(
+    ("options", "env", "status", "message"),
+    [
+        (["--name", "never"], {}, 77, "Denied"),
+        (["--name", "two words"], {}, 77, "tool"),
+        ([], {"NOD_TOKEN": "wrong"}, 77, "NOD_TOKEN"),
+        ([], {"NOD_TOKEN": " "}, 78, "NOD_TOKEN"),
+        ([], {"NOD_URL": "127.0.0.1:3000"}, 78, "NOD_URL"),
+        (["--timeout", "1s"], {"NOD_URL": "http://127.0.0.1:{closed}"}, 69, "not available"),
+        ([], {"NOD_URL": "{url}/elsewhere"}, 69, "Check NOD_URL"),
+        (["--preview", "absent"], {}, 66, "absent"),
+        (["--preview", sys.executable], {}, 65, "preview"),
+        (["--reason", b"\xff"], {}, 65, "UTF-8"),
+        (["--timeout", "soon"], {}, 2, "soon"),
+        (["--nmae", "x"], {}, 2, "--nmae"),
+        (["--", "no-such-program"], {}, 127, "no-such-program"),
+    ],
+)
+def test_the_gate_fails_closed(clients, tmp_path, options, env, status, message):
+    env = {name: value.format(closed=free_port(), url=clients.env["NOD_URL"]) for name, value in env.items()}
+    done = clients.run("gate", *options, "--", "touch", "ran", **env)
+    assert (done.returncode, message in done.stderr) == (status, True), done.stderr
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("words", [("gate", "--", "touch", "left-1"), ("call", "restart", "name=left-2")])
+def test_an_interrupted_client_withdraws_its_card(clients, words):
+    client, tag = clients.start(*words), words[-1][-6:]
+    clients.card(tag)
+    client.terminate()
+    assert client.wait() == 143
+    clients.settled(tag, "withdrawn")
+
+
+def test_a_freeze_holds_an_approved_program(clients, world, tmp_path):
+    gate = clients.start("gate", "--", "touch", "thawed")
+    clients.card("thawed")
+    thread = world.thread()
+    world.slack.command(ANA, thread.channel, "freeze")
+    until(lambda: "is frozen" in "".join(m.shown for m in world.slack.messages(thread.channel)))
+    clients.tap("thawed")
+    until(lambda: "may not start yet" in gate.output)
+    assert not (tmp_path / "thawed").exists()
+    world.slack.command(ANA, thread.channel, "unfreeze")
+    assert gate.wait() == 0
+    assert (tmp_path / "thawed").exists()
+
+
+@pytest.mark.parametrize("in_terminal", [False, True])
+def test_the_program_hears_each_signal_once(clients, tmp_path, in_terminal):
+    keyboard, terminal = pty.openpty()
+    attach = f"import os, sys; os.login_tty({terminal}); os.execv(sys.argv[1], sys.argv[1:])"
+    argv = [*NOD, "gate", "--name", "free", "--", sys.executable, "-c", COUNTS_SIGNALS]
+    with subprocess.Popen(
+        [sys.executable, "-c", attach, *argv] if in_terminal else argv,
+        env=clients.env,
+        cwd=tmp_path,
+        pass_fds=[terminal],
+        start_new_session=not in_terminal,
+    ) as gate:
+        try:
+            until((tmp_path / "ready").exists)
+            os.write(keyboard, b"\x03") if in_terminal else gate.send_signal(signal.SIGINT)
+            until((tmp_path / "heard").exists)
+        finally:
+            gate.terminate()
+    os.close(keyboard)
+    os.close(terminal)
+    assert (gate.returncode, (tmp_path / "heard").read_text()) == (9, "2 15 ")
+
+
+def event(tool, **input):
+    return json.dumps(
+        {"hook_event_name": "PreToolUse", "cwd": "/src", "tool_name": tool, "tool_input": input}
+    )
+
+
+def decision(done):
+    assert done.returncode == 0, done.stderr
+    output = json.loads(done.stdout)["hookSpecificOutput"]
+    assert output["hookEventName"] == "PreToolUse"
+    return output["permissionDecision"], output["permissionDecisionReason"]
+
+
+def test_the_hook_allows_without_loading_a_library(clients):
+    done = clients.run(*HOOK, input=event("Read", file_path="quiet.txt"), PYTHONPROFILEIMPORTTIME="1")
+    assert decision(done)[0] == "allow"
+    loaded = set(re.findall(r"\| +(\w+)", done.stderr))
+    assert "urllib" in loaded
+    assert not loaded & {"typer", "pydantic", "httpx", "rich", "structlog"}
+    assert not clients.cards("quiet.txt")
+
+
+@pytest.mark.parametrize(
+    ("options", "input", "env", "reason"),
+    [
+        ([], event("never"), {}, "Denied"),
+        ([], "", {}, "not JSON"),
+        ([], "[]", {}, "PreToolUse"),
+        ([], "[" * 100_000, {}, "failed"),
+        ([], event("Read"), {"NOD_URL": ""}, "NOD_URL"),
+        ([], event("Read"), {"NOD_TOKEN": "wrong"}, "NOD_TOKEN"),
+        (["--timeout", "1"], event("Read"), {"NOD_URL": "http://127.0.0.1:{closed}"}, "not available"),
+        (["--help"], event("Read"), {}, "usage"),
+        (["--hook", "other"], event("Read"), {}, "claude-code"),
+        (["--", "true"], event("Read"), {}, "usage"),
+    ],
+    ids=range(10),
+)
+def test_every_error_of_the_hook_is_a_denial(clients, options, input, env, reason):
+    env = {name: value.format(closed=free_port()) for name, value in env.items()}
+    verdict, why = decision(clients.run(*HOOK, *options, input=input, **env))
+    assert (verdict, reason in why) == ("deny", True), why
+
+
+def test_the_hooks_deadline_is_a_denial_and_withdraws_the_card(clients):
+    verdict, why = decision(clients.run(*HOOK, "--timeout", "2s", input=event("Bash", command="late-1")))
+    assert (verdict, "ran out" in why) == ("deny", True)
+    clients.settled("late-1", "withdrawn")
+
+
+def test_the_manuals_hook_blocks_even_without_nod(clients):
+    settings = json.loads(re.search(r'```json\n(\{\n  "hooks".*?)```', MANUAL, re.DOTALL)[1])
+    [hook] = settings["hooks"]["PreToolUse"][0]["hooks"]
+    options = {"program": ["/bin/sh", "-c"], "input": event("Read")}
+    assert (
+        decision(clients.run(hook["command"], PATH=str(Path(sys.executable).parent), **options))[0] == "allow"
+    )
+    assert clients.run(hook["command"], PATH="/nowhere", **options).returncode == 2
+
+
+def test_call_prints_the_result(clients):
+    done = clients.run("call", "get_status", "name=a=1 b", "crash=No")
+    assert (done.returncode, done.stdout) == (0, "a=1 b is up\n"), done.stderr
+
+
+def test_call_says_that_a_tool_failed(clients, world):
+    call = clients.start("call", "drain", "name=1234", "fail=yes")
+    clients.tap("1234")
+    assert call.wait() == 1
+    assert "pods would not leave" in call.output
+    assert world.ran("1234") == ["drain"]
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        (["wipe", "name=kept"], 77, "Denied"),
+        (["notify", "name=kept"], 77, "get_status"),
+        (["get_status", "name=kept", "crash=perhaps"], 77, "crash"),
+        (["get_status", "kept"], 2, "name=value"),
+    ],
+)
+def test_call_is_refused(clients, world, words, status, message):
+    done = clients.run("call", *words)
+    assert (done.returncode, message in done.stderr) == (status, True), done.stderr
+    assert not world.ran("kept")
+
+
+def session(clients, wait="1s", **options):
+    server = StdioServerParameters(command=NOD[0], args=[*NOD[1:], "mcp", "--wait", wait], env=clients.env)
+    return Client(server, **options)
+
+
+async def outcome(mcp, tool, arguments):
+    while (result := await mcp.call_tool(tool, arguments)).structured_content:
+        assert result.structured_content["status"] == "pending"
+    return result.content[0].text, result.is_error
+
+
+def test_mcp_returns_pending_and_a_retry_runs_nothing_twice(clients, world):
+    async def use():
+        async with session(clients) as mcp:
+            tools = {tool.name: tool for tool in (await mcp.list_tools()).tools}
+            assert tools.keys() == {"restart", "drain", "wipe", "get_status", "nod_status", "nod_withdraw"}
+            assert tools["restart"].input_schema["required"] == ["name"]
+            for _ in range(2):  # once it has its answer, the same call is a new one
+                assert await outcome(mcp, "get_status", {"name": "mcp-0"}) == ("mcp-0 is up", False)
+            assert (await mcp.call_tool("nod_status", {"id": "../tools"})).is_error
+
+            with anyio.move_on_after(0.3):  # a client that times out
+                await mcp.call_tool("restart", {"name": "mcp-1"})
+            pending = await mcp.call_tool("restart", {"name": "mcp-1"})
+            assert re.search("pending.*nod_status", pending.content[0].text)
+            clients.tap("mcp-1")
+            until(lambda: world.ran("mcp-1"))
+            assert "restarted mcp-1" in (await outcome(mcp, "restart", {"name": "mcp-1"}))[0]
+            by_id = {"id": pending.structured_content["id"]}
+            assert await outcome(mcp, "nod_status", by_id) == ("restarted mcp-1", False)
+            assert "too late" in (await outcome(mcp, "nod_withdraw", by_id))[0]
+
+            await mcp.call_tool("restart", {"name": "mcp-2"})
+            await mcp.call_tool("restart", {"name": "mcp-3", "nod_key": "k"})
+        clients.settled("mcp-2", "withdrawn")
+        clients.tap("mcp-3")
+        async with session(clients, mode="legacy") as mcp:
+            assert await outcome(mcp, "restart", {"name": "mcp-3", "nod_key": "k"}) == (
+                "restarted mcp-3",
+                False,
+            )
+            text, is_error = await outcome(mcp, "wipe", {"name": "mcp-4"})
+            assert ("Denied" in text, is_error) == (True, True)
+
+    anyio.run(use)
+    assert len(clients.cards("mcp-1")) == 1
+    assert [len(world.ran(f"mcp-{number}")) for number in range(5)] == [2, 1, 0, 1, 0]
