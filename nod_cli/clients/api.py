@@ -9,7 +9,6 @@ import os
 import ssl
 import time
 import urllib.request
-from dataclasses import dataclass
 from functools import cache
 from http.client import HTTPException
 from typing import Any, NamedTuple
@@ -44,13 +43,11 @@ class Answer(NamedTuple):
         return str(error.get("message")) if isinstance(error, dict) else f"HTTP status {self.code}"
 
 
-@dataclass
 class Api:
-    url: str
-    token: str
-    deadline: float = math.inf
-    patience: float = FIRST_PATIENCE
-    stop: GaveUp | None = None  # raised between requests, so that a call's id is never lost to a signal
+    def __init__(self, url: str, token: str, seconds: float, patience: float) -> None:
+        self.url, self.token, self.patience = url, token, patience
+        self.deadline = time.monotonic() + seconds
+        self.stop: GaveUp | None = None  # raised between requests, so that a signal never loses a call's id
 
     @classmethod
     def from_environment(cls, seconds: float = math.inf) -> "Api":
@@ -61,11 +58,11 @@ class Api:
             raise GaveUp("NOD_URL must be an address such as https://nod.example.com.", os.EX_CONFIG)
         if not (token.isascii() and token.isprintable()):
             raise GaveUp("NOD_TOKEN holds a line break or a character that is not ASCII.", os.EX_CONFIG)
-        return cls(url.rstrip("/").removesuffix("/v1"), token, time.monotonic() + seconds)
+        return cls(url.rstrip("/").removesuffix("/v1"), token, seconds, FIRST_PATIENCE)
 
     def within(self, seconds: float) -> "Api":
         """The same Nod, with a new deadline."""
-        return Api(self.url, self.token, time.monotonic() + seconds, PATIENCE)
+        return Api(self.url, self.token, seconds, PATIENCE)
 
     def tools(self) -> list[dict[str, Any]]:
         return list(self.send("GET", "tools").body["tools"])

@@ -14,14 +14,6 @@ from nod_cli.clients.api import Answer, Api, GaveUp
 OPEN = ("waiting", "approved", "running")
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 PARTING = 3.0  # seconds for a last request by a client that is about to end
-OUTCOMES = {
-    "denied": "Denied.",
-    "expired": "Nobody approved it in time.",
-    "withdrawn": "Withdrawn.",
-    "invalid": "Not a valid call.",
-    "failed": "Failed.",
-    "unknown": "Outcome unknown: it may or may not have taken effect.",
-}
 
 
 def say(message: str) -> None:
@@ -41,8 +33,8 @@ def on_signals(handle: Callable[[int], None], numbers: tuple[int, ...] = ENDING_
 
 
 class Call:
-    def __init__(self, api: Api, id: str = "", tell: Callable[[str], None] = say) -> None:
-        self.api, self.id, self.tell = api, id, tell
+    def __init__(self, api: Api, id: str = "") -> None:
+        self.api, self.id = api, id
         self.status = self.result = self.link = self.told = ""
         self.retry_after = 0.0
 
@@ -52,7 +44,7 @@ class Call:
 
     @property
     def outcome(self) -> str:
-        return f"{OUTCOMES.get(self.status, f'The call is {self.status}.')} {self.result}".strip()
+        return f"Status: {self.status}. {self.result}".strip()
 
     def ask(self, request: dict[str, Any], key: str = "") -> None:
         given = {name: value for name, value in request.items() if value is not None}
@@ -68,7 +60,7 @@ class Call:
         self.result, self.link = answer.body.get("result") or "", answer.body.get("link") or self.link
         if self.status == "waiting" and self.link != self.told:
             self.told = self.link
-            self.tell(f"Waiting for approval: {self.link}")
+            say(f"Waiting for approval: {self.link}")
 
     def wait(self, *statuses: str) -> None:
         """For as long as it has one of these."""
@@ -88,7 +80,7 @@ class Call:
             while answer.code == 202:
                 if not held:
                     held = True
-                    self.tell("Approved, but it may not start yet: Nod is frozen or busy, or a lock is held.")
+                    say("Approved, but it may not start yet: Nod is frozen or busy, or a lock is held.")
                 self.api.pause(answer.retry_after)
                 answer = self.api.send("POST", f"{self.path}/start", {"nonce": nonce})
             if answer.code == 200:
@@ -102,7 +94,7 @@ class Call:
         try:
             self.api.send("POST", f"{self.path}/finish", {"ok": ok, "result": result})
         except GaveUp as error:
-            self.tell(f"The outcome is not recorded, and Nod will call it unknown. {error}")
+            say(f"The outcome is not recorded, and Nod will call it unknown. {error}")
 
     def withdraw(self) -> None:
         self.api = self.api.within(PARTING)
@@ -132,11 +124,11 @@ class Call:
             self.withdraw()
         except GaveUp:
             fate = "Approving it runs nothing." if own else "Nod still runs it if it is approved."
-            self.tell(f"Call {self.id} could not be withdrawn. {fate}")
+            say(f"Call {self.id} could not be withdrawn. {fate}")
             return
         if self.status == "withdrawn":
-            self.tell("The call is withdrawn.")
+            say("The call is withdrawn.")
         elif own and self.status == "running":
             self.finish(False, "The client gave up before it ran this.")
         elif not own:
-            self.tell(f"Too late to withdraw call {self.id}. {self.outcome}")
+            say(f"Too late to withdraw call {self.id}. {self.outcome}")

@@ -66,8 +66,10 @@ def test_nginx_exposes_only_the_api_and_the_triggers(tmp_path):
         Clients(world.start(), tmp_path) as clients,
     ):
         config = nginx_config(tmp_path, port, world.bots[0])
-        clients.started.append(Process(["nginx", "-e", "stderr", "-c", config], tmp_path / "nginx.log"))
-        until(listening)
+        nginx = Process(["nginx", "-e", "stderr", "-c", config], tmp_path / "nginx.log")
+        clients.started.append(nginx)
+        until(lambda: listening() or not nginx.alive)
+        assert nginx.alive, nginx.output
         assert [status("POST", path) for path in ("/v1/calls", "/triggers/hook")] == [401, 401]
         for path in ("/", "/metrics", "/healthz", "/slack/events", "/v1/../metrics", "/v1/%2e%2e/metrics"):
             assert status("GET", path) == 404, path
