@@ -1,5 +1,8 @@
 """The recipes for reaching Nod from elsewhere, each checked with its own program."""
 
+import grp
+import os
+import pwd
 import re
 import shutil
 import socket
@@ -40,7 +43,8 @@ def nginx_config(folder, port, bot):
     paths = "".join(
         f"{kind}_temp_path {folder}/{kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
     )
-    head = f"daemon off; master_process off; pid {folder}/pid; error_log stderr; events {{}}"
+    user = f"{pwd.getpwuid(os.getuid()).pw_name} {grp.getgrgid(os.getgid()).gr_name}"
+    head = f"user {user}; daemon off; master_process off; pid {folder}/pid; error_log stderr; events {{}}"
     (folder / "nginx.conf").write_text(f"{head} http {{ access_log off; {paths}\n{site} }}")
     return folder / "nginx.conf"
 

@@ -7,9 +7,12 @@ import re
 import signal
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import anyio
+import httpx
 import pytest
 from mcp import Client
 from mcp.client.stdio import StdioServerParameters
@@ -92,6 +95,36 @@ def test_an_interrupted_client_withdraws_its_card(clients, words):
     client.terminate()
     assert client.wait() == 143
     clients.settled(tag, "withdrawn")
+
+
+def test_a_lost_reply_to_any_request_runs_nothing_twice(clients, world, tmp_path):
+    lost = set()
+
+    class LosesFirstReplies(BaseHTTPRequestHandler):
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            url, headers = clients.env["NOD_URL"] + self.path, dict(self.headers)
+            answer = httpx.request(self.command, url, content=body, headers=headers, trust_env=False)
+            if (self.path, body) in lost:
+                self.send_response(answer.status_code)
+                self.end_headers()
+                self.wfile.write(answer.content)
+            lost.add((self.path, body))
+
+        do_GET = do_POST = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), LosesFirstReplies) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{proxy.server_port}"
+        gate = clients.start("gate", "--", "sh", "-c", "echo lossy-1 >>ran", NOD_URL=url)
+        call = clients.start("call", "restart", "name=lossy-2", NOD_URL=url)
+        clients.tap("lossy-1")
+        clients.tap("lossy-2")
+        assert (gate.wait(), call.wait()) == (0, 0)
+        proxy.shutdown()
+    assert {path.rpartition("/")[2] for path, _ in lost} >= {"calls", "start", "finish"}
+    assert ((tmp_path / "ran").read_text(), world.ran("lossy-2")) == ("lossy-1\n", ["restart"])
+    assert len(clients.cards("lossy-")) == 2
 
 
 def test_a_freeze_holds_an_approved_program(clients, world, tmp_path):
