@@ -8,7 +8,7 @@ from pathlib import Path
 from nod_demo.http_server import HttpServer
 from nod_demo.slack import http_mode
 from nod_demo.slack.stand_in import ACK_SECONDS
-from tests.chaos import triggers
+from tests.chaos import clients, triggers
 from tests.chaos.interruptions import answer_aside
 from tests.chaos.record import Record
 from tests.chaos.scenarios import RULES
@@ -30,13 +30,21 @@ def _record(*args, **more):
 
 class Installation(World):
     def __init__(self, folder, source=None, **options):
-        env, redis = {"PYTHONPATH": str(source or ROOT)} | triggers.ENVIRONMENT, ("--appendfsync", "always")
+        env, redis = (
+            {"PYTHONPATH": str(source or ROOT)} | triggers.ENVIRONMENT | clients.ENVIRONMENT,
+            ("--appendfsync", "always"),
+        )
         super().__init__(
-            folder, RULES + triggers.TRIGGER, env=env, redis=redis, afresh=bool(source), **options
+            folder,
+            RULES + triggers.TRIGGER + clients.CLIENT,
+            env=env,
+            redis=redis,
+            afresh=bool(source),
+            **options,
         )
         self.source = Path(source or ROOT)
         self.record = Record()
-        self.cases, self.lockdowns = [], []
+        self.cases, self.client_cases, self.lockdowns = [], [], []
         self.clock = None
         self.freeze_switch = threading.Lock()  # or one conversation would end the freeze of another
         self.redis_urls = {}  # by side, for a side that goes through a proxy
@@ -49,6 +57,7 @@ class Installation(World):
         with (self.folder / "ops.py").open("a") as ops:
             ops.write(SLOW_TOOLS)
         self.slack.add_channel(triggers.ALERTS, "alerts", members=[ANA])
+        self.slack.add_channel(clients.DEPLOYS, "deploys", members=[ANA])
         self.sender = self.exits.enter_context(triggers.sender())
         self._door = HttpServer(0, self._answer)
         self._door.start()

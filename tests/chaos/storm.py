@@ -7,11 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.chaos.blows import PLACES, Blow, lose_rq_keys, weighted
 from tests.chaos.case import Case
+from tests.chaos.clients import ERRANDS, ClientCase
 from tests.chaos.mishaps import unreliable_model, unreliable_slack
 from tests.chaos.scenarios import SCENARIOS
 from tests.chaos.triggers import Clock
 
 DOUBLED_SHARE = 0.25
+CLIENT_EVERY = 5  # conversations
 MAX_OPEN = 60
 LOSE_RQ_EVERY = 10  # blows
 
@@ -66,6 +68,8 @@ class Storm:
             self.tally["conversations with doubled events and taps"] += case.doubles
             unreliable_model(case, self.dice, self.tally)
             case.begin()
+            if len(self.world.cases) % CLIENT_EVERY == 0:
+                ClientCase(self.world, self.dice.choice(list(ERRANDS)), self.dice.random() < 0.5).begin()
 
     def _await_work(self):
         """A blow to a system that is still down from the last one proves little."""

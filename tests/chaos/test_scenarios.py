@@ -3,6 +3,7 @@
 import pytest
 
 from tests.chaos.case import Case
+from tests.chaos.clients import ERRANDS, ClientCase
 from tests.chaos.people import LateTap
 from tests.chaos.scenarios import SCENARIOS
 from tests.chaos.verdict import judge
@@ -13,6 +14,8 @@ def test_every_scenario_passes(world, doubles):
     world.start()
     cases = [Case(world, name, doubles).begin() for name in SCENARIOS]
     cases.append(Case(world, "a plan takes the lock that others want", doubles).begin())
+    for name in ERRANDS:
+        ClientCase(world, name, doubles).begin()
     verdict = judge(world)
     assert verdict.passed, str(verdict)
     # A tap is skipped once its button has gone, which for these would leave nothing proved.

@@ -2,6 +2,7 @@
 
 from nod_demo.slack import Fail
 from tests.chaos.case import Case
+from tests.chaos.clients import ClientCase
 from tests.chaos.triggers import roots, send
 from tests.chaos.verdict import judge
 from tests.harness.alerts import group
@@ -46,3 +47,13 @@ def test_a_doubled_incident_is_counted(world):
     until(lambda: roots(case.thread)[1:])
     (finding,) = judge(world, patience=0).findings["triggers"]
     assert "2 threads" in finding
+
+
+def test_a_call_that_its_client_runs_twice_is_counted(world):
+    world.start()
+    case = ClientCase(world, "a client's own call is approved", doubles=True).begin()
+    until(lambda: not case.playing)
+    assert judge(world).passed
+    ledger = world.folder / "ledger"
+    ledger.write_text(ledger.read_text() * 2)
+    assert list(judge(world).findings) == ["twice"]

@@ -20,6 +20,7 @@ COUNTS = {
     "frozen": "calls started during a freeze",
     "lost": "acknowledged requests or votes lost",
     "triggers": "incidents or ticks lost or doubled",
+    "clients": "clients told something untrue",
     "untidy": "doubled or stale messages",
     "stuck": "stuck conversations",
     "errors": "errors in logs, protocols or processes",
@@ -33,6 +34,7 @@ class Verdict:
     unknown: int = 0
     runs: int = 0
     triggered: int = 0
+    clients: int = 0
 
     @property
     def passed(self):
@@ -47,7 +49,8 @@ class Verdict:
             found = self.findings.get(count, [])
             lines += [f"{len(found):5} {words}", *(f"        {finding}" for finding in found[:10])]
         lines.append(
-            f"{self.runs} tool runs; {self.triggered} incidents and ticks; {self.unknown} calls told as {UNKNOWN}; "
+            f"{self.runs} tool runs; {self.triggered} incidents and ticks; {self.clients} calls of clients; "
+            f"{self.unknown} calls told as {UNKNOWN}; "
             f"{self.excused} messages excused, as their bot froze, wrote late and died"
         )
         return "\n".join(lines)
@@ -55,7 +58,9 @@ class Verdict:
 
 def judge(world, patience=30):
     """Gives the conversations time to end, and Nod time to tidy up, and then counts."""
-    ended = world.wait(lambda: not any(case.playing for case in world.cases), patience)
+    ended = world.wait(
+        lambda: not any(case.playing for case in (*world.cases, *world.client_cases)), patience
+    )
     settled = world.wait(world.idle, patience if ended else 0)
     ledger = world.ledger()
     verdict, runs = Verdict(runs=len(ledger)), defaultdict(list)
@@ -68,6 +73,10 @@ def judge(world, patience=30):
             hear_series(case, ledger, verdict)
             for tool, name in map(str.split, case.scenario.runs):
                 runs.pop((tool, case.thread.tag + name), None)
+    for case in world.client_cases:
+        verdict.clients += 1
+        for count, fault in case.faults(runs.pop((case.errand.tool, case.target), [])):
+            verdict.add(count, case, fault)
     hear_triggers(world, verdict)
     for tool, name in runs:
         verdict.add(
@@ -133,7 +142,7 @@ def hear_series(case, ledger, verdict):
 def errors(world):
     yield from (("Slack", reason) for reason in world.slack.rejected)
     yield from (("the model", reason) for reason in world.model.rejected)
-    yield from ((case, repr(case.error)) for case in world.cases if case.error)
+    yield from ((case, repr(case.error)) for case in (*world.cases, *world.client_cases) if case.error)
     for process in (*world.bots, *world.workers):
         if not (process.alive or process in world.record.deaths or process in world.record.stopped):
             yield process.log.name, "exited by itself"
