@@ -9,7 +9,7 @@ from nod.config.load import config_path, load_config
 from nod.config.schema import Config
 from nod.masking import learn_secrets
 from nod.runtime.logs import configure_logs
-from nod_cli.doctor import model, schedules, slack, storage, tools, triggers, variables
+from nod_cli.doctor import clients, model, schedules, slack, storage, tools, triggers, variables
 from nod_cli.doctor.people import People
 from nod_cli.doctor.report import Report, ok, warning
 
@@ -83,6 +83,7 @@ def _check_agent(report: Report, config: Config) -> None:
     report.check("Command", tools.check_commands, config)
     report.check("Monitoring", tools.check_monitoring, config)
     report.check("MCP", inventory.check_servers)
+    report.check("Clients", clients.check_clients, config, inventory.tools)
     report.check("Sandbox", tools.check_scripts, config)
     report.check("Sandbox", tools.check_shell, config)
     report.check("Rules", inventory.check_rules)

@@ -22,7 +22,7 @@ UNFIT = {
 class People:
     def __init__(self, config: Config, directory: Directory) -> None:
         self.directory, self.slack = directory, directory.slack
-        self.triggers = config.triggers
+        self.triggers, self.clients = config.triggers, config.clients
         self.served = cache(self._served)
         self.demands: dict[str, Demands] = {"[approvals]": config.approvals} | {
             f"Rule {number}": rule.demands(config.approvals)
@@ -51,6 +51,7 @@ class People:
     def check_channels(self) -> Findings:
         uses = {each.channel: f"triggers.{name} works" for name, each in self.triggers.items()}
         uses |= {each.channel: "cards should go" for each in self.demands.values() if each.channel}
+        uses |= {each.channel: f"the cards of clients.{name} go" for name, each in self.clients.items()}
         for id, use in uses.items():
             try:
                 channel = self.slack.call("conversations.info", channel=id)["channel"]

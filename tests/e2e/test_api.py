@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
+import httpx
 import pytest
 
 from bot.api import calls as routes
@@ -37,7 +38,7 @@ action = "allow"
 unattended = true
 
 [[rules]]
-tool = "ci.migrate"
+tool = ["ci.migrate", "cron.migrate"]
 action = "allow"
 unattended = true
 lock = "args.name"
@@ -47,6 +48,11 @@ tool = "ci.brief"
 action = "allow"
 unattended = true
 start_within = "0.2s"
+
+[[rules]]
+tool = "ci.hurried"
+action = "ask"
+start_within = "0.3s"
 
 [[rules]]
 tool = "ci.attended"
@@ -193,6 +199,46 @@ def test_a_lock_is_held_from_start_to_finish(api):
 
 def test_a_call_that_is_never_started_expires(api):
     assert "did not start it" in api.reaches(api.own("brief", "left"), "expired")["result"]
+
+
+def test_an_approval_that_the_client_does_not_use_in_time_is_asked_for_again(world, api):
+    id = api.own("hurried", "slow-client")
+    thread_of(world, "slow-client").tap()
+    again = until(lambda: [m for m in world.slack.messages(DEPLOYS) if "could not start in time" in m.shown])[
+        0
+    ]
+    until(lambda: again.ts.replace(".", "") in api.get(id).get("link", ""))
+    assert api.try_start(id).json()["status"] == "waiting"
+
+
+def test_an_approver_may_edit_a_call_that_nod_runs_and_the_client_is_told(world, api):
+    id = api.ask("restart", "as-sent")
+    thread_of(world, "as-sent").edit({"name": "as-edited"})
+    assert "Ana edited" in api.reaches(id, "ok")["result"]
+    assert (world.ran("as-sent"), world.ran("as-edited")) == ([], ["restart"])
+
+
+def test_a_lock_left_by_a_silent_client_is_shown_so_that_it_can_be_released(world, api):
+    cron = Api(world, ENV["CRON_TOKEN"])
+    first = cron.reaches(cron.own("migrate", "left-lock"), "approved")["id"]
+    assert cron.start(first).status_code == 200
+    cron.reaches(first, "unknown")
+    api.try_start(id := api.reaches(api.own("migrate", "left-lock"), "approved")["id"])
+    notice = thread_of(world, "left-lock").root
+    assert world.slack.tap(ANA, notice, notice.buttons[0]).ok
+    assert api.start(id).status_code == 200
+    until(lambda: "no longer waits" in notice.shown)
+
+
+def test_a_hook_is_asked_at_the_start_and_no_routes_outlive_their_clients(new_world, tmp_path):
+    (tmp_path / "hooks.py").write_text("def guard(call):\n    return call['arguments']['name']\n")
+    world = new_world('hooks.before_tool = "hooks.py:guard"\n' + CONFIG, env=ENV).start()
+    world.slack.add_channel(DEPLOYS, "deploys", members=[ANA])
+    api = Api(world)
+    for word, status in {"allow": "running", "ask": "waiting", "deny": "denied"}.items():
+        assert api.start(api.reaches(api.own("build", word), "approved")["id"]).json()["status"] == status
+    world.restart("")
+    assert httpx.post(f"{world.bots[-1].url}/v1/calls", trust_env=False).status_code == 404
 
 
 def test_silence_is_outcome_unknown_and_a_late_finish_is_recorded(world, api):

@@ -141,3 +141,18 @@ def test_doctor_names_grants_and_break_glass_that_cannot_work(new_world):
     assert "no effect on apply" in warnings and "no effect on restart" not in warnings
     assert "'nome' in grant_any" in warnings and "'name' in grant_any" not in warnings
     assert f"{GUEST} (Gus) is a guest" in lines(output, "failure")
+
+
+def test_doctor_checks_clients(new_world):
+    client = '[clients.{}]\nsecret_env = "{}"\nchannel = "C0NOWHERE"\ntools = ["restart", "drian"]\n'
+    tokens = {"ci": "CI_TOKEN", "twin": "CI_TOKEN", "unset": "NO_TOKEN"}
+    world = new_world(
+        "".join(client.format(*each) for each in tokens.items()), env={"CI_TOKEN": "guess-me-12"}
+    )
+    world.model.script = lambda request: calls(("probe", {"word": "ready"}))
+    _, output = world.nod("doctor")
+    for words in ("same token", "NO_TOKEN", "C0NOWHERE"):
+        assert words in lines(output, "failure"), output
+    for words in ("short enough", "'drian' in clients.ci.tools"):
+        assert words in lines(output, "warning"), output
+    assert "same token" in world.nod("bot")[1]
