@@ -296,27 +296,51 @@ def explain(
     ] = None,
     channel: Annotated[str | None, typer.Option(metavar="ID", help="Where they ask.")] = None,
     at: Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)] = None,
-    origin: Annotated[str, typer.Option(metavar="NAME", help="How the request came.")] = "slack",
+    origin: Annotated[
+        str | None, typer.Option(metavar="NAME", help="How the request came; slack by default.")
+    ] = None,
     source: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="A tool whose result was read, or thread or file. Repeatable."),
     ] = None,
+    json: AsJson = False,
 ) -> None:
     """Say which rule decides a call, and why."""
     from nod.config.load import load_config
-    from nod_cli.policy import explain_call
+    from nod_cli.policy.explain import explain_call
+    from nod_cli.policy.supposed import Setting
 
-    explain_call(
-        load_config(stand_in=True), tool, words or [], user, group or [], channel, at, origin, source or []
-    )
+    setting = Setting(user, group or [], channel, at, origin, source or [])
+    explain_call(load_config(stand_in=True), tool, words or [], setting, json)
 
 
 @policy.command()
-def replay(file: Annotated[Path, typer.Argument(metavar="NEW.toml")]) -> None:
-    """Judge past calls by another config's rules, and list each verdict that would change."""
-    from nod_cli.policy import replay_calls
+def replay(file: Annotated[Path, typer.Argument(metavar="NEW.toml")], json: AsJson = False) -> None:
+    """Judge past calls by another config's rules, and list each change of verdict, quorum or approvers."""
+    from nod_cli.policy.replay import replay_calls
 
-    replay_calls(file)
+    replay_calls(file, json)
+
+
+@policy.command("test")
+def run_cases(file: Path) -> None:
+    """Check the rules against a file of cases, and name dead rules. Exits with 1 if a case fails."""
+    from nod.config.load import load_config
+    from nod_cli.policy.cases import run_cases
+
+    raise typer.Exit(0 if run_cases(load_config(stand_in=True), file) else 1)
+
+
+@policy.command()
+def suggest(
+    at_least: Annotated[int, typer.Option("--min", min=1, metavar="N", help="Cards for one call.")] = 3,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)] = None,
+) -> None:
+    """Print the calls that are always approved, each with a rule, and those that never are."""
+    from nod.config.load import load_config
+    from nod_cli.policy.suggest import suggest_rules
+
+    suggest_rules(load_config(stand_in=True), at_least, since)
 
 
 def main() -> None:

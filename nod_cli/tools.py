@@ -10,7 +10,8 @@ from nod.config.rules import Rule
 from nod.config.schema import Config
 from nod.config.values import UNITS
 from nod.errors import SetupError
-from nod.policy.rules import idle_rules, rules_for
+from nod.policy.dead_rules import dead_rules
+from nod.policy.rules import rules_for
 from nod.store import blobs
 from nod.terminal import as_json, printable, show
 from nod_cli.store import operator_store
@@ -28,7 +29,7 @@ def show_tools(config: Config) -> None:
         summary = tool.definition.spec.description.partition("\n")[0]
         table.add_row(Text(name, "bold"), _describe(config, tool), Text(printable(summary)))
     console.print(table)
-    for warning in idle_rules(config.rules, tools):
+    for warning in dead_rules(config, tools):
         console.print(warning, style="yellow")
 
 

@@ -10,7 +10,7 @@ import structlog
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.schema import Config
 from nod.masking import learn_secrets
-from nod.policy.rules import idle_rules
+from nod.policy.dead_rules import dead_rules
 from nod.runtime.logs import configure_logs
 from nod.runtime.metrics import metrics
 from nod.runtime.service import Service, repeat
@@ -40,7 +40,7 @@ def serve(config: Config, environment: Environment) -> None:
     loaded = config.digest(with_code=True)  # before the code is run, which may take long
     store = open_store(environment.redis_url)
     agent = Agent(config, open_toolbox(config, store))
-    for warning in idle_rules(config.rules, tools := agent.toolbox.current()):
+    for warning in dead_rules(config, tools := agent.toolbox.current()):
         log.warning(warning)
     if len(tools) > 128:
         log.warning("OpenAI refuses more than 128 tools. Narrow the MCP servers' `include` lists.")

@@ -6,7 +6,7 @@ from typing import Any
 from nod.conversation import events as e
 from nod.conversation.calls import Call
 from nod.conversation.state import State
-from nod.conversation.values import SLACK, Facts, Kept, Permit, Person, Place
+from nod.conversation.values import SLACK, Facts, Kept, Permit, Person, Place, Terms
 from nod.data import Json
 
 LONGEST_TEXT = 2000
@@ -129,6 +129,7 @@ def asked(state: State, event: e.Asked) -> Iterator[Json]:
     yield judged(state, state.calls[event.call], "ask", event.terms.rule) | {
         "approval": event.id,
         "reason": event.why,
+        "demands": demands((event.terms, *event.also)),
     }
 
     for step in event.steps:
@@ -245,6 +246,18 @@ def judged(state: State, call: Call, verdict: str, rule: int) -> Json:
         "not_in": person.not_in,
         "also_requested_by": tuple(other.model_dump(exclude_defaults=True) for other in others),
     }
+
+
+def demands(all_terms: Iterable[Terms]) -> list[Json]:
+    """Whose votes a card needs."""
+    return [
+        {
+            "quorum": terms.quorum,
+            "approvers": sorted(set(terms.approvers)),
+            "self_approve": terms.self_approve,
+        }
+        for terms in all_terms
+    ]
 
 
 def recorded_facts(record: Json, at: float) -> Facts:

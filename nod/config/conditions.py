@@ -1,5 +1,6 @@
 """CEL: a rule's `when` and `lock`, a check's `until`, and a trigger's `when`."""
 
+import json
 import re
 from functools import cache, lru_cache
 from typing import Any
@@ -37,6 +38,37 @@ def groups_in(source: str) -> list[str]:
     if re.search(r"(?<![\w.])groups\b", rest):  # used another way, as in a macro: any id may be a group
         groups += filter(SLACK_ID.fullmatch, re.findall(r"""["'](S\w+)["']""", rest))
     return groups
+
+
+TEXT = r"""[rR](?:"[^"]*"|'[^']*')|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+ARGUMENT = re.compile(
+    r"(?<![\w.])args\s*\.\s*(\w+)\b(?!\s*\()"
+    r"""|(?<![\w.])args\s*\[\s*["']([\w-]+)["']\s*\]"""
+    r"""|(?:^|[(&|?:])\s*["']([\w-]+)["']\s*in\s+args\b(?!\s*[.\[])"""
+    rf"|{TEXT}|//.*"  # passed over
+)
+
+
+def arguments_in(source: str) -> list[str]:
+    """The names of the arguments that a condition spells out."""
+    return [name for found in ARGUMENT.findall(source) for name in found if name]
+
+
+def literal(value: object) -> str:
+    """A JSON value in CEL, on one line of printable characters."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(literal, value))}]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    return '"' + "".join(map(_spelled, value)) + '"'
+
+
+def _spelled(character: str) -> str:
+    if character.isprintable() or character in "\n\r\t":
+        return json.dumps(character, ensure_ascii=False)[1:-1]
+    return f"\\U{ord(character):08x}"
 
 
 class ConditionFailed(Exception):

@@ -2,6 +2,8 @@
 
 import os
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from types import UnionType
@@ -29,11 +31,19 @@ def load_config(path: Path | None = None, stand_in: bool = False) -> Config:
     """
     path = (path or config_path()).absolute()
     load_variables(path)
-    try:
+    with mistakes_explained(path, Config):
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if stand_in and isinstance(approvals := tables.setdefault("approvals", {}), dict):
             approvals.setdefault("approvers", [])
         config = Config.model_validate(tables, context=STAND_IN if stand_in else None)
+    config._folder = path.parent
+    return config
+
+
+@contextmanager
+def mistakes_explained(path: Path, root: type[BaseModel]) -> Iterator[None]:
+    try:
+        yield
     except FileNotFoundError:
         raise SetupError(
             f"{path} does not exist. Run `nod init` to write it, or set NOD_CONFIG to your config file."
@@ -43,9 +53,7 @@ def load_config(path: Path | None = None, stand_in: bool = False) -> Config:
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"{path} is not valid TOML: {error}. Correct it there.") from None
     except ValidationError as error:
-        raise SetupError("\n  ".join([f"{path} needs correcting:", *explain(error, Config)])) from None
-    config._folder = path.parent
-    return config
+        raise SetupError("\n  ".join([f"{path} needs correcting:", *explain(error, root)])) from None
 
 
 def load_variables(config: Path) -> None:

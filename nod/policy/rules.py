@@ -1,7 +1,7 @@
 """The verdict on one call: is it valid, and what do the rules say? The first match wins; with none, ask."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -10,7 +10,6 @@ from typing import Literal, Protocol
 from nod.config.conditions import ConditionFailed, evaluate, holds
 from nod.config.rules import Rule
 from nod.config.schema import Config
-from nod.config.tools import MONITORING_READS
 from nod.conversation.calls import Call
 from nod.conversation.values import Definition, Facts, GrantTerms, Person, Terms
 from nod.data import TOO_DEEP, Json, too_deep
@@ -32,6 +31,11 @@ class Traits:
     starts_subagent: bool = False  # so it may start while others like it wait
     has_steps: bool = False  # a plan
     for_subagents: Literal["if listed", "always", "never"] = "if listed"
+
+    @property
+    def takes_locks(self) -> bool:
+        """The calls of a script or a subagent would wait for its lock. A plan's steps share theirs."""
+        return self.has_steps or not self.pauses
 
 
 PLAIN = Traits()
@@ -88,8 +92,6 @@ class Policy:
             return replace(verdict, action="invalid", reason=f"Invalid arguments: {fault}")
         ungranted = tool.has_preview or tool.traits.always_asks or verdict.reason
         unattended = any(person.is_nobody for person in facts.requesters)
-        # The calls of a script or a subagent would wait for its lock. A plan's steps share theirs.
-        unlocked = tool.traits.pauses and not tool.traits.has_steps
         return replace(
             verdict,
             definition=tool.definition,
@@ -97,7 +99,7 @@ class Policy:
             recheck=tool.has_preview and tool.recheck,
             repeatable=verdict.repeatable or tool.traits.pauses,
             terms=without_grant(verdict.terms) if ungranted or unattended else verdict.terms,
-            locks=() if unlocked else verdict.locks,
+            locks=verdict.locks if tool.traits.takes_locks else (),
         )
 
     def decide(self, facts: Facts, traits: Traits = PLAIN, definition: Definition | None = None) -> Verdict:
@@ -264,13 +266,3 @@ def covers(rule: Rule, tool: str, traits: Traits) -> bool:
     if own and rule.action == "allow":
         return any(glob.startswith(f"{client}.") and fnmatchcase(tool, glob) for glob in rule.tool)
     return tool in rule.tool or (not traits.harmless and any(fnmatchcase(tool, glob) for glob in rule.tool))
-
-
-def idle_rules(rules: Sequence[Rule], tools: Collection[str]) -> list[str]:
-    """A misspelt name in a deny rule would otherwise pass unnoticed."""
-    return [
-        f"Rule {number}: {pattern!r} matches no tool. Check its spelling."
-        for number, rule in enumerate(rules, 1)
-        for pattern in rule.tool
-        if pattern not in MONITORING_READS and not any(fnmatchcase(tool, pattern) for tool in tools)
-    ]

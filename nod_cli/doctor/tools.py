@@ -7,8 +7,10 @@ from contextlib import closing
 from nod.config.environment import Environment
 from nod.config.schema import Config
 from nod.config.tools import ShellConfig
-from nod.policy.rules import covers, idle_rules
+from nod.policy.dead_rules import dead_rules
+from nod.policy.rules import covers
 from nod_cli.doctor.report import Findings, failure, ok, warning
+from nod_cli.policy.supposed import offline_tools
 from workers.agent.assembly import BUILTIN_TRAITS
 from workers.hooks import Hooks
 from workers.instructions import check_instructions, ignored_files, skill_files, team_files
@@ -20,18 +22,20 @@ from workers.tools.tool import Result, Tool
 
 
 class Inventory:
-    """Gathers the tools' names as each source is checked, to compare the rules with them at the end."""
+    """Gathers the tools as each source is checked, to compare the rules with them at the end."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.names = set(BUILTIN_TRAITS) | ({"shell"} if config.tools.shell.enabled else set())
         self.tools: dict[str, Tool] = {}
         self.missing = {"own", *config.tools.mcp}
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.tools, *BUILTIN_TRAITS, *(["shell"] if self.config.tools.shell.enabled else [])}
 
     def check_own(self) -> Findings:
         without_shell = self.config.tools.model_copy(update={"shell": ShellConfig()})  # it has its own check
         tools = load_tools(self.config.model_copy(update={"tools": without_shell}))
-        self.names.update(tools)
         self.tools |= tools
         self.missing.discard("own")
         yield ok(f"{len(tools)} of your own load.")
@@ -45,7 +49,6 @@ class Inventory:
             servers.start()
             problems, tools = servers.problems(), dict(servers.tools)
         self.tools |= tools
-        self.names.update(tools)
         for name in self.config.tools.mcp:
             if name in problems:
                 yield failure(f"{problems[name]} See tools.mcp.{name} in the config.")
@@ -63,11 +66,15 @@ class Inventory:
                 yield warning(f"{name} offers no usable tool. Check tools.mcp.{name}.include.")
 
     def check_rules(self) -> Findings:
-        idle = idle_rules(self.config.rules, self.names)
-        doubt = " Or it is for a tool that did not load." if self.missing else ""
-        yield from (warning(problem + doubt) for problem in idle)
-        if not idle:
-            yield ok(f"Each of the {len(self.config.rules)} rule(s) matches a tool.")
+        if "own" in self.missing:
+            yield warning("They cannot be compared with the tools until those load.")
+            return
+        without_servers = self.config.tools.model_copy(update={"mcp": {}, "functions": ()})
+        others = offline_tools(self.config.model_copy(update={"tools": without_servers}))
+        dead = dead_rules(self.config, others | self.tools)
+        yield from map(warning, dead)
+        if not dead:
+            yield ok(f"Each of the {len(self.config.rules)} rule(s) matches a tool, and can be reached.")
         yield from self._check_grants()
 
     def _check_grants(self) -> Findings:

@@ -4,7 +4,9 @@ import pytest
 
 from nod.conversation.values import Facts, Person
 from nod.errors import InvalidArguments
-from nod.policy.rules import Policy, idle_rules
+from nod.policy.dead_rules import dead_rules
+from nod.policy.rules import Policy
+from workers.tools.clients import OwnTool
 from workers.tools.registry import load_tools
 
 NAMES = sorted(path.parent.name for path in Path(__file__).parents[2].glob("examples/*/nod.toml"))
@@ -19,7 +21,7 @@ KUBECTL = "kubectl --context=staging --namespace=shop"
 def test_it_loads_and_each_rule_names_a_tool(example, name):
     config = example(name)
     remote = [f"{server}__{tool}" for server, mcp in config.tools.mcp.items() for tool in mcp.include]
-    assert not idle_rules(config.rules, [*load_tools(config), *remote])
+    assert not dead_rules(config, load_tools(config) | {each: OwnTool(each) for each in remote})
 
 
 @pytest.mark.parametrize(

@@ -76,12 +76,15 @@ def test_replay_lists_what_would_change(nod, store, tmp_path):
     judged(3, "bad", "invalid")
     judged(12, "oncall", groups=["S0ONCALL1"])
     judged(13, "same", not_in=["S0ONCALL1"])
+    demands = [{"quorum": 2, "approvers": ["U0ANA0001", "U0BEN0001"], "self_approve": True}]
+    judged(14, "unchanged", not_in=["S0ONCALL1"], demands=demands)
     (tmp_path / "nod.toml").write_text(HEAD)
     (tmp_path / "new.toml").write_text(HEAD + RULES)
-    night, oncall, count = nod("policy", "replay", "new.toml").stdout.splitlines()
+    night, oncall, same, quorum, count = nod("policy", "replay", "new.toml").stdout.splitlines()
     assert "ask (no rule) -> deny (rule 1)" in night and night.isprintable()
     assert "-> allow (rule 2)" in oncall
-    assert count == "2 of 3 verdict(s) would change."
+    assert "ask (no rule) -> ask (rule 3)" in same and quorum == "  quorum: 1 -> 2"
+    assert count == "3 of 4 verdict(s) would change."
 
 
 PERMITS = """

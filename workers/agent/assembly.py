@@ -24,6 +24,11 @@ BUILTIN_TRAITS = {kind.tool_name: kind.traits for kind in Builtin.__subclasses__
 def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:
     """Returns once each MCP server has answered or timed out. Saved tools need the store."""
     check_instructions(config.folder)
+    return assemble(config, store)
+
+
+def assemble(config: Config, store: Store | None = None) -> Toolbox:
+    """The tools alone, whatever state the instructions are in."""
     plain: list[type[Builtin]] = [ReadOutput, ShareOutput, AskPerson, WaitAndResume]
     builtins = [
         BuiltinTool(Python, LANGUAGE_NOTES),

@@ -1,0 +1,106 @@
+"""Rules, and parts of rules, that cannot have the effect that their author meant."""
+
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+
+from nod.config.conditions import arguments_in
+from nod.config.rules import Rule
+from nod.config.schema import Config
+from nod.config.tools import MONITORING_READS
+from nod.policy.rules import PLAIN, Judged, Traits, covers
+
+WILDCARD = re.compile(r"[*?\[]")
+OTHER_WILDCARD = re.compile(r"[?\[]")
+ANYTHING = "\0"  # stands for whatever a * matches: no name holds it, and only a * covers it
+
+
+def dead_rules(config: Config, tools: Mapping[str, Judged]) -> list[str]:
+    # How the names begin of the tools that may exist besides these. A saved tool can have any name.
+    unseen = (*silent_servers(config, tools), *(f"{client}." for client in config.clients))
+    survey = Survey(config.rules, tools, (*unseen, "") if config.tools.python.saved_tools else unseen)
+    return [
+        f"Rule {number}: {flaw}"
+        for number, rule in enumerate(config.rules, 1)
+        for flaw in survey.flaws(number, rule)
+    ]
+
+
+def silent_servers(config: Config, tools: Mapping[str, Judged]) -> tuple[str, ...]:
+    """How the tools' names begin, of each MCP server that offered none."""
+    starts = (f"{server}__" for server in config.tools.mcp)
+    return tuple(start for start in starts if not any(name.startswith(start) for name in tools))
+
+
+class Survey:
+    def __init__(self, rules: tuple[Rule, ...], tools: Mapping[str, Judged], unseen: tuple[str, ...]) -> None:
+        self.rules, self.tools, self.unseen = rules, tools, unseen
+
+    def flaws(self, number: int, rule: Rule) -> Iterator[str]:
+        for glob in rule.tool:
+            if flaw := self._unreached(number, rule.model_copy(update={"tool": (glob,)}), glob):
+                yield f"{glob!r} {flaw}"
+        covered = self._covered(rule)
+        if rule.lock:
+            for name, tool in covered.items():
+                if not tool.traits.takes_locks:
+                    yield f"its lock is ignored for {name}. Put it on the tools that do the work."
+        schemas = [tool.definition.spec.parameters for tool in covered.values()]
+        closed = all(
+            each.get("additionalProperties") is False and "patternProperties" not in each for each in schemas
+        )
+        if schemas and closed and not any(self._may_cover_unseen(rule, glob) for glob in rule.tool):
+            known = {name for schema in schemas for name in schema.get("properties", {})}
+            for name in sorted({*arguments_in(rule.when or ""), *arguments_in(rule.lock or "")} - known):
+                yield f"args.{name} is no parameter of its tools. They have: {', '.join(sorted(known)) or 'none'}."
+
+    def _covered(self, rule: Rule) -> dict[str, Judged]:
+        return {name: tool for name, tool in self.tools.items() if covers(rule, name, tool.traits)}
+
+    def _unreached(self, number: int, rule: Rule, glob: str) -> str:
+        """Of a rule that has only this glob."""
+        names = {name: tool.traits for name, tool in self._covered(rule).items()}
+        if glob == "*" or self._may_cover_unseen(rule, glob):  # a catch-all is meant for tomorrow's tools too
+            if OTHER_WILDCARD.search(glob):
+                return ""
+            names.setdefault(glob.replace("*", ANYTHING), PLAIN)
+        if names:
+            earlier = {self._decided_before(number, rule, name, traits) for name, traits in names.items()}
+            first = " or ".join(map(str, sorted(earlier)))
+            return (
+                "" if 0 in earlier else f"is never reached, because rule {first} decides first. Move it up."
+            )
+        if matched := sorted(name for name in self.tools if fnmatchcase(name, glob)):
+            return f"matches only {', '.join(matched)}, which this rule cannot {rule.action} by that pattern."
+        if "." in glob:
+            return "matches no tool. For a client's own, begin with the NAME of a [clients.NAME] and a dot."
+        return "" if glob in MONITORING_READS else "matches no tool. Check its spelling."
+
+    def _may_cover_unseen(self, rule: Rule, glob: str) -> bool:
+        fixed = WILDCARD.split(glob)[0]
+
+        def may_cover(start: str) -> bool:
+            of_client = start.endswith(".")  # no other tool has a dot in its name
+            if not of_client and "." in glob.partition("[")[0]:
+                return False
+            if of_client and rule.action == "allow":
+                return fixed.startswith(start)
+            return fixed.startswith(start) or (fixed != glob and start.startswith(fixed))
+
+        return glob not in self.tools and any(map(may_cover, self.unseen))
+
+    def _decided_before(self, number: int, rule: Rule, name: str, traits: Traits) -> int:
+        """The earlier rule that takes every call of this tool that `rule` would match, or 0."""
+        fixed, vague, _ = name.partition(ANYTHING)
+        hides_a_dot = vague and any(
+            each.endswith(".") and each[:-1].startswith(fixed) for each in self.unseen
+        )
+        for earlier, other in enumerate(self.rules[: number - 1], 1):
+            if hides_a_dot and other.action == "allow" != rule.action:
+                continue  # it may be a client's own tool, which that rule does not cover
+            globs = [glob for glob in other.tool if not (vague and OTHER_WILDCARD.search(glob))]
+            if other.when in (None, rule.when) and covers(
+                other.model_copy(update={"tool": globs}), name, traits
+            ):
+                return earlier
+        return 0

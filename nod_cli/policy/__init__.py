@@ -1,0 +1,1 @@
+"""`nod policy`: try the rules without running anything."""

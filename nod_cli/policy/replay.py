@@ -1,0 +1,117 @@
+"""`nod policy replay`: judge all past calls by other rules."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from nod.audit.chain import iso
+from nod.audit.records import demands, recorded_facts
+from nod.config.load import load_config
+from nod.config.schema import Config
+from nod.conversation.values import Facts
+from nod.data import Json
+from nod.errors import SetupError
+from nod.policy.rules import PLAIN, Judged, Policy, Verdict
+from nod.store.audit import entries
+from nod.store.connection import Store
+from nod.terminal import as_json, show
+from nod_cli.policy.supposed import all_tools
+from nod_cli.store import operator_store
+from workers.agent.assembly import BUILTIN_TRAITS
+
+
+def replay_calls(file: Path, json: bool) -> None:
+    if not file.is_file():
+        raise SetupError(f"{file} is not a file. Give the path of the config whose rules you want to try.")
+    total, changes = 0, []
+    with operator_store() as store:  # first, so that a .env beside the new file cannot choose the Redis
+        config, current = load_config(file), None
+        policy, (tools, note) = Policy(config), _tools(config)
+        with suppress(SetupError):
+            current = Policy(load_config())
+        for call in _past_calls(store):
+            total += 1
+            facts = recorded_facts(call, call["time"].timestamp())
+            verdict = judged_again(policy, tools, facts)
+            old = {
+                "verdict": call["verdict"],
+                "rule": call.get("rule") or None,
+                "demands": call.get("demands", []),
+            }
+            if call["verdict"] == "ask" and not old["demands"] and current:
+                # A plan's steps and the first release's cards were recorded without them.
+                old["demands"] = _outcome(judged_again(current, tools, facts))["demands"]
+            new = _outcome(verdict)
+            if old["verdict"] != new["verdict"] or old["demands"] not in ([], new["demands"]):
+                failed = verdict.trace and verdict.trace[-1][1].startswith("failed")
+                about = {name: call.get(name) for name in ("conversation", "call", "person", "tool")}
+                changes.append(
+                    {"time": iso(call["time"]), **about, "arguments": facts.arguments, "old": old, "new": new}
+                    | {"reason": verdict.reason if failed else ""}
+                )
+    if json:
+        show(as_json({"total": total, "changed": len(changes), "changes": changes, "note": note}))
+        return
+    if note:
+        show(note)
+    for change in changes:
+        for line in _described(change):
+            show(line)
+    show(f"{len(changes)} of {total} verdict(s) would change.")
+
+
+def judged_again(policy: Policy, tools: Mapping[str, Judged], facts: Facts) -> Verdict:
+    tool = tools.get(facts.tool)
+    traits = tool.traits if tool else BUILTIN_TRAITS.get(facts.tool, PLAIN)
+    return policy.decide(facts, traits, tool.definition if tool else None)
+
+
+def _outcome(verdict: Verdict) -> Json:
+    needed = demands((verdict.terms, *verdict.also)) if verdict.action == "ask" else []
+    return {"verdict": verdict.action, "rule": verdict.terms.rule or None, "demands": needed}
+
+
+def _described(change: Json) -> Iterator[str]:
+    old, new = change["old"], change["new"]
+    call = f"{change['tool']} {as_json(change['arguments'])}"
+    yield f"{change['time']}  {change['person']}  {_named(old)} -> {_named(new)}  {call}"
+    if old["verdict"] == new["verdict"]:
+        for term in ("quorum", "approvers", "self_approve"):
+            before, after = (
+                " and ".join(as_json(each[term]) for each in side["demands"]) for side in (old, new)
+            )
+            if before != after:
+                yield f"  {term}: {before} -> {after}"
+    if change["reason"]:
+        yield f"  {change['reason']}"
+
+
+def _named(outcome: Json) -> str:
+    return f"{outcome['verdict']} " + (f"(rule {outcome['rule']})" if outcome["rule"] else "(no rule)")
+
+
+def _tools(config: Config) -> tuple[Mapping[str, Judged], str]:
+    """Conditions see the tools' defaults. A draft may lie far from the tool files that it names."""
+    with suppress(SetupError):
+        return all_tools(config), ""
+    with suppress(SetupError):
+        tools = all_tools(load_config())
+        return (
+            tools,
+            "The new file's tools cannot be loaded, so default arguments come from the current ones.",
+        )
+    return {}, "The tools cannot be loaded, so conditions see no default arguments."
+
+
+def _past_calls(store: Store) -> Iterator[Json]:
+    """Each once, as it was first judged. An edit makes a new call."""
+    seen: set[int] = set()
+    for entry in entries(store):
+        record = entry.fields
+        if record.get("verdict") in ("allow", "ask", "deny") and not record.get("plan"):
+            identity = hash(
+                as_json([record.get(part) for part in ("conversation", "call", "tool", "arguments")])
+            )
+            if identity not in seen:
+                seen.add(identity)
+                yield record | {"time": entry.time}

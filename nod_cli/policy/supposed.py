@@ -1,0 +1,125 @@
+"""A call that nobody made: its facts, and the tools to judge it with."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from nod.config.schema import Config
+from nod.config.tools import ShellConfig
+from nod.conversation.values import SLACK, TERMINAL, Facts, Person
+from nod.data import Json
+from nod.errors import SetupError
+from nod.policy.dead_rules import silent_servers
+from nod.policy.rules import Judged
+from nod_cli.options import channel_id, group_id, moment, origin_name, user_id
+from nod_cli.tools import list_tools
+from workers.agent.assembly import assemble
+from workers.tools import shell
+from workers.tools.arguments import check_arguments
+from workers.tools.clients import OwnTool
+
+MATERIAL = ("thread", "file", "trigger", "note")  # what a conversation reads besides results
+
+
+class Setting(NamedTuple):
+    """The circumstances of a call, as a person wrote them."""
+
+    requester: str | None
+    groups: Sequence[str]
+    channel: str | None
+    at: str | None
+    origin: str | None
+    sources: Sequence[str]
+
+
+class ShellSchema(OwnTool):
+    """The shell's schema, for a machine that may be unable to start its sandbox. It cannot run."""
+
+    def __init__(self) -> None:
+        super().__init__("shell")
+        spec = self.definition.spec.model_copy(update={"parameters": shell.PARAMETERS})
+        self.definition = self.definition.model_copy(update={"spec": spec})
+
+    def check(self, arguments: Json) -> None:
+        check_arguments(shell.PARAMETERS, arguments)
+
+
+def offline_tools(config: Config) -> dict[str, Judged]:
+    """With no Redis, sandbox or secret, none of which a verdict depends on. Saved tools are left out."""
+    sections, bare = config.tools, {"headers": dict[str, str]()}
+    changes = {
+        "shell": ShellConfig(),
+        "http": {name: each.model_copy(update=bare) for name, each in sections.http.items()},
+        "prometheus": sections.prometheus and sections.prometheus.model_copy(update=bare),
+        "alertmanager": sections.alertmanager and sections.alertmanager.model_copy(update=bare),
+    }
+    with closing(assemble(config.model_copy(update={"tools": sections.model_copy(update=changes)}))) as box:
+        return {**box.current(), **({"shell": ShellSchema()} if sections.shell.enabled else {})}
+
+
+def all_tools(config: Config) -> Mapping[str, Judged]:
+    """With the saved ones, which are in Redis."""
+    return list_tools(config) if config.tools.python.saved_tools else offline_tools(config)
+
+
+def tool_named(config: Config, tools: Mapping[str, Judged], name: str) -> Judged:
+    client, dot, own = name.partition(".")
+    if name in tools:
+        return tools[name]
+    if (own and client in config.clients) or name.startswith(silent_servers(config, tools)):
+        return OwnTool(name)  # no schema is known
+    if dot:
+        raise SetupError(
+            f"There is no tool named {name!r}. A client's own is CLIENT.TOOL, for a [clients.CLIENT]."
+        )
+    guess = "".join(f" Did you mean {near}?" for near in get_close_matches(name, tools, 1))
+    raise SetupError(f"There is no tool named {name!r}.{guess} `nod tools` lists them.")
+
+
+def supposed_facts(
+    config: Config,
+    tools: Mapping[str, Judged],
+    tool: str,
+    arguments: Json,
+    setting: Setting,
+    labels: Mapping[str, str],
+) -> Facts:
+    """`labels` holds what the person knows each part of the setting as, if not by its own name."""
+    requester, groups, channel, at, origin, sources = setting
+
+    def label(name: str) -> str:
+        return labels.get(name, name)
+
+    owner = f"client:{tool.partition('.')[0]}" if "." in tool else None
+    origin = origin_name(label("origin"), origin or owner or SLACK)
+    if owner and origin != owner:
+        raise SetupError(f"{label('origin')}: only {owner} can ask for {tool}.")
+    kind, unattended, name = origin.partition(":")
+    if unattended and groups and not requester:
+        raise SetupError(f"{label('groups')}: no person stands behind {origin}, so there are no groups.")
+    joined = tuple(group_id(label("groups"), each) for each in groups)
+    others = tuple(id for id in config.people_named if id.startswith("S") and id not in joined)
+    id = user_id(label("requester"), requester) if requester else TERMINAL if origin == TERMINAL else ""
+    people = [Person(id=id, groups=joined, not_in=others)] if id or not unattended else []
+    section = {"trigger": config.triggers.get(name), "client": config.clients.get(name)}.get(kind)
+    read = {each.strip() for each in sources}
+    unknown = (
+        each
+        for each in sorted(read - {*tools, *MATERIAL})
+        if not each.startswith(silent_servers(config, tools))
+    )
+    if stranger := next(unknown, None):
+        raise SetupError(
+            f"{label('sources')}: {stranger!r} is neither a tool nor one of {', '.join(MATERIAL)}."
+        )
+    return Facts(
+        tool=tool,
+        arguments=arguments,
+        requesters=(*people, *([Person(id=origin)] if unattended else [])),
+        channel=channel_id(label("channel"), channel) if channel else section.channel if section else "",
+        at=moment(label("at"), at).timestamp() if at else time.time(),
+        origin=origin,
+        sources=tuple(sorted(read)),
+    )
