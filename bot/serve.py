@@ -7,7 +7,7 @@ from functools import partial
 import structlog
 
 from bot.api.calls import client_routes
-from bot.api.triggers import trigger_routes
+from bot.api.triggers import WAITING_THREADS, trigger_routes
 from bot.schedules import LOOK_EVERY, Ticker
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
 from bot.slack.delivery.set_aside import tell_aside
@@ -39,7 +39,7 @@ def serve(config: Config, environment: Environment) -> None:
     claim_for_app(store, directory.identity.user)
     service = Service(store, "bot", slack.frontend.work, config.workers.lease, partial(tell_aside, directory))
     routes = slack.routes | webhooks | {"/healthz": health(store, slack.trouble), "/metrics": metrics(store)}
-    listen(environment.host, environment.port, routes, LISTENER_THREADS)
+    listen(environment.host, environment.port, routes, LISTENER_THREADS + WAITING_THREADS * bool(webhooks))
     slack.connect()
     service.start(JOB_THREADS, config.digest())
     repeat(Ticker(config, store.impatient).look, LOOK_EVERY, service.stopping)

@@ -1,12 +1,14 @@
 """POST /triggers/NAME. A delivery is stored before it is acknowledged."""
 
 import hmac
+import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from wsgiref.types import WSGIApplication
 
 import structlog
 from werkzeug import Request, Response
-from werkzeug.exceptions import MethodNotAllowed, Unauthorized
+from werkzeug.exceptions import MethodNotAllowed, ServiceUnavailable, Unauthorized
 
 from bot.api.alerts import FORMATS
 from bot.api.http import body_of, json_of, reply, route, same, secret_in, token_of
@@ -16,6 +18,10 @@ from nod.config.triggers import TriggerConfig
 from nod.store.connection import Store
 
 log = structlog.get_logger()
+
+# Deliveries take turns, and wait in threads of their own, so that a tap never queues behind a storm.
+TURNS = ThreadPoolExecutor(2)
+WAITING_THREADS, LONGEST_WAIT = 64, 5
 
 
 def trigger_routes(config: Config, store: Store) -> dict[str, WSGIApplication]:
@@ -34,8 +40,15 @@ def receive(store: Store, name: str, trigger: TriggerConfig, secret: str, reques
     if not (is_signed(request, secret) if trigger.source == "pagerduty" else same(token_of(request), secret)):
         log.warning("a delivery with a wrong secret", trigger=name)
         raise Unauthorized("The secret is missing or wrong.")
-    alert = FORMATS[trigger.source](json_of(request), request.headers)
-    return reply(202, status=deliver(store, name, trigger, alert) if alert else "ignored")
+    deadline = time.monotonic() + LONGEST_WAIT
+
+    def in_turn() -> str:
+        if time.monotonic() > deadline:
+            raise ServiceUnavailable("Nod is busy with other deliveries. Send it again.", retry_after=1)
+        alert = FORMATS[trigger.source](json_of(request), request.headers)
+        return deliver(store, name, trigger, alert) if alert else "ignored"
+
+    return reply(202, status=TURNS.submit(in_turn).result())
 
 
 def is_signed(request: Request, secret: str) -> bool:

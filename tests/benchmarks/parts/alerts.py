@@ -10,11 +10,11 @@ from tests.benchmarks.figures import figure
 from tests.benchmarks.installation import installed
 from tests.benchmarks.load import deliver_alerts
 from tests.benchmarks.model import Plan
-from tests.benchmarks.parts.waiting import ask, latency
 from tests.harness.alerts import SECRET, group
 from tests.harness.processes import until
 
 GROUPS, CONNECTIONS, RATE, DELAY = 50, 50, 100, 2
+READING = 0.2  # seconds between a card and its tap
 CHANNEL = "C0ALERTS1"
 TRIGGER = f"""
 [triggers.pages]
@@ -36,22 +36,26 @@ def measure(model, quick):
     return {"figures": figures}
 
 
+def latency(nod):
+    plan = Plan(gated=True)
+    message = nod.send(nod.mention(plan))
+    nod.wait_for("card", [message], 30)
+    time.sleep(READING)
+    approved = nod.approve(message)
+    return (nod.played.completed([plan])[0]["began"] - approved) * 1000
+
+
 def storm(nod, count, rate, taps):
     latency(nod)
     usual = median(latency(nod) for _ in range(taps))
-    cards = {plan: ask(nod, plan) for plan in (Plan(gated=True) for _ in range(taps))}
     groups = [Plan(calls=2, delay=DELAY) for _ in range(GROUPS)]
     bodies = [group(str(groups[n % GROUPS]), "one", f"pod-{n}") for n in range(count)]
     url, waits = f"{nod.bots[0].url}/triggers/pages", []
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         sending = pool.submit(deliver_alerts, url, bodies, CONNECTIONS, rate)
         until(lambda: nod.slack.messages(CHANNEL), 60)
-        for plan, message in cards.items():
-            time.sleep(count / min(rate, 1000) / taps * 0.7)  # spread over the storm
-            if sending.done():
-                break
-            approved = nod.approve(message)
-            waits.append((nod.played.completed([plan])[0]["began"] - approved) * 1000)
+        while not sending.done():
+            waits.append(latency(nod))
         seconds, acks = sending.result()
     until(lambda: sum("Finished plan" in m.text for m in nod.slack.messages(CHANNEL)) >= GROUPS, 120)
     nod.played.completed(groups)  # this fails if a group's run began twice
