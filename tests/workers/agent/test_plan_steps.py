@@ -43,6 +43,9 @@ def advance(thread, outcome="ok"):
 
 def happen(world, thread, what):
     match what.split():
+        case ["lapse"]:
+            thread.work()
+            assert isinstance(thread.journal[-1], e.Lapsed)
         case ["other:", *rest]:
             happen(world, world.threads["c1"], " ".join(rest))
         case ["begin", *turn]:
@@ -107,11 +110,11 @@ RAN = "other: begin one, other: work, other: ana approve, other: ok"
         ("one", "work, ana deny, eve break_glass", "denied"),
         ("one", "work, ana grant, ok, begin one", "start one:grant"),
         ("one", "work, ana approve, ok, begin one", "ask one"),
-        ("one", "work, ana grant, failed, begin one", "ask one"),
-        ("one", "work, ana grant, ok, dan revoke, begin one", "ask one"),
+        ("one", "work, ana grant, failed, lapse, begin one", "ask one"),
+        ("one", "work, ana grant, ok, dan revoke, lapse, begin one", "ask one"),
         ("one", "work, ana grant, ok, after 200", "lapsed"),
         ("one", "work, ana grant, ok, one needs two", "lapsed"),
-        ("one", "work, ana grant, ok, begin one one one, ok, ok", "ask one"),
+        ("one", "work, ana grant, ok, begin one one one, ok, ok, lapse", "ask one"),
         ("one", "work, ana grant, ok, begin plan one, work", "wait 100"),
         ("two", "work, ana approve, ben grant, ok, begin two", "ask two"),
         ("save", "work, ana grant", "wait 100"),
