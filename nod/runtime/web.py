@@ -2,15 +2,34 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from waitress.server import create_server
+from waitress.task import ThreadedTaskDispatcher
 
 from nod.errors import SetupError
 from nod.store.connection import Store
 from nod.store.server import trouble
 
 LARGEST_BODY = 2_000_000
+CONNECTIONS = 800  # and Redis's and Slack's must fit too in the usual limit of 1,024 open files
+
+
+class Lanes(ThreadedTaskDispatcher):
+    """Clients have a queue and threads of their own, so that Slack never waits behind a crowd of them."""
+
+    def __init__(self, threads: int) -> None:
+        super().__init__()
+        self.set_thread_count(threads)
+        self.of_clients = ThreadedTaskDispatcher()
+        self.of_clients.set_thread_count(threads // 2)
+
+    def add_task(self, task: Any) -> None:  # a connection, whatever the stubs say
+        if getattr(task.requests[0], "path", "").startswith("/v1/"):  # a malformed request has no path
+            self.of_clients.add_task(task)
+        else:
+            super().add_task(task)
 
 
 def listen(host: str, port: int, routes: Mapping[str, WSGIApplication], threads: int) -> None:
@@ -25,8 +44,9 @@ def listen(host: str, port: int, routes: Mapping[str, WSGIApplication], threads:
             application,
             host=host,
             port=port,
-            threads=threads,
-            connection_limit=500,
+            _dispatcher=Lanes(threads),
+            connection_limit=CONNECTIONS,
+            asyncore_use_poll=True,
             max_request_body_size=LARGEST_BODY,
             ident="nod",
         )
