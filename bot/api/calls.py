@@ -149,14 +149,16 @@ class Calls:
             if call.nonce not in ("", nonce) or time.time() < call.claimed_at + CLAIM_LASTS / 3:
                 break
             if self.post(id, call, e.Claimed(nonce=nonce)):
-                call = self.soon(name, id, lambda call: call.status != "approved")
+                call = self.soon(name, id, lambda call: call.status != "approved" and not call.unreplicated)
                 break
         if call.run_by != "client":
             return conflict(id, call, "Nod runs this call itself.")
         if call.nonce not in ("", nonce):
             return conflict(id, call, "This call belongs to another nonce.")
-        if call.started or call.status == "approved":
-            return answer(200 if call.started else 202, id, call)
+        if call.started and not call.unreplicated:
+            return answer(200, id, call)
+        if call.status in ("approved", "running"):
+            return answer(202, id, call.model_copy(update={"status": "approved"}))
         return conflict(id, call, f"The call cannot start: its status is {call.status}.")
 
     def finish(self, name: str, request: Request, id: str) -> Response:

@@ -207,6 +207,7 @@ NOT_AUDITED = (
         e.Objected,
         e.Held,
         e.Deferred,
+        e.Stalled,
         e.Previewing,
         e.Previewed,
     ),  # the call's own records follow

@@ -12,6 +12,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    NonNegativeInt,
     PositiveInt,
     PrivateAttr,
     ValidationInfo,
@@ -144,6 +145,7 @@ class WorkersConfig(Section):
     lease: Duration = 15
     grace: Duration = 25  # for running tools, after SIGTERM
     rollout: Duration = 120  # how long a call waits for a worker that has its tool
+    replicas: NonNegativeInt = 0  # of Redis, which must hold "started" before a tool runs
 
 
 class LimitsConfig(Section):

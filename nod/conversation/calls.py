@@ -116,6 +116,7 @@ class Call:
     stopped: bool = False  # a worker has yet to withdraw it
     held_by: str = ""  # who turned on the freeze that it waits for
     deferred_until: float = 0  # it is left to a worker that has its tool
+    stalled: bool = False  # people were told that it waits for Redis's replicas
     queued: Queued | None = None
 
     # From then on

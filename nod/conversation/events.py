@@ -492,6 +492,13 @@ class Deferred(Stamped):
     until: float
 
 
+class Stalled(Stamped):
+    """A call may start, but too few of Redis's replicas answer."""
+
+    type: Literal["stalled"] = "stalled"
+    call: Id
+
+
 class Cleared(Stamped):
     """The rules allow a client's own call, so the client may ask to start it."""
 
@@ -507,6 +514,7 @@ class Started(Stamped):
     repeatable: bool = False
     nonce: Id = ""  # under which a client runs it
     fingerprint: Id = Field(default="", exclude=True)  # if other conversations should know of it
+    replicas: int = Field(default=0, exclude=True)  # that must hold this event before the call runs
 
 
 class Paused(Stamped):
@@ -609,7 +617,7 @@ FromBot = (
 )
 OfModel = Heard | Replied | Aside | Consulted | Retried | Compacted | Ended
 OfCalls = Commanded | Previewing | Previewed | Asked | Escalated | Edited | Held | Started | Paused | Finished
-OfOthers = Objected | Deferred | Announced | Suspended | Delegated | Returned
+OfOthers = Objected | Deferred | Stalled | Announced | Suspended | Delegated | Returned
 OfPermits = Planned | Checked | Covered | Lapsed | Queued | Cleared
 Event = Arrival | OfClients | OfAlerts | FromBot | OfModel | OfCalls | OfOthers | OfPermits
 Spending = Replied | Aside | Consulted | Retried | Compacted | Ended

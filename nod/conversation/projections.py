@@ -340,7 +340,8 @@ class Outbox:
             self._touch_cards((approval := before.approvals[event.approval]).call)
         # A client gets its news from the API. People see only what needs them: a card, or a lock to release.
         stuck = isinstance(event, e.Queued) and event.holder.status == "unknown"
-        if before.errand and not (stuck or isinstance(event, e.Asked | e.Edited)):
+        stalled = isinstance(event, e.Stalled) and bool(before.approvals)
+        if before.errand and not (stuck or isinstance(event, e.Asked | e.Edited) or stalled):
             return
         match event:
             case e.Asked():
@@ -363,6 +364,12 @@ class Outbox:
                     show("remark", request.explanation, key)
                 if event.text and not event.child:
                     show("question", key=event.call)
+            case e.Stalled():
+                show(
+                    "notice",
+                    f"{before.calls[event.call].name} is waiting, because too few of Redis's replicas answer "
+                    "(workers.replicas). It goes on when they are back.",
+                )
             case e.Retried() if event.notice:
                 show("notice", event.notice)
             case e.Aside() if before.waiting_message(event.said):

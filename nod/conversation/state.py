@@ -282,6 +282,8 @@ class State:
             case e.Held():
                 call = self.calls[event.call]
                 call.queued, call.held_by = None, event.by
+            case e.Stalled():
+                self.calls[event.call].stalled = True
             case e.Deferred():
                 self.calls[event.call].deferred_until = event.until
             case e.Started():

@@ -32,6 +32,7 @@ class Standing(Data):
     nonce: str = ""
     claimed_at: float = 0
     started: bool = False
+    unreplicated: bool = False  # its start is stored, but the client may not act on it yet
     reported: bool = False
     changes: int = 0
 
@@ -44,6 +45,10 @@ def standing(store: Store, id: str) -> Standing | None:
 
 def unchanged(id: str, known: Standing | None) -> Guard:
     return Guard(subject="call", name=id, expected=str(known.changes) if known else "")
+
+
+def replicated(id: str) -> list[str]:
+    return ["HDEL", keys.call(id), "unreplicated"]
 
 
 def commands_with(conversation: str, state: State, event: e.Event) -> Iterator[list[str]]:
@@ -81,7 +86,7 @@ def changes(state: State, event: e.Event) -> dict[str, object]:
         case e.Cleared():
             return {"status": "approved"}
         case e.Started() if state.calls[event.call].errand:
-            return {"status": "running", "started": True}
+            return {"status": "running", "started": True} | ({"unreplicated": True} if event.replicas else {})
         case e.Finished() if (call := state.calls[event.call]).errand:
             return {"status": event.outcome, "result": edits_of(call) + (event.whole or event.text)}
     return {}

@@ -28,6 +28,7 @@ Command = Sequence[str | bytes | float]
 
 TIMEOUT = 2  # a listener must know within Slack's three seconds whether it stored something
 PULSE_GAP = 1.25  # a longer silence from all sweepers counts as an outage
+REPLICA_WAIT_MS = 1000  # within TIMEOUT
 SWEEP_BATCH = 200
 JOB_LIFE = 3600  # so that the job of a killed process does not stay for good
 
@@ -70,6 +71,10 @@ def outage(error: BaseException | None) -> str:
     return UNREACHABLE if isinstance(error, redis.ConnectionError | redis.TimeoutError) else ""
 
 
+def script_arguments(options: Json, events: Iterable[bytes]) -> list[str | bytes]:
+    return [json.dumps({key: value for key, value in options.items() if value is not None}), *events]
+
+
 def new_id() -> str:
     return secrets.token_hex(8)
 
@@ -106,11 +111,25 @@ class Store:
         return self.attempt(transaction)
 
     def script(self, name: str, options: Json, events: Iterable[bytes] = ()) -> Any:
-        given: list[str | bytes] = [
-            json.dumps({key: value for key, value in options.items() if value is not None}),
-            *events,
-        ]
+        given = script_arguments(options, events)
         return self.attempt(lambda: self._scripts[f"{name}.lua"](args=given))
+
+    def replicated(
+        self, replicas: int, name: str, options: Json, events: Iterable[bytes] = ()
+    ) -> tuple[Any, bool]:
+        """A script's answer, and whether so many replicas hold all that Redis has stored up to its end."""
+        given = script_arguments(options, events)
+
+        def on_one_connection() -> Any:
+            with self.redis.pipeline(transaction=False) as pipeline:
+                self._scripts[f"{name}.lua"](args=given, client=pipeline)
+                # WAIT covers this connection's own writes, and a script that is repeated makes none.
+                pipeline.set(keys.REPLICATED, 1)
+                pipeline.wait(replicas, REPLICA_WAIT_MS)
+                return pipeline.execute()
+
+        answer, _, acknowledged = self.attempt(on_one_connection)
+        return answer, acknowledged >= replicas
 
     def attempt(self, operation: Callable[[], T]) -> T:
         warned = False

@@ -20,6 +20,7 @@ GRANTS = "nod:grants"  # their cards, likewise, by the time they end
 REVIEWS = "nod:reviews"  # cards whose glass was broken, until another approver has looked
 LATEST_START = "started"
 ABANDONED = "nod:abandoned"  # how many timed-out functions still run, by worker
+REPLICATED = "nod:replicated"  # written only so that WAIT has a write to wait for
 PULSE = "nod:pulse"  # since when Redis has been answering without a gap
 
 

@@ -21,6 +21,7 @@ from nod.store.journal import append_options, guard_options
 log = structlog.get_logger()
 
 OUTAGE_GRACE = 2
+REPLICA_TRIES = 5
 REMEMBER_FAULTS = 600
 LOGGED = {"id", "call", "outcome", "cause", "detail", "frozen"}  # never what people or tools wrote
 
@@ -31,6 +32,10 @@ class LeaseLost(BaseException):
 
 class SetAside(Exception):
     """The lease is held, but nothing was read: the conversation waits for an operator."""
+
+
+class NotReplicated(Exception):
+    """A start is stored, but too few replicas hold it, so its tool must not run."""
 
 
 class Conversation:
@@ -126,12 +131,21 @@ class Conversation:
             ],
             "commands": [each for event in events for each in commands_with(self.id, state, event, self.now)],
         }
-        stored, woken, news = self._fenced("append", options, events)
-        self.store.wake(woken)
+        replicas = max((event.replicas for event in events if isinstance(event, e.Started)), default=0)
+        for _ in range(REPLICA_TRIES):  # under one number, so it is stored once on whichever Redis is primary
+            (stored, woken, news), replicated = self._fenced("append", options, events, replicas)
+            self.store.wake(woken)
+            if replicated or not stored:
+                break
         for event in events if stored else ():
             log_event(event)
         self._take_in(*news)
+        if stored and not replicated:
+            raise NotReplicated
         return bool(stored)
+
+    def replicas_answer(self, replicas: int) -> bool:
+        return self._fenced("write", {"commands": []}, replicas=replicas)[1]
 
     def write(self, *commands: Sequence[str]) -> None:
         """Run Redis commands together, provided that the lease still holds."""
@@ -173,11 +187,17 @@ class Conversation:
         self.frozen_by, self.spent = frozen_by.decode(), (int(steps), int(tokens))
         self.fold.read(unread)
 
-    def _fenced(self, script: str, options: Json, events: Sequence[e.Event] = ()) -> Any:
-        answer = self.store.script(script, self.lease | options, map(e.encode, events))
+    def _fenced(
+        self, script: str, options: Json, events: Sequence[e.Event] = (), replicas: int = 0
+    ) -> tuple[Any, bool]:
+        """The script's answer, and whether so many replicas hold what it wrote."""
+        given = script, self.lease | options, map(e.encode, events)
+        answer, replicated = (
+            self.store.replicated(replicas, *given) if replicas else (self.store.script(*given), True)
+        )
         if not answer:
             raise LeaseLost
-        return answer
+        return answer, replicated
 
 
 def renew(store: Store, held: Sequence[Conversation]) -> None:
@@ -195,6 +215,8 @@ def log_event(event: e.Event) -> None:
     match event:
         case e.Ended(model_failed=True):
             log.error(event.type, detail=event.text)
+        case e.Stalled():
+            log.warning("waiting for Redis's replicas (workers.replicas)", call=event.call)
         case e.Finished(outcome="ok"):
             pass
         case e.Finished(outcome="unknown"):

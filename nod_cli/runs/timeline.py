@@ -162,6 +162,8 @@ class Narrator:
                 return f"a hook says {event.action} to {self._call(event.call)}{_aside(event.reason)}"
             case e.Deferred():
                 return f"{self._call(event.call)} is left to a worker that has its tool"
+            case e.Stalled():
+                return f"{self._call(event.call)} waits for Redis's replicas"
             case e.Announced():
                 return f"the hooks were told of {event.count} event(s)"
             case e.Suspended():

@@ -8,15 +8,26 @@ from uuid import NAMESPACE_URL, uuid5
 
 from nod.audit.records import thread_link
 from nod.conversation.calls import Call
-from nod.conversation.events import Announced, Asked, Event, Objected, Previewed, Previewing, Started
+from nod.conversation.events import (
+    Announced,
+    Asked,
+    Event,
+    Finished,
+    Objected,
+    Previewed,
+    Previewing,
+    Stalled,
+    Started,
+)
 from nod.conversation.projections import ROOT, hook_details
 from nod.conversation.values import SLACK, Permit, Preview, Shown
 from nod.policy.gate import MAX_STARTS, PREVIEW_GIVEN_UP, Ask
 from nod.policy.plans import after_try
 from nod.policy.rules import Verdict, with_objection, without_grant
 from nod.policy.votes import with_editors_vote
-from nod.store import sightings
+from nod.store import clients, sightings
 from nod.store.connection import new_id
+from nod.store.lease import NotReplicated
 from nod.store.ledger import sent_as
 from workers.agent.builtins.builtin import InnerTool
 from workers.agent.planner import on_last_try
@@ -106,17 +117,38 @@ def recheck(run: Run, call: Call) -> None:
         dry_run(run, [call])
 
 
+def replicas_answer(run: Run, calls: Iterable[Call]) -> bool:
+    """Asked before "started" is stored, so that a call which must wait for them can still be stopped or moved."""
+    replicas = run.agent.config.workers.replicas
+    if not replicas or run.conversation.replicas_answer(replicas):
+        return True
+    if not (first := next(iter(calls))).stalled:
+        run.conversation.append(Stalled(call=first.id))
+    return False
+
+
+def unreplicated(call: Call) -> Finished:
+    why = "too few of Redis's replicas acknowledged its start (workers.replicas)."
+    if call.tries > 1:
+        return Finished(
+            call=call.id, outcome="unknown", text=f"outcome unknown. It was cut off, and not repeated: {why}"
+        )
+    return Finished(call=call.id, outcome="withdrawn", text=f"Not run: {why} It is safe to ask again.")
+
+
 def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
     """A tool runs only after "started" is stored, which it is only if its permit's guards hold."""
     unasked = (step for call, (verdict, _) in calls.items() if not call.approval for step in verdict.steps)
     if not passes_hooks(run, (call for call in (*calls, *unasked) if call.id not in run.fresh_previews)):
         return
+    replicas = run.agent.config.workers.replicas
     starts = [
         Started(
             call=call.id,
             permit=permit,
             rule=verdict.terms.rule,
             repeatable=verdict.repeatable,
+            replicas=replicas,
             nonce=call.errand.claim.nonce if call.errand and call.errand.claim else "",
             fingerprint=""
             if verdict.read_only or verdict.traits.pauses
@@ -125,8 +157,14 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
         for call, (verdict, permit) in calls.items()
     ]
     with LAST_TRY if any(map(on_last_try, calls)) else nullcontext(), run.conversation.uninterrupted():
-        if not run.conversation.append(*starts):
+        try:
+            if not run.conversation.append(*starts):
+                return
+        except NotReplicated:
+            run.conversation.append(*map(unreplicated, calls))
             return
+        if replicas and run.state.errand:
+            run.conversation.write(clients.replicated(run.conversation.id))
         # A plan has nothing of its own to run: its steps come to the planner one by one. A client runs its own.
         for event in as_they_end(
             run,

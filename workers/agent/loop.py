@@ -7,7 +7,7 @@ so whichever worker looks at the conversation after the tap, however much later,
 from workers.agent.aside import answer_aside
 from workers.agent.builtins.plans import steps_of
 from workers.agent.builtins.scripts import resume_script
-from workers.agent.execution import announce, execute, post_cards, recheck
+from workers.agent.execution import announce, execute, post_cards, recheck, replicas_answer
 from workers.agent.planner import (
     Announce,
     AnswerAside,
@@ -23,6 +23,8 @@ from workers.agent.planner import (
 from workers.agent.run import Run
 from workers.agent.think import think
 
+ASK_REPLICAS_AGAIN = 2
+
 
 def run_until_blocked(run: Run) -> float | None:
     """Work until there is nothing to do but wait. Returns when to look again, if ever."""
@@ -37,6 +39,8 @@ def run_until_blocked(run: Run) -> float | None:
             case ListSteps(plan):
                 run.conversation.append(steps_of(plan), if_unchanged=True)
             case Execute(calls):
+                if not replicas_answer(run, calls):
+                    return run.now + ASK_REPLICAS_AGAIN
                 execute(run, calls)
             case Resume(script):
                 run.conversation.append(resume_script(run, script))

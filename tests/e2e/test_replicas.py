@@ -1,0 +1,99 @@
+"""With workers.replicas, nothing runs until a real replica holds its start."""
+
+import pytest
+
+from tests.harness.api import TOKEN, Api
+from tests.harness.processes import RedisServer, until
+from tests.harness.world import calls, report
+
+ENV = {"CI_TOKEN": TOKEN}
+CONFIG = """
+workers.replicas = 1
+hooks.before_tool = "pause.py:pause"
+
+[clients.ci]
+secret_env = "CI_TOKEN"
+channel = "C0DEPLOYS"
+
+[[rules]]
+tool = "ci.build"
+action = "allow"
+unattended = true
+"""
+# This hook runs after the replicas have answered, and before "started" is stored.
+PAUSE = """
+import time
+from pathlib import Path
+
+def pause(call):
+    here = Path(__file__).parent
+    while (here / f"hold-hook-{call['arguments']['name']}").exists():
+        (here / f"paused-{call['arguments']['name']}").touch()
+        time.sleep(0.02)
+"""
+
+
+@pytest.fixture
+def world(new_world):
+    world = new_world(CONFIG, env=ENV, redis=["--repl-diskless-sync-delay", "0"])
+    (world.folder / "pause.py").write_text(PAUSE)
+    (folder := world.folder / "replica").mkdir()
+    world.replica = RedisServer(folder, "--replicaof", "127.0.0.1", str(world.redis.port))
+    world.exits.callback(world.replica.process.kill)
+    world.start()
+    until(lambda: world.replica.client.info("replication")["master_link_status"] == "up")
+    return world
+
+
+def events(redis, id, kind):
+    return [each for each in redis.client.lrange(f"nod:journal:{id}", 0, -1) if f'"type":"{kind}"' in each]
+
+
+def test_calls_wait_for_the_replica_outlive_their_worker_and_can_be_stopped(world):
+    api = Api(world)
+    world.replica.process.freeze()
+    approved = world.ask(calls(("restart", "api")), report)
+    stopped = world.ask(calls(("notify", "db")), report)
+    build = api.own("build", "app")
+    approved.tap()
+    api.reaches(build, "approved")
+    assert api.try_start(build).status_code == 202
+    for thread in (approved, stopped):
+        thread.sees("too few of Redis's replicas answer")
+    until(lambda: events(world.redis, build, "stalled"))
+    stopped.say("stop")
+    until(lambda: events(world.redis, stopped.id, "finished"))
+    world.workers[0].kill()
+    world.start(bots=0)
+    assert (world.ledger(), api.try_start(build).status_code) == ([], 202)
+
+    with world.holding("api"):
+        world.replica.process.thaw()
+        until(lambda: world.ran("api"))
+        assert events(world.replica, approved.id, "started")
+    approved.sees("Results: restarted api")
+    assert api.start(build).status_code == 200
+    assert events(world.replica, build, "started")
+    assert world.ran("api", "db") == ["restart"]
+    assert sum("replicas" in post.shown for post in approved.posts) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_a_replica_that_goes_silent_just_as_the_start_is_stored(world, comes_back):
+    api = Api(world)
+    with world.holding("hook-api"), world.holding("hook-app"):
+        thread, build = world.ask(calls(("notify", "api")), report), api.own("build", "app")
+        api.reaches(build, "approved")
+        api.try_start(build)
+        until(lambda: len(list(world.folder.glob("paused-*"))) == 2)
+        world.replica.process.freeze()
+    until(lambda: events(world.redis, thread.id, "started") and events(world.redis, build, "started"))
+    assert (api.try_start(build).status_code, world.ledger()) == (202, [])
+    if comes_back:
+        world.replica.process.thaw()
+    thread.sees("Results: notified api" if comes_back else "Results: Not run: too few")
+    assert api.start(build).status_code == (200 if comes_back else 409)
+    assert api.get(build)["status"] == ("running" if comes_back else "withdrawn")
+    assert world.ran("api") == ["notify"] * comes_back
+    assert len(events(world.redis, thread.id, "started")) == 1
