@@ -13,6 +13,7 @@ from nod.store.connection import Store
 from nod.store.server import trouble
 
 LARGEST_BODY = 2_000_000
+CLIENT_THREADS = 4
 CONNECTIONS = 800  # and Redis's and Slack's must fit too in the usual limit of 1,024 open files
 
 
@@ -23,7 +24,7 @@ class Lanes(ThreadedTaskDispatcher):
         super().__init__()
         self.set_thread_count(threads)
         self.of_clients = ThreadedTaskDispatcher()
-        self.of_clients.set_thread_count(threads // 2)
+        self.of_clients.set_thread_count(CLIENT_THREADS)
 
     def add_task(self, task: Any) -> None:  # a connection, whatever the stubs say
         if getattr(task.requests[0], "path", "").startswith("/v1/"):  # a malformed request has no path
