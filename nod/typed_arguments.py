@@ -201,6 +201,7 @@ def converted(text: str, kind: str) -> Any:
     if kind in ("array", "object", "any"):
         straightened, end = read_json(text, 0) or (text, 0)
         value = parse_json(straightened if end == len(text) else text)
+        spelled(value).encode()  # raises for half of a surrogate pair, which could not be stored or shown
         if isinstance(value, list | dict):
             if kind in ("any", "array" if isinstance(value, list) else "object"):
                 return value

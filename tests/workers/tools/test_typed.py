@@ -103,3 +103,9 @@ def test_written_arguments_come_back(arguments):
 def test_any_text_is_read_or_refused(name, text):
     with suppress(InvalidArguments):
         json.dumps(typed_arguments(SCHEMA, parse_words(f"{name}={text}")), allow_nan=False)
+
+
+def test_half_of_a_surrogate_pair_stays_text_for_the_tool_to_refuse():
+    half, whole = r'{"a": "\ud83d"}', r'{"a": "\ud83d\ude00"}'
+    assert typed_arguments(SCHEMA, {"labels": half}) == {"labels": half}
+    assert typed_arguments(SCHEMA, {"labels": whole}) == {"labels": {"a": "\U0001f600"}}
