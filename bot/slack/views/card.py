@@ -40,6 +40,7 @@ from bot.slack.views.call import (
     preview_parts,
     prose,
 )
+from bot.slack.views.explanation import explanation_blocks
 from nod.conversation.calls import Approval, Call, Status, Vote
 from nod.conversation.values import Terms
 from nod.data import Json
@@ -64,9 +65,10 @@ def card_blocks(
     asked, call = approval.asked, approval.call
     shown = plan.checklist(approval) if call.plan else call_blocks(asked)
     blocks = [*heading(approval), *shown, *edit_blocks(approval), *overlap.same_call_blocks(approval, locate)]
-    explanation = "" if edits_before(approval) else approval.explanation  # it was about another call
-    words = ("The client says", asked.client.reason) if asked.client else ("The model said", explanation)
-    for label, text in (words, ("Why Nod asks", asked.why)):
+    if not (asked.client or edits_before(approval)):  # after an edit, it was about another call
+        blocks += explanation_blocks(approval.explanation)
+    reason = asked.client.reason if asked.client else ""
+    for label, text in (("The client says", reason), ("Why Nod asks", asked.why)):
         if said := one_line(text, 500):
             blocks.append(aside(f"{label}: {said}"))
     blocks += [context(byline(approval)), *queue_blocks(approval)]
