@@ -26,8 +26,8 @@ class Frontend(Protocol):
 
     help: str
 
-    def verify(self, user: str, deciders: Collection[str] = ()) -> Person:
-        """For a vote, their membership of `deciders` must be fresh."""
+    def verify(self, user: str, deciders: Collection[str] = (), tap: e.Tapped | None = None) -> Person:
+        """For a vote, their membership of `deciders` must be looked up after the tap."""
 
     def admit(self, person: Person, place: Place) -> None:
         """Whether they may use Nod there."""
@@ -123,7 +123,7 @@ class Intake:
                 *card.escalates_to,
                 *(id for terms in card.all_terms for id in terms.break_glass),
             )
-        return self.judge_tap(state, tap, self.frontend.verify(tap.user, deciders))
+        return self.judge_tap(state, tap, self.frontend.verify(tap.user, deciders, tap))
 
     def judge_tap(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
         try:

@@ -2,6 +2,7 @@
 
 import ssl
 import threading
+import warnings
 from collections.abc import Iterator
 from http.client import HTTPException
 from typing import Any
@@ -81,15 +82,19 @@ class SlackApi:
             token, base_url=url, timeout=timeout, retry_handlers=[], ssl=shared_context(url)
         )
         self.store = store
+        # Its successor is only for an app that is declared an agent, which guests cannot use at all.
+        warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
     def call(self, method: str, **arguments: Any) -> Json:
-        if seconds := rates.throttled_for(self.store, method):
+        # Slack limits posts in each channel, and every other method in the whole workspace.
+        channel = arguments["channel"] if method == "chat.postMessage" else ""
+        if seconds := rates.throttled_for(self.store, method, channel):
             raise SlackThrottled(method, seconds)
         try:
             response = getattr(self.client, method.replace(".", "_"))(**arguments)
             return dict(response.data)
         except SlackApiError as error:
-            failure = self._sorted(method, error)
+            failure = self._sorted(method, channel, error)
         except (OSError, HTTPException, SlackClientError) as error:
             failure = SlackRetryable(f"{method}: {error!r}")
         rates.count(self.store, f"slack_errors {method} {failure.kind}")
@@ -111,7 +116,7 @@ class SlackApi:
                 yield from items
                 return
 
-    def _sorted(self, method: str, error: SlackApiError) -> SlackRetryable | SlackRejected:
+    def _sorted(self, method: str, channel: str, error: SlackApiError) -> SlackRetryable | SlackRejected:
         response = error.response
         data = getattr(response, "data", None)
         code = data.get("error", "") if isinstance(data, dict) else ""
@@ -119,7 +124,7 @@ class SlackApi:
         if status == 429 or code in ("ratelimited", "rate_limited"):
             headers = {name.lower(): value for name, value in response.headers.items()}
             seconds = max(float(headers.get("retry-after", 1)), 0.1)
-            rates.throttle(self.store, method, seconds)
+            rates.throttle(self.store, method, seconds, channel)
             return SlackThrottled(method, seconds)
         if status >= 500 or not code or code in PASSING:
             return SlackRetryable(f"{method}: {code or status}")

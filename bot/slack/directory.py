@@ -1,14 +1,18 @@
 """Who someone is and what they can see, according to Slack rather than to a payload."""
 
+import threading
 import time
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
 import structlog
+from cachetools import LRUCache
 
-from bot.slack.api import SlackApi, SlackRejected, SlackRetryable
+from bot.slack.api import SlackApi, SlackRejected, SlackRetryable, SlackThrottled
+from nod.conversation.events import Tapped
 from nod.conversation.values import Person
 from nod.data import Json
 from nod.errors import NotServed
@@ -34,18 +38,73 @@ class Identity:
         )
 
 
+class Groups:
+    """Who is in each user group. Slack allows few lookups, so one serves all who were waiting when it began."""
+
+    def __init__(self, slack: SlackApi, team: str) -> None:
+        self.slack, self.team = slack, team
+        self._known: dict[str, tuple[float, list[str]]] = {}  # with when the lookup began
+        self._locks: dict[str, threading.Lock] = {}
+
+    def members(self, group: str, since: float) -> list[str]:
+        """From a lookup that began after `since`, on the monotonic clock."""
+        if (members := self._recall(group, since)) is not None:
+            return members
+        lock = self._locks.setdefault(group, threading.Lock())
+        if not lock.acquire(timeout=self.slack.client.timeout):
+            raise SlackRetryable(f"the lookup of {group} is slow")
+        try:
+            members = self._recall(group, since)
+            return self._look_up(group) if members is None else members
+        finally:
+            lock.release()
+
+    def _recall(self, group: str, since: float) -> list[str] | None:
+        began, members = self._known.get(group, (since, []))
+        return members if began > since else None
+
+    def _look_up(self, group: str) -> list[str]:
+        began = time.monotonic()
+        try:
+            members = list(
+                self.slack.call("usergroups.users.list", usergroup=group, team_id=self.team)["users"]
+            )
+        except SlackThrottled:
+            with suppress(SlackRejected, SlackRetryable):
+                self._look_up_all()
+            if (listed := self._recall(group, began)) is None:
+                raise
+            return listed
+        self._known[group] = began, members
+        return members
+
+    def _look_up_all(self) -> None:
+        """A larger reply, but under a limit of its own. A list that may be incomplete is not used."""
+        began = time.monotonic()
+        reply = self.slack.call("usergroups.list", include_users=True, include_count=True, team_id=self.team)
+        for each in reply["usergroups"]:
+            if "users" in each and str(each.get("user_count")) == str(len(each["users"])):
+                self._known[each["id"]] = began, list(each["users"])
+
+
 class Directory:
     def __init__(self, slack: SlackApi, identity: Identity) -> None:
         self.slack, self.identity = slack, identity
+        self._groups = Groups(slack, identity.team)
+        self._taps: LRUCache[tuple[str, float], float] = LRUCache(maxsize=4096)
+        self._taps_lock = threading.Lock()
         self._cached = lru_cache(maxsize=2048)(
             lambda _period, method, **arguments: slack.call(method, **arguments)
         )
 
-    def verify(self, user: str, named: Iterable[str], deciders: Collection[str] = ()) -> Person:
+    def verify(
+        self, user: str, named: Iterable[str], deciders: Collection[str] = (), tap: Tapped | None = None
+    ) -> Person:
         """A member of this organisation, and which of the named groups they are in.
 
-        For a vote, give its `deciders`: the person and those groups are then looked up afresh.
+        For a vote, give its `deciders`: the person and those groups are then looked up after the tap.
         """
+        tapped = self._first_seen(tap) if tap else time.monotonic()
         try:
             info = self._ask("users.info", bool(deciders), user=user)["user"]
         except SlackRejected as refusal:
@@ -62,7 +121,8 @@ class Directory:
             raise NotServed("I work only for people in the organisation that installed me, so I did nothing.")
         groups = sorted({id for id in (*named, *deciders) if id.startswith("S")})
         found = {
-            group: self.members(group, fresh=group in deciders and user not in deciders) for group in groups
+            group: self.members(group, tapped if group in deciders and user not in deciders else None)
+            for group in groups
         }
         known = {group: user in members for group, members in found.items() if members is not None}
         joined, others = (tuple(group for group in known if known[group] is side) for side in (True, False))
@@ -74,13 +134,9 @@ class Directory:
         except SlackRejected:
             return "someone"
 
-    def members(self, group: str, fresh: bool = False) -> list[str] | None:
+    def members(self, group: str, since: float | None = None) -> list[str] | None:
         try:
-            return list(
-                self._ask("usergroups.users.list", fresh, usergroup=group, team_id=self.identity.team)[
-                    "users"
-                ]
-            )
+            return self._groups.members(group, time.monotonic() - CACHE_SECONDS if since is None else since)
         except SlackRejected as refusal:
             log.error(
                 "cannot read a user group, so nobody counts as a member", group=group, error=refusal.code
@@ -125,6 +181,11 @@ class Directory:
             return str(self._ask("chat.getPermalink", channel=channel, message_ts=ts)["permalink"])
         except (SlackRejected, SlackRetryable):
             return f"https://slack.com/archives/{channel}/p{ts.replace('.', '')}"
+
+    def _first_seen(self, tap: Tapped) -> float:
+        """By this process's own clock, so that no other clock can make an older lookup pass for a newer."""
+        with self._taps_lock:
+            return self._taps.setdefault((tap.id, tap.at), time.monotonic())
 
     def _is_colleague(self, info: Json) -> bool:
         enterprise = (info.get("enterprise_user") or {}).get("enterprise_id")

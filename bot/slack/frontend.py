@@ -11,11 +11,11 @@ from bot.slack.api import SlackRetryable
 from bot.slack.context.gather import gather
 from bot.slack.context.incoming import as_typed
 from bot.slack.delivery.outbox import Delivery
-from bot.slack.delivery.progress import show_progress, show_status
+from bot.slack.delivery.progress import show_progress
 from bot.slack.directory import Directory
 from bot.slack.pending import Pending
 from nod.config.schema import Config
-from nod.conversation.events import Posted, Received, Said
+from nod.conversation.events import Posted, Received, Said, Tapped
 from nod.conversation.state import State
 from nod.conversation.values import Person, Place
 from nod.errors import NotServed
@@ -48,8 +48,8 @@ class SlackFrontend:
         self.waiting = Pending(config, store, directory)
         self.intake = Intake(config, store, self)
 
-    def verify(self, user: str, deciders: Collection[str] = ()) -> Person:
-        return self.directory.verify(user, self.named, deciders)
+    def verify(self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None) -> Person:
+        return self.directory.verify(user, self.named, deciders, tap)
 
     def admit(self, person: Person, place: Place) -> None:
         access, channel = self.access, place.channel
@@ -110,7 +110,6 @@ class SlackFrontend:
             if links or conversation.state.arrivals:  # what has been read wakes nobody again
                 return conversation.now
             pause = show_progress(ledger, self.directory)
-            show_status(ledger, self.directory)
             pauses = delivery.behind + ([] if pause is None else [pause])
             return conversation.now + min(pauses) if pauses else None
         log.warning("Slack has to wait", why=str(delays[0]))

@@ -29,7 +29,7 @@ class TerminalFrontend:
         self.config, self.store = config, store
         self.intake = Intake(config, store, self)
 
-    def verify(self, user: str, deciders: Collection[str] = ()) -> Person:
+    def verify(self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None) -> Person:
         groups = tuple(id for id in self.config.people_named if id.startswith("S"))
         return Person(id=TERMINAL, name="the user", not_in=groups)
 

@@ -87,8 +87,8 @@ def prompt(digest: str) -> str:
     return f"nod:prompt:{digest}"
 
 
-def throttle(method: str) -> str:
-    return f"nod:throttle:{method}"
+def throttle(method: str, channel: str = "") -> str:
+    return f"nod:throttle:{method}:{channel}" if channel else f"nod:throttle:{method}"
 
 
 def queue(side: Side) -> str:

@@ -31,13 +31,14 @@ def tokens_today(store: Store, now: float) -> int:
     return int(store.command("GET", keys.spent_on(now)) or 0)
 
 
-def throttled_for(store: Store, method: str) -> float:
-    return max(int(store.command("PTTL", keys.throttle(method))), 0) / 1000
+def throttled_for(store: Store, method: str, channel: str = "") -> float:
+    return max(int(store.command("PTTL", keys.throttle(method, channel))), 0) / 1000
 
 
-def throttle(store: Store, method: str, seconds: float) -> None:
+def throttle(store: Store, method: str, seconds: float, channel: str = "") -> None:
+    """With a channel, only that one waits. Progress gives way everywhere, in case the limit was the workspace's."""
     milliseconds = math.ceil(seconds * 1000)
-    store.command("SET", keys.throttle(method), "", "PX", milliseconds)
+    store.command("SET", keys.throttle(method, channel), "", "PX", milliseconds)
     store.command("SET", keys.strained(method), "", "PX", milliseconds + STRAINED_FOR)
 
 
@@ -68,15 +69,17 @@ def streamed(store: Store, conversation: str, turns: int) -> str:
 
 
 class Load(NamedTuple):
-    strained: bool  # the method was throttled lately
+    strained: bool  # one of the methods was throttled lately
     backlog: int  # of the bots' jobs
     active: int  # conversations that the bots follow
 
 
-def load(store: Store, method: str) -> Load:
+def load(store: Store, *methods: str) -> Load:
     return Load(
         *store.together(
-            ["EXISTS", keys.strained(method)], ["LLEN", store.queues["bot"].key], ["ZCARD", keys.due("bot")]
+            ["EXISTS", *map(keys.strained, methods)],
+            ["LLEN", store.queues["bot"].key],
+            ["ZCARD", keys.due("bot")],
         )
     )
 

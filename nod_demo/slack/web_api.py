@@ -103,6 +103,8 @@ def get_permalink(slack: Workspace, args: Json) -> Json:
 
 @method("assistant.threads.setStatus", "chat:write")
 def set_status(slack: Workspace, args: Json) -> Json:
+    if not slack.offers_status:
+        raise ApiError("feature_disabled")
     channel = _writable_channel(slack, {"channel": _required(args, "channel_id")})
     thread = (channel.id, _required(args, "thread_ts"))
     if not slack.find(*thread):
@@ -233,6 +235,16 @@ def group_members(slack: Workspace, args: Json) -> Json:
     if _required(args, "usergroup") not in slack.groups:
         raise ApiError("no_such_subteam")
     return {"users": list(slack.groups[args["usergroup"]])}
+
+
+@method("usergroups.list", "usergroups:read")
+def list_groups(slack: Workspace, args: Json) -> Json:
+    def described(id: str, users: Sequence[str]) -> Json:
+        members = {"users": list(users)} if is_true(args.get("include_users")) else {}
+        count = {"user_count": len(users)} if is_true(args.get("include_count")) else {}
+        return {"id": id, "team_id": slack.team_id, **members, **count}
+
+    return {"usergroups": [described(id, list(users)) for id, users in slack.groups.items()]}
 
 
 @method("views.open")

@@ -42,6 +42,7 @@ class Workspace:
         self.users = {self.bot_user_id: User(self.bot_user_id, "Nod", bot=True)}
         self.channels: dict[str, Channel] = {}
         self.groups: dict[str, list[str]] = {}
+        self.offers_status = True
         self.statuses: dict[tuple[str, str], str] = {}  # by channel and thread
         self.modals: dict[str, Json] = {}
         self.homes: dict[str, Json] = {}

@@ -56,6 +56,7 @@ class Installation(World):
         super().__enter__()
         with (self.folder / "ops.py").open("a") as ops:
             ops.write(SLOW_TOOLS)
+        self.slack.offers_status = False  # so that even a quick run has a progress message to leave behind
         self.slack.add_channel(triggers.ALERTS, "alerts", members=[ANA])
         self.slack.add_channel(clients.DEPLOYS, "deploys", members=[ANA])
         self.sender = self.exits.enter_context(triggers.sender())

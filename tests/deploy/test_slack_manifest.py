@@ -32,6 +32,7 @@ METHODS = {
     "files.completeUploadExternal": ["files:write"],
     "files.getUploadURLExternal": ["files:write"],
     "files.info": ["files:read"],
+    "usergroups.list": ["usergroups:read"],
     "usergroups.users.list": ["usergroups:read"],
     "users.info": ["users:read"],
     "views.open": [],

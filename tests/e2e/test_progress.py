@@ -1,11 +1,16 @@
 """What people see while a run is under way."""
 
 import re
+import time
 
+import pytest
+
+from bot.slack.delivery.progress import CROWD
+from nod.store import keys
 from nod_demo.model import Say
 from nod_demo.slack import Error
 from tests.harness.processes import until
-from tests.harness.world import calls
+from tests.harness.world import CARL, calls
 
 PASSWORD = "correct-horse-battery"
 ENV = {"DEPLOY_PASSWORD": PASSWORD}
@@ -50,3 +55,30 @@ def test_a_workspace_without_the_status_line_loses_nothing(world):
         thread = world.ask(calls(("get_status", "no-status")), Say("Fine."))
         shows(thread, "get_status")
     thread.sees("Fine.")
+
+
+def test_the_status_line_brings_no_warning_to_the_log(world):
+    with world.holding("warning"):
+        thread = world.ask(calls(("get_status", "warning")), Say("Fine."))
+        shows(thread, "get_status")
+    assert "assistant.threads.setStatus" in dict(world.slack.calls)
+    assert "deprecated" not in world.logs
+
+
+@pytest.mark.parametrize("line_offered", [True, False])
+def test_in_a_crowd_a_run_still_says_that_it_is_under_way(new_world, line_offered):
+    world = new_world().start()
+    if not line_offered:
+        world.slack.intercept = lambda method, _: Error("feature_disabled") if "setStatus" in method else None
+    world.redis.client.zadd(keys.due("bot"), {f"other{n}": time.time() + 3600 for n in range(CROWD + 1)})
+    with world.holding("crowd"):
+        thread = world.ask(calls(("get_status", "crowd")), Say("Fine."))
+        if line_offered:
+            until(lambda: world.slack.statuses.get((thread.channel, thread.root.ts)))
+        else:
+            thread.told(CARL, "working on your request")
+    thread.sees("Fine.")
+    world.settle()
+    methods = [method for method, _ in world.slack.calls]
+    assert (methods.count("chat.postMessage"), methods.count("chat.postEphemeral")) == (1, not line_offered)
+    assert not world.slack.statuses

@@ -6,7 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 from bot.slack.api import SlackRejected, SlackRetryable
-from bot.slack.delivery.progress import LOOK_EVERY, checklist_may_move, count_may_move, remove_old_progress
+from bot.slack.delivery.progress import (
+    LOOK_EVERY,
+    checklist_may_move,
+    count_may_move,
+    outcome_is_near,
+    remove_old_progress,
+)
 from bot.slack.delivery.sender import MessageSender
 from bot.slack.directory import Directory
 from bot.slack.views import pointers
@@ -22,13 +28,13 @@ from nod.store.ledger import Ledger, Sent
 
 
 class Delivery:
-    """One pass. A throttled method holds up nothing that uses another."""
+    """One pass. A throttled method holds up nothing that uses another, nor one channel another."""
 
     def __init__(self, ledger: Ledger, directory: Directory, approvers: Sequence[str]) -> None:
         self.ledger, self.directory, self.approvers = ledger, directory, approvers
         self.delays: list[SlackRetryable] = []
         self.behind: list[float] = []  # seconds until each update that waits for its turn may have it
-        self._posting = True
+        self._held: set[str] = set()  # channels and people for whom an earlier post has yet to go out
 
     def run(self) -> list[SlackRetryable]:
         """Returns what has to be tried again."""
@@ -41,7 +47,7 @@ class Delivery:
                 self.delays.append(delay)
         try:
             self._delete_doubles()
-            if self._posting:  # not before the answer is there
+            if not self._held:  # not before the answer is there
                 remove_old_progress(self.ledger, self.directory)
         except SlackRetryable as delay:
             self.delays.append(delay)
@@ -54,7 +60,8 @@ class Delivery:
         sender = MessageSender(ledger, self.directory, key, post, self.approvers)
         for message in self._messages(key, post):
             takes_its_turn = not (message.private or ledger.get("sent", message.key))
-            if takes_its_turn and not self._posting:
+            to = message.to or post.place.channel
+            if takes_its_turn and to in self._held:
                 continue
             if not (takes_its_turn or sender.shows(message)) and (pause := self._pause(key, post, message)):
                 self.behind.append(pause)
@@ -64,12 +71,15 @@ class Delivery:
             except SlackRetryable as delay:
                 self.delays.append(delay)
                 # Files go to another host, whose trouble must not keep a card from its approvers.
-                self._posting = self._posting and (not takes_its_turn or post.kind == "file")
+                if takes_its_turn and post.kind != "file":
+                    self._held.add(to)
 
     def _pause(self, key: str, post: Post, message: Message) -> float:
         """Checklists and counts change often, and must leave Slack's few updates to cards."""
         ledger = self.ledger
         if self._runs_a_plan(key) and not checklist_may_move(ledger, message.key):
+            return LOOK_EVERY
+        if outcome_is_near(ledger, key):
             return LOOK_EVERY
         if 0 < post.can_wait_since <= ledger.number("cursor") and not count_may_move(ledger, post):
             return 60 - ledger.conversation.now % 60
@@ -193,9 +203,10 @@ def route_for(approval: Approval, escalated: bool, card: Sent, directory: Direct
     for terms in approval.all_terms:
         barred = ballot.barred(terms)
         called = directory.everyone_in(terms.escalate_to if escalated else terms.approvers) - barred
-        present = directory.who_can_see(card.channel, called)
+        inside = directory.who_is_in(card.channel, called)
+        present = called if directory.is_public(card.channel) else inside
         everyone = approval.terms.notify or escalated
-        links |= present if everyone else present - directory.who_is_in(card.channel, present)
+        links |= present if everyone else present - inside
         copies |= called - present if len(present) < terms.quorum or escalated else set()
         unsatisfiable |= len(directory.everyone_in(terms.deciders(escalated=True)) - barred) < terms.quorum
     return Route(

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from bot.slack.api import SlackRejected, SlackRetryable
-from bot.slack.delivery.sender import MessageSender, find_posted
+from bot.slack.delivery.sender import MessageSender, find_posted, is_user
 from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, progress_blocks
 from nod.conversation.projections import Post
@@ -17,11 +17,14 @@ LOOK_EVERY = 1.2
 UPDATES_PER_MINUTE = 35  # of the 50 that Slack allows; the rest are left for cards
 COUNTS_PER_MINUTE = 15  # of those, so that alerts which repeat do not still every other run's progress
 QUEUED_AFTER = 1  # seconds without a worker
-STATUS_EVERY = 30  # Slack drops a status after two minutes, and at each post in the thread
+STATUS_EVERY = 50  # Slack drops a status after two minutes
+QUICK = 2  # seconds for which the status line is enough, so that a quick answer leaves nothing to delete
+OUTCOME_WITHIN = 10  # seconds
 CHECKLIST_EVERY = 3
 PLAN_LINE_EVERY = 5  # seconds, so that a plan's checklist and its progress line fit the rate together
 BACKLOG = 16
 CROWD = 40  # runs at work, beyond which a new one gets no message: Slack deletes only 50 a minute
+UNDER_WAY = "⏳ I am working on your request, and will answer in this thread. Say `stop` to end it."
 
 
 def in_progress(state: State) -> Instruction | None:
@@ -39,7 +42,8 @@ def remove_old_progress(ledger: Ledger, directory: Directory) -> None:
             with suppress(SlackRejected):
                 if sent.ts:
                     directory.slack.call("chat.delete", channel=sent.channel, ts=sent.ts)
-        ledger.change({f"sent:{key}": None, f"intent:{key}": None, "progress-at": None})
+        records = [f"{kind}:{key}" for kind in ("sent", "intent", "began", "told")]
+        ledger.change(dict.fromkeys([*records, "progress-at"]))
 
 
 def checklist_may_move(ledger: Ledger, key: str) -> bool:
@@ -63,37 +67,62 @@ def count_may_move(ledger: Ledger, post: Post) -> bool:
     return rates.progress_updates(store, now) <= UPDATES_PER_MINUTE
 
 
+def outcome_is_near(ledger: Ledger, key: str) -> bool:
+    """While Slack is short of updates, a card that was just approved waits, to tell of vote and outcome in one."""
+    conversation = ledger.conversation
+    card = conversation.state.approvals.get(key)
+    return bool(
+        card
+        and card.approved
+        and card.votes
+        and not card.call.result
+        and conversation.now < card.votes[-1].at + OUTCOME_WITHIN
+        and rates.load(conversation.store, "chat.update").strained
+    )
+
+
 def show_progress(ledger: Ledger, directory: Directory) -> float | None:
-    """Returns in how many seconds to look again."""
+    """The status line at first, then the message if Slack has room for it. Returns when to look again."""
     conversation = ledger.conversation
     state, store, request = conversation.state, conversation.store, conversation.state.request
-    if state.parent or not (first := in_progress(state)):
-        return None
-    key = f"{PREFIX}{first.position}"
+    first = None if state.parent else in_progress(state)
+    key = f"{PREFIX}{first and first.position}"
     working = not request or request.working
     posted = ledger.get("sent", key)
-    if not (working or posted) or (posted and not posted.ts):
+    if not (first and working):
+        clear_status(ledger, directory)
+    if not first or not (working or posted) or (posted and not posted.ts):
         return None
 
-    method = "chat.update" if posted else "chat.postMessage"
-    strained, backlog, active = rates.load(store, method)
+    methods = ["chat.update"] if posted else ["chat.postMessage", "chat.delete"]
+    strained, backlog, active = rates.load(store, *methods)
     streamed = rates.streamed(store, conversation.id, len(conversation.fold.history.turns)) if working else ""
     queued = rates.overdue(store, conversation.id, conversation.now) > QUEUED_AFTER
     blocks = progress_blocks(request, streamed, conversation.id, queued)
     message = Message(key, "Working…", blocks)
     sender = MessageSender(ledger, directory, key, Post("notice", "", first.place, first.person.id))
-    pause = LOOK_EVERY * max(1, active / 10)
+    pause = min(LOOK_EVERY * max(1, active / 10), STATUS_EVERY)
+    busy = strained or backlog > BACKLOG
+    if not posted:
+        now, where = conversation.now, sender.destination(message)
+        if not ledger.number(began := f"began:{key}"):
+            ledger.change({began: int(now * 1000)})
+        young = ledger.number(began) / 1000 + QUICK - now
+        no_room = busy or active > CROWD
+        if young > 0 or no_room:
+            if show_status(ledger, directory, where):
+                return (pause if request else STATUS_EVERY) if no_room else young
+            if no_room:
+                tell_requester(ledger, directory, key, where, first.person.id)
+                return pause
     if not sender.shows(message):
         gap = PLAN_LINE_EVERY if request and request.in_hand and request.in_hand.of_plan else 1
-        too_soon = bool(posted) and conversation.now * 1000 < ledger.number("progress-at") + gap * 1000
-        if (
-            strained
-            or backlog > BACKLOG
-            or too_soon
-            or (not posted and active > CROWD)
-            or (posted and working and rates.progress_updates(store, conversation.now) > UPDATES_PER_MINUTE)
+        if posted and (
+            busy
+            or conversation.now * 1000 < ledger.number("progress-at") + gap * 1000
+            or (working and rates.progress_updates(store, conversation.now) > UPDATES_PER_MINUTE)
         ):
-            return pause if request or posted else None
+            return pause
         try:
             sender.post_or_update(message)
             if posted:
@@ -106,22 +135,48 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
     return pause if working and (request or not queued) else None
 
 
-def show_status(ledger: Ledger, directory: Directory) -> None:
-    """Slack's own line under the thread. Not every workspace offers it, so it only adds to the message."""
-    state, now = ledger.conversation.state, ledger.conversation.now
-    first, shown = state.current, ledger.get("status", "line")
-    working = state.request and state.request.working
-    progress = ledger.get("sent", f"{PREFIX}{first.position}") if first and working else None
-    if progress and progress.thread:
-        if shown and shown.ts == progress.ts and now < shown.at + STATUS_EVERY:
-            return
-        where, status = progress, "is working…"
-    elif shown:
-        where, status = shown, ""
-    else:
-        return
-    ledger.change({"status:line": where.model_copy(update={"at": now}) if status else None})
-    with suppress(SlackRejected, SlackRetryable):
-        directory.slack.call(
-            "assistant.threads.setStatus", channel_id=where.channel, thread_ts=where.thread, status=status
-        )
+def show_status(ledger: Ledger, directory: Directory, where: Sent) -> bool:
+    """Slack's own line under the thread. Returns whether it shows, since not every workspace offers it."""
+    now, line = ledger.conversation.now, ledger.get("status", "line")
+    if not where.thread:
+        return False
+    if line and now < line.at + STATUS_EVERY:
+        return not line.displaced
+    ledger.change({"status:line": (line := where.model_copy(update={"at": now}))})
+    try:
+        set_status(directory, line, "is working…")
+    except SlackRetryable:
+        ledger.change({"status:line": line.model_copy(update={"at": 0})})  # it may show, or be tried again
+        return False
+    except SlackRejected as refusal:
+        ledger.change({"status:line": line.model_copy(update={"displaced": refusal.code})})
+        return False
+    return True
+
+
+def clear_status(ledger: Ledger, directory: Directory) -> None:
+    if line := ledger.get("status", "line"):
+        ledger.change({"status:line": None})
+        with suppress(SlackRejected, SlackRetryable):
+            set_status(directory, line, "")
+
+
+def set_status(directory: Directory, where: Sent, status: str) -> None:
+    directory.slack.call(
+        "assistant.threads.setStatus", channel_id=where.channel, thread_ts=where.thread, status=status
+    )
+
+
+def tell_requester(ledger: Ledger, directory: Directory, key: str, where: Sent, user: str) -> None:
+    """With no room for a message and no status line: a private note, which needs no deleting."""
+    if is_user(user) and not ledger.number(told := f"told:{key}"):
+        with suppress(SlackRetryable):
+            with suppress(SlackRejected):
+                directory.slack.call(
+                    "chat.postEphemeral",
+                    channel=where.channel,
+                    thread_ts=where.thread or None,
+                    user=user,
+                    text=UNDER_WAY,
+                )
+            ledger.change({told: 1})

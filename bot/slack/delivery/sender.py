@@ -93,7 +93,7 @@ class MessageSender:
         return sent is not None and sent.digest == self._digest(message)
 
     def post_or_update(self, message: Message) -> None:
-        sent = self.ledger.get("sent", message.key) or self._post(message, self._destination(message))
+        sent = self.ledger.get("sent", message.key) or self._post(message, self.destination(message))
         if sent.digest == self._digest(message):
             return
         with self._changing_slack():
@@ -126,7 +126,9 @@ class MessageSender:
                 posted = [to.model_copy(update={"ts": reply["ts"], "digest": self._digest(message)})]
             for each in posted:
                 sent = self.ledger.claim(message.key, each, own_thread=not (each.thread or message.to))
-            self.ledger.change({intent: None})
+            line = self.ledger.get("status", "line")  # which Slack drops at a post in its thread
+            dropped = line and (line.channel, line.thread) == (to.channel, to.thread)
+            self.ledger.change({intent: None, "status:line": None} if dropped else {intent: None})
         return sent
 
     def _whisper(self, message: Message) -> None:
@@ -157,12 +159,12 @@ class MessageSender:
         if self.ledger.get("sent", apology.key):
             return
         try:
-            upload(apology.key, self.post, self._destination(apology), self.ledger, self.slack)
+            upload(apology.key, self.post, self.destination(apology), self.ledger, self.slack)
         except SlackRejected as refusal:
             log.warning("Slack refuses a file", error=refusal.code)
             self.post_or_update(apology)
 
-    def _destination(self, message: Message) -> Sent:
+    def destination(self, message: Message) -> Sent:
         if message.to:
             return Sent(channel=self._direct(message.to) if is_user(message.to) else message.to)
         place = self.post.place
