@@ -27,6 +27,8 @@ PARTS = [
     "alerts",
     "memory",
     "second-worker",
+    "slack-calls",
+    "prompt-cache",
 ]
 
 

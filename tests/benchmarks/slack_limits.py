@@ -6,8 +6,17 @@ import time
 from nod_demo.slack import Throttle
 from tests.benchmarks.installation import kind_of
 
-TIER_3, TIER_4 = 50, 100  # calls a minute
-FAST = {"users.info", "conversations.members", "chat.postEphemeral", "views.open", "views.publish"}
+TIER_2, TIER_3, TIER_4 = 20, 50, 100  # calls a minute
+PER_MINUTE = {
+    **dict.fromkeys(["usergroups.list", "usergroups.users.list"], TIER_2),
+    **dict.fromkeys(["chat.delete", "chat.update", "conversations.info", "conversations.open"], TIER_3),
+    **dict.fromkeys(["conversations.history", "conversations.replies"], TIER_3),
+    **dict.fromkeys(["users.info", "conversations.members", "chat.postEphemeral"], TIER_4),
+    **dict.fromkeys(["views.open", "views.publish"], TIER_4),
+    # These have no tier. For posts, Slack says "several hundred" in a workspace; the others are assumed.
+    "chat.postMessage": 300,
+    **dict.fromkeys(["assistant.threads.setStatus", "chat.getPermalink"], TIER_4),
+}
 POSTS_AT_ONCE = 3  # Slack allows one a second in each channel, and "short bursts"
 
 
@@ -22,7 +31,7 @@ class SlackLimits:
     def __call__(self, method, arguments):
         with self.lock:
             if method != "chat.postMessage":
-                tier = TIER_4 if method in FAST else TIER_3
+                tier = PER_MINUTE.get(method, TIER_3)
                 return self.take(method, tier / 60, tier)
             fault, thread = self.take(arguments["channel"], 1, POSTS_AT_ONCE), arguments.get("thread_ts")
             if kind_of(arguments) == "progress":

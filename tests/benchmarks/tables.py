@@ -23,6 +23,8 @@ def contenders(rows):
 def tables(result):
     rows = [[each[key] for key in ("name", "shown", "target", "verdict")] for each in result["figures"]]
     parts = [contenders(result["rows"])] if "rows" in result else []
+    if "table" in result:
+        parts.append(table(result["table"][0], result["table"][1:]))
     parts.append(table(["", "Measured", "Target", ""], rows))
     if result["quick"]:
         parts.append("Measured with `--quick`, at a reduced size.")
