@@ -85,6 +85,8 @@ def changes(state: State, event: e.Event) -> dict[str, object]:
             return {"status": "approved"}
         case e.Cleared():
             return {"status": "approved"}
+        case e.Held() | e.Queued() | e.Stalled() if (call := state.calls[event.call]).errand:
+            return {} if call.starts else {"status": "approved"}  # it waits, but not for a person
         case e.Started() if state.calls[event.call].errand:
             return {"status": "running", "started": True} | ({"unreplicated": True} if event.replicas else {})
         case e.Finished() if (call := state.calls[event.call]).errand:

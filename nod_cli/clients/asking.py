@@ -36,7 +36,7 @@ class Call:
     def __init__(self, api: Api, id: str = "") -> None:
         self.api, self.id = api, id
         self.status = self.result = self.link = self.told = ""
-        self.retry_after = 0.0
+        self.retry_after, self.held = 0.0, False
 
     @property
     def path(self) -> str:
@@ -56,6 +56,9 @@ class Call:
     def note(self, answer: Answer) -> None:
         if answer.code == 409 or not answer.body.keys() >= {"id", "status"}:
             raise GaveUp(answer.error)
+        if self.status == answer.body["status"] == "approved" and not self.held:
+            self.held = True
+            say("Approved, but it may not start yet: Nod is frozen or busy, or a lock is held.")
         self.id, self.status, self.retry_after = answer.body["id"], answer.body["status"], answer.retry_after
         self.result, self.link = answer.body.get("result") or "", answer.body.get("link") or self.link
         if self.status == "waiting" and self.link != self.told:
@@ -70,7 +73,7 @@ class Call:
 
     def start(self) -> None:
         """Returns only if this client, and no other, may now run the call."""
-        nonce, held = random_key(), False
+        nonce = random_key()
         while True:
             self.wait("waiting")
             if self.status != "approved":
@@ -78,13 +81,15 @@ class Call:
             self.api.pause(0)
             answer = self.api.send("POST", f"{self.path}/start", {"nonce": nonce})
             while answer.code == 202:
-                if not held:
-                    held = True
-                    say("Approved, but it may not start yet: Nod is frozen or busy, or a lock is held.")
+                self.note(answer)
                 self.api.pause(answer.retry_after)
                 answer = self.api.send("POST", f"{self.path}/start", {"nonce": nonce})
             if answer.code == 200:
                 self.status = "running"
+                if answer.body.get("status") != "running":  # the first reply was lost, and time has passed
+                    raise GaveUp(
+                        "Not run: it was stopped, or Nod gave up on it, before this client heard back."
+                    )
                 return
             self.look()  # the rules may have changed, so that it is asked again
             if self.status == "approved":
@@ -128,7 +133,7 @@ class Call:
             return
         if self.status == "withdrawn":
             say("The call is withdrawn.")
-        elif own and self.status == "running":
+        elif own and self.status in ("running", "unknown"):
             self.finish(False, "The client gave up before it ran this.")
         elif not own:
             say(f"Too late to withdraw call {self.id}. {self.outcome}")

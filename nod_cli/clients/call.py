@@ -9,6 +9,8 @@ from nod_cli.clients.api import Api, GaveUp
 from nod_cli.clients.asking import OPEN, Call
 from nod_cli.clients.usage import BAD_USAGE
 
+MAY_HAVE_RUN = (*OPEN, "ok", "failed", "unknown")
+
 
 def call_tool(name: str, words: list[str], reason: str | None, timeout: float) -> None:
     texts = named(words)
@@ -17,17 +19,19 @@ def call_tool(name: str, words: list[str], reason: str | None, timeout: float) -
     schemas = {tool["name"]: tool["parameters"] for tool in call.api.tools()}
     if name not in schemas:
         raise GaveUp(f"This client has no tool {name!r}. It has: {', '.join(schemas) or 'none'}.")
-    with call.withdrawn_on_failure(own=False):
-        call.api.pause(0)
-        try:
+    call.api.pause(0)
+    try:
+        with call.withdrawn_on_failure(own=False):
             call.ask({"tool": name, "arguments": typed_arguments(schemas[name], texts), "reason": reason})
-        except GaveUp as error:
-            if error.status in (os.EX_NOPERM, os.EX_DATAERR):
-                raise
+            call.wait(*OPEN)
+    except GaveUp as error:
+        if not call.id and error.status not in (os.EX_NOPERM, os.EX_DATAERR):
             raise GaveUp(f"{error}\nThe call may have reached Nod all the same.", error.status) from None
-        call.wait(*OPEN)
+        if error.status == os.EX_NOPERM and call.status in MAY_HAVE_RUN:  # 77 would say that it has not
+            error.status = 1
+        raise
     if call.status != "ok":
-        raise GaveUp(call.outcome, 1 if call.status in ("failed", "unknown") else os.EX_NOPERM)
+        raise GaveUp(call.outcome, 1 if call.status in MAY_HAVE_RUN else os.EX_NOPERM)
     result = call.result.removesuffix("\n")
     print(printable(result, keep="\n\t") if sys.stdout.isatty() else result)
 

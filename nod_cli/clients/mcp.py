@@ -19,6 +19,11 @@ from nod_cli.clients.api import FIRST_PATIENCE, Api, GaveUp, OutOfTime
 from nod_cli.clients.asking import OPEN, Call, on_signals, random_key
 
 STATUS, WITHDRAW, KEY = "nod_status", "nod_withdraw", "nod_key"
+PENDING = {
+    "waiting": "waits for a person's approval",
+    "approved": "may run, but not yet: Nod is frozen or busy, or a lock is held",
+    "running": "is running",
+}
 BY_ID = {
     "type": "object",
     "properties": {"id": {"type": "string", "description": "The pending call's id."}},
@@ -120,8 +125,7 @@ def offered(tool: dict[str, Any]) -> types.Tool:
 
 def result_of(call: Call, note: str) -> types.CallToolResult:
     if call.status in OPEN:
-        doing = "waits for a person's approval" if call.status == "waiting" else f"is {call.status}"
-        text = f'pending: the call {doing}. Call {STATUS} with id "{call.id}" for its result. {call.link}'
+        text = f'pending: the call {PENDING[call.status]}. Call {STATUS} with id "{call.id}" for its result. {call.link}'
         return types.CallToolResult(
             content=[types.TextContent(text=note + text.strip())],
             structured_content={

@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 import threading
+from collections import Counter
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -17,7 +19,7 @@ import pytest
 from mcp import Client
 from mcp.client.stdio import StdioServerParameters
 
-from tests.harness.clients import CONFIG, ENV, NOD, Clients  # noqa: F401 (the world reads CONFIG and ENV)
+from tests.harness.clients import CHANNEL, CONFIG, ENV, NOD, Clients  # noqa: F401 (for the world)
 from tests.harness.processes import free_port, until
 from tests.harness.world import ANA
 
@@ -97,31 +99,54 @@ def test_an_interrupted_client_withdraws_its_card(clients, words):
     clients.settled(tag, "withdrawn")
 
 
-def test_a_lost_reply_to_any_request_runs_nothing_twice(clients, world, tmp_path):
-    lost = set()
+@contextmanager
+def proxy_to(clients, delivers):
+    """Its address. Nod gets every request, but a reply is lost unless `delivers(path, body, answer)`."""
 
-    class LosesFirstReplies(BaseHTTPRequestHandler):
+    class Proxy(BaseHTTPRequestHandler):
         def relay(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             url, headers = clients.env["NOD_URL"] + self.path, dict(self.headers)
             answer = httpx.request(self.command, url, content=body, headers=headers, trust_env=False)
-            if (self.path, body) in lost:
+            if delivers(self.path, body, answer.json()):
                 self.send_response(answer.status_code)
                 self.end_headers()
                 self.wfile.write(answer.content)
-            lost.add((self.path, body))
 
-        do_GET = do_POST = relay
+        do_GET = do_POST = do_DELETE = relay
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), LosesFirstReplies) as proxy:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{proxy.server_port}"
+        yield f"http://127.0.0.1:{proxy.server_port}"
+        proxy.shutdown()
+
+
+def test_a_stop_holds_if_the_gate_had_not_heard_that_it_may_start(clients, world, tmp_path):
+    with proxy_to(clients, lambda _path, _body, answer: answer["status"] != "running") as url:
+        gate = clients.start("gate", "--", "touch", "unheard", NOD_URL=url)
+        clients.tap("unheard")
+        clients.settled("unheard", "Running")
+        thread = world.thread(channel=CHANNEL)
+        thread.root = clients.card("unheard")
+        thread.say("stop", ANA)
+        assert gate.wait() == 77
+    assert not (tmp_path / "unheard").exists()
+    clients.settled("unheard", "gave up before it ran")
+
+
+def test_a_lost_reply_to_any_request_runs_nothing_twice(clients, world, tmp_path):
+    lost = Counter()
+
+    def is_repeat(path, body, _):
+        lost[path, body] += 1
+        return lost[path, body] > 1
+
+    with proxy_to(clients, is_repeat) as url:
         gate = clients.start("gate", "--", "sh", "-c", "echo lossy-1 >>ran", NOD_URL=url)
         call = clients.start("call", "restart", "name=lossy-2", NOD_URL=url)
         clients.tap("lossy-1")
         clients.tap("lossy-2")
         assert (gate.wait(), call.wait()) == (0, 0)
-        proxy.shutdown()
     assert {path.rpartition("/")[2] for path, _ in lost} >= {"calls", "start", "finish"}
     assert ((tmp_path / "ran").read_text(), world.ran("lossy-2")) == ("lossy-1\n", ["restart"])
     assert len(clients.cards("lossy-")) == 2
@@ -134,10 +159,11 @@ def test_a_freeze_holds_an_approved_program(clients, world, tmp_path):
     world.slack.command(ANA, thread.channel, "freeze")
     until(lambda: "is frozen" in "".join(m.shown for m in world.slack.messages(thread.channel)))
     clients.tap("thawed")
-    until(lambda: "may not start yet" in gate.output)
+    allowed = clients.start("call", "label", "tags=frozen")
+    until(lambda: all("may not start yet" in each.output for each in (gate, allowed)))
     assert not (tmp_path / "thawed").exists()
     world.slack.command(ANA, thread.channel, "unfreeze")
-    assert gate.wait() == 0
+    assert (gate.wait(), allowed.wait()) == (0, 0)
     assert (tmp_path / "thawed").exists()
 
 
@@ -229,6 +255,12 @@ def test_call_prints_the_result(clients):
     assert (done.returncode, done.stdout) == (0, "a=1 b is up\n"), done.stderr
 
 
+def test_call_does_not_say_refused_of_a_tool_that_is_running(clients, world):
+    with world.holding("slow-1"):
+        done = clients.run("call", "--timeout", "2s", "get_status", "name=slow-1")
+    assert (done.returncode, "Too late to withdraw" in done.stderr) == (1, True), done.stderr
+
+
 def test_call_says_that_a_tool_failed(clients, world):
     call = clients.start("call", "drain", "name=1234", "fail=yes")
     clients.tap("1234")
@@ -267,7 +299,15 @@ def test_mcp_returns_pending_and_a_retry_runs_nothing_twice(clients, world):
     async def use():
         async with session(clients) as mcp:
             tools = {tool.name: tool for tool in (await mcp.list_tools()).tools}
-            assert tools.keys() == {"restart", "drain", "wipe", "get_status", "nod_status", "nod_withdraw"}
+            assert tools.keys() == {
+                "restart",
+                "drain",
+                "wipe",
+                "get_status",
+                "label",
+                "nod_status",
+                "nod_withdraw",
+            }
             assert tools["restart"].input_schema["required"] == ["name"]
             for _ in range(2):  # once it has its answer, the same call is a new one
                 assert await outcome(mcp, "get_status", {"name": "mcp-0"}) == ("mcp-0 is up", False)

@@ -14,10 +14,10 @@ CONFIG = f"""
 [clients.ci]
 secret_env = "CI_TOKEN"
 channel = "{CHANNEL}"
-tools = ["restart", "drain", "wipe", "get_status"]
+tools = ["restart", "drain", "wipe", "get_status", "label"]
 
 [[rules]]
-tool = ["ci.free", "ci.Read"]
+tool = ["ci.free", "ci.Read", "label"]
 action = "allow"
 unattended = true
 
