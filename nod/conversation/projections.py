@@ -341,6 +341,9 @@ class Outbox:
         # A client gets its news from the API. People see only what needs them: a card, or a lock to release.
         stuck = isinstance(event, e.Queued) and event.holder.status == "unknown"
         stalled = isinstance(event, e.Stalled) and bool(before.approvals)
+        for file in event.files if isinstance(event, e.Finished) else ():
+            show("file", call.id, key := f"{file.id}-file", call.name)
+            self.posts[key].file = file
         if before.errand and not (stuck or isinstance(event, e.Asked | e.Edited) or stalled):
             return
         match event:
@@ -380,9 +383,6 @@ class Outbox:
                     self.posts[call.id].changed = self._position
                 if shared := event.shares or (call.id if typed and event.cut else ""):
                     show("file", shared, f"{self._position}-file", before.calls[shared].name)
-                for file in event.files:
-                    show("file", call.id, key := f"{file.id}-file", call.name)
-                    self.posts[key].file = file
                 if typed and event.text:
                     show(
                         "output",

@@ -20,7 +20,7 @@ CONFIG = f"""
 [clients.ci]
 secret_env = "CI_TOKEN"
 channel = "{DEPLOYS}"
-tools = ["get_status", "restart", "wipe", "notify", "python"]
+tools = ["get_status", "restart", "wipe", "notify", "python", "rem*", "sched*"]
 
 [clients.cron]
 secret_env = "CRON_TOKEN"
@@ -89,7 +89,7 @@ def test_allowed_and_refused_calls_post_nothing(world, api):
     assert "Denied by rule" in api.reaches(api.ask("wipe", "quiet"), "denied")["result"]
     assert "Denied by rule" in api.reaches(api.own("destroy", "quiet"), "denied")["result"]
     assert "secret" in api.reaches(api.own("build", TOKEN), "invalid")["result"]
-    for unlisted in ("drain", "python", "search_history", "ci.build"):
+    for unlisted in ("drain", "python", "search_history", "remember", "schedule_request", "ci.build"):
         assert "for this client" in api.reaches(api.ask(unlisted, "quiet"), "invalid")["result"]
     api.reaches(id := api.own("build", "quiet"), "approved")
     assert api.finish(id).status_code == 409
@@ -118,7 +118,8 @@ def test_nod_runs_an_approved_call_once_however_often_it_is_sent(world, api):
         True,
         set(),
     )
-    assert all(words in thread.root.shown for words in ("the client", "ci", "The client says: <!channel> go"))
+    assert "The client says: <!channel> go" in thread.root.shown
+    assert "Asked by the client `ci`" in json.dumps(thread.root.blocks)
     assert thread.root.ts.replace(".", "") in until(lambda: api.get(id).get("link"))
     assert api.try_start(id).status_code == 409
     thread.tap()

@@ -8,6 +8,7 @@ import pytest
 from nod_demo.http_server import HttpServer, Response
 from nod_demo.model import HttpError, Say
 from nod_demo.prometheus import PrometheusServer, Series
+from tests.harness.api import TOKEN, Api
 from tests.harness.processes import free_port, until
 from tests.harness.world import ANA, CARL, World, calls, plan, report, step
 
@@ -16,10 +17,16 @@ tools.prometheus.url = "{url}"
 subagents.looker = {{ description = "Looks", tools = ["prometheus_*"] }}
 
 [[rules]]
+tool = "prometheus_graph"
+when = 'has(args.window) && args.window == "7m"'
+action = "ask"
+
+[[rules]]
 tool = "prometheus_*"
 action = "allow"
 read_only = true
 """
+CLIENT = 'clients.ci = { secret_env = "CI_TOKEN", channel = "C0CLIENTS", tools = "prometheus_graph" }'
 GRAPH = ("prometheus_graph", {"query": "load", "title": "Load"})
 
 
@@ -31,7 +38,7 @@ def config():
 
 @pytest.fixture(scope="module")
 def world(config, tmp_path_factory):
-    with World(tmp_path_factory.mktemp("world"), config) as world:
+    with World(tmp_path_factory.mktemp("world"), CLIENT + config, env={"CI_TOKEN": TOKEN}) as world:
         yield world.start()
 
 
@@ -88,6 +95,19 @@ def test_a_model_that_refuses_images_still_answers(world):
 
     thread = world.ask(calls(GRAPH), blind)
     thread.sees("Fine.")
+    assert_one_graph(thread)
+
+
+def test_a_clients_file_goes_below_its_card_or_the_client_is_told(world):
+    api, thread = Api(world), world.thread(channel="C0CLIENTS")
+    world.slack.add_channel(thread.channel, "clients", members=[ANA])
+    allowed, _ = (
+        api.send("POST", "calls", {"tool": GRAPH[0], "arguments": GRAPH[1] | {"window": window}}).json()["id"]
+        for window in ("1h", "7m")
+    )
+    assert "No file was kept" in api.reaches(allowed, "ok")["result"]
+    [thread.root] = until(lambda: world.slack.messages(thread.channel))
+    thread.tap()
     assert_one_graph(thread)
 
 

@@ -32,6 +32,7 @@ from workers.tools.clients import OwnTool, listed_for
 from workers.tools.interpreter import Interpreter
 from workers.tools.tool import Result, Tool, Toolbox, Unreachable
 
+NO_THREAD = "[No file was kept: a client's call that needs no card has no thread.]"
 INSTRUCTIONS = """\
 You are Nod, an assistant in a team's Slack, with tools that act on their real systems.
 When a request needs a tool, call it. Do not ask for permission in words: where approval is needed, Nod \
@@ -230,6 +231,8 @@ def as_command(text: str, tools: Mapping[str, Tool]) -> Commanded | None:
 
 def finished(run: Run, call: Call, result: Result, read_only: bool = False) -> Finished:
     """A long result is cut for the model, and the whole is kept beside the journal."""
+    if result.files and run.state.errand and not run.state.approvals:
+        result = replace(result, text=f"{result.text}\n{NO_THREAD}", files=())
     whole = f"outcome unknown. {result.text}" if result.outcome == "unknown" else result.text
     event = Finished(
         call=call.id,

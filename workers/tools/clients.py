@@ -3,6 +3,7 @@
 from nod.config.clients import ClientConfig
 from nod.conversation.values import Definition, ToolSpec
 from nod.data import Json
+from nod.policy.rules import Traits
 from workers.tools.tool import Tool, Toolbox
 
 
@@ -18,6 +19,12 @@ class OwnTool(Tool):
 
 
 def listed_for(client: ClientConfig | None, toolbox: Toolbox) -> dict[str, Tool]:
-    """The built-ins that need no approval serve a model in a thread, and a client has neither."""
     tools = toolbox.current().items()
-    return {name: tool for name, tool in tools if client and client.lists(name) and not tool.traits.harmless}
+    return {name: tool for name, tool in tools if client and may_ask_for(client, name, tool.traits)}
+
+
+def may_ask_for(client: ClientConfig, name: str, traits: Traits) -> bool:
+    if traits.harmless:  # these serve a model in a thread, and a client has neither
+        return False
+    # A note, a schedule or a saved tool shapes later runs, which have every tool. No glob hands that out.
+    return name in client.tools if traits.always_asks or traits.allowed_by_name else client.lists(name)

@@ -169,10 +169,11 @@ class MessageSender:
             return Sent(channel=self._direct(message.to) if is_user(message.to) else message.to)
         place = self.post.place
         if not place.thread and self.post_key != ROOT:
-            parent = self.conversation.state.parent
-            for root in sent_as(
-                self.conversation.store, parent.conversation if parent else self.conversation.id, ROOT
-            ):
+            state, roots = self.conversation.state, [ROOT]
+            if state.errand and self.post.file:  # a client's card, or the link to it, begins its own thread
+                roots = [key for card in reversed(state.approvals) for key in (f"{card}/link", card)]
+            id = state.parent.conversation if state.parent else self.conversation.id
+            for root in sent_as(self.conversation.store, id, *roots):
                 return Sent(channel=root.channel, thread=root.ts)
         return Sent(channel=place.channel, thread=place.thread)
 

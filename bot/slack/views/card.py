@@ -180,7 +180,7 @@ def byline(approval: Approval) -> str:
     return (
         (
             f"Begun by {first.name}, through {mention(first.id)}"
-            if first.is_nobody
+            if first.is_nobody and not approval.asked.client
             else f"Asked by {mention(first.id)}"
         )
         + (f", with {mentions(others)}" if others else "")
