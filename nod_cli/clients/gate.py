@@ -7,7 +7,6 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from nod.terminal import without_escapes
 from nod_cli.clients.api import TOKEN, Api, GaveUp
 from nod_cli.clients.asking import ENDING_SIGNALS, Call, on_signals, say
 
@@ -49,7 +48,7 @@ def read_preview(name: str) -> str:
     text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
     if "\0" in text:
         raise GaveUp(f"The preview {name!r} is not text.", os.EX_DATAERR)
-    return without_escapes(text).replace("\r\n", "\n")
+    return text
 
 
 def run(argv: list[str]) -> tuple[int, str]:
