@@ -6,11 +6,18 @@ import shutil
 import sys
 import tempfile
 import time
+from itertools import cycle
 from pathlib import Path
+from typing import get_args
 
+from nod.config.schema import ModelConfig
 from tests.chaos.installation import ROOT, Installation
 from tests.chaos.storm import Storm
+from tests.chaos.upgrade import NO_RELEASE, RELEASE, has_release, leave_work_from_the_release
 from tests.chaos.verdict import judge
+
+TRANSPORTS = ("http", "socket")
+DIALECTS = get_args(ModelConfig.model_fields["provider"].annotation)
 
 
 def main():
@@ -19,7 +26,17 @@ def main():
     )
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--conversations", type=int, default=1000)
-    parser.add_argument("--faults", type=int, default=200, help="kills and freezes")
+    parser.add_argument("--faults", type=int, default=200, help="kills, freezes and failovers")
+    parser.add_argument("--dialect", nargs="+", choices=DIALECTS, default=DIALECTS, help="one round for each")
+    parser.add_argument(
+        "--transport", nargs="+", choices=TRANSPORTS, default=TRANSPORTS, help="taken in turn"
+    )
+    parser.add_argument(
+        "--upgrade",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help=f"begin the first round on the release, {RELEASE}",
+    )
     parser.add_argument("--source", type=Path, default=ROOT, help="the source tree to run")
     options = parser.parse_args()
     if options.conversations < 1 or options.faults < 0:
@@ -27,17 +44,39 @@ def main():
     if not (options.source / "workers").is_dir():
         parser.error(f"{options.source} does not hold Nod's source")
 
-    folder, began = tempfile.mkdtemp(prefix="nod-chaos-"), time.monotonic()
+    if options.upgrade and not has_release():
+        print(f"The upgrade is skipped: {NO_RELEASE}.")
+        options.upgrade = False
+
+    folder, began = Path(tempfile.mkdtemp(prefix="nod-chaos-")), time.monotonic()
     print(f"Seed {options.seed}. Logs are in {folder}, and stay there if the run fails.", flush=True)
-    with Installation(folder, options.source.resolve()) as world:
-        storm = Storm(world, options.seed)
-        storm.blow(options.conversations, options.faults)
-        verdict = judge(world, patience=60)
-    print(f"{storm}\n\n{verdict}\n")
-    print(f"{'Passed' if verdict.passed else 'FAILED'} in {time.monotonic() - began:.0f} s.")
-    if verdict.passed:
+    dice = random.Random(options.seed)
+    dialects, transports = (dice.sample(given, len(given)) for given in (options.dialect, options.transport))
+    passed = [
+        play_round(options, folder, number, dialect, transport)
+        for number, (dialect, transport) in enumerate(zip(dialects, cycle(transports)))
+    ]
+    print(f"\n{'Passed' if all(passed) else 'FAILED'} in {time.monotonic() - began:.0f} s.")
+    if all(passed):
         shutil.rmtree(folder)
-    return 0 if verdict.passed else 1
+    return 0 if all(passed) else 1
+
+
+def play_round(options, folder, number, dialect, transport):
+    """An installation of its own takes an even share of the conversations and faults. Returns whether it passed."""
+    rounds = len(options.dialect)
+    conversations, faults = (len(range(number, n, rounds)) for n in (options.conversations, options.faults))
+    print(f"\nRound {number + 1} of {rounds}: {dialect}, {transport}", flush=True)
+    (folder := folder / f"round-{number + 1}").mkdir()
+    source = options.source.resolve()
+    with Installation(folder, source, provider=dialect, socket=transport == "socket") as world:
+        storm = Storm(world, f"{options.seed}/{number}")
+        if options.upgrade and number == 0:
+            print(leave_work_from_the_release(world, storm.dice), flush=True)
+        storm.blow(conversations, faults)
+        verdict = judge(world, patience=60)
+    print(f"{storm}\n\n{verdict}", flush=True)
+    return verdict.passed
 
 
 if __name__ == "__main__":

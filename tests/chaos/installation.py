@@ -17,6 +17,7 @@ from tests.harness.world import ANA, World
 
 ROOT = Path(__file__).parents[2]
 START_ATTEMPTS = 20
+START_SECONDS = 180  # on a busy machine
 
 # A tool that returns at once is never caught between its effect and the record of its result.
 SLOW_TOOLS = """
@@ -47,13 +48,14 @@ class Installation(World):
         self.cases, self.client_cases, self.lockdowns = [], [], []
         self.clock = None
         self.freeze_switch = threading.Lock()  # or one conversation would end the freeze of another
-        self.redis_urls = {}  # by side, for a side that goes through a proxy
+        self.demoted = None  # the Redis that was the primary before the last failover
         self.over = threading.Event()
         self._launching = threading.Lock()
         self._request = threading.local()
 
     def __enter__(self):
         super().__enter__()
+        self.redis_urls = dict.fromkeys(("bot", "worker"), self.redis.url)  # a side may go through a proxy
         with (self.folder / "ops.py").open("a") as ops:
             ops.write(SLOW_TOOLS)
         self.slack.offers_status = False  # so that even a quick run has a progress message to leave behind
@@ -63,7 +65,8 @@ class Installation(World):
         self._door = HttpServer(0, self._answer)
         self._door.start()
         self.exits.callback(self._door.stop)
-        self.slack.send = self._send_to_any_bot
+        if not self.socket:
+            self.slack.send = self._send_to_any_bot
         self.slack.after = self.note_slack_call
         return self
 
@@ -132,7 +135,7 @@ class Installation(World):
             process = self.launch(
                 side,
                 PORT=str(port),
-                REDIS_URL=self.redis_urls.get(side, self.redis.url),
+                REDIS_URL=self.redis_urls[side],
                 SLACK_API_URL=f"{self._door.url}/{number}/api/",
             )
         process.side, process.url = side, f"http://127.0.0.1:{port}"
@@ -142,7 +145,7 @@ class Installation(World):
         def ready():
             return f"{process.side} ready" in process.output
 
-        until(lambda: ready() or not process.alive, 60)
+        until(lambda: ready() or not process.alive, START_SECONDS)
         if ready():
             (self.bots if process.side == "bot" else self.workers).append(process)
         return ready()

@@ -1,7 +1,10 @@
+import random
+
 import pytest
 
 from tests.chaos.installation import Installation
 from tests.chaos.storm import Storm
+from tests.chaos.upgrade import NO_RELEASE, has_release, leave_work_from_the_release
 from tests.chaos.verdict import judge
 
 
@@ -13,3 +16,16 @@ def test_a_short_storm_loses_and_doubles_nothing(tmp_path):
         verdict = judge(world)
     assert verdict.passed, f"{storm}\n{verdict}"
     assert {fault.split()[0] for fault in storm.tally} >= {"worker", "bot", "redis", "rq:", "Slack", "model"}
+    assert storm.tally["redis failover"] == 1
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(300)
+def test_an_upgrade_finishes_what_the_release_began(tmp_path):
+    if not has_release():
+        pytest.skip(NO_RELEASE)
+    with Installation(tmp_path, provider="openai-responses", socket=True) as world:
+        leave_work_from_the_release(world, random.Random(1))
+        world.start()
+        verdict = judge(world, patience=60)
+    assert verdict.passed, str(verdict)

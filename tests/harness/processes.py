@@ -9,6 +9,8 @@ from contextlib import suppress
 
 import redis
 
+LOADING_SECONDS = 180  # a busy machine is slow to replay a long append-only file
+
 
 def until(condition, seconds=20):
     """Wait for something to be true, and return it."""
@@ -62,9 +64,8 @@ class Process:
 
 class RedisServer:
     def __init__(self, folder, *settings):
-        self.folder, self.settings, self.port = folder, settings, free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
-        self.client = redis.Redis.from_url(self.url, decode_responses=True, retry=None)
+        self.folder, self.settings = folder, settings
+        self._use_port(free_port())
         self.start()
 
     def start(self):
@@ -81,7 +82,17 @@ class RedisServer:
             "",
         ]
         self.process = Process([*argv, "--appendonly", "yes", *self.settings], self.folder / "redis.log")
-        until(self.answers)
+        until(lambda: self.answers() or not self.process.alive, LOADING_SECONDS)
+        assert self.process.alive, self.process.output
+
+    def move_to(self, port):
+        """Those who are connected stay so."""
+        self.client.config_set("port", port)
+        self._use_port(port)
+
+    def _use_port(self, port):
+        self.port, self.url = port, f"redis://127.0.0.1:{port}/0"
+        self.client = redis.Redis.from_url(self.url, decode_responses=True, retry=None)
 
     def answers(self):
         try:
