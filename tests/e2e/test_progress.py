@@ -82,3 +82,14 @@ def test_in_a_crowd_a_run_still_says_that_it_is_under_way(new_world, line_offere
     methods = [method for method, _ in world.slack.calls]
     assert (methods.count("chat.postMessage"), methods.count("chat.postEphemeral")) == (1, not line_offered)
     assert not world.slack.statuses
+
+
+def test_a_run_that_soon_waits_says_what_for(world):
+    def once_the_line_shows(_):
+        until(lambda: any(channel == where for where, _ in list(world.slack.statuses)) or thread.progress)
+        return calls(("wait_and_resume", {"seconds": 3600}))
+
+    channel = world.channel()
+    thread = world.ask(once_the_line_shows, channel=channel)
+    assert world.slack.tap(CARL, shows(thread, "Waiting until"), "Stop").ok
+    until(lambda: not thread.progress)

@@ -88,10 +88,10 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
     first = None if state.parent else in_progress(state)
     key = f"{PREFIX}{first and first.position}"
     working = not request or request.working
-    posted = ledger.get("sent", key)
+    posted, began = ledger.get("sent", key), f"began:{key}"
     if not (first and working):
         clear_status(ledger, directory)
-    if not first or not (working or posted) or (posted and not posted.ts):
+    if not first or not (working or posted or ledger.number(began)) or (posted and not posted.ts):
         return None
 
     methods = ["chat.update"] if posted else ["chat.postMessage", "chat.delete"]
@@ -105,11 +105,13 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
     busy = strained or backlog > BACKLOG
     if not posted:
         now, where = conversation.now, sender.destination(message)
-        if not ledger.number(began := f"began:{key}"):
+        if not ledger.number(began):
             ledger.change({began: int(now * 1000)})
         young = ledger.number(began) / 1000 + QUICK - now
         no_room = busy or active > CROWD
-        if young > 0 or no_room:
+        if no_room and not working:
+            return None
+        if working and (young > 0 or no_room):  # the line cannot say what a run waits for
             if show_status(ledger, directory, where):
                 return (pause if request else STATUS_EVERY) if no_room else young
             if no_room:
