@@ -97,3 +97,17 @@ def test_a_replica_that_goes_silent_just_as_the_start_is_stored(world, comes_bac
     assert api.get(build)["status"] == ("running" if comes_back else "withdrawn")
     assert world.ran("api") == ["notify"] * comes_back
     assert len(events(world.redis, thread.id, "started")) == 1
+
+
+@pytest.mark.slow
+def test_a_promoted_replica_does_not_repeat_the_call(world):
+    with world.holding("api"):
+        thread = world.ask(calls(("notify", "api")), report)
+        until(lambda: world.ran("api"))
+        for process in (world.redis.process, *world.processes):
+            process.kill()
+    world.replica.client.replicaof("NO", "ONE")
+    world.redis = world.replica
+    world.start()
+    thread.sees("Results: outcome unknown", 40)
+    assert world.ran("api") == ["notify"]

@@ -1,6 +1,6 @@
 """Damaged input is read or refused with a reason, and what is read can be stored and shown.
 
-FUZZ=20 tries twenty times as many inputs.
+FUZZ=5 tries five times as many inputs.
 """
 
 import hmac
