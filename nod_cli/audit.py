@@ -1,4 +1,4 @@
-"""`nod audit`: export and verify the audit trail."""
+"""`nod audit`: export, verify and archive the audit trail."""
 
 import csv
 import re
@@ -7,14 +7,16 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from pathlib import Path
 
 from nod.audit.chain import Entry, iso
 from nod.audit.records import thread_link
+from nod.config.environment import Environment
 from nod.conversation.projections import ROOT
 from nod.data import Json
 from nod.errors import SetupError
-from nod.store import journal
-from nod.store.audit import entries, verify
+from nod.store import archiving, journal
+from nod.store.audit import archive_of, entries, verify
 from nod.store.connection import Store
 from nod.store.ledger import sent_as
 from nod.terminal import as_json, printable
@@ -80,6 +82,30 @@ def check(head: str | None) -> bool:
         print(f"{report.unchained} newer record(s) are not chained yet. A running bot or worker does that.")
     print(f"Head: {report.head.hex()}")
     return passed
+
+
+def archive(to: Path | None, until: str | None) -> None:
+    end = None if until is None else moment("--until", until)
+    with operator_store() as store:
+        before = archive_of(store)
+        if not (folder := archive_folder(store, to)):
+            raise SetupError("Say where the archive is to lie, with --to FOLDER. Choose a disk that lasts.")
+        try:
+            after = archiving.archive(store, folder, end)
+        except OSError as error:
+            raise SetupError(f"Cannot write to {folder}: {error.strerror}. No record is lost.") from None
+    print(f"Archived {after.records - before.records} record(s). {after.folder} holds {after.records}.")
+    print(f"Head of the archive: {after.head}")
+
+
+def archive_folder(store: Store, given: Path | None) -> Path | None:
+    """Beside a Redis of the operator's own, the data folder may be a container's, which does not last."""
+    if given:
+        return given.expanduser()
+    if (known := archive_of(store)).files:
+        return known.folder
+    environment = Environment.read()
+    return None if environment.redis_url else environment.data_dir / "audit"
 
 
 def _row(entry: Entry) -> Json:

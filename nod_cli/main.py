@@ -247,7 +247,7 @@ def purge(id: RunId) -> None:
     purge_run(id)
 
 
-audit = typer.Typer(help="Export and check the audit trail.", no_args_is_help=True)
+audit = typer.Typer(help="Export, check and archive the audit trail.", no_args_is_help=True)
 app.add_typer(audit, name="audit")
 TIME_HELP = "An ISO date or time (UTC unless it says otherwise), or a duration ago such as 7d."
 
@@ -280,6 +280,21 @@ def verify(
     from nod_cli.audit import check
 
     raise typer.Exit(0 if check(head) else 1)
+
+
+@audit.command()
+def archive(
+    to: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Where the files lie. Redis remembers it.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="TIME", help=f"Only records before this. {TIME_HELP}")
+    ] = None,
+) -> None:
+    """Move chained records from Redis to compressed files. The other commands still read them."""
+    from nod_cli.audit import archive
+
+    archive(to, until)
 
 
 policy = typer.Typer(help="Try the rules without running anything.", no_args_is_help=True)

@@ -7,10 +7,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from nod.data import Json
+from nod.errors import SetupError
 
 GENESIS = bytes(32)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
+
+
+class BrokenArchive(SetupError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -79,17 +84,21 @@ def check(
     kept_head: bytes | None,
 ) -> Report:
     report = Report(holds_kept_head=kept_head == GENESIS)
-    for entry in entries:
-        # Whatever is chained while this runs counts as not chained yet.
-        if position(entry.id) > chained_to:
-            report.unchained += 1
-            continue
-        report.fault = _fault(entry, report.head, lost_records.count > 0)
-        if report.fault or entry.hash is None:
-            return report
-        report.intact += 1
-        report.head = entry.hash
-        report.holds_kept_head |= entry.hash == kept_head
+    try:
+        for entry in entries:
+            # Whatever is chained while this runs counts as not chained yet.
+            if position(entry.id) > chained_to:
+                report.unchained += 1
+                continue
+            report.fault = _fault(entry, report.head, lost_records.count > 0)
+            if report.fault or entry.hash is None:
+                return report
+            report.intact += 1
+            report.head = entry.hash
+            report.holds_kept_head |= entry.hash == kept_head
+    except BrokenArchive as error:
+        report.fault = str(error)
+        return report
     if lost_records.last_id:
         report.fault = f"The end of the trail is missing, up to record {_named(lost_records.last_id)}."
     elif lost_hashes.last_id:
@@ -97,6 +106,14 @@ def check(
     elif lost_records.count:
         report.fault = f"{lost_records.count} record(s) are missing: they were removed before being chained."
     return report
+
+
+def first_fault(entries: Iterable[Entry], previous: bytes) -> str:
+    for entry in entries:
+        if fault := _fault(entry, previous, False):
+            return fault
+        previous = entry.hash or b""
+    return ""
 
 
 def _fault(entry: Entry, previous: bytes, any_removed: bool) -> str:

@@ -3,13 +3,27 @@
 import time
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
-from nod.audit.chain import EPOCH, GENESIS, MILLISECOND, Entry, Removals, Report, check, link, position
+from nod.audit.archive import Archive
+from nod.audit.chain import (
+    EPOCH,
+    GENESIS,
+    MILLISECOND,
+    BrokenArchive,
+    Entry,
+    Removals,
+    Report,
+    check,
+    link,
+    position,
+)
 from nod.store import keys
 from nod.store.connection import Store
 
 PAGE = 200
+LAST_SERIAL = 2**64 - 1
 TURN_SECONDS = 0.5  # the caller has other duties, and comes back
 
 # The lock only spares doubled work. It is LINK's check of the head that keeps the chain right.
@@ -61,20 +75,42 @@ def _link_batch(store: Store) -> bool:
     return bool(store.command("EVAL", LINK, 2, keys.AUDIT_CHAIN, keys.AUDIT_LOCK, head_id, *links))
 
 
+def archive_of(store: Store) -> Archive:
+    return _archive(store.command("GET", keys.AUDIT_ARCHIVE))
+
+
+def _archive(stored: bytes | None) -> Archive:
+    try:
+        return Archive.model_validate_json(stored or b"{}")
+    except ValueError:
+        raise BrokenArchive(f"The archive's record in Redis, {keys.AUDIT_ARCHIVE}, cannot be read.") from None
+
+
 def entries(store: Store, since: datetime | None = None, until: datetime | None = None) -> Iterator[Entry]:
-    """The records and hashes from `since` to just before `until`, paired by id."""
-    if until and until <= EPOCH:
-        return
-    start = b"%d" % max((since - EPOCH) // MILLISECOND, 0) if since else b"-"
-    end = b"%d" % max((until - EPOCH) // MILLISECOND - 1, 0) if until else b"+"
+    """The records and hashes from `since` to just before `until`, paired by id, archived or not."""
+    first = (since - EPOCH) // MILLISECOND if since else 0
+    found = entries_after(store, (first - 1, LAST_SERIAL) if first > 0 else (0, 0))
+    if not until:
+        return found
+    return takewhile(lambda entry: position(entry.id)[0] < (until - EPOCH) // MILLISECOND, found)
+
+
+def entries_after(store: Store, start: tuple[int, int]) -> Iterator[Entry]:
+    """Each page is read together with the archive's record, so that archiving meanwhile hides nothing."""
     while True:
-        pages = (["XRANGE", key, start, end, "COUNT", str(PAGE)] for key in (keys.AUDIT, keys.AUDIT_CHAIN))
-        records, hashes = map(_values, store.together(*pages))  # type: ignore[arg-type]
+        after = b"(%d-%d" % start
+        pages = (["XRANGE", key, after, "+", "COUNT", str(PAGE)] for key in (keys.AUDIT, keys.AUDIT_CHAIN))
+        stored, *streams = store.together(["GET", keys.AUDIT_ARCHIVE], *pages)  # type: ignore[arg-type]
+        if start < position((archive := _archive(stored)).last_id):
+            yield from archive.after(start)
+            start = position(archive.last_id)
+            continue
+        records, hashes = map(_values, streams)
         ids = sorted(records.keys() | hashes.keys(), key=position)[:PAGE]
         yield from (Entry(id, records.get(id), hashes.get(id)) for id in ids)
         if len(ids) < PAGE:
             return
-        start = b"(" + ids[-1]
+        start = position(ids[-1])
 
 
 def _values(page: Any) -> dict[bytes, bytes]:
@@ -83,19 +119,28 @@ def _values(page: Any) -> dict[bytes, bytes]:
 
 
 def verify(store: Store, kept_head: bytes | None = None) -> Report:
-    lost_records, lost_hashes = _removals(store, keys.AUDIT), _removals(store, keys.AUDIT_CHAIN)
-    return check(entries(store), _last_hashed(store), lost_records, lost_hashes, kept_head)
+    with store.redis.pipeline() as together:
+        together.get(keys.AUDIT_ARCHIVE).xinfo_stream(keys.AUDIT).xinfo_stream(keys.AUDIT_CHAIN)
+        stored, records, hashes = together.execute(raise_on_error=False)
+    try:
+        archive = _archive(stored)
+    except BrokenArchive as error:
+        return Report(fault=str(error))
+    lost_records, lost_hashes = _removals(records, archive.records, archive.last_id), _removals(hashes)
+    if (hashed := last_hashed(store)) < position(archive.last_id):  # archiving leaves that one hash
+        hashed, lost_hashes = position(archive.last_id), Removals(archive.last_id)
+    return check(entries(store), hashed, lost_records, lost_hashes, kept_head)
 
 
-def _last_hashed(store: Store) -> tuple[int, int]:
+def last_hashed(store: Store) -> tuple[int, int]:
     newest: Any = store.redis.xrevrange(keys.AUDIT_CHAIN, count=1)
     return position(newest[0][0]) if newest else (0, 0)
 
 
-def _removals(store: Store, key: str) -> Removals:
-    if not store.redis.exists(key):
+def _removals(info: Any, archived: int = 0, archived_to: bytes = b"0-0") -> Removals:
+    """Other than by archiving."""
+    if isinstance(info, Exception):  # there is no such stream
         return Removals()
-    info: Any = store.redis.xinfo_stream(key)
-    last_added, last_kept = info["last-generated-id"], (info.get("last-entry") or [b"0-0"])[0]
-    count = info.get("entries-added", info["length"]) - info["length"]
+    last_added, last_kept = info["last-generated-id"], (info.get("last-entry") or [archived_to])[0]
+    count = max(info.get("entries-added", 0) - info["length"] - archived, 0)
     return Removals(last_added if last_added != last_kept else None, count)

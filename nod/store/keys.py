@@ -6,6 +6,7 @@ FORMAT = "nod:format"
 FREEZE = "nod:freeze"
 AUDIT = "nod:audit"
 AUDIT_CHAIN = "nod:audit:chain"
+AUDIT_ARCHIVE = "nod:audit:archive"  # its place and its head
 AUDIT_LOCK = "nod:audit:lock"
 SAVED_TOOLS = "nod:saved-tools"
 SCHEDULES = "nod:schedules"  # those made in chat, by id

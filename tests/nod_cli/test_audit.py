@@ -58,3 +58,19 @@ def test_a_kept_head_outlives_growth_but_not_a_rewrite(nod, store):
     assert nod("audit", "verify").returncode == 1
     store.redis.delete(keys.AUDIT_CHAIN)
     assert nod("audit", "verify", "--head", head).returncode == 1
+
+
+def test_an_archive_is_read_like_redis_and_a_missing_file_is_an_error(nod, store, tmp_path):
+    record(store, DAY, kind="freeze")
+    record(store, kind="unfreeze")
+    assert "--to FOLDER" in nod("audit", "archive").stderr
+    assert "Archived 1 record" in nod("audit", "archive", "--to", "old", "--until", "7d").stdout
+    trail = exported(nod)
+    assert "Archived 1 record" in nod("audit", "archive").stdout
+    assert exported(nod) == trail and [row["kind"] for row in trail] == ["freeze", "unfreeze"]
+    assert nod("audit", "verify", "--head", trail[0]["hash"]).returncode == 0
+
+    (tmp_path / "old/audit-000001.jsonl.gz").unlink()
+    for command in ("verify", "export", "archive"):
+        done = nod("audit", command)
+        assert done.returncode and "audit-000001.jsonl.gz is missing" in done.stdout + done.stderr
