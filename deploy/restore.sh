@@ -41,3 +41,4 @@ wait "$pid"
 trap - EXIT
 rm restore.log
 echo "Restored to $folder. Nod is frozen until an approver says /nod unfreeze."
+echo "Start Redis, and run 'nod restore --in-place' before you start Nod."

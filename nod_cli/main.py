@@ -205,6 +205,32 @@ def mcp(
     serve_mcp(wait or 40)  # many MCP clients give up at 60 s
 
 
+@app.command()
+def backup(file: Path) -> None:
+    """Write a snapshot of the private Redis to FILE. Nod may be running."""
+    from nod_cli.backup import backup
+
+    backup(file)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path | None, typer.Argument(help="A backup, for the private Redis.")] = None,
+    in_place: Annotated[
+        bool, typer.Option("--in-place", help="Redis already holds a snapshot that you restored yourself.")
+    ] = False,
+    archive: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="The audit archive, if the backup does not know it.")
+    ] = None,
+) -> None:
+    """Go back to a backup, with Nod stopped. Calls that may have run since are asked about again."""
+    from nod_cli.backup import restore, restore_in_place
+
+    if in_place == bool(file):
+        raise typer.BadParameter("Give either a FILE or --in-place.")
+    restore(file, archive) if file else restore_in_place(archive)
+
+
 runs = typer.Typer(help="Look at and remove stored conversations.", no_args_is_help=True)
 app.add_typer(runs, name="runs")
 RunId = Annotated[str, typer.Argument(help="The conversation's id, or a Slack link to its thread.")]

@@ -184,6 +184,7 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
         {"kind": f"{event.item.kind}_removed", "person": event.person.id, **kept(event.item)}
     ],
     e.Lapsed: lambda _, event: [{"kind": "grant_ended", "approval": event.approval, "reason": event.why}],
+    e.Restored: lambda *_: [{"kind": "restored"}],
     e.Called: called,
     e.Reported: lambda _, event: [
         {"kind": "finish", "person": f"client:{event.client}", "outcome": event.outcome}

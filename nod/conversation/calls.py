@@ -107,6 +107,7 @@ class Call:
     status: Status = Status.NEW
     aside: bool = False  # made to answer a question while the request's own calls wait
     errand: Errand | None = None  # if a client asked for this very call
+    restored: bool = False  # its request is from a backup, so it may have run since
 
     # Before it starts
     objection: Objected | None = None
@@ -282,6 +283,7 @@ class Approval:
     covered: bool = False  # its call started under another card's grant
     glass: Vote | None = None  # who broke it, and why
     acknowledged: Vote | None = None
+    void: bool = False  # it is from a backup, so it takes no vote and permits nothing
 
     @property
     def terms(self) -> Terms:
@@ -343,7 +345,7 @@ class Approval:
 
     @property
     def open(self) -> bool:
-        return self.call.status is Status.ASKED and not (self.replaced or self.call.stopped)
+        return self.call.status is Status.ASKED and not (self.replaced or self.void or self.call.stopped)
 
     @property
     def settlement(self) -> str:

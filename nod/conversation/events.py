@@ -197,6 +197,12 @@ OfClients = Called | Claimed | Reported | Withdrawn
 OfAlerts = Triggered | Repeated | Resolved | Listed
 
 
+class Restored(Stamped):
+    """Stored by `nod restore`. The journal is from a backup, so more may have happened than it says."""
+
+    type: Literal["restored"] = "restored"
+
+
 # Stored by the bot, once it knows who is speaking. Each settles the arrival that `of` names.
 
 
@@ -569,6 +575,7 @@ class Delegated(Stamped):
     tools: Verbatim[tuple[str, ...]] = ("*",)
     sources: Verbatim[tuple[str, ...]] = ()
     denied: Masked[tuple[Invocation, ...]] = ()
+    restored: bool = False  # the parent's request is from a backup
 
 
 class Returned(Stamped):
@@ -618,7 +625,7 @@ FromBot = (
 OfModel = Heard | Replied | Aside | Consulted | Retried | Compacted | Ended
 OfCalls = Commanded | Previewing | Previewed | Asked | Escalated | Edited | Held | Started | Paused | Finished
 OfOthers = Objected | Deferred | Stalled | Announced | Suspended | Delegated | Returned
-OfPermits = Planned | Checked | Covered | Lapsed | Queued | Cleared
+OfPermits = Restored | Planned | Checked | Covered | Lapsed | Queued | Cleared
 Event = Arrival | OfClients | OfAlerts | FromBot | OfModel | OfCalls | OfOthers | OfPermits
 Spending = Replied | Aside | Consulted | Retried | Compacted | Ended
 

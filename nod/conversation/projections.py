@@ -19,6 +19,10 @@ ROOT = "root"  # the key of the post that starts a slash command's thread
 CUT_OFF = "(This answer was cut off at the model's output limit. Ask me to go on.)"
 FROZEN = "Nod is frozen: only read-only calls will start, anywhere, until an approver says /nod unfreeze."
 UNFROZEN = "Nod is no longer frozen. Held calls go on."
+RESTORED = (
+    "I was restored from a backup, and do not know what happened here after it. "
+    "I will ask before any change that this request still makes."
+)
 MENTION_NEEDED = "That run has ended, so I read nothing more here unless you mention me."
 HINT_WITHIN = 900
 REMOVED = {
@@ -347,6 +351,8 @@ class Outbox:
         if before.errand and not (stuck or isinstance(event, e.Asked | e.Edited) or stalled):
             return
         match event:
+            case e.Restored() if not before.parent:
+                show("notice", RESTORED)
             case e.Asked():
                 show("card", key=event.id)
             case e.Edited() if event.refusal and approval.edit:

@@ -32,6 +32,8 @@ class State:
     grants: list[Approval] = field(default_factory=list)  # every card that gave one
     calls: dict[str, Call] = field(default_factory=dict)
     approvals: dict[str, Approval] = field(default_factory=dict)
+    restored: bool = False  # the work in hand is from a backup, and may have been done since
+    restored_at: int = 0  # the position of the latest restore
 
     @property
     def under_way(self) -> Request:
@@ -100,6 +102,7 @@ class State:
             people = [person for person in people if not person.is_nobody]
             self.shaped_by = [people, *self.shaped_by][:REQUESTS_REMEMBERED]
             self.request = None
+        self.restored = self.restored and bool(self.current or self.arrivals)
 
     def _from_people(self, event: e.Arrival | e.FromBot) -> None:
         match event:
@@ -227,6 +230,8 @@ class State:
 
     def _of_permits(self, event: e.OfPermits) -> None:
         match event:
+            case e.Restored():
+                self._restored()
             case e.Cleared() if self.errand:
                 self.errand.cleared_at = event.at
             case e.Planned():
@@ -255,7 +260,7 @@ class State:
                     request.turn, event.tool, event.arguments, event.unreadable
                 ).errand = self.errand
             case e.Delegated():
-                self.parent = event
+                self.parent, self.restored = event, event.restored
                 self.sources.update(event.sources)
                 self.inbox.append(
                     Message(
@@ -306,6 +311,15 @@ class State:
             case e.Finished():
                 self._finished(event)
 
+    def _restored(self) -> None:
+        self.restored, self.restored_at = True, self.length
+        for card in self.approvals.values():
+            card.void = True
+        for _, grant in self.grants_in_force(0):
+            grant.end("Nod was restored from a backup")
+        for call in self.calls.values():
+            call.restored |= not call.result
+
     def _said(self, event: e.Said) -> None:
         received = self.arrivals[event.of]
         assert isinstance(received, e.Received)
@@ -345,6 +359,7 @@ class State:
             turn,
             unreadable=unreadable,
             proposed=arguments,
+            restored=self.restored,
         )
         self.calls[call.id] = call
         self.under_way.calls.append(call)
@@ -355,6 +370,7 @@ class State:
         card = self.approvals[event.undoes]
         assert card.call.plan
         card.call.plan.undone_by = event.person
+        self.restored |= card.void
         self.inbox.append(
             Message(
                 card.origin,

@@ -29,6 +29,8 @@ GIVEN_UP = (
     "outcome unknown. This call started three times and its worker stopped each time, so it was given up. "
     "It may be what stops the worker."
 )
+POSSIBLY_RUN = "Possibly run already: Nod was restored from a backup, and does not know what ran after it."
+VOTES_VOID = "Nod was restored from a backup, which voids the last card."
 RESOLVED = "Withdrawn, because the alert has resolved. It did not run."
 UNREPORTED = "outcome unknown. The client started this call, and has not said how it ended."
 UNCLAIMED = "Expired: it was allowed, but the client did not start it in time (start_within)."
@@ -89,7 +91,10 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
         return Needs.VERIFICATION
     verdict = as_step(call, verdict) if call.of_plan else with_objection(call, verdict)
     if call.status is not Status.RUNNING:
-        return weigh(state, call, verdict, situation)
+        decision = weigh(state, call, verdict, situation)
+        if isinstance(decision, Ask) and possibly_run(call, verdict):
+            return replace(decision, why=f"{POSSIBLY_RUN} Check first. {decision.why}".strip())
+        return decision
     if call.errand and call.run_by_client:
         return reported(call) if call.errand.report or call.finish_by <= situation.now else Needs.REPORT
     # Started but has no result: its worker crashed or lost the lease. A card would say that it had not run.
@@ -134,6 +139,10 @@ def entitlement(
     card = call.card
     if call.status is Status.EDITED:
         return Needs.VOTES
+    if (not card or card.void) and possibly_run(call, verdict):
+        return Ask()  # neither a rule nor a grant can know whether it ran
+    if card and card.void:
+        return Permit(kind="rule") if verdict.action == "allow" and not call.approval else Ask(VOTES_VOID)
     if verdict.action == "allow" and not call.approval:
         return Permit(kind="plan", approval=card.asked.id) if card else Permit(kind="rule")
     if not (card and card.approved) and (permit := grant_for(state, call, verdict, situation)):
@@ -151,6 +160,11 @@ def entitlement(
         return Ask("It was approved, but could not start in time (start_within).")
     kind: Any = "break_glass" if card.glass else "votes" if card.call is call else "plan"
     return Permit(kind=kind, approval=card.asked.id, until=0 if start_by == inf else start_by)
+
+
+def possibly_run(call: Call, verdict: Verdict) -> bool:
+    """Nod's own tools are left out: each call that they make is judged for itself."""
+    return call.restored and not (verdict.read_only or (verdict.traits.harmless and not call.plan))
 
 
 def outdated(request: Request, card: Approval, call: Call, verdict: Verdict) -> str:
@@ -299,6 +313,8 @@ def stopped(call: Call, by: Person) -> Finished:
 
 
 def result_of(call: Call, verdict: Verdict, outcome: Outcome, text: str, rule: int | None = None) -> Finished:
+    if outcome != "unknown" and possibly_run(call, verdict):
+        text += f" That is only since the restore. {POSSIBLY_RUN}"
     return Finished(call=call.id, outcome=outcome, text=text, read_only=verdict.read_only, rule=rule)
 
 

@@ -76,10 +76,15 @@ def why_refused(approval: Approval, vote: Vote) -> str:
             return "Breaking the glass needs a reason, so nothing has changed."
     elif not vote.person.among(approval.deciders):
         return "You are not an approver for this call, so nothing has changed. The card says who is."
+    if approval.void and action != "deny":
+        return "This card is from before Nod was restored from a backup, so your tap changed nothing."
     if vote.at >= approval.expires_at and not (approval.approved or approval.denial):
         return "This card has expired, so your tap ran nothing."
-    edit_unjudged = approval.call.status is Status.EDITED and not approval.replaced
-    if not (approval.open or (edit_unjudged and vote.tap.action == "deny")):
+    # A denial stands even while an edit is being judged, or a restore has voided the card.
+    undecided = approval.call.status is Status.EDITED or (
+        approval.void and approval.call.status is Status.ASKED
+    )
+    if not (approval.open or (undecided and not approval.replaced and action == "deny")):
         return "This card is already settled, so your tap changed nothing."
     # An edited step would run on the votes for its plan, and its undo would no longer reverse it.
     of_plan = approval.call.plan or approval.call.of_plan
@@ -96,6 +101,10 @@ def with_editors_vote(state: State, call: Call, asked: Asked) -> Asked:
     edit, ballot = call.edits[-1], Ballot((asked.terms, *asked.also), asked.requesters)
     seen = state.approvals[edit.tap.approval].asked
     unchanged = seen.preview == asked.preview and seen.definition.same_as(asked.definition)
-    if not (edit.tap.saw_all and unchanged) or ballot.objection(edit.person):
+    if (
+        state.approvals[edit.tap.approval].void
+        or not (edit.tap.saw_all and unchanged)
+        or ballot.objection(edit.person)
+    ):
         return asked
     return asked.model_copy(update={"edit_counts": True, "approved": ballot.met_with(edit.person)})

@@ -17,7 +17,7 @@ from nod.errors import SetupError, StoreUnavailable
 from nod.files import sync
 from nod.store import keys
 from nod.store.audit import archive_of, entries_after, extend_chain, last_hashed
-from nod.store.connection import Store
+from nod.store.connection import Command, Store
 
 FILE_BYTES = 8_000_000  # of records, before compression
 
@@ -75,16 +75,12 @@ def catch_up(store: Store, folder: Path) -> None:
             raise _foreign(known)
         # Put back first, so that the streams count every record of the archive, and go on after its last.
         hashed, lacking = last_hashed(store), found[len(held) :]
-        if lacking and next(entries_after(store, position(lacking[0].id)), None):
+        if lacking and any(entries_after(store, position(lacking[0].id))):
             raise _foreign(known)
-        store.together(
-            *(["XADD", keys.AUDIT, each.id, "r", each.record or b""] for each in lacking),
-            *(
-                ["XADD", keys.AUDIT_CHAIN, each.id, "h", each.hash or b""]
-                for each in found
-                if position(each.id) > hashed
-            ),
-        )
+        commands: list[Command] = [("XADD", keys.AUDIT, each.id, "r", each.record or b"") for each in lacking]
+        unhashed = (each for each in found if position(each.id) > hashed)
+        commands += [("XADD", keys.AUDIT_CHAIN, each.id, "h", each.hash or b"") for each in unhashed]
+        store.together(*commands)
         known = _take_up(store, known)
 
 

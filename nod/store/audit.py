@@ -76,12 +76,8 @@ def _link_batch(store: Store) -> bool:
 
 
 def archive_of(store: Store) -> Archive:
-    return _archive(store.command("GET", keys.AUDIT_ARCHIVE))
-
-
-def _archive(stored: bytes | None) -> Archive:
     try:
-        return Archive.model_validate_json(stored or b"{}")
+        return Archive.model_validate_json(store.command("GET", keys.AUDIT_ARCHIVE) or b"{}")
     except ValueError:
         raise BrokenArchive(f"The archive's record in Redis, {keys.AUDIT_ARCHIVE}, cannot be read.") from None
 
@@ -96,16 +92,18 @@ def entries(store: Store, since: datetime | None = None, until: datetime | None 
 
 
 def entries_after(store: Store, start: tuple[int, int]) -> Iterator[Entry]:
-    """Each page is read together with the archive's record, so that archiving meanwhile hides nothing."""
+    """The archive's record is read after each page, so that archiving meanwhile hides nothing."""
     while True:
-        after = b"(%d-%d" % start
-        pages = (["XRANGE", key, after, "+", "COUNT", str(PAGE)] for key in (keys.AUDIT, keys.AUDIT_CHAIN))
-        stored, *streams = store.together(["GET", keys.AUDIT_ARCHIVE], *pages)  # type: ignore[arg-type]
-        if start < position((archive := _archive(stored)).last_id):
+        # No transaction, which a full Redis refuses. Hashes first, so that none is seen without its record.
+        streams = [
+            store.command("XRANGE", key, b"(%d-%d" % start, "+", "COUNT", PAGE)
+            for key in (keys.AUDIT_CHAIN, keys.AUDIT)
+        ]
+        if start < position((archive := archive_of(store)).last_id):
             yield from archive.after(start)
             start = position(archive.last_id)
             continue
-        records, hashes = map(_values, streams)
+        hashes, records = map(_values, streams)
         ids = sorted(records.keys() | hashes.keys(), key=position)[:PAGE]
         yield from (Entry(id, records.get(id), hashes.get(id)) for id in ids)
         if len(ids) < PAGE:
@@ -119,14 +117,14 @@ def _values(page: Any) -> dict[bytes, bytes]:
 
 
 def verify(store: Store, kept_head: bytes | None = None) -> Report:
-    with store.redis.pipeline() as together:
-        together.get(keys.AUDIT_ARCHIVE).xinfo_stream(keys.AUDIT).xinfo_stream(keys.AUDIT_CHAIN)
-        stored, records, hashes = together.execute(raise_on_error=False)
     try:
-        archive = _archive(stored)
+        archive = archive_of(store)
     except BrokenArchive as error:
         return Report(fault=str(error))
-    lost_records, lost_hashes = _removals(records, archive.records, archive.last_id), _removals(hashes)
+    lost_records = _removals(store, keys.AUDIT, archive.records, archive.last_id)
+    lost_hashes = _removals(store, keys.AUDIT_CHAIN)
+    if archive_of(store) != archive:  # more was archived meanwhile
+        return verify(store, kept_head)
     if (hashed := last_hashed(store)) < position(archive.last_id):  # archiving leaves that one hash
         hashed, lost_hashes = position(archive.last_id), Removals(archive.last_id)
     return check(entries(store), hashed, lost_records, lost_hashes, kept_head)
@@ -137,10 +135,11 @@ def last_hashed(store: Store) -> tuple[int, int]:
     return position(newest[0][0]) if newest else (0, 0)
 
 
-def _removals(info: Any, archived: int = 0, archived_to: bytes = b"0-0") -> Removals:
+def _removals(store: Store, key: str, archived: int = 0, archived_to: bytes = b"0-0") -> Removals:
     """Other than by archiving."""
-    if isinstance(info, Exception):  # there is no such stream
+    if not store.redis.exists(key):
         return Removals()
+    info: Any = store.redis.xinfo_stream(key)
     last_added, last_kept = info["last-generated-id"], (info.get("last-entry") or [archived_to])[0]
     count = max(info.get("entries-added", 0) - info["length"] - archived, 0)
     return Removals(last_added if last_added != last_kept else None, count)

@@ -201,6 +201,7 @@ def cross_posts(conversation: str, state: State, event: e.Event) -> Iterator[tup
                 tools=request.first.tools,
                 sources=tuple(sorted(request.sources)),
                 denied=tuple(request.denied),
+                restored=state.restored,
             )
             yield event.child, task
         case e.Stopped():  # at once, since no worker may be free to pass it on

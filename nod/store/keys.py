@@ -4,6 +4,7 @@ from nod.conversation.values import Guard, Side
 
 FORMAT = "nod:format"
 FREEZE = "nod:freeze"
+RESTORING = "nod:restoring"  # exists until a restore has finished
 AUDIT = "nod:audit"
 AUDIT_CHAIN = "nod:audit:chain"
 AUDIT_ARCHIVE = "nod:audit:archive"  # its place and its head

@@ -34,6 +34,8 @@ def open_store(url: str | None) -> Store:
         raise SetupError(problem)
     if not info.get("aof_enabled"):
         log.warning(NOT_DURABLE)
+    if store.command("EXISTS", keys.RESTORING):
+        raise SetupError("A restore of this Redis has not finished. Run `nod restore --in-place` again.")
     store.patient = True
     if stored_format(store) < FORMAT_VERSION:
         store.command("SET", keys.FORMAT, FORMAT_VERSION)

@@ -184,6 +184,8 @@ class Narrator:
 
     def _of_permits(self, event: e.OfPermits) -> str:
         match event:
+            case e.Restored():
+                return "from a backup: the cards and grants above are void"
             case e.Planned():
                 return f"{self._call(event.call)} has {len(event.steps)} step(s): {quoted(event.title)}"
             case e.Checked():

@@ -41,20 +41,39 @@ INSTALL_LINES = {
 }
 
 
+class RedisFailed(SetupError):
+    pass
+
+
 @contextmanager
 def private_redis(folder: Path) -> Iterator[str]:
     """Yield the URL of a server that keeps its data in `folder` and is restarted if it dies."""
     program = _find_program()
     folder = folder.absolute()
     with ExitStack() as cleanup:
-        cleanup.enter_context(_sole_use(folder))
-        socket = cleanup.enter_context(_short_path(folder))
-        _stop_leftover(socket, folder)
+        socket = cleanup.enter_context(stopped_redis(folder))
+        if staging_of(folder).exists():
+            raise SetupError(
+                "A restore has not finished. Run `nod restore` again, or give it up by deleting "
+                f"{staging_of(folder)}."
+            )
         server = Child("Redis", partial(_launch, program, folder))
         cleanup.callback(stop, server)
         _await_start(server, socket, folder)
         cleanup.enter_context(_kept_alive(server))
         yield f"unix://{quote(str(socket))}"
+
+
+@contextmanager
+def stopped_redis(folder: Path) -> Iterator[Path]:
+    """Hold the folder, with no server running on it. Yields the path for a server's socket."""
+    with _sole_use(folder), _short_path(folder) as socket:
+        _stop_leftover(socket, folder)
+        yield socket
+
+
+def staging_of(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.restoring")
 
 
 @contextmanager
@@ -135,7 +154,7 @@ def _launch(program: str, folder: Path) -> subprocess.Popen[bytes]:
 def _await_start(server: Child, socket: Path, folder: Path) -> None:
     while not answers(socket):
         if server.process.poll() is not None:
-            raise SetupError(f"Redis could not start. The reason is at the end of {folder / LOG}")
+            raise RedisFailed(f"Redis could not start. The reason is at the end of {folder / LOG}")
         time.sleep(0.02)
 
 

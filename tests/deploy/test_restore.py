@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("redis-cli"), reason="needs red
 
 
 def follow(heading, folder, **variables):
-    command = re.search(rf"## {heading}\n.*?```sh\n(.*?)```", MANUAL, re.DOTALL)[1]
+    command = re.search(rf"## {heading} with your own Redis\n.*?```sh\n(.*?)```", MANUAL, re.DOTALL)[1]
     if not (folder / "deploy").exists():
         (folder / "deploy").symlink_to(ROOT / "deploy")
     env = {"PATH": os.environ["PATH"], **{name: str(value) for name, value in variables.items()}}

@@ -236,7 +236,9 @@ def eligible(approval: Approval, terms: Terms, limit: int = 40) -> str:
 
 def progress(approval: Approval) -> Iterator[str]:
     call = approval.call
-    if approval.replaced:
+    if approval.void and call.restored and (approval.replaced or not call.starts):
+        yield "♻️ Void: Nod was restored from a backup, and does not know whether this ran."
+    elif approval.replaced:
         yield (
             "↩️ Replaced by the edited call."
             if approval.edit

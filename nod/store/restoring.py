@@ -1,0 +1,92 @@
+"""Snapshots of Redis, and making a restored one safe: it may be behind the world."""
+
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from redis import ResponseError
+
+from nod.audit.chain import BrokenArchive
+from nod.conversation.events import FORMAT_VERSION, Restored
+from nod.conversation.fold import Fold
+from nod.conversation.values import SIDES
+from nod.errors import Damaged, SetupError
+from nod.policy.plans import undo_of
+from nod.store import archiving, journal, keys, ticks
+from nod.store.audit import extend_chain, verify
+from nod.store.connection import Store
+from nod.store.server import SILENT_FOR, live_processes, stored_format
+
+
+@dataclass(frozen=True)
+class Outcome:
+    unfinished: int  # conversations
+    head: str  # from which the audit trail goes on
+    fault: str  # in the trail or its archive
+
+
+def snapshot(store: Store) -> None:
+    """Have Redis write its dump.rdb, while it goes on serving."""
+
+    def await_rest() -> dict[str, object]:
+        while (info := store.command("INFO"))["rdb_bgsave_in_progress"] or info["aof_rewrite_in_progress"]:
+            time.sleep(0.05)
+        return dict(info)
+
+    await_rest()
+    try:
+        store.command("BGSAVE")
+    except ResponseError as error:
+        raise SetupError(f"Redis cannot take a snapshot now: {error}") from None
+    if await_rest()["rdb_last_bgsave_status"] != "ok":
+        raise SetupError("Redis could not write its snapshot. Free some space on its disk.")
+
+
+def require_stopped(store: Store) -> None:
+    """A fresh snapshot still lists the processes that ran as it was taken, so they get time to fall silent."""
+    deadline = time.monotonic() + SILENT_FOR + 2
+    while any(live_processes(store, side) for side in SIDES):
+        if time.monotonic() > deadline:
+            raise SetupError("A bot or worker is running against this Redis. Stop them all first.")
+        time.sleep(0.2)
+
+
+def reconcile(store: Store, archive: Path | None) -> Outcome:
+    """Every step can be repeated, and no bot or worker starts between the first and the last."""
+    if not stored_format(store):
+        raise SetupError("That holds no data of Nod's.")
+    store.command("MSET", keys.RESTORING, "", keys.FORMAT, FORMAT_VERSION)
+    fault = ""
+    try:  # before any new record, which would fork the chain
+        if archive:
+            archiving.catch_up(store, archive)
+    except BrokenArchive as error:
+        fault = str(error)
+    store.command("DEL", keys.AUDIT_LOCK, *map(keys.alive, SIDES))
+    extend_chain(store)
+    report = verify(store)
+    for side in SIDES:
+        for lease in store.redis.scan_iter(keys.lease(side, "*"), count=1000):
+            store.command("DEL", lease)
+    now = ticks.skip_past(store)
+    unfinished = sum(_mark(store, id, now) for id in journal.last_active(store))
+    outcome = Outcome(unfinished, report.head.hex(), fault or report.fault)
+    record = {"kind": "restore", "conversation": "", "head": outcome.head, "reason": outcome.fault}
+    store.together(["XADD", keys.AUDIT, "*", "r", json.dumps(record)], ["DEL", keys.RESTORING])
+    extend_chain(store)
+    return outcome
+
+
+def _mark(store: Store, conversation: str, now: float) -> bool:
+    """Whether anything in it could still run. A damaged one counts, since it may be mended."""
+    with suppress(Damaged):
+        state = Fold().read(journal.stored_events(store, conversation)).state
+        if state.restored_at == state.length:
+            return True
+        undoable = any(undo_of(card, now) for card in state.approvals.values())
+        if not (state.current or state.arrivals or state.grants_in_force(now) or undoable):
+            return False
+    is_list = store.command("TYPE", keys.journal(conversation)) == b"list"
+    return is_list and journal.post(store, [(conversation, Restored())])

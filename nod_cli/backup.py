@@ -1,0 +1,102 @@
+"""`nod backup` and `nod restore`."""
+
+import shutil
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from nod.config.environment import Environment
+from nod.config.load import config_path, load_variables
+from nod.errors import SetupError
+from nod.files import replacing, sync
+from nod.store import restoring
+from nod.store.server import reach
+from nod_cli.audit import archive_folder
+from nod_cli.store import operator_store
+from nod_cli.up.private_redis import RedisFailed, private_redis, staging_of, stopped_redis
+
+
+def backup(file: Path) -> None:
+    folder = _private_folder('Back that one up with `redis-cli -u "$REDIS_URL" --rdb FILE`.')
+    dump = folder / "dump.rdb"
+    if file.resolve().is_relative_to(folder.resolve()):
+        raise SetupError(f"{folder} is Redis's own folder. Keep the backup elsewhere.")
+    with operator_store() as store:
+        restoring.snapshot(store)
+        try:
+            _copy(dump, file)
+        except OSError as error:
+            raise SetupError(f"Cannot write {file}: {error.strerror}.") from None
+        finally:
+            dump.unlink(missing_ok=True)
+    print(f"Wrote {file}. It holds every conversation, so keep it private. The audit archive is not in it.")
+
+
+def restore(file: Path, archive: Path | None) -> None:
+    """The new data is made ready in a folder of its own, and Nod does not start while that exists."""
+    folder = _private_folder("Restore its snapshot, then run `nod restore --in-place` before Nod starts.")
+    staging = staging_of(folder)
+    _require_snapshot(file)
+    with stopped_redis(folder):
+        with stopped_redis(staging):  # a restore that was killed leaves its server and its files
+            for path in staging.iterdir():
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+        try:
+            # With appendonly on, Redis ignores a dump.rdb. A snapshot is a valid start of an append-only file.
+            _copy(file, staging / "appendonly.aof")
+            with private_redis(staging) as url:
+                store = reach(url)[0]
+                outcome = restoring.reconcile(store, archive_folder(store, archive))
+        except (SetupError, OSError) as error:
+            shutil.rmtree(staging)
+            cause = "Redis cannot load it: it is damaged, or from a newer Redis."
+            raise SetupError(
+                f"{file} was not restored. {cause if isinstance(error, RedisFailed) else error}"
+            ) from None
+        if any(folder.glob("appendonly*")):
+            kept = folder.rename(f"{folder}.before-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}")
+            print(f"The data that was there is now in {kept}. Delete it when you no longer need it.")
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+        staging.rename(folder)
+        sync(folder.parent)
+    _tell(outcome)
+
+
+def restore_in_place(archive: Path | None) -> None:
+    with operator_store() as store:
+        restoring.require_stopped(store)
+        _tell(restoring.reconcile(store, archive_folder(store, archive)))
+
+
+def _private_folder(otherwise: str) -> Path:
+    load_variables(config_path())
+    environment = Environment.read()
+    if environment.redis_url:
+        raise SetupError(f"REDIS_URL is set, so Nod does not keep this Redis's files. {otherwise}")
+    return environment.data_dir / "redis"
+
+
+def _require_snapshot(file: Path) -> None:
+    try:
+        with file.open("rb") as content:
+            if not content.read(6).startswith((b"REDIS", b"VALKEY")):
+                raise SetupError(f"{file} is not a backup. Give a file that `nod backup` wrote.")
+    except OSError as error:
+        raise SetupError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def _copy(source: Path, target: Path) -> None:
+    with source.open("rb") as content, replacing(target.absolute()) as copy:
+        shutil.copyfileobj(content, copy)
+
+
+def _tell(outcome: restoring.Outcome) -> None:
+    print(
+        f"Restored, with {outcome.unfinished} unfinished conversation(s). Their votes and grants are void, "
+        "and each call that may have run since the backup is asked about again. Start Nod."
+    )
+    if outcome.fault:
+        print(f"WARNING: the audit trail is not whole. {outcome.fault}")
+    else:
+        print(f"The audit trail goes on from {outcome.head}")

@@ -1,0 +1,79 @@
+import json
+import time
+
+import pytest
+
+from nod.store import keys, ticks
+from nod.store.server import open_store
+from nod_cli.up.private_redis import private_redis
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "data/redis"
+
+
+@pytest.fixture
+def backup(nod, folder, tmp_path):
+    with private_redis(folder) as url:
+        store = open_store(url)
+        ticks.begin(store, "daily", 1)
+        store.redis.hset(keys.lease("worker", "stale"), "token", "old")
+        store.redis.xadd(keys.AUDIT, {"r": '{"kind": "before"}'})
+        assert nod("backup", "nod.rdb").returncode == 0
+        store.redis.xadd(keys.AUDIT, {"r": '{"kind": "archived"}'})
+        assert nod("audit", "archive").returncode == 0
+        store.redis.xadd(keys.AUDIT, {"r": '{"kind": "lost"}'})
+        assert "already running" in nod("restore", "nod.rdb").stderr
+    return tmp_path / "nod.rdb"
+
+
+def kinds(nod):
+    return [json.loads(line)["kind"] for line in nod("audit", "export").stdout.splitlines()]
+
+
+def test_a_restore_skips_ticks_drops_leases_and_keeps_the_old_data(nod, backup, folder):
+    began = time.time()
+    assert nod("restore", "nod.rdb").returncode == 0
+    assert kinds(nod) == ["before", "archived", "restore"]
+    assert "3 record(s) are intact" in nod("audit", "verify").stdout
+    with private_redis(folder) as url:
+        store = open_store(url)
+        assert ticks.latest(store)[1]["daily"].due >= began
+        assert store.redis.keys("nod:lease:*") == []
+    assert len(list(folder.parent.glob("redis.before-*/appendonly*"))) == 1
+    assert backup.stat().st_mode & 0o077 == 0
+
+
+def test_a_bad_file_changes_nothing(nod, backup):
+    backup.write_bytes(backup.read_bytes()[:-30])
+    assert "it is damaged" in nod("restore", "nod.rdb").stderr
+    backup.write_text("notes")
+    assert "is not a backup" in nod("restore", "nod.rdb").stderr
+    assert kinds(nod) == ["before", "archived", "lost"]
+
+
+KILLED = """
+import os, pathlib, signal
+from nod.store import restoring
+from nod_cli import backup
+
+def then_die(*arguments, real={point}):
+    real(*arguments)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+{point} = then_die
+backup.restore(pathlib.Path("nod.rdb"), None)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "point", ["backup._copy", "restoring.archiving.catch_up", "restoring.reconcile", "pathlib.Path.rename"]
+)
+def test_after_a_kill_nothing_opens_until_it_is_repeated(nod, backup, spawn, point):
+    assert spawn(KILLED.format(point=point)).wait() < 0
+    assert "has not finished" in nod("audit", "verify").stderr or point.endswith("rename")
+    assert nod("runs", "list").returncode != 0
+    assert nod("restore", "nod.rdb").returncode == 0
+    assert kinds(nod) == ["before", "archived", "restore"]
