@@ -44,6 +44,9 @@ class Installation(Collector):
             ("abandoned_threads", "Functions that timed out and still run.", now.abandoned),
             ("frozen", "Whether the freeze is on.", now.frozen),
             ("set_aside_conversations", "Conversations that wait for an operator.", now.set_aside),
+            ("redis_memory_bytes", "Memory that Redis uses.", now.memory[0]),
+            ("redis_memory_limit_bytes", "Its maxmemory, or else its machine's memory.", now.memory[1]),
+            ("audit_records", "Audit records that are in Redis, not yet archived.", now.audit_records),
         ):
             yield GaugeMetricFamily(f"nod_{name}", meaning, value)
         for name, meaning, by_side in (

@@ -33,7 +33,7 @@ SWEEP_BATCH = 200
 JOB_LIFE = 3600  # so that the job of a killed process does not stay for good
 
 UNREACHABLE = "Redis is unreachable"
-FULL = "Redis is full. Raise its maxmemory, or shorten limits.retention and restart a worker."
+FULL = "Redis is full. Raise its maxmemory, run `nod audit archive`, or shorten limits.retention and restart a worker."
 REPLICA = "Redis is a replica, which takes no writes. Point REDIS_URL at the primary."
 REFUSALS = {
     "OOM": FULL,

@@ -81,6 +81,11 @@ def unsuitable(info: Json) -> str:
     return ""
 
 
+def memory(info: Json) -> tuple[int, int]:
+    """The bytes that Redis uses, and may use: its maxmemory, or else its machine's. 0 if it does not say."""
+    return info["used_memory"], info.get("maxmemory") or info.get("total_system_memory", 0)
+
+
 def setting(store: Store, name: str) -> str | None:
     try:
         return store.redis.config_get(name).get(name)
@@ -134,6 +139,8 @@ class Figures:
     set_aside: int
     queue_delay: dict[Side, float]
     processes: dict[Side, int]
+    memory: tuple[int, int]
+    audit_records: int
     abandoned: int
 
 
@@ -153,6 +160,8 @@ def figures(store: Store) -> Figures:
         store.command("HLEN", keys.SET_ASIDE),
         {side: age_of_first(keys.due(side)) for side in SIDES},
         {side: live_processes(store, side) for side in SIDES},
+        memory(store.command("INFO", "memory")),
+        store.command("XLEN", keys.AUDIT),
         sum(
             int(count)
             for worker, count in store.command("HGETALL", keys.ABANDONED).items()

@@ -18,6 +18,7 @@ from nod.store.server import (
     check_app,
     live_processes,
     loaded_digests,
+    memory,
     reach,
     setting,
     stored_format,
@@ -27,6 +28,8 @@ from nod.store.server import (
 from nod_cli.doctor.report import Finding, Findings, failure, ok, warning
 from nod_cli.doctor.schedules import check_made_in_chat
 from nod_cli.up.private_redis import private_redis, visit_private_redis
+
+NEARLY_FULL = 0.8
 
 
 def check_redis(environment: Environment, bot_user: str = "", config: Config | None = None) -> Findings:
@@ -41,6 +44,7 @@ def check_redis(environment: Environment, bot_user: str = "", config: Config | N
         if problem := trouble(store):
             yield failure(problem)
             return  # no process can report to it either
+        yield from _room(info)
         stored_format(store)
         yield from _set_aside(store)
         if config:
@@ -76,6 +80,15 @@ def _durability(store: Store, info: Json) -> Finding:
         f"appendfsync is {sync or 'hidden'}, so a power cut may lose the record that a call began, "
         "and the call could run again. Set `appendfsync always`."
     )
+
+
+def _room(info: Json) -> Findings:
+    used, limit = memory(info)
+    if limit and used >= limit * NEARLY_FULL:
+        yield warning(
+            f"Redis uses {used / limit:.0%} of its {limit / 1e6:,.0f} MB, and Nod stops when it is full. "
+            "Run `nod audit archive`, shorten limits.retention, or give Redis more memory."
+        )
 
 
 def _set_aside(store: Store) -> Findings:

@@ -98,3 +98,12 @@ def test_systemd_accepts_the_units(tmp_path):
     checked = subprocess.run(argv, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stderr
     assert "nod-" not in checked.stderr
+
+
+def test_the_schedules_archive_to_a_folder_that_lasts():
+    job, claim = yaml.safe_load_all((DEPLOY / "kubernetes/archive.yaml").read_text())
+    spec = job["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    (container,), (volume,) = spec["containers"], spec["volumes"]
+    assert container["args"][:4] == ["audit", "archive", "--to", container["volumeMounts"][0]["mountPath"]]
+    assert volume["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
+    assert f"audit archive --to %S/{unit('archive')['StateDirectory']} " in unit("archive")["ExecStart"]
