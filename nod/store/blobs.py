@@ -14,11 +14,13 @@ from nod.store import keys
 from nod.store.connection import Store
 
 
-def save_prompt(store: Store, prompt: Prompt) -> str:
-    """Each is stored once, under its hash."""
+def save_prompt(store: Store, conversation: str, prompt: Prompt) -> str:
+    """Each is stored once, under its hash, and goes with the last conversation that uses it."""
     text = prompt.model_dump_json()
     digest = sha256(text.encode()).hexdigest()[:32]
-    store.command("SET", keys.prompt(digest), text, "NX")
+    options = {"id": conversation, "digest": digest, "prompts": keys.prompts_of(conversation)}
+    options |= {"prompt": keys.prompt(digest), "users": keys.prompt_users(digest)}
+    store.script("prompt", options, [text.encode()])
     return digest
 
 

@@ -89,6 +89,15 @@ def prompt(digest: str) -> str:
     return f"nod:prompt:{digest}"
 
 
+def prompt_users(digest: str) -> str:
+    """The conversations that name it. A prompt that an earlier release stored has no such set, and stays."""
+    return f"nod:prompt-users:{digest}"
+
+
+def prompts_of(conversation: str) -> str:
+    return f"nod:prompts-of:{conversation}"
+
+
 def throttle(method: str, channel: str = "") -> str:
     return f"nod:throttle:{method}:{channel}" if channel else f"nod:throttle:{method}"
 

@@ -63,6 +63,9 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         "journal": keys.journal(conversation),
         "bot_due": keys.due("bot"),
         "owned_keys": keys.owned_keys(conversation),
+        "prompts": keys.prompts_of(conversation),
+        "prompt": keys.prompt(""),
+        "prompt_users": keys.prompt_users(""),
         "removed": keys.REMOVED,
         "remember": REMEMBER_REMOVED,
         "others": [

@@ -52,7 +52,8 @@ def listen(run: Run) -> bool:
     if count := len(list(takewhile(lambda said: not run.command_in(said), state.inbox))):
         prompt = run.history.prompt
         if not state.request:
-            prompt = blobs.save_prompt(run.conversation.store, run.fresh_prompt(state.inbox[0].place.channel))
+            fresh = run.fresh_prompt(state.inbox[0].place.channel)
+            prompt = blobs.save_prompt(run.conversation.store, run.conversation.id, fresh)
         heard = Heard(count=count, prompt=prompt, hooked=hooked, notes=notes_to_read(run))
         return run.conversation.append(heard, if_unchanged=True)
     if not state.request and (command := run.command_in(state.inbox[0])):
