@@ -74,7 +74,8 @@ def fail_over(world, seconds):
         world.demoted.process.kill()
     old, address = world.redis, world.redis.port
     new = RedisServer(Path(mkdtemp(prefix="replica-", dir=world.folder)), *old.settings)
-    world.exits.callback(lambda: new.process.kill())
+    for server in (old, new):  # the world itself ends only whichever is the primary by then
+        world.exits.callback(server.process.kill)
     old.client.config_set("repl-diskless-sync-delay", 0)
     new.client.replicaof("127.0.0.1", address)
     until(lambda: can_take_over(new, old), LOADING_SECONDS)
