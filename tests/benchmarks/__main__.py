@@ -26,6 +26,7 @@ PARTS = [
     "burst",
     "alerts",
     "memory",
+    "year",
     "second-worker",
     "slack-calls",
     "prompt-cache",
