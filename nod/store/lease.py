@@ -120,6 +120,7 @@ class Conversation:
         options |= {
             "number": self._appends,
             "guards": guard_options(guards),
+            "deadline": min((permit.until for permit in permits if permit.until), default=None),
             "cross_posts": [
                 append_options(
                     to,

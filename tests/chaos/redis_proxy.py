@@ -35,6 +35,7 @@ class RedisProxy(ThreadingTCPServer):
                 return f"SET {key.split(':')[1]}"
             case ["EVALSHA", sha, _, options, *events]:
                 script = self.scripts.get(sha, sha)
+                events = events if script in ("append", "receive") else []
                 details = [json.loads(event)["type"] for event in events] or list(verbs(json.loads(options)))
                 only_reads = script in ("append", "write") and not details
                 return None if only_reads or script in PERIODIC else " ".join([script, *details])

@@ -55,3 +55,15 @@ def test_a_grant_does_not_cover_a_call_that_a_hook_asks_about(new_world, tmp_pat
     thread.tap("Approve for 1h")
     assert "it is Friday" in thread.card(1).shown
     assert (world.ran("covered"), world.ran("risky")) == (["restart"], [])
+
+
+def test_a_permit_that_lapses_while_a_hook_runs_starts_nothing(new_world, tmp_path):
+    slow_once_approved = (
+        "import time\nseen = []\ndef look(event):\n    seen.append(1)\n    time.sleep(2.5 * (len(seen) == 2))"
+    )
+    (tmp_path / "hooks.py").write_text(slow_once_approved)
+    world = new_world('hooks.before_tool = "hooks.py:look"\napprovals.start_within = "2s"\n').start()
+    thread = world.ask(calls(("restart", "late")), report)
+    thread.tap()
+    assert "could not start in time" in thread.card(1).shown
+    assert world.ran("late") == []

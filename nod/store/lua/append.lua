@@ -4,7 +4,7 @@ if not holds_lease(a) or length < a.read then return false end
 
 -- A number that was seen before is a repeat after a lost reply: it gets the same answer.
 if #ARGV > 1 and a.number > tonumber(redis.call('HGET', a.lease, 'number')) then
-  local refused = not guards_hold()
+  local refused = not guards_hold() or (a.deadline and now >= a.deadline)
   redis.call('HSET', a.lease, 'number', a.number, 'stored', refused and 0 or 1)
   if not refused then
     store_events(a, {unpack(ARGV, 2)})

@@ -173,7 +173,12 @@ class Thread(Simulation):
     def start(self):
         (calls, length), self.starting = self.starting, None
         guards = [guard for _, permit in calls.values() for guard in permit.guards]
-        if length == self.state.length and all(self.world.read(each) == each.expected for each in guards):
+        in_time = all(self.now < permit.until for _, permit in calls.values() if permit.until)
+        if (
+            in_time
+            and length == self.state.length
+            and all(self.world.read(each) == each.expected for each in guards)
+        ):
             self.append(*(self.started(call, *each) for call, each in calls.items()))
             self.running = [call for call in calls if not call.plan]
 
