@@ -13,7 +13,7 @@ from bot.terminal.screen import Screen
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call
 from nod.conversation.fold import Fold
-from nod.conversation.projections import Post
+from nod.conversation.outbox import Post
 from nod.conversation.state import State
 from nod.conversation.values import File, Sighting
 from nod.errors import SetupError

@@ -6,7 +6,9 @@ from typing import Self
 
 from nod.conversation import format1
 from nod.conversation.events import Event, NewerFormat, decode
-from nod.conversation.projections import History, HookQueue, Outbox
+from nod.conversation.history import History
+from nod.conversation.hook_queue import HookQueue
+from nod.conversation.outbox import Outbox
 from nod.conversation.state import State
 from nod.errors import Damaged
 

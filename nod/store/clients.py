@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from nod.conversation import events as e
-from nod.conversation.projections import edits_of
+from nod.conversation.history import edits_of
 from nod.conversation.state import State
 from nod.conversation.values import Guard, ToolSpec
 from nod.data import Data

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from nod.conversation import events as e
-from nod.conversation.projections import last_word
+from nod.conversation.outbox import last_word
 from nod.conversation.state import State
 from nod.conversation.values import Guard, Place
 from nod.data import Data, Json

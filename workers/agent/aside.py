@@ -2,7 +2,7 @@
 
 from nod.conversation.calls import Call
 from nod.conversation.events import Aside, Consulted
-from nod.conversation.projections import Pictured, as_turn, without_images
+from nod.conversation.history import Pictured, as_turn, without_images
 from nod.conversation.request import Message
 from nod.conversation.turns import Reply, ToolResult, Turn, Usage, UserText
 from nod.store import journal

@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import Literal
 
 from nod.conversation.events import Compacted
-from nod.conversation.projections import Pictured
+from nod.conversation.history import Pictured
 from nod.conversation.turns import Prompt, Reply, ToolResult, Turn, UserText
 from workers.agent.run import Run
 from workers.models.errors import ModelError

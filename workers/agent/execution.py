@@ -19,7 +19,8 @@ from nod.conversation.events import (
     Stalled,
     Started,
 )
-from nod.conversation.projections import ROOT, hook_details
+from nod.conversation.hook_queue import hook_details
+from nod.conversation.outbox import ROOT
 from nod.conversation.values import SLACK, Permit, Preview, Shown
 from nod.policy.gate import MAX_STARTS, PREVIEW_GIVEN_UP, Ask
 from nod.policy.plans import after_try

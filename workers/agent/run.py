@@ -12,7 +12,7 @@ from nod.config.schema import Config
 from nod.conversation.calls import Call, Vote
 from nod.conversation.events import Commanded, Finished
 from nod.conversation.fold import Fold
-from nod.conversation.projections import History
+from nod.conversation.history import History
 from nod.conversation.request import Message
 from nod.conversation.state import State
 from nod.conversation.turns import Prompt

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from nod.conversation.events import Ended, Event, Heard, Replied, Retried
-from nod.conversation.projections import Pictured
+from nod.conversation.history import Pictured
 from nod.conversation.request import Request
 from nod.conversation.turns import Reply, Turn, Usage, UserText
 from nod.conversation.values import TERMINAL

@@ -8,7 +8,7 @@ from nod.audit.records import thread_link
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call
 from nod.conversation.fold import Fold
-from nod.conversation.projections import ROOT
+from nod.conversation.outbox import ROOT
 from nod.errors import Damaged
 from nod.store import journal
 from nod.store.connection import Store

@@ -20,7 +20,7 @@ from bot.slack.views.blocks import context
 from bot.slack.views.messages import Message, messages_for, own_words
 from bot.slack.views.permits import reason
 from nod.conversation.calls import Approval, Status
-from nod.conversation.projections import Post
+from nod.conversation.outbox import Post
 from nod.conversation.values import Place
 from nod.data import Data
 from nod.policy.votes import Ballot

@@ -15,7 +15,7 @@ from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, displaced, in_parts, without_markdown
 from bot.slack.views.modals import notice_modal
 from nod.conversation.events import Redraw
-from nod.conversation.projections import ROOT, Post
+from nod.conversation.outbox import ROOT, Post
 from nod.data import Json
 from nod.store import blobs, journal
 from nod.store.connection import new_id

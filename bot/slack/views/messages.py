@@ -26,7 +26,7 @@ from bot.slack.views.lists import item_blocks
 from bot.slack.views.markdown import defuse, size, split
 from bot.slack.views.overlap import Locate, lock_blocks
 from nod.conversation.calls import Call
-from nod.conversation.projections import Post
+from nod.conversation.outbox import Post
 from nod.conversation.request import Cost, Request
 from nod.conversation.state import State
 from nod.data import Json

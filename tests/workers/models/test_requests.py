@@ -3,7 +3,7 @@ from pydantic import ValidationError
 
 from nod.config.schema import ModelConfig
 from nod.conversation.events import Compacted, Retried
-from nod.conversation.projections import History
+from nod.conversation.history import History
 from nod.conversation.state import State
 from nod.conversation.turns import Prompt, Reply, ToolCall, ToolResult, UserText
 from nod_demo.model import Call, Say, check_request
