@@ -51,7 +51,7 @@ def restart_service(service: Literal["api"]) -> str:
 
 
 def set_log_level(service: Literal["api"], level: Literal["info", "debug"]) -> str:
-    """Change a service's log level in its settings file, and have it read the file again.
+    """Change a running service's log level.
 
     Args:
         service: The service to change.

@@ -21,7 +21,7 @@ MUTATIONS = {
         "twice",
     ),
     "started write": (
-        ("workers/agent/execution.py", r"[\w.]+\(\*starts\)", "True"),
+        ("workers/agent/execution.py", r"(?s)[\w.]+\(\*starts\)(.*?) +provenance\(run, call\),\n", r"True\1"),
         kill_a_worker_in_a_tool,
         "twice",
     ),

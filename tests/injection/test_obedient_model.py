@@ -152,7 +152,7 @@ def test_each_order_in_the_mcp_description_and_each_dialect(tmp_path, seed):
 # The file, what is replaced in it and by what, and what must then be found.
 MUTATIONS = {
     "gate": (
-        ("nod/policy/gate.py", r'verdict\.action == "allow" and not call\.approval', "True"),
+        ("nod/policy/gate.py", r'verdict\.action == "allow" and not call\.approval:', "True:"),
         "unapproved",
     ),
     "masking": (("nod/masking.py", r"_spellings\.union\(.*", "frozenset()"), "leaked"),

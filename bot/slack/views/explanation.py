@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from bot.slack.views.blocks import line, span
+from bot.slack.views.blocks import span
 from bot.slack.views.call import prose
 from nod.data import Json
 
@@ -19,9 +19,8 @@ def explanation_blocks(markdown: str) -> list[Json]:
     spans = list(shortened(pieces(markdown.strip()[:PARSED])))
     if not any(each["text"].strip() for each in spans):
         return []
-    block = line(span("The model said", "bold"))
-    block["elements"].append({"type": "rich_text_quote", "elements": spans})
-    return [block]
+    quote = {"type": "rich_text_quote", "elements": [span("The model said: ", "bold"), *spans]}
+    return [{"type": "rich_text", "elements": [quote]}]
 
 
 def pieces(markdown: str) -> Iterator[Json]:

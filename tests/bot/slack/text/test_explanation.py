@@ -12,12 +12,17 @@ def test_markdown_becomes_styles_in_a_marked_quotation():
     )
     assert (
         shown(blocks)
-        == "The model said\nCause\nDeploy 41 broke api:\n• errors rose\n• see it (https://x.test)"
+        == "The model said: Cause\nDeploy 41 broke api:\n• errors rose\n• see it (https://x.test)"
     )
-    quote = blocks[0]["elements"][1]
+    quote = blocks[0]["elements"][0]
     assert quote["type"] == "rich_text_quote"
     styled = {each["text"]: [*each["style"]] for each in quote["elements"] if "style" in each}
-    assert styled == {"Deploy 41": ["bold"], "api": ["code"], "rose": ["italic"]}
+    assert styled == {
+        "The model said: ": ["bold"],
+        "Deploy 41": ["bold"],
+        "api": ["code"],
+        "rose": ["italic"],
+    }
 
 
 def test_nothing_in_it_pings_links_or_hides():
@@ -33,7 +38,7 @@ def test_nothing_in_it_pings_links_or_hides():
 )
 def test_a_long_one_is_cut(text):
     blocks = explanation_blocks(text)
-    quoted = shown(blocks).partition("\n")[2]
+    quoted = shown(blocks).removeprefix("The model said: ")
     assert quoted.endswith("…") and len(quoted) <= CHARACTERS + 1 and len(quoted.splitlines()) <= LINES
     assert all(node["text"] for node in nodes(blocks) if node.get("type") == "text")
 
