@@ -1,8 +1,10 @@
 """Rules, and parts of rules, that cannot have the effect that their author meant."""
 
+import fnmatch
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
+from functools import cache
 
 from nod.config.conditions import arguments_in
 from nod.config.rules import Rule
@@ -35,6 +37,12 @@ def silent_servers(config: Config, tools: Mapping[str, Judged]) -> tuple[str, ..
 class Survey:
     def __init__(self, rules: tuple[Rule, ...], tools: Mapping[str, Judged], unseen: tuple[str, ...]) -> None:
         self.rules, self.tools, self.unseen = rules, tools, unseen
+        # Indexes, so that the time does not grow with the rules times the tools, or times the rules.
+        self.matching = cache(lambda glob: fnmatch.filter(tools, glob))
+        self.numbers: dict[tuple[str | None, str], list[int]] = defaultdict(list)  # by condition and name
+        for number, rule in enumerate(rules, 1):
+            for glob in rule.tool:
+                self.numbers[rule.when, "*" if WILDCARD.search(glob) else glob].append(number)
 
     def flaws(self, number: int, rule: Rule) -> Iterator[str]:
         for glob in rule.tool:
@@ -55,7 +63,8 @@ class Survey:
                 yield f"args.{name} is no parameter of its tools. They have: {', '.join(sorted(known)) or 'none'}."
 
     def _covered(self, rule: Rule) -> dict[str, Judged]:
-        return {name: tool for name, tool in self.tools.items() if covers(rule, name, tool.traits)}
+        names = (name for glob in rule.tool for name in self.matching(glob))
+        return {name: self.tools[name] for name in names if covers(rule, name, self.tools[name].traits)}
 
     def _unreached(self, number: int, rule: Rule, glob: str) -> str:
         """Of a rule that has only this glob."""
@@ -70,7 +79,7 @@ class Survey:
             return (
                 "" if 0 in earlier else f"is never reached, because rule {first} decides first. Move it up."
             )
-        if matched := sorted(name for name in self.tools if fnmatchcase(name, glob)):
+        if matched := sorted(self.matching(glob)):
             return f"matches only {', '.join(matched)}, which this rule cannot {rule.action} by that pattern."
         if "." in glob:
             return "matches no tool. For a client's own, begin with the NAME of a [clients.NAME] and a dot."
@@ -95,12 +104,12 @@ class Survey:
         hides_a_dot = vague and any(
             each.endswith(".") and each[:-1].startswith(fixed) for each in self.unseen
         )
-        for earlier, other in enumerate(self.rules[: number - 1], 1):
+        rivals = (self.numbers[when, named] for when in (None, rule.when) for named in (name, "*"))
+        for earlier in sorted({each for numbers in rivals for each in numbers if each < number}):
+            other = self.rules[earlier - 1]
             if hides_a_dot and other.action == "allow" != rule.action:
                 continue  # it may be a client's own tool, which that rule does not cover
             globs = [glob for glob in other.tool if not (vague and OTHER_WILDCARD.search(glob))]
-            if other.when in (None, rule.when) and covers(
-                other.model_copy(update={"tool": globs}), name, traits
-            ):
+            if covers(other.model_copy(update={"tool": globs}), name, traits):
                 return earlier
         return 0
