@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 from pydantic import Field
@@ -24,9 +23,8 @@ class ToolCall(Data):
     arguments: Json = Field(default_factory=dict)
     error: str = ""  # why the arguments could not be read; they are then empty
 
-    @cached_property
+    @property
     def written(self) -> str:
-        """Once, since the whole history is sent at every step."""
         return json.dumps(self.arguments, ensure_ascii=False, separators=(",", ":"))
 
 

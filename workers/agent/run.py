@@ -71,6 +71,7 @@ class Run:
         self.role = agent.config.subagents.get(role_name)
         self._first_model = agent.subagent_models.get(role_name, agent.model)
         self._tools: tuple[tuple[str, ...], dict[str, Tool]] | None = None
+        self.encoder_for = cache(Model.encoder)
         self.has_spare_slot = False
         self.parent = Fold()
         self.previews: tuple[int, dict[str, Preview | None]] = (0, {})  # with `State.news` just after them

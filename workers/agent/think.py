@@ -156,7 +156,7 @@ def infer(
     conversation = run.conversation
     turns = [
         UserText(turn.text, blobs.images(conversation.store, conversation.id, turn.pictures))
-        if isinstance(turn, Pictured)
+        if type(turn) is Pictured
         else turn
         for turn in history
     ]
@@ -175,6 +175,7 @@ def infer(
         tools_allowed=tools_allowed,
         on_text=Streamed(run).add,
         stopped=conversation.stop_requested,
+        encoder=run.encoder_for(run.model),
     )
 
 

@@ -2,12 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from nod.config.schema import ModelConfig
 from nod.conversation.turns import Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage, UserText
 from nod.data import Json
-from workers.models.dialect import CallIds, clean, is_blank, parse_arguments, read_call, sendable, wire_name
+from workers.models.dialect import CallIds, clean, is_blank, parse_arguments, read_call, wire_name
 from workers.models.errors import ProviderError, ended_early
 
 NAME = "anthropic"
@@ -36,12 +36,14 @@ STOPS: dict[str, Stop] = {
 
 class AnthropicMessages:
     path = "/v1/messages"
+    history_field = "messages"
+    resumes: str | None = NAME
     no_tools: Json | str = NO_TOOLS
 
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": VERSION} | ({"x-api-key": key} if key else {})
 
-    def body(self, config: ModelConfig, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Json:
+    def body(self, config: ModelConfig, prompt: Prompt, max_tokens: int) -> Json:
         body: Json = {"model": config.name, "max_tokens": max_tokens, "stream": True, "cache_control": CACHED}
         body |= config.body
         if not is_blank(prompt.system):
@@ -52,23 +54,21 @@ class AnthropicMessages:
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in prompt.tools
             ]
-        body["messages"] = _messages(history)
         return body
+
+    def messages(self, config: ModelConfig, turns: Iterable[Turn]) -> list[Json]:
+        messages: list[Json] = []
+        for turn in turns:
+            if isinstance(turn, Reply):
+                messages.append(turn.raw if turn.raw and turn.dialect == NAME else _rebuilt(turn))
+            elif messages and messages[-1]["role"] == "user":
+                messages[-1]["content"] += _user_blocks(turn)
+            else:
+                messages.append({"role": "user", "content": _user_blocks(turn)})
+        return messages
 
     def reader(self) -> "MessageReader":
         return MessageReader()
-
-
-def _messages(history: Sequence[Turn]) -> list[Json]:
-    messages: list[Json] = []
-    for turn in sendable(history, resumes=NAME):
-        if isinstance(turn, Reply):
-            messages.append(turn.raw if turn.raw and turn.dialect == NAME else _rebuilt(turn))
-        elif messages and messages[-1]["role"] == "user":
-            messages[-1]["content"] += _user_blocks(turn)
-        else:
-            messages.append({"role": "user", "content": _user_blocks(turn)})
-    return messages
 
 
 def _rebuilt(reply: Reply) -> Json:

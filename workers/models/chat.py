@@ -3,14 +3,14 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from nod.config.schema import ModelConfig
 from nod.conversation.turns import Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage, UserText
 from nod.data import Json
-from workers.models.dialect import CallIds, Dialect, clean, is_blank, read_call, sendable, wire_name
+from workers.models.dialect import CallIds, Dialect, clean, is_blank, read_call, wire_name
 from workers.models.errors import ModelError, ProviderError, ended_early
 
 NAME = "chat"
@@ -41,8 +41,9 @@ NATIVE_STOPS: dict[str, Stop] = {
 
 class ChatCompletions(Dialect):
     path = "/chat/completions"
+    history_field = "messages"
 
-    def body(self, config: ModelConfig, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Json:
+    def body(self, config: ModelConfig, prompt: Prompt, max_tokens: int) -> Json:
         body: Json = {"model": config.name, "stream": True, "stream_options": {"include_usage": True}}
         if config.provider == "openrouter" and "claude" in config.name:
             body["cache_control"] = {"type": "ephemeral"}  # other models cache unasked
@@ -50,10 +51,12 @@ class ChatCompletions(Dialect):
         body[_cap_field(config)] = max_tokens
         if prompt.tools:
             body["tools"] = [{"type": "function", "function": dict(tool)} for tool in prompt.tools]
-        body["messages"] = _messages(prompt.system, history)
-        if config.provider == "openai" and "gemini" in config.name.lower():
-            body["messages"] = [_signed(message) for message in body["messages"]]
+        body["messages"] = [] if is_blank(prompt.system) else [{"role": "system", "content": prompt.system}]
         return body
+
+    def messages(self, config: ModelConfig, turns: Iterable[Turn]) -> list[Json]:
+        to_gemini = config.provider == "openai" and "gemini" in config.name.lower()
+        return [_signed(message) if to_gemini else message for message in _messages(turns)]
 
     def reader(self) -> "ChunkReader":
         return ChunkReader()
@@ -74,10 +77,10 @@ def _signed(message: Json) -> Json:
     return message | {"tool_calls": [UNSIGNED | calls[0], *calls[1:]]} if calls else message
 
 
-def _messages(system: str, history: Sequence[Turn]) -> list[Json]:
-    messages: list[Json] = [] if is_blank(system) else [{"role": "system", "content": system}]
+def _messages(turns: Iterable[Turn]) -> list[Json]:
+    messages: list[Json] = []
     sent_as: dict[str, str] = {}  # a call that its reasoning names keeps the provider's id
-    for turn in sendable(history):
+    for turn in turns:
         if isinstance(turn, Reply):
             message = turn.raw if turn.raw and turn.dialect == NAME else _assistant(turn.text, turn.calls)
             messages.append(message)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import httpx
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import to_json
 
 from nod.config.schema import KEY_HEADERS, ModelConfig
 from nod.config.values import Header
@@ -15,6 +15,7 @@ from nod.errors import SetupError
 from workers.models.anthropic import AnthropicMessages
 from workers.models.chat import ChatCompletions
 from workers.models.dialect import CallIds, Dialect, clean
+from workers.models.encoder import Encoder
 from workers.models.errors import Interrupted, ModelError, ProviderError, classify
 from workers.models.responses import Responses
 from workers.models.schemas import with_fitted_tools
@@ -80,6 +81,9 @@ class Model:
         self.fallback = Model(config.fallback) if config.fallback else None
         self._key_variable = key_variable(config)
 
+    def encoder(self) -> Encoder:
+        return Encoder(self.config, self._provider.dialect)
+
     def complete(
         self,
         prompt: Prompt,
@@ -89,6 +93,7 @@ class Model:
         tools_allowed: bool = True,
         on_text: Callable[[str], None] | None = None,
         stopped: Callable[[], bool] | None = None,
+        encoder: Encoder | None = None,
     ) -> Reply:
         """Raises only ModelError or Interrupted.
 
@@ -96,8 +101,9 @@ class Model:
         """
         try:
             cap = self.config.reply_cap(max_tokens or self.config.max_tokens, sent=0)
-            body = self._body(prompt, history, cap, tools_allowed)
-            return self._attempt(body, on_text, stopped)
+            encoder = encoder or self.encoder()
+            body = encoder.request(self._body(prompt, cap, tools_allowed), history)
+            return self._attempt(body, CallIds(encoder.ids), on_text, stopped)
         except Interrupted:
             raise
         except Exception as cause:
@@ -109,13 +115,13 @@ class Model:
         # Raised out here, so that it does not carry a cause that may quote the key.
         raise replace(error, message=message[:MAX_MESSAGE_LENGTH])
 
-    def _body(self, prompt: Prompt, history: Sequence[Turn], max_tokens: int, tools_allowed: bool) -> bytes:
+    def _body(self, prompt: Prompt, max_tokens: int, tools_allowed: bool) -> Json:
         dialect = self._provider.dialect
         prompt = with_fitted_tools(prompt, needs_items=not isinstance(dialect, AnthropicMessages))
-        body = dialect.body(self.config, prompt, history, max_tokens)
+        body = dialect.body(self.config, prompt, max_tokens)
         if prompt.tools and not tools_allowed:
             body["tool_choice"] = dialect.no_tools  # the tools stay: signatures and the cache cover them
-        return _encode(body)
+        return body
 
     def _headers(self) -> dict[str, str]:
         config, key = self.config, value_of(self._key_variable)
@@ -133,7 +139,11 @@ class Model:
         )
 
     def _attempt(
-        self, body: bytes, on_text: Callable[[str], None] | None, stopped: Callable[[], bool] | None
+        self,
+        body: bytes,
+        ids: CallIds,
+        on_text: Callable[[str], None] | None,
+        stopped: Callable[[], bool] | None,
     ) -> Reply:
         config, dialect = self.config, self._provider.dialect
         reader = dialect.reader()
@@ -147,7 +157,7 @@ class Model:
             on_text=on_text,
             stopped=stopped,
         )
-        reply = reader.reply(CallIds(body))
+        reply = reader.reply(ids)
         if len(to_json(reply)) > MAX_REPLY_BYTES:
             return Reply(stop="invalid", detail="the reply is too large to keep", usage=reply.usage)
         return reply
@@ -176,10 +186,3 @@ class Model:
             case httpx.HTTPError():
                 return ModelError("transient", f"The connection to the model at {server} broke: {cause}")
         return ModelError("transient", f"Could not get a readable reply: {type(cause).__name__}: {cause}")
-
-
-def _encode(body: Json) -> bytes:
-    try:
-        return to_json(body)
-    except PydanticSerializationError:  # a lone surrogate: too rare to walk every history for
-        return to_json(clean(body))

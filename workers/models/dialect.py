@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -29,12 +29,18 @@ class Reader(Protocol):
 
 class Dialect(Protocol):
     path: str
+    history_field: str  # the list that holds the messages
+    resumes: str | None = None  # its name, if it goes on from a reply of its own that was paused
     no_tools: Json | str = "none"  # the tool_choice that forbids calls
 
     def headers(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}
 
-    def body(self, config: ModelConfig, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Json: ...
+    def body(self, config: ModelConfig, prompt: Prompt, max_tokens: int) -> Json:
+        """Without the history."""
+
+    def messages(self, config: ModelConfig, turns: Iterable[Turn]) -> list[Json]:
+        """Those from a reply onwards must not depend on the turns before it."""
 
     def reader(self) -> Reader: ...
 
@@ -56,12 +62,12 @@ def clean(value: Any) -> Any:
 class CallIds:
     """Keeps ids unique within a conversation, and valid in every dialect."""
 
-    def __init__(self, request: bytes) -> None:
-        self._request = request  # it holds every earlier id, and is far quicker to search than the history
+    def __init__(self, earlier: Set[str]) -> None:
+        self._earlier = earlier
         self._claimed: set[str] = set()
 
     def is_new(self, call_id: str) -> bool:
-        return call_id not in self._claimed and f'"{call_id}"'.encode(errors="replace") not in self._request
+        return call_id not in self._claimed and call_id not in self._earlier
 
     def claim(self, offered: object) -> str:
         chosen = offered = offered if isinstance(offered, str) else ""
@@ -99,13 +105,12 @@ def wire_name(name: str) -> str:
     return NOT_IN_NAMES.sub("_", name)[:64] or "unnamed"
 
 
-def sendable(history: Sequence[Turn], resumes: str | None = None) -> Iterator[Turn]:
+def sendable(history: Sequence[Turn], resumes: str | None, models_turn: bool) -> Iterator[Turn]:
     """Yields no empty turn, and has the user speak before each reply and at the end.
 
     Only a reply that was paused in the dialect `resumes` needs no such prompting. What is yielded
     for a turn never depends on later ones, since signatures and the cache need a stable prefix.
     """
-    models_turn = False
     for turn in history:
         if isinstance(turn, Reply):
             paused = turn.stop == "pause" and turn.dialect == resumes and turn.raw is not None

@@ -1,12 +1,12 @@
 """OpenAI's Responses dialect, used without any state on the provider's side."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from nod.config.schema import ModelConfig
 from nod.conversation.turns import Prompt, Reply, Stop, ToolCall, ToolResult, Turn, Usage, UserText
 from nod.data import Json
-from workers.models.dialect import CallIds, Dialect, clean, is_blank, read_call, sendable, wire_name
+from workers.models.dialect import CallIds, Dialect, clean, is_blank, read_call, wire_name
 from workers.models.errors import ProviderError, ended_early
 
 NAME = "responses"
@@ -22,8 +22,9 @@ POLICY_CODES = (
 
 class Responses(Dialect):
     path = "/responses"
+    history_field = "input"
 
-    def body(self, config: ModelConfig, prompt: Prompt, history: Sequence[Turn], max_tokens: int) -> Json:
+    def body(self, config: ModelConfig, prompt: Prompt, max_tokens: int) -> Json:
         body: Json = {"model": config.name, "stream": True, "include": ["reasoning.encrypted_content"]}
         body |= config.body | {"store": False, "max_output_tokens": max_tokens}
         if not is_blank(prompt.system):
@@ -31,8 +32,10 @@ class Responses(Dialect):
         if prompt.tools:
             # Strict mode, the default here, would make every optional argument required.
             body["tools"] = [{"type": "function", "strict": False, **dict(tool)} for tool in prompt.tools]
-        body["input"] = [item for turn in sendable(history) for item in _items(turn)]
         return body
+
+    def messages(self, config: ModelConfig, turns: Iterable[Turn]) -> list[Json]:
+        return [item for turn in turns for item in _items(turn)]
 
     def reader(self) -> "ResponseReader":
         return ResponseReader()
@@ -54,8 +57,12 @@ def _items(turn: Turn) -> list[Json]:
 
 
 def _function_call(call: ToolCall) -> Json:
-    arguments = json.dumps(call.arguments, ensure_ascii=False, separators=(",", ":"))
-    return {"type": "function_call", "call_id": call.id, "name": wire_name(call.name), "arguments": arguments}
+    return {
+        "type": "function_call",
+        "call_id": call.id,
+        "name": wire_name(call.name),
+        "arguments": call.written,
+    }
 
 
 class ResponseReader:

@@ -13,8 +13,8 @@ from nod.policy.rules import Traits, Verdict
 from nod.policy.votes import judge_vote, with_editors_vote
 from nod.store.effects import commands_with
 from nod_demo.model import check_request
+from tests.workers.models.bodies import body_of
 from workers.agent.planner import AnswerAside, Execute, Planner, PostCards, Record, Think, Wait
-from workers.models.client import PROVIDERS
 
 PLACE = Place(channel="C1", thread="1.0")
 APPROVERS = ("ana", "ben", "cy")
@@ -162,4 +162,4 @@ class Simulation:
     def check_history(self, history):
         for provider in ("anthropic", "openai"):
             config = ModelConfig(provider=provider, name="m")
-            check_request(provider, PROVIDERS[provider].dialect.body(config, PROMPT, history, 100))
+            check_request(provider, body_of(config, history, PROMPT))

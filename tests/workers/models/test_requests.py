@@ -7,6 +7,7 @@ from nod.conversation.history import History
 from nod.conversation.state import State
 from nod.conversation.turns import Prompt, Reply, ToolCall, ToolResult, UserText
 from nod_demo.model import Call, Say, check_request
+from tests.workers.models.bodies import body_of
 from workers.models.client import PROVIDERS, missing_key
 from workers.models.errors import ModelError
 
@@ -15,8 +16,7 @@ RESULT = ToolResult("a", "fine", False)
 
 
 def body_for(provider, history):
-    config = ModelConfig(provider=provider, name="m")
-    return PROVIDERS[provider].dialect.body(config, Prompt(system="s"), history, 100)
+    return body_of(ModelConfig(provider=provider, name="m"), history)
 
 
 def converse(ask, provider, steps=3):
@@ -91,7 +91,7 @@ def test_the_cache_is_marked_where_it_must_be(ask, server):
 )
 def test_the_cap_goes_by_the_name_that_the_host_takes(host, name, field):
     config = ModelConfig(provider="openai", name=name, base_url=f"https://{host}/openai/v1")
-    body = PROVIDERS["openai"].dialect.body(config, Prompt(system="s"), [UserText("hi")], 100)
+    body = body_of(config, [UserText("hi")])
     assert [key for key in body if key.startswith("max_")] == [field]
     check_request("openai", body)
 
