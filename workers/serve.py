@@ -1,6 +1,7 @@
 """The worker process."""
 
 import os
+import sys
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -34,6 +35,8 @@ log = structlog.get_logger()
 
 def serve(config: Config, environment: Environment) -> None:
     configure_logs()
+    # Each thread that waits for the interpreter wakes this often. At 5 ms, a thousand leave no time for work.
+    sys.setswitchinterval(min(max(config.workers.concurrency / 10_000, 0.005), 0.05))
     learn_secrets(config.secret_variables)
     drop_slack_variables()
     check_keys(config.models)

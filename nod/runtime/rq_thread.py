@@ -38,13 +38,18 @@ class ThreadWorker(SimpleWorker):
     max_connection_wait_time = 1.0
 
     def __init__(
-        self, queue: str, redis: Redis, look: Callable[[str], None], stopping: threading.Event
+        self,
+        queue: str,
+        redis: Redis,
+        look: Callable[[str], None],
+        stopping: threading.Event,
+        turns: threading.Semaphore,
     ) -> None:
         class Look(Job):
             def _execute(self) -> None:  # RQ would import and call whatever function a job names
                 look(str(self.args[0]))
 
-        self.stopping = stopping
+        self.stopping, self.turns = stopping, turns
         self.next_heartbeat = 0.0
         super().__init__(
             queue, connection=redis, serializer=JSONSerializer, job_class=Look, queue_class=ForgetfulQueue
@@ -53,6 +58,12 @@ class ThreadWorker(SimpleWorker):
     @property
     def dequeue_timeout(self) -> int:
         return 1  # a frozen process swallows jobs for as long as its threads block
+
+    def dequeue_job_and_maintain_ttl(
+        self, timeout: int | None, max_idle_time: int | None = None
+    ) -> tuple[Job, Queue] | None:
+        with self.turns:  # only a few idle threads poll Redis, and the rest sleep
+            return super().dequeue_job_and_maintain_ttl(timeout, max_idle_time)
 
     def heartbeat(self, timeout: int | None = None, pipeline: Pipeline | None = None) -> None:
         if time.monotonic() >= self.next_heartbeat:

@@ -28,7 +28,7 @@ log = structlog.get_logger()
 SWEEP_EVERY = 0.5
 RETRY_AFTER_FAULTS = (1, 5, 30)  # seconds; one more fault sets the conversation aside
 RETRY_LATER = 30
-NEARBY_THREADS = 4
+NEARBY_THREADS, POLLING_THREADS = 4, 8
 CACHED_BYTES, CACHED_FOLDS = 4_000_000, 250
 
 # Does what is due in a conversation, and returns when to look again, if ever.
@@ -54,12 +54,11 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: self.stopping.set())
         queue_connection = connect(self.store.url)  # RQ lengthens the timeouts of the one that it is given
+        queue, turns = self.store.queues[self.side].name, threading.Semaphore(POLLING_THREADS)
 
         def take_jobs() -> None:
             try:
-                ThreadWorker(
-                    self.store.queues[self.side].name, queue_connection, self.look, self.stopping
-                ).work()
+                ThreadWorker(queue, queue_connection, self.look, self.stopping, turns).work()
             finally:  # RQ gives up when Redis refuses a command
                 reconnect(queue_connection)
 
