@@ -10,19 +10,20 @@ from nod.conversation.state import State
 from nod.conversation.values import SIDES, Side
 from nod.store import clients, incidents, kept, keys, sightings
 from nod.store.journal import audited
+from nod.store.rates import QUEUED_AFTER
 
 Command = list[str]
 FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one request
 
 
-def concerned(state: State, event: e.Event) -> tuple[Side, ...]:
+def concerned(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
     """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
     match event:
         case _ if state.errand:
             shows = bool(state.approvals) or isinstance(event, e.Asked | e.Queued)
             shows |= any(call.queued for call in state.calls.values())
-        case e.Heard():
-            shows = not state.request
+        case e.Heard():  # the bot follows a new request by itself, unless it found it waiting for a worker
+            shows = not state.request and now - state.inbox[0].at > QUEUED_AFTER
         case (
             e.Compacted()
             | e.Paused()

@@ -115,7 +115,7 @@ class Conversation:
         }
         if if_unchanged or permits:
             guards.add(Guard(subject="journal", name=self.id, expected=str(state.length)))
-        wake = {side for event in events for side in concerned(state, event)} - {self.side}
+        wake = {side for event in events for side in concerned(state, event, self.now)} - {self.side}
         options = append_options(self.id, wake) | self._reading()
         options |= {
             "number": self._appends,

@@ -12,6 +12,7 @@ from nod.store.connection import Store
 
 STRAINED_FOR = 10_000  # ms after a throttle in which progress leaves the method to cards and answers
 STREAMED_FOR = 60
+QUEUED_AFTER = 1  # seconds without a worker
 HOME_KEPT_FRESH = 86400
 
 

@@ -16,7 +16,6 @@ PREFIX = "progress/"
 LOOK_EVERY = 1.2
 UPDATES_PER_MINUTE = 35  # of the 50 that Slack allows; the rest are left for cards
 COUNTS_PER_MINUTE = 15  # of those, so that alerts which repeat do not still every other run's progress
-QUEUED_AFTER = 1  # seconds without a worker
 STATUS_EVERY = 50  # Slack drops a status after two minutes
 QUICK = 2  # seconds for which the status line is enough, so that a quick answer leaves nothing to delete
 OUTCOME_WITHIN = 10  # seconds
@@ -97,7 +96,7 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
     methods = ["chat.update"] if posted else ["chat.postMessage", "chat.delete"]
     strained, backlog, active = rates.load(store, *methods)
     streamed = rates.streamed(store, conversation.id, len(conversation.fold.history.turns)) if working else ""
-    queued = rates.overdue(store, conversation.id, conversation.now) > QUEUED_AFTER
+    queued = rates.overdue(store, conversation.id, conversation.now) > rates.QUEUED_AFTER
     blocks = progress_blocks(request, streamed, conversation.id, queued)
     message = Message(key, "Working…", blocks)
     sender = MessageSender(ledger, directory, key, Post("notice", "", first.place, first.person.id))
@@ -113,7 +112,7 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
             return None
         if working and (young > 0 or no_room):  # the line cannot say what a run waits for
             if show_status(ledger, directory, where):
-                return (pause if request else STATUS_EVERY) if no_room else young
+                return (pause if request or not queued else STATUS_EVERY) if no_room else young
             if no_room:
                 tell_requester(ledger, directory, key, where, first.person.id)
                 return pause
