@@ -181,6 +181,12 @@ class Terminal:
         os.write(self.fd, keys.encode())
         return self.expect(then)
 
+    def interrupt_prompt(self):
+        """Python's input() misses a signal that comes between its prompt and its read."""
+        if sys.platform == "linux":
+            until(lambda: ") S " in Path(f"/proc/{self.process.pid}/stat").read_text())
+        os.write(self.fd, b"\x03")
+
 
 @pytest.fixture
 def project(tmp_path, model):
@@ -275,11 +281,12 @@ def test_ctrl_c_stops_a_run_and_then_leaves(project):
     assert "word899" not in terminal.type("\x03", "Stopped by")
     terminal.expect("\n> ")
     terminal.type("note\ny\n", "Approve? [y/N] ")  # typed ahead, so it must not count
-    terminal.type("\x03", "withdrawn")
+    terminal.interrupt_prompt()
+    terminal.expect("withdrawn")
     terminal.expect("\n> ")
     terminal.type("hello\n", "Hello there.")
     terminal.expect("\n> ")
-    os.write(terminal.fd, b"\x03")
+    terminal.interrupt_prompt()
     assert terminal.process.wait(30) == 130
     assert project.notes == []
     assert project.is_clean()
