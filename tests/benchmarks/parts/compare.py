@@ -33,10 +33,11 @@ def measure(model, quick):
             name: running.enter_context(peers.peer(module, model)) for name, (module, _) in PEERS.items()
         }
         rows = list(series(runners, model, repeats))
+        longer = [] if quick else [growth(runners["Nod"], model)]
     for row in rows:
         if row["name"] in PEERS:
             row["version"] = peers.version(PEERS[row["name"]][1])
-    return {"rows": rows, "figures": list(figures({(row["name"], row["calls"]): row for row in rows}))}
+    return {"rows": rows, "figures": [*figures({(row["name"], row["calls"]): row for row in rows}), *longer]}
 
 
 def through_nod(nod, plan):
@@ -94,6 +95,10 @@ def figures(rows):
             "at most",
             limit,
         )
-    if ("Nod", 1000) in rows:
-        growth = rows["Nod", 1000]["step"] / rows["Nod", 100]["step"]
-        yield figure("Nod's step at N = 1,000, against N = 100", growth, "times", "at most", 1.3)
+
+
+def growth(run, model):
+    """In turns of its own, since the table's two rows are minutes apart."""
+    turns = [[sample(run, model, Plan(calls, gated=True))["step"] for calls in (100, 1000)] for _ in range(5)]
+    short, long = map(median, zip(*turns, strict=True))
+    return figure("Nod's step at N = 1,000, against N = 100", long / short, "times", "at most", 1.3)
