@@ -72,7 +72,7 @@ def test_a_question_beside_a_card_is_answered_with_reads_alone_and_the_card_stay
     assert thread.sees("Results: beside is up").shown.count("allowed and read-only") == 1
     assert (world.ran("beside"), len(thread.cards)) == (["get_status"], 1)
     thread.tap()
-    until(lambda: world.ran("beside") == ["get_status", "restart"])
+    until(lambda: world.ran("beside")[:2] == ["get_status", "restart"])  # the script then goes on
 
 
 def test_words_beside_a_wait_are_posted_once_and_the_wake_up_tells_the_time(world):
