@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from nod.runtime.service import POLLING_THREADS
 from nod.store.connection import Store
 from nod_demo.model import Say, Stall
 from tests.harness.processes import until
@@ -138,3 +139,13 @@ def test_each_side_ends_whichever_thread_is_handed_the_signal(new_world):
         threads = sorted(int(each.name) for each in Path(f"/proc/{side.pid}/task").iterdir())
         os.kill(next(each for each in threads if each != side.pid), signal.SIGTERM)
         assert side.wait(20) == 0
+
+
+def test_a_worker_uses_all_its_threads_though_only_a_few_poll_redis(new_world):
+    world, runs = new_world("workers.concurrency = 64").start(), 2 * POLLING_THREADS + 4
+    with world.holding("many"):
+        threads = [world.ask(calls(("get_status", "many")), report) for _ in range(runs)]
+        until(lambda: len(world.ran("many")) == runs)
+        assert world.redis.client.info("clients")["blocked_clients"] <= 2 * POLLING_THREADS  # with the bot's
+    for thread in threads:
+        thread.sees("many is up")
