@@ -20,6 +20,7 @@ PARTS = [
     "compare",
     "plan",
     "start-up",
+    "hook",
     "waiting",
     "concurrent",
     "thousand",
