@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from nod.audit.archive import NAMES
 from nod.config.environment import Environment
 from nod.config.load import config_path, load_variables
 from nod.errors import SetupError
@@ -32,11 +33,12 @@ def backup(file: Path) -> None:
     print(f"Wrote {file}. It holds every conversation, so keep it private. The audit archive is not in it.")
 
 
-def restore(file: Path, archive: Path | None) -> None:
+def restore(file: Path, archive: Path | None, force: bool = False) -> None:
     """The new data is made ready in a folder of its own, and Nod does not start while that exists."""
     folder = _private_folder("Restore its snapshot, then run `nod restore --in-place` before Nod starts.")
     staging = staging_of(folder)
     _require_snapshot(file)
+    _require_archive(archive)
     with stopped_redis(folder):
         with stopped_redis(staging):  # a restore that was killed leaves its server and its files
             for path in staging.iterdir():
@@ -46,7 +48,7 @@ def restore(file: Path, archive: Path | None) -> None:
             _copy(file, staging / "appendonly.aof")
             with private_redis(staging) as url:
                 store = reach(url)[0]
-                outcome = restoring.reconcile(store, archive_folder(store, archive))
+                outcome = restoring.reconcile(store, archive_folder(store, archive), force)
         except (SetupError, OSError) as error:
             shutil.rmtree(staging)
             cause = "Redis cannot load it: it is damaged, or from a newer Redis."
@@ -63,10 +65,11 @@ def restore(file: Path, archive: Path | None) -> None:
     _tell(outcome)
 
 
-def restore_in_place(archive: Path | None) -> None:
+def restore_in_place(archive: Path | None, force: bool) -> None:
+    _require_archive(archive)
     with operator_store() as store:
         restoring.require_stopped(store)
-        _tell(restoring.reconcile(store, archive_folder(store, archive)))
+        _tell(restoring.reconcile(store, archive_folder(store, archive), force))
 
 
 def _private_folder(otherwise: str) -> Path:
@@ -84,6 +87,14 @@ def _require_snapshot(file: Path) -> None:
                 raise SetupError(f"{file} is not a backup. Give a file that `nod backup` wrote.")
     except OSError as error:
         raise SetupError(f"Cannot read {file}: {error.strerror}.") from None
+
+
+def _require_archive(folder: Path | None) -> None:
+    """A backup from before the first file cannot tell a mistyped folder from an empty archive."""
+    with suppress(OSError):
+        if not folder or any(folder.expanduser().glob(NAMES)):
+            return
+    raise SetupError(f"--archive: {folder} holds no audit archive that this user can read.")
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -222,13 +222,16 @@ def restore(
     archive: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="The audit archive, if the backup does not know it.")
     ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go on though the audit archive's newer files are lost.")
+    ] = False,
 ) -> None:
     """Go back to a backup, with Nod stopped. Calls that may have run since are asked about again."""
     from nod_cli.backup import restore, restore_in_place
 
     if in_place == bool(file):
         raise typer.BadParameter("Give either a FILE or --in-place.")
-    restore(file, archive) if file else restore_in_place(archive)
+    restore(file, archive, force) if file else restore_in_place(archive, force)
 
 
 runs = typer.Typer(help="Look at and remove stored conversations.", no_args_is_help=True)

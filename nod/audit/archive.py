@@ -10,6 +10,8 @@ from nod.audit.chain import GENESIS, BrokenArchive, Entry, position
 from nod.data import Data
 from nod.files import replacing
 
+NAMES = "audit-[0-9]*.jsonl.gz"
+
 
 class Archive(Data):
     """What Redis records of it, which takes the same room however large it grows."""
@@ -72,7 +74,7 @@ def read(path: Path) -> Iterator[Entry]:
     except FileNotFoundError:
         raise BrokenArchive(
             f"The audit archive's file {path} is missing. Put it back or, if the folder has moved, "
-            "run `nod audit archive --to FOLDER`."
+            "name the new one: `nod audit archive --to FOLDER`, or `--archive FOLDER` in a restore."
         ) from None
     except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError, AttributeError) as error:
         cause = getattr(error, "strerror", None) or "it is damaged"

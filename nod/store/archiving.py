@@ -63,8 +63,18 @@ def placed(store: Store, folder: Path) -> Archive:
 
 
 def catch_up(store: Store, folder: Path) -> None:
-    """For a restored Redis: take up the files that were written after its backup."""
-    known = placed(store, folder)
+    """For a restored Redis: take up the files that were written after its backup. Raises if any may be left."""
+    try:
+        known = _take_up_later(store, placed(store, folder))
+        if known.files:
+            next(files.read(known.file(known.files)))  # or this is not the folder, or not its disk
+        if max(known.folder.glob(files.NAMES), default=known.next_file) > known.next_file:
+            raise BrokenArchive(f"{known.next_file} is missing, though later files are there.")
+    except OSError as error:
+        raise BrokenArchive(f"The audit archive in {folder} cannot be read: {error.strerror}.") from None
+
+
+def _take_up_later(store: Store, known: Archive) -> Archive:
     while known.next_file.exists():
         found = list(files.read(known.next_file))
         _require_chain(known, found)
@@ -82,6 +92,7 @@ def catch_up(store: Store, folder: Path) -> None:
         commands += [("XADD", keys.AUDIT_CHAIN, each.id, "h", each.hash or b"") for each in unhashed]
         store.together(*commands)
         known = _take_up(store, known)
+    return known
 
 
 def _held(store: Store, known: Archive, last: tuple[int, int]) -> Iterator[Entry]:

@@ -53,7 +53,7 @@ def require_stopped(store: Store) -> None:
         time.sleep(0.2)
 
 
-def reconcile(store: Store, archive: Path | None) -> Outcome:
+def reconcile(store: Store, archive: Path | None, force: bool) -> Outcome:
     """Every step can be repeated, and no bot or worker starts between the first and the last."""
     if not stored_format(store):
         raise SetupError("That holds no data of Nod's.")
@@ -63,6 +63,11 @@ def reconcile(store: Store, archive: Path | None) -> Outcome:
         if archive:
             archiving.catch_up(store, archive)
     except BrokenArchive as error:
+        if not force:
+            raise SetupError(
+                f"{error}\nGoing on would cut the archive's newer records off from the trail for good. "
+                "Mend that and restore again or, if they are lost, add --force."
+            ) from None
         fault = str(error)
     store.command("DEL", keys.AUDIT_LOCK, *map(keys.alive, SIDES))
     extend_chain(store)

@@ -53,6 +53,28 @@ def test_a_bad_file_changes_nothing(nod, backup):
     assert kinds(nod) == ["before", "archived", "lost"]
 
 
+def test_a_restore_stops_before_it_cuts_the_archive_off(nod, backup, folder, tmp_path):
+    archive = folder.parent / "audit"
+    assert "holds no audit archive" in nod("restore", "nod.rdb", "--archive", "mistyped").stderr
+    assert nod("audit", "archive").returncode == 0
+    first = (archive / "audit-000001.jsonl.gz").rename(tmp_path / "first")
+    assert "000001.jsonl.gz is missing" in nod("restore", "nod.rdb").stderr
+    first.rename(archive / "audit-000001.jsonl.gz")
+    assert nod("restore", "nod.rdb").returncode == 0
+    assert kinds(nod) == ["before", "archived", "lost", "restore"]
+
+
+def test_a_restore_in_place_waits_for_its_archive_unless_forced(nod, store, tmp_path):
+    store.redis.set(keys.FORMAT, 2)
+    store.redis.xadd(keys.AUDIT, {"r": '{"kind": "archived"}'})
+    assert nod("audit", "archive", "--to", "archive").returncode == 0
+    (tmp_path / "archive").rename(tmp_path / "unmounted")
+    assert "--force" in nod("restore", "--in-place").stderr
+    assert store.redis.exists(keys.RESTORING) and not store.redis.xlen(keys.AUDIT)
+    assert "WARNING" in nod("restore", "--in-place", "--force").stdout
+    assert not store.redis.exists(keys.RESTORING)
+
+
 KILLED = """
 import os, pathlib, signal
 from nod.store import restoring
