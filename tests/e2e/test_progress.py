@@ -93,3 +93,19 @@ def test_a_run_that_soon_waits_says_what_for(world):
     thread = world.ask(once_the_line_shows, channel=channel)
     assert world.slack.tap(CARL, shows(thread, "Waiting until"), "Stop").ok
     until(lambda: not thread.progress)
+
+
+def test_a_request_that_follows_a_stopped_one_does_not_seem_to_wait_for_ever(new_world):
+    world = new_world().start()
+    world.slack.intercept = lambda method, _: Error("feature_disabled") if "setStatus" in method else None
+    world.workers[0].freeze()
+    thread = world.ask(calls(("get_status", "second")), Say("Fine."))
+    shows(thread, "Waiting for a free worker")
+    thread.say("stop")
+    until(lambda: not thread.progress)
+    with world.holding("second"):
+        thread.say(f"again {thread.tag}")  # the conversation has long been due, but this request is new
+        until(lambda: thread.progress)
+        world.workers[0].thaw()
+        shows(thread, "get_status")
+    thread.sees("Fine.")

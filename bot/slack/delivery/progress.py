@@ -96,7 +96,10 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
     methods = ["chat.update"] if posted else ["chat.postMessage", "chat.delete"]
     strained, backlog, active = rates.load(store, *methods)
     streamed = rates.streamed(store, conversation.id, len(conversation.fold.history.turns)) if working else ""
-    queued = rates.overdue(store, conversation.id, conversation.now) > rates.QUEUED_AFTER
+    waited = rates.overdue(store, conversation.id, conversation.now)
+    if not request:  # a worker wakes the bot only for a request that has itself waited
+        waited = min(waited, conversation.now - first.at)
+    queued = waited > rates.QUEUED_AFTER
     blocks = progress_blocks(request, streamed, conversation.id, queued)
     message = Message(key, "Working…", blocks)
     sender = MessageSender(ledger, directory, key, Post("notice", "", first.place, first.person.id))
