@@ -48,6 +48,7 @@ def check_redis(environment: Environment, bot_user: str = "", config: Config | N
         stored_format(store)
         yield from _set_aside(store)
         if config:
+            yield from _replicas(config.workers.replicas, info)
             yield from check_made_in_chat(config, store)
             yield from _out_of_date(config, store)
         if bot_user:
@@ -88,6 +89,14 @@ def _room(info: Json) -> Findings:
         yield warning(
             f"Redis uses {used / limit:.0%} of its {limit / 1e6:,.0f} MB, and Nod stops when it is full. "
             "Run `nod audit archive`, shorten limits.retention, or give Redis more memory."
+        )
+
+
+def _replicas(wanted: int, info: Json) -> Findings:
+    if (connected := info.get("connected_slaves", wanted)) < wanted:
+        yield failure(
+            f"workers.replicas is {wanted}, but Redis has {connected} replica(s), so no call can start. "
+            "Bring them back, or lower it."
         )
 
 

@@ -111,3 +111,9 @@ def test_a_promoted_replica_does_not_repeat_the_call(world):
     world.start()
     thread.sees("Results: outcome unknown", 40)
     assert world.ran("api") == ["notify"]
+
+
+def test_doctor_says_that_replicas_are_lacking(new_world):
+    world = new_world("workers.replicas = 1\n")
+    assert "Redis has 0 replica(s)" in world.nod("doctor")[1]
+    world.model.rejected.clear()  # doctor's question belongs to no thread's script
