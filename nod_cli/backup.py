@@ -1,5 +1,6 @@
 """`nod backup` and `nod restore`."""
 
+import os
 import shutil
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -22,6 +23,8 @@ def backup(file: Path) -> None:
     dump = folder / "dump.rdb"
     if file.resolve().is_relative_to(folder.resolve()):
         raise SetupError(f"{folder} is Redis's own folder. Keep the backup elsewhere.")
+    if os.path.exists(file) and not os.path.isfile(file):  # noqa: PTH110, PTH113 (never raise)
+        raise SetupError(f"{file} is a folder, a pipe or a device. Name a file for the backup.")
     with operator_store() as store:
         restoring.snapshot(store)
         try:
@@ -98,7 +101,7 @@ def _require_archive(folder: Path | None) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    with source.open("rb") as content, replacing(target.absolute()) as copy:
+    with source.open("rb") as content, replacing(target.resolve()) as copy:
         shutil.copyfileobj(content, copy)
 
 

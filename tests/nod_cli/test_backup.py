@@ -1,4 +1,5 @@
 import json
+import os
 import time
 
 import pytest
@@ -43,6 +44,15 @@ def test_a_restore_skips_ticks_drops_leases_and_keeps_the_old_data(nod, backup, 
         assert store.redis.keys("nod:lease:*") == []
     assert len(list(folder.parent.glob("redis.before-*/appendonly*"))) == 1
     assert backup.stat().st_mode & 0o077 == 0
+
+
+def test_a_backup_replaces_neither_a_pipe_nor_a_link(nod, backup, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for name in ("pipe", "/"):
+        assert "Name a file" in nod("backup", name).stderr
+    (tmp_path / "link").symlink_to("elsewhere.rdb")
+    assert nod("backup", "link").returncode == 0
+    assert (tmp_path / "elsewhere.rdb").is_file()
 
 
 def test_a_bad_file_changes_nothing(nod, backup):
