@@ -35,7 +35,8 @@ return 1
 
 def archive(store: Store, folder: Path, until: datetime | None = None) -> Archive:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    sync(folder.parent)
+    with suppress(PermissionError):  # someone else's, so the folder is not new
+        sync(folder.parent)
     with (folder / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with suppress(StoreUnavailable):  # a full Redis needs archiving most

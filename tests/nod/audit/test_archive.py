@@ -167,6 +167,17 @@ def test_it_moves_only_with_all_its_files(store, folder, tmp_path):
     assert (archive_of(store).folder.name, verify(store).intact) == ("moved", 8)
 
 
+def test_the_folder_may_lie_in_one_that_cannot_be_listed(store, folder, monkeypatch):
+    def guarded(path, *rest, real=os.open):  # a mode would not bind root
+        if path == folder.parent:
+            raise PermissionError
+        return real(path, *rest)
+
+    add(store, [1])
+    monkeypatch.setattr(os, "open", guarded)
+    assert archive(store, folder).records == 1
+
+
 def test_it_makes_room_in_a_full_redis(store, folder):
     add(store, range(1, 9))
     store.redis.xadd(keys.AUDIT, {"r": "{}"})
