@@ -35,6 +35,13 @@ services:
     env_file: worker.env
     volumes: ["./config:/etc/nod:ro", "data:/var/lib/nod"]
 
+  archive:  # started only by `docker compose run --rm archive`
+    <<: *nod
+    profiles: [jobs]
+    restart: "no"
+    command: [audit, archive, --to, /var/lib/nod/audit, --until, 7d]
+    volumes: ["archive:/var/lib/nod"]
+
   redis:
     image: redis:7.4
     restart: unless-stopped
@@ -59,5 +66,6 @@ services:
       start_period: 60s
 
 volumes:
+  archive:
   data:
   redis:

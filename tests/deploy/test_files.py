@@ -107,3 +107,6 @@ def test_the_schedules_archive_to_a_folder_that_lasts():
     assert container["args"][:4] == ["audit", "archive", "--to", container["volumeMounts"][0]["mountPath"]]
     assert volume["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
     assert f"audit archive --to %S/{unit('archive')['StateDirectory']} " in unit("archive")["ExecStart"]
+    name, mount = SERVICES["archive"]["volumes"][0].split(":")
+    assert SERVICES["archive"]["command"][:4] == ["audit", "archive", "--to", f"{mount}/audit"]
+    assert name not in {each.partition(":")[0] for each in SERVICES["worker"]["volumes"]}  # tools run there
