@@ -16,7 +16,7 @@ from nod.audit.chain import GENESIS, BrokenArchive, Entry, first_fault, position
 from nod.errors import SetupError, StoreUnavailable
 from nod.files import sync
 from nod.store import keys
-from nod.store.audit import archive_of, entries_after, extend_chain, last_hashed
+from nod.store.audit import archive_of, chain_all, entries_after, last_hashed
 from nod.store.connection import Command, Store
 
 FILE_BYTES = 8_000_000  # of records, before compression
@@ -40,7 +40,7 @@ def archive(store: Store, folder: Path, until: datetime | None = None) -> Archiv
     with (folder / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with suppress(StoreUnavailable):  # a full Redis needs archiving most
-            extend_chain(store)
+            chain_all(store)
         known, sealed = placed(store, folder), last_hashed(store)
         known.require_files()
         while True:

@@ -24,6 +24,7 @@ from nod.store.connection import Store
 
 PAGE = 200
 LAST_SERIAL = 2**64 - 1
+LOCK_SECONDS = 2
 TURN_SECONDS = 0.5  # the caller has other duties, and comes back
 
 # The lock only spares doubled work. It is LINK's check of the head that keeps the chain right.
@@ -34,7 +35,7 @@ local function after(id) return redis.call('XRANGE', KEYS[1], '(' .. id, '+', 'C
 if redis.call('EXISTS', KEYS[3]) == 1 then return nil end
 local page, records, size = after(head_id), {}, 0
 if #page == 0 then return nil end
-redis.call('SET', KEYS[3], 1, 'PX', 2000)
+redis.call('SET', KEYS[3], 1, 'EX', ARGV[2])
 while #page > 0 do
   for _, entry in ipairs(page) do
     records[#records + 1] = {entry[1], entry[2][2]}
@@ -63,8 +64,20 @@ def extend_chain(store: Store) -> None:
         pass
 
 
+def chain_all(store: Store) -> None:
+    """Up to the newest record of this moment, even if another process is at it, or died with the lock."""
+    newest: Any = store.redis.xrevrange(keys.AUDIT, count=1)
+    deadline = time.monotonic() + LOCK_SECONDS + 1
+    while newest and last_hashed(store) < position(newest[0][0]) and time.monotonic() < deadline:
+        if _link_batch(store):
+            deadline = time.monotonic() + LOCK_SECONDS + 1
+        else:
+            time.sleep(0.05)
+
+
 def _link_batch(store: Store) -> bool:
-    batch = store.command("EVAL", UNCHAINED, 3, keys.AUDIT, keys.AUDIT_CHAIN, keys.AUDIT_LOCK, GENESIS)
+    named = (keys.AUDIT, keys.AUDIT_CHAIN, keys.AUDIT_LOCK)
+    batch = store.command("EVAL", UNCHAINED, 3, *named, GENESIS, LOCK_SECONDS)
     if not batch:
         return False
     head_id, digest, records = batch

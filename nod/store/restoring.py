@@ -15,7 +15,7 @@ from nod.conversation.values import SIDES
 from nod.errors import Damaged, SetupError
 from nod.policy.plans import undo_of
 from nod.store import archiving, journal, keys, ticks
-from nod.store.audit import extend_chain, verify
+from nod.store.audit import chain_all, verify
 from nod.store.connection import Store
 from nod.store.server import SILENT_FOR, live_processes, stored_format
 
@@ -70,7 +70,7 @@ def reconcile(store: Store, archive: Path | None, force: bool) -> Outcome:
             ) from None
         fault = str(error)
     store.command("DEL", keys.AUDIT_LOCK, *map(keys.alive, SIDES))
-    extend_chain(store)
+    chain_all(store)
     report = verify(store)
     for side in SIDES:
         for lease in store.redis.scan_iter(keys.lease(side, "*"), count=1000):
@@ -80,7 +80,7 @@ def reconcile(store: Store, archive: Path | None, force: bool) -> Outcome:
     outcome = Outcome(unfinished, report.head.hex(), fault or report.fault)
     record = {"kind": "restore", "conversation": "", "head": outcome.head, "reason": outcome.fault}
     store.together(["XADD", keys.AUDIT, "*", "r", json.dumps(record)], ["DEL", keys.RESTORING])
-    extend_chain(store)
+    chain_all(store)
     return outcome
 
 

@@ -57,6 +57,13 @@ def test_the_trail_reads_the_same_and_goes_on(store, folder):
     assert (report.intact, report.fault, report.holds_kept_head) == (10, "", True)
 
 
+def test_records_that_are_not_chained_yet_are_archived_too(store, folder):
+    add(store, [1])
+    store.redis.xadd(keys.AUDIT, {"r": "{}"})
+    store.redis.set(keys.AUDIT_LOCK, 1, px=300)  # as a process that was killed leaves it
+    assert (archive(store, folder).records, store.redis.xlen(keys.AUDIT)) == (2, 0)
+
+
 def test_a_trail_that_the_release_began_stays_one_chain(store, folder):
     sample = json.loads((FOLDER / "ebf5831.json").read_text(encoding="utf-8"))
     for words in sample["redis"]:
