@@ -57,11 +57,11 @@ class Record:
 
     def _overtaken(self, write, writes):
         return any(
-            freeze.process is write.bot
-            and other.bot is not write.bot
+            other.bot is not write.bot
             and other.subject == write.subject
-            and freeze.start < other.at < write.at < freeze.end + REPAIR_SECONDS
+            and freeze.start < other.at < write.at
             for freeze in self.freezes
+            if freeze.process is write.bot and freeze.start < write.at < freeze.end + REPAIR_SECONDS
             for other in writes
         )
 

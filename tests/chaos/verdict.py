@@ -66,11 +66,12 @@ def judge(world, patience=30):
     verdict, runs = Verdict(runs=len(ledger)), defaultdict(list)
     for position, entry in enumerate(ledger):
         runs[entry["tool"], entry["name"]].append(position)
+    cut = tuple(case.thread.tag for case in world.cases if case.shows(UNKNOWN))
     for case in world.cases:
         own = {tool: runs.pop((tool, case.final_target(tool)), []) for tool in case.scenario.tools}
         Hearing(case, own, verdict).hold()
         if isinstance(case.scenario, Series):
-            hear_series(case, ledger, verdict)
+            hear_series(case, ledger, cut, verdict)
             for tool, name in map(str.split, case.scenario.runs):
                 runs.pop((tool, case.thread.tag + name), None)
     for case in world.client_cases:
@@ -100,7 +101,7 @@ def hear_triggers(world, verdict):
             verdict.add("triggers", "the clock", fault)
 
 
-def hear_series(case, ledger, verdict):
+def hear_series(case, ledger, cut, verdict):
     tag, scenario = case.thread.tag, case.scenario
     own = {
         at: f"{e['tool']} {e['name'].removeprefix(tag)}"
@@ -131,7 +132,6 @@ def hear_series(case, ledger, verdict):
         verdict.add("lost", case, f"{ran} ran; the answer says {told!r}")
     elif ran[0].endswith("-locked"):
         # A call of unknown outcome may run late, after an approver has released its lock.
-        cut = tuple(other.thread.tag for other in case.world.cases if other.shows(UNKNOWN))
         names = [entry["name"] for entry in ledger[min(own) : max(own)]]
         if others := [
             name for name in names if name.endswith("-locked") and not name.startswith((tag, *cut))
