@@ -1,6 +1,8 @@
 """A worker's start with many tools and rules."""
 
 import time
+from contextlib import ExitStack
+from statistics import median
 
 from tests.benchmarks.figures import figure
 from tests.benchmarks.installation import installed
@@ -10,7 +12,11 @@ RULE = '\n[[rules]]\ntool = "inspect_{tool}"\nwhen = \'args.name == "n{number}"\
 
 
 def measure(model, quick):
-    (bare, _), (half, _), (full, peak) = (start(model, tools, tools * 4) for tools in (3, 250, 500))
+    with ExitStack() as stack:
+        sizes = [with_rules(stack.enter_context(installed(model, tools=tools))) for tools in (3, 250, 500)]
+        turns = [[restart(nod) for nod in sizes] for _ in range(3 if quick else 9)]
+        peak = megabytes(sizes[-1].workers[-1].pid, "VmHWM")
+    bare, half, full = map(median, zip(*turns, strict=True))
     return {
         "figures": [
             figure("With 500 tools and 2,000 rules", full, "s", "at most", 4),
@@ -23,16 +29,16 @@ def measure(model, quick):
     }
 
 
-def start(model, tools, rules):
-    with installed(model, tools=tools) as nod:
-        with (nod.folder / "nod.toml").open("a") as config:
-            config.writelines(
-                RULE.format(tool=number % (tools - 2), number=number) for number in range(rules)
-            )
-        times = []
-        for _ in range(3):
-            nod.workers[-1].kill()
-            began = time.monotonic()
-            nod.start(bots=0)
-            times.append(time.monotonic() - began)
-        return sorted(times)[1], megabytes(nod.workers[-1].pid, "VmHWM")
+def with_rules(nod):
+    with (nod.folder / "nod.toml").open("a") as config:
+        config.writelines(
+            RULE.format(tool=number % (nod.tools - 2), number=number) for number in range(nod.tools * 4)
+        )
+    return nod
+
+
+def restart(nod):
+    nod.workers[-1].kill()
+    began = time.monotonic()
+    nod.start(bots=0)
+    return time.monotonic() - began
