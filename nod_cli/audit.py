@@ -101,7 +101,7 @@ def archive(to: Path | None, until: str | None) -> None:
 def archive_folder(store: Store, given: Path | None) -> Path | None:
     """Beside a Redis of the operator's own, the data folder may be a container's, which does not last."""
     if given:
-        return given.expanduser()
+        return given
     if (known := archive_of(store)).files:
         return known.folder
     environment = Environment.read()

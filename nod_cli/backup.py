@@ -1,8 +1,10 @@
 """`nod backup` and `nod restore`."""
 
+import fcntl
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -25,7 +27,7 @@ def backup(file: Path) -> None:
         raise SetupError(f"{folder} is Redis's own folder. Keep the backup elsewhere.")
     if os.path.exists(file) and not os.path.isfile(file):  # noqa: PTH110, PTH113 (never raise)
         raise SetupError(f"{file} is a folder, a pipe or a device. Name a file for the backup.")
-    with operator_store() as store:
+    with operator_store() as store, _in_turn(folder):
         restoring.snapshot(store)
         try:
             _copy(dump, file)
@@ -83,6 +85,17 @@ def _private_folder(otherwise: str) -> Path:
     return environment.data_dir / "redis"
 
 
+@contextmanager
+def _in_turn(folder: Path) -> Iterator[None]:
+    """Two backups would share one dump.rdb."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 def _require_snapshot(file: Path) -> None:
     try:
         with file.open("rb") as content:
@@ -95,7 +108,7 @@ def _require_snapshot(file: Path) -> None:
 def _require_archive(folder: Path | None) -> None:
     """A backup from before the first file cannot tell a mistyped folder from an empty archive."""
     with suppress(OSError):
-        if not folder or any(folder.expanduser().glob(NAMES)):
+        if not folder or any(folder.glob(NAMES)):
             return
     raise SetupError(f"--archive: {folder} holds no audit archive that this user can read.")
 

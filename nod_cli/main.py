@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from nod.errors import SetupError, StoreUnavailable
+from nod.files import written_path
 from nod_cli.clients.api import GaveUp
 from nod_cli.clients.asking import say
 from nod_cli.clients.usage import duration, run_gate
@@ -220,7 +221,7 @@ def restore(
         bool, typer.Option("--in-place", help="Redis already holds a snapshot that you restored yourself.")
     ] = False,
     archive: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="The audit archive, if the backup does not know it.")
+        str | None, typer.Option(metavar="FOLDER", help="The audit archive, if the backup does not know it.")
     ] = None,
     force: Annotated[
         bool, typer.Option("--force", help="Go on though the audit archive's newer files are lost.")
@@ -231,7 +232,8 @@ def restore(
 
     if in_place == bool(file):
         raise typer.BadParameter("Give either a FILE or --in-place.")
-    restore(file, archive, force) if file else restore_in_place(archive, force)
+    folder = None if archive is None else written_path("--archive", archive)
+    restore(file, folder, force) if file else restore_in_place(folder, force)
 
 
 runs = typer.Typer(help="Look at and remove stored conversations.", no_args_is_help=True)
@@ -314,7 +316,7 @@ def verify(
 @audit.command()
 def archive(
     to: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Where the files lie. Redis remembers it.")
+        str | None, typer.Option(metavar="FOLDER", help="Where the files lie. Redis remembers it.")
     ] = None,
     until: Annotated[
         str | None, typer.Option(metavar="TIME", help=f"Only records before this. {TIME_HELP}")
@@ -323,7 +325,7 @@ def archive(
     """Move chained records from Redis to compressed files. The other commands still read them."""
     from nod_cli.audit import archive
 
-    archive(to, until)
+    archive(None if to is None else written_path("--to", to), until)
 
 
 policy = typer.Typer(help="Try the rules without running anything.", no_args_is_help=True)

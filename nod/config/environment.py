@@ -12,6 +12,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
 
 from nod.errors import SetupError
+from nod.files import written_path
 
 URL_SCHEMES = {"redis_url": ("redis://", "rediss://", "unix://"), "slack_api_url": ("https://", "http://")}
 
@@ -46,7 +47,7 @@ class Environment(BaseSettings, frozen=True, case_sensitive=True, hide_input_in_
     @field_validator("data_dir")
     @classmethod
     def _absolute(cls, path: Path) -> Path:
-        return path.expanduser().absolute()
+        return written_path("NOD_DATA_DIR", str(path)).absolute()
 
     @field_validator("port", "worker_port", mode="before")
     @classmethod

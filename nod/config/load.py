@@ -16,12 +16,13 @@ from pydantic_core import ErrorDetails
 from nod.config.rules import NO_APPROVERS, STAND_IN
 from nod.config.schema import Config
 from nod.errors import SetupError
+from nod.files import written_path
 
 Location = tuple[int | str, ...]
 
 
 def config_path() -> Path:
-    return Path(os.environ.get("NOD_CONFIG", "").strip() or "nod.toml").expanduser().absolute()
+    return written_path("NOD_CONFIG", os.environ.get("NOD_CONFIG", "").strip() or "nod.toml").absolute()
 
 
 def load_config(path: Path | None = None, stand_in: bool = False) -> Config:

@@ -1,6 +1,7 @@
 import json
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -53,6 +54,23 @@ def test_a_backup_replaces_neither_a_pipe_nor_a_link(nod, backup, tmp_path):
     (tmp_path / "link").symlink_to("elsewhere.rdb")
     assert nod("backup", "link").returncode == 0
     assert (tmp_path / "elsewhere.rdb").is_file()
+
+
+def test_backups_at_once_take_turns(nod, folder):
+    with private_redis(folder) as url, ThreadPoolExecutor() as pool:
+        redis = open_store(url).redis
+        redis.config_set("rdb-key-save-delay", 100_000)  # so that the snapshots overlap
+        redis.xadd(keys.AUDIT, {"r": '{"kind": "before"}'})
+        done = list(pool.map(lambda _: nod("backup", "nod.rdb"), range(3)))
+    assert [each.stderr for each in done] == [""] * 3
+    assert nod("restore", "nod.rdb").returncode == 0
+    assert kinds(nod) == ["before", "restore"]
+
+
+@pytest.mark.parametrize("command", [("audit", "archive", "--to"), ("restore", "nod.rdb", "--archive")])
+def test_a_folder_that_names_no_place_is_refused(nod, command):
+    assert f"{command[-1]} is empty" in nod(*command, "").stderr
+    assert "no home folder is known for ~nobody-here." in nod(*command, "~nobody-here/audit").stderr
 
 
 def test_a_bad_file_changes_nothing(nod, backup):
