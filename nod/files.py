@@ -1,22 +1,10 @@
-"""Files: a path as an operator wrote it, and a write that must outlast a kill or a power cut."""
+"""Writing a file that must outlast a kill or a power cut."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
-
-from nod.errors import SetupError
-
-
-def written_path(setting: str, written: str) -> Path:
-    """An empty one, as from a shell variable that is not set, would pass for the current folder."""
-    if not written.strip():
-        raise SetupError(f"{setting} is empty. Give a path.")
-    try:
-        return Path(written).expanduser()
-    except RuntimeError:
-        raise SetupError(f"{setting}: no home folder is known for {written.partition('/')[0]}.") from None
 
 
 @contextmanager
@@ -35,8 +23,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def sync(folder: Path) -> None:
+    with opened(folder) as descriptor:
+        os.fsync(descriptor)
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)

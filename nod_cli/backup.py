@@ -3,8 +3,7 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from nod.audit.archive import NAMES
 from nod.config.environment import Environment
 from nod.config.load import config_path, load_variables
 from nod.errors import SetupError
-from nod.files import replacing, sync
+from nod.files import opened, replacing, sync
 from nod.store import restoring
 from nod.store.server import reach
 from nod_cli.audit import archive_folder
@@ -27,7 +26,8 @@ def backup(file: Path) -> None:
         raise SetupError(f"{folder} is Redis's own folder. Keep the backup elsewhere.")
     if os.path.exists(file) and not os.path.isfile(file):  # noqa: PTH110, PTH113 (never raise)
         raise SetupError(f"{file} is a folder, a pipe or a device. Name a file for the backup.")
-    with operator_store() as store, _in_turn(folder):
+    with operator_store() as store, opened(folder) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # or two backups would share one dump.rdb
         restoring.snapshot(store)
         try:
             _copy(dump, file)
@@ -83,17 +83,6 @@ def _private_folder(otherwise: str) -> Path:
     if environment.redis_url:
         raise SetupError(f"REDIS_URL is set, so Nod does not keep this Redis's files. {otherwise}")
     return environment.data_dir / "redis"
-
-
-@contextmanager
-def _in_turn(folder: Path) -> Iterator[None]:
-    """Two backups would share one dump.rdb."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _require_snapshot(file: Path) -> None:

@@ -14,7 +14,6 @@ from typing import Annotated
 import typer
 
 from nod.errors import SetupError, StoreUnavailable
-from nod.files import written_path
 from nod_cli.clients.api import GaveUp
 from nod_cli.clients.asking import say
 from nod_cli.clients.usage import duration, run_gate
@@ -228,6 +227,7 @@ def restore(
     ] = False,
 ) -> None:
     """Go back to a backup, with Nod stopped. Calls that may have run since are asked about again."""
+    from nod.config.values import written_path
     from nod_cli.backup import restore, restore_in_place
 
     if in_place == bool(file):
@@ -323,6 +323,7 @@ def archive(
     ] = None,
 ) -> None:
     """Move chained records from Redis to compressed files. The other commands still read them."""
+    from nod.config.values import written_path
     from nod_cli.audit import archive
 
     archive(None if to is None else written_path("--to", to), until)

@@ -11,8 +11,8 @@ from platformdirs import user_data_path
 from pydantic import Field, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource
 
+from nod.config.values import written_path
 from nod.errors import SetupError
-from nod.files import written_path
 
 URL_SCHEMES = {"redis_url": ("redis://", "rediss://", "unix://"), "slack_api_url": ("https://", "http://")}
 

@@ -15,8 +15,8 @@ from pydantic_core import ErrorDetails
 
 from nod.config.rules import NO_APPROVERS, STAND_IN
 from nod.config.schema import Config
+from nod.config.values import written_path
 from nod.errors import SetupError
-from nod.files import written_path
 
 Location = tuple[int | str, ...]
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, ClassVar
 from urllib.parse import urlsplit
 
@@ -45,6 +46,16 @@ class DefinitionSection(Section):
         fields = type(self).model_fields
         changed = {key for key, value in self if value != fields[key].get_default(call_default_factory=True)}
         return {key: value for key, value in dump(self).items() if key in self.released_keys | changed}
+
+
+def written_path(setting: str, written: str) -> Path:
+    """An empty one, as from a shell variable that is not set, would pass for the current folder."""
+    if not written.strip():
+        raise SetupError(f"{setting} is empty. Give a path.")
+    try:
+        return Path(written).expanduser()
+    except RuntimeError:
+        raise SetupError(f"{setting}: no home folder is known for {written.partition('/')[0]}.") from None
 
 
 def seconds(value: object) -> float:
