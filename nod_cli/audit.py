@@ -102,7 +102,7 @@ def archive_folder(store: Store, given: Path | None) -> Path | None:
     """Beside a Redis of the operator's own, the data folder may be a container's, which does not last."""
     if given:
         return given
-    if (known := archive_of(store)).files:
+    if (known := archive_of(store)).folder.is_absolute():  # as a recorded one is
         return known.folder
     environment = Environment.read()
     return None if environment.redis_url else environment.data_dir / "audit"

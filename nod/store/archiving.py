@@ -43,6 +43,9 @@ def archive(store: Store, folder: Path, until: datetime | None = None) -> Archiv
             chain_all(store)
         known, sealed = placed(store, folder), last_hashed(store)
         known.require_files()
+        if not known.files:  # remember the folder, even if no record is old enough yet
+            with suppress(StoreUnavailable):  # a full Redis takes it with the first file
+                _record(store, known, known)
         while True:
             if not known.next_file.exists():
                 if not (batch := list(_batch(store, known, sealed, until))):

@@ -74,3 +74,12 @@ def test_an_archive_is_read_like_redis_and_a_missing_file_is_an_error(nod, store
     for command in ("verify", "export", "archive"):
         done = nod("audit", command)
         assert done.returncode and "audit-000001.jsonl.gz is missing" in done.stdout + done.stderr
+
+
+def test_the_folder_is_remembered_even_if_no_record_was_old_enough(nod, store, tmp_path):
+    record(store, kind="freeze")
+    for folder in ("first", "second"):
+        assert "Archived 0 record" in nod("audit", "archive", "--to", folder, "--until", "7d").stdout
+    assert nod("audit", "verify").returncode == 0
+    assert "Archived 1 record" in nod("audit", "archive").stdout
+    assert (tmp_path / "second/audit-000001.jsonl.gz").exists()
