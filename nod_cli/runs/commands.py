@@ -4,6 +4,7 @@ from collections.abc import Collection
 from itertools import islice
 
 from nod.conversation.calls import Status as CallStatus
+from nod.data import Json
 from nod.errors import SetupError
 from nod.store import journal
 from nod.store.connection import Store
@@ -13,9 +14,7 @@ from nod_cli.runs.status import Status
 from nod_cli.runs.stored import load, resolve
 from nod_cli.store import operator_store
 
-ROW = "{id:<16}  {last_activity:<19}  {status:<10}  {requester:<11}  {channel:<11}  {text}"
-HEADINGS = {"id": "ID", "last_activity": "LAST ACTIVITY (UTC)", "text": "FIRST WORDS"}
-HEADINGS |= {name: name.upper() for name in ("status", "requester", "channel")}
+HEADINGS = ("ID", "LAST ACTIVITY (UTC)", "STATUS", "REQUESTER", "CHANNEL", "FIRST WORDS")
 
 
 def list_runs(wanted: Collection[Status], limit: int, json: bool) -> None:
@@ -27,14 +26,20 @@ def list_runs(wanted: Collection[Status], limit: int, json: bool) -> None:
     if json:
         print(as_json(rows))
         return
-    show(ROW.format_map(HEADINGS) if rows else "No conversations.")
-    for row in rows:
-        text = f"(subagent) {row['text']}" if row["parent"] else row["text"]
-        show(
-            ROW.format_map(row | {"last_activity": row["last_activity"][:19].replace("T", " "), "text": text})
-        )
+    table = [HEADINGS, *map(_cells, rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    heading, *lines = ("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table)
+    show(heading if rows else "No conversations.")
+    for row, line in zip(rows, lines, strict=True):
+        show(line)
         if row["set_aside"]:
             show(f"  Set aside. {row['set_aside']}")
+
+
+def _cells(row: Json) -> tuple[str, ...]:
+    when = row["last_activity"][:19].replace("T", " ")
+    text = f"(subagent) {row['text']}" if row["parent"] else row["text"]
+    return row["id"], when, row["status"], row["requester"], row["channel"], text
 
 
 def resume_run(written: str) -> None:

@@ -60,6 +60,12 @@ def test_the_gate_runs_the_words_on_the_card(clients, tmp_path):
     clients.settled("exact-1", "Exited with status 3")
 
 
+def test_a_clients_long_id_keeps_the_columns_of_the_list_of_runs(clients, world):
+    clients.run("gate", "--name", "free", "--", "true")
+    heading, row = world.nod("runs", "list", "--limit", "1")[1].splitlines()
+    assert row.index("client:ci") == heading.index("REQUESTER")
+
+
 def test_an_allowed_program_keeps_its_input_and_output(clients):
     done = clients.run("gate", "--name", "free", "--", "cat", input="piped-through")
     assert (done.returncode, done.stdout, done.stderr) == (0, "piped-through", "")
