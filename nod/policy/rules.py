@@ -30,6 +30,7 @@ class Traits:
     pauses: bool = False  # it has no effects of its own, and may wait for something
     starts_subagent: bool = False  # so it may start while others like it wait
     has_steps: bool = False  # a plan
+    reads: bool = False  # it is a read tool of one of Nod's own toolsets
     for_subagents: Literal["if listed", "always", "never"] = "if listed"
 
     @property

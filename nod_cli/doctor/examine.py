@@ -81,7 +81,7 @@ def _check_agent(report: Report, config: Config) -> None:
     inventory = tools.Inventory(config)
     report.check("Tools", inventory.check_own)
     report.check("Command", tools.check_commands, config)
-    report.check("Monitoring", tools.check_monitoring, config)
+    report.check("Toolsets", tools.check_toolsets, config)
     report.check("MCP", inventory.check_servers)
     report.check("Clients", clients.check_clients, config, inventory.tools)
     report.check("Sandbox", tools.check_scripts, config)

@@ -14,11 +14,11 @@ from nod_cli.policy.supposed import offline_tools
 from workers.agent.assembly import BUILTIN_TRAITS
 from workers.hooks import Hooks
 from workers.instructions import check_instructions, ignored_files, skill_files, team_files
+from workers.registry import load_tools
 from workers.tools.interpreter import Interpreter
-from workers.tools.monitoring.server import WRONG_SHAPE, RequestFailed
-from workers.tools.registry import load_tools, monitoring_servers
 from workers.tools.shell import ShellTool
 from workers.tools.tool import Result, Tool
+from workers.toolsets.table import configured_toolsets
 
 
 class Inventory:
@@ -124,16 +124,10 @@ def check_commands(config: Config) -> Findings:
             )
 
 
-def check_monitoring(config: Config) -> Findings:
-    for server in monitoring_servers(config):
-        name, url, table = server.name.title(), server.config.url, f"tools.{server.name}"
-        try:
-            yield ok(f"{name} answers at {url} (version {server.version()}).")
-        except RequestFailed as error:
-            cause = " ".join(str(error).split())[:200].rstrip(".")
-            yield failure(f"{name} at {url}: {cause}. Check url and headers in {table}.")
-        except WRONG_SHAPE:
-            yield failure(f"What answers at {url} is not {name}. Check {table}.url.")
+def check_toolsets(config: Config) -> Findings:
+    for toolset in configured_toolsets(config.tools):
+        for line in toolset.examine():
+            yield ok(line.text) if line.outcome == "ok" else failure(line.text)
 
 
 def _find(program: str, config: Config) -> str | None:

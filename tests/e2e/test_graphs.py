@@ -151,5 +151,5 @@ def test_doctor_checks_both_servers(new_world, config):
     world = new_world(f'tools.alertmanager.url = "{url}"' + config)
     world.model.script = lambda request: calls(("probe", {"word": "ready"}))
     _, output = world.nod("doctor")
-    assert f"ok       Monitoring: Prometheus answers at {url}" in output
-    assert f"failure  Monitoring: Alertmanager at {url}: HTTP 404" in output
+    assert f"ok       Toolsets: Prometheus answers at {url}" in output
+    assert f"failure  Toolsets: Alertmanager at {url}: HTTP 404" in output

@@ -6,8 +6,8 @@ from nod.conversation.values import Facts, Person
 from nod.errors import InvalidArguments
 from nod.policy.dead_rules import dead_rules
 from nod.policy.rules import Policy
+from workers.registry import load_tools
 from workers.tools.clients import OwnTool
-from workers.tools.registry import load_tools
 
 NAMES = sorted(path.parent.name for path in Path(__file__).parents[2].glob("examples/*/nod.toml"))
 FREE, DENIED = ("allow", 1, True), ("deny", 1, True)

@@ -5,7 +5,7 @@ from aiosmtpd.controller import Controller
 
 from nod.errors import InvalidArguments
 from tests.harness.processes import free_port
-from workers.tools.registry import load_tools
+from workers.registry import load_tools
 from workers.tools.tool import Context
 
 MAIL = {"to": ["ada@example.com"], "subject": "Grüße", "body": "Größe\n.\nBcc: bob@example.org\n"}

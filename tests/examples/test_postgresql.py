@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from tests.harness.processes import until
-from workers.tools.registry import load_tools
+from workers.registry import load_tools
 from workers.tools.tool import Context
 
 pytestmark = pytest.mark.slow

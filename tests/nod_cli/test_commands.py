@@ -41,7 +41,7 @@ def test_tools_shows_the_rules_and_takes_no_text_for_markup(nod, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("side", "foreign"), [("bot", "workers.tools.registry"), ("workers", "slack_sdk")], ids=["bot", "worker"]
+    ("side", "foreign"), [("bot", "workers.registry"), ("workers", "slack_sdk")], ids=["bot", "worker"]
 )
 def test_each_side_loads_only_its_own_code(spawn, side, foreign):
     process = spawn(f"import sys, nod_cli.main, {side}.serve; print({foreign!r} in sys.modules)")

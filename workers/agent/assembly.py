@@ -12,8 +12,8 @@ from workers.agent.builtins.scripts import Python
 from workers.agent.builtins.skills import LoadSkill
 from workers.agent.builtins.waits import AskPerson, Delegate, WaitAndResume
 from workers.instructions import check_instructions
+from workers.registry import load_tools
 from workers.tools.interpreter import LANGUAGE_NOTES
-from workers.tools.registry import load_tools
 from workers.tools.tool import Toolbox
 
 BUILTIN_TRAITS = {kind.tool_name: kind.traits for kind in Builtin.__subclasses__()} | {

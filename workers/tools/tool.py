@@ -17,6 +17,7 @@ class Result:
     text: str  # at most tools.output_kept characters
     structured: bool = False  # the text begins with JSON, and a script gets the value
     files: tuple[File, ...] = ()
+    incomplete: str = ""  # why an "ok" result is partial or holds no data, and so proves nothing
 
 
 @dataclass(frozen=True)

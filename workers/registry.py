@@ -4,7 +4,6 @@ import re
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from nod.config.environment import Environment
 from nod.config.schema import Config
@@ -13,12 +12,10 @@ from nod.masking import holds_known_secret, mask
 from workers.tools.command import CommandTool
 from workers.tools.function import FunctionTool
 from workers.tools.http import HttpTool
-from workers.tools.monitoring.alertmanager import Alertmanager
-from workers.tools.monitoring.prometheus import Prometheus
-from workers.tools.monitoring.server import Server, ServerTool
 from workers.tools.shell import ShellTool
 from workers.tools.source import public_functions
-from workers.tools.tool import Context, Tool
+from workers.tools.tool import Tool
+from workers.toolsets.table import configured_toolsets
 
 USABLE_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # what every provider accepts
 RESERVED = (
@@ -54,23 +51,16 @@ def load_tools(config: Config) -> dict[str, Tool]:
                 )
         tools[tool.name] = tool
         origins[tool.name] = origin
-    return monitoring_tools(config) | tools  # an operator's tool keeps its name
+    return toolset_tools(config) | tools  # an operator's tool keeps its name
 
 
-def monitoring_servers(config: Config) -> Iterator[Server[Any]]:
-    if config.tools.prometheus:
-        yield Prometheus(config.tools.prometheus, Context(""))
-    if config.tools.alertmanager:
-        yield Alertmanager(config.tools.alertmanager, Context(""))
-
-
-def monitoring_tools(config: Config) -> dict[str, Tool]:
-    servers, limit = monitoring_servers(config), config.tools.output_kept
-    tools = [ServerTool(server, method, limit) for server in servers for method in server.tools]
+def toolset_tools(config: Config) -> dict[str, Tool]:
+    toolsets = configured_toolsets(config.tools)
+    tools = [tool for toolset in toolsets for tool in toolset.tools(config.tools.output_kept)]
     for tool in tools:
         if holds_known_secret(tool.definition.implementation):
             raise SetupError(
-                f'tools.{tool.server.name} holds a secret. Send it in a header, as {{ env = "VARIABLE" }}.'
+                f'tools.{tool.toolset.name} holds a secret. Send it in a header, as {{ env = "VARIABLE" }}.'
             )
     return {tool.name: tool for tool in tools}
 

@@ -13,17 +13,11 @@ from pydantic import Field
 from nod.config.tools import PrometheusConfig
 from nod.data import Json
 from workers.tools.files import Files
-from workers.tools.monitoring.series import Series, Window, number, summary
-from workers.tools.monitoring.server import (
-    RequestFailed,
-    Server,
-    Span,
-    as_result,
-    listing,
-    readable_by,
-    span_seconds,
-)
 from workers.tools.tool import Result
+from workers.toolsets.arguments import Span, readable_by, span_seconds
+from workers.toolsets.series import Series, Window, number, summary
+from workers.toolsets.server import Server
+from workers.toolsets.toolset import RequestFailed, as_result, listing
 
 POINTS = 240  # of each series; about as many as a phone can show
 MAX_DRAWN, MAX_SUMMARISED, MAX_VALUES, MAX_NAMES = 8, 20, 50, 100
@@ -47,7 +41,7 @@ Length = Annotated[Span, Field(description='How far back from the end, such as "
 
 class Prometheus(Server[PrometheusConfig]):
     name = "prometheus"
-    tools = ("query", "range", "graph", "metrics", "labels")
+    reads = ("query", "range", "graph", "metrics", "labels")
 
     def query(self, query: Query, at: Moment = "now") -> Result:
         """Evaluate PromQL at one instant. The JSON has count and series, and also value if exactly one series
@@ -98,7 +92,7 @@ class Prometheus(Server[PrometheusConfig]):
             notes.append(f"Showing {len(drawn)} of {len(series):,} series, by highest peak")
         if any(len(each.finite) < len(each.samples) for each in drawn):
             notes.append("NaN and infinite values are left as gaps")
-        from workers.tools.monitoring.graph import draw  # matplotlib takes a second to import
+        from workers.toolsets.graph import draw  # matplotlib takes a second to import
 
         files, title = Files("graph"), title.strip() or query
         told["graph"] = files.add(

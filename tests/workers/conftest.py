@@ -5,7 +5,7 @@ from textwrap import dedent
 import pytest
 
 from nod.config.schema import Config
-from workers.tools.registry import load_tools
+from workers.registry import load_tools
 
 
 @pytest.fixture

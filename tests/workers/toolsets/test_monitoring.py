@@ -15,8 +15,8 @@ from nod.conversation.values import Person
 from nod.errors import InvalidArguments
 from nod_demo.prometheus import PrometheusServer, Series
 from tests.harness.processes import Process, free_port, until
-from workers.tools.monitoring import graph, series
 from workers.tools.tool import Context, Provenance
+from workers.toolsets import graph, series
 
 END = 1_772_366_400  # 2026-03-01 12:00 UTC
 HOUR = {"window": "1h", "end": "2026-03-01T13:00"}
@@ -123,6 +123,13 @@ def test_bad_arguments_get_no_card(load, tool, arguments):
 def test_an_operators_tool_keeps_its_name(load):
     tools = load("def prometheus_query():\n    return 'mine'", prometheus=UNUSED)
     assert answer(tools["prometheus_query"]) == "mine" and "prometheus_graph" in tools
+    assert not tools["prometheus_query"].traits.reads
+
+
+def test_only_the_tools_that_change_nothing_are_reads(load):
+    tools = load(prometheus=UNUSED, alertmanager=UNUSED)
+    changes = [name for name, tool in tools.items() if not tool.traits.reads]
+    assert changes == ["alertmanager_silence", "alertmanager_unsilence"]
 
 
 def test_neither_side_loads_the_plotting_library_at_start():
@@ -159,7 +166,7 @@ def test_a_real_prometheus(real, load):
     )
     tools = load(prometheus={"url": real("prometheus", config, "--storage.tsdb.path=data")})
     query = tools["prometheus_query"]
-    assert query.server.version()[0].isdigit()
+    assert query.toolset.version()[0].isdigit()
     until(lambda: answer(query, query="count_over_time(up[1m])").get("value", 0) >= 3, 60)
     assert answer(query, query="1/0")["value"] == "+Inf"
     assert "parse error" in query.run({"query": "sum("}, Context("c")).text
@@ -180,7 +187,7 @@ def test_a_real_alertmanager(real, load):
     httpx.post(f"{url}/api/v2/alerts", json=firing, trust_env=False).raise_for_status()
     tools = load(alertmanager={"url": url})
     alerts, silences, silence, unsilence = tools.values()
-    assert alerts.server.version()[0].isdigit() and answer(alerts)["count"] == 2
+    assert alerts.toolset.version()[0].isdigit() and answer(alerts)["count"] == 2
 
     wanted = {"matchers": [" alertname = \u201cDown\u201d", r"pod=~api-\d"], "duration": "1H30m"}
     assert silence.preview(wanted).text.splitlines()[1:] == ["alertname=Down, pod=api-1"]

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from nod.masking import mask
 from nod.terminal import printable
-from workers.tools.monitoring.series import Series, Window
+from workers.toolsets.series import Series, Window
 
 # A phone shows the whole width in about 360 points, so 10-point type here is about 12 there.
 WIDTH, PLOT_HEIGHT, LINE_HEIGHT, DPI = 4.2, 2.7, 0.175, 260  # inches

@@ -9,8 +9,10 @@ from pydantic import Field
 
 from nod.config.tools import ServerConfig
 from nod.data import Json
-from workers.tools.monitoring.server import Server, Span, as_result, listing, readable_by, span_seconds
 from workers.tools.tool import Result
+from workers.toolsets.arguments import Span, readable_by, span_seconds
+from workers.toolsets.server import Server
+from workers.toolsets.toolset import as_result, listing
 
 MAX_ALERTS, MAX_PREVIEWED = 50, 10
 MATCHER = re.compile(r"([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*(.*)", re.ASCII)
@@ -52,7 +54,8 @@ SilenceId = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[
 
 class Alertmanager(Server[ServerConfig]):
     name = "alertmanager"
-    tools = ("alerts", "silences", "silence", "unsilence")
+    reads = ("alerts", "silences")
+    changes = ("silence", "unsilence")
 
     def alerts(self, matchers: Matchers = ()) -> Result:
         """List the alerts that are firing, newest first, silenced ones included. The JSON has count and alerts."""

@@ -1,1 +1,0 @@
-"""The tools of [tools.prometheus] and [tools.alertmanager]."""

@@ -1,0 +1,1 @@
+"""Nod's own tools for outside systems. `table.py` lists the toolsets, and `toolset.py` says what one is."""

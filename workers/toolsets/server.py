@@ -1,0 +1,72 @@
+"""A toolset that calls one server's HTTP API."""
+
+import asyncio
+import json
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import httpx
+
+from nod.config.tools import ServerConfig
+from nod.data import Json, parse_json
+from workers.tools.http import decompressed, header_values, read_past, send, status_result
+from workers.tools.output import Output
+from workers.tools.tool import Context, Result, Stopped, unless_stopped
+from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed, Toolset
+
+MAX_ANSWER_BYTES = 20_000_000
+MAX_ERROR = 2000
+
+
+C = TypeVar("C", bound=ServerConfig)
+
+
+class Server(Toolset[C]):
+    def __init__(self, config: C, context: Context) -> None:
+        super().__init__(config, context)
+        self.headers = header_values(config.headers)
+
+    @abstractmethod
+    def version(self) -> str: ...
+
+    def target(self) -> Json:
+        return self.config.model_dump(include={"url", "headers"})
+
+    def examine(self) -> list[Result]:
+        name, url, table = self.name.title(), self.config.url, f"tools.{self.name}"
+        try:
+            return [Result("ok", f"{name} answers at {url} (version {self.version()}).")]
+        except RequestFailed as error:
+            cause = " ".join(str(error).split())[:200].rstrip(".")
+            return [Result("failed", f"{name} at {url}: {cause}. Check url and headers in {table}.")]
+        except WRONG_SHAPE:
+            return [Result("failed", f"What answers at {url} is not {name}. Check {table}.url.")]
+
+    def request(self, method: str, path: str, query: Json | None = None, body: Json | None = None) -> Any:
+        """The answer's JSON. Raises RequestFailed."""
+        try:
+            url = httpx.URL(self.config.url.rstrip("/") + path, params=query)
+        except httpx.InvalidURL as error:
+            raise RequestFailed(Result("failed", f"The arguments make no usable address: {error}")) from None
+        content = None if body is None else json.dumps(body)
+        sending = send(method, url, self.headers, content, self.config.timeout, MAX_ERROR, read_answer)
+        try:
+            result = asyncio.run(unless_stopped(sending, self.context.stopped))
+        except Stopped:
+            result = Result("unknown", "Stopped: the request was abandoned, and may have had effects.")
+        if result.outcome != "ok":
+            # A read has no effect to be unsure of.
+            raise RequestFailed(replace(result, outcome="failed") if method == "GET" else result)
+        return parse_json(result.text or "null")
+
+
+async def read_answer(response: httpx.Response) -> Result:
+    body = await read_past(MAX_ANSWER_BYTES, decompressed(response))
+    if len(body) > MAX_ANSWER_BYTES:
+        return Result("failed", f"The answer is over {MAX_ANSWER_BYTES / 1e6:g} MB. Ask for fewer series.")
+    if response.is_success:
+        return Result("ok", body.decode(errors="replace"))
+    output = Output(MAX_ERROR)
+    output.add(body.decode(errors="replace"))
+    return status_result(response, output)
