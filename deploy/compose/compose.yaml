@@ -2,7 +2,7 @@
 name: nod
 
 x-nod: &nod
-  image: nod:0.1.0
+  image: nod:0.2.0
   pull_policy: never
   restart: unless-stopped
   stop_grace_period: 45s  # keep it 15 s or more above workers.grace

@@ -6,7 +6,7 @@ resources: [bot.yaml, worker.yaml, redis.yaml]
 images:
   - name: nod
     newName: nod  # where you pushed it
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:  # its name follows its content, so a change restarts both sides
   - name: nod-config
     files: [config/nod.toml]  # and your tool files
