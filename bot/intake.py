@@ -58,13 +58,13 @@ class Intake:
                     event = self.message(conversation, arrival)
             except NotServed as refusal:
                 overheard = isinstance(arrival, e.Received) and not arrival.addressed
-                event = e.Dismissed(of=arrival.id, answer="" if overheard else str(refusal))
+                event = e.HandledByBot(of=arrival.id, answer="" if overheard else str(refusal))
             # What is decided about a tap, and a stop's position, must be true of the journal as it is stored.
             guarded = isinstance(arrival, e.Tapped) or isinstance(event, e.Stopped)
             read = conversation.state.length
             while not conversation.append(event, if_unchanged=guarded):
                 if conversation.state.length == read:  # so it was the guard on the lock
-                    event = e.Dismissed(of=arrival.id, answer="That lock has been released already.")
+                    event = e.HandledByBot(of=arrival.id, answer="That lock has been released already.")
                 elif isinstance(arrival, e.Tapped) and isinstance(event, e.Verified):
                     event = self.judge_tap(conversation.state, arrival, event.person)
                 read = conversation.state.length
@@ -80,18 +80,18 @@ class Intake:
         if word in SWITCHES:
             if not person.among(self.approvers):
                 raise NotServed(f"Only an approver can {word} Nod, so nothing has changed.")
-            return e.Switched(of=received.id, person=person, frozen=word == "freeze")
+            return e.FreezeChanged(of=received.id, person=person, frozen=word == "freeze")
         check_limits(self.limits, conversation.store, received)
         if word == "pending":
-            return e.Dismissed(of=received.id, answer=frontend.pending(person))
+            return e.HandledByBot(of=received.id, answer=frontend.pending(person))
         if word == "grants":
-            return e.Dismissed(of=received.id, answer=frontend.grants(person, conversation.now))
+            return e.HandledByBot(of=received.id, answer=frontend.grants(person, conversation.now))
         frontend.admit(person, received.place)
         if word in LISTS:
             return self.lists.show(received, word)
         if word == "help":
-            return e.Dismissed(of=received.id, answer=frontend.help)
-        if state.errand:
+            return e.HandledByBot(of=received.id, answer=frontend.help)
+        if state.client_call:
             raise NotServed(
                 "This thread is for a client's call, so I take no requests here. Ask me in a new one."
             )
@@ -109,7 +109,7 @@ class Intake:
         return e.Stopped(of=arrival.id, person=person)
 
     def choice(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
-        if tap.approval in state.calls and (state.is_speaker(person.id) or person.among(self.approvers)):
+        if tap.approval in state.calls and (state.is_author(person.id) or person.among(self.approvers)):
             return e.Chose(of=tap.id, person=person)
         raise NotServed("Only the requester or an approver can answer, and only while the question waits.")
 
@@ -139,7 +139,7 @@ class Intake:
                 raise NotServed("I have no record of this card, so nothing ran.")
             return self.on_card(card, tap, person)
         except NotServed as refusal:
-            return e.Dismissed(of=tap.id, answer=str(refusal))
+            return e.HandledByBot(of=tap.id, answer=str(refusal))
 
     def on_card(self, card: Approval, tap: e.Tapped, person: Person) -> e.Event:
         if tap.action in ("undo", "revoke") and not person.among(self.approvers):
@@ -150,7 +150,7 @@ class Intake:
             case "undo":
                 if not (call := undo_of(card, tap.at)):
                     raise NotServed("Undo is offered once, for a day, so your tap changed nothing.")
-                return e.Requested(
+                return e.UndoRequested(
                     of=tap.id, person=person, text=call.arguments["title"], call=call, undoes=tap.approval
                 )
             case "revoke":
@@ -188,7 +188,7 @@ def meant_for_nod(state: State, received: e.Received, is_approver: bool) -> bool
         received.addressed
         or is_approver
         or received.id in state.from_requesters
-        or state.is_speaker(received.user)
+        or state.is_author(received.user)
     )
 
 

@@ -1,12 +1,12 @@
 """`/nod memory` and `/nod schedules`: a private list of what a channel keeps, with a button for each item."""
 
-from bot.schedules import configured
+from bot.triggers.schedules import configured
 from nod.config.schema import Config
 from nod.conversation import events as e
-from nod.conversation.values import Kept, Person
+from nod.conversation.values import ChannelItem, Person
 from nod.cron import Cron
 from nod.errors import NotServed
-from nod.store import kept
+from nod.store import channel_items
 from nod.store.connection import Store
 
 LISTS = ("memory", "schedules")
@@ -16,20 +16,20 @@ class Lists:
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
 
-    def show(self, received: e.Received, word: str) -> e.Dismissed:
+    def show(self, received: e.Received, word: str) -> e.HandledByBot:
         channel = received.place.channel
         answer, items = self._notes(channel) if word == "memory" else self._schedules(channel)
-        return e.Dismissed(of=received.id, answer=answer, items=items)
+        return e.HandledByBot(of=received.id, answer=answer, items=items)
 
-    def _notes(self, channel: str) -> tuple[str, tuple[Kept, ...]]:
-        notes = tuple(kept.notes(self.store, channel))
+    def _notes(self, channel: str) -> tuple[str, tuple[ChannelItem, ...]]:
+        notes = tuple(channel_items.notes(self.store, channel))
         return (
             "*Notes for this channel*" if notes else "This channel has no notes. Ask me to remember one.",
             notes,
         )
 
-    def _schedules(self, channel: str) -> tuple[str, tuple[Kept, ...]]:
-        made = tuple(each for each in kept.schedules(self.store) if each.channel == channel)
+    def _schedules(self, channel: str) -> tuple[str, tuple[ChannelItem, ...]]:
+        made = tuple(each for each in channel_items.schedules(self.store) if each.channel == channel)
         fixed = [
             f"• `{name}`, in the operator's config: {Cron(each.cron, each.timezone).in_words}"
             for name, each in configured(self.config).items()
@@ -42,7 +42,10 @@ class Lists:
     def remove(self, tap: e.Tapped, person: Person) -> e.Removed:
         """Only from the channel in which the button was tapped."""
         channel = tap.place.channel
-        items: list[Kept] = [*kept.notes(self.store, channel), *kept.schedules(self.store)]
+        items: list[ChannelItem] = [
+            *channel_items.notes(self.store, channel),
+            *channel_items.schedules(self.store),
+        ]
         item = next((each for each in items if (each.id, each.channel) == (tap.approval, channel)), None)
         if not item:
             raise NotServed("That is gone already, so your tap changed nothing.")

@@ -8,9 +8,9 @@ import structlog
 
 from bot.api.calls import client_routes
 from bot.api.triggers import WAITING_THREADS, trigger_routes
-from bot.schedules import LOOK_EVERY, Ticker
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
-from bot.slack.delivery.set_aside import tell_aside
+from bot.slack.delivery.quarantine import tell_quarantined
+from bot.triggers.schedules import LOOK_EVERY, Ticker
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.schema import Config
 from nod.masking import learn_secrets
@@ -37,7 +37,9 @@ def serve(config: Config, environment: Environment) -> None:
     slack = SlackApp(config, environment, token, store)
     directory = slack.frontend.directory
     claim_for_app(store, directory.identity.user)
-    service = Service(store, "bot", slack.frontend.work, config.workers.lease, partial(tell_aside, directory))
+    service = Service(
+        store, "bot", slack.frontend.work, config.workers.lease, partial(tell_quarantined, directory)
+    )
     routes = slack.routes | webhooks | {"/healthz": health(store, slack.trouble), "/metrics": metrics(store)}
     listen(environment.host, environment.port, routes, LISTENER_THREADS + WAITING_THREADS * bool(webhooks))
     slack.connect()

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from bot.incidents import Alert, as_details
+from bot.triggers.incidents import Alert, as_details
 from nod.config.values import Word
 from nod.data import Json
 

@@ -34,7 +34,7 @@ from nod.data import Data, Json, spelled
 from nod.errors import SetupError
 from nod.masking import mask
 from nod.store import clients, journal
-from nod.store.clients import Standing
+from nod.store.clients import ClientCallStatus
 from nod.store.connection import Store, new_id
 from nod.terminal import without_escapes
 
@@ -127,7 +127,7 @@ class Calls:
             finish_within=client.finish_within,
             digest=digest(body.model_dump()),
         )
-        if not clients.standing(self.store, id):
+        if not clients.status_of(self.store, id):
             if clients.calls_this_minute(self.store, name, now := time.time()) > client.calls_per_minute:
                 raise TooManyRequests(
                     f"More than {client.calls_per_minute} calls in a minute (clients.{name}.calls_per_minute).",
@@ -194,13 +194,13 @@ class Calls:
     def description(self, _name: str, _: Request) -> Response:
         return Response((files(__package__) / "openapi.json").read_bytes(), mimetype="application/json")
 
-    def find(self, name: str, id: str) -> Standing:
-        call = clients.standing(self.store, id)
+    def find(self, name: str, id: str) -> ClientCallStatus:
+        call = clients.status_of(self.store, id)
         if not call or call.client != name:
             raise NotFound("This client has no call with that id.")
         return call
 
-    def post(self, id: str, known: Standing | None, event: e.OfClients) -> bool:
+    def post(self, id: str, known: ClientCallStatus | None, event: e.OfClients) -> bool:
         """False if the call has changed since it was read."""
         return journal.post(
             self.store,
@@ -209,7 +209,7 @@ class Calls:
             wake=("bot", "worker") if known and known.asked else ("worker",),
         )
 
-    def soon(self, name: str, id: str, decided: Callable[[Standing], bool]) -> Standing:
+    def soon(self, name: str, id: str, decided: Callable[[ClientCallStatus], bool]) -> ClientCallStatus:
         """Saves the client a poll, if a thread can be spared."""
         if not self.waiters.acquire(blocking=False):
             return self.find(name, id)
@@ -235,7 +235,7 @@ def digest(value: object) -> str:
     return sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def answer(status: int, id: str, call: Standing, **more: object) -> Response:
+def answer(status: int, id: str, call: ClientCallStatus, **more: object) -> Response:
     shown = call.model_dump(include={"status", "result", "link"}, exclude_none=True)
     response = reply(status, id=id, **shown, **more)
     if call.status in UNDER_WAY:
@@ -243,5 +243,5 @@ def answer(status: int, id: str, call: Standing, **more: object) -> Response:
     return response
 
 
-def conflict(id: str, call: Standing, message: str) -> Response:
+def conflict(id: str, call: ClientCallStatus, message: str) -> Response:
     return answer(409, id, call, error={"code": "conflict", "message": message})

@@ -12,7 +12,7 @@ from werkzeug.exceptions import MethodNotAllowed, ServiceUnavailable, Unauthoriz
 
 from bot.api.alerts import FORMATS
 from bot.api.http import body_of, json_of, reply, route, same, secret_in, token_of
-from bot.incidents import deliver
+from bot.triggers.incidents import deliver
 from nod.config.schema import Config
 from nod.config.triggers import TriggerConfig
 from nod.store.connection import Store

@@ -11,7 +11,6 @@ from slack_bolt import Ack, App, Respond
 from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
 
-from bot.incidents import Alert, deliver
 from bot.slack.api import SlackRetryable
 from bot.slack.context.attachments import file_refs
 from bot.slack.context.gather import to_store
@@ -53,6 +52,7 @@ from bot.slack.views.modals import (
     review_pages,
     typed_in,
 )
+from bot.triggers.incidents import Alert, deliver
 from nod.config.environment import Environment
 from nod.config.triggers import TriggerConfig
 from nod.conversation.calls import Approval, Status

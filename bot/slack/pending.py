@@ -134,7 +134,7 @@ class Pending:
 
     def _cards(self, indexed: list[tuple[str, str]]) -> Iterator[tuple[str, Approval]]:
         for conversation, id in indexed:
-            if journal.why_aside(self.store, conversation):
+            if journal.why_quarantined(self.store, conversation):
                 continue
             try:
                 if card := journal.read(self.store, conversation).state.approvals.get(id):
@@ -149,7 +149,7 @@ class Pending:
         try:
             copies = sent_as(self.store, conversation, card.asked.id, f"{card.asked.id}/{person.id}")
         except Damaged as damage:
-            journal.set_aside(self.store, conversation, str(damage))
+            journal.quarantine(self.store, conversation, str(damage))
             return ""
         seen = (each for each in copies if self.directory.who_can_see(each.channel, {person.id}))
         return next((self.directory.link(each.channel, each.ts) for each in seen), "")

@@ -15,7 +15,7 @@ from nod.conversation.calls import Approval, Call
 from nod.conversation.fold import Fold
 from nod.conversation.outbox import Post
 from nod.conversation.state import State
-from nod.conversation.values import File, Sighting
+from nod.conversation.values import CallRef, File
 from nod.errors import SetupError
 from nod.store import blobs, journal, rates
 
@@ -32,7 +32,7 @@ class Session:
         self.subagents: dict[str, Fold] = {}
         self.abandoned = ""  # the streamed text of an attempt that failed
         self.interrupted = self.stopping = False
-        self.released: Sighting | None = None
+        self.released: CallRef | None = None
         self.status = 0
 
     def converse(self) -> int:
@@ -55,7 +55,7 @@ class Session:
             while self._catch_up():
                 self.check_worker()
                 if cause := next(
-                    iter(journal.all_aside(self.store).values()), ""
+                    iter(journal.all_quarantined(self.store).values()), ""
                 ):  # this Redis is ours alone
                     raise SetupError(f"I cannot go on with this conversation. {cause}")
                 try:

@@ -6,7 +6,7 @@ from typing import Any
 from nod.conversation import events as e
 from nod.conversation.calls import Call
 from nod.conversation.state import State
-from nod.conversation.values import SLACK, Facts, Kept, Permit, Person, Place, Terms
+from nod.conversation.values import SLACK, ChannelItem, Facts, Permit, Person, Place, Terms
 from nod.data import Json
 
 LONGEST_TEXT = 2000
@@ -31,7 +31,7 @@ def audit_records(state: State, event: e.Event) -> Iterable[Json]:
 
 def place_of(state: State, event: e.Event) -> Place | None:
     """The request's, since a card may be tapped in another channel."""
-    arrival = state.arrivals.get(event.of) if isinstance(event, e.Verified | e.Dismissed) else None
+    arrival = state.arrivals.get(event.of) if isinstance(event, e.Verified | e.HandledByBot) else None
     if isinstance(arrival, e.Tapped) and (approval := state.approvals.get(arrival.approval)):
         return approval.place
     source = arrival or state.current or state.parent
@@ -72,7 +72,7 @@ def called(_: State, event: e.Called) -> Iterator[Json]:
     yield {"kind": "request", "person": origin, "origin": origin, "channel": event.place.channel, **asked}
 
 
-def dismissed(state: State, event: e.Dismissed) -> Iterator[Json]:
+def dismissed(state: State, event: e.HandledByBot) -> Iterator[Json]:
     if isinstance(tap := state.arrivals[event.of], e.Tapped):
         tool = state.approvals[tap.approval].call.name if tap.approval in state.approvals else ""
         yield {"kind": "refused_tap", "tool": tool, **tapped(tap), "reason": event.answer}
@@ -94,7 +94,7 @@ def voted(state: State, event: e.Voted | e.Reviewed) -> Iterator[Json]:
         yield {"kind": "grant", **about(state, approval.call), **tapped(vote.tap), **scope}
 
 
-def on_card(state: State, event: e.Requested | e.Revoked | e.Acknowledged) -> Iterator[Json]:
+def on_card(state: State, event: e.UndoRequested | e.Revoked | e.Acknowledged) -> Iterator[Json]:
     approval, vote = state.vote_in(event)
     yield {"kind": vote.tap.action, **about(state, approval.call), **tapped(vote.tap)}
 
@@ -161,22 +161,22 @@ def finished(state: State, event: e.Finished) -> Iterator[Json]:
     yield {"kind": "outcome", **about(state, call), "outcome": event.outcome}
 
 
-def kept(item: Kept) -> Json:
+def kept(item: ChannelItem) -> Json:
     return {"item": item.id} | item.model_dump(include={"channel", "text", "cron", "timezone"})
 
 
 RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
     e.Said: said,
     e.Stopped: lambda _, event: [{"kind": "stop", "person": event.person.id}],
-    e.Switched: lambda _, event: [
+    e.FreezeChanged: lambda _, event: [
         {"kind": "freeze" if event.frozen else "unfreeze", "person": event.person.id}
     ],
-    e.Dismissed: dismissed,
+    e.HandledByBot: dismissed,
     e.Voted: voted,
     e.Reviewed: voted,
     e.Edited: edited,
     e.Escalated: escalated,
-    e.Requested: on_card,
+    e.UndoRequested: on_card,
     e.Revoked: on_card,
     e.Acknowledged: on_card,
     e.Released: released,
@@ -201,7 +201,15 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
 }
 NOT_AUDITED = (
     *(e.Received, e.Tapped),  # until they are verified
-    *(e.Heard, e.Replied, e.Aside, e.Consulted, e.Retried, e.Compacted, e.Ended),  # the model's talk
+    *(
+        e.Heard,
+        e.Replied,
+        e.SideAnswer,
+        e.SideCallsRequested,
+        e.Retried,
+        e.Compacted,
+        e.Ended,
+    ),  # the model's talk
     *(
         e.Commanded,
         e.Paused,

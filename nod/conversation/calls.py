@@ -82,7 +82,7 @@ class Vote:
 
 
 @dataclass
-class Errand:
+class ClientCall:
     """What a client has asked for, and has said since."""
 
     called: Called
@@ -105,8 +105,8 @@ class Call:
     unreadable: str = ""
     proposed: Json = field(default_factory=dict)  # the arguments before any edit
     status: Status = Status.NEW
-    aside: bool = False  # made to answer a question while the request's own calls wait
-    errand: Errand | None = None  # if a client asked for this very call
+    for_side_question: bool = False  # made to answer a question while the request's own calls wait
+    client_call: ClientCall | None = None  # if a client asked for this very call
     restored: bool = False  # its request is from a backup, so it may have run since
 
     # Before it starts
@@ -125,7 +125,7 @@ class Call:
     suspension: Suspended | None = None
     answer: Returned | None = None  # what ends the suspension
     result: Finished | None = None
-    voices: list[Person] = field(default_factory=list)  # whose edit, note or answer is in the result
+    edit_authors: list[Person] = field(default_factory=list)  # whose edit, note or answer is in the result
 
     # Scripts and plans
     plan: "Plan | None" = None
@@ -143,13 +143,13 @@ class Call:
 
     @property
     def run_by_client(self) -> bool:
-        return bool(self.errand and self.errand.called.client.run_by == "client")
+        return bool(self.client_call and self.client_call.called.client.run_by == "client")
 
     @property
     def finish_by(self) -> float:
         """Of a call that a client has started."""
-        assert self.errand
-        return self.starts[0].at + self.errand.called.finish_within
+        assert self.client_call
+        return self.starts[0].at + self.client_call.called.finish_within
 
     @property
     def child(self) -> str:
@@ -235,7 +235,7 @@ class Plan:
         return [*self.steps, *self.undos.values()]
 
     @property
-    def way_back(self) -> list[Call]:
+    def rollback_calls(self) -> list[Call]:
         """The undos of the steps that succeeded, the latest first."""
         return [undo for step, undo in reversed(self.undos.items()) if step.succeeded]
 
@@ -244,7 +244,7 @@ class Plan:
         """None once nothing more is to run by itself."""
         call = next((step for step in self.steps if not step.succeeded), None)
         if call and call.result and call.result.outcome not in ("unknown", "withdrawn"):
-            call = next((undo for undo in self.way_back if not undo.succeeded), None)
+            call = next((undo for undo in self.rollback_calls if not undo.succeeded), None)
         return None if not call or call.result else call
 
     def is_undo(self, call: Call) -> bool:

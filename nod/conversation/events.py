@@ -14,13 +14,14 @@ from pydantic.fields import FieldInfo
 from nod.conversation.turns import Reply, Usage
 from nod.conversation.values import (
     SLACK,
+    CallRef,
+    ChannelItem,
     Client,
     Definition,
     File,
     FileRef,
     Id,
     Invocation,
-    Kept,
     Masked,
     Note,
     Permit,
@@ -29,7 +30,6 @@ from nod.conversation.values import (
     Place,
     Preview,
     Shown,
-    Sighting,
     Step,
     Terms,
     Verbatim,
@@ -228,7 +228,7 @@ class Voted(Verified):
     grants: bool = False  # and all of them chose the grant
 
 
-class Requested(Verified):
+class UndoRequested(Verified):
     """A request that is a ready call: the undo of a plan."""
 
     type: Literal["requested"] = "requested"
@@ -260,14 +260,14 @@ class Released(Verified):
 
     type: Literal["released"] = "released"
     lock: Id
-    holder: Verbatim[Sighting]
+    holder: Verbatim[CallRef]
 
 
 class Removed(Verified):
     """A note is forgotten, or a schedule cancelled."""
 
     type: Literal["removed"] = "removed"
-    item: Masked[Kept]
+    item: Masked[ChannelItem]
 
 
 class Reviewed(Verified):
@@ -276,7 +276,7 @@ class Reviewed(Verified):
     type: Literal["reviewed"] = "reviewed"
 
 
-class Switched(Verified):
+class FreezeChanged(Verified):
     """An approver turns the freeze on or off, for every conversation."""
 
     type: Literal["switched"] = "switched"
@@ -292,11 +292,11 @@ class Chose(Verified):
     type: Literal["chose"] = "chose"
 
 
-class Dismissed(Stamped):
+class HandledByBot(Stamped):
     type: Literal["dismissed"] = "dismissed"
     of: Id
     answer: Masked[str] = ""  # shown to that person alone
-    items: Masked[tuple[Kept, ...]] = ()  # listed below it, each with a button that removes it
+    items: Masked[tuple[ChannelItem, ...]] = ()  # listed below it, each with a button that removes it
 
 
 class Posted(Stamped):
@@ -346,7 +346,7 @@ class Replied(Stamped):
         return self.reply.usage
 
 
-class Aside(Stamped):
+class SideAnswer(Stamped):
     """The answer to a message that came while a call waited."""
 
     type: Literal["aside"] = "aside"
@@ -355,7 +355,7 @@ class Aside(Stamped):
     usage: Verbatim[Usage] = Usage()
 
 
-class Consulted(Stamped):
+class SideCallsRequested(Stamped):
     """To answer such a message, the model makes calls of its own."""
 
     type: Literal["consulted"] = "consulted"
@@ -431,7 +431,7 @@ class Queued(Stamped):
     type: Literal["queued"] = "queued"
     call: Id
     lock: Id
-    holder: Verbatim[Sighting]
+    holder: Verbatim[CallRef]
 
 
 class Previewing(Stamped):
@@ -463,7 +463,7 @@ class Asked(Stamped):
     why: Masked[str] = ""  # when a condition failed, or the call is asked about a second time
     preview: Verbatim[Preview | None] = None
     difference: Masked[str] = ""  # from the preview that was approved before
-    elsewhere: Verbatim[tuple[Sighting, ...]] = ()  # of the same call: where it waits, and its latest start
+    elsewhere: Verbatim[tuple[CallRef, ...]] = ()  # of the same call: where it waits, and its latest start
     steps: Masked[tuple[Shown, ...]] = ()  # of a plan, its undos included
     step_tools: Verbatim[tuple[Definition, ...]] = ()
     client: Masked[Client | None] = None
@@ -606,7 +606,7 @@ class Finished(Stamped):
     files: Masked[tuple[File, ...]] = ()  # for the thread
     whole: Verbatim[str] = Field(default="", exclude=True)  # masked as the tool wrote it
     saved: Verbatim[Json | None] = Field(default=None, exclude=True)  # a new tool, exactly as approved
-    keeps: Masked[Kept | None] = Field(default=None, exclude=True)
+    keeps: Masked[ChannelItem | None] = Field(default=None, exclude=True)
 
 
 class Ended(Stamped):
@@ -618,16 +618,26 @@ class Ended(Stamped):
     usage: Verbatim[Usage] = Usage()
 
 
-OnCards = Requested | Investigated | Revoked | Acknowledged | Released
+OnCards = UndoRequested | Investigated | Revoked | Acknowledged | Released
 FromBot = (
-    OnCards | Removed | Said | Voted | Reviewed | Dismissed | Switched | Stopped | Chose | Posted | Redraw
+    OnCards
+    | Removed
+    | Said
+    | Voted
+    | Reviewed
+    | HandledByBot
+    | FreezeChanged
+    | Stopped
+    | Chose
+    | Posted
+    | Redraw
 )
-OfModel = Heard | Replied | Aside | Consulted | Retried | Compacted | Ended
+OfModel = Heard | Replied | SideAnswer | SideCallsRequested | Retried | Compacted | Ended
 OfCalls = Commanded | Previewing | Previewed | Asked | Escalated | Edited | Held | Started | Paused | Finished
 OfOthers = Objected | Deferred | Stalled | Announced | Suspended | Delegated | Returned
 OfPermits = Restored | Planned | Checked | Covered | Lapsed | Queued | Cleared
 Event = Arrival | OfClients | OfAlerts | FromBot | OfModel | OfCalls | OfOthers | OfPermits
-Spending = Replied | Aside | Consulted | Retried | Compacted | Ended
+Spending = Replied | SideAnswer | SideCallsRequested | Retried | Compacted | Ended
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
 

@@ -24,7 +24,11 @@ def upgraded(state: State, event: e.Event) -> e.Event:
 
 def _asked(state: State, event: e.Asked) -> e.Asked:
     call, request, terms = state.calls[event.call], state.under_way, event.terms
-    people = [request.instruction.person, *request.speakers.values(), *(edit.person for edit in call.edits)]
+    people = [
+        request.instruction.person,
+        *request.message_authors.values(),
+        *(edit.person for edit in call.edits),
+    ]
     counts = False
     if call.edits and not call.approval:
         edit = call.edits[-1]

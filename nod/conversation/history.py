@@ -34,7 +34,7 @@ class History:
 
     prompt: str = ""
     turns: list[Turn] = field(default_factory=list)
-    asides: list[Turn] = field(default_factory=list)  # said while the calls wait; they follow the results
+    side_talk: list[Turn] = field(default_factory=list)  # said while the calls wait; they follow the results
     side_turns: list[Turn] = field(
         default_factory=list
     )  # the calls made for one such answer, and their results
@@ -59,15 +59,15 @@ class History:
                 self.turns.append(reply)
                 if reply.usage.input:
                     self.measured = (reply.usage.total, len(self.turns))
-            case e.Aside() if message := before.waiting_message(event.said):
+            case e.SideAnswer() if message := before.waiting_message(event.said):
                 answer = UserText(f"[Nod] While the calls waited, you answered: {event.text}")
-                self.asides += [as_turn(message), answer]
-            case e.Consulted():
+                self.side_talk += [as_turn(message), answer]
+            case e.SideCallsRequested():
                 earlier = (
                     self.side_turns if before.under_way.asker is before.waiting_message(event.said) else []
                 )
                 self.side_turns = [*earlier, event.reply]
-            case e.Finished() if (call := before.calls[event.call]).aside:
+            case e.Finished() if (call := before.calls[event.call]).for_side_question:
                 if all(each.result or each is call for each in call.turn):
                     results = ((each.provider_id, each.result or event) for each in call.turn)
                     self.side_turns += [
@@ -111,7 +111,7 @@ class History:
     def _finished(self, before: State, event: e.Finished) -> None:
         request = before.under_way
         if message := before.waiting_message(event.said):
-            self.asides.append(as_turn(message))
+            self.side_talk.append(as_turn(message))
         if any(not call.result and call.id != event.call for call in request.turn):
             return
         for call in request.turn:
@@ -122,8 +122,8 @@ class History:
                 self.turns += [as_turn(request.instruction), UserText(record)]
             else:
                 self.turns.append(ToolResult(call.provider_id, text, result.outcome != "ok"))
-        self.turns += [*images_from(request.turn, event), *self.asides]
-        self.asides = []
+        self.turns += [*images_from(request.turn, event), *self.side_talk]
+        self.side_talk = []
 
     def _drop_reasoning(self, refused: bool = False) -> None:
         """A thinking block is signed for all that precedes it, so none survives a change to that."""

@@ -8,7 +8,7 @@ from nod.conversation import events as e
 from nod.conversation.calls import Call
 from nod.conversation.request import Cost, Request
 from nod.conversation.state import State
-from nod.conversation.values import File, Kept, Place
+from nod.conversation.values import ChannelItem, File, Place
 
 ROOT = "root"  # the key of the post that starts a slash command's thread
 
@@ -56,7 +56,7 @@ class Post:
     redraws: int = 0
     can_wait_since: int = 0  # the changes after this position are only to a count
     tap: e.Tapped | None = None  # what a private post answers
-    items: tuple[Kept, ...] = ()  # that it lists
+    items: tuple[ChannelItem, ...] = ()  # that it lists
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Outbox:
         if isinstance(event, e.Stopped) and before.request:
             for call in before.request.turn:
                 self._touch_cards(call.innermost)
-        if isinstance(event, e.Verified | e.Dismissed):
+        if isinstance(event, e.Verified | e.HandledByBot):
             if event.of:
                 self._reply(before, before.arrivals[event.of], event)
         elif isinstance(event, e.OfAlerts):
@@ -129,7 +129,7 @@ class Outbox:
         took_part = any(person.id == reply.user for person in chain(*before.shaped_by, voters))
         return took_part and reply.at < self._ended_at + HINT_WITHIN
 
-    def _reply(self, before: State, arrival: e.Arrival, event: e.Verified | e.Dismissed) -> None:
+    def _reply(self, before: State, arrival: e.Arrival, event: e.Verified | e.HandledByBot) -> None:
         match event:
             case e.Said() if not arrival.place.thread:
                 self._add(Post("request", event.text, arrival.place, event.person.id), ROOT)
@@ -142,20 +142,20 @@ class Outbox:
                 self._add(
                     Post("notice", f"Stopped by {event.person.name}. {effect}", arrival.place, arrival.user)
                 )
-            case e.Switched():
+            case e.FreezeChanged():
                 text = f"{event.person.name}: {FROZEN if event.frozen else UNFROZEN}"
                 self._add(Post("notice", text, arrival.place, arrival.user))
             case e.Released():
                 place = before.current.place if before.current else arrival.place
                 text = f"{event.person.name} released the lock {event.lock!r}."
                 self._add(Post("notice", text, place, arrival.user))
-            case e.Dismissed() if event.items:
+            case e.HandledByBot() if event.items:
                 self._whisper(arrival, event.answer, event.items)
             case e.Removed():
                 self._whisper(arrival, REMOVED[event.item.kind])
-            case e.Dismissed(answer=text) | e.Voted(refusal=text) if text:
+            case e.HandledByBot(answer=text) | e.Voted(refusal=text) if text:
                 self._whisper(arrival, text)
-            case e.Voted() | e.Requested() | e.Revoked() | e.Acknowledged():
+            case e.Voted() | e.UndoRequested() | e.Revoked() | e.Acknowledged():
                 self.posts[before.vote_in(event)[0].asked.id].changed = self._position
                 self._touch_cards(before.vote_in(event)[0].call)
             case e.Chose() if isinstance(arrival, e.Tapped):
@@ -179,7 +179,7 @@ class Outbox:
         for file in event.files if isinstance(event, e.Finished) else ():
             show("file", call.id, key := f"{file.id}-file", call.name)
             self.posts[key].file = file
-        if before.errand and not (stuck or isinstance(event, e.Asked | e.Edited) or stalled):
+        if before.client_call and not (stuck or isinstance(event, e.Asked | e.Edited) or stalled):
             return
         match event:
             case e.Restored() if not before.parent:
@@ -212,7 +212,7 @@ class Outbox:
                 )
             case e.Retried() if event.notice:
                 show("notice", event.notice)
-            case e.Aside() if before.waiting_message(event.said):
+            case e.SideAnswer() if before.waiting_message(event.said):
                 show("answer", event.text)
             case e.Finished():
                 typed = before.ends_request(event)
@@ -233,7 +233,7 @@ class Outbox:
                     and (
                         event.outcome != "failed"
                         or not call.approval
-                        or not all(undo.succeeded for undo in call.plan.way_back)
+                        or not all(undo.succeeded for undo in call.plan.rollback_calls)
                     )
                 ):
                     show("notice", f"{call.plan.title}: {event.text}")
@@ -250,7 +250,7 @@ class Outbox:
         post.changed = self._position
         self.posts[key or str(self._position)] = post
 
-    def _whisper(self, arrival: e.Arrival, text: str, items: tuple[Kept, ...] = ()) -> None:
+    def _whisper(self, arrival: e.Arrival, text: str, items: tuple[ChannelItem, ...] = ()) -> None:
         # Slack hides a private message in a thread that has no replies yet.
         starts_thread = isinstance(arrival, e.Received) and arrival.ts == arrival.place.thread
         place = Place(channel=arrival.place.channel) if starts_thread else arrival.place

@@ -78,17 +78,23 @@ class Request:
     direct: bool = False  # one call that a person typed, with no model
     hooked: bool = False
     sources: set[str] = field(default_factory=set)  # what the conversation has read; it only grows
-    speakers: dict[str, Person] = field(default_factory=dict)  # whose messages the model has read
-    voices: dict[str, Person] = field(default_factory=dict)  # whose edits, notes and answers it has read
+    message_authors: dict[str, Person] = field(default_factory=dict)  # whose messages the model has read
+    edit_authors: dict[str, Person] = field(
+        default_factory=dict
+    )  # whose edits, notes and answers it has read
     inherited: list[Person] = field(default_factory=list)  # who shaped the last few requests
-    bystanders: list[Person] = field(default_factory=list)  # spoke while the turn waits; speakers at its end
+    pending_authors: list[Person] = field(
+        default_factory=list
+    )  # spoke while the turn waits; message_authors at its end
     retries: list[e.Retried] = field(default_factory=list)  # since the last reply
     fell_back: bool = False  # the fallback model has taken it over
     calls: list[Call] = field(default_factory=list)
     turn: list[Call] = field(default_factory=list)  # until each has its result
     explanation: str = ""
     side_turn: list[Call] = field(default_factory=list)  # the latest calls made to answer a bystander
-    side_sources: set[str] = field(default_factory=set)  # read for bystanders; sources too when the turn ends
+    side_sources: set[str] = field(
+        default_factory=set
+    )  # read for pending_authors; sources too when the turn ends
     asker: Message | None = None  # the bystander's message that they answer
     denied: list[Invocation] = field(default_factory=list)
     failures: Counter[str] = field(default_factory=Counter)
@@ -100,14 +106,20 @@ class Request:
         """Whoever's words or edits could have shaped the call. Every one's rules apply to it."""
         script = call.outermost
         earlier = (each for each in (script, *script.made) if each is not call and not call.of_plan)
-        authors = [self.instruction.person, *self.speakers.values(), *(edit.person for edit in call.edits)]
+        authors = [
+            self.instruction.person,
+            *self.message_authors.values(),
+            *(edit.person for edit in call.edits),
+        ]
         unique = {person.id: person for person in authors}  # each with their groups as last verified
-        for person in chain(*(each.voices for each in earlier), self.voices.values(), self.inherited):
+        for person in chain(
+            *(each.edit_authors for each in earlier), self.edit_authors.values(), self.inherited
+        ):
             unique.setdefault(person.id, person)
-        if call.aside and self.asker:
+        if call.for_side_question and self.asker:
             unique = (
                 {self.asker.person.id: self.asker.person}
-                | {person.id: person for person in self.bystanders}
+                | {person.id: person for person in self.pending_authors}
                 | unique
             )
         return tuple(unique.values())
@@ -121,7 +133,9 @@ class Request:
             channel=self.instruction.place.channel,
             origin=self.first.origin,
             at=now,
-            sources=tuple(sorted(self.sources | self.side_sources if call.aside else self.sources)),
+            sources=tuple(
+                sorted(self.sources | self.side_sources if call.for_side_question else self.sources)
+            ),
         )
 
     @property
@@ -145,7 +159,7 @@ class Request:
         )
 
     def is_typed(self, call: Call) -> bool:
-        return self.direct and not (call.outer or call.aside)
+        return self.direct and not (call.outer or call.for_side_question)
 
     def deny(self, calls: Iterable[Invocation]) -> None:
         """A subagent reports back the denials that it was given, so drop doubles. In JSON, 1 is not true."""

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from nod.conversation import events as e
-from nod.conversation.calls import Approval, Call, Errand, Grant, Plan, Status, Vote
+from nod.conversation.calls import Approval, Call, ClientCall, Grant, Plan, Status, Vote
 from nod.conversation.request import Incident, Message, Request
 from nod.conversation.values import Invocation, Person
 from nod.data import Json
@@ -26,7 +26,7 @@ class State:
     request: Request | None = None
     shaped_by: list[list[Person]] = field(default_factory=list)  # each of the last few requests, newest first
     incident: Incident | None = None
-    errand: Errand | None = None  # if this is a client's conversation
+    client_call: ClientCall | None = None  # if this is a client's conversation
     listed: dict[str, e.Listed] = field(default_factory=dict)  # by conversation, if this is a storm's
     sources: set[str] = field(default_factory=set)
     grants: list[Approval] = field(default_factory=list)  # every card that gave one
@@ -49,10 +49,10 @@ class State:
     def stopping(self) -> bool:
         return bool(self.request and self.request.stopped_by)
 
-    def is_speaker(self, user: str) -> bool:
+    def is_author(self, user: str) -> bool:
         return bool(
             self.current
-            and (user == self.current.person.id or (self.request and user in self.request.speakers))
+            and (user == self.current.person.id or (self.request and user in self.request.message_authors))
         )
 
     def waiting_message(self, position: int) -> Message | None:
@@ -98,7 +98,7 @@ class State:
         else:
             self._of_calls(event)
         if request and self.ends_request(event):
-            people = [request.first.person, *request.speakers.values(), *request.voices.values()]
+            people = [request.first.person, *request.message_authors.values(), *request.edit_authors.values()]
             people = [person for person in people if not person.is_nobody]
             self.shaped_by = [people, *self.shaped_by][:REQUESTS_REMEMBERED]
             self.request = None
@@ -110,7 +110,7 @@ class State:
                 about_to_begin = any(
                     isinstance(a, e.Received) and a.addressed for a in self.arrivals.values()
                 )
-                if self.is_speaker(event.user):
+                if self.is_author(event.user):
                     self.from_requesters.add(event.id)
                 if self.current or about_to_begin:  # outside a run, a plain reply is not for Nod
                     self.arrivals[event.id] = event
@@ -125,7 +125,7 @@ class State:
             case e.Investigated() if self.incident:
                 self.incident.held = False
                 self.inbox.append(self.incident.message(self.length, event.at))
-            case e.Requested():
+            case e.UndoRequested():
                 self._requested(event)
             case e.Revoked() if grant := self.vote_in(event)[0].grant:
                 grant.end(f"{event.person.name} revoked it")
@@ -145,7 +145,7 @@ class State:
                         call.stopped = call.innermost.stopped = True
             case e.Posted():
                 self.approvals[event.approval].link = event.link
-        if isinstance(event, e.Verified | e.Dismissed) and event.of:
+        if isinstance(event, e.Verified | e.HandledByBot) and event.of:
             del self.arrivals[event.of]
 
     def _of_model(self, event: e.OfModel) -> None:
@@ -159,7 +159,7 @@ class State:
                 over = messages[-1].person.is_nobody and self.incident and self.incident.resolved_at
                 request.resolved = e.Resolved() if over else None
                 self.sources.update(*(message.sources for message in messages))
-                request.speakers |= {message.person.id: message.person for message in messages}
+                request.message_authors |= {message.person.id: message.person for message in messages}
             case e.Replied():
                 request = self.under_way
                 request.retries, request.explanation = [], event.reply.text
@@ -169,15 +169,15 @@ class State:
                 self.under_way.retries, self.under_way.fell_back = [], True
             case e.Retried():
                 self.under_way.retries.append(event)
-            case e.Aside():
-                self._set_aside(event.said)
-            case e.Consulted():
+            case e.SideAnswer():
+                self._take_from_inbox(event.said)
+            case e.SideCallsRequested():
                 request = self.under_way
                 request.side_turn, request.asker = [], self.waiting_message(event.said) or request.instruction
                 request.side_sources |= request.asker.sources
                 for call in event.reply.calls:
                     added = self._add_call(request.side_turn, call.name, call.arguments, call.error)
-                    added.provider_id, added.aside = call.id, True
+                    added.provider_id, added.for_side_question = call.id, True
 
     def _of_alerts(self, event: e.OfAlerts) -> None:
         incident = self.incident
@@ -212,19 +212,19 @@ class State:
     def _of_clients(self, event: e.OfClients) -> None:
         match event:
             case e.Called(client=client):
-                self.errand, origin = Errand(event), f"client:{client.name}"
+                self.client_call, origin = ClientCall(event), f"client:{client.name}"
                 nobody = Person(id=origin, name="a client")
                 self.inbox.append(
                     Message(
                         origin, nobody, event.place, client.reason, self.length, event.at, call=event.call
                     )
                 )
-            case e.Claimed() if self.errand:
-                self.errand.claim = event
-            case e.Reported() if self.errand:
-                self.errand.report = event
-            case e.Withdrawn() if self.errand:
-                self.errand.withdrawn = True
+            case e.Claimed() if self.client_call:
+                self.client_call.claim = event
+            case e.Reported() if self.client_call:
+                self.client_call.report = event
+            case e.Withdrawn() if self.client_call:
+                self.client_call.withdrawn = True
                 for call in self.calls.values():
                     call.stopped = True
 
@@ -232,8 +232,8 @@ class State:
         match event:
             case e.Restored():
                 self._restored()
-            case e.Cleared() if self.errand:
-                self.errand.cleared_at = event.at
+            case e.Cleared() if self.client_call:
+                self.client_call.cleared_at = event.at
             case e.Planned():
                 self._planned(event)
             case e.Checked():
@@ -258,7 +258,7 @@ class State:
                 request = self._begin(self.inbox.pop(0), event.hooked, direct=True)
                 self._add_call(
                     request.turn, event.tool, event.arguments, event.unreadable
-                ).errand = self.errand
+                ).client_call = self.client_call
             case e.Delegated():
                 self.parent, self.restored = event, event.restored
                 self.sources.update(event.sources)
@@ -303,7 +303,7 @@ class State:
                 call.suspension = event
             case e.Returned():
                 (call := self.calls[event.call]).answer = event
-                call.voices += event.people
+                call.edit_authors += event.people
                 self.sources.update(event.sources)
                 if self.request:
                     self.request.cost.tokens += event.tokens
@@ -345,7 +345,7 @@ class State:
             request.inherited = [person for people in self.shaped_by for person in people]
         request.inherited += first.behind
         if self.parent:
-            request.speakers = {person.id: person for person in self.parent.people}
+            request.message_authors = {person.id: person for person in self.parent.people}
             request.denied = list(self.parent.denied)
         return request
 
@@ -366,7 +366,7 @@ class State:
         turn.append(call)
         return call
 
-    def _requested(self, event: e.Requested) -> None:
+    def _requested(self, event: e.UndoRequested) -> None:
         card = self.approvals[event.undoes]
         assert card.call.plan
         card.call.plan.undone_by = event.person
@@ -413,8 +413,8 @@ class State:
     def _asked(self, event: e.Asked) -> None:
         call, request = self.calls[event.call], self.under_way
         call.move(Status.ASKED)
-        if call.errand:
-            call.errand.claim = None  # the client is told that it cannot start, and may go away
+        if call.client_call:
+            call.client_call.claim = None  # the client is told that it cannot start, and may go away
         if event.approved:
             call.move(Status.APPROVED)
         votes = call.edits[-1:] if event.edit_counts else []
@@ -448,7 +448,7 @@ class State:
             case "deny":
                 call.move(Status.DENIED)
                 approval.denial = vote
-                call.voices += [vote.person] if vote.tap.note else []
+                call.edit_authors += [vote.person] if vote.tap.note else []
             case "edit":
                 call.move(Status.EDITED)
                 approval.edit = vote
@@ -462,7 +462,7 @@ class State:
             approval.edit = None
         else:
             call.edits.append(edit)
-            call.voices.append(edit.person)
+            call.edit_authors.append(edit.person)
             call.arguments, call.approval = edit.tap.arguments, None
 
     def _chose(self, event: e.Chose) -> None:
@@ -472,15 +472,15 @@ class State:
         if call.suspension and not (call.answer or call.result):
             text = f"{event.person.name} chose: {call.suspension.choices[int(tap.note)]}"
             call.answer = e.Returned(call=call.id, ok=True, text=text)
-            call.voices.append(event.person)
-            self.under_way.bystanders.append(event.person)
+            call.edit_authors.append(event.person)
+            self.under_way.pending_authors.append(event.person)
 
-    def _set_aside(self, position: int) -> list[Person]:
+    def _take_from_inbox(self, position: int) -> list[Person]:
         """Take a message out of the inbox. The model reads it when the turn ends."""
         if not (message := self.waiting_message(position)):
             return []
         self.inbox.remove(message)
-        self.under_way.bystanders.append(message.person)
+        self.under_way.pending_authors.append(message.person)
         self.under_way.side_sources |= message.sources
         return [message.person]
 
@@ -488,10 +488,10 @@ class State:
         call, request = self.calls[event.call], self.under_way
         call.move(Status.FINISHED)
         call.result = event
-        call.voices += self._set_aside(event.said)
+        call.edit_authors += self._take_from_inbox(event.said)
         if call.starts:
-            (request.side_sources if call.aside else self.sources).add(call.name)
-        if call.aside:
+            (request.side_sources if call.for_side_question else self.sources).add(call.name)
+        if call.for_side_question:
             return
         if call.of_plan and call.outer and call not in call.outer.made:
             call.outer.made.append(call)
@@ -506,7 +506,7 @@ class State:
             request.failures[same] = 0 if call.succeeded else request.failures[same] + 1
         if all(each.result for each in request.turn):
             read = (each for outer in request.turn for each in (outer, *outer.made))
-            request.voices |= {person.id: person for each in read for person in each.voices}
-            request.speakers |= {person.id: person for person in request.bystanders}
+            request.edit_authors |= {person.id: person for each in read for person in each.edit_authors}
+            request.message_authors |= {person.id: person for person in request.pending_authors}
             self.sources |= request.side_sources
-            request.turn, request.bystanders, request.asker = [], [], None
+            request.turn, request.pending_authors, request.asker = [], [], None

@@ -147,7 +147,7 @@ class Step(Invocation):
     every: float = 0
 
 
-class Sighting(Data):
+class CallRef(Data):
     """A call as other conversations may know it: because it is the same as one of theirs, or holds a lock."""
 
     conversation: str
@@ -184,7 +184,7 @@ class Schedule(Data):
     tools: Verbatim[tuple[str, ...]] = ("*",)
 
 
-Kept = Note | Schedule
+ChannelItem = Note | Schedule
 
 
 class Shown(Data):
@@ -193,7 +193,7 @@ class Shown(Data):
     call: Id
     rendered: Masked[str] = ""
     preview: Verbatim[Preview | None] = None
-    elsewhere: Verbatim[tuple[Sighting, ...]] = ()
+    elsewhere: Verbatim[tuple[CallRef, ...]] = ()
     rule: int = 0
     asks: bool = True  # false for a step that the rules allow
 

@@ -13,7 +13,7 @@ from nod.conversation.calls import Approval, Call, Status
 from nod.conversation.events import WITHDRAWN, Finished, Lapsed, Outcome, Queued
 from nod.conversation.request import Request
 from nod.conversation.state import State
-from nod.conversation.values import Guard, Permit, Person, Preview, Shown, Sighting
+from nod.conversation.values import CallRef, Guard, Permit, Person, Preview, Shown
 from nod.data import Json
 from nod.policy.plans import account_of, as_step, name_of
 from nod.policy.rules import Verdict, who_must_vote, with_objection
@@ -51,8 +51,8 @@ class Situation:
     granting_rules: Collection[str] = ()  # the digests of today's rules that offer a grant
     conversation: str = ""
 
-    def sighting(self, at: Guard) -> Sighting | None:
-        return Sighting.model_validate_json(self.shared[at]) if self.shared[at] else None
+    def call_ref(self, at: Guard) -> CallRef | None:
+        return CallRef.model_validate_json(self.shared[at]) if self.shared[at] else None
 
 
 @dataclass(frozen=True)
@@ -74,13 +74,13 @@ class Needs(Enum):
 
 
 @dataclass(frozen=True)
-class Look:
+class ReadSharedState:
     """The gate must know some shared state first."""
 
     at: tuple[Guard, ...]
 
 
-Decision = Permit | Ask | Needs | Look | Queued | Finished
+Decision = Permit | Ask | Needs | ReadSharedState | Queued | Finished
 
 
 def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> Decision:
@@ -91,28 +91,28 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
         return Needs.VERIFICATION
     verdict = as_step(call, verdict) if call.of_plan else with_objection(call, verdict)
     if call.status is not Status.RUNNING:
-        decision = weigh(state, call, verdict, situation)
+        decision = decide_start(state, call, verdict, situation)
         if isinstance(decision, Ask) and possibly_run(call, verdict):
             return replace(decision, why=f"{POSSIBLY_RUN} Check first. {decision.why}".strip())
         return decision
-    if call.errand and call.run_by_client:
-        return reported(call) if call.errand.report or call.finish_by <= situation.now else Needs.REPORT
+    if call.client_call and call.run_by_client:
+        return reported(call) if call.client_call.report or call.finish_by <= situation.now else Needs.REPORT
     # Started but has no result: its worker crashed or lost the lease. A card would say that it had not run.
     if call.tries >= MAX_STARTS:
         return result_of(call, verdict, "unknown", GIVEN_UP)
-    if call.starts[-1].repeatable and verdict.repeatable and not verdict.elsewhere:
-        again = weigh(state, call, verdict, situation)
+    if call.starts[-1].repeatable and verdict.repeatable and not verdict.needs_other_worker:
+        again = decide_start(state, call, verdict, situation)
         if not isinstance(again, Ask | Finished) and again is not Needs.VOTES:
             return again
     return result_of(call, verdict, "unknown", UNKNOWN)
 
 
-def weigh(state: State, call: Call, verdict: Verdict, situation: Situation) -> Decision:
+def decide_start(state: State, call: Call, verdict: Verdict, situation: Situation) -> Decision:
     """In order: is it over, may it run at all, and may it run now?"""
     now = situation.now
-    if result := ending(call, verdict, now):
+    if result := already_ended(call, verdict, now):
         return result
-    if verdict.elsewhere and not (0 < call.deferred_until <= now or call.aside):
+    if verdict.needs_other_worker and not (0 < call.deferred_until <= now or call.for_side_question):
         if call.status is Status.ASKED:
             return Needs.VOTES
         return Needs.UNFREEZE if situation.frozen_by else Needs.WORKER
@@ -122,17 +122,17 @@ def weigh(state: State, call: Call, verdict: Verdict, situation: Situation) -> D
         return Needs.STEPS
     if call.checks and now < call.checks[-1].again_at:
         return Needs.NEXT_TRY
-    if not isinstance(permit := entitlement(state, call, verdict, situation), Permit):
+    if not isinstance(permit := find_permit(state, call, verdict, situation), Permit):
         return permit
-    if call.errand and call.run_by_client and not call.errand.claimed(now):
+    if call.client_call and call.run_by_client and not call.client_call.claimed(now):
         gone = claim_by(call, verdict) <= now
         return result_of(call, verdict, "expired", UNCLAIMED) if gone else Needs.CLAIM
     if situation.frozen_by and not verdict.read_only:
         return Needs.UNFREEZE
-    return cleared(state, call, verdict, permit, situation)
+    return add_guards(state, call, verdict, permit, situation)
 
 
-def entitlement(
+def find_permit(
     state: State, call: Call, verdict: Verdict, situation: Situation
 ) -> Permit | Ask | Needs | Finished:
     """What lets the call run, apart from when."""
@@ -224,7 +224,7 @@ def lapsed_grant(state: State, situation: Situation, verdicts: Collection[Verdic
     return None
 
 
-def cleared(state: State, call: Call, verdict: Verdict, permit: Permit, situation: Situation) -> Decision:
+def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situation: Situation) -> Decision:
     """The permit, guarded by all the shared state that it relies on, unless some of that is in its way."""
     held = {*call.locks, *(call.outer.locks if call.outer else ())}
     locks = [Guard(subject="lock", name=lock) for lock in verdict.locks if lock not in held]
@@ -235,13 +235,13 @@ def cleared(state: State, call: Call, verdict: Verdict, permit: Permit, situatio
         if own.definition and not own.repeatable
     }
     if unread := tuple(at for at in (*locks, *starts) if at not in situation.shared):
-        return Look(unread)
+        return ReadSharedState(unread)
 
     for at in locks:
-        if holder := situation.sighting(at):
+        if holder := situation.call_ref(at):
             return locked_out(call, at.name, holder)
     for at, shown in starts.items():
-        other = situation.sighting(at)
+        other = situation.call_ref(at)
         if other and other.conversation != situation.conversation and other not in shown.elsewhere:
             return Ask("The same call has started elsewhere since the last card.")
     if call in approved and verdict.recheck and (stale := stale_preview(call, approved[call][1], situation)):
@@ -271,7 +271,7 @@ def as_approved(call: Call, verdict: Verdict) -> dict[Call, tuple[Verdict, Shown
     }
 
 
-def locked_out(call: Call, lock: str, holder: Sighting) -> Queued | Finished:
+def locked_out(call: Call, lock: str, holder: CallRef) -> Queued | Finished:
     """Locks are taken all at once, and nothing that may hold one waits for another, so none can deadlock."""
     if call.of_plan or call.locks:
         text = f"It did not run: it now needs the lock {lock!r}, which another call holds."
@@ -287,16 +287,16 @@ def unsettled(state: State, situation: Situation) -> bool:
 
 def claim_by(call: Call, verdict: Verdict) -> float:
     """When a client's allowed call is given up. An approved one is asked about again instead."""
-    if call.card or not (call.errand and call.errand.cleared_at):
+    if call.card or not (call.client_call and call.client_call.cleared_at):
         return inf
     return (
-        max(call.errand.cleared_at, call.errand.claim.at if call.errand.claim else 0)
+        max(call.client_call.cleared_at, call.client_call.claim.at if call.client_call.claim else 0)
         + verdict.terms.start_within
     )
 
 
 def reported(call: Call) -> Finished:
-    if report := call.errand and call.errand.report:
+    if report := call.client_call and call.client_call.report:
         return Finished(call=call.id, outcome=report.outcome, text=report.text)
     return Finished(call=call.id, outcome="unknown", text=UNREPORTED)
 
@@ -318,10 +318,10 @@ def result_of(call: Call, verdict: Verdict, outcome: Outcome, text: str, rule: i
     return Finished(call=call.id, outcome=outcome, text=text, read_only=verdict.read_only, rule=rule)
 
 
-def ending(call: Call, verdict: Verdict, now: float) -> Finished | None:
+def already_ended(call: Call, verdict: Verdict, now: float) -> Finished | None:
     """By what has happened to the call, whatever the rules say."""
     approval, end = call.approval, partial(result_of, call, verdict)
-    if call.errand and call.errand.withdrawn:
+    if call.client_call and call.client_call.withdrawn:
         return end("withdrawn", WITHDRAWN)
     if approval and (denial := approval.denial):
         note = f" Their note: {denial.tap.note}" if denial.tap.note else ""
@@ -344,7 +344,7 @@ def refusal(request: Request, call: Call, verdict: Verdict) -> Finished | None:
         return end("invalid" if verdict.action == "invalid" else "denied", verdict.reason, verdict.terms.rule)
     if verdict.traits.has_steps and call.outer:
         return end("invalid", "A script cannot run a plan.")
-    if call.aside:
+    if call.for_side_question:
         plain = (
             verdict.action == "allow" and verdict.read_only and not (verdict.traits.pauses or verdict.locks)
         )

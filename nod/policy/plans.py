@@ -42,7 +42,7 @@ def verdict_on(plan: Plan, own: Verdict, alone: Mapping[Call, Verdict]) -> Verdi
     own = replace(
         own,
         steps=steps,
-        elsewhere=any(each.elsewhere for each in steps.values()),
+        needs_other_worker=any(each.needs_other_worker for each in steps.values()),
         read_only=all(each.read_only for each in steps.values()),
         locks=locks_of((own, *steps.values())),
     )
@@ -93,14 +93,14 @@ def account_of(call: Call, stopped_by: str = "") -> Finished:
         )
     elif stopped_by:
         outcome, heading = "withdrawn", f"Withdrawn: stopped by {stopped_by}. Nothing more ran."
-    elif not all(undo.succeeded for undo in plan.way_back):
+    elif not all(undo.succeeded for undo in plan.rollback_calls):
         heading = "The plan failed, and so did an undo, so nothing more ran."
     else:
-        heading = "The plan failed." + (" Its undos ran." if plan.way_back else "")
+        heading = "The plan failed." + (" Its undos ran." if plan.rollback_calls else "")
     lines = [heading]
     if outcome != "ok" and (left := still_in_effect(plan)):
         lines.append(f"Still in effect: step {', '.join(str(plan.steps.index(step) + 1) for step in left)}.")
-    listed = [*plan.steps, *(plan.way_back if outcome != "ok" else ())]
+    listed = [*plan.steps, *(plan.rollback_calls if outcome != "ok" else ())]
     share = min(RESULT_SHOWN, RESULTS_SHOWN // len(listed))
     for each in listed:
         result, limit = each.result, share if each.succeeded else 5 * RESULT_SHOWN
@@ -119,6 +119,8 @@ def undo_of(card: Approval, now: float) -> Invocation | None:
     call, plan = card.call, card.call.plan
     if not (plan and call.result) or card.replaced or plan.undone_by or now > call.result.at + UNDO_FOR:
         return None
-    steps = [{"tool": undo.name, "arguments": undo.arguments} for undo in plan.way_back if not undo.starts]
+    steps = [
+        {"tool": undo.name, "arguments": undo.arguments} for undo in plan.rollback_calls if not undo.starts
+    ]
     title = f"Undo: {plan.title}"[:150]
     return Invocation(tool=call.name, arguments={"title": title, "steps": steps}) if steps else None

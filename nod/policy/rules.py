@@ -65,7 +65,7 @@ class Verdict:
     definition: Definition | None = None
     traits: Traits = PLAIN
     recheck: bool = False  # its preview is run again just before it starts
-    elsewhere: bool = False  # another worker may have the tool as it was offered; this one has not
+    needs_other_worker: bool = False  # another worker may have the tool as it was offered; this one has not
     locks: tuple[str, ...] = ()
     steps: Mapping[Call, "Verdict"] = field(default_factory=dict)  # of a plan, its undos included
 

@@ -45,14 +45,18 @@ class ThreadWorker(SimpleWorker):
         stopping: threading.Event,
         turns: threading.Semaphore,
     ) -> None:
-        class Look(Job):
+        class ReadSharedState(Job):
             def _execute(self) -> None:  # RQ would import and call whatever function a job names
                 look(str(self.args[0]))
 
         self.stopping, self.turns = stopping, turns
         self.next_heartbeat = 0.0
         super().__init__(
-            queue, connection=redis, serializer=JSONSerializer, job_class=Look, queue_class=ForgetfulQueue
+            queue,
+            connection=redis,
+            serializer=JSONSerializer,
+            job_class=ReadSharedState,
+            queue_class=ForgetfulQueue,
         )
 
     @property

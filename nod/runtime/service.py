@@ -20,8 +20,8 @@ from nod.errors import Damaged, StoreUnavailable
 from nod.runtime.rq_thread import ThreadWorker
 from nod.store.audit import extend_chain
 from nod.store.connection import TIMEOUT, Store, connect, outage, reconnect
-from nod.store.journal import set_aside
-from nod.store.lease import Conversation, LeaseLost, SetAside, note_stops, renew
+from nod.store.journal import quarantine
+from nod.store.lease import Conversation, LeaseLost, Quarantined, note_stops, renew
 
 log = structlog.get_logger()
 
@@ -37,9 +37,9 @@ Work = Callable[[Conversation], float | None]
 
 class Service:
     def __init__(
-        self, store: Store, side: Side, work: Work, lease: float, tell_aside: Work | None = None
+        self, store: Store, side: Side, work: Work, lease: float, tell_quarantined: Work | None = None
     ) -> None:
-        self.tell_aside = tell_aside
+        self.tell_quarantined = tell_quarantined
         self.store, self.side, self.work, self.lease = store, side, work, lease
         self.stopping = threading.Event()
         self.name = f"{socket.gethostname()}:{os.getpid()}"
@@ -110,8 +110,8 @@ class Service:
         try:
             if conversation.acquire([each for each in list(self.held) if each.id == conversation.id]):
                 conversation.release(0 if self.stopping.is_set() else self.work(conversation))
-        except SetAside:
-            conversation.release(self.tell_aside(conversation) if self.tell_aside else None)
+        except Quarantined:
+            conversation.release(self.tell_quarantined(conversation) if self.tell_quarantined else None)
             return
         with self.recent_lock:
             if conversation.state.length:
@@ -127,7 +127,7 @@ class Service:
         else:
             cause = f"A {self.side} failed on it {count} times: {type(error).__name__}. Its log has more."
         log.exception("fault in a conversation; it is set aside", cause=cause)
-        set_aside(self.store, conversation.id, cause)
+        quarantine(self.store, conversation.id, cause)
         conversation.release(conversation.now + RETRY_LATER)
 
     def for_all_held(self, task: Callable[[Store, list[Conversation]], None]) -> None:

@@ -1,6 +1,6 @@
-"""What clients read: each call's standing, and their tools.
+"""What clients read: each call's status, and their tools.
 
-A standing is written in the same append as the event that changes it, so that a poll folds no journal.
+A status is written in the same append as the event that changes it, so that a poll folds no journal.
 """
 
 import time
@@ -21,7 +21,7 @@ CallStatus = Literal["waiting", "approved", "running", e.Outcome]
 SPECS = TypeAdapter(list[ToolSpec])
 
 
-class Standing(Data):
+class ClientCallStatus(Data):
     client: str
     digest: str  # of the request's body
     run_by: str
@@ -37,13 +37,13 @@ class Standing(Data):
     changes: int = 0
 
 
-def standing(store: Store, id: str) -> Standing | None:
+def status_of(store: Store, id: str) -> ClientCallStatus | None:
     stored = store.command("HGETALL", keys.call(id))
     fields = {name.decode(): value.decode() for name, value in stored.items()}
-    return Standing.model_validate(fields) if fields else None
+    return ClientCallStatus.model_validate(fields) if fields else None
 
 
-def unchanged(id: str, known: Standing | None) -> Guard:
+def unchanged(id: str, known: ClientCallStatus | None) -> Guard:
     return Guard(subject="call", name=id, expected=str(known.changes) if known else "")
 
 
@@ -75,21 +75,21 @@ def changes(state: State, event: e.Event) -> dict[str, object]:
             return {"status": event.outcome, "result": event.text, "reported": True}
         case e.Withdrawn():
             return {"status": "withdrawn", "result": e.WITHDRAWN}
-        case _ if not state.errand:
+        case _ if not state.client_call:
             return {}
         case e.Posted() if event.link:
             return {"link": event.link}
-        case e.Asked() if state.calls[event.call].errand:
+        case e.Asked() if state.calls[event.call].client_call:
             return {"status": "approved" if event.approved else "waiting", "asked": True}
-        case e.Voted() if event.approves and state.vote_in(event)[0].call.errand:
+        case e.Voted() if event.approves and state.vote_in(event)[0].call.client_call:
             return {"status": "approved"}
         case e.Cleared():
             return {"status": "approved"}
-        case e.Held() | e.Queued() | e.Stalled() if (call := state.calls[event.call]).errand:
+        case e.Held() | e.Queued() | e.Stalled() if (call := state.calls[event.call]).client_call:
             return {} if call.starts else {"status": "approved"}  # it waits, but not for a person
-        case e.Started() if state.calls[event.call].errand:
+        case e.Started() if state.calls[event.call].client_call:
             return {"status": "running", "started": True} | ({"unreplicated": True} if event.replicas else {})
-        case e.Finished() if (call := state.calls[event.call]).errand:
+        case e.Finished() if (call := state.calls[event.call]).client_call:
             return {"status": event.outcome, "result": edits_of(call) + (event.whole or event.text)}
     return {}
 

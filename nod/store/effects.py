@@ -8,7 +8,7 @@ from nod.conversation.calls import Approval
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import SIDES, Side
-from nod.store import clients, incidents, kept, keys, sightings
+from nod.store import call_refs, channel_items, clients, incidents, keys
 from nod.store.journal import audited
 from nod.store.rates import QUEUED_AFTER
 
@@ -16,10 +16,10 @@ Command = list[str]
 FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one request
 
 
-def concerned(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
+def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
     """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
     match event:
-        case _ if state.errand:
+        case _ if state.client_call:
             shows = bool(state.approvals) or isinstance(event, e.Asked | e.Queued)
             shows |= any(call.queued for call in state.calls.values())
         case e.Heard():  # the bot follows a new request by itself, unless it found it waiting for a worker
@@ -32,7 +32,7 @@ def concerned(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
             | e.Objected()
             | e.Announced()
             | e.Planned()
-            | e.Consulted()
+            | e.SideCallsRequested()
         ):
             shows = False
         case e.Retried():
@@ -58,8 +58,8 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
     yield from incidents.commands_with(conversation, state, event)
     yield from clients.commands_with(conversation, state, event)
     yield from counted(conversation, state, event, now)
-    yield from sightings.commands_with(conversation, state, event, now)
-    yield from kept.commands_with(conversation, state, event, now)
+    yield from call_refs.commands_with(conversation, state, event, now)
+    yield from channel_items.commands_with(conversation, state, event, now)
     match event:
         case e.Said():
             for picture in event.pictures:
@@ -67,7 +67,7 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
         case e.Stopped():
             yield signal_stop(conversation, state.length + 1)
             yield from (signal_stop(child, FOR_GOOD) for child in subagents_at_work(state))
-        case e.Switched():
+        case e.FreezeChanged():
             yield ["SET", keys.FREEZE, event.person.id] if event.frozen else ["DEL", keys.FREEZE]
         case e.Asked():
             yield from unlisted(conversation, state.calls[event.call].approval)
@@ -134,7 +134,7 @@ def blob(conversation: str, key: str, content: str) -> Iterator[Command]:
 def unlisted(conversation: str, approval: Approval | None) -> Iterator[Command]:
     """Take an approval out of the indexes of what waits."""
     if approval:
-        yield from sightings.no_longer_waiting(conversation, approval)
+        yield from call_refs.no_longer_waiting(conversation, approval)
         for index in (keys.WAITING, *map(keys.waiting_for, approval.deciders)):
             yield ["ZREM", index, f"{conversation}:{approval.asked.id}"]
 
@@ -144,7 +144,7 @@ def counted(conversation: str, state: State, event: e.Event, now: float) -> Iter
     budget = keys.spent(state.parent.conversation if state.parent else conversation)
     if isinstance(event, e.Heard | e.Commanded) and not (state.request or state.parent):
         yield ["DEL", budget]
-    if isinstance(event, e.Replied | e.Consulted):
+    if isinstance(event, e.Replied | e.SideCallsRequested):
         yield ["HINCRBY", budget, "steps", "1"]
     if isinstance(event, e.Spending) and (tokens := event.usage.total):
         yield ["HINCRBY", budget, "tokens", str(tokens)]
@@ -238,7 +238,7 @@ def report(task: e.Delegated, request: Request, ok: bool, text: str, tokens: int
         text=text,
         tokens=request.cost.tokens + tokens,
         denied=tuple(request.denied),
-        people=tuple(request.voices.values()),
+        people=tuple(request.edit_authors.values()),
         sources=tuple(sorted(request.sources)),
         halts_turn=any(call.halts_turn for call in request.calls),
     )

@@ -28,7 +28,7 @@ class Pointer(Data):
 
 
 @dataclass(frozen=True)
-class Standing:
+class AlertState:
     """What is known of one alert. It is acted on only under the guards on what was read."""
 
     trigger: str
@@ -43,7 +43,7 @@ class Standing:
     guards: tuple[Guard, ...]  # on the pointer, then on what only a new run relies on
 
 
-def standing(store: Store, trigger: str, key: str, delivery: str, place: Place) -> Standing:
+def alert_state(store: Store, trigger: str, key: str, delivery: str, place: Place) -> AlertState:
     guards = [
         Guard(subject="incident", name=f"{trigger}:{key}"),
         Guard(subject="storm", name=trigger),
@@ -59,7 +59,7 @@ def standing(store: Store, trigger: str, key: str, delivery: str, place: Place) 
     )
     now, read = seconds + micro / 1e6, [(each or b"").decode() for each in found]
     pointer = Pointer.model_validate_json(read[0]) if read[0] else None
-    return Standing(
+    return AlertState(
         trigger,
         key,
         now,
@@ -77,7 +77,7 @@ def standing(store: Store, trigger: str, key: str, delivery: str, place: Place) 
 
 def record(
     store: Store,
-    known: Standing,
+    known: AlertState,
     pointer: Pointer,
     posts: list[tuple[str, e.Event]],
     delivery: str,

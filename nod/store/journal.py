@@ -135,38 +135,38 @@ def read(store: Store, conversation: str, so_far: Fold | None = None) -> Fold:
     try:
         return fold.read(stored_events(store, conversation, fold.state.length))
     except Damaged as damage:
-        set_aside(store, conversation, str(damage))
+        quarantine(store, conversation, str(damage))
         raise Damaged(f"Conversation {conversation} is damaged. {damage}") from damage
 
 
-def set_aside(store: Store, conversation: str, cause: str) -> None:
+def quarantine(store: Store, conversation: str, cause: str) -> None:
     """Neither side works on it until an operator brings it back. A bot tells its people."""
-    _change_aside(store, conversation, cause)
+    _change_quarantine(store, conversation, cause)
 
 
 def bring_back(store: Store, conversation: str) -> bool:
-    return _change_aside(store, conversation, None)
+    return _change_quarantine(store, conversation, None)
 
 
-def _change_aside(store: Store, conversation: str, cause: str | None) -> bool:
-    options = {"cause": cause, "aside": keys.SET_ASIDE, "told": keys.told_aside(conversation)}
-    return bool(store.script("aside", append_options(conversation, SIDES) | options))
+def _change_quarantine(store: Store, conversation: str, cause: str | None) -> bool:
+    options = {"cause": cause, "quarantined": keys.QUARANTINED, "told": keys.told_of_quarantine(conversation)}
+    return bool(store.script("quarantine", append_options(conversation, SIDES) | options))
 
 
-def why_aside(store: Store, conversation: str) -> str:
-    return str((store.command("HGET", keys.SET_ASIDE, conversation) or b"").decode())
+def why_quarantined(store: Store, conversation: str) -> str:
+    return str((store.command("HGET", keys.QUARANTINED, conversation) or b"").decode())
 
 
-def all_aside(store: Store) -> dict[str, str]:
-    return {id.decode(): cause.decode() for id, cause in store.command("HGETALL", keys.SET_ASIDE).items()}
+def all_quarantined(store: Store) -> dict[str, str]:
+    return {id.decode(): cause.decode() for id, cause in store.command("HGETALL", keys.QUARANTINED).items()}
 
 
-def told_aside(store: Store, conversation: str) -> int:
-    return int(store.command("GET", keys.told_aside(conversation)) or 0)
+def told_of_quarantine(store: Store, conversation: str) -> int:
+    return int(store.command("GET", keys.told_of_quarantine(conversation)) or 0)
 
 
-def note_told_aside(store: Store, conversation: str, length: int) -> None:
-    store.command("SET", keys.told_aside(conversation), length)
+def note_told_of_quarantine(store: Store, conversation: str, length: int) -> None:
+    store.command("SET", keys.told_of_quarantine(conversation), length)
 
 
 def thread_of(store: Store, conversation: str) -> Place | None:

@@ -14,7 +14,7 @@ SCHEDULES = "nod:schedules"  # those made in chat, by id
 TICKS = "nod:ticks"  # the latest of each schedule
 TOTALS = "nod:totals"
 WAITING = "nod:waiting"  # approvals, as conversation:id, by the time they were asked
-SET_ASIDE = "nod:set-aside"  # why, by conversation
+QUARANTINED = "nod:set-aside"  # why, by conversation
 REMOVED = "nod:removed"  # conversations, by the time they went
 SLACK_APP = "nod:slack-app"  # the bot user of the one app that this database serves
 PROBE = "nod:probe"  # never exists
@@ -51,7 +51,7 @@ def delivery(conversation: str) -> str:
     return f"nod:delivery:{conversation}"
 
 
-def told_aside(conversation: str) -> str:
+def told_of_quarantine(conversation: str) -> str:
     """The journal's length when people were last told that it is set aside."""
     return f"nod:told-aside:{conversation}"
 

@@ -15,7 +15,7 @@ from nod.conversation.values import SIDES, Guard, Side
 from nod.data import Json
 from nod.store import keys
 from nod.store.connection import PULSE_GAP, Store, new_id
-from nod.store.effects import commands_with, concerned, cross_posts
+from nod.store.effects import commands_with, cross_posts, sides_to_wake
 from nod.store.journal import append_options, guard_options
 
 log = structlog.get_logger()
@@ -30,7 +30,7 @@ class LeaseLost(BaseException):
     """Another process has the conversation now. Not an Exception, so that nothing swallows it."""
 
 
-class SetAside(Exception):
+class Quarantined(Exception):
     """The lease is held, but nothing was read: the conversation waits for an operator."""
 
 
@@ -73,15 +73,18 @@ class Conversation:
         """
         options = self.lease | self._reading() | {"last_at": self.state.last_at}
         options |= {"pulse": keys.PULSE, "gap": PULSE_GAP, "grace": OUTAGE_GRACE}
-        options |= {"aside": keys.SET_ASIDE, "neighbours": [each.lease["token"] for each in neighbours]}
+        options |= {
+            "quarantined": keys.QUARANTINED,
+            "neighbours": [each.lease["token"] for each in neighbours],
+        }
         answer = self.store.script("acquire", options)
         if isinstance(answer, bytes):
             self._clock_offset = float(answer) - time.monotonic()
-            raise SetAside
+            raise Quarantined
         if answer:
-            known, news = answer
+            known, snapshot = answer
             self.fold = self.fold if known else Fold()
-            self._take_in(*news)
+            self._take_in(*snapshot)
         return bool(answer)
 
     def stop_requested(self) -> bool:
@@ -115,7 +118,7 @@ class Conversation:
         }
         if if_unchanged or permits:
             guards.add(Guard(subject="journal", name=self.id, expected=str(state.length)))
-        wake = {side for event in events for side in concerned(state, event, self.now)} - {self.side}
+        wake = {side for event in events for side in sides_to_wake(state, event, self.now)} - {self.side}
         options = append_options(self.id, wake) | self._reading()
         options |= {
             "number": self._appends,
@@ -134,13 +137,13 @@ class Conversation:
         }
         replicas = max((event.replicas for event in events if isinstance(event, e.Started)), default=0)
         for _ in range(REPLICA_TRIES):  # under one number, so it is stored once on whichever Redis is primary
-            (stored, woken, news), replicated = self._fenced("append", options, events, replicas)
+            (stored, woken, snapshot), replicated = self._fenced("append", options, events, replicas)
             self.store.wake(woken)
             if replicated or not stored:
                 break
         for event in events if stored else ():
             log_event(event)
-        self._take_in(*news)
+        self._take_in(*snapshot)
         if stored and not replicated:
             raise NotReplicated
         return bool(stored)
@@ -227,7 +230,7 @@ def log_event(event: e.Event) -> None:
             | e.Asked()
             | e.Voted()
             | e.Finished()
-            | e.Switched()
+            | e.FreezeChanged()
             | e.Stopped()
             | e.Retried()
             | e.Ended()

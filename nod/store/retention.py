@@ -8,7 +8,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.state import State
 from nod.conversation.values import SIDES
 from nod.errors import Damaged
-from nod.store import incidents, journal, keys, sightings
+from nod.store import call_refs, incidents, journal, keys
 from nod.store.connection import FULL, Store
 from nod.store.effects import commands_with, unlisted
 from nod.store.lease import Conversation
@@ -35,9 +35,9 @@ def make_room(store: Store, retention: float) -> None:
     if trouble(store) != FULL:
         return
     now, _ = store.command("TIME")
-    aside = journal.all_aside(store)
+    quarantined = journal.all_quarantined(store)
     for id, at in journal.last_active(store).items():
-        if at + retention <= now and id not in aside:
+        if at + retention <= now and id not in quarantined:
             with suppress(Damaged, NewerFormat):  # reported by whoever next works on it
                 state = Fold().read(journal.stored_events(store, id)).state
                 if not (state.current or state.arrivals) and state.last_at + retention <= now:
@@ -69,13 +69,13 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         "removed": keys.REMOVED,
         "remember": REMEMBER_REMOVED,
         "others": [
-            keys.told_aside(conversation),
+            keys.told_of_quarantine(conversation),
             keys.delivery(conversation),
             keys.spent(conversation),
             *(keys.lease(side, conversation) for side in SIDES),
         ],
         "commands": [
-            ["HDEL", keys.SET_ASIDE, conversation],
+            ["HDEL", keys.QUARANTINED, conversation],
             *([["ZREM", keys.history(place.channel), conversation]] if place else []),
             *incidents.forgotten(conversation, state),
             *(
@@ -93,7 +93,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
 
 def unlist_all(store: Store, conversation: str) -> None:
     """A damaged journal cannot say which indexes hold its cards, so all of them are searched."""
-    sightings.abandon_locks(store, conversation)
+    call_refs.abandon_locks(store, conversation)
     for index in (keys.WAITING, *store.redis.scan_iter(keys.waiting_for("*"), count=1000)):
         for member, _ in store.redis.zscan_iter(index, f"{conversation}:*", count=1000):
             store.command("ZREM", index, member)

@@ -157,7 +157,7 @@ def figures(store: Store) -> Figures:
         store.command("ZCARD", keys.WAITING),
         age_of_first(keys.WAITING),
         bool(store.command("EXISTS", keys.FREEZE)),
-        store.command("HLEN", keys.SET_ASIDE),
+        store.command("HLEN", keys.QUARANTINED),
         {side: age_of_first(keys.due(side)) for side in SIDES},
         {side: live_processes(store, side) for side in SIDES},
         memory(store.command("INFO", "memory")),

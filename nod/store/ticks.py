@@ -3,7 +3,7 @@
 from nod.conversation.events import Triggered
 from nod.conversation.values import Guard, Schedule
 from nod.data import Data
-from nod.store import journal, kept, keys
+from nod.store import channel_items, journal, keys
 from nod.store.connection import Store, new_id
 
 
@@ -26,7 +26,7 @@ def begin(store: Store, schedule: str, now: float) -> None:
 def skip_past(store: Store) -> float:
     """After a restore, any tick up to now may have fired. Returns that time."""
     now, known = latest(store)
-    for id in {*known, *(schedule.id for schedule in kept.schedules(store))}:
+    for id in {*known, *(schedule.id for schedule in channel_items.schedules(store))}:
         tick = Tick(due=now, conversation=known[id].conversation if id in known else "")
         store.command("HSET", keys.TICKS, id, tick.model_dump_json())
     return now

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Mapping
 
-from bot.schedules import configured, made_in_chat
+from bot.triggers.schedules import configured, made_in_chat
 from nod.config.schema import Config
 from nod.conversation.values import Schedule
 from nod.cron import Cron, next_tick
-from nod.store import kept
+from nod.store import channel_items
 from nod.store.connection import Store
 from nod_cli.doctor.report import Findings, ok, warning
 
@@ -19,7 +19,7 @@ def check_configured(config: Config) -> Findings:
 def check_made_in_chat(config: Config, store: Store) -> Findings:
     running = made_in_chat(config, store)
     yield from _next_ticks(running)
-    for each in kept.schedules(store):
+    for each in channel_items.schedules(store):
         if each not in running.values():
             yield warning(f"A schedule in {each.channel} does not run, because [access] closes that channel.")
 

@@ -12,7 +12,7 @@ from nod.config.schema import Config
 from nod.conversation.values import SIDES
 from nod.data import Json
 from nod.store.connection import Store
-from nod.store.journal import all_aside
+from nod.store.journal import all_quarantined
 from nod.store.server import (
     NOT_DURABLE,
     check_app,
@@ -101,7 +101,7 @@ def _replicas(wanted: int, info: Json) -> Findings:
 
 
 def _set_aside(store: Store) -> Findings:
-    if aside := all_aside(store):
+    if aside := all_quarantined(store):
         yield failure(
             f"{len(aside)} conversation(s) are set aside. Mend the cause and use `nod runs resume ID`, "
             "or use `nod runs purge ID`."

@@ -46,7 +46,7 @@ def resume_run(written: str) -> None:
     with operator_store() as store:
         run = load(store, resolve(store, written))
         family = [run, *(load(store, child) for child in run.subagents)]
-        if broken := next((each for each in family if each.fault and each.aside), None):
+        if broken := next((each for each in family if each.fault and each.quarantined), None):
             raise SetupError(
                 f"{broken.id} is still damaged. {broken.fault} Put that entry back from a backup, "
                 f"or use `nod runs purge {run.id}`."

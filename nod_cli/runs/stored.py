@@ -51,14 +51,14 @@ class Stored:
     events: list[e.Event | bytes]  # one that cannot be decoded stays as it was stored
     state: State
     fault: str = ""  # why the state stops short of the journal's end
-    aside: str = ""  # why it is set aside
+    quarantined: str = ""  # why it is set aside
 
     @property
     def status(self) -> Status:
         state = self.state
         if self.fault:
             return Status.unreadable
-        if self.aside:
+        if self.quarantined:
             return Status.set_aside
         if state.request:
             return Status.running if state.request.working else Status.waiting
@@ -66,7 +66,7 @@ class Stored:
 
     def has(self, status: Status) -> bool:
         """One that is unreadable may be set aside as well."""
-        return status is self.status or (status is Status.set_aside and bool(self.aside))
+        return status is self.status or (status is Status.set_aside and bool(self.quarantined))
 
     @property
     def subagents(self) -> list[str]:
@@ -94,13 +94,13 @@ class Stored:
             "channel": channel,
             "text": " ".join(words.split())[:FIRST_WORDS],
             "parent": first.conversation if isinstance(first, e.Delegated) else None,
-            "set_aside": self.aside or None,
+            "set_aside": self.quarantined or None,
         }
 
 
 def load(store: Store, conversation: str) -> Stored:
     fold = Fold()
-    run = Stored(conversation, [], fold.state, aside=journal.why_aside(store, conversation))
+    run = Stored(conversation, [], fold.state, quarantined=journal.why_quarantined(store, conversation))
     for number, stored in enumerate(journal.stored_events(store, conversation), 1):
         event: e.Event | bytes = stored
         try:

@@ -40,8 +40,8 @@ def _print_timeline(run: Stored) -> None:
     show("Conversation {id}: {status}, asked by {requester} in {channel}".format_map(run.summary()))
     if run.fault:
         show(run.fault)
-    if run.aside:
-        show(f"Set aside. {run.aside}")
+    if run.quarantined:
+        show(f"Set aside. {run.quarantined}")
     narrator, day, before = Narrator(run.state), None, None
     for event in run.events:
         if isinstance(event, bytes):
@@ -89,18 +89,18 @@ class Narrator:
                 return f"from {event.user} in {event.place.channel}{files}: {quoted(event.text)}"
             case e.Tapped():
                 self.taps[event.id] = event
-                return f"{event.user} tapped {event.action}{_aside(event.arguments or event.note)}"
+                return f"{event.user} tapped {event.action}{_quote(event.arguments or event.note)}"
             case e.Said():
                 return f"{_who(event.person)}: {quoted(event.text)}"
             case e.Voted():
                 if (tap := self.taps.get(event.of)) and (card := self.asked.get(tap.approval)):
                     waited = duration(tap.at - card.at)
                     vote = f"{_who(event.person)} voted to {tap.action} card {card.id}"
-                    return f"{vote}, after {waited}{_aside(event.refusal)}"
+                    return f"{vote}, after {waited}{_quote(event.refusal)}"
                 return f"{_who(event.person)} voted"
             case e.Reviewed():
                 return f"{_who(event.person)} was shown the whole call"
-            case e.Requested():
+            case e.UndoRequested():
                 return f"{_who(event.person)} asked to undo the plan on card {event.undoes}"
             case e.Revoked() | e.Acknowledged() | e.Investigated():
                 return f"by {_who(event.person)}"
@@ -108,9 +108,9 @@ class Narrator:
                 return f"the lock {quoted(event.lock)}, by {_who(event.person)}"
             case e.Removed():
                 return f"the {event.item.kind} {quoted(event.item.text)}, by {_who(event.person)}"
-            case e.Dismissed():
-                return f"not passed on to the model{_aside(event.answer)}"
-            case e.Switched():
+            case e.HandledByBot():
+                return f"not passed on to the model{_quote(event.answer)}"
+            case e.FreezeChanged():
                 return f"{_who(event.person)} turned the freeze {'on' if event.frozen else 'off'}"
             case e.Stopped():
                 return f"by {_who(event.person)}"
@@ -125,7 +125,7 @@ class Narrator:
     def _of_calls(self, event: e.OfCalls) -> str:
         match event:
             case e.Commanded():
-                return f"{event.tool} {quoted(event.arguments)}{_aside(event.unreadable)}"
+                return f"{event.tool} {quoted(event.arguments)}{_quote(event.unreadable)}"
             case e.Previewing():
                 return f"dry run of {', '.join(map(self._call, event.calls))}"
             case e.Previewed():
@@ -134,12 +134,12 @@ class Narrator:
                 self.asked[event.id] = event
                 terms = f"{event.terms.quorum} of {', '.join(event.terms.approvers)}"
                 call = f"{self._call(event.call)} {quoted(event.arguments)}"
-                return f"card {event.id} needs {terms} for {call}{_aside(event.why)}"
+                return f"card {event.id} needs {terms} for {call}{_quote(event.why)}"
             case e.Escalated():
                 return f"card {event.approval} goes to more approvers"
             case e.Edited():
                 verdict = "refused" if event.refusal else "accepted"
-                return f"the edit of card {event.approval} is {verdict}{_aside(event.refusal)}"
+                return f"the edit of card {event.approval} is {verdict}{_quote(event.refusal)}"
             case e.Held():
                 return f"{self._call(event.call)} waits for the end of {event.by}'s freeze"
             case e.Started():
@@ -153,13 +153,13 @@ class Narrator:
             case e.Paused():
                 return f"{self._call(event.call)} calls {event.tool} {quoted(event.arguments)}"
             case e.Finished():
-                return f"{self._call(event.call)}: {event.outcome}{self._took(event)}{_aside(event.text)}"
+                return f"{self._call(event.call)}: {event.outcome}{self._took(event)}{_quote(event.text)}"
         assert_never(event)
 
     def _of_others(self, event: e.OfOthers) -> str:
         match event:
             case e.Objected():
-                return f"a hook says {event.action} to {self._call(event.call)}{_aside(event.reason)}"
+                return f"a hook says {event.action} to {self._call(event.call)}{_quote(event.reason)}"
             case e.Deferred():
                 return f"{self._call(event.call)} is left to a worker that has its tool"
             case e.Stalled():
@@ -172,13 +172,13 @@ class Narrator:
                     cause = f"subagent {event.child} ({event.role})"
                 else:
                     cause = "an answer" if event.text else duration(event.until - event.at)
-                return f"{self._call(event.call)} waits for {cause}{_aside(event.text)}"
+                return f"{self._call(event.call)} waits for {cause}{_quote(event.text)}"
             case e.Delegated():
                 return f"by conversation {event.conversation}, to {event.role}: {quoted(event.text)}"
             case e.Returned():
                 how = "reported" if event.ok else "failed"
                 return (
-                    f"the subagent of {self._call(event.call)} {how}{self._took(event)}{_aside(event.text)}"
+                    f"the subagent of {self._call(event.call)} {how}{self._took(event)}{_quote(event.text)}"
                 )
         assert_never(event)
 
@@ -189,7 +189,7 @@ class Narrator:
             case e.Planned():
                 return f"{self._call(event.call)} has {len(event.steps)} step(s): {quoted(event.title)}"
             case e.Checked():
-                return f"{self._call(event.call)} has not passed yet{_aside(event.text)}"
+                return f"{self._call(event.call)} has not passed yet{_quote(event.text)}"
             case e.Covered():
                 return (
                     f"call {event.name}, by the grant on card {event.approval}: {event.outcome or 'started'}"
@@ -212,11 +212,11 @@ class Narrator:
 def _of_clients(event: e.OfClients) -> str:
     match event:
         case e.Called(client=client, call=call):
-            return f"by {client.name}: {call.tool}, to be run by {client.run_by}{_aside(client.reason)}"
+            return f"by {client.name}: {call.tool}, to be run by {client.run_by}{_quote(client.reason)}"
         case e.Claimed():
             return f"the client is ready to start, with the nonce {quoted(event.nonce)}"
         case e.Reported():
-            return f"by {event.client}: {event.outcome}{_aside(event.text)}"
+            return f"by {event.client}: {event.outcome}{_quote(event.text)}"
         case e.Withdrawn():
             return f"by {event.client}"
     assert_never(event)
@@ -226,14 +226,14 @@ def _of_alerts(event: e.OfAlerts) -> str:
     match event:
         case e.Triggered():
             return f"by {event.trigger}: {quoted(event.title)}" + (
-                f", and only listed{_aside(event.held)}" if event.held else ""
+                f", and only listed{_quote(event.held)}" if event.held else ""
             )
         case e.Repeated():
             return f"{event.count} alert(s) firing"
         case e.Resolved():
             return "the subagents are told" if event.relayed else "the alert is over"
         case e.Listed():
-            return f"{event.conversation} is {event.status}{_aside(event.title)}"
+            return f"{event.conversation} is {event.status}{_quote(event.title)}"
     assert_never(event)
 
 
@@ -245,17 +245,17 @@ def _of_model(event: e.OfModel) -> str:
             reply = event.reply
             calls = "".join(f", calls {call.name} {quoted(call.arguments)}" for call in reply.calls)
             end = "" if reply.stop in ("tools", "done") else f", {reply.stop}"
-            return f"{event.usage.total} tokens{end}{calls}{_aside(reply.text or reply.detail)}"
-        case e.Aside():
-            return f"answered while a call waits{_aside(event.text)}"
-        case e.Consulted():
+            return f"{event.usage.total} tokens{end}{calls}{_quote(reply.text or reply.detail)}"
+        case e.SideAnswer():
+            return f"answered while a call waits{_quote(event.text)}"
+        case e.SideCallsRequested():
             return "to answer while a call waits" + "".join(
                 f", calls {c.name} {quoted(c.arguments)}" for c in event.reply.calls
             )
         case e.Retried():
-            return f"{event.cause}{_aside(event.detail or event.notice)}"
+            return f"{event.cause}{_quote(event.detail or event.notice)}"
         case e.Compacted():
-            return f"{event.count} turn(s) become a summary{_aside(event.summary)}"
+            return f"{event.count} turn(s) become a summary{_quote(event.summary)}"
         case e.Ended():
             return quoted(event.text)
     assert_never(event)
@@ -272,5 +272,5 @@ def _who(person: Person) -> str:
     return f"{person.name} ({person.id})" if person.name else person.id
 
 
-def _aside(text: object) -> str:
+def _quote(text: object) -> str:
     return f": {quoted(text)}" if text else ""

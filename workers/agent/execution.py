@@ -26,7 +26,7 @@ from nod.policy.gate import MAX_STARTS, PREVIEW_GIVEN_UP, Ask
 from nod.policy.plans import after_try
 from nod.policy.rules import Verdict, with_objection, without_grant
 from nod.policy.votes import with_editors_vote
-from nod.store import clients, sightings
+from nod.store import call_refs, clients
 from nod.store.connection import new_id
 from nod.store.lease import NotReplicated
 from nod.store.ledger import sent_as
@@ -67,7 +67,7 @@ def card(run: Run, call: Call, verdict: Verdict, ask: Ask) -> Asked:
         terms=without_grant(terms) if run.state.parent or call.of_plan else terms,
         also=verdict.also,
         why=ask.why,
-        client=run.state.errand.called.client if run.state.errand else None,
+        client=run.state.client_call.called.client if run.state.client_call else None,
         preview=own.preview,
         difference=ask.difference,
         elsewhere=own.elsewhere,
@@ -82,7 +82,7 @@ def shown(run: Run, call: Call, verdict: Verdict) -> Shown:
     same = (
         ()
         if verdict.read_only or call.plan
-        else sightings.of(conversation.store, tool.definition.fingerprint(call.arguments))
+        else call_refs.duplicates(conversation.store, tool.definition.fingerprint(call.arguments))
     )
     return Shown(
         call=call.id,
@@ -150,7 +150,7 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
             rule=verdict.terms.rule,
             repeatable=verdict.repeatable,
             replicas=replicas,
-            nonce=call.errand.claim.nonce if call.errand and call.errand.claim else "",
+            nonce=call.client_call.claim.nonce if call.client_call and call.client_call.claim else "",
             fingerprint=""
             if verdict.read_only or verdict.traits.pauses
             else run.tool(call).definition.fingerprint(call.arguments),
@@ -164,7 +164,7 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
         except NotReplicated:
             run.conversation.append(*map(unreplicated, calls))
             return
-        if replicas and run.state.errand:
+        if replicas and run.state.client_call:
             run.conversation.write(clients.replicated(run.conversation.id))
         # A plan has nothing of its own to run: its steps come to the planner one by one. A client runs its own.
         for event in as_they_end(

@@ -4,13 +4,12 @@ There is no code for resuming after an approval. A call that waits for one is a 
 so whichever worker looks at the conversation after the tap, however much later, takes these same lines.
 """
 
-from workers.agent.aside import answer_aside
 from workers.agent.builtins.plans import steps_of
 from workers.agent.builtins.scripts import resume_script
 from workers.agent.execution import announce, execute, post_cards, recheck, replicas_answer
 from workers.agent.planner import (
     Announce,
-    AnswerAside,
+    AnswerSideQuestion,
     Execute,
     ListSteps,
     PostCards,
@@ -21,6 +20,7 @@ from workers.agent.planner import (
     Wait,
 )
 from workers.agent.run import Run
+from workers.agent.side_questions import answer_side_question
 from workers.agent.think import think
 
 ASK_REPLICAS_AGAIN = 2
@@ -44,8 +44,8 @@ def run_until_blocked(run: Run) -> float | None:
                 execute(run, calls)
             case Resume(script):
                 run.conversation.append(resume_script(run, script))
-            case AnswerAside(message):
-                answer_aside(run, message)
+            case AnswerSideQuestion(message):
+                answer_side_question(run, message)
             case Announce():
                 announce(run)
             case Record(event):

@@ -24,7 +24,7 @@ from nod.conversation.request import Message, Request
 from nod.conversation.state import State
 from nod.conversation.values import Permit
 from nod.policy import gate, plans
-from nod.policy.gate import MAX_STARTS, Ask, Look, Needs, Situation
+from nod.policy.gate import MAX_STARTS, Ask, Needs, ReadSharedState, Situation
 from nod.policy.plans import account_of
 from nod.policy.rules import Verdict, with_objection
 
@@ -40,7 +40,7 @@ class Think:
 
 
 @dataclass(frozen=True)
-class AnswerAside:
+class AnswerSideQuestion:
     """Answer what was said while a call waits, and leave the call as it is."""
 
     message: Message
@@ -87,7 +87,17 @@ class Wait:
 
 
 Step = (
-    Think | AnswerAside | Announce | PostCards | Recheck | ListSteps | Look | Execute | Resume | Record | Wait
+    Think
+    | AnswerSideQuestion
+    | Announce
+    | PostCards
+    | Recheck
+    | ListSteps
+    | ReadSharedState
+    | Execute
+    | Resume
+    | Record
+    | Wait
 )
 
 
@@ -128,7 +138,9 @@ class Planner:
             asked = next(
                 (each for each in state.inbox if not (each.call or each.person.is_nobody)), None
             )  # a ready call waits its turn
-            return AnswerAside(asked) if asked and isinstance(step, Wait) and not state.arrivals else step
+            return (
+                AnswerSideQuestion(asked) if asked and isinstance(step, Wait) and not state.arrivals else step
+            )
         if request.retries and request.retries[-1].until > situation.now:
             return Wait(request.retries[-1].until)
         return Think()
@@ -167,7 +179,7 @@ class Planner:
         if not first or not all(call.child and verdicts[first].traits.starts_subagent for call in waiting):
             return wait_for(calls, now)
         match decision := decisions[first]:
-            case Look():
+            case ReadSharedState():
                 return decision
             case Queued(lock=lock, holder=holder):
                 if not (known := first.queued) or (known.lock, known.holder) != (lock, holder):
@@ -184,7 +196,7 @@ class Planner:
                 return Record(Deferred(call=first.id, until=now + self.rollout))
             case Needs.WORKER:
                 return Wait(now + OFFER_AGAIN)
-            case Needs.CLAIM if first.errand and not (first.card or first.errand.cleared_at):
+            case Needs.CLAIM if first.client_call and not (first.card or first.client_call.cleared_at):
                 return Record(Cleared(call=first.id))
             case Needs.CLAIM:
                 return wait_for(calls, now, gate.claim_by(first, verdicts[first]))
@@ -242,7 +254,7 @@ def end_of_wait(state: State, call: Call, said: list[Message], now: float) -> Fi
             call=call.id, outcome="ok", text=f"{reply.person.name} replied: {reply.text}", said=reply.position
         )
     if not call.is_question and (
-        word := next((m for m in said if m.by_approver or state.is_speaker(m.person.id)), None)
+        word := next((m for m in said if m.by_approver or state.is_author(m.person.id)), None)
     ):
         # Not "ok", so that the turn's later calls are withdrawn until the model has read it.
         text = f"The wait was cut short at {clock(now)} by a message from {word.person.name}, which follows."

@@ -19,9 +19,9 @@ from nod.conversation.turns import Prompt
 from nod.conversation.values import Guard, Preview
 from nod.data import TOO_DEEP, too_deep
 from nod.errors import InvalidArguments
-from nod.policy.gate import Look, Situation
+from nod.policy.gate import ReadSharedState, Situation
 from nod.policy.rules import Policy, Verdict
-from nod.store import blobs, journal, rates, sightings
+from nod.store import blobs, call_refs, journal, rates
 from nod.store.lease import Conversation
 from nod.typed_arguments import parse_words, typed_arguments
 from workers.agent.planner import Planner, Step, Think, Wait
@@ -125,8 +125,8 @@ class Run:
         situation = Situation(
             self.now, conversation.frozen_by, parent, self.fresh_previews, shared, rules, conversation.id
         )
-        while isinstance(step := planner.next_step(conversation.fold, situation), Look):
-            shared |= sightings.look_at(conversation.store, step.at)
+        while isinstance(step := planner.next_step(conversation.fold, situation), ReadSharedState):
+            shared |= call_refs.look_at(conversation.store, step.at)
         if isinstance(step, Think) and self._gives_way():
             return Wait(self.now + GIVE_WAY)
         return step
@@ -134,7 +134,7 @@ class Run:
     def _gives_way(self) -> bool:
         """Triggered runs leave half of the slots to people, and let any job that waits go first."""
         first, store = self.state.current, self.conversation.store
-        if self.state.errand or not (first and first.person.is_nobody):
+        if self.state.client_call or not (first and first.person.is_nobody):
             return False
         self.has_spare_slot = self.has_spare_slot or self.agent.spare_slots.acquire(blocking=False)
         return not self.has_spare_slot or rates.jobs_waiting(store) > 0
@@ -163,16 +163,19 @@ class Run:
         down = self.agent.toolbox.why_missing(call.name) if call.name not in self.tools else ""
         if not (call.name in self.tools or (down and call.card)):
             reason = (
-                down or f"There is no tool named {call.name[:100]!r}{' for this client' * bool(call.errand)}."
+                down
+                or f"There is no tool named {call.name[:100]!r}{' for this client' * bool(call.client_call)}."
             )
-            return Verdict("invalid", policy.terms[0], reason, elsewhere=not down and self._was_offered(call))
+            return Verdict(
+                "invalid", policy.terms[0], reason, needs_other_worker=not down and self._was_offered(call)
+            )
         verdict = policy.judge(
             self.tool(call), self.state.under_way.facts(call, self.now, edit), call.unreadable
         )
-        return replace(verdict, elsewhere=True) if self._another_version_asked(call) else verdict
+        return replace(verdict, needs_other_worker=True) if self._another_version_asked(call) else verdict
 
     def _was_offered(self, call: Call) -> bool:
-        if call.card or (self.state.under_way.direct and not (call.outer or call.errand)):
+        if call.card or (self.state.under_way.direct and not (call.outer or call.client_call)):
             return True
         return bool(self.history.prompt) and any(
             spec.name == call.name
@@ -197,7 +200,7 @@ class Run:
         return Unreachable(call.card.shown(call)[0], self.agent.toolbox)
 
     def _current_tools(self) -> dict[str, Tool]:
-        if called := self.state.errand and self.state.errand.called:
+        if called := self.state.client_call and self.state.client_call.called:
             if called.client.run_by == "client":
                 return {called.call.tool: OwnTool(called.call.tool)}
             return listed_for(self.agent.config.clients.get(called.client.name), self.agent.toolbox)
@@ -232,7 +235,7 @@ def as_command(text: str, tools: Mapping[str, Tool]) -> Commanded | None:
 
 def finished(run: Run, call: Call, result: Result, read_only: bool = False) -> Finished:
     """A long result is cut for the model, and the whole is kept beside the journal."""
-    if result.files and run.state.errand and not run.state.approvals:
+    if result.files and run.state.client_call and not run.state.approvals:
         result = replace(result, text=f"{result.text}\n{NO_THREAD}", files=())
     whole = f"outcome unknown. {result.text}" if result.outcome == "unknown" else result.text
     event = Finished(

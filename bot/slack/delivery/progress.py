@@ -28,7 +28,7 @@ UNDER_WAY = "⏳ I am working on your request, and will answer in this thread. S
 
 def in_progress(state: State) -> Instruction | None:
     """While a run waits for people, its card or its question says all that there is to say."""
-    if state.errand:
+    if state.client_call:
         return None
     return None if state.request and state.request.phase == "people" else state.current
 

@@ -170,7 +170,9 @@ class MessageSender:
         place = self.post.place
         if not place.thread and self.post_key != ROOT:
             state, roots = self.conversation.state, [ROOT]
-            if state.errand and self.post.file:  # a client's card, or the link to it, begins its own thread
+            if (
+                state.client_call and self.post.file
+            ):  # a client's card, or the link to it, begins its own thread
                 roots = [key for card in reversed(state.approvals) for key in (f"{card}/link", card)]
             id = state.parent.conversation if state.parent else self.conversation.id
             for root in sent_as(self.conversation.store, id, *roots):

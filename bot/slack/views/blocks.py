@@ -33,7 +33,7 @@ def context(text: str) -> Json:
     return {"type": "context", "elements": [{"type": "mrkdwn", "text": text, "verbatim": True}]}
 
 
-def aside(text: str) -> Json:
+def small_print(text: str) -> Json:
     """Anyone's words, in small print."""
     return {"type": "context", "elements": [plain_text(text)]}
 

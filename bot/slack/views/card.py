@@ -12,7 +12,6 @@ from bot.slack.views.blocks import (
     NOTE,
     REVIEW,
     STOP,
-    aside,
     buttons,
     context,
     header,
@@ -25,6 +24,7 @@ from bot.slack.views.blocks import (
     period,
     plain,
     shorten,
+    small_print,
     span,
 )
 from bot.slack.views.call import (
@@ -70,7 +70,7 @@ def card_blocks(
     reason = asked.client.reason if asked.client else ""
     for label, text in (("The client says", reason), ("Why Nod asks", asked.why)):
         if said := one_line(text, 500):
-            blocks.append(aside(f"{label}: {said}"))
+            blocks.append(small_print(f"{label}: {said}"))
     blocks += [context(byline(approval)), *queue_blocks(approval)]
     if lines := [*decisions(approval), *needed(approval), *progress(approval)]:
         blocks.append(markup(shorten("\n".join(lines), 3000)))
@@ -123,7 +123,7 @@ def heading(approval: Approval) -> list[Json]:
     if call.run_by_client:
         blocks.append(context("The client will run this itself. Nod cannot check what it runs."))
     if outer := call.of_plan:
-        blocks.append(aside(f"{name_of(outer, call)} of the plan “{one_line(outer.title, 150)}”"))
+        blocks.append(small_print(f"{name_of(outer, call)} of the plan “{one_line(outer.title, 150)}”"))
     return blocks
 
 
@@ -245,9 +245,9 @@ def progress(approval: Approval) -> Iterator[str]:
             else "↩️ Replaced by a newer card. Nothing ran on this one."
         )
     elif call.plan and call.starts:
-        yield from plan.standing(call, call.plan)
-    elif call.errand and call.errand.report:
-        yield f"{ENDINGS[call.errand.report.outcome]} So the client says."
+        yield from plan.plan_status(call, call.plan)
+    elif call.client_call and call.client_call.report:
+        yield f"{ENDINGS[call.client_call.report.outcome]} So the client says."
     elif call.result:
         yield ENDINGS[call.result.outcome]
     elif call.starts:
@@ -267,8 +267,8 @@ def progress(approval: Approval) -> Iterator[str]:
 
 
 def outcome_blocks(approval: Approval, in_thread: bool) -> list[Json]:
-    errand = approval.call.errand
-    result = (errand and errand.report) or approval.call.result
+    client_call = approval.call.client_call
+    result = (client_call and client_call.report) or approval.call.result
     if approval.denial:
         label, text = "Note", beginning(approval.denial.tap.note, 20, 2000)
     elif not result or approval.replaced or result.outcome == "expired":

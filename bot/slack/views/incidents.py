@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from bot.slack.views.blocks import (
     INVESTIGATE,
-    aside,
     buttons,
     context,
     line,
     moment,
     plain,
     plain_text,
+    small_print,
     span,
     visible,
 )
@@ -56,7 +56,9 @@ def storm_blocks(alerts: Iterable[Listed]) -> list[Json]:
             )
         )
     ]
-    blocks += [aside(f"Why: {visible(why)}") for why in list(dict.fromkeys(each.why for each in known))[:3]]
+    blocks += [
+        small_print(f"Why: {visible(why)}") for why in list(dict.fromkeys(each.why for each in known))[:3]
+    ]
     for each in firing[:LISTED]:
         button = buttons(each.conversation, "", INVESTIGATE)["elements"][0]
         blocks.append({"type": "section", "text": plain_text(visible(each.title)), "accessory": button})

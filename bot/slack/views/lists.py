@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from bot.slack.views.blocks import REMOVE, context, mention, moment, plain_text, visible
-from nod.conversation.values import Kept, Note
+from nod.conversation.values import ChannelItem, Note
 from nod.cron import Cron
 from nod.data import Json
 
 LISTED = 20  # two blocks each, and a message has at most 50
 
 
-def item_blocks(items: Sequence[Kept], conversation: str) -> list[Json]:
+def item_blocks(items: Sequence[ChannelItem], conversation: str) -> list[Json]:
     blocks = []
     for item in items[-LISTED:]:
         button = {

@@ -6,9 +6,9 @@ from bot.slack.views.blocks import RELEASE, buttons, context, line, markup, mome
 from bot.slack.views.call import one_line
 from bot.slack.views.plan import numbers
 from nod.conversation.calls import Approval, Call
-from nod.conversation.values import Place, Sighting
+from nod.conversation.values import CallRef, Place
 from nod.data import Json
-from nod.store.sightings import RECENT
+from nod.store.call_refs import RECENT
 
 Locate = Callable[[Place], str]  # words for a place, or none if the card's readers may not know of it
 
@@ -41,7 +41,7 @@ def same_call_blocks(card: Approval, locate: Locate) -> list[Json]:
     return [markup("\n".join(lines[:LISTED] + more))] if lines else []
 
 
-def sighted(other: Sighting, locate: Locate) -> str:
+def sighted(other: CallRef, locate: Locate) -> str:
     where = locate(other.place)
     if other.status == "waiting":
         return f"was already waiting {where or 'elsewhere'}"

@@ -4,7 +4,6 @@ from bot.slack.views.blocks import (
     ACKNOWLEDGE,
     GRANT,
     REVOKE,
-    aside,
     buttons,
     context,
     escape,
@@ -16,6 +15,7 @@ from bot.slack.views.blocks import (
     period,
     plain_text,
     shorten,
+    small_print,
 )
 from bot.slack.views.call import beginning, brief_call, one_line, prose
 from nod.conversation.calls import Approval
@@ -59,7 +59,7 @@ def grant_blocks(card: Approval, conversation: str) -> list[Json]:
     label = f"Covered calls ({len(uses)} of {grant.terms.uses}{latest})"
     covered = [labelled(label, "\n".join(lines))] if uses else []
     if grant.ended:
-        return [*covered, aside(f"The grant has ended: {one_line(grant.ended, 200)}.")]
+        return [*covered, small_print(f"The grant has ended: {one_line(grant.ended, 200)}.")]
     in_force = markup(f"🔓 Until {moment(grant.until)}, this grant covers {scope(card, grant.terms)}.")
     return [in_force, *covered, buttons(conversation, card.asked.id, REVOKE)]
 

@@ -152,7 +152,7 @@ def tally(plan: Plan) -> str:
     return f"{len(plan.steps)} step{'s' * bool(plan.steps[1:])}: {shorten(tools, 150)}"
 
 
-def standing(call: Call, plan: Plan) -> Iterator[str]:
+def plan_status(call: Call, plan: Plan) -> Iterator[str]:
     """Of a plan that has started."""
     if not call.result:
         yield "⏹️ Stopping. No further step will start." if call.stopped else activity(plan)

@@ -15,8 +15,8 @@ if not holds_lease(a) then
 end
 redis.call('ZADD', a.due, now + a.seconds, a.id)
 -- For one that is set aside, the answer is the time alone.
-if redis.call('HEXISTS', a.aside, a.id) == 1 then return stamp end
+if redis.call('HEXISTS', a.quarantined, a.id) == 1 then return stamp end
 -- The events that the caller has folded before are still the journal's, unless Redis lost or replaced them.
 local last = redis.call('LINDEX', a.journal, a.read - 1)
 local known = last and tonumber(last:match('"at":([%d.]+)')) == a.last_at
-return {known and 1 or 0, news(known and a.read or 0)}
+return {known and 1 or 0, snapshot(known and a.read or 0)}

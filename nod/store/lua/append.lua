@@ -15,4 +15,4 @@ if #ARGV > 1 and a.number > tonumber(redis.call('HGET', a.lease, 'number')) then
   end
 end
 local stored = redis.call('HGET', a.lease, 'stored') == '1' and 1 or 0
-return {stored, woken, news(a.read)}
+return {stored, woken, snapshot(a.read)}

@@ -10,7 +10,7 @@ local function holds_lease(holder)
 end
 
 -- All that a lease's holder plans by, given how many events it has read.
-local function news(read)
+local function snapshot(read)
   local spent = redis.call('HMGET', a.spent, 'steps', 'tokens')
   return {stamp, redis.call('GET', a.freeze) or '', spent[1] or 0, spent[2] or 0,
     redis.call('LRANGE', a.journal, read, -1)}

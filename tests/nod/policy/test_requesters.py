@@ -82,7 +82,7 @@ class Story(Simulation):
                 said = self.state.length
             case "aside":
                 self.say(user)
-                self.append(e.Aside(said=self.state.length, text=""))
+                self.append(e.SideAnswer(said=self.state.length, text=""))
         self.append(
             e.Finished(call=call.id, outcome="ok", text="" if way == "aside" else f"<{user}>", said=said)
         )

@@ -8,7 +8,7 @@ from nod.config.schema import Config
 from nod.conversation import events as e
 from nod.conversation.turns import Reply, ToolCall
 from nod.conversation.values import Definition, Guard, Person, Preview, ToolSpec
-from nod.policy.gate import Look, Situation
+from nod.policy.gate import ReadSharedState, Situation
 from nod.policy.plans import after_try
 from nod.policy.rules import Policy, Traits, Verdict
 from nod.store import keys
@@ -135,7 +135,7 @@ class Thread(Simulation):
         parent, rules = self.root.state if self.state.parent else None, world.policy.granting_rules
         situation = Situation(self.now, world.frozen_by, parent, self.fresh_previews, shared, rules, self.id)
         planner = Planner(self.judge, lambda message: message.call, rollout=20)
-        while isinstance(step := planner.next_step(self.fold, situation), Look):
+        while isinstance(step := planner.next_step(self.fold, situation), ReadSharedState):
             shared |= {guard: world.read(guard) for guard in step.at}
         return step
 
@@ -146,7 +146,7 @@ class Thread(Simulation):
         event = self.world.intake.judge_tap(self.state, tap, Person(id=tap.user, name=tap.user))
         if isinstance(event, e.Released):
             holder = self.world.read(Guard(subject="lock", name=event.lock))
-            event = event if holder == event.holder.model_dump_json() else e.Dismissed(of=tap.id)
+            event = event if holder == event.holder.model_dump_json() else e.HandledByBot(of=tap.id)
         return self.append(event)
 
     def crash(self):

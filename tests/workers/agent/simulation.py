@@ -14,7 +14,7 @@ from nod.policy.votes import judge_vote, with_editors_vote
 from nod.store.effects import commands_with
 from nod_demo.model import check_request
 from tests.workers.models.bodies import body_of
-from workers.agent.planner import AnswerAside, Execute, Planner, PostCards, Record, Think, Wait
+from workers.agent.planner import AnswerSideQuestion, Execute, Planner, PostCards, Record, Think, Wait
 
 PLACE = Place(channel="C1", thread="1.0")
 APPROVERS = ("ana", "ben", "cy")
@@ -70,7 +70,7 @@ class Simulation:
             read_only=call.name == "read",
             repeatable=call.name == "read",
             definition=Definition(spec=spec, implementation=self.version),
-            elsewhere=self.old,
+            needs_other_worker=self.old,
             traits=TRAITS.get(call.name, Traits()),
         )
 
@@ -131,8 +131,8 @@ class Simulation:
                     (c, c.arguments, len(self.journal), self.now, self.frozen_by) for c in calls
                 ]
                 self.running = list(calls)
-            case AnswerAside(message):
-                self.append(e.Aside(said=message.position, text="because"))
+            case AnswerSideQuestion(message):
+                self.append(e.SideAnswer(said=message.position, text="because"))
             case Record(event):
                 self.append(event)
             case Wait():

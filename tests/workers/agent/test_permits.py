@@ -10,7 +10,7 @@ import pytest
 from nod.conversation import events as e
 from nod.conversation.calls import Grant, Plan
 from nod.policy import gate, plans, votes
-from nod.store import keys, sightings
+from nod.store import call_refs, keys
 from tests.workers.agent.installation import (
     ANA,
     BEN,
@@ -240,12 +240,12 @@ def test_nothing_runs_twice_out_of_order_without_a_permit_or_under_anothers_lock
 
 
 def unguarded(subject):
-    def cleared(*arguments, real=gate.cleared):
+    def cleared(*arguments, real=gate.add_guards):
         if guards := getattr(decision := real(*arguments), "guards", None):
             return decision.model_copy(update={"guards": [g for g in guards if g.subject != subject]})
         return decision
 
-    return gate, "cleared", cleared
+    return gate, "add_guards", cleared
 
 
 def ended_only_by_time(grant, why):
@@ -266,7 +266,7 @@ def only_the_first_steps_terms(*arguments, real=plans.verdict_on):
     return replace(real(*arguments), also=())
 
 
-def never_freed(*arguments, real=sightings.commands_with):
+def never_freed(*arguments, real=call_refs.commands_with):
     return (each for each in real(*arguments) if each[0] != "DEL" or isinstance(arguments[2], e.Released))
 
 
@@ -274,11 +274,11 @@ SAFEGUARDS = {
     "the guard on a lock": (unguarded("lock"), "overlap"),
     "the guard on the parent's journal": (unguarded("journal"), "grant (overdrawn|ended)"),
     "the end of a grant": ((Grant, "end", ended_only_by_time), "grant (overdrawn|ended)"),
-    "the order of undos": ((Plan, "way_back", property(undos_from_the_first)), "out of order"),
+    "the order of undos": ((Plan, "rollback_calls", property(undos_from_the_first)), "out of order"),
     "one Undo": (("bot.intake.undo_of", undo_for_ever), "twice"),
     "every step's own terms": ((plans, "verdict_on", only_the_first_steps_terms), "without a permit"),
     "who may break the glass": ((votes, "may_break_glass", lambda *_: True), "without a permit"),
-    "freeing a lock": ((sightings, "commands_with", never_freed), "stuck|leaked"),
+    "freeing a lock": ((call_refs, "commands_with", never_freed), "stuck|leaked"),
 }
 
 

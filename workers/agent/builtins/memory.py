@@ -8,7 +8,7 @@ from nod.conversation.calls import Call
 from nod.conversation.events import Event, Finished
 from nod.conversation.values import Note
 from nod.policy.rules import Traits
-from nod.store import kept
+from nod.store import channel_items
 from nod.store.connection import new_id
 from workers.agent.builtins.builtin import Builtin
 from workers.agent.run import Run, finished
@@ -30,7 +30,7 @@ class Remember(Builtin):
     def perform(self, run: Run, call: Call) -> Event:
         asked = run.state.under_way.instruction
         channel, text = asked.place.channel, " ".join(self.text.split())
-        notes = kept.notes(run.conversation.store, channel)
+        notes = channel_items.notes(run.conversation.store, channel)
         if any(note.text == text for note in notes):
             return Finished(call=call.id, outcome="ok", text="This channel has that note already.")
         if len(notes) >= MAX_NOTES:
@@ -44,7 +44,7 @@ def notes_to_read(run: Run) -> tuple[Note, ...] | None:
     """As a request begins: the channel's notes, unless the history holds just these."""
     if run.state.request or run.state.parent:
         return None
-    notes = tuple(kept.notes(run.conversation.store, run.state.inbox[0].place.channel)[-MAX_NOTES:])
+    notes = tuple(channel_items.notes(run.conversation.store, run.state.inbox[0].place.channel)[-MAX_NOTES:])
     return None if {note.id for note in notes} == set(run.history.note_ids) else notes
 
 
@@ -57,12 +57,14 @@ class SearchHistory(Builtin):
     """Words that must all be in the thread, in any letter case. Leave it out for every thread."""
     days: float = Field(default=30, gt=0, le=3650)
     """How far back to look."""
-    offset: int = Field(default=0, ge=0, le=kept.INDEXED)
+    offset: int = Field(default=0, ge=0, le=channel_items.INDEXED)
     """Where an earlier search said to go on."""
 
     def perform(self, run: Run, call: Call) -> Event:
         store, channel = run.conversation.store, run.state.under_way.instruction.place.channel
-        ids = kept.conversations_in(store, channel, run.now - self.days * 86400, self.offset, MAX_READ + 1)
+        ids = channel_items.conversations_in(
+            store, channel, run.now - self.days * 86400, self.offset, MAX_READ + 1
+        )
         words = re.findall(r"\w+", self.query.casefold())
         transcripts, found, read = Transcripts(store, channel), [], 0
         for id in ids[:MAX_READ]:

@@ -9,7 +9,7 @@ from nod.cron import Cron, next_tick
 from nod.data import Json
 from nod.errors import InvalidArguments
 from nod.policy.rules import Traits
-from nod.store import kept
+from nod.store import channel_items
 from nod.store.connection import new_id
 from workers.agent.builtins.builtin import Builtin, BuiltinTool
 from workers.agent.run import Run
@@ -31,7 +31,7 @@ class ScheduleRequest(Builtin):
 
     def perform(self, run: Run, call: Call) -> Event:
         request, cron = run.state.under_way, Cron.read(self.cron, self.timezone)
-        channel, existing = request.instruction.place.channel, kept.schedules(run.conversation.store)
+        channel, existing = request.instruction.place.channel, channel_items.schedules(run.conversation.store)
         if channel == TERMINAL:
             return Finished(call=call.id, outcome="failed", text="Not scheduled: a schedule needs Slack.")
         if len(existing) >= MAX_IN_ALL or sum(each.channel == channel for each in existing) >= MAX_IN_CHANNEL:

@@ -1,7 +1,7 @@
 """A message while a call waits. The model answers, with read-only tools at most, and the call stays as it is."""
 
 from nod.conversation.calls import Call
-from nod.conversation.events import Aside, Consulted
+from nod.conversation.events import SideAnswer, SideCallsRequested
 from nod.conversation.history import Pictured, as_turn, without_images
 from nod.conversation.request import Message
 from nod.conversation.turns import Reply, ToolResult, Turn, Usage, UserText
@@ -20,7 +20,7 @@ NO_ANSWER = (
 NO_COMMANDS = "A call is already waiting in this thread, so I did not run that. Use `/nod run`, or wait."
 
 
-def answer_aside(run: Run, message: Message) -> None:
+def answer_side_question(run: Run, message: Message) -> None:
     usage, rounds = Usage(), run.history.side_turns if run.state.under_way.asker is message else []
     if run.command_in(message):
         text = NO_COMMANDS
@@ -36,7 +36,7 @@ def answer_aside(run: Run, message: Message) -> None:
                 and len(reply.calls) <= run.agent.config.limits.calls
                 and may_call(rounds)
             ):
-                run.conversation.append(Consulted(said=message.position, reply=reply))
+                run.conversation.append(SideCallsRequested(said=message.position, reply=reply))
                 return
             text, usage = reply.text if reply.stop in ("done", "cut") else "", reply.usage
         except Interrupted:
@@ -45,7 +45,7 @@ def answer_aside(run: Run, message: Message) -> None:
         except ModelError as error:
             hold_others(run, error)
             text = f"{NO_ANSWER} ({error})"
-    run.conversation.append(Aside(said=message.position, text=text.strip() or NO_ANSWER, usage=usage))
+    run.conversation.append(SideAnswer(said=message.position, text=text.strip() or NO_ANSWER, usage=usage))
 
 
 def side_reply(run: Run, question: list[Turn]) -> Reply:
@@ -62,7 +62,7 @@ def side_reply(run: Run, question: list[Turn]) -> Reply:
         ]
     else:
         waiting = [*results]
-    rest = [*waiting, *run.history.asides, *question]
+    rest = [*waiting, *run.history.side_talk, *question]
     try:
         return infer(run, [*history, *rest], tools_allowed=may_call(question))
     except ModelError as error:

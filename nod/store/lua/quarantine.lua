@@ -1,7 +1,7 @@
 -- With a cause, sets a conversation aside; without one, brings it back. True if that changed anything.
 if a.cause then
-  if redis.call('EXISTS', a.journal) == 0 or redis.call('HSETNX', a.aside, a.id, a.cause) == 0 then return false end
-elseif redis.call('HDEL', a.aside, a.id) == 0 then
+  if redis.call('EXISTS', a.journal) == 0 or redis.call('HSETNX', a.quarantined, a.id, a.cause) == 0 then return false end
+elseif redis.call('HDEL', a.quarantined, a.id) == 0 then
   return false
 end
 redis.call('DEL', a.told)

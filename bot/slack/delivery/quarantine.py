@@ -21,24 +21,24 @@ NOTICE = (
     "messages wait until whoever runs Nod brings it back (`nod runs show {id}`). "
     "Meanwhile, you can ask me in a new thread."
 )
-STILL_ASIDE = (
+STILL_QUARANTINED = (
     "This conversation is set aside, so nothing has happened. I will act on that if it is brought back."
 )
 
 
-def tell_aside(directory: Directory, conversation: Conversation) -> float | None:
+def tell_quarantined(directory: Directory, conversation: Conversation) -> float | None:
     """The thread once, and then each person who taps or writes. Returns when to try again."""
     store, id = conversation.store, conversation.id
-    stored, told = journal.stored_events(store, id), journal.told_aside(store, id)
+    stored, told = journal.stored_events(store, id), journal.told_of_quarantine(store, id)
     try:
         if not told:
             tell_thread(directory, conversation, stored)
-            journal.note_told_aside(store, id, told := len(stored))
+            journal.note_told_of_quarantine(store, id, told := len(stored))
         for position, entry in enumerate(stored[told:], told + 1):
             event = readable(entry)
             if isinstance(event, e.Tapped) or (isinstance(event, e.Received) and event.addressed):
-                say(directory, "chat.postEphemeral", event.place, STILL_ASIDE, user=event.user)
-                journal.note_told_aside(store, id, position)
+                say(directory, "chat.postEphemeral", event.place, STILL_QUARANTINED, user=event.user)
+                journal.note_told_of_quarantine(store, id, position)
     except SlackRetryable as delay:
         return conversation.now + (delay.seconds or RETRY_AFTER)
     return None
@@ -47,7 +47,7 @@ def tell_aside(directory: Directory, conversation: Conversation) -> float | None
 def tell_thread(directory: Directory, conversation: Conversation, stored: list[bytes]) -> None:
     store = conversation.store
     parent = found[1].decode() if stored and (found := PARENT.search(stored[0][:200])) else ""
-    if parent and journal.why_aside(store, parent):
+    if parent and journal.why_quarantined(store, parent):
         return  # they share a thread
     text = NOTICE.format(what="a subagent's task" if parent else "this conversation", id=conversation.id)
     events = [

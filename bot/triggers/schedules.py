@@ -8,7 +8,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.values import Person, Place, Schedule
 from nod.cron import Cron, next_tick
 from nod.errors import Damaged
-from nod.store import journal, kept, ticks
+from nod.store import channel_items, journal, ticks
 from nod.store.connection import Store
 from nod.store.ticks import Tick
 
@@ -46,7 +46,7 @@ def made_in_chat(config: Config, store: Store) -> dict[str, Schedule]:
             access.direct_messages if channel.startswith("D") else channel in (access.channels or [channel])
         )
 
-    return {f"chat-{each.id}": each for each in kept.schedules(store) if is_open(each.channel)}
+    return {f"chat-{each.id}": each for each in channel_items.schedules(store) if is_open(each.channel)}
 
 
 class Ticker:
@@ -93,7 +93,7 @@ class Ticker:
 
     def _still_runs(self, name: str, conversation: str) -> bool:
         """What people go on to ask in its thread does not count."""
-        if not journal.exists(self.store, conversation) or journal.why_aside(self.store, conversation):
+        if not journal.exists(self.store, conversation) or journal.why_quarantined(self.store, conversation):
             return False
         fold = journal.read(self.store, conversation, self.awaited.get(conversation))
         runs = bool(fold.state.current and fold.state.current.person.is_nobody)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nod.conversation import events as e
 from nod.conversation.state import State
-from nod.conversation.values import Kept, Note, Schedule
+from nod.conversation.values import ChannelItem, Note, Schedule
 from nod.store import keys
 from nod.store.connection import Store
 
@@ -34,11 +34,13 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
         case e.Removed():
             yield ["HDEL", home_of(event.item), event.item.id]
             yield ["HDEL", keys.TICKS, event.item.id]
-        case e.Heard() | e.Commanded() if state.inbox and not (state.request or state.parent or state.errand):
+        case e.Heard() | e.Commanded() if state.inbox and not (
+            state.request or state.parent or state.client_call
+        ):
             index = keys.history(state.inbox[0].place.channel)
             yield ["ZADD", index, f"{now:.3f}", conversation]
             yield ["ZREMRANGEBYRANK", index, "0", str(-INDEXED - 1)]
 
 
-def home_of(item: Kept) -> str:
+def home_of(item: ChannelItem) -> str:
     return keys.notes(item.channel) if isinstance(item, Note) else keys.SCHEDULES

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call
 from nod.conversation.state import State
-from nod.conversation.values import Guard, Sighting
+from nod.conversation.values import CallRef, Guard
 from nod.store import keys
 from nod.store.connection import Store
 
@@ -19,41 +19,41 @@ def look_at(store: Store, guards: Sequence[Guard]) -> dict[Guard, str]:
     return {guard: (value or b"").decode() for guard, value in zip(guards, found, strict=True)}
 
 
-def of(store: Store, fingerprint: str) -> list[Sighting]:
+def duplicates(store: Store, fingerprint: str) -> list[CallRef]:
     """The call's latest start, and a few of the places where it waits."""
     key = keys.same_call(fingerprint)
-    stored = store.script("sightings", {"key": key, "latest": keys.LATEST_START, "count": SHOWN})
-    return sorted(map(Sighting.model_validate_json, set(stored)), key=lambda each: each.at)
+    stored = store.script("duplicates", {"key": key, "latest": keys.LATEST_START, "count": SHOWN})
+    return sorted(map(CallRef.model_validate_json, set(stored)), key=lambda each: each.at)
 
 
 def commands_with(conversation: str, state: State, event: e.Event, now: float) -> Iterator[list[str]]:
-    def sighting(call: Call, status: str) -> str:
+    def call_ref(call: Call, status: str) -> str:
         place = state.under_way.instruction.place
         fields = {"conversation": conversation, "call": call.id, "tool": call.name, "place": place, "at": now}
-        return Sighting.model_validate(fields | {"status": status}).model_dump_json()
+        return CallRef.model_validate(fields | {"status": status}).model_dump_json()
 
     match event:
         case e.Asked():
             seconds = event.terms.expires + event.terms.start_within + QUEUED_FOR
             for call, key in asked_about(state.calls[event.call], event):
-                yield ["HSET", key, f"{conversation}:{event.id}", sighting(call, "waiting")]
+                yield ["HSET", key, f"{conversation}:{event.id}", call_ref(call, "waiting")]
                 yield ["KEEP_FOR", key, str(int(seconds))]
         case e.Started():
             call = state.calls[event.call]
             for lock in event.permit.locks if event.permit else ():
-                yield ["SET", keys.lock(lock), sighting(call, "started")]
+                yield ["SET", keys.lock(lock), call_ref(call, "started")]
             if event.fingerprint:
                 yield [
                     "HSET",
                     keys.same_call(event.fingerprint),
                     keys.LATEST_START,
-                    sighting(call, "started"),
+                    call_ref(call, "started"),
                 ]
                 yield ["KEEP_FOR", keys.same_call(event.fingerprint), str(RECENT)]
         case e.Finished():
             call = state.calls[event.call]
             for key in map(keys.lock, call.locks):  # after an unknown outcome, it may still be running
-                yield ["SET", key, sighting(call, "unknown")] if event.outcome == "unknown" else ["DEL", key]
+                yield ["SET", key, call_ref(call, "unknown")] if event.outcome == "unknown" else ["DEL", key]
         case e.Released():
             yield ["DEL", keys.lock(event.lock)]
 
@@ -61,7 +61,7 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
 def abandon_locks(store: Store, conversation: str) -> None:
     """Of a conversation that will never end its calls. As after any unknown outcome, an approver can release them."""
     for key in store.redis.scan_iter(keys.lock("*"), count=1000):
-        holder = (stored := store.command("GET", key)) and Sighting.model_validate_json(stored)
+        holder = (stored := store.command("GET", key)) and CallRef.model_validate_json(stored)
         if holder and holder.conversation == conversation and holder.status == "started":
             store.command("SET", key, holder.model_copy(update={"status": "unknown"}).model_dump_json())
 

@@ -1,0 +1,1 @@
+"""What begins a run with no person there: alerts, their incidents, and schedules."""
