@@ -5,6 +5,7 @@ change one.
 """
 
 import json
+import time
 from zlib import crc32
 
 from nod_demo.model import Call, HttpError, Say
@@ -21,6 +22,10 @@ def tag_of(name):
     return f"case-{crc32(name.encode())}-"
 
 
+def channel_of(name):
+    return f"C{crc32(name.encode()):010}"
+
+
 class Scenario(Thread):
     """By default Carl asks for a restart of a service named for the scenario, and Ana approves in the end."""
 
@@ -30,13 +35,18 @@ class Scenario(Thread):
     runs = ("restart",)
     ending = "Results: restarted"
     begins_request = False  # after the opening, and so with the prompt of the code being tested
+    buttons_left = ()  # once it is finished
+    tells_the_time = False  # what the model is sent after the opening holds dates that differ each time
+    recent = False  # it depends on a deadline, so its events are dated to just before the opening
+    as_released = True  # false if a later release rightly finishes it in another way
+    parked = False
 
     def __init_subclass__(cls):
         SCENARIOS[cls.__name__] = cls
 
     def __init__(self, world, reopened):
         self.name, self.reopened = type(self).__name__, reopened
-        super().__init__(world, tag_of(self.name), self.script(), f"C{crc32(self.name.encode()):010}")
+        super().__init__(world, tag_of(self.name), self.script(), channel_of(self.name))
         self.slack.add_channel(
             self.channel, self.name.lower(), members=[ANA, BEN, CARL, DORA, GUEST, OUTSIDER]
         )
@@ -45,12 +55,24 @@ class Scenario(Thread):
     def script(self):
         return [calls(("restart", self.name)), report]
 
+    @classmethod
+    def config(cls):
+        """The tables that it adds to the sample's config."""
+        return ""
+
+    @classmethod
+    def environment(cls):
+        return {}
+
     # The stages of writing, in order.
+
+    def before_a_restore(self): ...
 
     def begin(self):
         self.ask()
         self.card()
 
+    def with_an_unfit_worker(self): ...
     def just_before_the_freeze(self): ...
     def while_frozen(self): ...
     def without_a_worker(self): ...
@@ -61,8 +83,26 @@ class Scenario(Thread):
 
     # After the opening.
 
+    def on_opening(self): ...
+    def after_the_freeze(self): ...
+
     def finish(self):
         self.tap()
+
+    def has_ended(self):
+        return self.ending in self.posts[-1].shown
+
+    @property
+    def hold(self):
+        """While this file exists, a tool that is called on the scenario's name does not return."""
+        return self.world.folder / f"hold-{self.name}"
+
+    def park(self):
+        """Keep workers away for the rest of the writing, as if they were busy."""
+        self.parked = True
+        with self.world.redis.client.pipeline() as together:
+            together.hset(f"nod:lease:worker:{self.id}", "token", "parked")
+            together.zadd("nod:due:worker", {self.id: time.time() + 3600}).execute()
 
     def ask(self, **options):
         text = f"<@{self.slack.bot_user_id}> go {self.tag}"
@@ -211,7 +251,7 @@ class StartedWithNoResult(Unaided, Scenario):
     rests_on, ending = "started", "Results: outcome unknown"
 
     def just_before_the_freeze(self):
-        (self.world.folder / f"hold-{self.name}").touch()
+        self.hold.touch()
         self.tap()
         until(lambda: self.world.ran(self.name))
 

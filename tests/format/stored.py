@@ -3,17 +3,28 @@
 import json
 import re
 import time
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
 from nod_demo.http_server import Response
 from nod_demo.slack import Message
+from tests.format import scenarios_2  # noqa: F401 (it adds to SCENARIOS)
 from tests.format.scenarios import LATER, SCENARIOS
+from tests.harness.alerts import SECRET
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, DORA
 
 FOLDER = Path(__file__).parent
 PEOPLE = (ANA, BEN, CARL, DORA)
+COMMITS = ("ebf5831", "951fd85e")  # the releases, each of which has a sample
+PATIENCE = 60  # seconds for all of a sample's conversations to come to rest
+TIME = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d)?|(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\w*(?= \d)")
+
+
+@cache
+def sample_of(commit):
+    return json.loads((FOLDER / f"{commit}.json").read_text(encoding="utf-8"))
 
 
 def start(world, files):
@@ -29,7 +40,14 @@ def start(world, files):
     (world.folder / "told").touch()
     # So is an HTTP tool's address, which therefore cannot hold a port of this run. A proxy can.
     world.slack.fallback = deploy
+    world.extra_env = {"PAGES_SECRET": SECRET}
+    for scenario in SCENARIOS.values():
+        world.extra_env |= scenario.environment()
     world.start(workers=0)
+    start_worker(world)
+
+
+def start_worker(world):
     world.start(bots=0, HTTP_PROXY=world.slack.url, NO_PROXY="127.0.0.1", DEPLOY_TOKEN="not-a-real-token")
 
 
@@ -80,25 +98,49 @@ class Opened:
         for user in PEOPLE:
             world.slack.dm(user)
         self.old_messages = [world.slack.store(Message(**message)) for message in sample["slack"]]
-        self.old_journals = journals(self.client)
         for scenario in self.scenarios.values():
-            scenario.root = world.slack.messages(scenario.channel)[0]
+            scenario.root = next(iter(world.slack.messages(scenario.channel)), None)
+            scenario.on_opening()
+            if scenario.recent:
+                self.bring_forward(f"nod:journal:{scenario.id}")
+        self.old_journals = journals(self.client)
+
+    def bring_forward(self, journal):
+        """A message keeps its time, since the model is told that."""
+        events = self.client.lrange(journal, 0, -1)
+        age = time.time() - json.loads(events[-1])["at"]
+        for index, event in enumerate(events):
+            if (fields := json.loads(event))["type"] != "received":
+                dated = re.sub(r'"at":[\d.]+', f'"at":{fields["at"] + age:.6f}', event, count=1)
+                self.client.lset(journal, index, dated)
+
+    def move_archive(self):
+        """The audit archive is put in a new folder, as an operator would move it."""
+        (folder := self.world.folder / "archive").mkdir()
+        for name, content in self.sample["archive"].items():
+            (folder / name).write_bytes(bytes.fromhex(content))
+        status, output = self.world.nod("audit", "archive", "--to", str(folder), "--until", "2000-01-01")
+        assert status == 0, output
 
     def finish(self):
         world, sides, opened_at = self.world, ("nod:due:bot", "nod:due:worker"), time.time()
+        if "archive" in self.sample:
+            self.move_archive()
         start(world, self.sample["files"])
         until(lambda: not any(self.client.zcount(side, "-inf", opened_at) for side in sides))
         self.ran_while_frozen = world.ledger()
         switch(world, "unfreeze")
-        world.settle()
+        for scenario in self.scenarios.values():
+            scenario.after_the_freeze()
+        world.settle(PATIENCE)
         # Which of the rest are due depends on today's date, so all are looked at.
         for side in sides:
             self.client.zadd(side, dict.fromkeys(self.old_journals, opened_at), lt=True)
-        world.settle()
+        world.settle(PATIENCE)
         self.ran_unaided = {name: runs(world, each) for name, each in self.scenarios.items()}
         for scenario in self.scenarios.values():
             scenario.finish()
-        world.settle()
+        world.settle(PATIENCE)
         return self
 
     def new_messages(self, channel):
@@ -107,23 +149,28 @@ class Opened:
     def seen(self, name):
         """What has happened in a scenario since the opening, in a form that is the same every time."""
         scenario = self.scenarios[name]
-        return {
+        seen = {
             "histories": [history(request) for request in scenario.requests],
             "prompts": [] if scenario.begins_request else [prompt(request) for request in scenario.requests],
             "ran_unaided": self.ran_unaided[name],
             "ran": runs(self.world, scenario),
             "told": sorted(map(self.steady, told(self.world, scenario)), key=subject),
             "posted": [
-                "card" if message in scenario.cards else "private" if message.only_for else "text"
+                "card" if is_card(message) else "private" if message.only_for else "text"
                 for message in self.new_messages(scenario.channel)
             ],
         }
+        return json.loads(TIME.sub("(a time)", json.dumps(seen))) if scenario.tells_the_time else seen
 
     def steady(self, details):
         """A card that is asked or posted after the opening has a new id or link each time."""
         stored = str(self.old_journals)
         new = (key for key in ("approval", "link", "expires_at") if str(details.get(key, "")) not in stored)
         return details | dict.fromkeys(new, "(new)")
+
+
+def is_card(message):
+    return not message.only_for and any(block["type"] == "header" for block in message.blocks)
 
 
 def subject(details):

@@ -3,11 +3,11 @@
 import json
 import re
 import sys
-from functools import cache
 
 import pytest
 
 from tests.format import stored
+from tests.format.stored import sample_of
 from tests.harness.world import World
 
 # For each commit that has a sample, the types of event that it could store.
@@ -19,14 +19,15 @@ EVENTS = {
         *("announced", "suspended", "delegated", "returned", "finished", "ended"),
     },
 }
+EVENTS["951fd85e"] = EVENTS["ebf5831"] | {
+    *("triggered", "repeated", "resolved", "listed", "investigated", "called", "cleared", "claimed"),
+    *("reported", "withdrawn", "planned", "checked", "requested", "covered", "revoked", "lapsed"),
+    *("acknowledged", "queued", "released", "deferred", "stalled", "restored", "removed", "reviewed"),
+    "consulted",
+}
 
 
-@cache
-def sample_of(commit):
-    return json.loads((stored.FOLDER / f"{commit}.json").read_text(encoding="utf-8"))
-
-
-@pytest.fixture(scope="module", params=EVENTS)
+@pytest.fixture(scope="module", params=stored.COMMITS)
 def opened(request, tmp_path_factory):
     if sys.platform != "linux":
         pytest.skip("the sample has a card of the shell tool, and bubblewrap needs Linux")
@@ -35,7 +36,7 @@ def opened(request, tmp_path_factory):
         yield stored.Opened(world, sample).finish()
 
 
-@pytest.mark.parametrize("commit", EVENTS)
+@pytest.mark.parametrize("commit", stored.COMMITS)
 def test_the_sample_has_every_type_of_event(commit):
     commands = sample_of(commit)["redis"]
     events = [json.loads(words[2]) for words in commands if words[1].startswith("nod:journal:")]
@@ -47,16 +48,27 @@ def each_scenario(opened, observe):
 
 
 def now_and_then(opened, aspect):
-    now = each_scenario(opened, lambda scenario: opened.seen(scenario.name)[aspect])
-    now = json.loads(re.sub(r" It is now [-\d :]+ UTC\.", "", json.dumps(now)))  # a wake-up tells the time
-    return now, {name: seen[aspect] for name, seen in opened.sample["after"].items()}
+    names = [name for name, scenario in opened.scenarios.items() if scenario.as_released]
+    now = {name: opened.seen(name)[aspect] for name in names}
+    then = {name: opened.sample["after"][name][aspect] for name in names}
+    return steady(opened, now), steady(opened, then)
+
+
+def steady(opened, seen):
+    """A wake-up tells the time, and a new call or conversation has a random id."""
+    old = str(opened.old_journals)
+    text = re.sub(r" It is now [-\d :]+ UTC\.", "", json.dumps(seen))
+    ids = r'toolu_\w+|(?<="conversation": ")\w+'
+    return json.loads(re.sub(ids, lambda id: id[0] if id[0] in old else "(new)", text))
 
 
 def test_every_conversation_ends(opened):
     for name, scenario in opened.scenarios.items():
-        assert scenario.ending in scenario.posts[-1].shown, name
-        assert [m.shown for m in scenario.posts + scenario.progress if m.buttons] == [], name
-    assert opened.client.keys("nod:waiting*") == []
+        assert scenario.has_ended(), name
+        messages = opened.world.slack.messages(scenario.channel)
+        buttons = [button for message in messages if not message.only_for for button in message.buttons]
+        assert buttons == list(scenario.buttons_left), name
+    assert opened.client.keys("nod:waiting*") + opened.client.keys("nod:lock:*") == []
 
 
 @pytest.mark.parametrize("aspect", ["histories", "prompts"])
@@ -67,7 +79,7 @@ def test_the_model_is_sent_the_same(opened, aspect):
 
 def test_no_card_is_asked_again_or_posted_twice(opened):
     expected = each_scenario(opened, lambda scenario: scenario.card_count)
-    assert each_scenario(opened, lambda scenario: len(scenario.cards)) == expected
+    assert each_scenario(opened, lambda scenario: len(scenario.cards) if scenario.root else 0) == expected
 
 
 def test_no_old_message_is_posted_again_or_removed(opened):
@@ -94,9 +106,10 @@ def test_each_tool_runs_exactly_once(opened):
 def test_the_hooks_are_told_each_thing_exactly_once(opened):
     """A later release may add keys."""
     now, then = now_and_then(opened, "told")
-    for name in opened.scenarios:
-        assert list(map(stored.subject, now[name])) == list(map(stored.subject, then[name])), name
-        for details, expected in zip(now[name], then[name], strict=True):
+    for name in now:
+        told, released = (sorted(each[name], key=stored.subject) for each in (now, then))
+        assert list(map(stored.subject, told)) == list(map(stored.subject, released)), name
+        for details, expected in zip(told, released, strict=True):
             assert {key: details.get(key) for key in expected} == expected, name
 
 

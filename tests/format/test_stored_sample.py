@@ -1,5 +1,6 @@
 import json
 
+from nod.conversation.events import FORMAT_VERSION
 from nod_demo.slack import Message
 from tests.format import sample
 from tests.harness.world import World
@@ -23,4 +24,4 @@ def test_approvals_that_wait_in_stored_data_can_be_given(tmp_path):
         assert all(
             len(thread.cards) == 1 and "succeeded" in thread.card().shown for thread in threads.values()
         )
-        assert world.redis.client.get("nod:format") == "2"
+        assert world.redis.client.get("nod:format") == str(FORMAT_VERSION)

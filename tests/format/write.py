@@ -1,18 +1,19 @@
 """`python -m tests.format.write` has the commit that is checked out store a sample, named for it.
 
 The same commit then opens the sample and finishes it, and what it did is kept for later ones to be held to.
-A released commit's sample is never written again.
+So is how it reads each stored journal. A released commit's sample is never written again.
 """
 
 import json
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 
 import redis
 
 from nod_demo.slack import Fail
-from tests.format import stored
+from tests.format import projections, scenarios_2, stored
 from tests.format.scenarios import SCENARIOS
 from tests.harness.processes import until
 from tests.harness.world import ANA, DORA, World
@@ -77,6 +78,7 @@ approvers = ["{ANA}"]
 escalate_after = "0.2s"
 escalate_to = ["{DORA}"]
 """
+CONFIG += scenarios_2.RULES + "".join(scenario.config() for scenario in SCENARIOS.values())
 FILES = {
     "ops.py": (stored.FOLDER.parent / "harness" / "ops.py").read_text(),
     "apply.sh": """printf '{"tool": "apply", "name": "%s"}\\n' "$1" >> ledger\necho applied\n""",
@@ -93,6 +95,8 @@ def guard(event):
 """,
 }
 OF_PROCESSES = (b"nod:alive:", b"nod:lease:", b"nod:pulse")
+OF_SLACK = b"nod:seen:"  # the stand-in numbers its taps from 1 again, so new ones would pass for repeats
+LASTING = 1800  # seconds: a key that expires sooner is left out
 MESSAGE_FIELDS = ("channel", "ts", "user", "text", "thread_ts", "bot_id", "blocks", "metadata", "only_for")
 
 
@@ -107,22 +111,50 @@ def leave_waiting(world, scenarios):
 
     world.slack.intercept = fault
     stored.start(world, FILES)
+    stage("before_a_restore")
+    archive_and_restore(world)
     stage("begin")
     world.settle()
+    with an_unfit_worker(world):
+        stage("with_an_unfit_worker")
     stage("just_before_the_freeze")
     stored.switch(world, "freeze")
     stage("while_frozen")
-    world.workers[0].kill()
+    world.workers[-1].kill()
     stage("without_a_worker")
     time.sleep(2)  # for the bot to verify and show what it can
     world.slack.intercept = lambda method, arguments: Fail()
     stage("without_slack")
     until(lambda: "not chained" not in world.nod("audit", "verify")[1])
-    world.bots[0].kill()
+    world.bots[-1].kill()
+    world.redis.client.zadd("nod:due:worker", {each.id: time.time() for each in scenarios if each.parked})
     astray = {
         each.name: each.events() for each in scenarios if each.rests_on not in (None, each.events()[-1])
     }
     assert not astray, astray
+
+
+def archive_and_restore(world):
+    for process in world.processes:
+        process.kill()
+    for words in (("audit", "archive", "--to", str(world.folder / "archive")), ("restore", "--in-place")):
+        status, output = world.nod(*words)
+        assert status == 0, output
+    stored.start(world, FILES)
+
+
+@contextmanager
+def an_unfit_worker(world):
+    """The only worker lacks `drain`, and waits for a replica that does not exist."""
+    world.workers[-1].kill()
+    world.configure("workers.replicas = 1\n" + CONFIG)
+    (world.folder / "ops.py").write_text(FILES["ops.py"].replace("def drain", "def empty"))
+    stored.start_worker(world)
+    yield
+    world.workers[-1].kill()
+    world.configure(CONFIG)
+    (world.folder / "ops.py").write_text(FILES["ops.py"])
+    stored.start_worker(world)
 
 
 def commands_that_restore(client, key):
@@ -139,6 +171,8 @@ def commands_that_restore(client, key):
             yield ["ZADD", key, *flat(pair[::-1] for pair in client.zrange(key, 0, -1, withscores=True))]
         case b"stream":
             yield from (["XADD", key, id, *flat(row.items())] for id, row in client.xrange(key))
+    if (seconds := client.ttl(key)) > 0:
+        yield ["EXPIRE", key, seconds]
 
 
 def flat(pairs):
@@ -158,11 +192,15 @@ def take_sample(world):
     status, verified = world.nod("audit", "verify")
     assert status == 0 and "not chained" not in verified, verified
     client = redis.Redis.from_url(world.redis.url)
-    keys = [key for key in client.keys("nod:*") if client.ttl(key) < 0 and not key.startswith(OF_PROCESSES)]
+    archive = client.get("nod:audit:archive").replace(bytes(world.folder), b"/var/lib/nod")
+    client.set("nod:audit:archive", archive)
+    lasting = (key for key in client.keys("nod:*") if not 0 <= client.ttl(key) < LASTING)
+    keys = [key for key in lasting if not key.startswith((*OF_PROCESSES, OF_SLACK))]
     return {
         "config": CONFIG,
         "audit_head": verified.split("Head: ")[1].strip(),
         "files": FILES,
+        "archive": {file.name: file.read_bytes().hex() for file in world.folder.glob("archive/audit-*")},
         "redis": [
             list(map(as_json, command))
             for key in sorted(keys)
@@ -197,7 +235,7 @@ def git(*words):
 
 
 def write():
-    path = stored.FOLDER / f"{git('rev-parse', '--short=7', 'HEAD')}.json"
+    path = stored.FOLDER / f"{git('rev-parse', '--short=8', 'HEAD')}.json"
     if path.exists():
         raise SystemExit(f"{path.name} exists already.")
     if git("status", "--porcelain", "--", ".", ":!tests"):
@@ -210,6 +248,9 @@ def write():
         opened = stored.Opened(world, sample).finish()
         sample["after"] = {name: opened.seen(name) for name in opened.scenarios}
     path.write_text(lines(sample) + "\n", encoding="utf-8")
+    for commit in {*stored.COMMITS, path.stem}:
+        if not (pinned := stored.FOLDER / f"{commit}-projections.json").exists():
+            pinned.write_text(lines(projections.of(stored.sample_of(commit))) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
