@@ -12,7 +12,7 @@ from nod.config.values import (
 )
 from nod.data import Json
 
-VARIABLES = "args, tool, requester, groups, channel, origin, sources and now"
+VARIABLES = "args, tool, reads, requester, groups, channel, origin, sources and now"
 
 QUOTED = r"""(?:"[^"\n]*"|'[^'\n]*')"""
 ID_COMPARISON = re.compile(
@@ -83,7 +83,7 @@ def environment(over: str) -> Any:
     from cel_expr_python.ext import ext_strings
 
     text = cel.Type.STRING
-    variables = {"args": cel.Type.Map(text, cel.Type.DYN), "now": cel.Type.TIMESTAMP}
+    variables = {"args": cel.Type.Map(text, cel.Type.DYN), "now": cel.Type.TIMESTAMP, "reads": cel.Type.BOOL}
     variables |= dict.fromkeys(("groups", "sources"), cel.Type.List(text))
     variables |= dict.fromkeys(("tool", "requester", "channel", "origin"), text)
     return cel.NewEnv(

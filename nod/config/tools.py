@@ -34,7 +34,7 @@ HARMLESS = {
     "delegate",
 }
 ALWAYS_ASKED = {"save_tool"}
-# The starter config frees these before their servers are configured.
+# An older starter config names these before their servers are configured.
 MONITORING_READS = {
     *(f"prometheus_{name}" for name in ("query", "range", "graph", "metrics", "labels")),
     *("alertmanager_alerts", "alertmanager_silences"),

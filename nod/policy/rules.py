@@ -133,14 +133,14 @@ class Policy:
         for number, rule in rules_for(self.rules, facts.tool, traits):
             terms = self.terms[number]
             try:
-                matches = not rule.when or holds(rule.when, variables(rule, facts, arguments, person))
+                matches = not rule.when or holds(rule.when, variables(rule, facts, arguments, person, traits))
             except ConditionFailed as failure:  # never falls through: a later rule might allow it
                 trace.append((number, f"failed: {failure}"))
                 reason = f"The condition of rule {number} could not be evaluated: {failure}"
                 if rule.action == "deny":
                     return Verdict("deny", terms, f"Denied. {reason}", trace=tuple(trace))
                 return locked(
-                    Verdict("ask", terms, reason, trace=tuple(trace)), rule, facts, arguments, person
+                    Verdict("ask", terms, reason, trace=tuple(trace)), rule, facts, arguments, person, traits
                 )
             trace.append((number, str(matches).lower() if rule.when else "no condition"))
             if matches:
@@ -153,7 +153,7 @@ class Policy:
                         action="ask",
                         reason=f"Rule {number} allows this only when a person asks for it.",
                     )
-                return locked(verdict, rule, facts, arguments, person)
+                return locked(verdict, rule, facts, arguments, person, traits)
         if traits.harmless:
             return Verdict("allow", self.terms[0], read_only=True, repeatable=True, trace=tuple(trace))
         return Verdict("ask", self.terms[0], trace=tuple(trace))
@@ -177,11 +177,13 @@ class Policy:
         return ""
 
 
-def locked(verdict: Verdict, rule: Rule, facts: Facts, arguments: Json, person: Person) -> Verdict:
+def locked(
+    verdict: Verdict, rule: Rule, facts: Facts, arguments: Json, person: Person, traits: Traits
+) -> Verdict:
     if not rule.lock or verdict.action == "deny":
         return verdict
     try:
-        name = evaluate(rule.lock, variables(rule, facts, arguments, person))
+        name = evaluate(rule.lock, variables(rule, facts, arguments, person, traits))
         if isinstance(name, bool) or not isinstance(name, str | int) or len(str(name)) > MAX_LOCK_NAME:
             raise ConditionFailed(f"it is not a whole number, or text of at most {MAX_LOCK_NAME} characters")
     except ConditionFailed as failure:
@@ -233,7 +235,7 @@ def combined(all_terms: Sequence[Terms]) -> list[Terms]:
     return [first.model_copy(update=shared), *rest]
 
 
-def variables(rule: Rule, facts: Facts, arguments: Json, person: Person) -> Json:
+def variables(rule: Rule, facts: Facts, arguments: Json, person: Person, traits: Traits) -> Json:
     for group in () if person.is_nobody else rule.groups_in_condition:
         if group not in (*person.groups, *person.not_in):
             raise ConditionFailed(f"it is not known whether the requester is in {group}")
@@ -242,6 +244,7 @@ def variables(rule: Rule, facts: Facts, arguments: Json, person: Person) -> Json
     return who | {
         "args": arguments,
         "tool": facts.tool,
+        "reads": traits.reads,
         "channel": facts.channel,
         "origin": facts.origin,
         "sources": list(facts.sources),
@@ -261,6 +264,8 @@ def rules_for(rules: Sequence[Rule], tool: str, traits: Traits) -> list[tuple[in
 
 
 def covers(rule: Rule, tool: str, traits: Traits) -> bool:
+    if rule.when == "reads" and not traits.reads:  # so that lists of a tool's rules leave it out
+        return False
     if rule.action == "allow" and (traits.always_asks or (traits.allowed_by_name and tool not in rule.tool)):
         return False
     client, own, _ = tool.partition(".")  # only a client's own tool has a dot in its name
