@@ -61,6 +61,11 @@ self_approve = false
 tool = "add_note"
 action = "ask"
 quorum = 3
+
+[[rules]]
+tool = "get_nothing"
+action = "allow"
+read_only = true
 """
 
 

@@ -1,3 +1,5 @@
+import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -31,6 +33,15 @@ def test_it_loads_and_each_rule_names_a_tool(example, name):
         ("kubernetes", "scale", STAGING, ASKS),
         ("kubernetes", "apply", PRODUCTION, TWO_OTHERS),
         ("kubernetes", "scale", STAGING | {"namespace": "kube-system"}, DENIED),
+        ("kubernetes", "delete_pod", STAGING | {"namespace": "kube-system"}, DENIED),
+        ("kubernetes", "get_or_create_pod", PRODUCTION, TWO_OTHERS),
+        ("kubernetes", "drain", {"node": "a"}, TWO_OTHERS),
+        ("systemd", "control_service", {"verb": "restart", "service": "etcd"}, ANOTHER),
+        ("systemd", "get_or_create_user", {}, ANOTHER),
+        ("postgresql", "drop_table", {}, ANOTHER),
+        ("mail", "forward_mail", {"to": ["bob@example.org"]}, ANOTHER),
+        ("github", "github__push_files", {"owner": "your-org"}, TWO_OTHERS),
+        ("alerts", "prometheus_delete_series", {}, ASKS),
         ("systemd", "list_failed_units", {}, FREE),
         ("systemd", "control_service", {"verb": "restart", "service": "api"}, ASKS),
         ("systemd", "control_service", {"verb": "stop", "service": "api"}, ANOTHER),
@@ -102,3 +113,20 @@ def test_the_preview_of_apply_is_a_diff_of_the_same_file(example):
 def test_values_out_of_bounds_are_invalid(example, name, tool, arguments):
     with pytest.raises(InvalidArguments):
         load_tools(example(name))[tool].check(arguments)
+
+
+def test_no_shipped_config_or_recipe_allows_by_a_glob():
+    root = Path(__file__).parents[2]
+    files = (
+        path
+        for top in ("examples", "deploy", "nod_cli", "nod_demo")
+        for path in root.glob(f"{top}/**/*.toml")
+    )
+    pages = (page.read_text() for page in [root / "README.md", *root.glob("docs/**/*.md")])
+    blocks = (block for page in pages for block in re.findall(r"```toml\n(.*?)```", page, re.DOTALL))
+    texts = [text for text in [*map(Path.read_text, files), *blocks] if "[[rules]]" in text]
+    rules = (rule for text in texts for rule in tomllib.loads(text)["rules"])
+    # `reads` is true only of tools that Nod's own code marks, so it frees none that a user adds.
+    allowed = [rule["tool"] for rule in rules if rule["action"] == "allow" and rule.get("when") != "reads"]
+    assert len(allowed) > 10
+    assert [names for names in allowed if re.search(r"[*?\[]", "".join(names))] == []
