@@ -13,6 +13,7 @@ import structlog
 from nod.config.schema import Config
 from nod.data import Json
 from nod.errors import SetupError
+from nod.masking import mask
 from workers.tools.function import NO_OUTPUT, result_of
 from workers.tools.source import execute
 from workers.tools.tool import Result
@@ -55,16 +56,18 @@ class Hooks:
             if path not in self._modules:
                 self._modules[path] = execute(ast.parse(path.read_bytes(), path), path)
             found: Callable[[Json], object] = getattr(self._modules[path], function)
+        except SetupError:
+            raise
         except (Exception, SystemExit) as error:
             raise SetupError(
-                f"hooks.{moment}: cannot load {name}: {error!r}. Correct the file or the name."
+                mask(f"hooks.{moment}: cannot load {name}: {error!r}. Correct the file or the name.")
             ) from None
         return found
 
 
 def objection_in(result: Result) -> Objection | None:
     if result.outcome != "ok":
-        return "deny", f"A hook failed, so the call is blocked: {result.text[:300]}"
+        return "deny", f"A hook failed, so the call is blocked: {mask(result.text)[:300]}"
     match json.loads(result.text) if result.structured else result.text:
         case True | "allow":
             return None

@@ -85,6 +85,8 @@ def function_tools(config: Config) -> Iterator[tuple[str, Tool]]:
             raise SetupError(f"{origin}: no such file. Give its path relative to the config file.")
         try:
             functions = public_functions(path)
+        except SetupError:
+            raise
         except (Exception, SystemExit) as error:
             raise SetupError(
                 f"{origin}: {failure(error, path)}. Correct the file, or install what it imports beside Nod."

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from workers.tools.function import Function
+from workers.tools.imports import refuse_shadowed
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 STAR_IMPORTS = "*"
@@ -34,7 +35,10 @@ def execute(tree: ast.Module, path: Path) -> ModuleType:
     module = ModuleType(f"nod_tools_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
-    exec(compile(tree, path, "exec"), vars(module))
+    try:
+        exec(compile(tree, path, "exec"), vars(module))
+    finally:  # a shadowed module may be why it failed, and the file may have changed sys.path
+        refuse_shadowed(path)
     return module
 
 
