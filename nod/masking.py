@@ -1,7 +1,5 @@
 """Keeping secrets out of the journal, the model, Slack and the logs."""
 
-import html
-import json
 import os
 import re
 import string
@@ -9,12 +7,14 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import unquote
 
 from nod.errors import SetupError
+from nod.spellings import Spellings
 from nod.terminal import ESCAPE, UNFINISHED_ESCAPE
 
 MARKER = "[secret]"
+MARKERS = re.compile(re.escape(MARKER))
 SHORTEST_SECRET = 6
 SHORTEST_LINE = 16  # of a multi-line value; shorter lines, such as "}", turn up everywhere
 OWN_VARIABLES = (
@@ -38,13 +38,16 @@ def shape(clue: str, pattern: str, *, starts_word: bool = False) -> Shape:
     return Shape(clue, re.compile(pattern, re.ASCII), starts_word)
 
 
-KEY_START = r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+KEY_LABEL = r"[A-Z0-9 +%\\]"  # a space may be escaped for a URL or a shell
+KEY_START = rf"-----BEGIN{KEY_LABEL}{{1,40}}PRIVATE{KEY_LABEL}{{1,5}}KEY{KEY_LABEL}{{0,10}}-----"
 KEY_CHARACTER = r"(?:[^-]|-(?!----))"
 KEY_BODY = KEY_CHARACTER + "{0,16000}+"
-WHOLE_KEY = rf"(?={KEY_CHARACTER}{{0,200}}?[A-Za-z0-9+/]{{16}}){KEY_BODY}-----END [A-Z0-9 ]{{0,50}}-----"
-TRUNCATED_KEY = r"(?:(?:\s|\\[nr]){1,20}+[A-Za-z0-9+/=]{16,80}+){1,128}"
+WHOLE_KEY = rf"(?={KEY_CHARACTER}{{0,200}}?[A-Za-z0-9+/]{{16}}){KEY_BODY}-----END{KEY_LABEL}{{1,60}}-----"
+LINE_BREAK = r"(?:\s|\\{1,8}[nr]|%0[AD]|&#(?:x[AD]|1[03]);)"
+BASE64 = r"(?:[A-Za-z0-9+/=]|(?i:\\{1,8}(?:/|u00[23][BDF])|%[23][BDF]|&#\w{2,3};))"
+TRUNCATED_KEY = rf"(?:{LINE_BREAK}{{1,20}}+{BASE64}{{16,80}}+){{1,128}}"
 UNFINISHED_KEY = re.compile(
-    rf"-----BEGIN [A-Z0-9 ]{{0,50}}-{{0,4}}\Z|{KEY_START}{KEY_BODY}(?:-----[A-Z0-9 ]{{0,60}}-{{0,4}})?\Z"
+    rf"-----BEGIN{KEY_LABEL}{{0,70}}-{{0,4}}\Z|{KEY_START}{KEY_BODY}(?:-----{KEY_LABEL}{{0,70}}-{{0,4}})?\Z"
 )
 
 # Every repeat is bounded, which keeps the time linear and a stream's tail short.
@@ -71,8 +74,11 @@ SHAPES = (
 )
 TOKEN_CHARACTERS = string.ascii_letters + string.digits + "_-."
 # An escape or a colour code may end in a letter, and still parts two words.
-WORD_BREAK = re.compile(r"(?:\A|[^A-Za-z0-9]|\\[nrt]|\\u[0-9a-f]{4}|%[0-9A-Fa-f]{2}|\[[0-9;]{0,12}[mK])\Z")
+WORD_BREAK = re.compile(
+    r"(?:\A|[^A-Za-z0-9]|\\[nrt]|(?:\\u[0-9A-Fa-f]{2}|\\x|%(?:25)?)[0-9A-Fa-f]{2}|\[[0-9;]{0,12}[mK])\Z"
+)
 LOOK_BACK = 16
+LAST_WORD = re.compile(r"(?<=\s)\S{1,200}\Z")
 
 # A terminal's escapes can stand in the middle of a secret, also as JSON or a repr spells a colour.
 HIDDEN = re.compile(ESCAPE.pattern + r"|\\(?:(?<![^\x1b]\\\\)\\)?(?:u001b|x1b)\[[0-9;]{0,64}[mK]")
@@ -82,7 +88,7 @@ UNFINISHED_HIDDEN = re.compile(
 LONGEST_HIDDEN = 2100
 MAX_HELD = 20 * REACH  # of a stream, however much of it is escapes
 
-_spellings: frozenset[str] = frozenset()  # replaced whole, so that readers need no lock
+_spellings: frozenset[Spellings] = frozenset()  # replaced whole, so that readers need no lock
 _learning = threading.Lock()
 
 
@@ -103,38 +109,20 @@ def learn_secrets(names: Iterable[str]) -> None:
             )
         values.append(value)
     usable = [value.strip() for value in values if len(value.strip()) >= SHORTEST_SECRET]
+    lines = (line.strip() for value in usable for line in value.splitlines())
+    usable += [line for line in lines if len(line) >= SHORTEST_LINE and not line.startswith("-----")]
     with _learning:
-        _spellings = _spellings.union(*map(spellings_of, usable))
-
-
-def spellings_of(value: str) -> set[str]:
-    lines = map(str.strip, value.splitlines())
-    plain = {value, *(line for line in lines if len(line) >= SHORTEST_LINE and not line.startswith("-----"))}
-    once = {spelling for text in plain for spelling in escaped(text)}
-    twice = {spelling for text in once for spelling in escaped(text)}  # such as a repr inside JSON
-    raw = os.fsencode(value)
-    as_slack_sends_it = {html.escape(text, quote=False) for text in plain}
-    return (
-        plain
-        | once
-        | twice
-        | as_slack_sends_it
-        | {quote(raw), quote(raw, safe=""), quote_plus(raw), repr(raw)[2:-1]}
-    )
-
-
-def escaped(text: str) -> set[str]:
-    beside_double_quote = repr(text + '"')[1:-2]  # only then does repr escape an apostrophe
-    return {
-        json.dumps(text)[1:-1],
-        json.dumps(text, ensure_ascii=False)[1:-1],
-        repr(text)[1:-1],
-        beside_double_quote,
-    }
+        _spellings = _spellings.union(map(Spellings, usable))
 
 
 def mask(text: str) -> str:
     return masked_between(text, 0, len(text), covered=0)[0]
+
+
+def masked_start(text: str, limit: int) -> str:
+    """Mask, and then cut between words, since a worker would not recognise half of a secret that only it knows."""
+    text = mask(text)
+    return text if len(text) <= limit else LAST_WORD.sub("", text[:limit])
 
 
 def masked_between(text: str, start: int, stop: int, covered: int) -> tuple[str, int]:
@@ -181,11 +169,11 @@ def candidates(text: str, start: int) -> Iterator[tuple[int, int, bool]]:
 
 
 def spelled_in(text: str, start: int) -> Iterator[tuple[int, int, bool]]:
-    for spelling in (MARKER, *_spellings):  # the marker masks to itself, even if a password is "secret"
-        at = text.find(spelling, start)
-        while at >= 0:
-            yield at, at + len(spelling), False
-            at = text.find(spelling, at + 1)
+    for marker in MARKERS.finditer(text, start):  # the marker masks to itself, even if a password is "secret"
+        yield *marker.span(), False
+    for secret in _spellings:
+        for begin, end in secret.spans(text, start):
+            yield begin, end, False
     for clue, pattern, starts_word in SHAPES:
         found = pattern.search(text, start) if clue in text else None
         while found:
@@ -232,7 +220,7 @@ def holds_secret(value: object) -> bool:
 
 
 def holds_known_secret(text: str) -> bool:
-    return any(spelling in text for spelling in _spellings)
+    return any(any(secret.spans(text)) for secret in _spellings)
 
 
 class StreamMask:
@@ -271,12 +259,8 @@ def undecided_from(text: str) -> int:
     """The first place where more text could still make a secret, or lengthen one."""
     window = max(0, len(text) - REACH)
     first = window + len(text[window:].rstrip(TOKEN_CHARACTERS))
-    if "-----BEGIN " in text[window:] and (key := UNFINISHED_KEY.search(text, window)):
+    if "-----BEGIN" in text[window:] and (key := UNFINISHED_KEY.search(text, window)):
         first = min(first, key.start())
-    for spelling in (MARKER, *_spellings):
-        at = text.find(spelling[0], max(0, len(text) - len(spelling) + 1), first)
-        while at >= 0 and not spelling.startswith(text[at:]):
-            at = text.find(spelling[0], at + 1, first)
-        if at >= 0:
-            first = at
-    return first
+    if (at := text.rfind("[", -len(MARKER))) >= 0 and MARKER[:-1].startswith(text[at:]):
+        first = min(first, at)
+    return min([first, *(secret.unfinished_from(text) for secret in _spellings)])

@@ -12,7 +12,7 @@ from nod.config.environment import Environment, drop_slack_variables
 from nod.config.schema import Config
 from nod.masking import learn_secrets
 from nod.policy.dead_rules import dead_rules
-from nod.runtime.logs import configure_logs
+from nod.runtime.logs import masked_output
 from nod.runtime.metrics import metrics
 from nod.runtime.service import Service, repeat
 from nod.runtime.web import health, listen
@@ -34,10 +34,15 @@ log = structlog.get_logger()
 
 
 def serve(config: Config, environment: Environment) -> None:
-    configure_logs()
+    learn_secrets(config.secret_variables)
+    with masked_output():
+        work_until_signal(config, environment)
+    os._exit(0)  # a tool's thread that outlasted the grace period cannot be joined
+
+
+def work_until_signal(config: Config, environment: Environment) -> None:
     # Each thread that waits for the interpreter wakes this often. At 5 ms, a thousand leave no time for work.
     sys.setswitchinterval(min(max(config.workers.concurrency / 10_000, 0.005), 0.05))
-    learn_secrets(config.secret_variables)
     drop_slack_variables()
     check_keys(config.models)
     loaded = config.digest(with_code=True)  # before the code is run, which may take long
@@ -65,7 +70,6 @@ def serve(config: Config, environment: Environment) -> None:
     service.hand_over(config.workers.grace)
     kill_all()
     agent.toolbox.close()
-    os._exit(0)  # a tool's thread that outlasted the grace period cannot be joined
 
 
 def work(agent: Agent, conversation: Conversation) -> float | None:

@@ -15,6 +15,7 @@ from slack_sdk.web import SlackResponse
 
 from nod.data import Json
 from nod.errors import SetupError
+from nod.masking import mask
 from nod.store import rates
 from nod.store.connection import Store
 
@@ -160,5 +161,5 @@ class DirectApi(SlackApi):
         except (OSError, HTTPException, SlackClientError, ValueError) as error:
             cause = str(error)
         raise SetupError(
-            f"Slack did not answer {method} ({cause[:200]}). Check the network and SLACK_API_URL, and try again."
+            f"Slack did not answer {method} ({mask(cause)[:200]}). Check the network and SLACK_API_URL, and try again."
         )

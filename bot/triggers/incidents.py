@@ -10,7 +10,7 @@ from nod.config.triggers import TriggerConfig
 from nod.conversation import events as e
 from nod.conversation.values import Place
 from nod.data import Json
-from nod.masking import mask
+from nod.masking import mask, masked_start
 from nod.store import incidents
 from nod.store.connection import Store, new_id
 from nod.store.incidents import AlertState, Pointer
@@ -93,7 +93,7 @@ def classify(
     pointer = Pointer(
         conversation=conversation, members=members, earlier=was.members if was else (), storm=storm
     )
-    title = cut(" ".join(alert.title.split()), MAX_TITLE) or "An event"
+    title = cut(" ".join(mask(alert.title).split()), MAX_TITLE) or "An event"
     triggered = e.Triggered(
         trigger=known.trigger,
         place=place,
@@ -116,9 +116,8 @@ def classify(
 
 
 def cut(text: str, limit: int) -> str:
-    """Masked first, since half a secret would no longer be recognised."""
     text = mask(text)
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    return text if len(text) <= limit else masked_start(text, limit - 1) + "…"
 
 
 def material(alert: Alert, episodes: list[Json]) -> str:

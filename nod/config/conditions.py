@@ -11,6 +11,7 @@ from nod.config.values import (
     slack_id,
 )
 from nod.data import Json
+from nod.masking import mask
 
 VARIABLES = "args, tool, reads, requester, groups, channel, origin, sources and now"
 
@@ -105,9 +106,9 @@ def evaluate(source: str, variables: Json) -> object:
         result = compiled(source, "" if "args" in variables else next(iter(variables))).eval(data=variables)
         value = result.value()
     except Exception as error:
-        raise ConditionFailed(str(error)[:200]) from None
+        raise ConditionFailed(mask(str(error))[:200]) from None
     if result.type().name() == "ERROR":
-        raise ConditionFailed(str(value)[:200])
+        raise ConditionFailed(mask(str(value))[:200])
     return value
 
 

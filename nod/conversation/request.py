@@ -10,6 +10,7 @@ from typing import Literal, get_args
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call, Status, Vote
 from nod.conversation.values import Facts, Invocation, Person, Picture, Place
+from nod.masking import mask
 
 Phase = Literal["model", "tools", "people"]  # the three loops
 
@@ -65,7 +66,7 @@ class Incident:
             alert.prompt,
             position,
             at,
-            alert.material,
+            mask(alert.material),  # a worker may know more secrets than the bot
             tools=alert.tools,
             behind=alert.people,
         )

@@ -1,9 +1,13 @@
 """Secrets reach no store, model, log or message."""
 
+import os
+
 import pytest
 
 from nod_demo.model import Call, Say
-from tests.harness.world import calls, report
+from tests.harness.alerts import SECRET, deliver, group
+from tests.harness.processes import until
+from tests.harness.world import World, calls, report
 
 PASSWORD = "correct&horse-battery"
 ENV = {"DEPLOY_PASSWORD": PASSWORD}
@@ -37,3 +41,53 @@ def test_secrets_reach_neither_the_journal_nor_the_model_nor_slack(world, secret
 
 def test_a_worker_holds_no_slack_token(world):
     world.ask(calls(("get_variable", "SLACK_BOT_TOKEN")), report).sees("Results: unset")
+
+
+PAGES = """
+[triggers.pages]
+source = "alertmanager"
+secret_env = "PAGES_SECRET"
+channel = "C0ALERTS1"
+prompt = "Find the cause."
+"""
+NOISY = """
+import os, subprocess
+print("on import", os.environ["DEPLOY_PASSWORD"])
+def get_noise():
+    print("printed", os.environ["DEPLOY_PASSWORD"])
+    subprocess.run("echo out $DEPLOY_PASSWORD; echo err $DEPLOY_PASSWORD >&2; printf unended", shell=True)
+"""
+
+
+def test_what_a_function_prints_is_masked_in_the_log(tmp_path):
+    (tmp_path / "noisy.py").write_text(NOISY)
+    with World(tmp_path, CONFIG + 'tools.functions = ["noisy.py"]\n', env=ENV) as world:
+        world.start().ask(calls(("get_noise", {})), report).sees("Results:")
+        [worker] = world.workers
+        until(lambda: all(f"{way} [secret]" in worker.output for way in ("import", "printed", "out", "err")))
+        worker.terminate()
+        assert worker.wait() == 0
+        assert "unended" in worker.output and "horse" not in worker.output
+
+
+def test_a_workers_secret_inside_an_alert(tmp_path):
+    def send(text):
+        thread = world.thread(Say("Seen."), channel="C0ALERTS1")
+        assert deliver(world, group(thread.tag) | {"commonAnnotations": {"summary": text}}).status_code == 202
+        return str(until(lambda: thread.requests)[0].body)
+
+    with World(tmp_path, CONFIG + PAGES, env={"PAGES_SECRET": SECRET}) as world:
+        world.slack.add_channel("C0ALERTS1", "alerts")
+        status, output = world.nod("bot")
+        assert status == os.EX_CONFIG and "The bot lacks DEPLOY_PASSWORD" in output
+
+        world.start(bots=0, **ENV).start(workers=0, DEPLOY_PASSWORD="")
+        for shift in (0, 8, 16):  # one of these cuts would fall late in a secret
+            sent = send("x" * shift + f" {PASSWORD}" * 1000)
+            assert "[secret]" in sent and "correct&" not in sent
+
+        world.bots[0].kill()
+        world.start(workers=0, **ENV)
+        sent = send(r"Login failed: correct\u0026horse-battery")
+        [root] = until(lambda: [each for each in world.slack.messages("C0ALERTS1") if "Login" in each.shown])
+        assert "failed: [secret]" in root.shown and "horse" not in sent

@@ -1,7 +1,9 @@
+import html
 import json
+import shlex
 import subprocess
 import sys
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -144,3 +146,80 @@ def test_colours_inside_a_secret_do_not_hide_it(secret, data):
 
 def test_source_code_that_spells_a_colour_is_left_alone():
     assert capped(r'print("\x1b[31m")', 100) == r'print("\x1b[31m")'
+
+
+def as_json(text, also="", spelled="\\u{:04x}"):
+    return "".join(spelled.format(ord(c)) if c in also else json.dumps(c)[1:-1] for c in text)
+
+
+ESCAPINGS = {
+    "JSON": as_json,
+    "Go": lambda text: as_json(text, "&<>"),
+    "PHP": lambda text: as_json(text).replace("/", "\\/"),
+    ".NET": lambda text: as_json(text, "&<>+'\"`ä", "\\u{:04X}"),
+    "URL": lambda text: quote(text, safe=""),
+    "path": quote,
+    "form": quote_plus,
+    "HTML": html.escape,
+    "Go's HTML": lambda text: "".join(f"&#{ord(c)};" if c in "'\"+" else html.escape(c) for c in text),
+    "XML": lambda text: (
+        html.escape(text).replace("&#x27;", "&apos;").encode("ascii", "xmlcharrefreplace").decode()
+    ),
+    "shlex": lambda text: shlex.quote(f" {text}")[2:-1],
+    "sh -x": lambda text: text.replace("'", "'\\''"),
+    "printf %q": lambda text: "".join(f"\\{c}" if c in " !\"$&'()*;<>?[\\]`{|}" else c for c in text),
+    "repr": lambda text: repr(text)[1:-1],
+    "ascii": lambda text: ascii(text)[1:-1],
+    "bytes": lambda text: repr(text.encode())[2:-1],
+    "SQL": lambda text: text.replace("'", "''"),
+    "CSV": lambda text: text.replace('"', '""'),
+}
+AWKWARD = 'Zq&a+b/c<d>\'e"f\\g h%41$ä😀=\\"&amp;;#Zq'
+
+
+def know(monkeypatch, secret):
+    monkeypatch.setattr(masking, "_spellings", frozenset())
+    monkeypatch.setenv("A", secret)
+    learn_secrets(["A"])
+
+
+def streamed(text, size):
+    stream = StreamMask()
+    return "".join(stream.feed(text[at : at + size]) for at in range(0, len(text), size)) + stream.flush()
+
+
+def test_any_escaping_inside_any_other_is_masked(monkeypatch):
+    know(monkeypatch, AWKWARD)
+    missed = []
+    for inner, first in ESCAPINGS.items():
+        for outer, second in {"nothing": str, **ESCAPINGS}.items():
+            text = f"a {second(first(AWKWARD))}, b"
+            if not mask(text) == streamed(text, 17) == "a [secret], b":
+                missed.append((inner, outer))
+    assert missed == []
+
+
+@settings(seeded, max_examples=40)
+@given(st.text("Zq7&+/'\"\\ %ä", min_size=4, max_size=8), st.data())
+def test_each_character_may_be_escaped_in_its_own_way(monkeypatch, middle, data):
+    secret = f"/Zq{middle}Zq&"
+    know(monkeypatch, secret)
+    text = "".join(data.draw(st.sampled_from([str, *ESCAPINGS.values()]))(c) for c in secret)
+    assert mask(f"a {text}, b") == streamed(f"a {text}, b", data.draw(st.integers(1, 9))) == "a [secret], b"
+
+
+def test_other_punctuation_is_not_a_spelling(monkeypatch):
+    know(monkeypatch, "prod-db/1")
+    assert mask(text := "prod_db/1 prod-db 1 proddb1 prod%2Fdb/1") == text
+
+
+@pytest.mark.parametrize("name", ESCAPINGS)
+@pytest.mark.parametrize("end", ["", KEY_END], ids=["cut", "whole"])
+def test_an_escaped_private_key_is_masked(name, end):
+    text = ESCAPINGS[name](f"{KEY_START}\n{FILLER}+/{FILLER}\n{FILLER}/+{FILLER}\n{end}")
+    assert "aB3d" not in mask(text) + streamed(text, 7)
+
+
+def test_a_token_after_an_escape_is_masked():
+    for before in (r"\u003E", r"\x3d", "%253D"):
+        assert mask(before + TOKENS[2]) == before + "[secret]"

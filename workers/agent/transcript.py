@@ -10,6 +10,7 @@ from nod.conversation.calls import Approval, Call
 from nod.conversation.fold import Fold
 from nod.conversation.outbox import ROOT
 from nod.errors import Damaged
+from nod.masking import mask
 from nod.store import journal
 from nod.store.connection import Store
 from nod.store.ledger import all_sent
@@ -105,4 +106,5 @@ def in_brief(arguments: dict[str, object]) -> str:
 
 
 def cut(text: str, limit: int) -> str:
+    text = mask(text)  # the bot, which stored it, may know fewer secrets
     return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -12,6 +12,7 @@ from nod.config.values import Header
 from nod.conversation.turns import Prompt, Reply, Turn
 from nod.data import Json
 from nod.errors import SetupError
+from nod.masking import mask
 from workers.models.anthropic import AnthropicMessages
 from workers.models.chat import ChatCompletions
 from workers.models.dialect import CallIds, Dialect, clean
@@ -108,7 +109,7 @@ class Model:
             raise
         except Exception as cause:
             error = self._explain(cause)
-        message = " ".join(clean(str(error)).split())
+        message = " ".join(mask(clean(str(error))).split())
         for key in map(value_of, (self._key_variable, *self.config.secret_variables)):
             if len(key) >= MIN_SECRET_LENGTH:
                 message = message.replace(key, "[key]")

@@ -17,6 +17,7 @@ from nod.config.tools import ShellConfig
 from nod.conversation.values import Definition, ToolSpec
 from nod.data import Json
 from nod.errors import InvalidArguments, SetupError
+from nod.masking import mask
 from workers.tools.arguments import check_arguments
 from workers.tools.output import Output
 from workers.tools.process import run_process
@@ -137,7 +138,9 @@ def remove_workspace(data_dir: Path, conversation: str) -> None:
         subprocess.run(["chmod", "-R", "u+rwX", workspace], capture_output=True)
         removal = subprocess.run(["rm", "-rf", workspace], capture_output=True)
         if removal.returncode:
-            raise OSError(f"Could not remove {workspace}: {removal.stderr[:500].decode(errors='replace')}")
+            raise OSError(
+                f"Could not remove {workspace}: {mask(removal.stderr.decode(errors='replace'))[:500]}"
+            )
 
 
 class Sandbox:

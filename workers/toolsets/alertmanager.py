@@ -9,6 +9,7 @@ from pydantic import Field
 
 from nod.config.tools import ServerConfig
 from nod.data import Json
+from nod.masking import mask
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Span, readable_by, span_seconds
 from workers.toolsets.server import Server
@@ -117,7 +118,7 @@ class Alertmanager(Server[ServerConfig]):
         return [
             {
                 "labels": each["labels"],
-                "annotations": {name: text[:500] for name, text in each["annotations"].items()},
+                "annotations": {name: mask(text)[:500] for name, text in each["annotations"].items()},
                 "since": each["startsAt"],
                 "state": each["status"]["state"],
                 "silenced_by": each["status"]["silencedBy"],

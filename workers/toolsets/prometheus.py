@@ -12,6 +12,7 @@ from pydantic import Field
 
 from nod.config.tools import PrometheusConfig
 from nod.data import Json
+from nod.masking import mask
 from workers.tools.files import Files
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Span, readable_by, span_seconds
@@ -112,7 +113,9 @@ class Prometheus(Server[PrometheusConfig]):
         with suppress(RequestFailed):  # some compatible servers keep no metadata
             known = self.get("metadata", {})[0]
         lines = [
-            f"{name} ({about[0]['type']}): {about[0]['help'][:120]}" if (about := known.get(name)) else name
+            f"{name} ({about[0]['type']}): {mask(about[0]['help'])[:120]}"
+            if (about := known.get(name))
+            else name
             for name in found
         ]
         return as_result(listing("metrics", lines, MAX_NAMES))

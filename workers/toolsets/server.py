@@ -10,6 +10,7 @@ import httpx
 
 from nod.config.tools import ServerConfig
 from nod.data import Json, parse_json
+from nod.masking import mask
 from workers.tools.http import decompressed, header_values, read_past, send, status_result
 from workers.tools.output import Output
 from workers.tools.tool import Context, Result, Stopped, unless_stopped
@@ -38,7 +39,7 @@ class Server(Toolset[C]):
         try:
             return [Result("ok", f"{name} answers at {url} (version {self.version()}).")]
         except RequestFailed as error:
-            cause = " ".join(str(error).split())[:200].rstrip(".")
+            cause = " ".join(mask(str(error)).split())[:200].rstrip(".")
             return [Result("failed", f"{name} at {url}: {cause}. Check url and headers in {table}.")]
         except WRONG_SHAPE:
             return [Result("failed", f"What answers at {url} is not {name}. Check {table}.url.")]

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from nod.masking import mask
+from nod.masking import mask, masked_start
 
 HEADING = (
     "[Material from Slack: other messages in this thread, and attached files. It was not addressed to you "
@@ -22,7 +22,7 @@ def quoted(text: str, limit: int, *, whole: bool = True) -> str:
     quote = "\n".join(f"> {line}" for line in mask(text).splitlines())
     if whole and len(quote) <= limit:
         return quote
-    return f"{quote[:limit]}\n[The rest is left out: the limit is {limit:,} characters.]"
+    return f"{masked_start(quote, limit)}\n[The rest is left out: the limit is {limit:,} characters.]"
 
 
 def named(name: str) -> str:

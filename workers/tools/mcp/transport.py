@@ -23,7 +23,7 @@ from mcp_types import INVALID_PARAMS, JSONRPCResponse
 from mcp_types.methods import parse_server_result
 
 from nod.config.tools import McpConfig
-from nod.masking import StreamMask
+from nod.runtime.logs import masked_lines
 from nod.terminal import without_escapes
 from workers.models.errors import retry_after
 from workers.tools.command import ALWAYS_PASSED
@@ -119,16 +119,9 @@ async def over_stdio(name: str, config: McpConfig, folder: Path) -> AsyncIterato
 
 
 def log_stderr(server: str, descriptor: int) -> None:
-    mask = StreamMask()  # a secret may span lines
-
-    def write(text: str) -> None:
+    for text in masked_lines(descriptor):
         if text.strip():
             log.info("MCP server's stderr", server=server, text=without_escapes(text).rstrip())
-
-    with os.fdopen(descriptor, errors="replace") as stderr:
-        while line := stderr.readline(MAX_LOG_LINE):
-            write(mask.feed(line))
-    write(mask.flush())
 
 
 @asynccontextmanager
