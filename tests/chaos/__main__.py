@@ -13,7 +13,7 @@ from typing import get_args
 from nod.config.schema import ModelConfig
 from tests.chaos.installation import ROOT, Installation
 from tests.chaos.storm import Storm
-from tests.chaos.upgrade import NO_RELEASE, RELEASE, has_release, leave_work_from_the_release
+from tests.chaos.upgrade import RELEASES, leave_work_from
 from tests.chaos.verdict import judge
 
 TRANSPORTS = ("http", "socket")
@@ -35,7 +35,7 @@ def main():
         "--upgrade",
         action=argparse.BooleanOptionalAction,
         default=True,
-        help=f"begin the first round on the release, {RELEASE}",
+        help=f"begin a round on each release: {', '.join(map(str, RELEASES))}",
     )
     parser.add_argument("--source", type=Path, default=ROOT, help="the source tree to run")
     options = parser.parse_args()
@@ -44,9 +44,14 @@ def main():
     if not (options.source / "workers").is_dir():
         parser.error(f"{options.source} does not hold Nod's source")
 
-    if options.upgrade and not has_release():
-        print(f"The upgrade is skipped: {NO_RELEASE}.")
-        options.upgrade = False
+    options.releases = []
+    for release in RELEASES if options.upgrade else ():
+        if why := release.why_missing:
+            print(f"An upgrade is skipped: {why}.")
+        elif len(options.releases) == len(options.dialect):
+            print(f"The upgrade from {release} is skipped: it needs a round of its own, so add a --dialect.")
+        else:
+            options.releases.append(release)
 
     folder, began = Path(tempfile.mkdtemp(prefix="nod-chaos-")), time.monotonic()
     print(f"Seed {options.seed}. Logs are in {folder}, and stay there if the run fails.", flush=True)
@@ -71,8 +76,8 @@ def play_round(options, folder, number, dialect, transport):
     source = options.source.resolve()
     with Installation(folder, source, provider=dialect, socket=transport == "socket") as world:
         storm = Storm(world, f"{options.seed}/{number}")
-        if options.upgrade and number == 0:
-            print(leave_work_from_the_release(world, storm.dice), flush=True)
+        if number < len(options.releases):
+            print(leave_work_from(options.releases[number], world, storm.dice), flush=True)
         storm.blow(conversations, faults)
         verdict = judge(world, patience=60)
     print(f"{storm}\n\n{verdict}", flush=True)

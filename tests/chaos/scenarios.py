@@ -11,7 +11,7 @@ from tests.harness.world import ANA, BEN, CARL, DORA, calls, plan, step
 
 ANSWER = ()  # a turn without calls, in which the model reports every result so far
 
-RELEASED_RULES = """
+FORMAT_1_RULES = """
 [[rules]]
 tool = "restart"
 when = 'args.name.endsWith("-pair")'
@@ -24,7 +24,7 @@ when = 'args.name.endsWith("-brief")'
 action = "ask"
 expires = "4s"
 """
-NEWER_RULES = """
+FORMAT_2_RULES = """
 [[rules]]
 tool = "restart"
 when = 'args.name.endsWith("-granted")'
@@ -39,7 +39,7 @@ when = 'args.name.endsWith("-locked")'
 action = "allow"
 lock = '"shared by all"'
 """
-RULES = RELEASED_RULES + NEWER_RULES
+RULES = FORMAT_1_RULES + FORMAT_2_RULES
 
 
 @dataclass(frozen=True)

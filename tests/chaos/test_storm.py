@@ -4,7 +4,7 @@ import pytest
 
 from tests.chaos.installation import Installation
 from tests.chaos.storm import Storm
-from tests.chaos.upgrade import NO_RELEASE, has_release, leave_work_from_the_release
+from tests.chaos.upgrade import RELEASES, leave_work_from
 from tests.chaos.verdict import judge
 
 
@@ -21,11 +21,12 @@ def test_a_short_storm_loses_and_doubles_nothing(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.timeout(300)
-def test_an_upgrade_finishes_what_the_release_began(tmp_path):
-    if not has_release():
-        pytest.skip(NO_RELEASE)
+@pytest.mark.parametrize("release", RELEASES, ids=str)
+def test_an_upgrade_finishes_what_the_release_began(tmp_path, release):
+    if why := release.why_missing:
+        pytest.skip(why)
     with Installation(tmp_path, provider="openai-responses", socket=True) as world:
-        leave_work_from_the_release(world, random.Random(1))
+        leave_work_from(release, world, random.Random(1))
         world.start()
         verdict = judge(world, patience=60)
     assert verdict.passed, str(verdict)
