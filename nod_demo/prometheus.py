@@ -14,6 +14,7 @@ from nod_demo.http_server import HttpServer, Request, Response
 MATCHER = r'\s*([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*"([^"\\]*)"\s*(?:,|(?=\})|$)'
 SELECTOR = re.compile(rf"(?P<name>[a-zA-Z_:][\w:]*)?\s*(?:\{{(?P<matchers>(?:{MATCHER})*)\}})?")
 MAX_POINTS = 11_000
+LONGEST_URL = 8192  # as behind nginx
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class PrometheusServer:
         self._series, self._token = series, token
         self._http = HttpServer(port, self._answer)
         self.url = self._http.url
+        self.marks: Json = {}  # added to each successful answer, such as "warnings"
 
     def __enter__(self) -> Self:
         self._http.start()
@@ -48,6 +50,8 @@ class PrometheusServer:
         self._http.stop()
 
     def _answer(self, request: Request) -> Response:
+        if len(request.full_path) > LONGEST_URL:
+            return Response(414, "text/html", b"<h1>414 Request-URI Too Large</h1>")
         if self._token and request.headers.get("Authorization") != f"Bearer {self._token}":
             return Response(401, "text/plain", b"Unauthorized\n")
         try:
@@ -56,7 +60,7 @@ class PrometheusServer:
             return as_json(400, {"status": "error", "errorType": "bad_data", "error": str(error)})
         if data is None:
             return Response(404, "text/plain", b"404 page not found\n")
-        return as_json(200, {"status": "success", "data": data})
+        return as_json(200, {"status": "success", "data": data} | self.marks)
 
     def _data(self, path: str, given: Mapping[str, str]) -> object:
         match path:

@@ -55,14 +55,15 @@ def load_tools(config: Config) -> dict[str, Tool]:
 
 
 def toolset_tools(config: Config) -> dict[str, Tool]:
-    toolsets = configured_toolsets(config.tools)
-    tools = [tool for toolset in toolsets for tool in toolset.tools(config.tools.output_kept)]
-    for tool in tools:
-        if holds_known_secret(tool.definition.implementation):
-            raise SetupError(
-                f'tools.{tool.toolset.name} holds a secret. Send it in a header, as {{ env = "VARIABLE" }}.'
-            )
-    return {tool.name: tool for tool in tools}
+    tools: dict[str, Tool] = {}
+    for toolset in configured_toolsets(config.tools):
+        for tool in toolset.tools(config.tools.output_kept):
+            if holds_known_secret(tool.definition.implementation):
+                raise SetupError(
+                    f'tools.{toolset.name} holds a secret. Send it in a header, as {{ env = "VARIABLE" }}.'
+                )
+            tools[tool.name] = tool
+    return tools
 
 
 def declared_tools(config: Config) -> Iterator[tuple[str, Tool]]:

@@ -215,7 +215,7 @@ class Config(Section):
             *self.tools.http.values(),
             *self.tools.mcp.values(),
         ]
-        requests += filter(None, (self.tools.prometheus, self.tools.alertmanager))
+        requests += self.tools.servers
         headers = (header for request in requests for header in request.headers.values())
         tokens = (trigger.secret_env for trigger in self.triggers.values() if trigger.secret_env)
         return (

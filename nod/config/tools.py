@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PositiveInt,
+    TypeAdapter,
+    model_validator,
+)
 
 from nod.config.params import BRACES, is_list, item_schema, names_in, pieces, usable_param
 from nod.config.values import (
@@ -37,7 +45,7 @@ ALWAYS_ASKED = {"save_tool"}
 # An older starter config names these before their servers are configured.
 MONITORING_READS = {
     *(f"prometheus_{name}" for name in ("query", "range", "graph", "metrics", "labels")),
-    *("alertmanager_alerts", "alertmanager_silences"),
+    *("alertmanager_alerts", "alertmanager_silences", "loki_query"),
 }
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -210,6 +218,19 @@ class PrometheusConfig(ServerConfig):
     timezone: Annotated[str, AfterValidator(clean_timezone)] = "UTC"
 
 
+def one_or_named(table: object) -> object:
+    """Tells [tools.prometheus] from [tools.prometheus.NAME], so that a mistake is reported for that form alone."""
+    if not isinstance(table, dict):
+        return table
+    if table.keys() - {"headers"} and all(isinstance(each, dict) for each in table.values()):
+        return TypeAdapter(dict[str, PrometheusConfig]).validate_python(table)
+    return PrometheusConfig.model_validate(table)
+
+
+class LokiConfig(ServerConfig):
+    max_lines: PositiveInt = 5000  # Loki's own default limit
+
+
 class PythonConfig(Section):
     timeout: Duration = 10  # of computing, without the time in tools and waiting
     memory_mb: PositiveInt = 128
@@ -236,10 +257,35 @@ class ToolsConfig(Section):
     commands: dict[str, CommandConfig] = Field(default_factory=dict)
     http: dict[str, HttpConfig] = Field(default_factory=dict)
     mcp: dict[str, McpConfig] = Field(default_factory=dict)
-    prometheus: PrometheusConfig | None = None
+    prometheus: Annotated[
+        PrometheusConfig | dict[str, PrometheusConfig] | None, BeforeValidator(one_or_named)
+    ] = None
     alertmanager: ServerConfig | None = None
+    loki: LokiConfig | None = None
     shell: ShellConfig = ShellConfig()
     python: PythonConfig = PythonConfig()
     timeout: Duration = 300
     output_limit: int = Field(default=30_000, ge=200)  # characters that the model gets at once
     output_kept: int = Field(default=5_000_000, ge=200)  # characters stored, for paging and as a file
+
+    @property
+    def servers(self) -> list[ServerConfig]:
+        """The HTTP servers that the toolsets call."""
+        tables = (
+            each for _, table in self for each in (table.values() if isinstance(table, dict) else [table])
+        )
+        return [table for table in tables if isinstance(table, ServerConfig)]
+
+    def without_headers(self) -> Self:
+        """A copy whose HTTP tools and toolsets load without their secrets."""
+
+        def bare(table: object) -> object:
+            if isinstance(table, dict):
+                return {name: bare(each) for name, each in table.items()}
+            return (
+                table.model_copy(update={"headers": {}})
+                if isinstance(table, HttpConfig | ServerConfig)
+                else table
+            )
+
+        return self.model_copy(update={key: bare(table) for key, table in self})

@@ -48,15 +48,9 @@ class ShellSchema(OwnTool):
 
 def offline_tools(config: Config) -> dict[str, Judged]:
     """With no Redis, sandbox or secret, none of which a verdict depends on. Saved tools are left out."""
-    sections, bare = config.tools, {"headers": dict[str, str]()}
-    changes = {
-        "shell": ShellConfig(),
-        "http": {name: each.model_copy(update=bare) for name, each in sections.http.items()},
-        "prometheus": sections.prometheus and sections.prometheus.model_copy(update=bare),
-        "alertmanager": sections.alertmanager and sections.alertmanager.model_copy(update=bare),
-    }
-    with closing(assemble(config.model_copy(update={"tools": sections.model_copy(update=changes)}))) as box:
-        return {**box.current(), **({"shell": ShellSchema()} if sections.shell.enabled else {})}
+    sections = config.tools.without_headers().model_copy(update={"shell": ShellConfig()})
+    with closing(assemble(config.model_copy(update={"tools": sections}))) as box:
+        return {**box.current(), **({"shell": ShellSchema()} if config.tools.shell.enabled else {})}
 
 
 def all_tools(config: Config) -> Mapping[str, Judged]:

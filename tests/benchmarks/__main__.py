@@ -21,6 +21,7 @@ PARTS = [
     "plan",
     "start-up",
     "hook",
+    "logs",
     "waiting",
     "concurrent",
     "thousand",

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from nod_demo.model import Say
 from tests.harness.processes import until
 from tests.harness.world import ANA, calls, report
@@ -145,6 +147,22 @@ def test_long_output_is_cut_and_can_be_paged_searched_and_shared(world):
     assert "no cut output" in missing
     [file] = until(lambda: [file for post in thread.posts for file in post.files])
     assert file.content.decode() == whole
+
+
+@pytest.mark.parametrize("returned", ["'\\n'.join(lines)", "{'pod': 'api-1', 'log': {'lines': lines}}"])
+def test_a_long_log_is_read_as_patterns(world, returned):
+    def follow_up(request):
+        id = re.search(r'id "([^"]+)"', request.new_results[0])[1]
+        return calls(
+            *(("read_output", {"id": id, "patterns": True, "search": each}) for each in ("", "disk"))
+        )
+
+    code = "lines = [f'INFO served order {n}' for n in range(3000)]\nlines[1500] = 'FATAL the disk is gone'\n"
+    thread = world.ask(script(code + returned), follow_up, Say("done"))
+    thread.sees("done")
+    cut, everything, found = thread.requests[-1].results
+    assert "FATAL" not in cut and "2,999x " in everything and "2,999x " not in found
+    assert all(each.splitlines()[1].endswith("| FATAL the disk is gone") for each in (everything, found))
 
 
 def test_a_script_gets_the_whole_of_a_long_output(world):

@@ -16,7 +16,7 @@ from workers.toolsets.server import Server
 from workers.toolsets.toolset import as_result, listing
 
 MAX_ALERTS, MAX_PREVIEWED = 50, 10
-MATCHER = re.compile(r"([a-zA-Z_]\w*)\s*(=~|!~|!=|=)\s*(.*)", re.ASCII)
+CLASSIC_NAME = re.compile(r"[a-zA-Z_]\w*", re.ASCII)  # Alertmanager takes others since 0.27
 OPERATORS = {
     "=": (True, False),
     "!=": (False, False),
@@ -24,24 +24,38 @@ OPERATORS = {
     "!~": (False, True),
 }  # equal, regex
 QUOTES = "\"'\u201c\u201d\u2018\u2019"
+NAME = rf"[{QUOTES}]([^{QUOTES}]+)[{QUOTES}]|([^\s{{}}!=~,`{QUOTES}]+)"
+MATCHER = re.compile(rf"(?:{NAME})\s*(=~|!~|!=|=)\s*(.*)")
 
 
 def matcher(written: str) -> Json:
     """In Alertmanager's own form."""
-    parts = MATCHER.fullmatch(written.strip())
-    value = parts[3] if parts else ""
+    if (written := written.strip()).startswith("{") and written.endswith("}"):
+        written = written[1:-1].strip()
+    parts = MATCHER.fullmatch(written)
+    value = parts[4] if parts else ""
     if len(value) > 1 and value[0] in QUOTES and value[-1] in QUOTES:
         value = value[1:-1]
-    if not parts or re.search(r'(?<!\\)["\u201c\u201d]|,\s*\w+\s*[=!]', value):
+    if not parts or re.search(r'(?<!\\)["\u201c\u201d]|,\s*[\w./-]+\s*[=!]', value):
         raise ValueError('write one matcher in each item, such as alertname="HighErrors" or pod=~"api-.*"')
-    equal, regex = OPERATORS[parts[2]]
-    return {"name": parts[1], "value": re.sub(r'\\(["\\])', r"\1", value), "isEqual": equal, "isRegex": regex}
+    equal, regex = OPERATORS[parts[3]]
+    return {
+        "name": parts[1] or parts[2],
+        "value": re.sub(r'\\(["\\])', r"\1", value),
+        "isEqual": equal,
+        "isRegex": regex,
+    }
 
 
 def spelled(given: Json) -> str:
     kind = given.get("isEqual", True), given["isRegex"]
     operator = next(operator for operator, each in OPERATORS.items() if each == kind)
-    return f"{given['name']}{operator}{json.dumps(given['value'], ensure_ascii=False)}"
+    name = (
+        given["name"]
+        if CLASSIC_NAME.fullmatch(given["name"])
+        else json.dumps(given["name"], ensure_ascii=False)
+    )
+    return f"{name}{operator}{json.dumps(given['value'], ensure_ascii=False)}"
 
 
 Matchers = Annotated[
@@ -64,7 +78,7 @@ class Alertmanager(Server[ServerConfig]):
 
     def silences(self) -> Result:
         """List the silences that have not ended, with their ids."""
-        found = self.request("GET", "/api/v2/silences")
+        found = self.listed("silences", {})
         current = [silence_in(each) for each in found if each["status"]["state"] != "expired"]
         return as_result(listing("silences", current, MAX_ALERTS))
 
@@ -111,10 +125,13 @@ class Alertmanager(Server[ServerConfig]):
         names = ", ".join(f"{each.name} ({each.id})" if each.name else each.id for each in people)
         return f"{names}, through Nod" if names else "Nod"
 
+    def listed(self, kind: str, query: Json) -> list[Json]:
+        if not isinstance(found := self.request("GET", f"/api/v2/{kind}", query), list):
+            raise TypeError(f"it is no list of {kind}")  # an empty object would pass for none
+        return found
+
     def firing(self, matchers: tuple[str, ...]) -> list[Json]:
-        found = self.request(
-            "GET", "/api/v2/alerts", {"filter": [spelled(matcher(each)) for each in matchers]}
-        )
+        found = self.listed("alerts", {"filter": [spelled(matcher(each)) for each in matchers]})
         return [
             {
                 "labels": each["labels"],

@@ -1,10 +1,13 @@
 """Kinds of argument that several toolsets take."""
 
 import re
+import time
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime, tzinfo
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from nod.config.values import UNITS
 
@@ -35,3 +38,21 @@ def readable_by(parse: Callable[[str], object]) -> AfterValidator:
 
 
 Span = Annotated[str, readable_by(span_seconds)]
+
+
+def moment(written: str) -> datetime | None:
+    if written.strip().lower() in ("", "now"):
+        return None
+    with suppress(ValueError):
+        if 1970 < (at := datetime.fromisoformat(written.strip().upper())).year < 3000:
+            return at
+    raise ValueError('write a time such as "2026-03-01T14:30:00Z", or leave it out for now')
+
+
+def seconds_at(written: str, zone: tzinfo) -> float:
+    at = moment(written)
+    return at.replace(tzinfo=at.tzinfo or zone).timestamp() if at else time.time()
+
+
+Moment = Annotated[str, readable_by(moment), Field(description="ISO 8601. Default: now.")]
+Length = Annotated[Span, Field(description='How far back from the end, such as "30m", "6h" or "7d".')]

@@ -130,6 +130,25 @@ def severity_in(text: str) -> Severity:
     return Severity.ERROR if any(word in text for word in TROUBLE) else Severity.OTHER
 
 
+def lines_of(value: object) -> Iterator[str]:
+    """The lines of a text, or of JSON that holds a log as one text or as a list of lines or records."""
+    if isinstance(value, list):
+        for item in value:
+            yield from lines_of(item)
+    elif isinstance(value, dict):
+        is_record = not value.keys().isdisjoint(LEVEL_KEYS)
+        inner = {key: each for key, each in value.items() if not is_record and holds_lines(each)}
+        if rest := {key: each for key, each in value.items() if key not in inner}:
+            yield spelled(rest)
+        yield from lines_of(list(inner.values()))
+    else:
+        yield from spelled(value).split("\n")
+
+
+def holds_lines(value: object) -> bool:
+    return isinstance(value, list | dict) or (isinstance(value, str) and "\n" in value.strip())
+
+
 def entries(lines: Iterable[str | Line]) -> Iterator[Entry]:
     unfinished: dict[str, Entry] = {}
     for number, given in enumerate(lines, 1):

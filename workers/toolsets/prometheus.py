@@ -1,10 +1,10 @@
 """Reading metrics from Prometheus, or from any server with its HTTP API."""
 
-import math
+import json
+import re
 import time
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
@@ -15,29 +15,17 @@ from nod.data import Json
 from nod.masking import mask
 from workers.tools.files import Files
 from workers.tools.tool import Result
-from workers.toolsets.arguments import Span, readable_by, span_seconds
-from workers.toolsets.series import Series, Window, number, summary
-from workers.toolsets.server import Server
+from workers.toolsets.arguments import Length, Moment, moment, seconds_at, span_seconds
+from workers.toolsets.series import COARSE_STEP, POINTS, Range, Window, number, points_for
+from workers.toolsets.server import Server, gaps_in
 from workers.toolsets.toolset import RequestFailed, as_result, listing
 
-POINTS = 240  # of each series; about as many as a phone can show
 MAX_DRAWN, MAX_SUMMARISED, MAX_VALUES, MAX_NAMES = 8, 20, 50, 100
 LARGEST_DRAWN = 1e300  # an axis with its margins must still fit in a float
 NO_DATA = "No series matched. prometheus_metrics and prometheus_labels show what there is."
 
 
-def moment(written: str) -> datetime | None:
-    if written.strip().lower() in ("", "now"):
-        return None
-    with suppress(ValueError):
-        if 1970 < (at := datetime.fromisoformat(written.strip().upper())).year < 3000:
-            return at
-    raise ValueError('write a time such as "2026-03-01T14:30:00Z", or leave it out for now')
-
-
 Query = Annotated[str, Field(min_length=1, max_length=8000, description="PromQL")]
-Moment = Annotated[str, readable_by(moment), Field(description="ISO 8601. Default: now.")]
-Length = Annotated[Span, Field(description='How far back from the end, such as "30m", "6h" or "7d".')]
 
 
 class Prometheus(Server[PrometheusConfig]):
@@ -47,25 +35,27 @@ class Prometheus(Server[PrometheusConfig]):
     def query(self, query: Query, at: Moment = "now") -> Result:
         """Evaluate PromQL at one instant. The JSON has count and series, and also value if exactly one series
         matched, so a plan's check can be `result.value < 0.01`."""
-        data, remarks = self.get(
-            "query", {"query": query} | ({"time": self.seconds(at)} if moment(at) else {})
-        )
+        when = {"time": seconds_at(at, ZoneInfo(self.config.timezone))} if moment(at) else {}
+        data, remarks, gaps = self.get("query", {"query": query} | when)
         kind, found = data["resultType"], data["result"]
         if kind == "matrix":
             return Result("failed", "That gives a range. Leave out the last […], and use prometheus_range.")
         if kind == "string":
-            return as_result({"value": found[1]})
+            return as_result({"value": found[1]}, *gaps)
         series = [
             {"labels": each["metric"], "value": value_in(each)}
             for each in (found if kind == "vector" else [{"metric": {}, "value": found}])
         ]
         only = {"value": series[0]["value"]} if len(series) == 1 else {}
-        return as_result(only | listing("series", series, MAX_VALUES) | remarks)
+        if any(each["value"] == "NaN" for each in series):
+            gaps.append("A value is NaN, as when nothing is divided by nothing.")
+        return as_result(only | listing("series", series, MAX_VALUES) | remarks, *gaps)
 
     def range(self, query: Query, window: Length = "1h", end: Moment = "now") -> Result:
         """Summarise PromQL over a time window. For each series, highest peak first: its first, last, min, mean
         and max, when it changed most, and its trend, which is its mean in each twelfth of the window."""
-        return as_result(described(*self.over(query, window, end), MAX_SUMMARISED))
+        found, remarks, gaps = self.over(query, window, end)
+        return as_result(found.described(MAX_SUMMARISED) | remarks, *gaps, *found.gaps)
 
     def graph(
         self,
@@ -82,13 +72,18 @@ class Prometheus(Server[PrometheusConfig]):
             title: What it shows, in plain words. Default: the query.
             unit: Of the values, such as "seconds", "bytes" or "requests/s". "ratio" draws 0.05 as 5%.
         """
-        series, period, remarks = self.over(query, window, end)
-        told = described(series, period, remarks, MAX_DRAWN)
+        found, remarks, gaps = self.over(query, window, end)
+        series, told = found.series, found.described(MAX_DRAWN) | remarks
+        notes = ["The server's answer may be partial"] if gaps else []
+        gaps += found.gaps
         if not (drawn := [each for each in series[:MAX_DRAWN] if each.finite]):
-            return as_result(told | {"graph": "None was posted: there is no finite value to draw."})
+            return as_result(told | {"graph": "None was posted: there is no finite value to draw."}, *gaps)
         if drawn[0].peak > LARGEST_DRAWN:
-            return as_result(told | {"graph": "None was posted: the values are too large to draw."})
-        notes = []
+            return as_result(told | {"graph": "None was posted: the values are too large to draw."}, *gaps)
+        if found.window.step > COARSE_STEP:
+            notes.append(f"Read every {found.window.step / 60:.3g} min; shorter events may be missed")
+        if any(each.is_histogram for each in drawn):
+            notes.append("Native histograms are drawn as their counts")
         if len(drawn) < len(series):
             notes.append(f"Showing {len(drawn)} of {len(series):,} series, by highest peak")
         if any(len(each.finite) < len(each.samples) for each in drawn):
@@ -97,9 +92,9 @@ class Prometheus(Server[PrometheusConfig]):
 
         files, title = Files("graph"), title.strip() or query
         told["graph"] = files.add(
-            draw(drawn, period, title, unit.strip() or unit_in(query), notes), title=title
+            draw(drawn, found.window, title, unit.strip() or unit_in(query), notes), title=title
         )
-        return replace(as_result(told), files=tuple(files.kept))
+        return replace(as_result(told, *gaps), files=tuple(files.kept))
 
     def metrics(self, search: str = "") -> Result:
         """Find metric names, each with its type and help text where the server knows them.
@@ -107,7 +102,7 @@ class Prometheus(Server[PrometheusConfig]):
         Args:
             search: Words that must all be in the name, in any letter case.
         """
-        names, _ = self.get("label/__name__/values", {})
+        names, _, gaps = self.get("label/__name__/values", {})
         found = [name for name in names if all(word in name.lower() for word in search.lower().split())]
         known: Json = {}
         with suppress(RequestFailed):  # some compatible servers keep no metadata
@@ -118,7 +113,7 @@ class Prometheus(Server[PrometheusConfig]):
             else name
             for name in found
         ]
-        return as_result(listing("metrics", lines, MAX_NAMES))
+        return as_result(listing("metrics", lines, MAX_NAMES), *gaps)
 
     def labels(
         self, metric: Annotated[str, Field(min_length=1, max_length=8000)], window: Length = "1h"
@@ -129,13 +124,16 @@ class Prometheus(Server[PrometheusConfig]):
             metric: A name, or a selector such as up{job="api"}.
         """
         now = time.time()
-        found, remarks = self.get(
+        if re.fullmatch(r"[\w:]+([./-][\w:]+)+", metric.strip()):  # OpenTelemetry's names need quotes
+            metric = f"{{__name__={json.dumps(metric.strip(), ensure_ascii=False)}}}"
+        found, remarks, gaps = self.get(
             "series", {"match[]": metric, "start": now - span_seconds(window), "end": now}
         )
         names = sorted({name for labels in found for name in labels})
         values = {name: sorted({labels[name] for labels in found if name in labels}) for name in names}
         listed = {name: listing("values", each, MAX_VALUES) for name, each in values.items()}
-        return as_result({"series": len(found), "labels": listed} | remarks)
+        gaps += [f"Not all values of {name} are listed." for name, each in listed.items() if "note" in each]
+        return as_result({"series": len(found), "labels": listed} | remarks, *gaps)
 
     def version(self) -> str:
         """A query comes first, as the only part of the API that every compatible server has."""
@@ -144,43 +142,34 @@ class Prometheus(Server[PrometheusConfig]):
             return str(self.get("status/buildinfo", {})[0]["version"])
         return "unknown"
 
-    def get(self, path: str, query: Json) -> tuple[Any, Json]:
-        """The data, and what the model should know about them."""
-        answer = self.request("GET", f"/api/v1/{path}", query)
+    def get(self, path: str, query: Json) -> tuple[Any, Json, list[str]]:
+        """Returns the data, the server's remarks on them, and what they lack."""
+        answer = self.query_api(f"/api/v1/{path}", query)
         data = answer["data"]
         remarks = {key: answer[key][:5] for key in ("warnings", "infos") if answer.get(key)}
         empty = not (data.get("result", data) if isinstance(data, dict) else data)
-        return data, remarks | ({"note": NO_DATA} if empty else {})
+        return data, remarks, gaps_in(answer) + ([NO_DATA] if empty else [])
 
-    def seconds(self, written: str) -> float:
-        at = moment(written)
-        return (
-            at.replace(tzinfo=at.tzinfo or ZoneInfo(self.config.timezone)).timestamp() if at else time.time()
-        )
+    def over(self, query: str, length: str, end: str) -> tuple[Range, Json, list[str]]:
+        """A first look counts the series, and a second reads them as finely as their number allows."""
+        zone, seconds = ZoneInfo(self.config.timezone), span_seconds(length)
+        until = seconds_at(end, zone)
 
-    def over(self, query: str, length: str, end: str) -> tuple[list[Series], Window, Json]:
-        seconds = span_seconds(length)
-        step = math.ceil(seconds / POINTS)
-        steps = math.ceil(seconds / step)
-        window = Window(int(self.seconds(end)) - step * steps, step, steps, ZoneInfo(self.config.timezone))
-        asked = {"query": query, "start": window.start, "end": window.end, "step": step}
-        data, remarks = self.get("query_range", asked)
-        series = [Series.read(each).within(window) for each in data["result"]]
-        return sorted(series, key=lambda each: -each.peak), window, remarks
+        def read(points: int) -> tuple[Range, Json, list[str]]:
+            window = Window.ending(until, seconds, points, zone)
+            asked = {"query": query, "start": window.start, "end": window.end, "step": window.step}
+            data, remarks, gaps = self.get("query_range", asked)
+            return Range.read(data["result"], window), remarks, gaps
+
+        first = read(POINTS)
+        if (points := points_for(seconds, len(first[0].series))) > POINTS:
+            with suppress(RequestFailed):  # the first look then stands, and says how coarse it is
+                return read(points)
+        return first
 
 
 def value_in(sample: Json) -> object:
     return number(float(sample["value"][1])) if "value" in sample else sample["histogram"][1]
-
-
-def described(series: list[Series], window: Window, remarks: Json, most: int) -> Json:
-    period = {
-        "from": window.written(window.start),
-        "to": window.written(window.end),
-        "step": f"{window.step}s",
-    }
-    told = listing("series", series, most)
-    return period | told | {"series": [summary(each, window) for each in told["series"]]} | remarks
 
 
 def unit_in(query: str) -> str:

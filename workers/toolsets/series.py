@@ -3,29 +3,36 @@
 import math
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
+from functools import cached_property
 from itertools import pairwise
 
 from nod.data import Json
+from workers.toolsets.toolset import listing
 
 TREND_PARTS = 12
+POINTS = 240  # of each series in a first look
+FINEST_STEP = 15  # seconds; few servers scrape more often
+COARSE_STEP = 60  # seconds; beyond this, an outage can fall between two points
+MOST_POINTS = 10_800  # of one series; Prometheus and Loki refuse over 11,000
+MOST_SAMPLES = 300_000  # of one answer, which is then about 10 MB
+HISTOGRAMS = "Only the count of a native histogram is given. For its values, use histogram_quantile."
 
 
 @dataclass(frozen=True)
 class Series:
     labels: dict[str, str]
     samples: list[tuple[float, float]]  # time and value
+    is_histogram: bool = False  # if so, the samples are its counts
 
     @classmethod
-    def read(cls, given: Json) -> "Series":
-        return cls(given["metric"], [(float(at), float(value)) for at, value in given.get("values", ())])
+    def read(cls, given: Json, window: "Window") -> "Series":
+        """Leaves out samples beyond the window, which a caching front end may round outwards."""
+        counts = [(at, histogram["count"]) for at, histogram in given.get("histograms", ())]
+        samples = sorted((float(at), float(value)) for at, value in (*given.get("values", ()), *counts))
+        inside = [each for each in samples if 0 <= window.index(each[0]) <= window.steps]
+        return cls(given["metric"], inside, bool(counts))
 
-    def within(self, window: "Window") -> "Series":
-        """A caching front end may round the window outwards."""
-        return Series(
-            self.labels, [each for each in self.samples if 0 <= window.index(each[0]) <= window.steps]
-        )
-
-    @property
+    @cached_property
     def finite(self) -> list[tuple[float, float]]:
         return [(at, value) for at, value in self.samples if math.isfinite(value)]
 
@@ -40,6 +47,12 @@ class Window:
     step: int
     steps: int
     zone: tzinfo
+
+    @classmethod
+    def ending(cls, end: float, seconds: float, points: int, zone: tzinfo) -> "Window":
+        step = math.ceil(seconds / points)
+        steps = math.ceil(seconds / step)
+        return cls(int(end) - step * steps, step, steps, zone)
 
     @property
     def end(self) -> int:
@@ -89,3 +102,43 @@ def summary(series: Series, window: Window) -> Json:
         told["largest_change"] = {"at": window.written(at), "from": rounded(before), "to": rounded(after)}
         told["trend"] = [mean(part) for part in parts]
     return told
+
+
+@dataclass(frozen=True)
+class Range:
+    """The answer to a query over a window."""
+
+    series: list[Series]  # highest peak first
+    window: Window
+
+    @classmethod
+    def read(cls, matrix: list[Json], window: Window) -> "Range":
+        return cls(
+            sorted((Series.read(each, window) for each in matrix), key=lambda each: -each.peak), window
+        )
+
+    @property
+    def gaps(self) -> list[str]:
+        step = self.window.step
+        coarse = (
+            f"Values were read every {step}s, so anything shorter may be missed. Use a shorter window, "
+            f"fewer series, or min_over_time and max_over_time with [{step}s]."
+        )
+        histograms = any(each.is_histogram for each in self.series)
+        blank = not all(each.finite for each in self.series)
+        gaps = {coarse: step > COARSE_STEP, HISTOGRAMS: histograms, "A series has no finite value.": blank}
+        return [gap for gap, found in gaps.items() if found]
+
+    def described(self, most: int) -> Json:
+        window, told = self.window, listing("series", self.series, most)
+        period = {
+            "from": window.written(window.start),
+            "to": window.written(window.end),
+            "step": f"{window.step}s",
+        }
+        return period | told | {"series": [summary(each, window) for each in told["series"]]}
+
+
+def points_for(seconds: float, series: int) -> int:
+    """The most points that are worth reading from each of this many series."""
+    return min(MOST_POINTS, MOST_SAMPLES // max(series, 1), math.ceil(seconds / FINEST_STEP))

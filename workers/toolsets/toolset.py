@@ -14,7 +14,7 @@ from workers.tools.output import PreviewOutput, capped
 from workers.tools.tool import Context, Result, Tool
 
 # Reading an answer raises one of these when it is not in the expected format.
-WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+WRONG_SHAPE = (ValueError, ArithmeticError, LookupError, TypeError, AttributeError, RecursionError)
 
 C = TypeVar("C", bound=Section)
 
@@ -80,12 +80,20 @@ class ToolsetTool(Tool):
         except RequestFailed as failure:
             result = failure.result
         except WRONG_SHAPE as error:
-            result = Result("failed", f"The answer cannot be used ({error!r}). Check tools.{toolset.name}.")
+            text = f"The answer cannot be used ({error!r}). Check tools.{toolset.name}."
+            result = Result("unknown" if method in toolset.changes else "failed", text)
+        if len(result.text) > self.limit:
+            result = replace(result, structured=False, incomplete="It was cut to tools.output_kept.")
         return replace(result, text=capped(result.text, self.limit))
 
 
-def as_result(value: Json) -> Result:
-    return Result("ok", json.dumps(value, ensure_ascii=False), structured=True)
+def as_result(value: Json, *gaps: str) -> Result:
+    """Each gap says what the value lacks, as does the "note" of a listing that was cut."""
+    incomplete = " ".join(filter(None, (*gaps, value.get("note"))))
+    told = ({"note": incomplete} if incomplete else {}) | {
+        key: each for key, each in value.items() if key != "note"
+    }
+    return Result("ok", json.dumps(told, ensure_ascii=False), structured=True, incomplete=incomplete)
 
 
 def listing(name: str, items: list[Any], most: int) -> Json:

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+import struct
 import subprocess
 import sys
 from contextlib import suppress
@@ -13,6 +14,7 @@ import pytest
 
 from nod.conversation.values import Person
 from nod.errors import InvalidArguments
+from nod_demo.http_server import HttpServer, Response
 from nod_demo.prometheus import PrometheusServer, Series
 from tests.harness.processes import Process, free_port, until
 from workers.tools.tool import Context, Provenance
@@ -33,7 +35,9 @@ def answer(tool, context=None, **arguments):
     tool.check(arguments)
     result = tool.run(arguments, context or Context("c"))
     assert result.outcome == "ok", result.text
-    return json.loads(result.text) if result.structured else result.text
+    told = json.loads(result.text) if result.structured else result.text
+    assert not result.structured or told.get("note", "") == result.incomplete
+    return told
 
 
 @pytest.fixture
@@ -65,6 +69,102 @@ def test_a_range_is_summarised(tools):
     assert (errors["trend"][:8], errors["trend"][9:]) == ([0.01] * 8, [0.5] * 3)
     [holes] = answer(tools["prometheus_range"], query="holes", **HOUR)["series"]
     assert (holes["missing_points"], holes["nan_or_inf_points"], holes["max"]) == (120, 1, 1)
+
+
+def outage(at):
+    return 0 if END - 3 * 86400 - 2700 < at < END - 3 * 86400 - 900 else 1
+
+
+def test_a_short_outage_shows_in_a_long_window_or_the_answer_says_that_it_may_not(load):
+    with PrometheusServer(lambda: [Series("up", outage)]) as server:
+        tools = load(prometheus={"url": server.url})
+        for tool in (tools["prometheus_range"], tools["prometheus_graph"]):
+            week = answer(tool, query="up", window="7d", end="2026-03-01T11:52Z")
+            assert week["series"][0]["min"] == 0 and "note" not in week
+        year = answer(tools["prometheus_range"], query="up", window="52w", end="2026-03-01T12:00Z")
+        assert "anything shorter may be missed" in year["note"]
+
+
+READS = {
+    "prometheus_query": {"query": "errors_ratio"},
+    "prometheus_range": {"query": "errors_ratio"},
+    "prometheus_graph": {"query": "errors_ratio"},
+    "prometheus_metrics": {},
+    "prometheus_labels": {"metric": "errors_ratio"},
+}
+
+
+@pytest.mark.parametrize("name", READS)
+def test_a_partial_answer_says_so_and_an_error_is_no_empty_answer(tools, server, name):
+    assert "note" not in answer(tools[name], **READS[name])
+    for server.marks in ({"warnings": ["a store is down"]}, {"isPartial": True}):
+        assert "partial" in answer(tools[name], **READS[name])["note"]
+    server.marks = {"status": "error", "error": "too busy", "data": {"resultType": "vector", "result": []}}
+    result = tools[name].run(READS[name], Context("c"))
+    assert result.outcome == "failed" and "too busy" in result.text
+
+
+@pytest.mark.parametrize("query", ["absent", "nothing", "load"])
+def test_no_data_and_a_cut_list_are_incomplete(tools, query):
+    for name in ("prometheus_query", "prometheus_range"):
+        assert tools[name].run({"query": query}, Context("c")).incomplete
+
+
+@pytest.mark.parametrize("at", ["inf", "nan", 1e308, None])
+def test_an_impossible_time_is_a_failure_or_no_data(tools, server, at):
+    server.marks = {"data": {"resultType": "matrix", "result": [{"metric": {}, "values": [[at, "1"]]}]}}
+    result = tools["prometheus_range"].run({"query": "up"}, Context("c"))
+    assert result.outcome == "failed" or result.incomplete
+
+
+def test_a_long_query_is_posted(tools):
+    query = 'errors_ratio{job=~"api' + "|/" * 3000 + '"}'
+    assert answer(tools["prometheus_query"], query=query)["value"] == 0.5
+    assert answer(tools["prometheus_range"], query=query)["count"] == 1
+    assert answer(tools["prometheus_labels"], metric=query)["series"] == 1
+
+
+def test_named_servers(load):
+    with (
+        PrometheusServer(lambda: [Series("http.load", lambda at: 1)]) as eu,
+        PrometheusServer(list) as us,
+    ):
+        labels = load(prometheus={"eu": {"url": eu.url}, "us": {"url": us.url}})["prometheus_labels"]
+        assert [answer(labels, server=name, metric="http.load")["series"] for name in ("eu", "us")] == [1, 0]
+        assert labels.traits.reads
+        for server in ({}, {"server": "asia"}):
+            with pytest.raises(InvalidArguments, match="server"):
+                labels.check({"metric": "up"} | server)
+        assert answer(load(prometheus={"eu": {"url": eu.url}})["prometheus_labels"], metric="http.load")[
+            "series"
+        ]
+
+
+@pytest.fixture
+def alertmanager(load):
+    requests, body = [], []
+    http = HttpServer(
+        0, lambda request: requests.append(request) or Response(200, "application/json", body[0])
+    )
+    http.start()
+    yield load(alertmanager={"url": http.url}), requests, body
+    http.stop()
+
+
+@pytest.mark.parametrize("written", ['service.name="shop"', '"service.name" = shop', '{service.name="shop"}'])
+def test_a_label_name_with_a_dot(alertmanager, written):
+    tools, requests, body = alertmanager
+    body.append(b"[]")
+    assert answer(tools["alertmanager_alerts"], matchers=[written]) == {"count": 0, "alerts": []}
+    assert requests[0].args.getlist("filter") == ['"service.name"="shop"']
+
+
+def test_an_unusable_answer_is_no_empty_list_and_no_proof_that_nothing_changed(alertmanager):
+    tools, _, body = alertmanager
+    body.append(b"{}")
+    assert tools["alertmanager_alerts"].run({}, Context("c")).outcome == "failed"
+    silence = {"matchers": ["a=b"], "duration": "1h"}
+    assert tools["alertmanager_silence"].run(silence, Context("c")).outcome == "unknown"
 
 
 def test_a_graph_draws_the_highest_series_or_nothing(tools):
@@ -176,6 +276,48 @@ def test_a_real_prometheus(real, load):
     [up] = answer(tools["prometheus_range"], query="up", window="1m")["series"]
     assert up["last"] == 1 and up["missing_points"]
     assert "graph.png" in answer(tools["prometheus_graph"], query="up", window="1m")["graph"]
+
+
+@pytest.mark.slow
+def test_a_real_prometheus_shows_a_short_outage_in_a_week(real, load, tmp_path):
+    samples = "".join(f"up {outage(at)} {at}\n" for at in range(END - 7 * 86400, END, 60))
+    (tmp_path / "up.txt").write_text(samples + "# EOF\n")
+    fill = [
+        "promtool",
+        "tsdb",
+        "create-blocks-from",
+        "openmetrics",
+        "--max-block-duration=200h",
+        "up.txt",
+        "data",
+    ]
+    subprocess.run(fill, cwd=tmp_path, check=True, capture_output=True)
+    url = real("prometheus", "{}", "--storage.tsdb.path=data", "--storage.tsdb.retention.time=100y")
+    tool = load(prometheus={"url": url})["prometheus_range"]
+    for query in ("up", 'up{job!~"x' + "|/" * 3000 + '"}'):
+        assert answer(tool, query=query, window="7d", end="2026-03-01T11:52Z")["series"][0]["min"] == 0
+
+
+@pytest.mark.slow
+def test_a_real_native_histogram_is_not_missing(real, load):
+    def part(number, content):
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    # In protobuf, the only format that carries one: a count of 7, all in the zero bucket.
+    histogram = b"\x08\x07\x31" + struct.pack("<d", 0.001) + b"\x38\x07"
+    family = part(1, b"latency") + b"\x18\x04" + part(4, part(7, histogram))
+    kind = "application/vnd.google.protobuf; proto=io.prometheus.client.MetricFamily; encoding=delimited"
+    target = HttpServer(0, lambda _: Response(200, kind, bytes([len(family)]) + family))
+    target.start()
+    job = f"{{job_name: a, scrape_interval: 1s, static_configs: [{{targets: ['{target.url[7:]}']}}]}}"
+    url = real("prometheus", f"scrape_configs: [{job}]", "--enable-feature=native-histograms")
+    tool = load(prometheus={"url": url})["prometheus_range"]
+    try:
+        until(lambda: answer(tool, query="latency", window="1m")["count"], 60)
+    finally:
+        target.stop()
+    told = answer(tool, query="latency", window="1m")
+    assert told["series"][0]["last"] == 7 and "histogram_quantile" in told["note"]
 
 
 @pytest.mark.slow

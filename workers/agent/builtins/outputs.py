@@ -7,11 +7,15 @@ from pydantic import Field
 
 from nod.conversation.calls import Call
 from nod.conversation.events import Event, Finished
+from nod.data import is_json, parse_json
 from nod.policy.rules import Traits
 from workers.agent.builtins.builtin import Builtin
 from workers.agent.run import Run, whole_output
+from workers.toolsets.log_entries import lines_of
+from workers.toolsets.log_patterns import ROOM, patterns
 
 AROUND_MATCH = 300
+MIDDLE_CUT = "\n[Output cut: "
 
 
 class ReadOutput(Builtin):
@@ -24,12 +28,16 @@ class ReadOutput(Builtin):
     """The character to start from."""
     search: str = Field(default="", max_length=1000)
     """Show only the lines that hold this text, in any letter case."""
+    patterns: bool = False
+    """Group all the lines, or those found, into patterns with counts, worst first. Start with this for a log."""
 
     def perform(self, run: Run, call: Call) -> Event:
         source = run.state.calls.get(self.id)
         if not source or not source.result:
             return no_such_output(call, self.id)
         text, room = whole_output(run, source), run.agent.config.tools.output_limit - 100
+        if self.patterns:
+            return Finished(call=call.id, outcome="ok", text=as_patterns(text, self.search, min(room, ROOM)))
         page, end = "", min(self.offset + room, len(text))
         if self.search:
             end = len(text)
@@ -58,6 +66,14 @@ class ShareOutput(Builtin):
         return Finished(
             call=call.id, outcome="ok", text="The file is on its way to the thread.", shares=self.id
         )
+
+
+def as_patterns(text: str, wanted: str, room: int) -> str:
+    lines = lines_of(parse_json(text) if is_json(text) else text)
+    found = patterns((line if wanted.lower() in line.lower() else "" for line in lines), room)
+    return found + (
+        "\nThe middle of the output was not kept, and is not counted." if MIDDLE_CUT in text else ""
+    )
 
 
 def matches(text: str, wanted: str, offset: int) -> Iterator[tuple[int, str]]:
