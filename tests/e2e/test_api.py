@@ -161,8 +161,11 @@ def test_a_rule_allows_only_what_names_the_client_and_is_unattended(world, api, 
 def test_a_withdrawn_card_takes_no_vote(world, api):
     id = api.ask("restart", "gone")
     thread = thread_of(world, "gone")
+    late = world.slack.tap_payload(ANA, thread.card(), "Approve")
     assert [api.withdraw(id).json()["status"] for _ in range(2)] == ["withdrawn"] * 2
     assert thread.sees("Withdrawn by the client").buttons == []
+    assert world.slack.send(late).ok
+    thread.told(ANA, "already settled")
     assert (world.ran("gone"), api.get(id)["status"]) == ([], "withdrawn")
 
 

@@ -13,7 +13,7 @@ CONFIG = 'model.idle_timeout = "0.5s"\n'
 
 
 def test_overload_stalls_and_broken_streams_are_retried_and_run_nothing(world):
-    thread = world.ask([HttpError(529), Stall(5), Broken(calls(("notify", "broken"))), Say("recovered")])
+    thread = world.ask([HttpError(529), Stall(60), Broken(calls(("notify", "broken"))), Say("recovered")])
     thread.sees("recovered")
     assert (len(thread.posts), world.ran("broken")) == (1, [])
 

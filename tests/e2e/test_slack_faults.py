@@ -70,8 +70,17 @@ def test_retry_after_holds_for_every_bot_and_for_that_method_alone(new_world):
 
 
 def test_a_throttled_post_goes_out_after_the_wait(world):
-    world.slack.intercept = first_time("chat.postMessage", Throttle(1))
+    attempts = []
+
+    def throttle_the_first_post(method, _):
+        if method == "chat.postMessage":
+            attempts.append(time.monotonic())
+            return Throttle(2) if len(attempts) == 1 else None  # longer than any wait that Nod would choose
+        return None
+
+    world.slack.intercept = throttle_the_first_post
     world.ask(Say("worth the wait")).sees("worth the wait")
+    assert attempts[1] - attempts[0] > 1.9
 
 
 def test_a_deleted_card_reaches_the_requester_and_still_works(world):
@@ -201,3 +210,4 @@ def test_an_answer_that_slack_finds_too_long_is_split_and_arrives_whole(world):
     thread.sees(words[-1])
     world.settle()
     assert re.findall(r"\bw\d+", " ".join(post.shown for post in thread.posts)) == words
+    assert throttles == []

@@ -98,7 +98,7 @@ def test_a_dead_workers_conversation_is_due_when_its_lease_ends(new_world):
     thread = world.ask(Stall(30))
     until(lambda: thread.requests)
     world.workers[0].kill()
-    assert world.redis.client.zscore("nod:due:worker", thread.id) <= time.time() + 5
+    assert 0 < world.redis.client.zscore("nod:due:worker", thread.id) - time.time() <= 5
 
 
 HOG = '''

@@ -178,16 +178,22 @@ def test_the_stand_in_rejects_bad_pairing(provider, turns):
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("key", "value", "reason"),
     [
-        {"temperature": 0},
-        {"tools": []},
-        {"messages": [{"role": "user", "content": ""}]},
-        {"messages": [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "Well"}]},
+        ("temperature", 0, "temperature"),
+        ("tools", [], "too short"),
+        ("messages", [{"role": "user", "content": ""}], "non-empty"),
+        (
+            "messages",
+            [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "Well"}],
+            "prefill",
+        ),
     ],
 )
-def test_the_stand_in_rejects_what_providers_do(provider, change):
+def test_the_stand_in_rejects_what_providers_do(provider, key, value, reason):
     body = body_for(provider, [UserText("hi")])
     check_request(provider, body)
-    with pytest.raises(ValueError):
-        check_request(provider, body | change)
+    if (provider, key) == ("openai-responses", "messages"):
+        key, value = "input", [{"type": "message"} | message for message in value]
+    with pytest.raises(ValueError, match=reason):
+        check_request(provider, body | {key: value})
