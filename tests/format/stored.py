@@ -40,7 +40,7 @@ def start(world, files):
     (world.folder / "told").touch()
     # So is an HTTP tool's address, which therefore cannot hold a port of this run. A proxy can.
     world.slack.fallback = deploy
-    world.extra_env = {"PAGES_SECRET": SECRET}
+    world.extra_env = {"PAGES_SECRET": SECRET, "DEPLOY_TOKEN": "not-a-real-token"}
     for scenario in SCENARIOS.values():
         world.extra_env |= scenario.environment()
     world.start(workers=0)
@@ -48,7 +48,7 @@ def start(world, files):
 
 
 def start_worker(world):
-    world.start(bots=0, HTTP_PROXY=world.slack.url, NO_PROXY="127.0.0.1", DEPLOY_TOKEN="not-a-real-token")
+    world.start(bots=0, HTTP_PROXY=world.slack.url, NO_PROXY="127.0.0.1")
 
 
 def switch(world, word):
