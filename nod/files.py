@@ -1,10 +1,14 @@
-"""Writing a file that must outlast a kill or a power cut."""
+"""Files and crashes: writing one that outlasts a kill or a power cut, and reading a log that met one."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+UNPRINTED = re.compile("[\0-\x06\x0e-\x1a\x1c-\x1f]+")
+CHARACTERS_PER_HOLE = 40  # random bytes have about 11 for each
 
 
 @contextmanager
@@ -34,3 +38,11 @@ def opened(folder: Path) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def without_nuls(text: str) -> str | None:
+    """A crash or a rotation leaves runs of NULs in a log. Returns None if there are too many for a text."""
+    if "\0" not in text:
+        return text
+    rest, holes = UNPRINTED.subn("", text)
+    return rest if holes * CHARACTERS_PER_HOLE <= len(rest) else None

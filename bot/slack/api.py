@@ -1,6 +1,5 @@
 """Slack's Web API, with every failure sorted into "later" or "no"."""
 
-import ssl
 import threading
 import warnings
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from slack_sdk.web import SlackResponse
 from nod.data import Json
 from nod.errors import SetupError
 from nod.masking import mask
+from nod.network import slack_settings
 from nod.store import rates
 from nod.store.connection import Store
 
@@ -26,11 +26,6 @@ PASSING = {
     *("org_login_required", "update_failed", "external_channel_migrating", "migration_in_progress"),
     *("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"),
 }
-
-
-def shared_context(url: str) -> ssl.SSLContext | None:
-    """Without one, the SDK loads the system's certificates for every call."""
-    return ssl.create_default_context() if url.startswith("https") else None
 
 
 def refuse_rotating(token: str) -> None:
@@ -80,7 +75,7 @@ class SlackApi:
     def __init__(self, token: str, url: str, store: Store, timeout: int = TIMEOUT) -> None:
         # The SDK's own retry sends a post again after a dropped connection, which can double it.
         self.client = WebClient(
-            token, base_url=url, timeout=timeout, retry_handlers=[], ssl=shared_context(url)
+            token, base_url=url, timeout=timeout, retry_handlers=[], **slack_settings(url)
         )
         self.store = store
         # Its successor is only for an app that is declared an agent, which guests cannot use at all.
@@ -137,7 +132,11 @@ class DirectApi(SlackApi):
 
     def __init__(self, token: str, url: str) -> None:
         self.client = WebClient(
-            token, base_url=url, timeout=TIMEOUT, retry_handlers=[RateLimitErrorRetryHandler()]
+            token,
+            base_url=url,
+            timeout=TIMEOUT,
+            retry_handlers=[RateLimitErrorRetryHandler()],
+            **slack_settings(url),
         )
 
     def call(self, method: str, **arguments: Any) -> Json:

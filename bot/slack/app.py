@@ -57,6 +57,7 @@ class SlackApp:
             self.socket = SocketModeHandler(
                 app, app_token, ping_interval=PING_EVERY, concurrency=LISTENER_THREADS
             )
+            self.socket.client.proxy = slack.client.proxy  # its own choice would ignore NO_PROXY
         else:
             self.routes["/slack/events"] = SlackRequestHandler(app)
 

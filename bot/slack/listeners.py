@@ -60,6 +60,7 @@ from nod.conversation.events import NewerFormat, Received, Redraw, Tapped
 from nod.conversation.values import Place
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import NotServed, StoreUnavailable
+from nod.network import slack_settings
 from nod.policy.votes import may_break_glass
 from nod.store import journal
 from nod.store.connection import Store
@@ -362,7 +363,12 @@ def bolt_app(environment: Environment, identity: Identity) -> App:
         bot_user_id=identity.user,
     )
     return App(
-        client=WebClient(base_url=environment.slack_api_url, timeout=LISTENER_TIMEOUT, retry_handlers=[]),
+        client=WebClient(
+            base_url=environment.slack_api_url,
+            timeout=LISTENER_TIMEOUT,
+            retry_handlers=[],
+            **slack_settings(environment.slack_api_url),
+        ),
         authorize=lambda: authorized,
         signing_secret=environment.slack_signing_secret,
         request_verification_enabled=not environment.slack_app_token,

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
@@ -15,6 +15,7 @@ from nod.config.values import written_path
 from nod.errors import SetupError
 
 URL_SCHEMES = {"redis_url": ("redis://", "rediss://", "unix://"), "slack_api_url": ("https://", "http://")}
+IN_CURLY_QUOTES = re.compile("[\u2018-\u201f](.+)[\u2018-\u201f]")
 
 
 # `nod chat` gives its worker a data folder of its own, and names the real one here, to be hidden too.
@@ -65,6 +66,16 @@ class Environment(BaseSettings, frozen=True, case_sensitive=True, hide_input_in_
             raise SetupError(f"{field.upper()} must be a URL that starts with {' or '.join(schemes)}")
         return url.rstrip("/") + "/" if url and field == "slack_api_url" else url
 
+    @field_validator("slack_bot_token", "slack_app_token", "slack_signing_secret")
+    @classmethod
+    def _token(cls, token: str | None, info: ValidationInfo) -> str | None:
+        if token and (stray := re.search(r"""[^!-~]|["'`]""", token)):
+            raise SetupError(
+                f"{str(info.field_name).upper()} holds {stray[0]!r}, which no value from Slack has. "
+                "Copy it again, with no quotes or spaces."
+            )
+        return token
+
     @field_validator("redis_url")
     @classmethod
     def _unambiguous(cls, url: str | None) -> str | None:
@@ -87,6 +98,13 @@ def is_unambiguous(redis_url: str) -> bool:
     if parts.scheme == "unix":
         return bool(options) and "#" not in redis_url and (not parts.netloc or parts.netloc.endswith("@"))
     return bool(options) and "#" not in redis_url and "@" not in parts.path
+
+
+def drop_curly_quotes(names: Iterable[str]) -> None:
+    """Editors curl the quotes round a pasted secret. The variable itself is mended, so masking learns it too."""
+    for name in names:
+        if quoted := IN_CURLY_QUOTES.fullmatch(os.environ.get(name, "").strip()):
+            os.environ[name] = quoted[1]
 
 
 def drop_slack_variables() -> None:

@@ -13,10 +13,12 @@ from dotenv import load_dotenv
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from nod.config.environment import drop_curly_quotes
 from nod.config.rules import NO_APPROVERS, STAND_IN
 from nod.config.schema import Config
 from nod.config.values import written_path
 from nod.errors import SetupError
+from nod.masking import OWN_VARIABLES
 
 Location = tuple[int | str, ...]
 
@@ -38,6 +40,7 @@ def load_config(path: Path | None = None, stand_in: bool = False) -> Config:
             approvals.setdefault("approvers", [])
         config = Config.model_validate(tables, context=STAND_IN if stand_in else None)
     config._folder = path.parent
+    drop_curly_quotes(config.secret_variables)
     return config
 
 
@@ -63,6 +66,7 @@ def load_variables(config: Path) -> None:
         load_dotenv(path, override=False, interpolate=False, encoding="utf-8-sig")
     except (OSError, ValueError) as error:
         raise _unreadable(path, error) from None
+    drop_curly_quotes((*OWN_VARIABLES, "REDIS_URL"))
 
 
 def _unreadable(path: Path, error: Exception) -> SetupError:

@@ -1,5 +1,6 @@
 """Where a host serves each dialect, and how it wants its key."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,8 @@ class Host:
     anthropic_path: str | None = ""
     admits: Sequence[Mapping[str, str]] = ({},)  # any one of these sets of headers
     filters_prompts: bool = False
-    lists_errors: bool = False
+    bad_key: HttpError | None = None  # if it is not the usual 401
+    unknown_fields: Sequence[str] = ()  # of the body, which it refuses
 
     def base_path(self, provider: str) -> str:
         return (self.anthropic_path or "") if provider == "anthropic" else self.openai_path
@@ -28,8 +30,9 @@ class Host:
     def refusal(self, headers: Mapping[str, str]) -> HttpError | None:
         if any(wanted.items() <= headers.items() for wanted in self.admits):
             return None
-        body = '{"error": {"code": 401, "message": "The key is missing or not valid."}}'
-        return HttpError(401, f"[{body}]" if self.lists_errors else body)
+        return self.bad_key or HttpError(
+            401, {"error": {"code": 401, "message": "The key is missing or not valid."}}
+        )
 
     def opening(self, dialect: str) -> list[str]:
         verdicts = 'data: {"choices": [], "prompt_filter_results": [{"prompt_index": 0}]}\n\n'
@@ -45,8 +48,9 @@ def azure(key: str) -> Host:
 
 
 def bedrock(key: str) -> Host:
-    return Host("/openai/v1", "/anthropic", [bearer(key)])
+    return Host("/openai/v1", "/anthropic", [bearer(key)], unknown_fields=["cache_control"])
 
 
 def gemini(key: str) -> Host:
-    return Host("/v1beta/openai", None, [bearer(key)], lists_errors=True)
+    error = {"code": 400, "message": "API key not valid.", "details": [{"reason": "API_KEY_INVALID"}]}
+    return Host("/v1beta/openai", None, [bearer(key)], bad_key=HttpError(400, json.dumps([{"error": error}])))

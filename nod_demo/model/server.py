@@ -68,6 +68,8 @@ class ModelServer:
             )
             body = json.loads(incoming.body)
             signer = _check(name, body)
+            for field in self.host.unknown_fields:
+                require(field not in body, f"{field}: Extra inputs are not permitted")
         except ValueError as error:
             return self._reject(str(error))
         dialect = DIALECTS.get(name, chat)

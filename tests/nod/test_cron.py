@@ -2,7 +2,7 @@
 
 import random
 from datetime import datetime
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import pytest
 
@@ -55,9 +55,34 @@ def test_it_is_read_as_people_type_it():
 
 
 @pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("@daily", "0 0 * * *"),
+        ("Hourly", "0 * * * *"),
+        ("@weekly", "0 0 * * 0"),
+        ("@every 15m", "*/15 * * * *"),
+        ("@every 24h", "0 0 * * *"),
+        ("`0 9 ? * Monday \u2013 Friday`", "0 9 * * 1-5"),
+        ("0 9 * * sat-sun", "0 9 * * 0,6"),
+        ("0 9, 17 1 January,sept *", "0 9,17 1 1,9 *"),
+    ],
+)
+def test_other_spellings(written, meant):
+    assert Cron.read(written, "UTC").in_words
+    assert list(islice(Cron.read(written, "UTC").after(0), 20)) == list(
+        islice(Cron(meant, "UTC").after(0), 20)
+    )
+
+
+@pytest.mark.parametrize(
     ("expression", "zone", "cause"),
     [
-        ("@daily", "UTC", "Wrong number of fields"),
+        ("@reboot", "UTC", "Wrong number of fields"),
+        ("@every 7m", "UTC", "Give the minute"),
+        ("0 9 * * ? *", "UTC", "Quartz and AWS"),
+        ("CRON_TZ=Asia/Tokyo 0 9 * * *", "UTC", "as timezone"),
+        ("0 9 * * *", " est", "summer time.*America/New_York"),
+        ("0 9 * * *", "GMT", "summer time.*Europe/London"),
         ("0 0 30 2 *", "UTC", "day-of-month"),
         ("0 9 * * *", "Berlin", "not a time zone"),
         ("0 9 * * *", "../UTC", "not a time zone"),

@@ -44,11 +44,11 @@ class AnthropicMessages:
         return {"anthropic-version": VERSION} | ({"x-api-key": key} if key else {})
 
     def body(self, config: ModelConfig, prompt: Prompt, max_tokens: int) -> Json:
-        body: Json = {"model": config.name, "max_tokens": max_tokens, "stream": True, "cache_control": CACHED}
-        body |= config.body
+        body: Json = {"model": config.name, "max_tokens": max_tokens, "stream": True} | config.body
+        mark = body.pop("cache_control", CACHED)  # Bedrock's older interface takes it only on blocks
         if not is_blank(prompt.system):
             # A marker of its own lets every conversation share the cached tools and system prompt.
-            body["system"] = [_text(prompt.system) | {"cache_control": body["cache_control"]}]
+            body["system"] = [_text(prompt.system) | {"cache_control": mark}]
         if prompt.tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
@@ -65,6 +65,12 @@ class AnthropicMessages:
                 messages[-1]["content"] += _user_blocks(turn)
             else:
                 messages.append({"role": "user", "content": _user_blocks(turn)})
+        return messages
+
+    def mark_end(self, config: ModelConfig, messages: list[Json]) -> list[Json]:
+        """The mark goes on the user's side, since the model's own blocks must go back unchanged."""
+        if blocks := next((each["content"] for each in reversed(messages) if each["role"] == "user"), None):
+            blocks[-1]["cache_control"] = config.body.get("cache_control", CACHED)
         return messages
 
     def reader(self) -> "MessageReader":

@@ -13,6 +13,7 @@ from nod.conversation.turns import Prompt, Reply, Turn
 from nod.data import Json
 from nod.errors import SetupError
 from nod.masking import mask
+from nod.network import proxy_for
 from workers.models.anthropic import AnthropicMessages
 from workers.models.chat import ChatCompletions
 from workers.models.dialect import CallIds, Dialect, clean
@@ -173,10 +174,11 @@ class Model:
             case ProviderError():
                 return classify(cause, self._key_variable)
             case httpx.ConnectError() if "CERTIFICATE_VERIFY_FAILED" in str(cause):
-                fix = (
-                    "Check model.base_url in nod.toml, or name your authority's certificate in SSL_CERT_FILE."
-                )
+                fix = "Check model.base_url in nod.toml, or add your authority to the system's store or SSL_CERT_FILE."
                 return ModelError("permanent", f"The certificate of {server} is not trusted. {fix}")
+            case httpx.ProxyError() | httpx.ConnectError() | httpx.ConnectTimeout() if proxy_for(self._url):
+                fix = "Check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY."
+                return ModelError("transient", f"Could not reach {server} through the proxy ({cause}). {fix}")
             case httpx.ConnectError() | httpx.ConnectTimeout():
                 fix = "Check that it is up, and model.base_url in nod.toml."
                 return ModelError("transient", f"Could not reach the model at {server} ({cause}). {fix}")

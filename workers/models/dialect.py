@@ -42,6 +42,10 @@ class Dialect(Protocol):
     def messages(self, config: ModelConfig, turns: Iterable[Turn]) -> list[Json]:
         """Those from a reply onwards must not depend on the turns before it."""
 
+    def mark_end(self, config: ModelConfig, messages: list[Json]) -> list[Json]:
+        """Returns a request's last messages, with any mark that asks the provider to cache up to there."""
+        return messages
+
     def reader(self) -> Reader: ...
 
 

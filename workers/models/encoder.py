@@ -33,12 +33,13 @@ class Encoder:
         first = body.pop(self.dialect.history_field, [])
         head = encode(body | {self.dialect.history_field: first}).removesuffix(b"]}")
         return b"".join(
-            (head, b"," if first else b"", self._encoded, self._messages(history[settled:]), b"]}")
+            (head, b"," if first else b"", self._encoded, self._messages(history[settled:], last=True), b"]}")
         )
 
-    def _messages(self, turns: Sequence[Turn]) -> bytes:
+    def _messages(self, turns: Sequence[Turn], *, last: bool = False) -> bytes:
         spoken = sendable(turns, self.dialect.resumes, models_turn=bool(self._turns))
-        encoded = encode(self.dialect.messages(self.config, spoken))[1:-1]
+        messages = self.dialect.messages(self.config, spoken)
+        encoded = encode(self.dialect.mark_end(self.config, messages) if last else messages)[1:-1]
         self.ids.update(id.decode() for id in ID.findall(encoded))
         return encoded
 

@@ -39,6 +39,9 @@ REASONING = re.compile(
 NO_CREDIT = re.compile(
     r"insufficient_quota|spend_limit_reached|billing_error|credit balance|specified .{0,20}usage limits"
 )
+BAD_KEY = re.compile(
+    r"api_key_invalid|api key (not valid|expired)|pass a valid api key"
+)  # Gemini says so with 400
 # An error within a stream has no status of its own.
 STATUS_BY_TYPE = {
     "invalid_request_error": 400,
@@ -97,6 +100,8 @@ def ended_early() -> ModelError:
 def classify(reported: ProviderError, key_variable: str) -> ModelError:
     status = reported.status or _implied_status(reported.error)
     everything = json.dumps(reported.error).lower()
+    if status == 400 and BAD_KEY.search(everything):
+        status = 401
     fault = _fault(status, everything, reported.headers.get("x-should-retry"))
     how = f"answered HTTP {reported.status}" if reported.status else "reported an error"
     if request_id := reported.headers.get("request-id") or reported.headers.get("x-request-id"):

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal
 
 import httpx
 from httpx_sse import EventSource
 
 from nod.data import Json
-from nod.tls import LOOPBACK, ssl_context
+from nod.network import client
 from workers.models.dialect import Reader, clean
 from workers.models.errors import Interrupted, ModelError, ProviderError
 
@@ -22,6 +23,7 @@ CONNECT_TIMEOUT = 10
 MAX_STREAM_BYTES = 64 << 20  # framing makes a stream up to a hundred times the size of its reply
 MAX_ERROR_BYTES = 64 << 10
 EVENT_STREAM = "text/event-stream"
+EVENT_STARTS = (b"data:", b"event:", b"id:", b"retry:", b":")
 
 
 @dataclass(eq=False)
@@ -112,7 +114,7 @@ def stream_into(
     try:
         with (
             _watcher.watching(request),
-            _client(use_proxy=url.host not in LOOPBACK).stream(
+            _client(url).stream(
                 "POST",
                 url,
                 content=body,
@@ -137,7 +139,17 @@ def stream_into(
 
 def _feed(reader: Reader, response: httpx.Response) -> Iterator[str]:
     chunks = _limited(response)
-    if not response.is_success or EVENT_STREAM not in response.headers.get("content-type", ""):
+    is_stream = EVENT_STREAM in response.headers.get("content-type", "")
+    if response.is_success and not is_stream:  # a gateway may give a good stream another type
+        start = b""
+        while (
+            len(start.lstrip()) < len("retry:")
+            and len(start) < MAX_ERROR_BYTES
+            and (chunk := next(chunks, b""))
+        ):
+            start += chunk
+        is_stream, chunks = start.lstrip().startswith(EVENT_STARTS), chain([start], chunks)
+    if not (response.is_success and is_stream):
         raise _reported_error(response, chunks)
     # llama.cpp often drops a connection that is reused straight after a stream.
     keep_connection = response.headers.get("server") != "llama.cpp"
@@ -189,9 +201,9 @@ def _open_sockets() -> list[socket.socket]:
     return sockets
 
 
-def _client(use_proxy: bool) -> httpx.Client:
-    """One for each thread: a shared pool stalls when hundreds of runs stream at once."""
-    clients: dict[bool, httpx.Client] = vars(_per_thread).setdefault("clients", {})
-    if use_proxy not in clients:
-        clients[use_proxy] = httpx.Client(verify=ssl_context(), trust_env=use_proxy)
-    return clients[use_proxy]
+def _client(url: httpx.URL) -> httpx.Client:
+    """One for each thread and server: a shared pool stalls when hundreds of runs stream at once."""
+    clients: dict[httpx.URL, httpx.Client] = vars(_per_thread).setdefault("clients", {})
+    if url not in clients:
+        clients[url] = client(url)
+    return clients[url]

@@ -6,6 +6,7 @@ from base64 import b64encode
 from contextlib import suppress
 
 from nod.conversation.values import File
+from nod.files import without_nuls
 from nod.images import TOO_LARGE, image_type, too_large
 from nod.masking import holds_secret, mask
 from workers.tools.tool import Result
@@ -17,6 +18,7 @@ OTHER_SIGNATURES = {
     b"PK\x03\x04": "application/zip",
     b"\x1f\x8b": "application/gzip",
 }
+TAR_SIGNATURE_AT = 257  # an archive of texts would pass for a log with holes
 ENDINGS = {"application/gzip": ".gz", "image/webp": ".webp"}  # Python's own table lacks these
 
 
@@ -27,8 +29,8 @@ def sniffed_type(data: bytes) -> str:
 
 def plain_text(data: bytes) -> str | None:
     with suppress(UnicodeDecodeError):
-        if b"\0" not in data and not sniffed_type(data):
-            return data.decode()
+        if not sniffed_type(data) and not data.startswith(b"ustar", TAR_SIGNATURE_AT):
+            return without_nuls(data.decode())
     return None
 
 

@@ -16,8 +16,8 @@ from nod.config.tools import HttpConfig
 from nod.config.values import Header
 from nod.conversation.values import Definition, ToolSpec
 from nod.data import Json, is_json, spelled
-from nod.errors import InvalidArguments
-from nod.tls import LOOPBACK, ssl_context
+from nod.errors import InvalidArguments, SetupError
+from nod.network import async_client
 from workers.tools.arguments import check_arguments
 from workers.tools.files import MAX_FILE_BYTES, file_result, plain_text, sniffed_type
 from workers.tools.output import CHUNK_SIZE, Output, capped
@@ -104,12 +104,11 @@ async def send(
     if body is not None:
         headers["Content-Type"] = "application/json"
     headers.update(own_headers)
-    use_proxy = url.host not in LOOPBACK
     try:
         async with (
             asyncio.timeout(timeout),
             # A new client keeps no cookies, and no stale connection whose failure looks like a lost reply.
-            httpx.AsyncClient(verify=ssl_context(), trust_env=use_proxy, timeout=None) as client,
+            async_client(url, timeout=None) as client,
             client.stream(
                 method, url, content=body, headers=headers, extensions={"trace": note_sending}
             ) as response,
@@ -117,7 +116,7 @@ async def send(
             return await read(response)
     except TimeoutError:
         reason = f"it took over {timeout:g} s"
-    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, ImportError, zlib.error) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, SetupError, zlib.error) as error:
         reason = str(error) or type(error).__name__
     if sent:
         text = f"The request was sent and may have taken effect, but no whole answer came: {reason}"

@@ -14,9 +14,10 @@ from bot.slack.api import TIMEOUT, SlackApi, SlackRejected
 from bot.slack.context.frame import named, quoted
 from nod.conversation.values import FileRef, Picture
 from nod.data import Json
+from nod.files import without_nuls
 from nod.images import MAX_IMAGE_BYTES, SIGNATURES, TOO_LARGE, image_type, too_large
 from nod.masking import StreamMask
-from nod.tls import ssl_context
+from nod.network import client
 
 MAX_FILES = 5
 MAX_NOTES = 20
@@ -81,8 +82,8 @@ def picture(slack: SlackApi, file: FileRef) -> Picture:
 def text(slack: SlackApi, file: FileRef) -> str:
     data = download(slack, file, MAX_TEXT_BYTES)
     encoding = encoding_of(data)
-    decoded, whole = data.decode(encoding, errors="replace"), len(data) <= MAX_TEXT_BYTES
-    if "\0" in decoded:
+    decoded, whole = without_nuls(data.decode(encoding, errors="replace")), len(data) <= MAX_TEXT_BYTES
+    if decoded is None:
         raise Unreadable("it is not text")
     # A download that stopped short may end in the first half of a secret.
     shown = decoded if whole else StreamMask().feed(decoded)
@@ -126,7 +127,7 @@ def fetch(slack: SlackApi, file: FileRef, limit: int) -> bytes:
         raise Unreadable("it is kept outside Slack")
     headers = {"Authorization": f"Bearer {slack.client.token}"}
     for _ in range(REDIRECTS + 1):
-        with httpx.stream("GET", url, headers=headers, timeout=TIMEOUT, verify=ssl_context()) as response:
+        with client(url, timeout=TIMEOUT) as http, http.stream("GET", url, headers=headers) as response:
             if not response.next_request:
                 return content(response, file, limit)
             url = response.next_request.url

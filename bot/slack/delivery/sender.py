@@ -17,11 +17,11 @@ from bot.slack.views.modals import notice_modal
 from nod.conversation.events import Redraw
 from nod.conversation.outbox import ROOT, Post
 from nod.data import Json
+from nod.network import client
 from nod.store import blobs, journal
 from nod.store.connection import new_id
 from nod.store.lease import LeaseLost
 from nod.store.ledger import Ledger, Sent, sent_as
-from nod.tls import ssl_context
 
 log = structlog.get_logger()
 
@@ -276,9 +276,8 @@ def upload(key: str, post: Post, to: Sent, ledger: Ledger, slack: SlackApi) -> N
             raise SlackRejected("output_not_kept")
         slot = slack.call("files.getUploadURLExternal", filename=name, length=len(content))
         try:
-            httpx.post(
-                slot["upload_url"], content=content, timeout=TIMEOUT * 6, verify=ssl_context()
-            ).raise_for_status()
+            with client(slot["upload_url"], timeout=TIMEOUT * 6) as http:
+                http.post(slot["upload_url"], content=content).raise_for_status()
         except httpx.HTTPError as error:
             raise SlackRetryable(f"file upload: {error}") from None
         ledger.change({f"upload:{key}": (uploaded := Sent(channel=to.channel, ts=slot["file_id"]))})

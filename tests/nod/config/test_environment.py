@@ -1,6 +1,10 @@
+import os
+from unittest.mock import patch
+
 import pytest
 
 from nod.config.environment import Environment
+from nod.config.load import load_config
 from nod.errors import SetupError
 
 
@@ -22,6 +26,23 @@ def test_a_token_is_stripped_and_never_printed():
 def test_a_bad_value_names_its_variable(name, value):
     with pytest.raises(SetupError, match=name):
         Environment.read({name: value})
+
+
+@pytest.mark.parametrize("name", ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET"])
+@pytest.mark.parametrize("value", ['"xoxb-1"', "xoxb-1\u200b", "xoxb-1\u201d", "Bearer xoxb-1"])
+def test_a_stray_character_in_a_token_is_named(name, value):
+    with pytest.raises(SetupError, match=f"{name} holds .*Copy it again") as refusal:
+        Environment.read({name: value})
+    assert "xoxb" not in str(refusal.value)
+
+
+def test_curly_quotes_round_any_secret_are_dropped(tmp_path):
+    names = ("SLACK_BOT_TOKEN", "OPENAI_API_KEY", "GATEWAY_KEY")
+    (tmp_path / ".env").write_text("".join(f"{name}=\u201cthe-secret\u201d\n" for name in names), "utf-8")
+    (tmp_path / "nod.toml").write_text('[model]\nprovider = "openai"\nname = "m"\nkey_env = "GATEWAY_KEY"')
+    with patch.dict(os.environ, clear=True):
+        load_config(tmp_path / "nod.toml", stand_in=True)
+        assert {os.environ[name] for name in names} == {"the-secret"}
 
 
 def test_a_bad_url_is_not_repeated():

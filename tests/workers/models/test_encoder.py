@@ -43,6 +43,8 @@ def test_a_history_encoded_in_steps_is_the_same_as_one_encoded_whole(provider, s
         history = [*history, *exchange(dice, number)[: dice.choice([0, 3, 3, 3])]]
         whole = dialect.body(config, PROMPT, 100)
         messages = dialect.messages(config, sendable(history, dialect.resumes, models_turn=False))
-        whole[dialect.history_field] = whole.get(dialect.history_field, []) + messages
+        whole[dialect.history_field] = whole.get(dialect.history_field, []) + dialect.mark_end(
+            config, messages
+        )
         assert body_of(config, history, encoder=encoder) == whole
         assert {call.id for turn in history for call in getattr(turn, "calls", ())} <= encoder.ids

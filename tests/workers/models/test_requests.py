@@ -76,7 +76,20 @@ def test_nothing_empty_is_sent(ask, server, provider):
 def test_the_cache_is_marked_where_it_must_be(ask, server):
     for provider in PROVIDERS:
         ask(provider, Say("ok"))
-        assert ("cache_control" in server.requests[-1].body) == (provider in ("anthropic", "openrouter"))
+        assert ("cache_control" in server.requests[-1].body) == (provider == "openrouter")
+
+
+def test_anthropics_cache_is_marked_on_the_system_prompt_and_the_last_block_alone(ask, server):
+    hour = {"type": "ephemeral", "ttl": "1h"}
+    ask(
+        "anthropic",
+        Say("ok"),
+        [UserText("one"), CALLING, ToolResult("a", "", True)],
+        body={"cache_control": hour},
+    )
+    body = server.requests[-1].body
+    assert body["system"][0]["cache_control"] == body["messages"][-1]["content"][-1]["cache_control"] == hour
+    assert str(body).count("cache_control") == 2
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from nod.conversation.turns import Image, Usage, UserText
-from nod_demo.model import Say, Stall
+from nod_demo.model import HttpError, Say, Stall
 from workers.models.errors import Interrupted, ModelError
 
 SLOW = [Say("late", delay=60), Stall(60), Say("word " * 99, pause=0.2)]
@@ -16,6 +16,13 @@ def test_text_arrives_in_pieces_without_reasoning(ask, provider):
     reply = ask(provider, say, options={"on_text": pieces.append})
     assert len(pieces) > 1 and all(pieces) and "".join(pieces) == reply.text == say.text
     assert reply.usage == Usage(input=70, output=9)
+
+
+@pytest.mark.parametrize("kind", ["application/json", "text/plain", "Text/Event-Stream"])
+@pytest.mark.parametrize("start", ["", "\n: waiting\n\n"])
+def test_a_good_stream_is_read_under_any_content_type(ask, kind, start):
+    stream = 'data: {"choices": [{"delta": {"content": "ok"}, "finish_reason": "stop"}]}\n\ndata: [DONE]\n\n'
+    assert ask("openai", HttpError(200, start + stream, {"content-type": kind})).text == "ok"
 
 
 def test_forbidding_calls_keeps_the_tools(ask, server, provider):

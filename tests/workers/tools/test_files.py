@@ -1,11 +1,12 @@
 """Which bytes are text, which are a file, and which are dropped."""
 
+import tarfile
 from base64 import b64decode
 
 import pytest
 
 from nod_demo.http_server import HttpServer, Response
-from workers.tools.files import MAX_FILE_BYTES
+from workers.tools.files import MAX_FILE_BYTES, plain_text
 from workers.tools.tool import Context, Result
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(30)
@@ -68,3 +69,12 @@ def test_an_http_response(load, kind, body, name):
         server.stop()
     assert [(file.name, b64decode(file.data)) for file in result.files] == ([(name, body)] if name else [])
     assert name or result.text == "words"
+
+
+def test_a_log_with_holes_is_text_and_an_archive_of_logs_is_not(tmp_path):
+    log = b"served an order\n" * 900
+    assert plain_text(bytes(9000) + log + b"\0\0" + log) == 2 * log.decode()
+    (tmp_path / "a.log").write_bytes(log)
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(tmp_path / "a.log")
+    assert plain_text((tmp_path / "a.tar").read_bytes()) is None

@@ -23,6 +23,7 @@ from mcp_types import INVALID_PARAMS, JSONRPCResponse
 from mcp_types.methods import parse_server_result
 
 from nod.config.tools import McpConfig
+from nod.network import mcp_client
 from nod.runtime.logs import masked_lines
 from nod.terminal import without_escapes
 from workers.models.errors import retry_after
@@ -126,11 +127,14 @@ def log_stderr(server: str, descriptor: int) -> None:
 
 @asynccontextmanager
 async def over_http(url: str, config: McpConfig) -> AsyncIterator[TransportStreams]:
-    client = httpx2.AsyncClient(
-        headers={name: header.value() for name, header in config.headers.items()},
+    client = mcp_client(
+        url,
+        # Without compression, the bytes that are limited and mended are the message itself.
+        headers={"Accept-Encoding": "identity"}
+        | {name: header.value() for name, header in config.headers.items()},
         timeout=httpx2.Timeout(None, connect=config.connect_timeout),  # each request has its own deadline
         limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
-        event_hooks={"response": [limit_size, raise_for_status]},
+        event_hooks={"response": [limit_and_mend, raise_for_status]},
     )
     transport = streamable_http_client(
         url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
@@ -151,11 +155,32 @@ async def raise_for_status(response: httpx2.Response) -> None:
         raise HttpStatus(response)
 
 
-async def limit_size(response: httpx2.Response) -> None:
-    """For a plain JSON answer. The SDK limits each event of a stream."""
-    if "text/event-stream" not in response.headers.get("content-type", ""):
-        assert isinstance(response.stream, httpx2.AsyncByteStream)
+async def limit_and_mend(response: httpx2.Response) -> None:
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    if "text/event-stream" not in response.headers.get("content-type", ""):  # the SDK limits each event
         response.stream = Limited(response.stream)
+    if "content-encoding" not in response.headers:
+        response.stream = Mended(response.stream)
+
+
+class Mended(httpx2.AsyncByteStream):
+    """Mends a line at a time, since a chunk may end within a character."""
+
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self.stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        held = bytearray()
+        async for chunk in self.stream:
+            end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1
+            if end or len(held) > MAX_MESSAGE_BYTES:
+                yield bounded.mended(bytes(held + chunk[:end]))
+                held.clear()
+            held += chunk[end:]
+        yield bounded.mended(bytes(held))
+
+    async def aclose(self) -> None:
+        await self.stream.aclose()
 
 
 class Limited(httpx2.AsyncByteStream):

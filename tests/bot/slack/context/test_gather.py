@@ -1,3 +1,4 @@
+import random
 from types import SimpleNamespace
 
 import pytest
@@ -97,12 +98,14 @@ def test_blocks_and_attachments_become_text():
         ("a.log", b"line\n" * 30_000, "The rest is left out"),
         ("a.html", b"<html>", "> <html>"),
         ("a.log", b"\0\1", "not text"),
+        ("a.log", bytes(9000) + b"served an order\n" * 9 + b"\0\0\0back again", "> back again"),
+        ("a.log", random.Random(1).randbytes(5000), "not text"),
         ("a.pdf", b"%PDF", "only text files"),
         ("a.png", b"<html>", "not an image"),
         ("a.png", PNG + bytes(3_500_000), "3.5 MB"),
         ("a.png", PNG[:20] + (9000).to_bytes(4), "8000 pixels"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_an_awkward_file_is_accounted_for(slack, name, content, said):
     material, pictures = read(slack, files=[(name, content)])

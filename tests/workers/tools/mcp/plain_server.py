@@ -32,6 +32,8 @@ def call(name, arguments):
     match name:
         case "answer":
             return arguments
+        case "look" if arguments.get("name") == "CUT":
+            return said("look saw \N{GRINNING FACE} \\ud83d \ud83d")
         case "hang":
             time.sleep(100)
         case "about":

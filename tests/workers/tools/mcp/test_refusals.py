@@ -39,7 +39,7 @@ class Server:
             return reply(id=id, result={"tools": [{"name": "act", "inputSchema": {"type": "object"}}]})
         if method != "tools/call":
             return Response(status=202)
-        self.tries += 1
+        self.tries, self.id = self.tries + 1, id
         if self.refusals:
             return self.refusals.pop(0)
         self.served.append(request.json["params"]["arguments"].get("n"))
@@ -106,3 +106,16 @@ def test_a_call_is_not_sent_again_during_a_freeze(connect, server):
     server.refusals = [Response(status=429)]
     result = connect(s={"url": server.url}).tools["s__act"].run({}, Context("c", frozen=lambda: True))
     assert (result.outcome, server.served) == ("failed", []) and "frozen" in result.text
+
+
+@pytest.mark.parametrize("kind", ["application/json", "text/event-stream"])
+@pytest.mark.parametrize("half", [b"\\uD83D", b"\xf0\x9f"])
+def test_half_an_emoji_does_not_cost_the_result(connect, server, kind, half):
+    def answer(environ, start_response):
+        whole = reply(id=server.id, result={"content": [{"type": "text", "text": "\N{GRINNING FACE} HALF"}]})
+        body = whole.data.replace(b"HALF", half)
+        body = b"data: " + body + b"\n\n" if "stream" in kind else body
+        return Response((bytes([byte]) for byte in body), content_type=kind)(environ, start_response)
+
+    server.refusals = [answer]
+    assert connect(s={"url": server.url}).run("s__act") == Result("ok", "\N{GRINNING FACE} \ufffd")

@@ -231,3 +231,8 @@ def test_an_approved_call_waits_for_a_server_that_this_worker_has_never_seen(con
         (tmp_path / "down").unlink()
         assert call.result() == Result("ok", "look saw api")
     assert (tmp_path / "calls").read_text().split() == ["look"]
+
+
+def test_half_an_emoji_does_not_cost_the_result(connect):
+    result = connect(s=PLAIN | {"timeout": "5s"}).run("s__look", name="CUT")
+    assert result == Result("ok", "look saw \N{GRINNING FACE} \\ud83d \ufffd")
