@@ -6,6 +6,7 @@ import string
 import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -96,7 +97,11 @@ def learn_secrets(names: Iterable[str]) -> None:
     """From now on, mask the values of these variables and of Nod's own."""
     global _spellings
     values = [os.environ.get(name, "") for name in OWN_VARIABLES]
-    for found in URL_PASSWORD.finditer(os.environ.get("REDIS_URL", "")):
+    # Slack's SDK logs a proxy's whole address when it cannot connect.
+    proxies = (
+        f"://{url.split('://')[-1]}" for name, url in os.environ.items() if name.upper().endswith("_PROXY")
+    )
+    for found in chain.from_iterable(map(URL_PASSWORD.finditer, [*proxies, os.environ.get("REDIS_URL", "")])):
         password = found[1] or found[2] or ""
         if len(unquote(password)) >= SHORTEST_SECRET:
             values += [password, unquote(password)]

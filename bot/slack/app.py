@@ -18,6 +18,7 @@ from bot.slack.listeners import LISTENER_TIMEOUT, bolt_app, listen_to_slack
 from nod.config.environment import Environment
 from nod.config.schema import Config
 from nod.errors import SetupError
+from nod.network import slack_settings
 from nod.store.connection import Store
 
 log = structlog.get_logger()
@@ -57,7 +58,8 @@ class SlackApp:
             self.socket = SocketModeHandler(
                 app, app_token, ping_interval=PING_EVERY, concurrency=LISTENER_THREADS
             )
-            self.socket.client.proxy = slack.client.proxy  # its own choice would ignore NO_PROXY
+            # The SDK's own choice would ignore NO_PROXY.
+            self.socket.client.proxy = slack_settings(environment.slack_api_url)["proxy"]
         else:
             self.routes["/slack/events"] = SlackRequestHandler(app)
 

@@ -122,7 +122,9 @@ def _keys_at(kind: object, location: Location) -> list[str]:
     """The keys of the section that `location` leads to within a type, if it leads to one."""
     arguments = get_args(kind)
     if get_origin(kind) in (Annotated, Union, UnionType):
-        return [key for option in arguments for key in _keys_at(option, location)]
+        # A section's own key is not also the NAME of a table beside it.
+        owners = [each for each in arguments if location and location[0] in getattr(each, "model_fields", ())]
+        return [key for option in owners or arguments for key in _keys_at(option, location)]
     if isinstance(kind, type) and issubclass(kind, BaseModel):
         fields = {field.alias or name: field.annotation for name, field in kind.model_fields.items()}
         return _keys_at(fields.get(str(location[0])), location[1:]) if location else list(fields)

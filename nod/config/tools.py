@@ -220,9 +220,13 @@ class PrometheusConfig(ServerConfig):
 
 def one_or_named(table: object) -> object:
     """Tells [tools.prometheus] from [tools.prometheus.NAME], so that a mistake is reported for that form alone."""
-    if not isinstance(table, dict):
-        return table
-    if table.keys() - {"headers"} and all(isinstance(each, dict) for each in table.values()):
+    if table is None:
+        return None
+    if isinstance(table, dict) and any(isinstance(table[key], dict) for key in table.keys() - {"headers"}):
+        if "url" in table:
+            raise ValueError(
+                "to use several servers, give each a table of its own, such as [tools.prometheus.eu]"
+            )
         return TypeAdapter(dict[str, PrometheusConfig]).validate_python(table)
     return PrometheusConfig.model_validate(table)
 

@@ -38,12 +38,15 @@ def secrets(monkeypatch):
     monkeypatch.setattr(masking, "_spellings", frozenset())
     values = {"A": PASSWORD, "B": LINES, "C": "ababab", "D": "90210555", "E": "secret"}
     own = {"OPENAI_API_KEY": "none", "REDIS_URL": "redis://:r%40dis-pw@localhost"}
+    own["gopher_proxy"] = "ada:proxy-pw@localhost:1"
     for name, value in (values | own).items():
         monkeypatch.setenv(name, value)
     learn_secrets(values)
 
 
-@pytest.mark.parametrize("secret", [*TOKENS, PASSWORD, LINES, "r@dis-pw"], ids=range(len(TOKENS) + 3))
+@pytest.mark.parametrize(
+    "secret", [*TOKENS, PASSWORD, LINES, "r@dis-pw", "proxy-pw"], ids=range(len(TOKENS) + 4)
+)
 def test_secrets_are_masked_however_escaped(secret):
     assert mask(f"a {secret}, b") == "a [secret], b"
     assert mask(json.dumps(f"\n{secret}")) == '"\\n[secret]"'

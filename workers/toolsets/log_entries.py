@@ -46,7 +46,7 @@ TRACE_PART = re.compile(
     r"|(?P<exception>[\w.$]{0,200}(?:Error|Exception)(?::|$))"
     r"|(?P<key>.{0,200}?-----BEGIN [A-Z ]*PRIVATE KEY)"
 )
-TRACE_FILLER = re.compile(rf"\s++(?!\W?(?:{LEVEL_WORDS.upper()})\b|\d)|created by |[\w./*()-]+\(.*\)$")
+TRACE_FILLER = re.compile(rf"\s++(?!\W?(?:{LEVEL_WORDS.upper()})\b|\d)|created by |[\w./-]++\(.*\)$")
 KEY_BODY = re.compile(r"\s*(?:[A-Za-z0-9+/=]+$|-----END )")
 
 MESSAGE_KEYS = ("msg", "message", "event", "log", "@message")
@@ -113,7 +113,10 @@ LEVEL = re.compile(
 LEVEL_WITHIN = 100  # characters from the start of the line
 LAST_WORDS = ("fatal", "out of memory", "segmentation fault", "oomkilled")
 TROUBLE = ("error", "exception", "failed", "refused", "denied", "timed out", "killed", "traceback")
-NO_TROUBLE = re.compile(r"non-fatal|errors?\W{1,4}(?:nil|null|none|0)\b| (?:0|no) (?:errors|failed)")
+# One of those words, but not within a name or path, nor in "no error" or "error=nil".
+SAID = re.compile(
+    rf"(?<![-/_])(?<!\bno )({'|'.join(LAST_WORDS + TROUBLE)})\b(?![-/]|\W{{1,4}}(?:nil|null|none)\b)"
+)
 
 
 def severity_in(text: str) -> Severity:
@@ -124,10 +127,10 @@ def severity_in(text: str) -> Severity:
         return LEVELS[(level[1] or level[2]).lower()]
     if not any(map((text := text.lower()).__contains__, LAST_WORDS + TROUBLE)):
         return Severity.OTHER
-    text = NO_TROUBLE.sub("", text)
-    if any(word in text for word in LAST_WORDS):
+    said = SAID.findall(text)
+    if any(word in LAST_WORDS for word in said):
         return Severity.FATAL
-    return Severity.ERROR if any(word in text for word in TROUBLE) else Severity.OTHER
+    return Severity.ERROR if said else Severity.OTHER
 
 
 def lines_of(value: object) -> Iterator[str]:
@@ -155,7 +158,9 @@ def entries(lines: Iterable[str | Line]) -> Iterator[Entry]:
         whole, at, source = (given, None, "") if isinstance(given, str) else given
         when: float | str | None = at
         for text in (without_escapes(whole) if "\x1b" in whole else whole).split("\n"):
-            while stamp := STAMP.match(text):  # the runtime's stamp may stand before the program's
+            for _ in range(2):  # the runtime's stamp may stand before the program's
+                if not (stamp := STAMP.match(text)):
+                    break
                 when, text = when or stamp[1] + (stamp[2] or ""), text[stamp.end() :]
             if not (text := text.rstrip()):
                 continue

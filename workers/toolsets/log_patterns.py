@@ -19,7 +19,9 @@ RARE = 3
 # How many different words make a place in a line a variable. Errors need more, so that a rare one stays apart.
 VARIABLE_FROM = {Severity.OTHER: 5, Severity.WARNING: 8, Severity.ERROR: 12, Severity.FATAL: 12}
 
-NUMBER_OR_ID = re.compile(r"\b(?:[a-zA-Z]*+[0-9]|[a-f]{8}-)[a-zA-Z0-9.:-]*+", re.ASCII)
+NUMBER_OR_ID = re.compile(
+    r"\b(?:[a-zA-Z]*+[0-9]|[a-f]{8}-)[a-zA-Z0-9]*+(?:[.-]?[a-z0-9]++|:[0-9]++)*+", re.ASCII
+)
 # A status or an exit code says what happened, so it is no variable.
 CODE = re.compile(
     r'(?:tatus|[Cc]ode|errno|signal|HTTP(?:/\S{1,3})?|(?:GET|POST|PUT|PATCH|DELETE) \S{1,300})["=: ]{1,3}(\d{1,3})\b'
@@ -55,9 +57,10 @@ def wordings(lines: Iterable[str | Line]) -> dict[object, list[Wording]]:
         code = found[1] if shape not in without_code and (found := CODE.search(text)) else ""
         if not code:
             without_code.add(shape)
-        key = shape, code, entry.severity, bool(entry.frame)
+        stated = Severity.FATAL if "FATAL" in text else entry.severity
+        key = shape, code, stated, bool(entry.frame)
         if (pattern := counted.get(key)) is None:
-            pattern = counted[key] = Pattern(severity_of(entry, text, code), entry, entry)
+            pattern = counted[key] = Pattern(severity_of(*key), entry, entry)
         pattern.count += 1
         if entry.source and entry.source not in pattern.sources:
             pattern.sources |= {entry.source}
@@ -72,10 +75,10 @@ def wordings(lines: Iterable[str | Line]) -> dict[object, list[Wording]]:
     return groups
 
 
-def severity_of(entry: Entry, text: str, code: str) -> Severity:
-    stated = severity_in(text) if entry.severity is None or "FATAL" in text else entry.severity
-    failed = entry.frame or (len(code) == 3 and code[0] == "5")
-    return max(stated, Severity.ERROR) if failed else stated
+def severity_of(shape: str, code: str, stated: Severity | None, has_trace: bool) -> Severity:
+    severity = severity_in(shape) if stated is None else stated
+    failed = has_trace or (len(code) == 3 and code[0] == "5")
+    return max(severity, Severity.ERROR) if failed else severity
 
 
 def merged(alike: list[Wording]) -> Iterator[Pattern]:

@@ -99,6 +99,23 @@ def test_a_rare_error_is_not_merged_into_a_common_one_and_new_ones_come_first():
     assert common.startswith("899x ERROR line 901") and "(899 wordings)" in common
 
 
+@pytest.mark.parametrize("line", ["42:{}: the disk", "42-{}-disk", "42{} disk"])
+def test_a_fatal_that_touches_a_number_is_not_taken_for_part_of_an_id(line):
+    assert rows([line.format("INFO")] * 9 + [line.format("FATAL")])[0].startswith("1x FATAL")
+
+
+def test_a_line_without_a_level_is_judged_by_its_words_and_not_by_names():
+    harmless = [
+        "installed liberror-perl",
+        "GET /error 200",
+        "ended with no error",
+        "done error=<nil>",
+        "a non-fatal note",
+    ]
+    assert all(row.startswith("1x line") for row in rows(harmless))
+    assert all(row.startswith("1x ERROR") for row in rows(["dial: connection refused", "got KeyError: 'a'"]))
+
+
 def test_a_status_is_no_variable():
     line = '10.0.0.1 - - [01/Mar/2026:10:00:00 +0000] "GET /cart/7 HTTP/1.1" {} 512'
     failed, served = rows([line.format(200)] * 50 + [line.format(503)] + [line.format(200)] * 50)

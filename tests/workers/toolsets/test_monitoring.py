@@ -11,7 +11,10 @@ from datetime import UTC, datetime
 
 import httpx
 import pytest
+from pydantic import ValidationError
 
+from nod.config.load import explain
+from nod.config.schema import Config
 from nod.conversation.values import Person
 from nod.errors import InvalidArguments
 from nod_demo.http_server import HttpServer, Response
@@ -345,3 +348,19 @@ def test_a_real_alertmanager(real, load):
     answer(unsilence, id=id)
     assert answer(silences)["count"] == 0
     assert silence.run({"matchers": ["pod=~.*"], "duration": "1h"}, Context("c")).outcome == "failed"
+
+
+@pytest.mark.parametrize(
+    ("table", "advice"),
+    [
+        ({}, "tools.prometheus.url: missing. Add it."),
+        ({"eu": {}}, "tools.prometheus.eu.url: missing. Add it."),
+        (UNUSED | {"eu": UNUSED}, "tools.prometheus: to use several servers"),
+        (UNUSED["url"], "tools.prometheus: write a table of keys"),
+    ],
+)
+def test_a_mistake_in_either_form_of_the_table_is_explained_once(load, table, advice):
+    with pytest.raises(ValidationError) as refusal:
+        load(prometheus=table)
+    [line] = explain(refusal.value, Config)
+    assert line.startswith(advice)
