@@ -11,7 +11,7 @@ from nod.config.schema import Config
 from nod.config.values import UNITS
 from nod.errors import SetupError
 from nod.policy.dead_rules import dead_rules
-from nod.policy.rules import rules_for
+from nod.policy.rules import SETTLED_BY_TOOL, rules_for
 from nod.store import blobs
 from nod.terminal import as_json, printable, show
 from nod_cli.store import operator_store
@@ -36,7 +36,7 @@ def show_tools(config: Config) -> None:
 def _describe(config: Config, tool: Tool) -> Text:
     rules = rules_for(config.rules, tool.name, tool.traits)
     lines = [_rule(config, number, rule, tool) for number, rule in rules]
-    if all(rule.when for _, rule in rules):
+    if all(rule.when not in SETTLED_BY_TOOL for _, rule in rules):
         why = " (otherwise)" if rules else " (no rule matches)"
         asks = Text.assemble(("ask", COLOURS["ask"]), _quorum(config.approvals.quorum), why)
         lines.append(

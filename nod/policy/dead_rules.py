@@ -10,7 +10,7 @@ from nod.config.conditions import arguments_in
 from nod.config.rules import Rule
 from nod.config.schema import Config
 from nod.config.tools import MONITORING_READS
-from nod.policy.rules import PLAIN, Judged, Traits, covers
+from nod.policy.rules import PLAIN, SETTLED_BY_TOOL, Judged, Traits, covers
 
 WILDCARD = re.compile(r"[*?\[]")
 OTHER_WILDCARD = re.compile(r"[?\[]")
@@ -104,7 +104,9 @@ class Survey:
         hides_a_dot = vague and any(
             each.endswith(".") and each[:-1].startswith(fixed) for each in self.unseen
         )
-        rivals = (self.numbers[when, named] for when in (None, rule.when) for named in (name, "*"))
+        rivals = (
+            self.numbers[when, named] for when in (*SETTLED_BY_TOOL, rule.when) for named in (name, "*")
+        )
         for earlier in sorted({each for numbers in rivals for each in numbers if each < number}):
             other = self.rules[earlier - 1]
             if hides_a_dot and other.action == "allow" != rule.action:

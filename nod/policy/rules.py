@@ -40,6 +40,10 @@ class Traits:
 
 
 PLAIN = Traits()
+SETTLED_BY_TOOL = (
+    None,
+    "reads",
+)  # with one of these as its condition, a rule matches every call that it covers
 
 
 class Judged(Protocol):
@@ -258,7 +262,7 @@ def rules_for(rules: Sequence[Rule], tool: str, traits: Traits) -> list[tuple[in
     for number, rule in enumerate(rules, 1):
         if covers(rule, tool, traits):
             found.append((number, rule))
-            if not rule.when:
+            if rule.when in SETTLED_BY_TOOL:
                 break
     return found
 
