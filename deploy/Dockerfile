@@ -2,8 +2,8 @@
 FROM python:3.11-slim AS build
 RUN python -m venv /opt/nod
 WORKDIR /src
-COPY requirements.txt ./
-RUN /opt/nod/bin/pip install --no-cache-dir --no-deps -r requirements.txt
+COPY requirements-kubernetes.txt ./
+RUN /opt/nod/bin/pip install --no-cache-dir --no-deps -r requirements-kubernetes.txt
 COPY pyproject.toml README.md ./
 COPY nod nod
 COPY nod_cli nod_cli

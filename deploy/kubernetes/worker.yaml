@@ -11,7 +11,8 @@ spec:
       labels: {app.kubernetes.io/name: nod, app.kubernetes.io/component: worker}
     spec:
       terminationGracePeriodSeconds: 45  # keep it 15 s or more above workers.grace
-      automountServiceAccountToken: false  # tools that call this cluster need one, and a role
+      # For [tools.kubernetes], apply rbac/, make this true, and add `serviceAccountName: nod-worker`.
+      automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true

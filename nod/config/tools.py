@@ -235,6 +235,18 @@ class LokiConfig(ServerConfig):
     max_lines: PositiveInt = 5000  # Loki's own default limit
 
 
+def namespace_globs(globs: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(re.fullmatch(r"[a-z0-9*?\[\]!-]+", glob) for glob in globs):
+        raise ValueError('write each name or glob apart and in lower case, such as ["shop-*", "web"]')
+    return globs
+
+
+class KubernetesConfig(Section):
+    contexts: Globs = ()  # exact names; with none, the current one or the cluster that Nod runs in
+    namespaces: Annotated[Globs, Field(min_length=1), AfterValidator(namespace_globs)] = ("*",)
+    timeout: Duration = 30  # for all the requests of one call
+
+
 class PythonConfig(Section):
     timeout: Duration = 10  # of computing, without the time in tools and waiting
     memory_mb: PositiveInt = 128
@@ -266,6 +278,7 @@ class ToolsConfig(Section):
     ] = None
     alertmanager: ServerConfig | None = None
     loki: LokiConfig | None = None
+    kubernetes: KubernetesConfig | None = None
     shell: ShellConfig = ShellConfig()
     python: PythonConfig = PythonConfig()
     timeout: Duration = 300

@@ -104,6 +104,12 @@ def entries(store: Store, since: datetime | None = None, until: datetime | None 
     return takewhile(lambda entry: position(entry.id)[0] < (until - EPOCH) // MILLISECOND, found)
 
 
+def latest(store: Store, since: float, count: int) -> list[Entry]:
+    """At most `count` of the records that Redis holds from that time on, newest first."""
+    page = store.command("XREVRANGE", keys.AUDIT, "+", max(int(since * 1000), 0), "COUNT", count)
+    return [Entry(id, record, None) for id, record in _values(page).items()]
+
+
 def entries_after(store: Store, start: tuple[int, int]) -> Iterator[Entry]:
     """The archive's record is read after each page, so that archiving meanwhile hides nothing."""
     while True:

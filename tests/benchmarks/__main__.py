@@ -32,6 +32,8 @@ PARTS = [
     "second-worker",
     "slack-calls",
     "prompt-cache",
+    "kubernetes",
+    "large-cluster",
 ]
 
 

@@ -33,7 +33,14 @@ def third_party_imports(folders):
                         yield file.relative_to(CHECKOUT), name
 
 
-@pytest.mark.parametrize(("file", "extra"), [("requirements.txt", None), ("requirements-dev.txt", "dev")])
+@pytest.mark.parametrize(
+    ("file", "extra"),
+    [
+        ("requirements.txt", None),
+        ("requirements-kubernetes.txt", "kubernetes"),
+        ("requirements-dev.txt", "dev"),
+    ],
+)
 def test_every_dependency_is_pinned(file, extra):
     pins = dict(line.split()[0].split("==") for line in (CHECKOUT / file).read_text().splitlines())
     for requirement in requirements(extra):
@@ -42,7 +49,7 @@ def test_every_dependency_is_pinned(file, extra):
 
 
 @pytest.mark.parametrize(
-    ("folders", "extra"), [(PACKAGES, None), (["tests"], "dev")], ids=["source", "tests"]
+    ("folders", "extra"), [(PACKAGES, "kubernetes"), (["tests"], "dev")], ids=["source", "tests"]
 )
 def test_every_import_is_declared_and_public(folders, extra):
     declared = {canonicalize_name(requirement.name) for requirement in requirements(extra)}
@@ -51,3 +58,11 @@ def test_every_import_is_declared_and_public(folders, extra):
         provided_by = set(map(canonicalize_name, providers.get(name.partition(".")[0], [])))
         assert provided_by & declared, f"{file} imports {name}: declare its package in pyproject.toml"
         assert "._" not in name, f"{file} imports {name}, which is private"
+
+
+def test_each_list_of_pins_holds_the_one_before():
+    base, extra, dev = (
+        {line.split()[0] for line in (CHECKOUT / f"requirements{name}.txt").read_text().splitlines()}
+        for name in ("", "-kubernetes", "-dev")
+    )
+    assert base <= extra <= dev, "Regenerate the pins as requirements-build.in describes"

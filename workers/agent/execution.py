@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
+from functools import partial
 from uuid import NAMESPACE_URL, uuid5
 
 from nod.audit.records import thread_link
@@ -30,6 +31,7 @@ from nod.store import call_refs, clients
 from nod.store.connection import new_id
 from nod.store.lease import NotReplicated
 from nod.store.ledger import sent_as
+from workers.agent.activity import activity_in
 from workers.agent.builtins.builtin import InnerTool
 from workers.agent.planner import on_last_try
 from workers.agent.run import Run, finished
@@ -193,6 +195,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         held.stop_requested,
         lambda: not verdict.read_only and held.frozen_now(),
         provenance(run, call),
+        partial(activity_in, held.store, run.state.under_way.instruction.place.channel),
     )
     result = finished(run, call, tool.run(call.arguments, context), verdict.read_only)
     return after_try(call, result, run.now) if call.check else result

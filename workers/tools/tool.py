@@ -47,6 +47,14 @@ class Provenance:
 
 
 @dataclass(frozen=True)
+class Activity:
+    """The changes that ran through Nod, as far as one channel saw them."""
+
+    calls: tuple[tuple[float, str], ...] = ()  # when each started, and what it was
+    gap: str = ""  # why there may be more
+
+
+@dataclass(frozen=True)
 class Context:
     """Where a call is made."""
 
@@ -54,6 +62,7 @@ class Context:
     stopped: Callable[[], bool] = lambda: False  # true once someone has said stop
     frozen: Callable[[], bool] = lambda: False  # true while a freeze forbids this call to start
     provenance: Provenance = Provenance()
+    activity: Callable[[float], Activity] = lambda since: Activity()
 
 
 class Tool(ABC):

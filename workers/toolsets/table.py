@@ -5,6 +5,7 @@ from typing import Any
 from nod.config.tools import ToolsConfig
 from workers.tools.tool import Context
 from workers.toolsets.alertmanager import Alertmanager
+from workers.toolsets.kubernetes.toolset import Kubernetes
 from workers.toolsets.loki import Loki
 from workers.toolsets.named import NamedServers
 from workers.toolsets.prometheus import Prometheus
@@ -15,6 +16,7 @@ TOOLSETS: tuple[type[Toolset[Any]], ...] = (
     Prometheus,
     Alertmanager,
     Loki,
+    Kubernetes,
 )
 
 

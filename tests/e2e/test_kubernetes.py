@@ -1,0 +1,58 @@
+"""The Kubernetes toolset in a whole installation, with a real control plane."""
+
+import pytest
+
+from nod_demo.model import Say
+from tests.harness.api import TOKEN, Api
+from tests.harness.kubernetes.fixtures import cluster  # noqa: F401
+from tests.harness.processes import until
+from tests.harness.world import ANA, CARL, calls, report
+
+pytestmark = pytest.mark.slow
+OPS = "C0OPS0001"
+CONFIG = f"""
+[tools.kubernetes]
+
+[clients.ci]
+secret_env = "CI_TOKEN"
+channel = "{OPS}"
+
+[[rules]]
+tool = "*"
+when = "reads"
+action = "allow"
+read_only = true
+"""
+
+
+@pytest.fixture
+def world(new_world, cluster):  # noqa: F811
+    world = new_world(CONFIG, env={"KUBECONFIG": str(cluster.kubeconfig), "CI_TOKEN": TOKEN}, lease="15s")
+    world.slack.add_channel(OPS, "ops", members=[ANA, CARL])
+    return world.start()
+
+
+def test_changes_include_what_nod_and_its_clients_did_in_this_channel_alone(world):
+    for name, channel in (("seen-here", OPS), ("private", None)):
+        thread = world.ask(
+            calls(("get_status", name), ("notify", name), ("restart", name)), Say("Done"), channel=channel
+        )
+        thread.tap()
+        thread.sees("Done")
+    api = Api(world)
+    id = api.own("migrate", "orders")
+    card = until(lambda: [each for each in world.slack.messages(OPS) if "Approve" in each.buttons])[0]
+    world.slack.tap(ANA, card, "Approve")
+    api.reaches(id, "approved")
+    api.start(id)
+    api.finish(id)
+    api.reaches(id, "ok")
+
+    thread = world.ask(calls(("kubernetes_changes", {})), report, channel=OPS)
+    thread.sees("Results")
+    [told] = thread.requests[-1].new_results
+    assert [line.partition("Through Nod: ")[2] for line in told.splitlines() if "Through Nod" in line] == [
+        'ci.migrate(name="orders") for the client ci, approved by Ana: ok',
+        'restart(name="seen-here"), approved by Ana: ok',
+        "notify, with no card",
+    ]

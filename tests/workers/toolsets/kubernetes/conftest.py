@@ -1,0 +1,1 @@
+from tests.harness.kubernetes.fixtures import cluster, tools  # noqa: F401

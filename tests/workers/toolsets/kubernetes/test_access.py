@@ -1,0 +1,139 @@
+"""Credentials, RBAC and the configured namespaces, on a real control plane."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from kubernetes.config import incluster_config
+
+from nod_cli.doctor.tools import check_toolsets
+from tests.harness.kubernetes.control_plane import ADMIN_TOKEN
+from tests.harness.kubernetes.manifests import service, workload
+from tests.harness.kubernetes.tools import KubernetesTools
+from tests.harness.processes import until
+
+pytestmark = pytest.mark.slow
+RBAC = Path(__file__).parents[4] / "deploy/kubernetes/rbac"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shops(cluster):
+    for name in ("shop-eu", "shop-us", "bank"):
+        cluster.namespace(name, workload(tag="crash"), service())
+    until(
+        lambda: (
+            all(pod["status"].get("containerStatuses") for pod in cluster.pods("bank"))
+            and cluster.pods("bank")
+        )
+    )
+
+
+@pytest.fixture
+def signed_in(cluster, monkeypatch, request):
+    def signed_in(user, **section):
+        monkeypatch.setenv("KUBECONFIG", str(cluster.write_kubeconfig(request.node.name, user)))
+        return KubernetesTools(**section)
+
+    return signed_in
+
+
+def token_of(cluster, namespace, name):
+    return cluster.kubectl(f"-n {namespace} create token {name}").strip()
+
+
+def doctor(tools):
+    return "\n".join(f"{each.level}: {each.text}" for each in check_toolsets(tools.config))
+
+
+def test_the_shipped_roles_suffice_and_the_doctor_names_what_is_missing(cluster, signed_in):
+    cluster.namespace("nod")
+    cluster.kubectl(f"apply -f {RBAC}/reads.yaml")
+    tools = signed_in({"token": token_of(cluster, "nod", "nod-worker")}, namespaces=["shop-*"])
+    until(lambda: "Nod may read" in doctor(tools))
+    for tool, arguments in (
+        ("diagnose", {}),
+        ("changes", {}),
+        ("logs", {"namespace": "shop-eu", "name": "web"}),
+    ):
+        result = tools.run(tool, **arguments)
+        assert (result.outcome, result.incomplete) == ("ok", ""), result.text
+    assert "failure" not in doctor(tools)
+
+
+def test_what_cannot_be_read_is_said_and_is_never_an_empty_list(cluster, signed_in):
+    cluster.kubectl("-n bank create role some --verb=get,list --resource=deployments,services")
+    cluster.kubectl("-n bank create rolebinding some --role=some --serviceaccount=bank:default")
+    tools = signed_in({"token": token_of(cluster, "bank", "default")}, namespaces=["bank"])
+    result = until(lambda: (found := tools.run("diagnose", namespace="bank")).outcome == "ok" and found)
+    assert "Could not read pods, statefulsets" in result.incomplete and result.incomplete in result.text
+    assert "0/2 available" in result.text and "Service" not in result.text
+    assert "forbidden" in tools.refusal("get", kind="pods")
+    assert "failure: Kubernetes (staging): To read, Nod lacks: get pods, list pods, get events" in doctor(
+        tools
+    )
+    assert "get pods/log in bank" in doctor(tools) and "list deployments" not in doctor(tools)
+
+
+def test_other_namespaces_stay_out_of_sight(signed_in):
+    tools = signed_in({"token": ADMIN_TOKEN}, namespaces=["shop-*"])
+    for tool, arguments in (
+        ("diagnose", {}),
+        ("changes", {}),
+        ("get", {"kind": "pods"}),
+        ("get", {"kind": "ns"}),
+    ):
+        text = tools.text(tool, **arguments)
+        assert "shop-eu" in text and "shop-us" in text and "bank" not in text
+    for tool, arguments in (
+        ("diagnose", {}),
+        ("changes", {}),
+        ("get", {"kind": "pods"}),
+        ("logs", {"name": "web"}),
+    ):
+        assert "outside tools.kubernetes.namespaces" in tools.refusal(tool, namespace="bank", **arguments)
+    assert "outside" in tools.refusal("get", kind="ns", name="bank")
+
+
+def plugin(code):
+    return {
+        "exec": {
+            "apiVersion": "client.authentication.k8s.io/v1",
+            "command": sys.executable,
+            "args": ["-c", code],
+        }
+    }
+
+
+def test_a_credential_plugin_signs_in(signed_in):
+    answer = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "kind": "ExecCredential",
+        "status": {"token": ADMIN_TOKEN},
+    }
+    assert "bank" in signed_in(plugin(f"print({json.dumps(answer)!r})")).text("get", kind="ns")
+
+
+def test_a_plugin_that_fails_is_named(signed_in):
+    assert "gave no credentials" in signed_in(plugin("exit(1)")).refusal("diagnose")
+
+
+def test_a_plugin_that_hangs_is_given_up(signed_in):
+    assert "did not answer in 1 s" in signed_in(plugin("import time; time.sleep(4)"), timeout="1s").refusal(
+        "diagnose"
+    )
+
+
+def test_a_wrong_token_is_no_healthy_cluster(signed_in):
+    assert "401" in signed_in({"token": "wrong"}).refusal("diagnose")
+
+
+def test_with_no_kubeconfig_it_uses_the_cluster_that_it_runs_in(cluster, monkeypatch, tmp_path):
+    (tmp_path / "token").write_text(ADMIN_TOKEN)
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.port))
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(cluster.authority))
+    assert "bank" in KubernetesTools().text("get", kind="ns", context="in-cluster")

@@ -1,0 +1,1 @@
+"""The tools of [tools.kubernetes]. Start reading at toolset.py."""

@@ -1,0 +1,180 @@
+"""Hides what may be a secret in an object, a message or a log, before anything else sees it.
+
+Settings (variables, arguments, annotations, a ConfigMap's data) are shown only where both the name and the value
+look harmless. In prose, which must stay readable, only what is labelled as a secret or known to be one is hidden.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import pairwise
+from typing import Any
+
+from nod.data import Json
+from nod.masking import MARKER, SHORTEST_SECRET, mask
+
+SECRET_NAME = re.compile(
+    r"pass(?!ive|thr)|pwd|secret|token|cred|auth(?!or(?!iz))|private|cookie|session|salt|pepper|signature|dsn"
+    r"|licen[sc]e|webhook|bearer|seed|keys?(?![a-z])|(?<![a-z])(?:pw|pin|psk|sk)(?![a-z])",
+    re.IGNORECASE,
+)
+# These fields of Kubernetes' own say where a secret is, and do not hold it.
+REFERENCE = re.compile(
+    r"key|keys|\w*(?:topologyKey|LabelKeys|Names?|Namespace|Refs?|Path|Affinity|Policy)|topologyKey"
+)
+SETTINGS = {"annotations", "data", "stringData", "values", "parameters", "config", "env", "args", "command"}
+LEFT_OUT = {"managedFields", "kubectl.kubernetes.io/last-applied-configuration"}
+
+VALUE = r"""(?:\\?"[^"\n]*"|'[^'\n]*'|(?:(?:Bearer|Basic) +)?[^\s"']+)"""
+SECRET_LABEL = (
+    r"pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|authorization|cookie"
+    r"|(?:api|access|secret|private)[_-]?key"
+)
+LABELLED = re.compile(rf"""((?:{SECRET_LABEL})(?:\\?["'])? ?[:=] ?){VALUE}""", re.IGNORECASE)
+USER_INFO = re.compile(r"(?<=://)[^\s/]{1,500}(?=@)|(?<=://)[^\s/:]{1,100}:(?!\d+/)[^\s]{1,500}(?=@)")
+# The API server quotes a whole value, or a whole spec, that it rejects.
+QUOTED_VALUE = re.compile(r"""((?:\\?"value\\?": ?|\bValue: ?))\\?"(?:[^"\\]|\\[^"])*\\?\"""")
+ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]{1,100})(["']? ?[:=] ?)(?!//)""")
+WORD = re.compile(r""""[^"\n]*"|'[^'\n]*'|\S+""")
+HOST = re.compile(r"(?<![\w.-])(?:[a-z0-9-]{1,63}\.){2,10}[a-z]{2,12}(?![\w.-])")
+TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+)")
+PLAIN_PIECE = re.compile(
+    r"[a-z]{0,15}|[A-Z]{1,15}|[A-Z]?[a-z]{2,15}(?:[A-Z][a-z]{2,15}){0,5}|(?:[a-z]{0,2}|Xm[sx])\d{1,5}(?:[a-z]{0,2}|[KMGT]i?B?)"
+)
+FLAGS_BEFORE_SECRETS = ("-p", "-P", "-a", "-u", "-w", "--user")
+
+
+def scrubbed(prose: str, known: Collection[str] = ()) -> str:
+    for secret in known:
+        prose = prose.replace(secret, MARKER)
+    prose = QUOTED_VALUE.sub(rf"\1{MARKER}", USER_INFO.sub(MARKER, mask(prose)))
+    return LABELLED.sub(rf"\1{MARKER}", prose)
+
+
+def is_plain(word: str) -> bool:
+    """Whether it is made of words, small numbers, times and host names, as no generated secret is."""
+    if re.search(r"\w:[^\s@]+@|\w[!#^~]|\w\$\w", word.replace(MARKER, "")):
+        return False
+    pieces = re.split(r"[\W_]+", HOST.sub("", TIME.sub("", word)))
+    return all(PLAIN_PIECE.fullmatch(piece) for piece in pieces)
+
+
+def hidden_word(word: str) -> str:
+    if is_plain(word):
+        return word
+    if start := re.match(r"[\w.-]+=|\w+://(?:\[secret\]@)?[\w.-]+(?::\d+)?/", word):
+        return start[0] + MARKER if is_plain(start[0]) else MARKER
+    return MARKER
+
+
+def introduces_secret(word: str) -> bool:
+    """Whether the next word of a command line may be a secret."""
+    bare = re.fullmatch(r"-*[\w.-]+", word)
+    return word in FLAGS_BEFORE_SECRETS or bool(
+        bare and (word.startswith("-") or "." not in word) and SECRET_NAME.search(word)
+    )
+
+
+def hidden_setting(text: str) -> str:
+    """A setting may be one value, a command line or a whole file."""
+    lines, secret_indent = [], None
+    for line in USER_INFO.sub(MARKER, mask(text)).split("\n"):
+        indent = len(line) - len(line.lstrip())
+        if secret_indent is not None and (
+            indent > secret_indent or line.lstrip().startswith(("- ", "value:"))
+        ):
+            lines.append(" " * indent + MARKER)
+            continue
+        label = next((each for each in ASSIGNMENT.finditer(line) if SECRET_NAME.search(each[1])), None)
+        names_secret = re.match(r"\s*-? ?name: ", line) and SECRET_NAME.search(line)
+        secret_indent = indent if label or names_secret else None
+        lines.append(hidden_words(line[: label.end()]) + MARKER if label else hidden_words(line))
+    return "\n".join(lines)
+
+
+def hidden_words(line: str) -> str:
+    before = ""
+
+    def replace(found: re.Match[str]) -> str:
+        nonlocal before
+        previous, before = before, found[0]
+        if found[0].startswith(("'", '"')) and " " in found[0] and not introduces_secret(previous):
+            return found[0][0] + hidden_words(found[0][1:-1]) + found[0][-1]
+        return hidden_argument(previous, found[0])
+
+    return WORD.sub(replace, line)
+
+
+def hidden_argument(previous: str, word: str) -> str:
+    if (
+        introduces_secret(previous)
+        and not word.startswith("--")
+        and not (previous == "-p" and word.isdigit())
+    ):
+        return MARKER
+    if re.match(r"-p[^\s=-]{4,}$", word):  # as MySQL's programs take a password
+        return f"-p{MARKER}"
+    return hidden_word(word)
+
+
+def redacted(value: Any, key: str = "", setting: bool = False, secret: bool = False) -> Any:
+    """A copy of the same shape, without bookkeeping."""
+    if isinstance(value, dict):
+        named = "value" in value and isinstance(value.get("name"), str)
+        copy = {}
+        for name, each in value.items():
+            if name in LEFT_OUT:
+                continue
+            if named and name == "value":  # a variable, or a probe's header
+                copy[name] = redacted(each, name, True, secret or bool(SECRET_NAME.search(value["name"])))
+            elif name == "valueFrom" or (name == "name" and key == "env"):
+                copy[name] = redacted(each)
+            else:
+                field = not setting and (
+                    REFERENCE.fullmatch(name) or key in ("labels", "matchLabels", "selector")
+                )
+                holds_secret = name == "binaryData" or bool(SECRET_NAME.search(name) and not field)
+                reference = isinstance(each, dict) and name == "secret" and {"secretName", "name"} & set(each)
+                copy[name] = redacted(
+                    each, name, setting or name in SETTINGS, secret or (holds_secret and not reference)
+                )
+        return copy
+    if isinstance(value, list):
+        if key == "imagePullSecrets":
+            return value
+        copies = [redacted(each, key, setting, secret) for each in value]
+        for index, (previous, word) in enumerate(pairwise(value), 1):
+            if (
+                setting
+                and isinstance(previous, str)
+                and isinstance(word, str)
+                and introduces_secret(previous)
+            ):
+                copies[index] = copies[index] if hidden_argument(previous, word) == word else MARKER
+        return copies
+    if (
+        secret
+        and value not in ("", None)
+        and not isinstance(value, bool)
+        and (setting or isinstance(value, str))
+    ):
+        return MARKER
+    if isinstance(value, str):
+        return hidden_setting(value) if setting else scrubbed(value)
+    return value
+
+
+def secrets_of(spec: Json) -> list[str]:
+    """The secrets that a pod's spec spells out, longest first, since its program may print them."""
+    return sorted({each for each in spelled_out(spec) if len(each) >= SHORTEST_SECRET}, key=len, reverse=True)
+
+
+def spelled_out(spec: Json) -> Iterator[str]:
+    for container in (*spec.get("containers", []), *spec.get("initContainers", [])):
+        words = [*container.get("command", []), *container.get("args", [])]
+        settings = [(each["name"], each.get("value", "")) for each in container.get("env", [])]
+        settings += [(word.partition("=")[0], word.partition("=")[2]) for word in words]
+        settings += [pair for pair in pairwise(words) if re.fullmatch(r"-[\w-]+", pair[0])]
+        for name, value in settings:
+            if re.search(rf"(?i)(?:{SECRET_LABEL}|key|dsn)$", name) and not value.startswith(("/", "--")):
+                yield value
+            yield from (each.partition(":")[2] for each in USER_INFO.findall(value))
