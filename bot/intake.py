@@ -1,10 +1,11 @@
-"""The one intake, for every origin: find out who spoke and what they meant, and tell the journal."""
+"""The one intake: find out who spoke and what they meant, and tell the journal."""
 
 import re
 from collections.abc import Collection
 from typing import Protocol
 
 from bot.lists import LISTS, Lists
+from bot.triggers.schedules import FROM_CHAT
 from nod.config.schema import Config, LimitsConfig
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Vote
@@ -45,11 +46,25 @@ class Frontend(Protocol):
 
 class Intake:
     def __init__(self, config: Config, store: Store, frontend: Frontend) -> None:
-        self.lists = Lists(config, store)
+        self.config, self.lists = config, Lists(config, store)
         self.limits, self.approvers, self.frontend = config.limits, config.approvers, frontend
 
+    def admit(self, requester: Person, place: Place) -> None:
+        """Whatever begins or steers a run passes here, each time. Being an approver makes no difference."""
+        origin = requester.origin
+        sections = self.config.clients if origin.kind == "client" else self.config.triggers
+        if origin.unattended and origin.name not in sections and not origin.name.startswith(FROM_CHAT):
+            raise NotServed(f"The config no longer has the {origin.kind} {origin.name}.")
+        self.frontend.admit(requester, place)
+
+    def admit_again(self, requester: Person, place: Place) -> Person:
+        """Returns someone who spoke long ago, with the groups that they are in today."""
+        today = requester if requester.origin.unattended else self.frontend.verify(requester.id)
+        self.admit(today, place)
+        return today
+
     def verify_arrivals(self, conversation: Conversation) -> None:
-        """In the order in which they came, so that the first decision wins."""
+        """Takes them in the order in which they came, so that the first decision wins."""
         while arrival := next(iter(conversation.state.arrivals.values()), None):
             try:
                 if isinstance(arrival, e.Tapped):
@@ -61,13 +76,11 @@ class Intake:
                 event = e.HandledByBot(of=arrival.id, answer="" if overheard else str(refusal))
             # What is decided about a tap, and a stop's position, must be true of the journal as it is stored.
             guarded = isinstance(arrival, e.Tapped) or isinstance(event, e.Stopped)
-            read = conversation.state.length
-            while not conversation.append(event, if_unchanged=guarded):
-                if conversation.state.length == read:  # so it was the guard on the lock
+            while failed := conversation.commit(event, if_unchanged=guarded):
+                if failed.subject == "lock":
                     event = e.HandledByBot(of=arrival.id, answer="That lock has been released already.")
                 elif isinstance(arrival, e.Tapped) and isinstance(event, e.Verified):
                     event = self.judge_tap(conversation.state, arrival, event.person)
-                read = conversation.state.length
 
     def message(self, conversation: Conversation, received: e.Received) -> e.Event:
         frontend, state = self.frontend, conversation.state
@@ -86,7 +99,8 @@ class Intake:
             return e.HandledByBot(of=received.id, answer=frontend.pending(person))
         if word == "grants":
             return e.HandledByBot(of=received.id, answer=frontend.grants(person, conversation.now))
-        frontend.admit(person, received.place)
+        if not (word in LISTS and person.among(self.approvers)):  # They can cancel what access has shut out.
+            self.admit(person, received.place)
         if word in LISTS:
             return self.lists.show(received, word)
         if word == "help":
@@ -95,13 +109,20 @@ class Intake:
             raise NotServed(
                 "This thread is for a client's call, so I take no requests here. Ask me in a new one."
             )
+        if state.heard_in - {received.place.channel}:
+            raise NotServed(
+                "This thread is tied to one in another place, so I take no requests here. Ask me in a new one."
+            )
         return frontend.read(state, received, person).model_copy(
             update={"by_approver": person.among(self.approvers)}
         )
 
     def stop(self, state: State, arrival: e.Arrival, person: Person) -> e.Event:
         if not person.among(self.approvers):
-            self.frontend.admit(person, arrival.place)
+            self.admit(person, state.current.place if state.current else arrival.place)
+        call = state.calls.get(arrival.approval) if isinstance(arrival, e.Tapped) else None
+        if call and not (state.request and call in state.request.calls):
+            raise NotServed("That run has ended already, so nothing was stopped.")
         if not (state.said_at or state.incident or state.current):
             raise NotServed(
                 "No run is here, so nothing was stopped. Say `stop` in the thread of its request."
@@ -110,6 +131,7 @@ class Intake:
 
     def choice(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
         if tap.approval in state.calls and (state.is_author(person.id) or person.among(self.approvers)):
+            self.admit(person, state.current.place if state.current else tap.place)
             return e.Chose(of=tap.id, person=person)
         raise NotServed("Only the requester or an approver can answer, and only while the question waits.")
 
@@ -142,8 +164,8 @@ class Intake:
             return e.HandledByBot(of=tap.id, answer=str(refusal))
 
     def on_card(self, card: Approval, tap: e.Tapped, person: Person) -> e.Event:
-        if tap.action in ("undo", "revoke") and not person.among(self.approvers):
-            self.frontend.admit(person, card.place)
+        if tap.action == "undo" or (tap.action == "revoke" and not person.among(self.approvers)):
+            self.admit(person, card.place)
         match tap.action:
             case "review":
                 return e.Reviewed(of=tap.id, person=person)
@@ -166,8 +188,7 @@ class Intake:
         return judge_vote(card, Vote(person, tap))
 
     def investigate(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
-        if not person.among(self.approvers):
-            self.frontend.admit(person, tap.place)
+        self.admit(person, tap.place)
         if not (state.incident and state.incident.held):
             raise NotServed("That alert has been investigated already.")
         return e.Investigated(of=tap.id, person=person)
@@ -192,11 +213,15 @@ def meant_for_nod(state: State, received: e.Received, is_approver: bool) -> bool
     )
 
 
+def bare_word(words: str) -> str:
+    return re.sub(r"\W+\Z", "", words.lower()) if len(words) < 100 else ""
+
+
 def command_word(words: str, received: e.Received) -> str:
     """The message, if it may be a bare command. Only `stop` works without a mention."""
     if not (words or received.files or received.attached or received.place.thread not in ("", received.ts)):
         return "help"  # nothing was said, and there is no thread or file to look at
-    word = re.sub(r"\W+\Z", "", words.lower()) if len(words) < 100 else ""
+    word = bare_word(words)
     if word in SWITCHES and "?" in words:
         return ""  # a question, which must not change anything
     return word if received.addressed or word == "stop" else ""

@@ -46,7 +46,9 @@ def serve(config: Config, environment: Environment) -> None:
     listen(environment.host, environment.port, routes, LISTENER_THREADS + WAITING_THREADS * bool(webhooks))
     slack.connect()
     service.start(JOB_THREADS, config.digest())
-    repeat(Ticker(config, store.impatient).look, LOOK_EVERY, service.stopping)
+    repeat(
+        Ticker(config, store.impatient, slack.frontend.intake.admit_again).look, LOOK_EVERY, service.stopping
+    )
     log.info("bot ready", mode="socket" if slack.socket else "http", port=environment.port)
 
     service.wait_for_signal()

@@ -13,6 +13,10 @@ class StoreUnavailable(Exception):
     """Redis is away or full, and the caller chose not to wait."""
 
 
+class Unavailable(Exception):
+    """An outside service did not answer, and may do so later."""
+
+
 class NotServed(Exception):
     """The message is for that person, and empty if they need no answer."""
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from nod.audit.chain import Entry, iso
 from nod.audit.records import thread_link
 from nod.config.environment import Environment
-from nod.conversation.outbox import ROOT
+from nod.conversation.posts import ROOT
 from nod.data import Json
 from nod.errors import SetupError
 from nod.store import archiving, journal

@@ -278,6 +278,26 @@ def purge(id: RunId) -> None:
     purge_run(id)
 
 
+schedules = typer.Typer(help="List and cancel the schedules that were made in chat.", no_args_is_help=True)
+app.add_typer(schedules, name="schedules")
+
+
+@schedules.command("list")
+def list_schedules(json: AsJson = False) -> None:
+    """List them, in every channel."""
+    from nod_cli import schedules
+
+    schedules.list_schedules(json)
+
+
+@schedules.command()
+def cancel(id: str) -> None:
+    """Cancel one."""
+    from nod_cli import schedules
+
+    schedules.cancel_schedule(id)
+
+
 audit = typer.Typer(help="Export, check and archive the audit trail.", no_args_is_help=True)
 app.add_typer(audit, name="audit")
 TIME_HELP = "An ISO date or time (UTC unless it says otherwise), or a duration ago such as 7d."

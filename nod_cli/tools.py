@@ -8,12 +8,12 @@ from rich.text import Text
 
 from nod.config.rules import Rule
 from nod.config.schema import Config
-from nod.config.values import UNITS
 from nod.errors import SetupError
 from nod.policy.dead_rules import dead_rules
 from nod.policy.rules import SETTLED_BY_TOOL, rules_for
 from nod.store import blobs
 from nod.terminal import as_json, printable, show
+from nod.text import period
 from nod_cli.store import operator_store
 from workers.agent.assembly import open_toolbox
 from workers.tools.tool import Tool
@@ -62,12 +62,7 @@ def _rule(config: Config, number: int, rule: Rule, tool: Tool) -> Text:
 
 def grant_scope(seconds: float, uses: int, free: tuple[str, ...]) -> str:
     arguments = f"any {printable(', '.join(free))}" if free else "the same arguments"
-    return f"{duration(seconds)}, up to {uses} more call(s), with {arguments}"
-
-
-def duration(seconds: float) -> str:
-    unit = next((unit for unit, size in reversed(UNITS.items()) if seconds % size == 0), "s")
-    return f"{seconds / UNITS[unit]:g}{unit}"
+    return f"{period(seconds)}, up to {uses} more call(s), with {arguments}"
 
 
 def _quorum(quorum: int) -> str:

@@ -28,13 +28,14 @@ from bot.api.http import json_of, reply, route, same, secret_in, token_of
 from nod.config.schema import Config
 from nod.config.values import Word
 from nod.conversation import events as e
-from nod.conversation.calls import CLAIM_LASTS
+from nod.conversation.client_calls import CLAIM_LASTS
 from nod.conversation.values import Client, Invocation, Place
 from nod.data import Data, Json, spelled
 from nod.errors import SetupError
 from nod.masking import mask
-from nod.store import clients, journal
+from nod.store import clients
 from nod.store.clients import ClientCallStatus
+from nod.store.commit import commit
 from nod.store.connection import Store, new_id
 from nod.terminal import without_escapes
 
@@ -200,14 +201,9 @@ class Calls:
             raise NotFound("This client has no call with that id.")
         return call
 
-    def post(self, id: str, known: ClientCallStatus | None, event: e.OfClients) -> bool:
+    def post(self, id: str, known: ClientCallStatus | None, event: e.ClientEvent) -> bool:
         """False if the call has changed since it was read."""
-        return journal.post(
-            self.store,
-            [(id, event)],
-            [clients.unchanged(id, known)],
-            wake=("bot", "worker") if known and known.asked else ("worker",),
-        )
+        return not commit(self.store, [(id, event)], [clients.unchanged(id, known)]).failed
 
     def soon(self, name: str, id: str, decided: Callable[[ClientCallStatus], bool]) -> ClientCallStatus:
         """Saves the client a poll, if a thread can be spared."""
@@ -237,6 +233,8 @@ def digest(value: object) -> str:
 
 def answer(status: int, id: str, call: ClientCallStatus, **more: object) -> Response:
     shown = call.model_dump(include={"status", "result", "link"}, exclude_none=True)
+    if call.waits_for and call.status in UNDER_WAY:
+        shown["waits_for"] = call.waits_for
     response = reply(status, id=id, **shown, **more)
     if call.status in UNDER_WAY:
         response.headers["Retry-After"] = "2" if call.status == "waiting" and call.link else "1"

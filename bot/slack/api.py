@@ -13,7 +13,7 @@ from slack_sdk.http_retry.builtin_handlers import RateLimitErrorRetryHandler
 from slack_sdk.web import SlackResponse
 
 from nod.data import Json
-from nod.errors import SetupError
+from nod.errors import SetupError, Unavailable
 from nod.masking import mask
 from nod.network import slack_settings
 from nod.store import rates
@@ -40,7 +40,7 @@ def blames_token(code: str) -> bool:
     return any(word in code for word in ("auth", "token", "inactive", "scope"))
 
 
-class SlackRetryable(Exception):
+class SlackRetryable(Unavailable):
     """The call failed for now, and may even have taken effect."""
 
     kind = "later"  # its label in the metrics

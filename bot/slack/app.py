@@ -46,7 +46,9 @@ class SlackApp:
         slack = SlackApi(token, environment.slack_api_url, store)
         me: Any = when_slack_answers("SLACK_BOT_TOKEN", slack.client.auth_test)
         identity = Identity.of(me.data)
-        self.frontend = SlackFrontend(config, store, Directory(slack, identity))
+        self.frontend = SlackFrontend(
+            config, store, Directory(slack, identity, config.access.shared_channels)
+        )
         app = bolt_app(environment, identity)
         hurried = SlackApi(token, environment.slack_api_url, store.impatient, LISTENER_TIMEOUT)
         listen_to_slack(

@@ -88,8 +88,8 @@ class Groups:
 
 
 class Directory:
-    def __init__(self, slack: SlackApi, identity: Identity) -> None:
-        self.slack, self.identity = slack, identity
+    def __init__(self, slack: SlackApi, identity: Identity, shared_channels: bool = True) -> None:
+        self.slack, self.identity, self._shared_channels = slack, identity, shared_channels
         self._groups = Groups(slack, identity.team)
         self._taps: LRUCache[tuple[str, float], float] = LRUCache(maxsize=4096)
         self._taps_lock = threading.Lock()
@@ -158,6 +158,11 @@ class Directory:
             return dict(self._ask("conversations.info", fresh, channel=id)["channel"])
         except SlackRejected:
             return {}
+
+    def require_open(self, channel: str, fresh: bool) -> None:
+        """A channel can be shared at any moment. If [access] forbids that, nothing more is shown in it."""
+        if not self._shared_channels and self.channel(channel, fresh).get("is_ext_shared"):
+            raise SlackRejected("shared_with_another_organisation")
 
     def is_public(self, channel: str) -> bool:
         info = self.channel(channel)

@@ -53,11 +53,11 @@ class SlackFrontend:
 
     def admit(self, person: Person, place: Place) -> None:
         access, channel = self.access, place.channel
-        if access.users and not person.among(access.users):
+        if access.users and not (person.origin.unattended or person.among(access.users)):
             raise NotServed("You are not among the people who may use me here, so I did nothing.")
         allowed = ", ".join(f"<#{id}>" for id in access.channels[:20]) or "a channel"
         direct = channel.startswith("D")
-        if not direct and access.channels and channel not in access.channels:
+        if not (direct or access.opens(channel)):
             raise NotServed(f"I do not take requests in this channel. Ask me in {allowed}.")
         if access.direct_messages and access.shared_channels:
             return
@@ -79,9 +79,13 @@ class SlackFrontend:
     def read(self, state: State, received: Received, person: Person) -> Said:
         waiting = (each.ts for each in state.arrivals.values() if isinstance(each, Received))
         since, known = max(state.said_at, default=""), {*state.said_at, *waiting}
-        material, pictures = gather(self.directory, received, since, known, include_own=not state.said_at)
+        material, pictures, sources = gather(
+            self.directory, received, since, known, include_own=not state.said_at
+        )
         text = as_typed(self.words(received), self.directory.name).strip() or "(a mention with no words)"
-        return Said(of=received.id, person=person, text=text, material=material, pictures=pictures)
+        return Said(
+            of=received.id, person=person, text=text, material=material, pictures=pictures, sources=sources
+        )
 
     def pending(self, person: Person) -> str:
         return self.waiting.listing(person)

@@ -11,6 +11,7 @@ from slack_bolt import Ack, App, Respond
 from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
 
+from bot.intake import bare_word
 from bot.slack.api import SlackRetryable
 from bot.slack.context.attachments import file_refs
 from bot.slack.context.gather import to_store
@@ -37,7 +38,6 @@ from bot.slack.views.blocks import (
     UNDO,
     CardRef,
     as_button,
-    shorten,
     waiting_card,
 )
 from bot.slack.views.card import shown_whole
@@ -57,14 +57,17 @@ from nod.config.environment import Environment
 from nod.config.triggers import TriggerConfig
 from nod.conversation.calls import Approval, Status
 from nod.conversation.events import NewerFormat, Received, Redraw, Tapped
+from nod.conversation.subagents import run_of
 from nod.conversation.values import Place
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import NotServed, StoreUnavailable
 from nod.network import slack_settings
 from nod.policy.votes import may_break_glass
 from nod.store import journal
+from nod.store.commit import receive
 from nod.store.connection import Store
 from nod.store.journal import REMEMBER_ARRIVALS
+from nod.text import shorten
 
 log = structlog.get_logger()
 
@@ -142,6 +145,10 @@ class MessageListeners:
         place = Place(channel=event["channel"], thread=event.get("thread_ts") or event["ts"])
         # One message can come under several event ids, so its place and time are what identify it.
         id = f"{place.channel}:{event['ts']}" + ("" if addressed else ":plain")
+        if bare_word(re.sub(r"<@[^>]*>[\s:,]*", "", text).strip()) == "stop" and self.stop_shown_run(
+            event, place
+        ):
+            return
         files = file_refs(event)
         received = Received(
             id=id,
@@ -153,7 +160,23 @@ class MessageListeners:
             attached=to_store(besides_text(event)),
             addressed=addressed,
         )
-        journal.receive(self.store, received, once=id, thread=place, may_open=addressed)
+        receive(self.store, received, once=id, thread=place, may_open=addressed)
+
+    def stop_shown_run(self, event: Json, place: Place) -> bool:
+        """A stop under a card goes to the card's run. Returns False if this thread has a run of its own to stop."""
+        conversation, call = journal.run_shown(self.store, place)
+        if not conversation:
+            return False
+        id = f"{place.channel}:{event['ts']}:stop"
+        receive(
+            self.store,
+            Tapped(id=id, user=event["user"], place=place, approval=call, action="stop"),
+            id,
+            conversation,
+        )
+        own = journal.of_thread(self.store, place.channel, place.thread)
+        state = journal.read(self.store, own).state if own else None
+        return not (state and (state.current or state.arrivals))
 
     def shortcut(self, ack: Ack, shortcut: Json) -> None:
         """The message is stored with the request, since Nod may have no right to read its channel."""
@@ -169,7 +192,7 @@ class MessageListeners:
             attached=to_store(whole(message)),
             shortcut=True,
         )
-        journal.receive(self.store, received, once=id, thread=place)
+        receive(self.store, received, once=id, thread=place)
         ack()
 
     def changed(self, event: Json) -> None:
@@ -182,7 +205,7 @@ class MessageListeners:
         message = event.get("previous_message", {})
         if message.get("bot_id") == self.identity.bot and (waiting := waiting_card(message)):
             conversation, approval = waiting
-            journal.receive(
+            receive(
                 self.store,
                 Redraw(message=approval),
                 f"deleted:{event['channel']}:{message['ts']}",
@@ -191,7 +214,7 @@ class MessageListeners:
 
     def command(self, ack: Ack, command: Json) -> None:
         place, id = Place(channel=command["channel_id"]), command["trigger_id"]
-        journal.receive(
+        receive(
             self.store,
             Received(id=id, user=command["user_id"], place=place, text=command.get("text", "")),
             id,
@@ -234,23 +257,17 @@ class CardListeners:
         button = as_button(action)
         if button["action_id"] in MODALS:
             self.open_modal(ack, body, button, client, respond)
-            return
-        # Stop is for the whole run, though the card may be a subagent's, or in another channel.
-        card = CardRef.tapped(body, button)
-        state = journal.read(self.store, card.conversation).state
-        approval = state.approvals.get(card.approval)
-        run = state.parent.conversation if state.parent else card.conversation
-        if not approval:
-            tell(respond, GONE)
-        elif approval.settlement:  # the thread may have gone on to another request
-            tell(respond, "This card is already settled. Say `stop` in its thread to end a run.")
         else:
-            self._store_tap(body, CardRef(conversation=run, approval="", place=approval.place), action=STOP)
-        ack()
+            self.tap(ack, body, button, respond)
 
     def tap(self, ack: Ack, body: Json, action: Json, respond: Respond) -> None:
         kind, _, choice = action["action_id"].partition("-")
-        if not self._store_tap(body, CardRef.tapped(body, action), action=kind, note=choice):
+        card = CardRef.tapped(body, action)
+        if kind == STOP and card.approval:
+            state = journal.read(self.store, card.conversation).state
+            run, call = run_of(card.conversation, state, state.approvals.get(card.approval))
+            card = CardRef(conversation=run, approval=call, place=card.place)
+        if not self._store_tap(body, card, action=kind, note=choice):
             tell(respond, GONE)
         ack()
 
@@ -343,7 +360,7 @@ class CardListeners:
     def _store_tap(self, body: Json, card: CardRef, **decision: Any) -> bool:
         id = body["trigger_id"]
         tap = Tapped(id=id, user=body["user"]["id"], place=card.place, approval=card.approval, **decision)
-        return journal.receive(self.store, tap, once=id, conversation=card.conversation) is not None
+        return receive(self.store, tap, once=id, conversation=card.conversation) is not None
 
 
 def tell(respond: Respond, text: str) -> None:

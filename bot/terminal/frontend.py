@@ -8,9 +8,10 @@ from bot.intake import Intake
 from nod.config.schema import Config
 from nod.conversation.events import Arrival, Received, Said, Tapped
 from nod.conversation.fold import Fold
+from nod.conversation.origin import TERMINAL
 from nod.conversation.state import State
-from nod.conversation.values import TERMINAL, Person, Place
-from nod.store import journal
+from nod.conversation.values import Person, Place
+from nod.store.commit import receive
 from nod.store.connection import Store, new_id
 from nod.store.lease import Conversation
 
@@ -69,7 +70,7 @@ class TerminalFrontend:
 
     def _take(self, conversation: str, arrival: Arrival) -> str:
         """This process is the only bot, so it verifies at once what it has stored."""
-        id = journal.receive(self.store, arrival, arrival.id, conversation)
+        id = receive(self.store, arrival, arrival.id, conversation)
         assert id, "a conversation is opened before anything else is sent to it"
         held = Conversation(self.store, "bot", id, self.config.workers.lease, Fold())
         if held.acquire():

@@ -13,7 +13,7 @@ from bot.terminal.screen import Screen
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call
 from nod.conversation.fold import Fold
-from nod.conversation.outbox import Post
+from nod.conversation.posts import Post
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, File
 from nod.errors import SetupError
@@ -122,8 +122,8 @@ class Session:
             case e.Checked():
                 place = views.place_in_plan(state.calls[event.call])
                 screen.show(f"{place}… not yet · {views.brief(event.text)}", "yellow")
-            case e.Queued():
-                screen.show(f"{role}Waiting for the lock {views.brief(event.lock)}.", "yellow")
+            case e.Queued() | e.Deferred():  # The other obstacles have a notice.
+                screen.show(role + views.waiting_line(state.calls[event.call], event), "yellow")
             case e.Suspended() if event.child:
                 self.subagents[event.child] = Fold()
             case e.Finished():
@@ -178,7 +178,7 @@ class Session:
             if call.queued and call.queued.holder.status == "unknown":
                 if self.released != call.queued.holder:  # a worker has yet to see that
                     return self._release(id, call.queued)
-            elif call.held_by:
+            elif isinstance(call.obstacle, e.Held):
                 self.screen.show("Nobody else could end the freeze. Say `unfreeze`, and ask again.", "yellow")
                 return self._stop()
         return None

@@ -2,25 +2,39 @@
 
 from collections.abc import Iterator
 
-from nod.conversation.calls import Approval, Call, Plan
-from nod.conversation.events import Finished, Suspended
+from nod.conversation.calls import Approval, Call
+from nod.conversation.events import Finished, Obstacle, Queued, Suspended
+from nod.conversation.plans import Plan
+from nod.conversation.status import WaitsFor, obstacle
 from nod.conversation.values import Definition, Shown, Terms
 from nod.data import Json
 from nod.terminal import as_json, printable
+from nod.text import on_one_line
 
 BRIEF = 200
 
 
+OBSTACLES = {
+    WaitsFor.UNFREEZE: "Nod is frozen",
+    WaitsFor.LOCK: "another call holds its lock",
+    WaitsFor.REPLICAS: "too few of Redis's replicas answer",
+    WaitsFor.WORKER_WITH_TOOL: "the worker does not have its tool",
+}
+
+
 def brief(text: str) -> str:
-    line = printable(" ".join(text.split()))
-    return line if len(line) <= BRIEF else line[:BRIEF] + "…"
+    return printable(on_one_line(text, BRIEF))
+
+
+def waiting_line(call: Call, event: Obstacle) -> str:
+    lock = f" ({brief(event.lock)})" if isinstance(event, Queued) else ""
+    return f"{brief(call.name)} is waiting, because {OBSTACLES[obstacle(event)]}{lock}."
 
 
 def place_in_plan(call: Call) -> str:
     if not (plan := call.of_plan):
         return ""
-    step = next((step for step, undo in plan.undos.items() if undo is call), call)
-    return f"[{'' if step is call else 'undo '}{plan.steps.index(step) + 1}/{len(plan.steps)}] "
+    return f"[{'undo ' * call.is_undo}{plan.number(call)}/{len(plan.steps)}] "
 
 
 def call_line(call: Call) -> str:
@@ -79,13 +93,12 @@ def _steps(approval: Approval, plan: Plan) -> Iterator[str]:
 
 
 def _call(given: Json, definition: Definition, shown: Shown) -> Iterator[str]:
-    for note, arguments in (("", given), (" (default)", definition.defaults(given))):
-        for name, value in arguments.items():
-            label = (name if name.isidentifier() else as_json(name)) + note
-            if isinstance(value, str) and "\n" in value.strip():
-                yield from _block(f"  {label}", value)
-            else:
-                yield f"  {label} = {as_json(value)}"
+    for name, value in definition.with_defaults(given).items():
+        label = (name if name.isidentifier() else as_json(name)) + " (default)" * (name not in given)
+        if isinstance(value, str) and "\n" in value.strip():
+            yield from _block(f"  {label}", value)
+        else:
+            yield f"  {label} = {as_json(value)}"
     if shown.rendered:
         yield from _block("Runs as", shown.rendered)
     if preview := shown.preview:

@@ -1,32 +1,37 @@
 """Begins a run when a schedule ticks. Every bot looks, and one of them wins each tick."""
 
+from collections.abc import Callable
+
 import structlog
 
 from nod.config.schema import Config
-from nod.conversation.events import NewerFormat, Triggered
+from nod.conversation.events import NewerFormat, Skipped, Triggered
 from nod.conversation.fold import Fold
+from nod.conversation.origin import Origin
 from nod.conversation.values import Person, Place, Schedule
 from nod.cron import Cron, next_tick
-from nod.errors import Damaged
+from nod.errors import Damaged, NotServed, Unavailable
 from nod.store import channel_items, journal, ticks
 from nod.store.connection import Store
 from nod.store.ticks import Tick
+from nod.text import on_one_line
 
 log = structlog.get_logger()
 
 LOOK_EVERY = 1
 LATE_AFTER = 10  # seconds
 MAX_TITLE = 150
+FROM_CHAT = "chat-"  # The trigger of a schedule that was made in chat is named by this and its id.
 
 
 def configured(config: Config) -> dict[str, Schedule]:
-    """By the trigger's name. With other times it is another schedule, which has missed nothing."""
+    """The key is the trigger's name. With other times it is another schedule, which has missed nothing."""
     return {
         name: Schedule(
             id=f"{name} {trigger.cron} {trigger.timezone}",
             channel=trigger.channel,
             text=trigger.prompt,
-            author=Person(id=f"trigger:{name}"),
+            author=Person(id=Origin.trigger(name)),
             at=0,
             cron=trigger.cron,
             timezone=trigger.timezone,
@@ -37,21 +42,13 @@ def configured(config: Config) -> dict[str, Schedule]:
     }
 
 
-def made_in_chat(config: Config, store: Store) -> dict[str, Schedule]:
-    """Those that may run. One in a channel that [access] has since closed could not be cancelled there."""
-    access = config.access
-
-    def is_open(channel: str) -> bool:
-        return (
-            access.direct_messages if channel.startswith("D") else channel in (access.channels or [channel])
-        )
-
-    return {f"chat-{each.id}": each for each in channel_items.schedules(store) if is_open(each.channel)}
+def made_in_chat(store: Store) -> dict[str, Schedule]:
+    return {FROM_CHAT + each.id: each for each in channel_items.schedules(store)}
 
 
 class Ticker:
-    def __init__(self, config: Config, store: Store) -> None:
-        self.config, self.store, self.configured = config, store, configured(config)
+    def __init__(self, config: Config, store: Store, admit: Callable[[Person, Place], Person]) -> None:
+        self.store, self.configured, self.admit = store, configured(config), admit
         self.awaited: dict[str, Fold] = {}  # the runs that hold up a tick, as far as they have been read
 
     def look(self) -> None:
@@ -61,13 +58,13 @@ class Ticker:
             for tick in latest.values()
             if tick.conversation in self.awaited
         }
-        for name, schedule in (made_in_chat(self.config, self.store) | self.configured).items():
+        for name, schedule in (made_in_chat(self.store) | self.configured).items():
             if name in self.configured and schedule.id not in latest:
                 ticks.begin(self.store, schedule.id, now)
                 continue
             try:
                 self._tick(name, schedule, latest.get(schedule.id), now)
-            except (Damaged, NewerFormat) as error:  # of its last run; the other schedules go on
+            except (Damaged, NewerFormat, Unavailable) as error:  # The other schedules go on.
                 log.error(str(error), schedule=name)
 
     def _tick(self, name: str, schedule: Schedule, last: Tick | None, now: float) -> None:
@@ -77,26 +74,52 @@ class Ticker:
         due = cron.latest(since, now)
         assert due
         late = now - due > LATE_AFTER or due > next_tick(cron, since)
-        words = " ".join(schedule.text.split())
-        event = Triggered(
-            trigger=name,
-            place=Place(channel=schedule.channel),
-            prompt=schedule.text + f"\n[Nod] This run is late. It was due {cron.local(due)}." * late,
-            title=words if len(words) <= MAX_TITLE else words[: MAX_TITLE - 1] + "…",
-            tools=schedule.tools,
-            due=due,
-            late=late,
-            people=schedule.people,
-        )
-        if ticks.fire(self.store, schedule, last, event, in_config=name in self.configured):
-            log.info("tick", schedule=name, late=late)
+        place, in_config = Place(channel=schedule.channel), name in self.configured
+        event: Triggered | Skipped | None
+        try:
+            people = () if in_config else self._admitted(schedule, place)
+            event = Triggered(
+                trigger=name,
+                place=place,
+                prompt=schedule.text + f"\n[Nod] This run is late. It was due {cron.local(due)}." * late,
+                title=on_one_line(schedule.text, MAX_TITLE),
+                tools=schedule.tools,
+                due=due,
+                late=late,
+                people=people,
+            )
+        except NotServed as refusal:
+            text = (
+                f"A schedule ({cron.in_words}) did not run, and will not while this lasts. {refusal} "
+                f"To cancel it, use /nod schedules in its channel, or `nod schedules cancel {schedule.id}`."
+            )
+            event = (
+                None if last and self._was_skipped(last) else Skipped(trigger=name, place=place, text=text)
+            )
+        if ticks.fire(self.store, schedule, last, due, event, in_config):
+            log.info("tick", schedule=name, late=late, skipped=not isinstance(event, Triggered))
+
+    def _admitted(self, schedule: Schedule, place: Place) -> tuple[Person, ...]:
+        """A schedule acts for the people who made it, and only while each of them could ask for it there."""
+        people = []
+        for person in schedule.people or [schedule.author]:
+            try:
+                people.append(self.admit(person, place))
+            except NotServed as refusal:
+                why = f"the answer would be: {refusal}" if str(refusal) else "their account is gone."
+                raise NotServed(f"It acts for {person.name or person.id}, and {why}") from None
+        return tuple(people)
+
+    def _was_skipped(self, last: Tick) -> bool:
+        state = journal.read(self.store, last.conversation).state
+        return bool(state.length and not state.incident)
 
     def _still_runs(self, name: str, conversation: str) -> bool:
         """What people go on to ask in its thread does not count."""
         if not journal.exists(self.store, conversation) or journal.why_quarantined(self.store, conversation):
             return False
         fold = journal.read(self.store, conversation, self.awaited.get(conversation))
-        runs = bool(fold.state.current and fold.state.current.person.is_nobody)
+        runs = bool(fold.state.current and fold.state.current.unattended)
         if runs and conversation not in self.awaited:
             log.warning("a tick waits for the last run to end", schedule=name, conversation=conversation)
             self.awaited[conversation] = fold

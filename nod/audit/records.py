@@ -5,8 +5,9 @@ from typing import Any
 
 from nod.conversation import events as e
 from nod.conversation.calls import Call
+from nod.conversation.origin import SLACK, Origin
 from nod.conversation.state import State
-from nod.conversation.values import SLACK, ChannelItem, Facts, Permit, Person, Place, Terms
+from nod.conversation.values import ChannelItem, Facts, Permit, Person, Place, Terms
 from nod.data import Json
 
 LONGEST_TEXT = 2000
@@ -30,7 +31,7 @@ def audit_records(state: State, event: e.Event) -> Iterable[Json]:
 
 
 def place_of(state: State, event: e.Event) -> Place | None:
-    """The request's, since a card may be tapped in another channel."""
+    """It is the request's place, since a card may be tapped in another channel."""
     arrival = state.arrivals.get(event.of) if isinstance(event, e.Verified | e.HandledByBot) else None
     if isinstance(arrival, e.Tapped) and (approval := state.approvals.get(arrival.approval)):
         return approval.place
@@ -39,7 +40,7 @@ def place_of(state: State, event: e.Event) -> Place | None:
 
 
 def thread_link(channel: str, ts: str) -> str:
-    """Without a workspace's name, which only the bot could look up."""
+    """The link works without a workspace's name, which only the bot could look up."""
     return f"https://slack.com/archives/{channel}/p{ts.replace('.', '')}"
 
 
@@ -54,7 +55,7 @@ def said(state: State, event: e.Said) -> Iterator[Json]:
 
 
 def triggered(_: State, event: e.Triggered) -> Iterator[Json]:
-    origin, place = f"trigger:{event.trigger}", event.place
+    origin, place = Origin.trigger(event.trigger), event.place
     where = {"channel": place.channel, "thread": place.thread and thread_link(place.channel, place.thread)}
     yield {
         "kind": "trigger",
@@ -67,7 +68,7 @@ def triggered(_: State, event: e.Triggered) -> Iterator[Json]:
 
 
 def called(_: State, event: e.Called) -> Iterator[Json]:
-    client, origin = event.client, f"client:{event.client.name}"
+    client, origin = event.client, Origin.client(event.client.name)
     asked = {"tool": event.call.tool, "run_by": client.run_by, "text": client.reason}
     yield {"kind": "request", "person": origin, "origin": origin, "channel": event.place.channel, **asked}
 
@@ -165,6 +166,10 @@ def kept(item: ChannelItem) -> Json:
     return {"item": item.id} | item.model_dump(include={"channel", "text", "cron", "timezone"})
 
 
+def removed(item: ChannelItem, by: str) -> Json:
+    return {"kind": f"{item.kind}_removed", "person": by, **kept(item)}
+
+
 RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
     e.Said: said,
     e.Stopped: lambda _, event: [{"kind": "stop", "person": event.person.id}],
@@ -180,16 +185,17 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
     e.Revoked: on_card,
     e.Acknowledged: on_card,
     e.Released: released,
-    e.Removed: lambda _, event: [
-        {"kind": f"{event.item.kind}_removed", "person": event.person.id, **kept(event.item)}
+    e.Removed: lambda _, event: [removed(event.item, event.person.id)],
+    e.Skipped: lambda _, event: [
+        {"kind": "skipped", "person": Origin.trigger(event.trigger), "reason": event.text}
     ],
     e.Lapsed: lambda _, event: [{"kind": "grant_ended", "approval": event.approval, "reason": event.why}],
     e.Restored: lambda *_: [{"kind": "restored"}],
     e.Called: called,
     e.Reported: lambda _, event: [
-        {"kind": "finish", "person": f"client:{event.client}", "outcome": event.outcome}
+        {"kind": "finish", "person": Origin.client(event.client), "outcome": event.outcome}
     ],
-    e.Withdrawn: lambda _, event: [{"kind": "withdraw", "person": f"client:{event.client}"}],
+    e.Withdrawn: lambda _, event: [{"kind": "withdraw", "person": Origin.client(event.client)}],
     e.Triggered: triggered,
     e.Resolved: lambda _, event: () if event.relayed else [{"kind": "resolved"}],
     e.Investigated: lambda _, event: [
@@ -240,7 +246,7 @@ def tapped(tap: e.Tapped) -> Json:
 
 
 def judged(state: State, call: Call, verdict: str, rule: int) -> Json:
-    """With the facts, so that the call can be judged again under other rules. The time is the record's own."""
+    """The record has the facts, so that the call can be judged again under other rules. The time is the record's own."""
     facts = state.under_way.facts(call, 0)
     person, *others = facts.requesters
     return about(state, call) | {

@@ -5,6 +5,8 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
+import regex
+
 from nod.config.values import (
     SLACK_ID,
     channel_id,
@@ -55,6 +57,23 @@ def arguments_in(source: str) -> list[str]:
     return [name for found in ARGUMENT.findall(source) for name in found if name]
 
 
+PRESENCE = regex.compile(
+    rf"""(?<![\w.])has\s*(?P<field>\((?:{TEXT}|[^()"']|(?&field))*\))"""
+    rf"|(?<=(?:^|[(&|?:,])\s*)(?P<key>{TEXT})\s*in\s+args\b(?!\s*[.\[])"
+    rf"|{TEXT}|//.*"  # passed over
+)
+
+
+def with_null_absent(source: str) -> str:
+    """A tool cannot tell null from a parameter that was left out, so `has` and `in` must not either."""
+
+    def rewritten(found: regex.Match[str]) -> str:
+        value = found["field"] or (found["key"] and f"args[{found['key']}]")
+        return f"({found[0]} && {value} != null)" if value else found[0]
+
+    return PRESENCE.sub(rewritten, source)
+
+
 def literal(value: object) -> str:
     """A JSON value in CEL, on one line of printable characters."""
     if isinstance(value, dict):
@@ -78,7 +97,7 @@ class ConditionFailed(Exception):
 
 @cache
 def environment(over: str) -> Any:
-    """Over a rule's variables, or else the one that is named."""
+    """It declares a rule's variables, or else the one that is named."""
     # Imported here because it takes 9 MB, and many configs have no condition.
     from cel_expr_python import cel
     from cel_expr_python.ext import ext_strings
@@ -95,15 +114,16 @@ def environment(over: str) -> Any:
 @lru_cache(maxsize=4096)
 def compiled(source: str, over: str = "") -> Any:
     try:
-        return environment(over).compile(source)
+        program = environment(over).compile(source)  # Errors are reported against the text as written.
+        return program if over else environment(over).compile(with_null_absent(source))
     except RuntimeError as error:
         reason = str(error).partition("\n")[0].rpartition("<input>:")[2].replace(" (in container '')", "")
         raise ValueError(f"this is not a valid CEL condition over {over or VARIABLES}: at {reason}") from None
 
 
-def evaluate(source: str, variables: Json) -> object:
+def evaluate(source: str, variables: Json, over: str = "") -> object:
     try:
-        result = compiled(source, "" if "args" in variables else next(iter(variables))).eval(data=variables)
+        result = compiled(source, over).eval(data=variables)
         value = result.value()
     except Exception as error:
         raise ConditionFailed(mask(str(error))[:200]) from None
@@ -112,8 +132,8 @@ def evaluate(source: str, variables: Json) -> object:
     return value
 
 
-def holds(source: str, variables: Json) -> bool:
-    if not isinstance(value := evaluate(source, variables), bool):
+def holds(source: str, variables: Json, over: str = "") -> bool:
+    if not isinstance(value := evaluate(source, variables, over), bool):
         raise ConditionFailed("it is not true or false")
     return value
 

@@ -86,6 +86,7 @@ class Rule(Demands):
     tool: Globs = Field(min_length=1)
     action: Annotated[Literal["allow", "ask", "deny"], Word]
     when: Annotated[str, AfterValidator(lambda source: compiles(source))] | None = None
+    reason: Annotated[str, AfterValidator(lambda text: " ".join(text.split())), Field(max_length=500)] = ""
     read_only: bool = False
     idempotent: bool = False
     unattended: bool = False
@@ -125,3 +126,7 @@ class AccessConfig(Section):
     channels: Annotated[tuple[ChannelId, ...], BeforeValidator(listed)] = ()
     direct_messages: bool = True
     shared_channels: bool = True
+
+    def opens(self, channel: str) -> bool:
+        """Judges by the id alone, which does not show whether a channel is shared."""
+        return self.direct_messages if channel.startswith("D") else channel in (self.channels or [channel])

@@ -11,8 +11,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, mod
 
 from nod.data import Json
 from nod.errors import SetupError
+from nod.text import UNITS
 
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 FINDING_IDS = (
     'To find an id in Slack, open the person\'s profile, then ⋮, then "Copy member ID"; '
     'or open the user group, then ⋯, then "Copy group ID".'

@@ -4,30 +4,34 @@ Whatever else changes, a call that was asked about runs only from APPROVED, noth
 nothing is asked once it has started, and every call is FINISHED exactly once.
 """
 
+from __future__ import annotations
+
 import json
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from math import inf
+from typing import TYPE_CHECKING
 
 from nod.conversation.events import (
     Asked,
-    Called,
     Checked,
-    Claimed,
-    Covered,
     Finished,
     Objected,
+    Obstacle,
     Queued,
-    Reported,
     Returned,
     Started,
     Suspended,
     Tapped,
 )
-from nod.conversation.values import Definition, GrantTerms, Person, Place, Shown, Step, Terms
+from nod.conversation.origin import Origin
+from nod.conversation.values import Definition, Person, Place, Shown, Step, Terms
 from nod.data import Json
 
-CLAIM_LASTS = 30
+if TYPE_CHECKING:
+    from nod.conversation.client_calls import ClientCall
+    from nod.conversation.grants import Grant
+    from nod.conversation.plans import Plan
 
 
 class Status(Enum):
@@ -81,26 +85,12 @@ class Vote:
         return self.tap.at
 
 
-@dataclass
-class ClientCall:
-    """What a client has asked for, and has said since."""
-
-    called: Called
-    cleared_at: float = 0
-    claim: Claimed | None = None  # the latest
-    report: Reported | None = None
-    withdrawn: bool = False
-
-    def claimed(self, now: float) -> bool:
-        return bool(self.claim and now < self.claim.at + CLAIM_LASTS)
-
-
 @dataclass(eq=False)
 class Call:
     id: str  # Nod's own; a provider's id is not unique enough to hang an approval on
     name: str
     arguments: Json
-    turn: list["Call"] = field(repr=False)  # the calls of the same reply, in order, this one included
+    turn: list[Call] = field(repr=False)  # the calls of the same reply, in order, this one included
     provider_id: str = ""
     unreadable: str = ""
     proposed: Json = field(default_factory=dict)  # the arguments before any edit
@@ -111,14 +101,11 @@ class Call:
 
     # Before it starts
     objection: Objected | None = None
-    approval: "Approval | None" = None
+    approval: Approval | None = None
     edits: list[Vote] = field(default_factory=list)
     dry_runs: int = 0  # begun, and not ended
     stopped: bool = False  # a worker has yet to withdraw it
-    held_by: str = ""  # who turned on the freeze that it waits for
-    deferred_until: float = 0  # it is left to a worker that has its tool
-    stalled: bool = False  # people were told that it waits for Redis's replicas
-    queued: Queued | None = None
+    obstacle: Obstacle | None = None  # what last kept it from starting
 
     # From then on
     starts: list[Started] = field(default_factory=list)
@@ -128,18 +115,22 @@ class Call:
     edit_authors: list[Person] = field(default_factory=list)  # whose edit, note or answer is in the result
 
     # Scripts and plans
-    plan: "Plan | None" = None
+    plan: Plan | None = None
     check: Step | None = None  # if this step is one
     checks: list[Checked] = field(default_factory=list)
-    outer: "Call | None" = field(default=None, repr=False)  # the script or plan that makes this call
-    inner: "Call | None" = None  # the call at which this script last paused
-    made: list["Call"] = field(default_factory=list, repr=False)  # by this script and those that it called
+    outer: Call | None = field(default=None, repr=False)  # the script or plan that makes this call
+    inner: Call | None = None  # the call at which this script last paused
+    made: list[Call] = field(default_factory=list, repr=False)  # by this script and those that it called
 
     def move(self, to: Status) -> None:
         if to not in MOVES[self.status]:
             raise IllegalMove(f"Call {self.id} cannot go from {self.status.name} to {to.name}.")
         self.status = to
-        self.held_by, self.deferred_until, self.queued = "", 0, None
+        self.obstacle = None
+
+    @property
+    def queued(self) -> Queued | None:
+        return self.obstacle if isinstance(self.obstacle, Queued) else None
 
     @property
     def run_by_client(self) -> bool:
@@ -147,7 +138,7 @@ class Call:
 
     @property
     def finish_by(self) -> float:
-        """Of a call that a client has started."""
+        """When a call that a client has started counts as outcome unknown."""
         assert self.client_call
         return self.starts[0].at + self.client_call.called.finish_within
 
@@ -160,13 +151,13 @@ class Call:
         return bool(self.suspension and self.suspension.text and not self.child)
 
     @property
-    def innermost(self) -> "Call":
+    def innermost(self) -> Call:
         if self.plan and self.status is Status.STEPPING:
             return self.plan.next_call or self
         return self.inner.innermost if self.inner and not self.inner.result else self
 
     @property
-    def of_plan(self) -> "Plan | None":
+    def of_plan(self) -> Plan | None:
         return self.outer.plan if self.outer else None
 
     @property
@@ -174,8 +165,8 @@ class Call:
         return bool(self.of_plan and self.of_plan.is_undo(self))
 
     @property
-    def card(self) -> "Approval | None":
-        """Its own, or else its plan's."""
+    def card(self) -> Approval | None:
+        """The call's own card, or else its plan's."""
         return self.approval or (self.outer.approval if self.outer and self.outer.plan else None)
 
     @property
@@ -198,7 +189,7 @@ class Call:
         return max([card.approved_at, *ended]) + card.terms.start_within
 
     @property
-    def outermost(self) -> "Call":
+    def outermost(self) -> Call:
         return self.outer.outermost if self.outer else self
 
     @property
@@ -207,8 +198,14 @@ class Call:
         return f"{self.name} {arguments}: {self.result.outcome if self.result else 'not finished'}"
 
     @property
-    def earlier(self) -> list["Call"]:
+    def earlier(self) -> list[Call]:
         return self.turn[: self.turn.index(self)]
+
+    @property
+    def calls_ahead(self) -> list[Call]:
+        """The unfinished calls of its turn that this one waits behind."""
+        may_start = self.status in (Status.ASKED, Status.APPROVED) and not self.stopped
+        return [each for each in self.earlier if not each.result] if may_start else []
 
     @property
     def succeeded(self) -> bool:
@@ -223,53 +220,13 @@ class Call:
         return within or not (self.succeeded or self.result.read_only)
 
 
-@dataclass
-class Plan:
-    title: str
-    steps: list[Call]
-    undos: dict[Call, Call]  # by step
-    undone_by: Person | None = None  # who asked for the undos that never started
-
-    @property
-    def calls(self) -> list[Call]:
-        return [*self.steps, *self.undos.values()]
-
-    @property
-    def rollback_calls(self) -> list[Call]:
-        """The undos of the steps that succeeded, the latest first."""
-        return [undo for step, undo in reversed(self.undos.items()) if step.succeeded]
-
-    @property
-    def next_call(self) -> Call | None:
-        """None once nothing more is to run by itself."""
-        call = next((step for step in self.steps if not step.succeeded), None)
-        if call and call.result and call.result.outcome not in ("unknown", "withdrawn"):
-            call = next((undo for undo in self.rollback_calls if not undo.succeeded), None)
-        return None if not call or call.result else call
-
-    def is_undo(self, call: Call) -> bool:
-        return call in self.undos.values()
-
-
-@dataclass
-class Grant:
-    terms: GrantTerms
-    until: float
-    covered: dict[str, Covered] = field(default_factory=dict)  # the latest news of each call
-    ended: str = ""  # why
-    end_recorded: bool = False
-
-    def end(self, why: str) -> None:
-        self.ended = self.ended or why
-
-
 @dataclass(eq=False)
 class Approval:
     """One card. The journal says how each vote came out; `nod.policy.votes` judges a new one."""
 
     asked: Asked
     call: Call = field(repr=False)
-    origin: str
+    origin: Origin
     place: Place  # of the request
     explanation: str  # what the model said in that turn
     hooked: bool = False
@@ -330,7 +287,7 @@ class Approval:
         return self.awaits_review and by_another and person.among(self.reviewers)
 
     def shown(self, call: Call) -> tuple[Definition, Shown]:
-        """Of its own call, or of a step of its plan."""
+        """What the card shows of its own call, or of a step of its plan."""
         asked = self.asked
         if call is self.call:
             return asked.definition, Shown(

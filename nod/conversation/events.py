@@ -11,9 +11,9 @@ from typing import Annotated, Any, Literal, TypeVar, get_origin
 from pydantic import Field, TypeAdapter
 from pydantic.fields import FieldInfo
 
+from nod.conversation.origin import SLACK, Origin
 from nod.conversation.turns import Reply, Usage
 from nod.conversation.values import (
-    SLACK,
     CallRef,
     ChannelItem,
     Client,
@@ -40,7 +40,7 @@ from nod.masking import mask_json
 
 D = TypeVar("D", bound=Data)
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Outcome = Literal["ok", "failed", "unknown", "invalid", "denied", "expired", "withdrawn"]
 
@@ -83,7 +83,7 @@ class Received(Stamped):
     user: Id
     place: Verbatim[Place]
     text: Masked[str]
-    origin: Id = SLACK
+    origin: Verbatim[Origin] = SLACK
     ts: Id = ""
     files: Masked[tuple[FileRef, ...]] = ()
     attached: Masked[str] = ""  # what the message holds besides its text: a forwarded message, a table
@@ -96,7 +96,7 @@ class Tapped(Stamped):
     id: Id
     user: Id
     place: Verbatim[Place]
-    approval: Id  # for a choice or a lock's release, the call that waits
+    approval: Id  # for a choice, a lock's release or a stop, the call
     action: Action
     note: Masked[str] = ""  # for a choice, its number; for breaking the glass, the reason
     arguments: Masked[Json] = Field(default_factory=dict)
@@ -155,6 +155,15 @@ class Listed(Stamped):
     why: Masked[str] = ""
 
 
+class Skipped(Stamped):
+    """A schedule's tick began no run, and its channel is told why."""
+
+    type: Literal["skipped"] = "skipped"
+    trigger: Id
+    place: Verbatim[Place]
+    text: Masked[str]
+
+
 class Called(Stamped):
     """A client asks for one call, which is all that its conversation holds."""
 
@@ -193,9 +202,6 @@ class Withdrawn(Stamped):
 
 WITHDRAWN = "Withdrawn by the client. It did not run."
 
-OfClients = Called | Claimed | Reported | Withdrawn
-OfAlerts = Triggered | Repeated | Resolved | Listed
-
 
 class Restored(Stamped):
     """Stored by `nod restore`. The journal is from a backup, so more may have happened than it says."""
@@ -217,10 +223,11 @@ class Said(Verified):
     material: Masked[str] = ""  # what others wrote in the thread, and attached text
     pictures: Verbatim[tuple[Picture, ...]] = ()
     by_approver: bool = False
+    sources: Verbatim[tuple[str, ...]] = ()  # the kinds of that material
 
 
 class Voted(Verified):
-    """With its outcome, so that no later release can judge it differently."""
+    """A vote is stored with its outcome, so that no later release can judge it differently."""
 
     type: Literal["voted"] = "voted"
     refusal: Masked[str] = ""  # why it does not count
@@ -244,7 +251,7 @@ class Investigated(Verified):
 
 
 class Revoked(Verified):
-    """The grant on the card that was tapped."""
+    """Someone ends the grant on the card that they tapped."""
 
     type: Literal["revoked"] = "revoked"
 
@@ -293,6 +300,8 @@ class Chose(Verified):
 
 
 class HandledByBot(Stamped):
+    """The bot has dealt with an arrival by itself, or refused it."""
+
     type: Literal["dismissed"] = "dismissed"
     of: Id
     answer: Masked[str] = ""  # shown to that person alone
@@ -322,6 +331,7 @@ class Heard(Stamped):
 
     type: Literal["heard"] = "heard"
     count: int
+    only_people: bool = False  # An alert among them is passed over, and keeps waiting.
     prompt: Id
     hooked: bool = False
     notes: Masked[tuple[Note, ...] | None] = None  # the channel's, if the history does not hold just these
@@ -485,6 +495,8 @@ class Edited(Stamped):
 
 
 class Held(Stamped):
+    """A call may start, but Nod is frozen."""
+
     type: Literal["held"] = "held"
     call: Id
     by: Id
@@ -571,7 +583,7 @@ class Delegated(Stamped):
     text: Masked[str]
     people: Masked[tuple[Person, ...]]
     place: Verbatim[Place]
-    origin: Id = SLACK
+    origin: Verbatim[Origin] = SLACK
     tools: Verbatim[tuple[str, ...]] = ("*",)
     sources: Verbatim[tuple[str, ...]] = ()
     denied: Masked[tuple[Invocation, ...]] = ()
@@ -599,6 +611,7 @@ class Finished(Stamped):
     text: Masked[str]
     read_only: bool = False
     rule: int | None = None  # when the result is the policy's own verdict
+    explained: bool = False  # That rule gives a reason, which the thread is shown.
     structured: bool = False
     cut: bool = False
     said: int = 0  # the position of the message that answered a question
@@ -618,26 +631,22 @@ class Ended(Stamped):
     usage: Verbatim[Usage] = Usage()
 
 
-OnCards = UndoRequested | Investigated | Revoked | Acknowledged | Released
-FromBot = (
-    OnCards
-    | Removed
-    | Said
-    | Voted
-    | Reviewed
-    | HandledByBot
-    | FreezeChanged
-    | Stopped
-    | Chose
-    | Posted
-    | Redraw
-)
-OfModel = Heard | Replied | SideAnswer | SideCallsRequested | Retried | Compacted | Ended
-OfCalls = Commanded | Previewing | Previewed | Asked | Escalated | Edited | Held | Started | Paused | Finished
-OfOthers = Objected | Deferred | Stalled | Announced | Suspended | Delegated | Returned
-OfPermits = Restored | Planned | Checked | Covered | Lapsed | Queued | Cleared
-Event = Arrival | OfClients | OfAlerts | FromBot | OfModel | OfCalls | OfOthers | OfPermits
+Obstacle = Held | Queued | Stalled | Deferred
 Spending = Replied | SideAnswer | SideCallsRequested | Retried | Compacted | Ended
+
+MessageEvent = Arrival | Said | HandledByBot | Stopped | FreezeChanged | Removed | Redraw
+ModelEvent = Heard | Commanded | Spending
+CardEvent = Asked | Voted | Reviewed | Escalated | Edited | Acknowledged | Posted
+CallEvent = (
+    Previewing | Previewed | Objected | Obstacle | Released | Started | Paused | Suspended | Chose | Finished
+)
+PlanEvent = Planned | Checked | UndoRequested
+GrantEvent = Covered | Lapsed | Revoked
+TriggerEvent = Triggered | Skipped | Repeated | Resolved | Listed | Investigated
+ClientEvent = Called | Cleared | Claimed | Reported | Withdrawn
+SubagentEvent = Delegated | Returned
+FeatureEvent = PlanEvent | GrantEvent | TriggerEvent | ClientEvent | SubagentEvent
+Event = MessageEvent | ModelEvent | CardEvent | CallEvent | FeatureEvent | Announced | Restored
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
-from nod.conversation import format1
+from nod.conversation import format1, format2
 from nod.conversation.events import Event, NewerFormat, decode
 from nod.conversation.history import History
 from nod.conversation.hook_queue import HookQueue
@@ -24,6 +24,7 @@ class Fold:
     def apply(self, event: Event) -> None:
         state, request = self.state, self.state.request
         event = format1.upgraded(state, event) if event.v == 1 else event
+        event = format2.upgraded(event) if event.v <= 2 else event
         self.history.apply(state, event)
         self.outbox.apply(state, event)
         state.apply(event)

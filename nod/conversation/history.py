@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 
 from nod.conversation import events as e
 from nod.conversation.calls import Call
+from nod.conversation.origin import SLACK
 from nod.conversation.request import Message
 from nod.conversation.state import State
 from nod.conversation.turns import Reply, ToolResult, Turn, UserText
-from nod.conversation.values import SLACK, Note, Picture
+from nod.conversation.values import Note, Picture
+from nod.text import utc
 
 IMAGES_SHOWN = 10  # to the model, after one turn
 
@@ -52,7 +54,7 @@ class History:
                     self.prompt = event.prompt
                 if event.notes is not None:
                     self._recall(event.notes)
-                self.turns += map(as_turn, before.inbox[: event.count])
+                self.turns += map(as_turn, before.heard_by(event))
             case e.Replied(reply=reply):
                 if reply.raw is None:
                     self._drop_reasoning()
@@ -136,9 +138,9 @@ class History:
 
 
 def as_turn(message: Message) -> UserText:
-    person, when = message.person, datetime.fromtimestamp(message.at, UTC)
+    person = message.person
     how = f"Slack user {person.id}" if message.origin == SLACK else message.origin
-    words = f"Message from {person.name} ({how}) at {when:%Y-%m-%d %H:%M} UTC: {message.text}"
+    words = f"Message from {person.name} ({how}) at {utc(message.at)}: {message.text}"
     text = f"{message.material}\n\n{words}" if message.material else words
     return Pictured(text, pictures=message.pictures) if message.pictures else UserText(text)
 

@@ -1,18 +1,19 @@
 """A request: from an instruction to its answer, and who stands behind its calls."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, get_args
 
 from nod.conversation import events as e
-from nod.conversation.calls import Approval, Call, Status, Vote
+from nod.conversation.calls import Approval, Call, Vote
+from nod.conversation.origin import Origin
+from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.values import Facts, Invocation, Person, Picture, Place
-from nod.masking import mask
 
-Phase = Literal["model", "tools", "people"]  # the three loops
+Phase = Literal["model", "tools", "people"]
+ON_PEOPLE = (WaitsFor.APPROVAL, WaitsFor.EDIT_CHECK, WaitsFor.UNFREEZE, WaitsFor.ANSWER)
+ON_THE_WORLD = (WaitsFor.LOCK, WaitsFor.REPLICAS, WaitsFor.NEXT_TRY, WaitsFor.SUBAGENT, WaitsFor.TIME)
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Cost:
 
 @dataclass(frozen=True)
 class Message:
-    origin: str
+    origin: Origin
     person: Person
     place: Place
     text: str
@@ -32,44 +33,19 @@ class Message:
     material: str = ""
     pictures: tuple[Picture, ...] = ()
     by_approver: bool = False
+    sources: tuple[str, ...] = ()  # the kinds of its material
     call: Invocation | None = None  # if it is a ready call, and not text for the model
     undoes: Approval | None = None
     tools: tuple[str, ...] = ("*",)  # that its request may use, besides Nod's own
     behind: tuple[Person, ...] = ()  # who else shaped it
 
     @property
-    def sources(self) -> set[str]:
-        """Only Nod writes at the start of a line of material."""
-        if self.person.is_nobody:
-            return {"trigger"} if self.material else set()
-        entries = re.findall(r"(?m)^(File|Message from) ", self.material)
-        files = {"file"} if "File" in entries or self.pictures else set()
-        return files | ({"thread"} if "Message from" in entries or (self.material and not files) else set())
+    def unattended(self) -> bool:
+        return self.person.origin.unattended
 
-
-@dataclass
-class Incident:
-    alert: e.Triggered  # the latest
-    count: int
-    deliveries: int = 1
-    flaps: int = 0
-    resolved_at: float = 0
-    held: bool = False
-
-    def message(self, position: int, at: float) -> Message:
-        alert, origin = self.alert, f"trigger:{self.alert.trigger}"
-        nobody = Person(id=origin, name="a schedule" if alert.scheduled else "an alert")
-        return Message(
-            origin,
-            nobody,
-            alert.place,
-            alert.prompt,
-            position,
-            at,
-            mask(alert.material),  # a worker may know more secrets than the bot
-            tools=alert.tools,
-            behind=alert.people,
-        )
+    def may_join(self, first: "Message") -> bool:
+        """A person may steer any request. A trigger's message must not borrow another's origin and tools."""
+        return not self.unattended or (self.origin, self.tools) == (first.origin, first.tools)
 
 
 @dataclass
@@ -83,20 +59,17 @@ class Request:
     edit_authors: dict[str, Person] = field(
         default_factory=dict
     )  # whose edits, notes and answers it has read
+    behind: list[Person] = field(default_factory=list)  # who made its schedule, or the plan that it undoes
     inherited: list[Person] = field(default_factory=list)  # who shaped the last few requests
-    pending_authors: list[Person] = field(
-        default_factory=list
-    )  # spoke while the turn waits; message_authors at its end
+    pending_authors: list[Person] = field(default_factory=list)  # who wrote while the turn waits
     retries: list[e.Retried] = field(default_factory=list)  # since the last reply
     fell_back: bool = False  # the fallback model has taken it over
     calls: list[Call] = field(default_factory=list)
     turn: list[Call] = field(default_factory=list)  # until each has its result
     explanation: str = ""
-    side_turn: list[Call] = field(default_factory=list)  # the latest calls made to answer a bystander
-    side_sources: set[str] = field(
-        default_factory=set
-    )  # read for pending_authors; sources too when the turn ends
-    asker: Message | None = None  # the bystander's message that they answer
+    side_turn: list[Call] = field(default_factory=list)  # the latest calls made to answer a side question
+    side_sources: set[str] = field(default_factory=set)  # They join `sources` when the turn ends.
+    asker: Message | None = None  # the side question that they answer
     denied: list[Invocation] = field(default_factory=list)
     failures: Counter[str] = field(default_factory=Counter)
     stopped_by: Person | None = None
@@ -114,7 +87,7 @@ class Request:
         ]
         unique = {person.id: person for person in authors}  # each with their groups as last verified
         for person in chain(
-            *(each.edit_authors for each in earlier), self.edit_authors.values(), self.inherited
+            *(each.edit_authors for each in earlier), self.edit_authors.values(), self.inherited, self.behind
         ):
             unique.setdefault(person.id, person)
         if call.for_side_question and self.asker:
@@ -126,7 +99,7 @@ class Request:
         return tuple(unique.values())
 
     def facts(self, call: Call, now: float, edit: Vote | None = None) -> Facts:
-        """With an edit, of the call as that would make it."""
+        """With an edit, the facts are those of the edited call."""
         return Facts(
             tool=call.name,
             arguments=edit.tap.arguments if edit else call.arguments,
@@ -147,24 +120,14 @@ class Request:
     def phase(self) -> Phase:
         if not (call := self.in_hand):
             return "model"
-        waits_for_vote = call.status in (Status.ASKED, Status.EDITED)
-        return (
-            "people" if waits_for_vote or call.held_by or (call.is_question and not call.answer) else "tools"
-        )
+        return "people" if waits_for(call) in ON_PEOPLE else "tools"
 
     @property
     def working(self) -> bool:
-        call = self.in_hand
-        return self.phase != "people" and not (
-            call and (call.suspension or call.queued or call.status is Status.CHECKING)
-        )
+        return not (call := self.in_hand) or waits_for(call) not in (*ON_PEOPLE, *ON_THE_WORLD)
 
     def is_typed(self, call: Call) -> bool:
         return self.direct and not (call.outer or call.for_side_question)
-
-    def deny(self, calls: Iterable[Invocation]) -> None:
-        """A subagent reports back the denials that it was given, so drop doubles. In JSON, 1 is not true."""
-        self.denied = list({call.model_dump_json(): call for call in (*self.denied, *calls)}.values())
 
     def account(self) -> str:
         finished = [call for call in self.calls if call.result]

@@ -7,6 +7,8 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
+from nod.arguments import with_defaults, with_whole_numbers
+from nod.conversation.origin import SLACK, TERMINAL, Origin
 from nod.data import Data, Json
 from nod.terminal import without_escapes
 
@@ -20,12 +22,9 @@ Id = Verbatim[str]
 Side = Literal["bot", "worker"]
 SIDES: tuple[Side, ...] = ("bot", "worker")
 
-# The origins: how a request came. TERMINAL is also the id of the person at one.
-SLACK, TERMINAL = "slack", "terminal"
-
 
 class Person(Data):
-    """Someone whose identity the bot has verified. Of a group in neither list, nothing is known."""
+    """A verified person, or a trigger or client in a requester's place. A group in neither list is unknown."""
 
     id: Id
     name: Masked[str] = ""
@@ -33,13 +32,12 @@ class Person(Data):
     not_in: Verbatim[tuple[str, ...]] = ()
 
     @property
-    def is_nobody(self) -> bool:
-        """Its id is an origin with no person behind it, such as `trigger:pages`."""
-        return ":" in self.id
+    def origin(self) -> Origin:
+        return Origin.of(self.id)
 
     @property
     def stands_in(self) -> bool:
-        """For every approver. Only `nod chat` has such a person, and it has a Redis of its own."""
+        """The person in `nod chat`, which has a Redis of its own, stands in for every approver."""
         return self.id == TERMINAL
 
     def among(self, ids: Collection[str]) -> bool:
@@ -84,6 +82,13 @@ class ToolSpec(Data):
     parameters: Json
 
 
+class Invocation(Data):
+    """A tool with its arguments."""
+
+    tool: Masked[str]
+    arguments: Masked[Json]
+
+
 class Definition(Data):
     """All that decides what a call does. An approval holds only while this stays the same."""
 
@@ -91,23 +96,26 @@ class Definition(Data):
     implementation: str  # a command's template and environment, or a digest of a function's source
 
     def same_as(self, other: "Definition | None") -> bool:
-        """As stored, too: a default of NaN is not equal to itself."""
+        """Also compares the stored text, because a default of NaN is not equal to itself."""
         return other is not None and (self == other or self.model_dump_json() == other.model_dump_json())
 
+    def with_defaults(self, arguments: Json) -> Json:
+        return with_defaults(self.spec.parameters, arguments)
+
+    def full(self, arguments: Json) -> Json:
+        """The arguments in the one form in which rules see them, and in which calls are compared."""
+        return dict(with_whole_numbers(self.with_defaults(arguments)))
+
     def fingerprint(self, arguments: Json, ignoring: Collection[str] = ()) -> str:
-        """The same for two calls that do the same, wherever they are made."""
-        whole = arguments | self.defaults(arguments)
-        kept = {name: value for name, value in whole.items() if name not in ignoring}
+        """Two calls that do the same have the same fingerprint, wherever they are made."""
+        kept = {name: value for name, value in self.full(arguments).items() if name not in ignoring}
         return sha256(json.dumps([self.spec.name, kept], sort_keys=True).encode()).hexdigest()[:32]
 
-    def defaults(self, arguments: Json) -> Json:
-        """What the tool will use for the arguments that a call leaves out."""
-        properties = self.spec.parameters.get("properties", {})
-        return {
-            name: schema["default"]
-            for name, schema in properties.items()
-            if name not in arguments and isinstance(schema, dict) and "default" in schema
-        }
+    def is_call(self, other: Invocation, arguments: Json) -> bool:
+        """Whether `other` is the call of this tool with these arguments."""
+        return other.tool == self.spec.name and self.fingerprint(other.arguments) == self.fingerprint(
+            arguments
+        )
 
 
 class Preview(Data):
@@ -122,13 +130,6 @@ class Preview(Data):
         return self.digest == earlier.digest or self.text == without_escapes(earlier.text) != earlier.text
 
 
-class Invocation(Data):
-    """A tool with its arguments."""
-
-    tool: Masked[str]
-    arguments: Masked[Json]
-
-
 class Client(Data):
     """A client, and what it says of its call. Only the name is verified."""
 
@@ -139,7 +140,7 @@ class Client(Data):
 
 
 class Step(Invocation):
-    """Of a plan. With `until` it is a check, which is repeated."""
+    """A step of a plan. With `until` it is a check, which is repeated."""
 
     undo: Masked[Invocation | None] = None
     until: Masked[str] = ""
@@ -206,7 +207,7 @@ class Facts(Data):
     requesters: tuple[Person, ...]  # the author of the latest instruction first
     channel: str
     at: float
-    origin: str = SLACK
+    origin: Origin = SLACK  # of the request; each requester also has their own
     sources: tuple[str, ...] = ()  # what the conversation has read
 
 
@@ -242,6 +243,8 @@ class Guard(Data):
 
     subject: Literal[
         "freeze",
+        "time",
+        "exists",
         "journal",
         "tick",
         "schedule",
@@ -255,7 +258,7 @@ class Guard(Data):
         "call",
     ]
     name: str = ""  # which one, where there are many
-    expected: str = ""  # who froze Nod, a journal's length, a lock's holder, or a call's latest start
+    expected: str = ""  # what must be found there; for the time, the moment that must not have come
 
 
 class Permit(Data):

@@ -1,6 +1,5 @@
 """The one gate. Whether a call may start is decided here and nowhere else."""
 
-import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import unified_diff
@@ -10,12 +9,12 @@ from math import inf
 from typing import Any
 
 from nod.conversation.calls import Approval, Call, Status
-from nod.conversation.events import WITHDRAWN, Finished, Lapsed, Outcome, Queued
+from nod.conversation.events import WITHDRAWN, Deferred, Finished, Lapsed, Outcome, Queued
+from nod.conversation.plans import Plan
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard, Permit, Person, Preview, Shown
-from nod.data import Json
-from nod.policy.plans import account_of, as_step, name_of
+from nod.policy.plans import account_of, as_step
 from nod.policy.rules import Verdict, who_must_vote, with_objection
 from nod.policy.votes import Ballot, may_break_glass
 
@@ -112,7 +111,8 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
     now = situation.now
     if result := already_ended(call, verdict, now):
         return result
-    if verdict.needs_other_worker and not (0 < call.deferred_until <= now or call.for_side_question):
+    given_up = isinstance(call.obstacle, Deferred) and call.obstacle.until <= now
+    if verdict.needs_other_worker and not (given_up or call.for_side_question):
         if call.status is Status.ASKED:
             return Needs.VOTES
         return Needs.UNFREEZE if situation.frozen_by else Needs.WORKER
@@ -148,8 +148,8 @@ def find_permit(
     if not (card and card.approved) and (permit := grant_for(state, call, verdict, situation)):
         return permit
     if not card:
-        run = (situation.parent or state).request  # what a person goes on to ask for is never moot
-        moot = run and run.resolved and run.first.person.is_nobody and not (call.edits or call.of_plan)
+        run = (situation.parent or state).request  # Only the alert's own run is withdrawn when it resolves.
+        moot = run and run.resolved and run.first.unattended and not (call.edits or call.of_plan)
         return result_of(call, verdict, "withdrawn", RESOLVED) if moot else Ask(verdict.reason)
     if why := outdated(state.under_way, card, call, verdict):
         return Ask(why)
@@ -180,7 +180,7 @@ def outdated(request: Request, card: Approval, call: Call, verdict: Verdict) -> 
 
 
 def still_binding(request: Request, card: Approval, call: Call, verdict: Verdict) -> bool:
-    """By today's rules, which may not be those on the card."""
+    """Whether the card meets today's rules, which may not be those that it shows."""
     terms = (verdict.terms, *verdict.also)
     if card.glass:
         return may_break_glass(card.glass.person, terms)
@@ -193,6 +193,10 @@ def grant_for(state: State, call: Call, verdict: Verdict, situation: Situation) 
     """A thread's grants are in its own journal. A subagent reads them there, under the guard on that journal."""
     terms, tool = verdict.terms.grant, verdict.definition
     if verdict.action != "ask" or not terms or not tool:
+        return None
+    if any(
+        tool.is_call(each, call.arguments) for each in (*state.denied, *(situation.parent or state).denied)
+    ):
         return None
     requesters = {person.id for person in state.under_way.requesters(call)}
     for card, grant in (situation.parent or state).grants_in_force(situation.now):
@@ -208,7 +212,7 @@ def grant_for(state: State, call: Call, verdict: Verdict, situation: Situation) 
 
 
 def lapsed_grant(state: State, situation: Situation, verdicts: Collection[Verdict] = ()) -> Lapsed | None:
-    """Also one that another event has ended, so that every end has the same record in the audit trail."""
+    """It also finds a grant that another event has ended, so that every end has the same record in the audit trail."""
     for card in state.grants:
         if card.grant and card.grant.ended and not card.grant.end_recorded:
             return Lapsed(approval=card.asked.id, why=card.grant.ended)
@@ -319,7 +323,7 @@ def result_of(call: Call, verdict: Verdict, outcome: Outcome, text: str, rule: i
 
 
 def already_ended(call: Call, verdict: Verdict, now: float) -> Finished | None:
-    """By what has happened to the call, whatever the rules say."""
+    """Ends a call for what has happened to it, whatever the rules say."""
     approval, end = call.approval, partial(result_of, call, verdict)
     if call.client_call and call.client_call.withdrawn:
         return end("withdrawn", WITHDRAWN)
@@ -338,10 +342,13 @@ def already_ended(call: Call, verdict: Verdict, now: float) -> Finished | None:
 
 
 def refusal(request: Request, call: Call, verdict: Verdict) -> Finished | None:
-    """By the rules, by an earlier denial, or by where the call was made."""
+    """Refuses a call by the rules, by an earlier denial, or for where it was made."""
     end = partial(result_of, call, verdict)
     if verdict.action in ("invalid", "deny"):
-        return end("invalid" if verdict.action == "invalid" else "denied", verdict.reason, verdict.terms.rule)
+        result = end(
+            "invalid" if verdict.action == "invalid" else "denied", verdict.reason, verdict.terms.rule
+        )
+        return result.model_copy(update={"explained": verdict.explained})
     if verdict.traits.has_steps and call.outer:
         return end("invalid", "A script cannot run a plan.")
     if call.for_side_question:
@@ -354,21 +361,42 @@ def refusal(request: Request, call: Call, verdict: Verdict) -> Finished | None:
         return None
     if denied_before(request, call, verdict):
         return end("denied", "This same call was denied earlier in this request, so nobody was asked again.")
+    refused = (each.plan for each in request.calls if each.plan and each.approval and each.approval.denial)
+    if (
+        call.plan
+        and verdict.action == "ask"
+        and outline(call.plan, verdict) in (outline(each, verdict) for each in refused)
+    ):
+        return end(
+            "denied",
+            "A plan with these same steps was denied earlier in this request, so nobody was asked again.",
+        )
     for step, own in verdict.steps.items():
         if call.plan and denied_before(request, step, own):
-            name = name_of(call.plan, step)
+            name = call.plan.name_of(step)
             return end("denied", f"The plan was refused. {name} was denied earlier in this request.")
     return None
 
 
 def denied_before(request: Request, call: Call, verdict: Verdict) -> bool:
-    def spelt_out(arguments: Json) -> str:
-        defaults = verdict.definition.defaults(arguments) if verdict.definition else {}
-        return json.dumps(arguments | defaults, sort_keys=True)
-
-    return verdict.action == "ask" and spelt_out(call.arguments) in (
-        spelt_out(each.arguments) for each in request.denied if each.tool == call.name
+    tool = verdict.definition
+    return verdict.action == "ask" and any(
+        tool and tool.is_call(each, call.arguments) for each in request.denied
     )
+
+
+def outline(plan: Plan, verdict: Verdict) -> list[object]:
+    """What a plan does, apart from its title and from how its arguments are spelt."""
+    tools = {step.name: own.definition for step, own in verdict.steps.items()}
+    return [
+        (
+            plan.name_of(call),
+            tool and tool.fingerprint(call.arguments),
+            call.check and call.check.model_dump(exclude={"arguments"}),
+        )
+        for call in plan.calls
+        for tool in [tools.get(call.name)]
+    ]
 
 
 def stale_preview(call: Call, shown: Shown, situation: Situation) -> Ask | Needs | None:

@@ -5,19 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nod.config.conditions import ConditionFailed, holds
-from nod.conversation.calls import Approval, Call, Plan
+from nod.conversation.calls import Approval, Call
 from nod.conversation.events import Checked, Finished, Outcome
+from nod.conversation.plans import Plan
 from nod.conversation.values import Invocation
 from nod.data import parse_json
 from nod.policy.rules import Verdict, combined, locks_of, with_objection, without_grant
 
 UNDO_FOR = 86400
 RESULT_SHOWN, RESULTS_SHOWN = 300, 4000  # characters of one result, and of all that succeeded
-
-
-def name_of(plan: Plan, call: Call) -> str:
-    step = next((step for step, undo in plan.undos.items() if undo is call), call)
-    return f"{'Step' if step is call else 'The undo of step'} {plan.steps.index(step) + 1} ({call.name})"
 
 
 def as_step(call: Call, verdict: Verdict) -> Verdict:
@@ -50,8 +46,8 @@ def verdict_on(plan: Plan, own: Verdict, alone: Mapping[Call, Verdict]) -> Verdi
         return own
     for call, step in steps.items():
         if step.action in ("invalid", "deny"):
-            reason = f"The plan was refused, and nothing ran. {name_of(plan, call)}: {step.reason}"
-            return replace(own, action=step.action, reason=reason, terms=step.terms)
+            reason = f"The plan was refused, and nothing ran. {plan.name_of(call)}: {step.reason}"
+            return replace(own, action=step.action, reason=reason, explained=step.explained, terms=step.terms)
     asking = [each for each in (own, *steps.values()) if each.action == "ask"]
     if not asking:
         return own
@@ -61,7 +57,7 @@ def verdict_on(plan: Plan, own: Verdict, alone: Mapping[Call, Verdict]) -> Verdi
 
 
 def after_try(call: Call, result: Finished, now: float) -> Finished | Checked:
-    """Of a check. An error in its tool or in its condition is never a pass."""
+    """Judges one try of a check. An error in its tool or in its condition is never a pass."""
     assert call.check
     text = result.text
     if result.outcome == "ok":
@@ -69,7 +65,7 @@ def after_try(call: Call, result: Finished, now: float) -> Finished | Checked:
         with suppress(ValueError, RecursionError):
             value = parse_json(result.whole or text)
         try:
-            if holds(call.check.until, {"result": value}):
+            if holds(call.check.until, {"result": value}, over="result"):
                 return result
         except ConditionFailed as failure:
             text = f"The condition could not be evaluated: {failure}. The result: {text}"
@@ -105,7 +101,7 @@ def account_of(call: Call, stopped_by: str = "") -> Finished:
     for each in listed:
         result, limit = each.result, share if each.succeeded else 5 * RESULT_SHOWN
         said = f"{result.outcome}: {result.text[:limit]}" if result else "did not run"
-        lines.append(f"{name_of(plan, each)}: {said}")
+        lines.append(f"{plan.name_of(each)}: {said}")
     return Finished(call=call.id, outcome=outcome, text="\n".join(lines))
 
 

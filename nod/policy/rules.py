@@ -1,16 +1,18 @@
 """The verdict on one call: is it valid, and what do the rules say? The first match wins; with none, ask."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Literal, Protocol
 
+from nod.arguments import unseen_by_rules
 from nod.config.conditions import ConditionFailed, evaluate, holds
 from nod.config.rules import Rule
 from nod.config.schema import Config
 from nod.conversation.calls import Call
+from nod.conversation.origin import Origin
 from nod.conversation.values import Definition, Facts, GrantTerms, Person, Terms
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import InvalidArguments
@@ -56,22 +58,28 @@ class Judged(Protocol):
 
     def check(self, arguments: Json) -> None: ...
 
+    def as_read(self, arguments: Json) -> Json: ...
+
 
 @dataclass(frozen=True)
 class Verdict:
     action: Literal["allow", "ask", "deny", "invalid"]
     terms: Terms
-    reason: str = ""  # for "ask", only when a condition failed
+    reason: str = ""
+    explained: bool = False  # The reason holds the operator's own words.
     read_only: bool = False
     repeatable: bool = False
     trace: tuple[tuple[int, str], ...] = ()  # what the condition of each rule that was tried gave
-    also: tuple[Terms, ...] = ()  # of other requesters' rules
+    also: tuple[Terms, ...] = ()  # of the other rules that ask
     definition: Definition | None = None
     traits: Traits = PLAIN
     recheck: bool = False  # its preview is run again just before it starts
     needs_other_worker: bool = False  # another worker may have the tool as it was offered; this one has not
     locks: tuple[str, ...] = ()
     steps: Mapping[Call, "Verdict"] = field(default_factory=dict)  # of a plan, its undos included
+
+
+Outlook = Literal["denied", "asks", "free", "read-only", "uncertain"]
 
 
 class Policy:
@@ -92,75 +100,115 @@ class Policy:
         self.granting_rules = frozenset(terms.grant.rule for terms in self.terms if terms.grant)
 
     def judge(self, tool: Judged, facts: Facts, unreadable: str = "") -> Verdict:
-        verdict = self.decide(facts, tool.traits, tool.definition)
+        definition = tool.definition
         if fault := unreadable or self.fault(tool, facts.arguments):
-            return replace(verdict, action="invalid", reason=f"Invalid arguments: {fault}")
-        ungranted = tool.has_preview or tool.traits.always_asks or verdict.reason
-        unattended = any(person.is_nobody for person in facts.requesters)
+            # Its rule still says whether it is read-only, and so whether the turn may go on.
+            return replace(
+                self.decide(facts, tool.traits),
+                action="invalid",
+                reason=f"Invalid arguments: {fault}",
+                explained=False,
+            )
+        forms = [definition.full(facts.arguments)]
+        looked_at = any(rule.when or rule.lock for _, rule in rules_for(self.rules, facts.tool, tool.traits))
+        if looked_at and (read := definition.full(tool.as_read(facts.arguments))) not in forms:
+            forms.append(read)
+        verdict = self.decide(facts, tool.traits, forms)
+        unattended = any(person.origin.unattended for person in facts.requesters)
+        ungranted = tool.has_preview or tool.traits.always_asks or unattended
         return replace(
             verdict,
-            definition=tool.definition,
+            definition=definition,
             traits=tool.traits,
             recheck=tool.has_preview and tool.recheck,
             repeatable=verdict.repeatable or tool.traits.pauses,
-            terms=without_grant(verdict.terms) if ungranted or unattended else verdict.terms,
+            terms=without_grant(verdict.terms) if ungranted else verdict.terms,
             locks=verdict.locks if tool.traits.takes_locks else (),
         )
 
-    def decide(self, facts: Facts, traits: Traits = PLAIN, definition: Definition | None = None) -> Verdict:
-        """The strictest verdict that any requester would get, on the terms of all who would get it."""
-        arguments = facts.arguments | (definition.defaults(facts.arguments) if definition else {})
-        verdicts = [self._first_match(facts, arguments, person, traits) for person in facts.requesters]
-        if len(verdicts) == 1:
-            return verdicts[0]
-        ranked = sorted(
-            verdicts, key=lambda v: (STRICTEST_FIRST.index(v.action), -v.terms.quorum, v.terms.self_approve)
-        )
-        strictest = ranked[0]
-        terms, *also = combined([each.terms for each in ranked if each.action == strictest.action])
-        reason = strictest.reason
-        if strictest.action == "deny" and verdicts[0].action != "deny":
-            person = facts.requesters[verdicts.index(strictest)]
-            reason += f" That rule applies to {person.name or person.id}, who also shaped this call."
+    def decide(self, facts: Facts, traits: Traits = PLAIN, forms: Sequence[Json] = ()) -> Verdict:
+        """Returns the strictest verdict, on the terms of every rule that gives it.
+
+        Each requester is judged under the request's origin and under their own, with each form of the arguments.
+        """
+        found = [
+            (person, verdict)
+            for person in facts.requesters
+            for origin in dict.fromkeys((facts.origin, person.origin))
+            for arguments in forms or [facts.arguments]
+            for verdict in self._matches(Subject(facts, traits, arguments, person, origin))
+        ]
+        if len(found) == 1:
+            return found[0][1]
+        ranked = sorted(found, key=lambda pair: strictness(pair[1]))
+        person, strictest = ranked[0]
+        verdicts = [verdict for _, verdict in ranked]
+        deciding = [each for each in verdicts if each.action == strictest.action]
+        terms, *also = combined([each.terms for each in deciding])
+        reasons = [each.reason for each in (deciding if strictest.action == "ask" else [strictest])]
+        if strictest.action == "deny" and not any(
+            who is found[0][0] and v.action == "deny" for who, v in found
+        ):
+            reasons.append(f"That rule applies to {person.name or person.id}, who also shaped this call.")
         return replace(
             strictest,
             terms=terms,
             also=tuple(also),
-            reason=reason,
+            reason=" ".join(dict.fromkeys(filter(None, reasons))),
             read_only=all(each.read_only for each in verdicts),
             repeatable=all(each.repeatable for each in verdicts),
             locks=locks_of(verdicts),
         )
 
-    def _first_match(self, facts: Facts, arguments: Json, person: Person, traits: Traits) -> Verdict:
+    def _matches(self, subject: "Subject") -> list[Verdict]:
+        """Returns the first match, after each rule above it whose condition failed and so may have matched."""
+        verdicts: list[Verdict] = []
         trace: list[tuple[int, str]] = []
-        for number, rule in rules_for(self.rules, facts.tool, traits):
+        for number, rule in rules_for(self.rules, subject.facts.tool, subject.traits):
             terms = self.terms[number]
             try:
-                matches = not rule.when or holds(rule.when, variables(rule, facts, arguments, person, traits))
-            except ConditionFailed as failure:  # never falls through: a later rule might allow it
+                matches = not rule.when or holds(rule.when, subject.variables(rule))
+            except ConditionFailed as failure:
                 trace.append((number, f"failed: {failure}"))
                 reason = f"The condition of rule {number} could not be evaluated: {failure}"
                 if rule.action == "deny":
-                    return Verdict("deny", terms, f"Denied. {reason}", trace=tuple(trace))
-                return locked(
-                    Verdict("ask", terms, reason, trace=tuple(trace)), rule, facts, arguments, person, traits
-                )
+                    verdicts.append(Verdict("deny", terms, f"Denied. {reason}"))
+                    break
+                verdicts.append(locked(Verdict("ask", without_grant(terms), reason), rule, subject))
+                continue
             trace.append((number, str(matches).lower() if rule.when else "no condition"))
             if matches:
-                reason = f"Denied by rule {number} of the operator's config." if rule.action == "deny" else ""
-                repeatable = rule.read_only or rule.idempotent
-                verdict = Verdict(rule.action, terms, reason, rule.read_only, repeatable, tuple(trace))
-                if person.is_nobody and rule.action == "allow" and not (rule.read_only or rule.unattended):
-                    verdict = replace(
-                        verdict,
-                        action="ask",
-                        reason=f"Rule {number} allows this only when a person asks for it.",
-                    )
-                return locked(verdict, rule, facts, arguments, person, traits)
-        if traits.harmless:
-            return Verdict("allow", self.terms[0], read_only=True, repeatable=True, trace=tuple(trace))
-        return Verdict("ask", self.terms[0], trace=tuple(trace))
+                verdicts.append(locked(matched(rule, terms, subject.person.origin), rule, subject))
+                break
+        else:
+            free = subject.traits.harmless
+            verdicts.append(
+                Verdict("allow" if free else "ask", self.terms[0], read_only=free, repeatable=free)
+            )
+        return [replace(each, trace=tuple(trace)) for each in verdicts]
+
+    def outlook(self, tool: str, traits: Traits, origins: Iterable[Origin], channel: str) -> Outlook:
+        """What every call of a tool would get there, whatever its arguments and whoever asks."""
+        each = [set(self._outcomes(tool, traits, origin, channel)) for origin in origins]
+        if {"denied"} in each:
+            return "denied"
+        first, *others = set().union(*each)
+        return "uncertain" if others else first
+
+    def _outcomes(self, tool: str, traits: Traits, origin: Origin, channel: str) -> Iterator[Outlook]:
+        for number, rule in rules_for(self.rules, tool, traits):
+            verdict = matched(rule, self.terms[number], origin)
+            allowed: Outlook = "read-only" if verdict.read_only else "free"
+            outcome: Outlook = (
+                "denied" if rule.action == "deny" else "asks" if verdict.action == "ask" else allowed
+            )
+            try:
+                if not rule.when or holds(rule.when, setting(tool, traits, origin, channel)):
+                    yield outcome
+                    return
+            except ConditionFailed:  # It depends on the call.
+                yield from (outcome, "asks") if rule.action == "allow" else (outcome,)
+        yield "read-only" if traits.harmless else "asks"
 
     def excess(self, arguments: Json) -> str:
         if too_deep(arguments):
@@ -172,6 +220,8 @@ class Policy:
     def fault(self, tool: Judged, arguments: Json) -> str:
         if excess := self.excess(arguments):
             return excess
+        if unseen := unseen_by_rules(arguments):
+            return unseen
         if holds_secret(arguments):
             return "they hold a secret, so the call is refused. A tool must get secrets from its environment."
         try:
@@ -181,13 +231,58 @@ class Policy:
         return ""
 
 
-def locked(
-    verdict: Verdict, rule: Rule, facts: Facts, arguments: Json, person: Person, traits: Traits
-) -> Verdict:
+@dataclass(frozen=True)
+class Subject:
+    """One way in which a call is put to the rules."""
+
+    facts: Facts
+    traits: Traits
+    arguments: Json
+    person: Person
+    origin: Origin
+
+    def variables(self, rule: Rule) -> Json:
+        """A trigger or a client has no `requester` or `groups`, so a condition on them fails closed."""
+        facts, person = self.facts, self.person
+        known = setting(facts.tool, self.traits, self.origin, facts.channel)
+        known |= {
+            "args": self.arguments,
+            "sources": list(facts.sources),
+            "now": datetime.fromtimestamp(facts.at, UTC),
+        }
+        if person.origin.unattended:
+            return known
+        for group in rule.groups_in_condition:
+            if group not in (*person.groups, *person.not_in):
+                raise ConditionFailed(f"it is not known whether the requester is in {group}")
+        return known | {"requester": person.id, "groups": list(person.groups)}
+
+
+def setting(tool: str, traits: Traits, origin: Origin, channel: str) -> Json:
+    """The variables of a condition that are known before any call is made."""
+    return {"tool": tool, "origin": str(origin), "channel": channel, "reads": traits.reads}
+
+
+def matched(rule: Rule, terms: Terms, requester: Origin) -> Verdict:
+    action, reason = rule.action, "" if rule.action == "allow" else rule.reason
+    if action == "deny":
+        reason = f"Denied by rule {terms.rule} of the operator's config. {rule.reason}".strip()
+    elif action == "allow" and requester.unattended and not (rule.read_only or rule.unattended):
+        action, reason = "ask", f"Rule {terms.rule} allows this only when a person asks for it."
+    return Verdict(
+        action, terms, reason, bool(rule.reason), rule.read_only, rule.read_only or rule.idempotent
+    )
+
+
+def strictness(verdict: Verdict) -> tuple[int, int, bool]:
+    return STRICTEST_FIRST.index(verdict.action), -verdict.terms.quorum, verdict.terms.self_approve
+
+
+def locked(verdict: Verdict, rule: Rule, subject: Subject) -> Verdict:
     if not rule.lock or verdict.action == "deny":
         return verdict
     try:
-        name = evaluate(rule.lock, variables(rule, facts, arguments, person, traits))
+        name = evaluate(rule.lock, subject.variables(rule))
         if isinstance(name, bool) or not isinstance(name, str | int) or len(str(name)) > MAX_LOCK_NAME:
             raise ConditionFailed(f"it is not a whole number, or text of at most {MAX_LOCK_NAME} characters")
     except ConditionFailed as failure:
@@ -212,6 +307,7 @@ def with_objection(call: Call, verdict: Verdict) -> Verdict:
         verdict,
         action=call.objection.action,
         reason=call.objection.reason,
+        explained=False,
         terms=without_grant(verdict.terms),
     )
 
@@ -239,23 +335,6 @@ def combined(all_terms: Sequence[Terms]) -> list[Terms]:
     return [first.model_copy(update=shared), *rest]
 
 
-def variables(rule: Rule, facts: Facts, arguments: Json, person: Person, traits: Traits) -> Json:
-    for group in () if person.is_nobody else rule.groups_in_condition:
-        if group not in (*person.groups, *person.not_in):
-            raise ConditionFailed(f"it is not known whether the requester is in {group}")
-    # With no person behind a call, a condition on them cannot be evaluated, and so fails closed.
-    who = {} if person.is_nobody else {"requester": person.id, "groups": list(person.groups)}
-    return who | {
-        "args": arguments,
-        "tool": facts.tool,
-        "reads": traits.reads,
-        "channel": facts.channel,
-        "origin": facts.origin,
-        "sources": list(facts.sources),
-        "now": datetime.fromtimestamp(facts.at, UTC),
-    }
-
-
 def rules_for(rules: Sequence[Rule], tool: str, traits: Traits) -> list[tuple[int, Rule]]:
     """The numbered rules that can decide a call of this tool: up to the first with no condition."""
     found = []
@@ -268,8 +347,6 @@ def rules_for(rules: Sequence[Rule], tool: str, traits: Traits) -> list[tuple[in
 
 
 def covers(rule: Rule, tool: str, traits: Traits) -> bool:
-    if rule.when == "reads" and not traits.reads:  # so that lists of a tool's rules leave it out
-        return False
     if rule.action == "allow" and (traits.always_asks or (traits.allowed_by_name and tool not in rule.tool)):
         return False
     client, own, _ = tool.partition(".")  # only a client's own tool has a dot in its name

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import random
 import signal
 import socket
 import threading
@@ -19,9 +20,10 @@ from nod.conversation.values import Side
 from nod.errors import Damaged, StoreUnavailable
 from nod.runtime.rq_thread import ThreadWorker
 from nod.store.audit import extend_chain
+from nod.store.commit import LeaseLost
 from nod.store.connection import TIMEOUT, Store, connect, outage, reconnect
 from nod.store.journal import quarantine
-from nod.store.lease import Conversation, LeaseLost, Quarantined, note_stops, renew
+from nod.store.lease import Conversation, Quarantined, note_stops, renew
 
 log = structlog.get_logger()
 
@@ -160,6 +162,6 @@ def repeat(task: Callable[[], None], pause: float, until: threading.Event) -> No
             except Exception as error:
                 if not outage(error):  # /healthz tells of that
                     log.exception("fault in a background task; it will run again")
-            until.wait(pause)
+            until.wait(pause * random.uniform(0.8, 1))  # In lockstep, one process would always be first.
 
     threading.Thread(target=keep_going, daemon=True).start()

@@ -1,5 +1,6 @@
 """The audit trail in Redis: chain its new records with SHA-256, which Lua lacks, and read it back."""
 
+import json
 import time
 from collections.abc import Iterator
 from datetime import datetime
@@ -19,6 +20,7 @@ from nod.audit.chain import (
     link,
     position,
 )
+from nod.data import Json
 from nod.store import keys
 from nod.store.connection import Store
 
@@ -56,6 +58,18 @@ end
 redis.call('DEL', KEYS[2])
 return linked
 """
+
+
+def adding(conversation: str, record: Json) -> list[str]:
+    """The command that adds a record. Empty fields are left out."""
+    given = {name: value for name, value in record.items() if value not in ("", (), None)}
+    return [
+        "XADD",
+        keys.AUDIT,
+        "*",
+        "r",
+        json.dumps({"conversation": conversation} | given, separators=(",", ":")),
+    ]
 
 
 def extend_chain(store: Store) -> None:

@@ -26,7 +26,7 @@ def duplicates(store: Store, fingerprint: str) -> list[CallRef]:
     return sorted(map(CallRef.model_validate_json, set(stored)), key=lambda each: each.at)
 
 
-def commands_with(conversation: str, state: State, event: e.Event, now: float) -> Iterator[list[str]]:
+def ref_changes(conversation: str, state: State, event: e.Event, now: float) -> Iterator[list[str]]:
     def call_ref(call: Call, status: str) -> str:
         place = state.under_way.instruction.place
         fields = {"conversation": conversation, "call": call.id, "tool": call.name, "place": place, "at": now}
@@ -59,7 +59,7 @@ def commands_with(conversation: str, state: State, event: e.Event, now: float) -
 
 
 def abandon_locks(store: Store, conversation: str) -> None:
-    """Of a conversation that will never end its calls. As after any unknown outcome, an approver can release them."""
+    """The conversation will never end its calls, so its locks become ones that an approver can release."""
     for key in store.redis.scan_iter(keys.lock("*"), count=1000):
         holder = (stored := store.command("GET", key)) and CallRef.model_validate_json(stored)
         if holder and holder.conversation == conversation and holder.status == "started":

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from nod.audit.records import removed
 from nod.conversation import events as e
 from nod.conversation.state import State
 from nod.conversation.values import ChannelItem, Note, Schedule
-from nod.store import keys
+from nod.store import audit, keys
 from nod.store.connection import Store
 
 INDEXED = 2000  # conversations of one channel
@@ -22,24 +23,31 @@ def schedules(store: Store) -> list[Schedule]:
 
 
 def conversations_in(store: Store, channel: str, since: float, skip: int, count: int) -> list[str]:
-    """By their latest request, newest first."""
+    """They are sorted by their latest request, newest first."""
     found = store.command("ZREVRANGEBYSCORE", keys.history(channel), "+inf", since, "LIMIT", skip, count)
     return [id.decode() for id in found]
 
 
-def commands_with(conversation: str, state: State, event: e.Event, now: float) -> Iterator[list[str]]:
+def item_changes(conversation: str, state: State, event: e.Event, now: float) -> Iterator[list[str]]:
     match event:
         case e.Finished() if event.keeps:
             yield ["HSET", home_of(event.keeps), event.keeps.id, event.keeps.model_dump_json()]
         case e.Removed():
-            yield ["HDEL", home_of(event.item), event.item.id]
-            yield ["HDEL", keys.TICKS, event.item.id]
+            yield from removal(event.item)
         case e.Heard() | e.Commanded() if state.inbox and not (
             state.request or state.parent or state.client_call
         ):
             index = keys.history(state.inbox[0].place.channel)
             yield ["ZADD", index, f"{now:.3f}", conversation]
             yield ["ZREMRANGEBYRANK", index, "0", str(-INDEXED - 1)]
+
+
+def removal(item: ChannelItem) -> list[list[str]]:
+    return [["HDEL", home_of(item), item.id], ["HDEL", keys.TICKS, item.id]]
+
+
+def remove_as_operator(store: Store, item: ChannelItem) -> None:
+    store.together(audit.adding("", removed(item, "operator")), *removal(item))
 
 
 def home_of(item: ChannelItem) -> str:

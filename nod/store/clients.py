@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from nod.conversation import events as e
 from nod.conversation.history import edits_of
 from nod.conversation.state import State
+from nod.conversation.status import obstacle
 from nod.conversation.values import Guard, ToolSpec
 from nod.data import Data
 from nod.store import keys
@@ -28,6 +29,7 @@ class ClientCallStatus(Data):
     status: CallStatus
     result: str | None = None
     link: str | None = None
+    waits_for: str = ""  # what keeps it from starting, apart from approval
     asked: bool = False
     nonce: str = ""
     claimed_at: float = 0
@@ -51,7 +53,7 @@ def replicated(id: str) -> list[str]:
     return ["HDEL", keys.call(id), "unreplicated"]
 
 
-def commands_with(conversation: str, state: State, event: e.Event) -> Iterator[list[str]]:
+def status_changes(conversation: str, state: State, event: e.Event) -> Iterator[list[str]]:
     key = keys.call(conversation)
     if changed := changes(state, event):
         yield ["HSET", key, *(str(each) for field in changed.items() for each in field)]
@@ -80,15 +82,20 @@ def changes(state: State, event: e.Event) -> dict[str, object]:
         case e.Posted() if event.link:
             return {"link": event.link}
         case e.Asked() if state.calls[event.call].client_call:
-            return {"status": "approved" if event.approved else "waiting", "asked": True}
+            return {"status": "approved" if event.approved else "waiting", "asked": True, "waits_for": ""}
         case e.Voted() if event.approves and state.vote_in(event)[0].call.client_call:
             return {"status": "approved"}
         case e.Cleared():
             return {"status": "approved"}
-        case e.Held() | e.Queued() | e.Stalled() if (call := state.calls[event.call]).client_call:
-            return {} if call.starts else {"status": "approved"}  # it waits, but not for a person
+        case e.Held() | e.Queued() | e.Stalled() | e.Deferred() if (
+            call := state.calls[event.call]
+        ).client_call:
+            may_start = not (call.starts or isinstance(event, e.Deferred))
+            return {"waits_for": obstacle(event)} | ({"status": "approved"} if may_start else {})
         case e.Started() if state.calls[event.call].client_call:
-            return {"status": "running", "started": True} | ({"unreplicated": True} if event.replicas else {})
+            return {"status": "running", "started": True, "waits_for": ""} | (
+                {"unreplicated": True} if event.replicas else {}
+            )
         case e.Finished() if (call := state.calls[event.call]).client_call:
             return {"status": event.outcome, "result": edits_of(call) + (event.whole or event.text)}
     return {}

@@ -118,6 +118,8 @@ class Store:
         self, replicas: int, name: str, options: Json, events: Iterable[bytes] = ()
     ) -> tuple[Any, bool]:
         """A script's answer, and whether so many replicas hold all that Redis has stored up to its end."""
+        if not replicas:
+            return self.script(name, options, events), True
         given = script_arguments(options, events)
 
         def on_one_connection() -> Any:

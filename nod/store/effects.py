@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator
 
+from nod.audit.records import audit_records
 from nod.conversation import events as e
+from nod.conversation import grants, subagents
 from nod.conversation.calls import Approval
-from nod.conversation.request import Request
 from nod.conversation.state import State
-from nod.conversation.values import SIDES, Side
-from nod.store import call_refs, channel_items, clients, incidents, keys
-from nod.store.journal import audited
+from nod.conversation.values import SIDES, Place, Side
+from nod.store import audit, call_refs, channel_items, clients, incidents, keys
 from nod.store.rates import QUEUED_AFTER
 
 Command = list[str]
@@ -19,6 +19,10 @@ FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one 
 def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
     """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
     match event:
+        case e.Received() | e.Tapped() | e.Redraw() | e.Repeated():
+            return ("bot",)
+        case e.Called() | e.Claimed() | e.Delegated() | e.Returned():
+            return ("worker",)
         case _ if state.client_call:
             shows = bool(state.approvals) or isinstance(event, e.Asked | e.Queued)
             shows |= any(call.queued for call in state.calls.values())
@@ -41,10 +45,10 @@ def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
             shows = not event.reply.calls
         case e.Started() | e.Finished():
             posts = isinstance(event, e.Finished) and (
-                event.outcome == "unknown" or bool(event.shares or event.files)
+                event.outcome == "unknown" or bool(event.shares or event.files or event.explained)
             )
             has_cards = any(
-                call.card or call.suspension or call.held_by or call.queued or call.plan
+                call.card or call.suspension or call.obstacle or call.plan
                 for call in state.calls[event.call].turn
             )
             shows = posts or has_cards or state.under_way.direct
@@ -53,20 +57,22 @@ def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
     return SIDES if shows else ("worker",)
 
 
-def commands_with(conversation: str, state: State, event: e.Event, now: float) -> Iterator[Command]:
+def effects_of(conversation: str, state: State, event: e.Event, now: float) -> Iterator[Command]:
     yield from audited(conversation, state, event)
-    yield from incidents.commands_with(conversation, state, event)
-    yield from clients.commands_with(conversation, state, event)
     yield from counted(conversation, state, event, now)
-    yield from call_refs.commands_with(conversation, state, event, now)
-    yield from channel_items.commands_with(conversation, state, event, now)
+    yield from incidents.episode_summary(conversation, state, event)
+    yield from clients.status_changes(conversation, state, event)
+    yield from call_refs.ref_changes(conversation, state, event, now)
+    yield from channel_items.item_changes(conversation, state, event, now)
     match event:
+        case e.Triggered() if event.place.thread:
+            yield from own_thread(conversation, event.place)
         case e.Said():
             for picture in event.pictures:
                 yield from blob(conversation, keys.picture(conversation, picture.id), picture.data)
         case e.Stopped():
             yield signal_stop(conversation, state.length + 1)
-            yield from (signal_stop(child, FOR_GOOD) for child in subagents_at_work(state))
+            yield from (signal_stop(child, FOR_GOOD) for child in subagents.at_work(state))
         case e.FreezeChanged():
             yield ["SET", keys.FREEZE, event.person.id] if event.frozen else ["DEL", keys.FREEZE]
         case e.Asked():
@@ -121,9 +127,12 @@ def signal_stop(conversation: str, position: int) -> Command:
     return ["SET", keys.stop(conversation), str(position), "EX", "600"]
 
 
-def subagents_at_work(state: State) -> list[str]:
-    calls = (call.innermost for call in state.request.turn) if state.request else ()
-    return [call.child for call in calls if call.child and not (call.answer or call.result)]
+def audited(conversation: str, state: State, event: e.Event) -> Iterator[Command]:
+    return (audit.adding(conversation, record) for record in audit_records(state, event))
+
+
+def own_thread(conversation: str, place: Place) -> Iterator[Command]:
+    return blob(conversation, keys.thread(place.channel, place.thread), conversation)
 
 
 def blob(conversation: str, key: str, content: str) -> Iterator[Command]:
@@ -173,72 +182,19 @@ def totals(state: State, event: e.Event, now: float) -> Iterator[tuple[str, floa
             )
 
 
-def cross_posts(conversation: str, state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
-    """Events that a parent and its subagents put in each other's journals, and a grant's uses."""
-    if isinstance(event, e.Started | e.Finished):
-        call = state.calls[event.call]
-        start = event if isinstance(event, e.Started) else next(reversed(call.starts), None)
-        if start and start.permit and start.permit.kind == "grant":
-            outcome = event.outcome if isinstance(event, e.Finished) else None
-            use = e.Covered(
-                approval=start.permit.approval,
-                name=f"{conversation}:{call.id}",
-                arguments=call.arguments,
-                outcome=outcome,
-            )
-            yield state.parent.conversation if state.parent else conversation, use
-    match event:
-        case e.Suspended() if event.child:
-            request = state.under_way
-            people, place = request.requesters(state.calls[event.call]), request.instruction.place
-            task = e.Delegated(
+def relayed(conversation: str, state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
+    """Yields the events that this one causes in journals, its own included. They have no effects of their own."""
+    yield from subagents.messages(conversation, state, event)
+    if isinstance(event, e.Started | e.Finished) and (use := grants.use_in(conversation, state, event)):
+        yield state.parent.conversation if state.parent else conversation, use
+    if isinstance(event, e.Investigated) and state.incident:
+        alert = state.incident.alert
+        yield (
+            alert.storm,
+            e.Listed(
+                trigger=alert.trigger,
+                channel=alert.place.channel,
                 conversation=conversation,
-                call=event.call,
-                role=event.role,
-                text=event.text,
-                people=people,
-                place=place,
-                origin=request.first.origin,
-                tools=request.first.tools,
-                sources=tuple(sorted(request.sources)),
-                denied=tuple(request.denied),
-                restored=state.restored,
-            )
-            yield event.child, task
-        case e.Stopped():  # at once, since no worker may be free to pass it on
-            yield from ((child, e.Stopped(person=event.person)) for child in subagents_at_work(state))
-        case e.Finished() if (call := state.calls[event.call]).child and not call.answer:
-            yield (
-                call.child,
-                e.Stopped(person=state.under_way.stopped_by or state.under_way.instruction.person),
-            )
-        case e.Replied() if state.parent and event.reply.stop in ("done", "cut"):
-            yield report(state.parent, state.under_way, True, event.reply.text, event.usage.total)
-        case e.Resolved():
-            yield from ((child, e.Resolved()) for child in subagents_at_work(state))
-        case e.Investigated() if state.incident:
-            alert = state.incident.alert
-            yield (
-                alert.storm,
-                e.Listed(
-                    trigger=alert.trigger,
-                    channel=alert.place.channel,
-                    conversation=conversation,
-                    status="investigated",
-                ),
-            )
-        case e.Ended() if state.parent:
-            yield report(state.parent, state.under_way, False, event.text or "Stopped.", event.usage.total)
-
-
-def report(task: e.Delegated, request: Request, ok: bool, text: str, tokens: int) -> tuple[str, e.Event]:
-    return task.conversation, e.Returned(
-        call=task.call,
-        ok=ok,
-        text=text,
-        tokens=request.cost.tokens + tokens,
-        denied=tuple(request.denied),
-        people=tuple(request.edit_authors.values()),
-        sources=tuple(sorted(request.sources)),
-        halts_turn=any(call.halts_turn for call in request.calls),
-    )
+                status="investigated",
+            ),
+        )

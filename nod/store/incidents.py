@@ -75,16 +75,15 @@ def alert_state(store: Store, trigger: str, key: str, delivery: str, place: Plac
     )
 
 
-def record(
-    store: Store,
+def recording(
     known: AlertState,
     pointer: Pointer,
     posts: list[tuple[str, e.Event]],
     delivery: str,
     topic: str,
     limit: int,
-) -> bool:
-    """False if another delivery got in first."""
+) -> tuple[tuple[Guard, ...], list[list[str]]]:
+    """The guards and commands that go with a delivery's events. A guard fails if another delivery was first."""
     incident, trigger, guards = keys.incident(f"{known.trigger}:{known.key}"), known.trigger, known.guards[:1]
     commands = [
         ["HSET", incident, "pointer", pointer.model_dump_json(), "at", str(known.now)],
@@ -107,7 +106,7 @@ def record(
             commands.append(["EXPIRE", keys.runs(trigger), str(HOUR)])
         elif pointer.storm != known.storm:
             commands.append(["SET", keys.storm(trigger), pointer.storm, "EX", str(HOUR)])
-    return journal.post(store, posts, guards, commands)
+    return guards, commands
 
 
 def episodes(store: Store, trigger: str, topic: str) -> list[Json]:
@@ -125,7 +124,7 @@ def remember(topic: str, field: str, value: object) -> Iterator[list[str]]:
     yield ["EXPIRE", keys.episodes(topic), str(REMEMBERED_FOR)]
 
 
-def commands_with(conversation: str, state: State, event: e.Event) -> Iterator[list[str]]:
+def episode_summary(conversation: str, state: State, event: e.Event) -> Iterator[list[str]]:
     """Each request in an alert's thread brings that episode's summary up to date."""
     alert = state.incident and state.incident.alert
     if (

@@ -1,121 +1,24 @@
-"""What any process may do with journals without a lease: append from outside, read, and find."""
+"""What any process may do with journals without a lease: read, find and quarantine them."""
 
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from redis import ResponseError
 
-from nod.audit.records import audit_records
-from nod.conversation.events import (
-    FORMAT_VERSION,
-    Called,
-    Event,
-    Listed,
-    NewerFormat,
-    Repeated,
-    Triggered,
-    encode,
-    masked,
-)
 from nod.conversation.fold import Fold
-from nod.conversation.state import State
-from nod.conversation.values import SIDES, Guard, Place, Side
+from nod.conversation.values import SIDES, Place, Side
 from nod.data import Json
 from nod.errors import Damaged
-from nod.store import clients, keys
-from nod.store.connection import Store, new_id
+from nod.store import keys
+from nod.store.connection import Store
 
 REMEMBER_ARRIVALS = 2 * 86400  # Slack can retry for a day
-COUNTS_WAIT = 2  # seconds, so that one update shows many deliveries
 
 
-def receive(
-    store: Store,
-    event: Event,
-    once: str,
-    conversation: str = "",
-    thread: Place | None = None,
-    may_open: bool = True,
-) -> str | None:
-    """Store an event from outside, unless one named `once` was stored before.
-
-    It joins the named conversation, or else the thread's, which it may open if need be. Returns the
-    conversation, or None if there is none.
-    """
-    target = conversation or new_id()
-    while True:
-        options = append_options(target, ["bot"]) | {
-            "seen": keys.seen(once),
-            "remember": REMEMBER_ARRIVALS,
-            "may_open": may_open and not conversation,
-            "thread": keys.thread(thread.channel, thread.thread) if thread and thread.thread else None,
-            "owned_keys": keys.owned_keys(target),
-        }
-        status, detail = store.script("receive", options, [encode(masked(event))])
-        if status == b"newer":
-            raise NewerFormat(detail)
-        if status != b"elsewhere":
-            store.wake(detail)
-            return target if status == b"stored" else None
-        target = detail.decode()
-
-
-def post(
-    store: Store,
-    posts: Iterable[tuple[str, Event]],
-    guards: Iterable[Guard] = (),
-    commands: Iterable[list[str]] = (),
-    wake: tuple[Side, ...] = SIDES,
-) -> bool:
-    """Store trusted events from outside, each in its conversation, with the commands. False if a guard did not hold."""
-    options, commands = [], list(commands)
-    for conversation, raw in posts:
-        event = masked(raw)
-        opens = isinstance(event, Triggered | Called) or (isinstance(event, Listed) and bool(event.title))
-        sides: Iterable[Side] = ["bot"] if isinstance(event, Repeated) else wake
-        delay = {"wake_in": COUNTS_WAIT} if isinstance(event, Repeated | Listed) else {}
-        options.append(
-            append_options(conversation, sides) | delay | {"event": encode(event).decode(), "opens": opens}
-        )
-        commands += audited(conversation, State(), event)
-        commands += clients.commands_with(conversation, State(), event)
-        if isinstance(event, Triggered) and event.place.thread:
-            thread = keys.thread(event.place.channel, event.place.thread)
-            commands += [["SET", thread, conversation], ["SADD", keys.owned_keys(conversation), thread]]
-    if not (
-        answer := store.script(
-            "post", {"posts": options, "guards": guard_options(guards), "commands": commands}
-        )
-    ):
-        return False
-    if answer[0] == b"newer":
-        raise NewerFormat(answer[1])
-    store.wake(answer[1])
-    return True
-
-
-def audited(conversation: str, state: State, event: Event) -> Iterator[list[str]]:
-    for record in audit_records(state, event):
-        given = {name: value for name, value in record.items() if value not in ("", (), None)}
-        yield [
-            "XADD",
-            keys.AUDIT,
-            "*",
-            "r",
-            json.dumps({"conversation": conversation} | given, separators=(",", ":")),
-        ]
-
-
-def guard_options(guards: Iterable[Guard]) -> list[Json]:
-    return [{"read": keys.guarded(guard), "expected": guard.expected} for guard in guards]
-
-
-def append_options(conversation: str, wake: Iterable[Side]) -> Json:
+def wake_options(conversation: str, wake: Iterable[Side]) -> Json:
     return {
         "id": conversation,
         "journal": keys.journal(conversation),
-        "version": FORMAT_VERSION,
         "wake": [{"name": s, "due": keys.due(s), "lease": keys.lease(s, conversation)} for s in wake],
     }
 
@@ -150,7 +53,7 @@ def bring_back(store: Store, conversation: str) -> bool:
 
 def _change_quarantine(store: Store, conversation: str, cause: str | None) -> bool:
     options = {"cause": cause, "quarantined": keys.QUARANTINED, "told": keys.told_of_quarantine(conversation)}
-    return bool(store.script("quarantine", append_options(conversation, SIDES) | options))
+    return bool(store.script("quarantine", wake_options(conversation, SIDES) | options))
 
 
 def why_quarantined(store: Store, conversation: str) -> str:
@@ -183,6 +86,13 @@ def exists(store: Store, conversation: str) -> bool:
 
 def of_thread(store: Store, channel: str, ts: str) -> str:
     return str((store.command("GET", keys.thread(channel, ts)) or b"").decode())
+
+
+def run_shown(store: Store, place: Place) -> tuple[str, str]:
+    """The conversation and call that the thread's first message shows, if it shows one from another place."""
+    stored = store.command("GET", keys.run_shown(place.channel, place.thread)) or b""
+    conversation, _, call = stored.decode().partition(":")
+    return conversation, call
 
 
 def waiting_for(store: Store, approvers: Iterable[str], limit: int) -> list[tuple[str, str]]:

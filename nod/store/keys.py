@@ -81,6 +81,11 @@ def thread(channel: str, ts: str) -> str:
     return f"nod:thread:{channel}:{ts}"
 
 
+def run_shown(channel: str, ts: str) -> str:
+    """The conversation and call, of a card that is posted outside its own thread."""
+    return f"nod:run-shown:{channel}:{ts}"
+
+
 def seen(arrival: str) -> str:
     return f"nod:seen:{arrival}"
 
@@ -203,6 +208,10 @@ def guarded(guard: Guard) -> list[str]:
     match guard.subject:
         case "freeze":
             return ["GET", FREEZE]
+        case "time":
+            return ["TIME"]
+        case "exists":
+            return ["EXISTS", journal(guard.name)]
         case "journal":
             return ["LLEN", journal(guard.name)]
         case "tick":

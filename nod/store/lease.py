@@ -4,30 +4,23 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import structlog
 
 from nod.conversation import events as e
 from nod.conversation.fold import Fold
 from nod.conversation.state import State
-from nod.conversation.values import SIDES, Guard, Side
+from nod.conversation.values import Guard, Side
 from nod.data import Json
 from nod.store import keys
+from nod.store.commit import Holder, LeaseLost, commit, unchanged
 from nod.store.connection import PULSE_GAP, Store, new_id
-from nod.store.effects import commands_with, cross_posts, sides_to_wake
-from nod.store.journal import append_options, guard_options
 
 log = structlog.get_logger()
 
 OUTAGE_GRACE = 2
-REPLICA_TRIES = 5
 REMEMBER_FAULTS = 600
 LOGGED = {"id", "call", "outcome", "cause", "detail", "frozen"}  # never what people or tools wrote
-
-
-class LeaseLost(BaseException):
-    """Another process has the conversation now. Not an Exception, so that nothing swallows it."""
 
 
 class Quarantined(Exception):
@@ -104,56 +97,33 @@ class Conversation:
         self.append()
 
     def append(self, *events: e.Event, if_unchanged: bool = False) -> bool:
-        """Store the events and fold all that is new. False if a guard did not hold.
+        """Commits the events, and returns whether they were stored."""
+        return not self.commit(*events, if_unchanged=if_unchanged)
 
-        `if_unchanged` guards against any event that has not been read. So does a permit, besides its own guards.
+    def commit(self, *events: e.Event, if_unchanged: bool = False) -> Guard | None:
+        """Stores the events and folds all that is new. Returns the guard that failed, if one did.
+
+        `if_unchanged` guards against any event that has not been read.
         """
         self._appends += 1
-        events, state = tuple(map(e.masked, events)), self.state
-        permits = [event.permit for event in events if isinstance(event, e.Started) and event.permit]
-        guards = {guard for permit in permits for guard in permit.guards}
-        released = (event for event in events if isinstance(event, e.Released))
-        guards |= {
-            Guard(subject="lock", name=each.lock, expected=each.holder.model_dump_json()) for each in released
-        }
-        if if_unchanged or permits:
-            guards.add(Guard(subject="journal", name=self.id, expected=str(state.length)))
-        wake = {side for event in events for side in sides_to_wake(state, event, self.now)} - {self.side}
-        options = append_options(self.id, wake) | self._reading()
-        options |= {
-            "number": self._appends,
-            "guards": guard_options(guards),
-            "deadline": min((permit.until for permit in permits if permit.until), default=None),
-            "cross_posts": [
-                append_options(
-                    to,
-                    SIDES if isinstance(post, e.Stopped | e.Covered | e.Resolved | e.Listed) else ["worker"],
-                )
-                | {"event": e.encode(post).decode(), "opens": isinstance(post, e.Delegated)}
-                for event in events
-                for to, post in cross_posts(self.id, state, event)
-            ],
-            "commands": [each for event in events for each in commands_with(self.id, state, event, self.now)],
-        }
-        replicas = max((event.replicas for event in events if isinstance(event, e.Started)), default=0)
-        for _ in range(REPLICA_TRIES):  # under one number, so it is stored once on whichever Redis is primary
-            (stored, woken, snapshot), replicated = self._fenced("append", options, events, replicas)
-            self.store.wake(woken)
-            if replicated or not stored:
-                break
-        for event in events if stored else ():
+        holder = Holder(
+            self.side, self.state, self.now, self.lease | self._reading() | {"number": self._appends}
+        )
+        guards = [unchanged(self.id, self.state)] if if_unchanged else []
+        done = commit(self.store, ((self.id, event) for event in events), guards, holder=holder)
+        for event in () if done.failed else events:
             log_event(event)
-        self._take_in(*snapshot)
-        if stored and not replicated:
+        self._take_in(*done.snapshot)
+        if not (done.failed or done.replicated):
             raise NotReplicated
-        return bool(stored)
+        return done.failed
 
-    def replicas_answer(self, replicas: int) -> bool:
-        return self._fenced("write", {"commands": []}, replicas=replicas)[1]
-
-    def write(self, *commands: Sequence[str]) -> None:
-        """Run Redis commands together, provided that the lease still holds."""
-        self._fenced("write", {"commands": commands})
+    def write(self, *commands: Sequence[str], replicas: int = 0) -> bool:
+        """Runs Redis commands together while the lease holds. Returns whether so many replicas answered."""
+        held, replicated = self.store.replicated(replicas, "write", self.lease | {"commands": commands})
+        if not held:
+            raise LeaseLost
+        return replicated
 
     def count_fault(self) -> int:
         """How often this side has lately failed at this very point of the journal."""
@@ -190,18 +160,6 @@ class Conversation:
         self._clock_offset = float(now) - time.monotonic()
         self.frozen_by, self.spent = frozen_by.decode(), (int(steps), int(tokens))
         self.fold.read(unread)
-
-    def _fenced(
-        self, script: str, options: Json, events: Sequence[e.Event] = (), replicas: int = 0
-    ) -> tuple[Any, bool]:
-        """The script's answer, and whether so many replicas hold what it wrote."""
-        given = script, self.lease | options, map(e.encode, events)
-        answer, replicated = (
-            self.store.replicated(replicas, *given) if replicas else (self.store.script(*given), True)
-        )
-        if not answer:
-            raise LeaseLost
-        return answer, replicated
 
 
 def renew(store: Store, held: Sequence[Conversation]) -> None:

@@ -57,8 +57,12 @@ class Ledger:
                 commands.append(["HSET", self.key, name, self.fields[name]])
         self.conversation.write(*commands)
 
-    def claim(self, key: str, sent: Sent, own_thread: bool) -> Sent:
-        """Record a posted message, and return the one that stands. Any other is noted as a double."""
+    def claim(self, key: str, sent: Sent, own_thread: bool = False, stops: str = "") -> Sent:
+        """Record a posted message, and return the one that stands. Any other is noted as a double.
+
+        Replies to the message join this conversation if it begins its `own_thread`. A `stop` among them goes
+        to the run that `stops` names.
+        """
         id, stored = self.conversation.id, sent.model_dump_json(exclude_defaults=True)
         options = {
             "id": id,
@@ -68,7 +72,8 @@ class Ledger:
             "double": f"double:{sent.ts}",
             "sent": stored,
             "ts": sent.ts,
-            "thread": keys.thread(sent.channel, sent.ts) if own_thread else None,
+            "threads": ({keys.thread(sent.channel, sent.ts): id} if own_thread else {})
+            | ({keys.run_shown(sent.channel, sent.ts): stops} if stops else {}),
             "owned_keys": keys.owned_keys(id),
         }
         self.fields[f"sent:{key}"] = self.conversation.store.script("claim", options).decode()

@@ -16,6 +16,7 @@ from nod.errors import Damaged, SetupError
 from nod.policy.plans import undo_of
 from nod.store import archiving, journal, keys, ticks
 from nod.store.audit import chain_all, verify
+from nod.store.commit import commit
 from nod.store.connection import Store
 from nod.store.server import SILENT_FOR, live_processes, stored_format
 
@@ -94,4 +95,4 @@ def _mark(store: Store, conversation: str, now: float) -> bool:
         if not (state.current or state.arrivals or state.grants_in_force(now) or undoable):
             return False
     is_list = store.command("TYPE", keys.journal(conversation)) == b"list"
-    return is_list and journal.post(store, [(conversation, Restored())])
+    return is_list and not commit(store, [(conversation, Restored())]).failed

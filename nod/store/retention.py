@@ -10,7 +10,7 @@ from nod.conversation.values import SIDES
 from nod.errors import Damaged
 from nod.store import call_refs, incidents, journal, keys
 from nod.store.connection import FULL, Store
-from nod.store.effects import commands_with, unlisted
+from nod.store.effects import effects_of, unlisted
 from nod.store.lease import Conversation
 from nod.store.server import trouble
 
@@ -85,7 +85,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
             ),
             *(["ZREM", keys.due(side), conversation] for side in SIDES),
             *(each for approval in state.approvals.values() for each in unlisted(conversation, approval)),
-            *(each for event in cut for each in commands_with(conversation, state, event, state.last_at)),
+            *(each for event in cut for each in effects_of(conversation, state, event, state.last_at)),
         ],
     }
     return bool(store.script("purge", options))

@@ -1,9 +1,10 @@
 """Each schedule's latest tick. It changes only in the append that begins the run, so a tick fires once."""
 
-from nod.conversation.events import Triggered
+from nod.conversation.events import Skipped, Triggered
 from nod.conversation.values import Guard, Schedule
 from nod.data import Data
-from nod.store import channel_items, journal, keys
+from nod.store import channel_items, keys
+from nod.store.commit import commit
 from nod.store.connection import Store, new_id
 
 
@@ -32,11 +33,18 @@ def skip_past(store: Store) -> float:
     return now
 
 
-def fire(store: Store, schedule: Schedule, last: Tick | None, event: Triggered, in_config: bool) -> bool:
-    """False if another bot was first, or the schedule has just been cancelled."""
-    tick = Tick(due=event.due, conversation=new_id())
+def fire(
+    store: Store,
+    schedule: Schedule,
+    last: Tick | None,
+    due: float,
+    event: Triggered | Skipped | None,
+    in_config: bool,
+) -> bool:
+    """Returns False if another bot was first, or the schedule has just been cancelled."""
+    tick = Tick(due=due, conversation=last.conversation if last and not event else new_id())
     guards = [Guard(subject="tick", name=schedule.id, expected=last.model_dump_json() if last else "")]
     if not in_config:
         guards.append(Guard(subject="schedule", name=schedule.id, expected="1"))
     commands = [["HSET", keys.TICKS, schedule.id, tick.model_dump_json()]]
-    return journal.post(store, [(tick.conversation, event)], guards, commands)
+    return not commit(store, [(tick.conversation, event)] if event else [], guards, commands).failed

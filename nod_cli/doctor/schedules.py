@@ -7,7 +7,6 @@ from bot.triggers.schedules import configured, made_in_chat
 from nod.config.schema import Config
 from nod.conversation.values import Schedule
 from nod.cron import Cron, next_tick
-from nod.store import channel_items
 from nod.store.connection import Store
 from nod_cli.doctor.report import Findings, ok, warning
 
@@ -17,9 +16,10 @@ def check_configured(config: Config) -> Findings:
 
 
 def check_made_in_chat(config: Config, store: Store) -> Findings:
-    running = made_in_chat(config, store)
+    made = made_in_chat(store)
+    running = {name: each for name, each in made.items() if config.access.opens(each.channel)}
     yield from _next_ticks(running)
-    for each in channel_items.schedules(store):
+    for each in made.values():
         if each not in running.values():
             yield warning(f"A schedule in {each.channel} does not run, because [access] closes that channel.")
 

@@ -9,9 +9,10 @@ from nod.data import Json, is_json, parse_json
 from nod.errors import SetupError
 from nod.policy.rules import Judged, Policy, Verdict, covers
 from nod.terminal import as_json, show
+from nod.text import period
 from nod.typed_arguments import typed_arguments
 from nod_cli.policy.supposed import Setting, all_tools, supposed_facts, tool_named
-from nod_cli.tools import duration, grant_scope
+from nod_cli.tools import grant_scope
 
 OPTIONS = {"requester": "--as", "groups": "--group", "sources": "--source"}
 OPTIONS |= {name: f"--{name}" for name in ("channel", "at", "origin")}
@@ -25,7 +26,7 @@ def explain_call(config: Config, name: str, words: list[str], setting: Setting, 
     verdict, person = Policy(config).judge(tool, facts), facts.requesters[0]
     if verdict.action == "invalid":
         raise SetupError(f"No rule would see this call. {verdict.reason}")
-    facts = facts.model_copy(update={"arguments": arguments | tool.definition.defaults(arguments)})
+    facts = facts.model_copy(update={"arguments": tool.definition.full(arguments)})
     if json:
         show(as_json(_whole(facts, verdict)))
         return
@@ -88,6 +89,8 @@ def _decision(verdict: Verdict) -> Iterator[str]:
         yield f"  {verdict.reason}"
     if verdict.action == "ask":
         yield from (f"  {line}" for line in _terms(verdict.terms))
+        for terms in verdict.also:
+            yield f"  Also needed, by rule {terms.rule}: {terms.quorum} of {', '.join(terms.approvers)}"
     yield from (f"  Lock: {as_json(lock)}" for lock in verdict.locks)
     if verdict.action != "deny" and verdict.repeatable:
         during_freeze = ", and runs during a freeze" if verdict.read_only else ""
@@ -98,10 +101,10 @@ def _terms(terms: Terms) -> Iterator[str]:
     yield f"Approvers: {', '.join(terms.approvers) or 'none yet, so only `nod chat` can ask'}"
     yield f"Quorum: {terms.quorum}"
     yield f"A requester's own approval: {'counts' if terms.self_approve else 'does not count'}"
-    yield f"Expires after: {duration(terms.expires)}"
-    yield f"Must start within: {duration(terms.start_within)}"
+    yield f"Expires after: {period(terms.expires)}"
+    yield f"Must start within: {period(terms.start_within)}"
     if terms.escalate_after:
-        yield f"Escalates after {duration(terms.escalate_after)} to: {', '.join(terms.escalate_to)}"
+        yield f"Escalates after {period(terms.escalate_after)} to: {', '.join(terms.escalate_to)}"
     if terms.channel:
         yield f"The card goes to: {terms.channel}"
     if terms.notify:

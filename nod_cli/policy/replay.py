@@ -43,7 +43,7 @@ def replay_calls(file: Path, json: bool) -> None:
                 old["demands"] = _outcome(judged_again(current, tools, facts))["demands"]
             new = _outcome(verdict)
             if old["verdict"] != new["verdict"] or old["demands"] not in ([], new["demands"]):
-                failed = verdict.trace and verdict.trace[-1][1].startswith("failed")
+                failed = any(result.startswith("failed") for _, result in verdict.trace)
                 about = {name: call.get(name) for name in ("conversation", "call", "person", "tool")}
                 changes.append(
                     {"time": iso(call["time"]), **about, "arguments": facts.arguments, "old": old, "new": new}
@@ -63,7 +63,7 @@ def replay_calls(file: Path, json: bool) -> None:
 def judged_again(policy: Policy, tools: Mapping[str, Judged], facts: Facts) -> Verdict:
     tool = tools.get(facts.tool)
     traits = tool.traits if tool else BUILTIN_TRAITS.get(facts.tool, PLAIN)
-    return policy.decide(facts, traits, tool.definition if tool else None)
+    return policy.decide(facts, traits, [tool.definition.full(facts.arguments)] if tool else ())
 
 
 def _outcome(verdict: Verdict) -> Json:

@@ -85,7 +85,7 @@ def _answer(record: Json) -> str:
 
 def _whole(tools: Mapping[str, Judged], facts: Facts) -> Json:
     tool = tools.get(facts.tool)
-    return facts.arguments | (tool.definition.defaults(facts.arguments) if tool else {})
+    return tool.definition.full(facts.arguments) if tool else facts.arguments
 
 
 def _heading(title: str, facts: Facts, answers: Counter[str]) -> str:
@@ -101,7 +101,7 @@ def _advice(config: Config, policy: Policy, tools: Mapping[str, Judged], facts: 
     # Comparing the whole map cannot fail on a missing key, and lets no further argument through.
     when = f"origin == {literal(facts.origin)} && args == {literal(_whole(tools, facts))}"
     keys: Json = {"tool": escape(facts.tool), "when": when, "action": "allow"}
-    if any(person.is_nobody for person in facts.requesters):
+    if any(person.origin.unattended for person in facts.requesters):
         keys["unattended"] = True
     if asking := config.rules[number - 1] if number else None:
         keys |= asking.model_dump(include={"lock"}, exclude_none=True)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from nod.config.schema import Config
 from nod.config.tools import ShellConfig
-from nod.conversation.values import SLACK, TERMINAL, Facts, Person
+from nod.conversation.origin import SLACK, TERMINAL, Origin
+from nod.conversation.values import Facts, Person
 from nod.data import Json
 from nod.errors import SetupError
 from nod.policy.dead_rules import silent_servers
@@ -86,11 +87,11 @@ def supposed_facts(
     def label(name: str) -> str:
         return labels.get(name, name)
 
-    owner = f"client:{tool.partition('.')[0]}" if "." in tool else None
-    origin = origin_name(label("origin"), origin or owner or SLACK)
+    owner = Origin.client(tool.partition(".")[0]) if "." in tool else None
+    origin = Origin(origin_name(label("origin"), origin or owner or SLACK))
     if owner and origin != owner:
         raise SetupError(f"{label('origin')}: only {owner} can ask for {tool}.")
-    kind, unattended, name = origin.partition(":")
+    kind, unattended, name = origin.kind, origin.unattended, origin.name
     if unattended and groups and not requester:
         raise SetupError(f"{label('groups')}: no person stands behind {origin}, so there are no groups.")
     joined = tuple(group_id(label("groups"), each) for each in groups)

@@ -8,6 +8,7 @@ from urllib.parse import parse_qs
 from nod.audit.chain import iso
 from nod.conversation import events as e
 from nod.conversation.fold import Fold
+from nod.conversation.origin import Origin
 from nod.conversation.state import State
 from nod.data import Json
 from nod.errors import SetupError
@@ -81,10 +82,10 @@ class Stored:
         )
         words, channel = said.text if said else "", first.place.channel if first else ""
         if self.events and isinstance(alert := self.events[0], e.Triggered | e.Listed):
-            people, words = [f"trigger:{alert.trigger}"], alert.title
+            people, words = [Origin.trigger(alert.trigger)], alert.title
             channel = alert.channel if isinstance(alert, e.Listed) else alert.place.channel
         if self.events and isinstance(called := self.events[0], e.Called):
-            people, channel = [f"client:{called.client.name}"], called.place.channel
+            people, channel = [Origin.client(called.client.name)], called.place.channel
             words = f"{called.call.tool} {called.client.reason}"
         return {
             "id": self.id,

@@ -70,19 +70,6 @@ class Narrator:
         self.tools = {id: call.name for id, call in state.calls.items()}
 
     def tell(self, event: e.Event) -> str:
-        if isinstance(event, e.Arrival | e.FromBot):
-            return self._from_people(event)
-        if isinstance(event, e.OfModel):
-            return _of_model(event)
-        if isinstance(event, e.OfAlerts):
-            return _of_alerts(event)
-        if isinstance(event, e.OfClients):
-            return _of_clients(event)
-        if isinstance(event, e.OfPermits):
-            return self._of_permits(event)
-        return self._of_calls(event) if isinstance(event, e.OfCalls) else self._of_others(event)
-
-    def _from_people(self, event: e.Arrival | e.FromBot) -> str:
         match event:
             case e.Received():
                 files = f", with {len(event.files)} file(s)" if event.files else ""
@@ -120,10 +107,6 @@ class Narrator:
                 return f"card {event.approval} is at {event.link}"
             case e.Redraw():
                 return f"message {event.message} is drawn again"
-        assert_never(event)
-
-    def _of_calls(self, event: e.OfCalls) -> str:
-        match event:
             case e.Commanded():
                 return f"{event.tool} {quoted(event.arguments)}{_quote(event.unreadable)}"
             case e.Previewing():
@@ -144,20 +127,18 @@ class Narrator:
                 return f"{self._call(event.call)} waits for the end of {event.by}'s freeze"
             case e.Started():
                 self.began.setdefault(event.call, event.at)
-                card = (
+                approved = (
                     f", approved on card {event.permit.approval}"
                     if event.permit and event.permit.approval
                     else ""
                 )
-                return self._call(event.call) + (f", under rule {event.rule}" if event.rule else "") + card
+                return (
+                    self._call(event.call) + (f", under rule {event.rule}" if event.rule else "") + approved
+                )
             case e.Paused():
                 return f"{self._call(event.call)} calls {event.tool} {quoted(event.arguments)}"
             case e.Finished():
                 return f"{self._call(event.call)}: {event.outcome}{self._took(event)}{_quote(event.text)}"
-        assert_never(event)
-
-    def _of_others(self, event: e.OfOthers) -> str:
-        match event:
             case e.Objected():
                 return f"a hook says {event.action} to {self._call(event.call)}{_quote(event.reason)}"
             case e.Deferred():
@@ -180,10 +161,6 @@ class Narrator:
                 return (
                     f"the subagent of {self._call(event.call)} {how}{self._took(event)}{_quote(event.text)}"
                 )
-        assert_never(event)
-
-    def _of_permits(self, event: e.OfPermits) -> str:
-        match event:
             case e.Restored():
                 return "from a backup: the cards and grants above are void"
             case e.Planned():
@@ -200,6 +177,45 @@ class Narrator:
                 return f"{self._call(event.call)} is allowed, and waits for the client to start it"
             case e.Queued():
                 return f"{self._call(event.call)} waits for the lock {quoted(event.lock)} of {event.holder.conversation}"
+            case e.Called(client=client, call=wanted):
+                return f"by {client.name}: {wanted.tool}, to be run by {client.run_by}{_quote(client.reason)}"
+            case e.Claimed():
+                return f"the client is ready to start, with the nonce {quoted(event.nonce)}"
+            case e.Reported():
+                return f"by {event.client}: {event.outcome}{_quote(event.text)}"
+            case e.Withdrawn():
+                return f"by {event.client}"
+            case e.Triggered():
+                return f"by {event.trigger}: {quoted(event.title)}" + (
+                    f", and only listed{_quote(event.held)}" if event.held else ""
+                )
+            case e.Repeated():
+                return f"{event.count} alert(s) firing"
+            case e.Resolved():
+                return "the subagents are told" if event.relayed else "the alert is over"
+            case e.Listed():
+                return f"{event.conversation} is {event.status}{_quote(event.title)}"
+            case e.Heard():
+                return f"the model gets {event.count} message(s)"
+            case e.Replied():
+                reply = event.reply
+                calls = "".join(f", calls {call.name} {quoted(call.arguments)}" for call in reply.calls)
+                end = "" if reply.stop in ("tools", "done") else f", {reply.stop}"
+                return f"{event.usage.total} tokens{end}{calls}{_quote(reply.text or reply.detail)}"
+            case e.SideAnswer():
+                return f"answered while a call waits{_quote(event.text)}"
+            case e.SideCallsRequested():
+                return "to answer while a call waits" + "".join(
+                    f", calls {c.name} {quoted(c.arguments)}" for c in event.reply.calls
+                )
+            case e.Retried():
+                return f"{event.cause}{_quote(event.detail or event.notice)}"
+            case e.Compacted():
+                return f"{event.count} turn(s) become a summary{_quote(event.summary)}"
+            case e.Ended():
+                return quoted(event.text)
+            case e.Skipped():
+                return f"by {event.trigger}{_quote(event.text)}"
         assert_never(event)
 
     def _call(self, id: str) -> str:
@@ -207,58 +223,6 @@ class Narrator:
 
     def _took(self, event: e.Finished | e.Returned) -> str:
         return f" in {duration(event.at - self.began[event.call])}" if event.call in self.began else ""
-
-
-def _of_clients(event: e.OfClients) -> str:
-    match event:
-        case e.Called(client=client, call=call):
-            return f"by {client.name}: {call.tool}, to be run by {client.run_by}{_quote(client.reason)}"
-        case e.Claimed():
-            return f"the client is ready to start, with the nonce {quoted(event.nonce)}"
-        case e.Reported():
-            return f"by {event.client}: {event.outcome}{_quote(event.text)}"
-        case e.Withdrawn():
-            return f"by {event.client}"
-    assert_never(event)
-
-
-def _of_alerts(event: e.OfAlerts) -> str:
-    match event:
-        case e.Triggered():
-            return f"by {event.trigger}: {quoted(event.title)}" + (
-                f", and only listed{_quote(event.held)}" if event.held else ""
-            )
-        case e.Repeated():
-            return f"{event.count} alert(s) firing"
-        case e.Resolved():
-            return "the subagents are told" if event.relayed else "the alert is over"
-        case e.Listed():
-            return f"{event.conversation} is {event.status}{_quote(event.title)}"
-    assert_never(event)
-
-
-def _of_model(event: e.OfModel) -> str:
-    match event:
-        case e.Heard():
-            return f"the model gets {event.count} message(s)"
-        case e.Replied():
-            reply = event.reply
-            calls = "".join(f", calls {call.name} {quoted(call.arguments)}" for call in reply.calls)
-            end = "" if reply.stop in ("tools", "done") else f", {reply.stop}"
-            return f"{event.usage.total} tokens{end}{calls}{_quote(reply.text or reply.detail)}"
-        case e.SideAnswer():
-            return f"answered while a call waits{_quote(event.text)}"
-        case e.SideCallsRequested():
-            return "to answer while a call waits" + "".join(
-                f", calls {c.name} {quoted(c.arguments)}" for c in event.reply.calls
-            )
-        case e.Retried():
-            return f"{event.cause}{_quote(event.detail or event.notice)}"
-        case e.Compacted():
-            return f"{event.count} turn(s) become a summary{_quote(event.summary)}"
-        case e.Ended():
-            return quoted(event.text)
-    assert_never(event)
 
 
 def duration(seconds: float) -> str:

@@ -21,8 +21,9 @@ from nod.conversation.events import (
     Started,
 )
 from nod.conversation.hook_queue import hook_details
-from nod.conversation.outbox import ROOT
-from nod.conversation.values import SLACK, Permit, Preview, Shown
+from nod.conversation.origin import SLACK
+from nod.conversation.posts import ROOT
+from nod.conversation.values import Permit, Preview, Shown
 from nod.policy.gate import MAX_STARTS, PREVIEW_GIVEN_UP, Ask
 from nod.policy.plans import after_try
 from nod.policy.rules import Verdict, with_objection, without_grant
@@ -104,7 +105,7 @@ def dry_run(run: Run, calls: list[Call], known: dict[str, Preview | None] | None
 
     if not calls:
         return True
-    ids, read = tuple(call.id for call in calls), run.state.news
+    ids, read = tuple(call.id for call in calls), run.state.revision
     if not run.conversation.append(Previewing(calls=ids), if_unchanged=True):
         return False
     with ThreadPoolExecutor(min(len(calls), PREVIEWS_AT_ONCE)) as threads:
@@ -121,11 +122,11 @@ def recheck(run: Run, call: Call) -> None:
 
 
 def replicas_answer(run: Run, calls: Iterable[Call]) -> bool:
-    """Asked before "started" is stored, so that a call which must wait for them can still be stopped or moved."""
+    """This comes before "started" is stored, so that a call which must wait for them can still be stopped or moved."""
     replicas = run.agent.config.workers.replicas
-    if not replicas or run.conversation.replicas_answer(replicas):
+    if not replicas or run.conversation.write(replicas=replicas):
         return True
-    if not (first := next(iter(calls))).stalled:
+    if not isinstance((first := next(iter(calls))).obstacle, Stalled):
         run.conversation.append(Stalled(call=first.id))
     return False
 
@@ -202,7 +203,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
 
 
 def provenance(run: Run, call: Call) -> Provenance:
-    """Of a call that has started. Each try of a check has its own id, or a server might repeat its first answer."""
+    """The call must have started. Each try of a check has its own id, or a server might repeat its first answer."""
     state, permit = run.state, call.starts[-1].permit
     assert permit
     card = state.approvals.get(permit.approval) or run.parent.state.approvals.get(permit.approval)
@@ -230,7 +231,7 @@ def passes_hooks(run: Run, calls: Iterable[Call]) -> bool:
         return True
     for call in calls:
         details = hook_details(run.state.under_way, call) | {"conversation": run.conversation.id}
-        details["arguments"] = call.arguments | run.tool(call).definition.defaults(call.arguments)
+        details["arguments"] = run.tool(call).definition.with_defaults(call.arguments)
         action, reason = run.agent.hooks.objection(details) or (None, "")
         if action == "deny" or (action == "ask" and not call.objection and may_go_unasked(run.judge(call))):
             run.conversation.append(Objected(call=call.id, action=action, reason=reason))
@@ -243,7 +244,7 @@ def may_go_unasked(verdict: Verdict) -> bool:
 
 
 def announce(run: Run) -> None:
-    """At least once: a worker that dies in between leaves them to be told again."""
+    """Hooks are told at least once: a worker that dies in between leaves them to be told again."""
     pending = list(run.conversation.fold.hooks.pending)
     for moment, details in pending:
         run.agent.hooks.tell(moment, details | {"conversation": run.conversation.id})

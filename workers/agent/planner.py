@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import takewhile
 from math import inf
 
@@ -18,6 +17,7 @@ from nod.conversation.events import (
     Held,
     Queued,
     Resolved,
+    Stalled,
 )
 from nod.conversation.fold import Fold
 from nod.conversation.request import Message, Request
@@ -27,6 +27,7 @@ from nod.policy import gate, plans
 from nod.policy.gate import MAX_STARTS, Ask, Needs, ReadSharedState, Situation
 from nod.policy.plans import account_of
 from nod.policy.rules import Verdict, with_objection
+from nod.text import utc
 
 LOOK_DURING_FREEZE = 2
 LOOK_AT_PARENT = 0.5
@@ -136,7 +137,7 @@ class Planner:
                 state, situation, [call.innermost for call in request.turn if not call.result]
             )
             asked = next(
-                (each for each in state.inbox if not (each.call or each.person.is_nobody)), None
+                (each for each in state.inbox if not (each.call or each.unattended)), None
             )  # a ready call waits its turn
             return (
                 AnswerSideQuestion(asked) if asked and isinstance(step, Wait) and not state.arrivals else step
@@ -149,9 +150,7 @@ class Planner:
         now = situation.now
         if gate.unsettled(state, situation):
             return Wait(None if state.arrivals else now + LOOK_AT_PARENT)
-        said = [
-            message for message in state.inbox if not (self.is_command(message) or message.person.is_nobody)
-        ]
+        said = [message for message in state.inbox if not (self.is_command(message) or message.unattended)]
         for call in calls:
             if call.status is Status.PAUSED:
                 return Resume(call)
@@ -178,21 +177,25 @@ class Planner:
         # Only a subagent starts while other calls wait, and only beside other subagents.
         if not first or not all(call.child and verdicts[first].traits.starts_subagent for call in waiting):
             return wait_for(calls, now)
+        known = first.obstacle
         match decision := decisions[first]:
             case ReadSharedState():
                 return decision
             case Queued(lock=lock, holder=holder):
-                if not (known := first.queued) or (known.lock, known.holder) != (lock, holder):
+                if not isinstance(known, Queued) or (known.lock, known.holder) != (lock, holder):
                     return Record(decision)
                 pause = min(LOOK_AT_LOCK + (now - known.at) // 60, LOOK_AT_OLD_LOCK)
                 return wait_for(calls, now, now + pause)
             case Needs.PREVIEW:
                 return Recheck(first)
-            case Needs.UNFREEZE if first.held_by != situation.frozen_by:
+            case Needs.UNFREEZE if not (isinstance(known, Held) and known.by == situation.frozen_by):
                 return Record(Held(call=first.id, by=situation.frozen_by))
             case Needs.UNFREEZE:
                 return wait_for(calls, now, now + LOOK_DURING_FREEZE)
-            case Needs.WORKER if not first.deferred_until:
+            # A worker that has the tool may have met another obstacle. The two must not overwrite each other.
+            case Needs.WORKER if not isinstance(known, Deferred) and (
+                not isinstance(known, Queued | Stalled) or known.at + self.rollout < now
+            ):
                 return Record(Deferred(call=first.id, until=now + self.rollout))
             case Needs.WORKER:
                 return Wait(now + OFFER_AGAIN)
@@ -257,22 +260,18 @@ def end_of_wait(state: State, call: Call, said: list[Message], now: float) -> Fi
         word := next((m for m in said if m.by_approver or state.is_author(m.person.id)), None)
     ):
         # Not "ok", so that the turn's later calls are withdrawn until the model has read it.
-        text = f"The wait was cut short at {clock(now)} by a message from {word.person.name}, which follows."
+        text = f"The wait was cut short at {utc(now, seconds=True)} by a message from {word.person.name}, which follows."
         return Finished(call=call.id, outcome="withdrawn", text=text)
     if call.suspension.until > now:
         return None
     if call.is_question:
         return Finished(call=call.id, outcome="expired", text="Nobody answered in time.")
-    text = f"The time has passed. It is now {clock(now)}."
+    text = f"The time has passed. It is now {utc(now, seconds=True)}."
     return Finished(call=call.id, outcome="ok", text=text)
 
 
-def clock(now: float) -> str:
-    return f"{datetime.fromtimestamp(now, UTC):%Y-%m-%d %H:%M:%S} UTC"
-
-
 def wait_for(calls: list[Call], now: float, *also: float) -> Wait:
-    """A time that has passed has had its effect, and waking for it would never end."""
+    """Ignores past deadlines, or the worker would wake in a loop."""
     return Wait(min((at for at in (*timers(calls), *also) if now < at < inf), default=None))
 
 

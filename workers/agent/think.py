@@ -6,9 +6,9 @@ from itertools import takewhile
 
 from nod.conversation.events import Ended, Event, Heard, Replied, Retried
 from nod.conversation.history import Pictured
+from nod.conversation.origin import TERMINAL
 from nod.conversation.request import Request
 from nod.conversation.turns import Reply, Turn, Usage, UserText
-from nod.conversation.values import TERMINAL
 from nod.masking import StreamMask
 from nod.store import blobs, rates
 from workers.agent.backoff import back_off, held
@@ -48,13 +48,18 @@ def think(run: Run) -> None:
 def listen(run: Run) -> bool:
     """Take in what was said. True if the model is to be asked next."""
     state, hooked = run.state, bool(run.agent.hooks.functions)
-    # A typed call waits for the request in hand to end, and so does whatever was said after it.
-    if count := len(list(takewhile(lambda said: not run.command_in(said), state.inbox))):
+    # A trigger waits to begin a request of its own. A typed call waits too, as does whatever was said after it.
+    first = state.current
+    joining = [each for each in state.inbox if first and each.may_join(first)]
+    if count := len(list(takewhile(lambda said: not run.command_in(said), joining))):
         prompt = run.history.prompt
         if not state.request:
             fresh = run.fresh_prompt(state.inbox[0].place.channel)
             prompt = blobs.save_prompt(run.conversation.store, run.conversation.id, fresh)
-        heard = Heard(count=count, prompt=prompt, hooked=hooked, notes=notes_to_read(run))
+        only_people = len(joining) < len(state.inbox)
+        heard = Heard(
+            count=count, only_people=only_people, prompt=prompt, hooked=hooked, notes=notes_to_read(run)
+        )
         return run.conversation.append(heard, if_unchanged=True)
     if not state.request and (command := run.command_in(state.inbox[0])):
         run.conversation.append(command.model_copy(update={"hooked": hooked}), if_unchanged=True)

@@ -2,21 +2,20 @@
 
 import json
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from nod.audit.records import thread_link
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call
 from nod.conversation.fold import Fold
-from nod.conversation.outbox import ROOT
+from nod.conversation.posts import ROOT
 from nod.errors import Damaged
-from nod.masking import mask
+from nod.masking import mask, mask_json
 from nod.store import journal
 from nod.store.connection import Store
 from nod.store.ledger import all_sent
+from nod.text import brief_call, on_one_line, utc
 
 LONGEST_LINE, MAX_LINES = 600, 40
-LONGEST_VALUE, LONGEST_ARGUMENTS = 80, 200  # as in a card's notification, so that a long call shows no more
 SMALL_PLAN = 1000  # characters; the steps of a larger one may have been behind Review
 NOT_TEXT = ("private", "lock", "file", "request")
 
@@ -39,10 +38,7 @@ class Transcripts:
         place = journal.thread_of(self.store, conversation)
         link = thread_link(place.channel, place.thread) if place and place.channel == self.channel else ""
         # Each on one line, so that nothing quoted can pass for another entry.
-        texts = [
-            f"{datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC {cut(' '.join(text.split()), LONGEST_LINE)}"
-            for at, text in lines
-        ]
+        texts = [f"{utc(at, seconds=True)} {on_one_line(mask(text), LONGEST_LINE)}" for at, text in lines]
         if (extra := len(texts) - MAX_LINES) > 0:
             texts[MAX_LINES // 2 : -MAX_LINES // 2] = [f"[{extra} entries are left out.]"]
         return "\n".join([f"Thread {link}", *texts])
@@ -80,7 +76,7 @@ class Transcripts:
 
 def card_lines(card: Approval, posted_at: float) -> Iterator[Line]:
     call, name = card.call, card.call.name
-    yield posted_at, f"Card: {name}({in_brief(card.asked.arguments)})"
+    yield posted_at, f"Card: {brief_call(name, mask_json(card.asked.arguments))}"
     for vote in card.approved_by:
         yield vote.at, f"{vote.person.name} approved {name}"
     for verb, decision in (("denied", card.denial), ("edited", card.edit)):
@@ -92,19 +88,9 @@ def card_lines(card: Approval, posted_at: float) -> Iterator[Line]:
     steps: list[Call] = call.plan.calls if call.plan and small else []
     for step in steps:
         if step.result and step.starts:
-            yield step.result.at, f"Step {step.name}({in_brief(step.arguments)}): {step.result.outcome}"
+            yield (
+                step.result.at,
+                f"Step {brief_call(step.name, mask_json(step.arguments))}: {step.result.outcome}",
+            )
     if call.result:
         yield call.result.at, f"Outcome of {name}: {call.result.outcome}"
-
-
-def in_brief(arguments: dict[str, object]) -> str:
-    values = (
-        f"{name}={cut(json.dumps(each, ensure_ascii=False), LONGEST_VALUE)}"
-        for name, each in arguments.items()
-    )
-    return cut(", ".join(values), LONGEST_ARGUMENTS)
-
-
-def cut(text: str, limit: int) -> str:
-    text = mask(text)  # the bot, which stored it, may know fewer secrets
-    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -71,7 +71,7 @@ class CommandTool(Tool):
 
     def filled(self, template: Template, arguments: Json) -> list[str]:
         check_arguments(self.definition.spec.parameters, arguments)
-        return build_argv(self.command.params, template, self.definition.defaults(arguments) | arguments)
+        return build_argv(self.command.params, template, self.definition.with_defaults(arguments))
 
 
 def implementation_of(command: CommandConfig) -> str:

@@ -8,13 +8,13 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
-from pydantic import ConfigDict, Field, StrictBool, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaValidator, core_schema, to_jsonable_python
 
@@ -23,6 +23,7 @@ from nod.conversation.values import Definition, Preview, ToolSpec
 from nod.data import Data, Json
 from nod.errors import SetupError
 from nod.json_schema import bounded_matching, check_schema, search
+from nod.terminal import as_json
 from workers.tools.arguments import check_arguments, invalid
 from workers.tools.files import file_result, plain_text
 from workers.tools.output import PREVIEW_SECONDS, PreviewOutput, capped
@@ -89,6 +90,23 @@ class Signature:
         except (Exception, SystemExit) as error:  # from a validator in the operator's own model
             raise invalid([((), repr(error))]) from None
         return {key: getattr(values, f"arg_{key}") for key in self.signature.parameters}
+
+
+def as_validated(given: Any, value: object) -> Any:
+    """Returns JSON with the text and numbers that validators changed, and the values that factories made."""
+    if isinstance(value, BaseModel):
+        value = {each.alias or key: getattr(value, key) for key, each in type(value).model_fields.items()}
+    elif is_dataclass(value):
+        value = getattr(value, "__dict__", None)
+    if isinstance(given, dict) and isinstance(value, dict) and given.keys() <= value.keys():
+        made = {
+            key: to_jsonable_python(each, fallback=str) for key, each in value.items() if key not in given
+        }
+        made = {key: each for key, each in made.items() if each not in ([], {}, None)}
+        return {key: as_validated(each, value[key]) for key, each in given.items()} | made
+    if isinstance(given, list) and isinstance(value, list | tuple) and len(given) == len(value):
+        return list(map(as_validated, given, value))
+    return value if type(value) in (str, int, float) and value == value else given  # NaN is not itself.
 
 
 def is_provenance(parameter: inspect.Parameter) -> bool:
@@ -175,6 +193,22 @@ class FunctionTool(Tool):
 
     def check(self, arguments: Json) -> None:
         self.signature.bind(arguments)
+
+    def as_read(self, arguments: Json) -> Json:
+        given = self.definition.with_defaults(arguments)
+        first = as_validated(given, self.signature.values(arguments))
+        # A default that differs each time, such as a new id, can be neither judged nor shown.
+        return (
+            first
+            if first == given or first == as_validated(given, self.signature.values(arguments))
+            else given
+        )
+
+    def render(self, arguments: Json) -> str:
+        read = self.as_read(arguments)
+        if self.definition.fingerprint(read) == self.definition.fingerprint(arguments):
+            return ""
+        return f"{self.name}({', '.join(f'{key}={as_json(value)}' for key, value in read.items())})"
 
     def preview(self, arguments: Json) -> Preview | None:
         dry_run = self.settings.preview

@@ -76,7 +76,7 @@ class HttpTool(Tool):
 
     def filled(self, arguments: Json) -> tuple[httpx.URL, str | None]:
         check_arguments(self.definition.spec.parameters, arguments)
-        values = self.definition.defaults(arguments) | arguments
+        values = self.definition.with_defaults(arguments)
         return build_url(self.config, values), build_body(self.config, values)
 
 

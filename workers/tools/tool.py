@@ -79,6 +79,10 @@ class Tool(ABC):
     def check(self, arguments: Json) -> None:
         """Raise InvalidArguments unless these exact arguments can run. Has no effects."""
 
+    def as_read(self, arguments: Json) -> Json:
+        """Checked arguments as the tool's own code gets them, if it changes or adds to them unseen by its schema."""
+        return arguments
+
     def render(self, arguments: Json) -> str:
         """What will run, where that says more than the name and the arguments do."""
         return ""

@@ -1,7 +1,6 @@
 """What a message to Nod refers to: the thread that it has not yet read, and attached files."""
 
 from collections.abc import Collection
-from datetime import UTC, datetime
 from decimal import Decimal
 
 from bot.slack.api import SlackRejected
@@ -13,6 +12,7 @@ from nod.conversation.events import Received
 from nod.conversation.values import Picture
 from nod.data import Json
 from nod.masking import mask
+from nod.text import utc
 
 MAX_MESSAGES = 50  # besides the root
 MAX_CHARACTERS = 40_000
@@ -21,7 +21,8 @@ MAX_OF_ONE = 12_000
 
 def gather(
     directory: Directory, received: Received, since: str, known: Collection[str], include_own: bool
-) -> tuple[str, tuple[Picture, ...]]:
+) -> tuple[str, tuple[Picture, ...], tuple[str, ...]]:
+    """Returns the material, its pictures, and its kinds as rules know them from `sources`."""
     try:
         messages = [
             message
@@ -39,7 +40,7 @@ def gather(
         for file in file_refs(message):
             files.setdefault(file.id, (file, f"the message of {when(message)}"))
     attached, pictures = read_files(directory.slack, files.values())
-    return framed(entries + attached), tuple(pictures)
+    return framed(entries + attached), tuple(pictures), ("file",) * bool(files) + ("thread",) * bool(entries)
 
 
 def to_store(markup: str) -> str:
@@ -103,4 +104,4 @@ def is_own(directory: Directory, message: Json) -> bool:
 
 
 def when(message: Json) -> str:
-    return f"{datetime.fromtimestamp(float(message['ts']), UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return utc(float(message["ts"]), seconds=True)

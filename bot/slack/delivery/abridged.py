@@ -2,17 +2,9 @@
 
 from typing import Any
 
-from bot.slack.views.blocks import (
-    APPROVE,
-    GRANT,
-    LABELS,
-    MENU,
-    REVIEW,
-    context,
-    plain_text,
-    shorten,
-)
+from bot.slack.views.blocks import APPROVE, GRANT, LABELS, MENU, REVIEW, context, plain_text
 from nod.data import Json
+from nod.text import shorten
 
 ROOM, LINES = 4000, 10
 NOTE = "Slack refused this message at its full length, so parts of it are cut."

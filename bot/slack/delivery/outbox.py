@@ -1,6 +1,6 @@
 """Follow the journal from the cursor: post what is new, in order, and update what has changed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,14 +13,16 @@ from bot.slack.delivery.progress import (
     outcome_is_near,
     remove_old_progress,
 )
-from bot.slack.delivery.sender import MessageSender
+from bot.slack.delivery.sender import MessageSender, is_user
 from bot.slack.directory import Directory
 from bot.slack.views import pointers
 from bot.slack.views.blocks import context
-from bot.slack.views.messages import Message, messages_for, own_words
+from bot.slack.views.card import Audience
+from bot.slack.views.messages import Message, card_message, messages_for, own_words
+from bot.slack.views.overlap import Locate
 from bot.slack.views.permits import reason
 from nod.conversation.calls import Approval, Status
-from nod.conversation.outbox import Post
+from nod.conversation.posts import Post
 from nod.conversation.values import Place
 from nod.data import Data
 from nod.policy.votes import Ballot
@@ -105,10 +107,25 @@ class Delivery:
         state = self.ledger.conversation.state
         away = state.approvals[key].terms.channel if post.kind == "card" else None
         locate = partial(self._locate, {post.place.channel, away or post.place.channel})
-        messages = messages_for(key, post, state, self.ledger.conversation.id, locate)
-        if post.kind == "card":
-            return routed(messages[0], state.approvals[key], post.place.channel, self.ledger, self.directory)
-        return messages
+        if post.kind != "card":
+            return messages_for(key, post, state, self.ledger.conversation.id, locate)
+        return routed(
+            partial(self._card, key, post.place.channel, locate),
+            state.approvals[key],
+            post.place.channel,
+            self.ledger,
+            self.directory,
+        )
+
+    def _card(self, key: str, asked_in: str, locate: Locate, to: str) -> Message:
+        """Draws the card for its own thread, or for the channel or person that `to` names."""
+        audience = Audience.APPROVERS if to else Audience.THREAD
+        if to and not is_user(to):
+            outsiders = self.directory.channel(to).get("is_ext_shared")
+            audience = audience if self.directory.is_public(asked_in) and not outsiders else Audience.WIDER
+        conversation = self.ledger.conversation
+        card = card_message(conversation.state.approvals[key], conversation.id, audience, locate)
+        return replace(card, key=f"{key}/{to}" if is_user(to) else key, to=to)
 
     def _delete_doubles(self) -> None:
         for name, double in self.ledger.doubles().items():
@@ -129,12 +146,12 @@ class Route(Data):
 
 
 def routed(
-    card: Message, approval: Approval, asked_in: str, ledger: Ledger, directory: Directory
+    draw: Callable[[str], Message], approval: Approval, asked_in: str, ledger: Ledger, directory: Directory
 ) -> Iterator[Message]:
     """The card first. What follows depends on where that ended up."""
     away = approval.terms.channel if approval.terms.channel != asked_in else None
-    main = card.sent_to(away or "")
-    yield warned(main, away or asked_in, directory) if approval.open else main
+    card = draw(away or "")
+    yield warned(card, away or asked_in, directory) if approval.open else card
     sent = ledger.get("sent", card.key)
     if not sent:
         return
@@ -144,7 +161,7 @@ def routed(
             yield replace(own_words(key, words(approval, directory.link(sent.channel, sent.ts))), to=to)
 
     if approval.glass:
-        yield from alarms(card, approval, sent, ledger, directory)
+        yield from alarms(draw, approval, sent, ledger, directory)
     if away and not sent.displaced:
         yield from pointer("link", "", pointers.elsewhere)
     for escalated in {False, approval.escalated}:
@@ -165,24 +182,24 @@ def routed(
         for user in route.links:
             yield from pointer(f"link/{user}", user, pointers.summons)
         for user in route.copies:
-            yield replace(card.sent_to(user), key=f"{card.key}/{user}")
+            yield draw(user)
 
 
 def alarms(
-    card: Message, approval: Approval, sent: Sent, ledger: Ledger, directory: Directory
+    draw: Callable[[str], Message], approval: Approval, sent: Sent, ledger: Ledger, directory: Directory
 ) -> Iterator[Message]:
     """Every approver hears that the glass was broken. Whoever cannot see the card gets a copy to acknowledge."""
     assert approval.glass
-    if (name := f"route:{card.key}:glass") not in ledger.fields:
+    if (name := f"route:{approval.asked.id}:glass") not in ledger.fields:
         called = directory.everyone_in(approval.reviewers) - {approval.glass.person.id}
         present = directory.who_can_see(sent.channel, called)
         ledger.change({name: Route(links=tuple(sorted(present)), copies=tuple(sorted(called - present)))})
     route = Route.model_validate_json(ledger.fields[name])
     for user in (*route.links, *route.copies):
         if user in route.copies:
-            yield replace(card.sent_to(user), key=f"{card.key}/{user}")
-        if not ledger.get("sent", key := f"{card.key}/glass/{user}"):
-            theirs = ledger.get("sent", f"{card.key}/{user}") or sent
+            yield draw(user)
+        if not ledger.get("sent", key := f"{approval.asked.id}/glass/{user}"):
+            theirs = ledger.get("sent", f"{approval.asked.id}/{user}") or sent
             alarm = own_words(key, pointers.alarm(approval, directory.link(theirs.channel, theirs.ts)))
             yield replace(alarm, blocks=[*alarm.blocks, reason(approval)], to=user)
 

@@ -6,7 +6,7 @@ from bot.slack.api import SlackRejected, SlackRetryable
 from bot.slack.delivery.sender import MessageSender, find_posted, is_user
 from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, progress_blocks
-from nod.conversation.outbox import Post
+from nod.conversation.posts import Post
 from nod.conversation.request import Message as Instruction
 from nod.conversation.state import State
 from nod.store import rates

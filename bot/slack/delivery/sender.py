@@ -15,12 +15,13 @@ from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, displaced, in_parts, without_markdown
 from bot.slack.views.modals import notice_modal
 from nod.conversation.events import Redraw
-from nod.conversation.outbox import ROOT, Post
+from nod.conversation.posts import ROOT, Post
+from nod.conversation.subagents import run_of
 from nod.data import Json
 from nod.network import client
-from nod.store import blobs, journal
+from nod.store import blobs
+from nod.store.commit import LeaseLost, receive
 from nod.store.connection import new_id
-from nod.store.lease import LeaseLost
 from nod.store.ledger import Ledger, Sent, sent_as
 
 log = structlog.get_logger()
@@ -84,7 +85,7 @@ class MessageSender:
             yield owner
             return
         incident = self.conversation.state.incident
-        yield from (person.id for person in (incident.alert.people if incident else ()))
+        yield from (person.id for person in (incident.alert.people if incident else ()) if is_user(person.id))
         for deputy in self.deputies:
             yield from sorted(self.directory.everyone_in([deputy]))
 
@@ -125,11 +126,22 @@ class MessageSender:
                     raise
                 posted = [to.model_copy(update={"ts": reply["ts"], "digest": self._digest(message)})]
             for each in posted:
-                sent = self.ledger.claim(message.key, each, own_thread=not (each.thread or message.to))
+                sent = self._claim(message, each)
             line = self.ledger.get("status", "line")  # which Slack drops at a post in its thread
             dropped = line and (line.channel, line.thread) == (to.channel, to.thread)
             self.ledger.change({intent: None, "status:line": None} if dropped else {intent: None})
         return sent
+
+    def _claim(self, message: Message, sent: Sent) -> Sent:
+        """Replies in another place begin a conversation of their own, so that no words pass between places."""
+        if sent.thread:
+            return self.ledger.claim(message.key, sent)
+        if not message.to and (self.post_key == ROOT or not sent.displaced):
+            return self.ledger.claim(message.key, sent, own_thread=True)
+        card = self.conversation.state.approvals.get(self.post_key)
+        return self.ledger.claim(
+            message.key, sent, stops=":".join(run_of(self.conversation.id, self.conversation.state, card))
+        )
 
     def _whisper(self, message: Message) -> None:
         if self.ledger.get("sent", message.key):
@@ -159,7 +171,8 @@ class MessageSender:
         if self.ledger.get("sent", apology.key):
             return
         try:
-            upload(apology.key, self.post, self.destination(apology), self.ledger, self.slack)
+            self.directory.require_open((to := self.destination(apology)).channel, fresh=True)
+            upload(apology.key, self.post, to, self.ledger, self.slack)
         except SlackRejected as refusal:
             log.warning("Slack refuses a file", error=refusal.code)
             self.post_or_update(apology)
@@ -189,6 +202,8 @@ class MessageSender:
             marked = [first | {"block_id": self._mark(message)}, *rest]
             return self.slack.call(method, channel=to.channel, blocks=marked, **arguments)
 
+        if not (message.to or message.private or to.displaced):
+            self.directory.require_open(to.channel, fresh=method == "chat.postMessage")
         simpler = without_markdown(message.blocks)
         for blocks in [message.blocks] if simpler == message.blocks else [message.blocks, simpler]:
             try:
@@ -212,7 +227,7 @@ class MessageSender:
                     self.conversation.write()  # a failed call may have taken effect too
                     raise
             except LeaseLost:
-                journal.receive(
+                receive(
                     self.conversation.store, Redraw(message=self.post_key), new_id(), self.conversation.id
                 )
                 raise

@@ -1,12 +1,13 @@
 """Block Kit's pieces. Only `markup` and `context` are parsed by Slack: give them Nod's own words."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from typing import Self
 
 from bot.slack.views.markdown import defuse
+from nod.conversation.origin import Origin
 from nod.conversation.values import Place
 from nod.data import Data, Json
+from nod.text import shorten, utc
 
 SECTION_LIMIT = 2900
 
@@ -56,9 +57,8 @@ def labelled(label: str, literal: str) -> Json:
 
 
 def mention(id: str) -> str:
-    kind, _, name = id.partition(":")
-    if name:  # an origin with no person behind it
-        return f"the {kind} `{name}`"
+    if (origin := Origin.of(id)).unattended:
+        return f"the {origin.kind} `{origin.name}`"
     return f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>"
 
 
@@ -69,23 +69,12 @@ def mentions(ids: Iterable[str], limit: int = 40) -> str:
 
 def moment(at: float) -> str:
     """In the reader's own time zone."""
-    fallback = datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC")
-    return f"<!date^{int(at)}^{{date_short_pretty}} at {{time}}|{fallback}>"
-
-
-def period(seconds: float) -> str:
-    """As the config writes it."""
-    units = (("d", 86400), ("h", 3600), ("m", 60))
-    return next((f"{seconds / size:g}{unit}" for unit, size in units if not seconds % size), f"{seconds:g}s")
+    return f"<!date^{int(at)}^{{date_short_pretty}} at {{time}}|{utc(at)}>"
 
 
 def notification(text: str, limit: int = 300) -> str:
     """A message's top-level text, which is all that a phone's notification shows."""
     return escape(defuse(shorten(text, limit)))
-
-
-def shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def chunks(text: str) -> list[str]:

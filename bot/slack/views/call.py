@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
-from bot.slack.views.blocks import chunks, labelled, line, shorten, span, visible
+from bot.slack.views.blocks import chunks, labelled, line, span, visible
 from nod.conversation.events import Asked
 from nod.conversation.values import Definition, Preview
 from nod.data import Json, spelled
+from nod.text import brief_call, shorten
 
 RUNS_AS = "Runs as"
 
@@ -62,9 +63,11 @@ def call_parts(asked: Asked) -> list[tuple[str, str]]:
 
 def parts_of(tool: Definition, arguments: Json, rendered: str) -> list[tuple[str, str]]:
     """Labels and literal texts: every argument, then what will run."""
-    parts = [argument(name, value) for name, value in arguments.items()]
-    defaults = (argument(name, value) for name, value in tool.defaults(arguments).items())
-    parts += [(f"{label} (default)", text) for label, text in defaults]
+    parts = [
+        (label if name in arguments else f"{label} (default)", text)
+        for name, value in tool.with_defaults(arguments).items()
+        for label, text in [argument(name, value)]
+    ]
     return [*parts, (RUNS_AS, visible(rendered))] if rendered else parts
 
 
@@ -108,18 +111,11 @@ def part_blocks(parts: list[tuple[str, str]]) -> list[Json]:
 
 
 def in_brief(asked: Asked) -> str:
-    return brief_call(asked.definition.spec.name, asked.arguments)
+    return visible_call(asked.definition.spec.name, asked.arguments)
 
 
-def brief_call(tool: str, arguments: Json) -> str:
-    listed = ", ".join(f"{visible(name)}={brief_value(arguments, name)}" for name in arguments)
-    return f"{visible(tool)}({shorten(listed, 200)})"
-
-
-def brief_value(arguments: Json, name: str) -> str:
-    if name not in arguments:
-        return "(not given)"
-    return visible(shorten(json.dumps(arguments[name], ensure_ascii=False), 80))
+def visible_call(tool: str, arguments: Json) -> str:
+    return shorten(visible(brief_call(tool, arguments)), 400)
 
 
 MAX_FIELDS, LONGEST_FIELD = 90, 3000

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from enum import Enum, auto
 
 from bot.slack.views import overlap, permits, plan
 from bot.slack.views.blocks import (
@@ -21,16 +22,13 @@ from bot.slack.views.blocks import (
     mention,
     mentions,
     moment,
-    period,
     plain,
-    shorten,
     small_print,
     span,
+    visible,
 )
 from bot.slack.views.call import (
     beginning,
-    brief_call,
-    brief_value,
     call_blocks,
     call_parts,
     can_be_edited,
@@ -39,13 +37,16 @@ from bot.slack.views.call import (
     one_line,
     preview_parts,
     prose,
+    visible_call,
 )
 from bot.slack.views.explanation import explanation_blocks
-from nod.conversation.calls import Approval, Call, Status, Vote
+from bot.slack.views.status import status_line
+from nod.conversation.calls import Approval, Call, Vote
+from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.values import Terms
 from nod.data import Json
-from nod.policy.plans import name_of
 from nod.policy.votes import Ballot
+from nod.text import brief_value, period, shorten
 
 ENDINGS = {
     "ok": "✅ It ran and succeeded.",
@@ -58,20 +59,36 @@ ENDINGS = {
 }
 
 
+class Audience(Enum):
+    """Who reads a copy of a card. Words never move from a narrower place to a wider one."""
+
+    THREAD = auto()  # They read the request's thread.
+    APPROVERS = auto()  # They get the call and the model's reason for it, but no result and no other call.
+    WIDER = auto()  # A channel gets only the call, since the request was made in private.
+
+
 def card_blocks(
-    approval: Approval, conversation: str, in_thread: bool = True, locate: overlap.Locate = overlap.nowhere
+    approval: Approval,
+    conversation: str,
+    audience: Audience = Audience.THREAD,
+    locate: overlap.Locate = overlap.nowhere,
 ) -> list[Json]:
-    """What a call returned is for those who can read its thread, so a card elsewhere leaves it out."""
+    in_thread, wider = audience is Audience.THREAD, audience is Audience.WIDER
     asked, call = approval.asked, approval.call
     shown = plan.checklist(approval) if call.plan else call_blocks(asked)
-    blocks = [*heading(approval), *shown, *edit_blocks(approval), *overlap.same_call_blocks(approval, locate)]
-    if not (asked.client or edits_before(approval)):  # after an edit, it was about another call
+    blocks = [
+        *heading(approval, wider),
+        *shown,
+        *edit_blocks(approval),
+        *overlap.same_call_blocks(approval, locate),
+    ]
+    if not (asked.client or wider or edits_before(approval)):  # After an edit, it was about another call.
         blocks += explanation_blocks(approval.explanation)
     reason = asked.client.reason if asked.client else ""
     for label, text in (("The client says", reason), ("Why Nod asks", asked.why)):
         if said := one_line(text, 500):
             blocks.append(small_print(f"{label}: {said}"))
-    blocks += [context(byline(approval)), *queue_blocks(approval)]
+    blocks += [context(byline(approval)), *queue_blocks(approval, in_thread)]
     if lines := [*decisions(approval), *needed(approval), *progress(approval)]:
         blocks.append(markup(shorten("\n".join(lines), 3000)))
     if approval.open:
@@ -84,7 +101,16 @@ def card_blocks(
         *permits.glass_blocks(approval, conversation),
         *outcome_blocks(approval, in_thread),
         *plan.undo_blocks(approval, conversation),
+        *[buttons(conversation, asked.id, STOP)] * can_be_stopped(approval),
     ]
+
+
+def can_be_stopped(card: Approval) -> bool:
+    """Nod cannot stop what a client is running."""
+    call = card.call
+    return not (
+        card.replaced or card.denial or call.result or call.stopped or (call.run_by_client and call.starts)
+    )
 
 
 def ballot_blocks(approval: Approval, conversation: str) -> list[Json]:
@@ -115,7 +141,7 @@ def summary(approval: Approval) -> str:
     return f"{title(call)} ({plan.tally(call.plan)})" if call.plan else in_brief(approval.asked)
 
 
-def heading(approval: Approval) -> list[Json]:
+def heading(approval: Approval, wider: bool = False) -> list[Json]:
     call, description = approval.call, approval.asked.definition.spec.description
     if call.plan:
         return [header(title(call))]
@@ -123,7 +149,11 @@ def heading(approval: Approval) -> list[Json]:
     if call.run_by_client:
         blocks.append(context("The client will run this itself. Nod cannot check what it runs."))
     if outer := call.of_plan:
-        blocks.append(small_print(f"{name_of(outer, call)} of the plan “{one_line(outer.title, 150)}”"))
+        blocks.append(
+            small_print(
+                f"{outer.name_of(call)} of {'a plan' if wider else f'the plan “{one_line(outer.title, 150)}”'}"
+            )
+        )
     return blocks
 
 
@@ -134,14 +164,14 @@ def edits_before(approval: Approval) -> list[Vote]:
 
 
 def edit_blocks(approval: Approval) -> list[Json]:
-    """On the card that follows an edit: who changed what, and what became of the votes."""
+    """The card that follows an edit says who changed what, and what became of the votes."""
     call, edits = approval.call, edits_before(approval)
     if not edits:
         return []
     old, new = edits[-2].tap.arguments if edits[1:] else call.proposed, edits[-1].tap.arguments
     spans = [{"type": "user", "user_id": edits[-1].person.id}, span(" changed ")]
     changes = [
-        (name, brief_value(old, name), brief_value(new, name))
+        (name, *(visible(brief_value(each[name])) if name in each else "(not given)" for each in (old, new)))
         for name in old | new
         if differs(old, new, name)
     ]
@@ -165,22 +195,22 @@ def differs(old: Json, new: Json, name: str) -> bool:
 def recount(approval: Approval, edit: Vote) -> str:
     ballot = Ballot.of(approval)
     if approval.asked.edit_counts:
-        why = "The edit is the first."
+        why = "The edit counts as the first."
     elif not any(ballot.counts(edit.person, terms) for terms in approval.all_terms):
         why = "The editor is now a requester, and cannot approve it."
     else:
-        why = "The edit is not one: the editor had not seen this preview, or this version of the tool."
+        why = "The editor had not seen this preview or this version of the tool, so it still needs approval."
     return f"Approvals start again after an edit. {why}"
 
 
 def byline(approval: Approval) -> str:
     outer = approval.call.outer
-    first, *rest = sorted(approval.asked.requesters, key=lambda person: not person.is_nobody)
+    first, *rest = sorted(approval.asked.requesters, key=lambda person: not person.origin.unattended)
     others = [each.id for each in rest]
     return (
         (
             f"Begun by {first.name}, through {mention(first.id)}"
-            if first.is_nobody and not approval.asked.client
+            if first.origin.unattended and not approval.asked.client
             else f"Asked by {mention(first.id)}"
         )
         + (f", with {mentions(others)}" if others else "")
@@ -189,19 +219,16 @@ def byline(approval: Approval) -> str:
     )
 
 
-def queue_blocks(approval: Approval) -> list[Json]:
-    if not (ahead := calls_ahead(approval.call)) or approval.replaced:
+def queue_blocks(approval: Approval, in_thread: bool) -> list[Json]:
+    if not (ahead := approval.call.calls_ahead) or approval.replaced:
         return []
+    if not in_thread:
+        return [line(span(f"⏸️ Queued: waits for {len(ahead)} earlier call(s) of its request."))]
     # The nearest one, since that is what tells one queued card from the next.
     more = f" and {len(ahead) - 1} before it." if ahead[1:] else "."
     last = ahead[-1]
-    nearest = title(last) if last.plan else brief_call(last.name, last.arguments)
+    nearest = title(last) if last.plan else visible_call(last.name, last.arguments)
     return [line(span("⏸️ Queued: waits for "), span(shorten(nearest, 100), "code"), span(more))]
-
-
-def calls_ahead(call: Call) -> list[Call]:
-    may_start = call.status in (Status.ASKED, Status.APPROVED) and not call.stopped
-    return [each for each in call.earlier if not each.result] if may_start else []
 
 
 def decisions(approval: Approval) -> Iterator[str]:
@@ -250,20 +277,14 @@ def progress(approval: Approval) -> Iterator[str]:
         yield f"{ENDINGS[call.client_call.report.outcome]} So the client says."
     elif call.result:
         yield ENDINGS[call.result.outcome]
-    elif call.starts:
-        yield "⏳ Running."
-    elif call.stopped:
-        yield "⏹️ Stopped. It will not run."
     elif approval.denial:
         yield ENDINGS["denied"]
-    elif call.held_by:
-        yield f"🧊 Held, because Nod is frozen. {mention(call.held_by)} turned the freeze on; `/nod unfreeze` ends it."
-    elif call.deferred_until:
-        yield f"⏳ Waiting for a worker that has this tool, until {moment(call.deferred_until)}."
-    elif approval.edit:
-        yield "⏳ Waiting for a free worker to check the edit."
-    elif approval.approved and not (calls_ahead(call) or call.queued):
-        yield f"⏳ Waiting for {'the client' if call.run_by_client else 'a free worker'} to start it."
+    elif waits_for(call) not in (
+        WaitsFor.APPROVAL,
+        WaitsFor.EARLIER_CALLS,
+        WaitsFor.LOCK,
+    ):  # Other blocks say these.
+        yield status_line(call)
 
 
 def outcome_blocks(approval: Approval, in_thread: bool) -> list[Json]:
@@ -271,12 +292,12 @@ def outcome_blocks(approval: Approval, in_thread: bool) -> list[Json]:
     result = (client_call and client_call.report) or approval.call.result
     if approval.denial:
         label, text = "Note", beginning(approval.denial.tap.note, 20, 2000)
-    elif not result or approval.replaced or result.outcome == "expired":
+    elif not (result and in_thread) or approval.replaced or result.outcome == "expired":
         return []
     elif approval.call.plan and approval.call.starts:
-        label, text = "Result", plan.setbacks(approval.call.plan) if in_thread else ""
+        label, text = "Result", plan.setbacks(approval.call.plan)
     elif result.outcome == "ok":
-        label, text = "Result", beginning(result.text, 4, 200) if in_thread else ""
+        label, text = "Result", beginning(result.text, 4, 200)
     else:
         label, text = "Result" if approval.call.starts else "Reason", beginning(result.text, 8, 600)
     return [labelled(label, prose(text))] if text.strip() else []

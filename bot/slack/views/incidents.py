@@ -15,7 +15,7 @@ from bot.slack.views.blocks import (
     visible,
 )
 from nod.conversation.events import Listed
-from nod.conversation.request import Incident
+from nod.conversation.incidents import Incident
 from nod.data import Json
 
 LISTED = 40  # a message takes 50 blocks

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from bot.slack.views import plan
 from bot.slack.views.blocks import (
     CHOOSE,
     STOP,
@@ -13,23 +12,25 @@ from bot.slack.views.blocks import (
     line,
     markup,
     mention,
-    moment,
     notification,
     plain,
     plain_text,
-    shorten,
     span,
 )
-from bot.slack.views.card import card_blocks, summary, title
+from bot.slack.views.card import Audience, card_blocks, summary, title
 from bot.slack.views.incidents import incident_blocks, storm_blocks
 from bot.slack.views.lists import item_blocks
 from bot.slack.views.markdown import defuse, size, split
 from bot.slack.views.overlap import Locate, lock_blocks
-from nod.conversation.calls import Call
-from nod.conversation.outbox import Post
+from bot.slack.views.status import status_line
+from nod.conversation.calls import Approval, Call
+from nod.conversation.posts import Post
 from nod.conversation.request import Cost, Request
 from nod.conversation.state import State
 from nod.data import Json
+from nod.text import duration, shorten
+
+SIGNS = {"fired": "🔥 ", "resolved": "✅ "}
 
 
 @dataclass(frozen=True)
@@ -41,21 +42,22 @@ class Message:
     updated_text: str = "Nod"
     private: bool = False
     to: str = ""  # a channel or a user, when it does not go to its post's place
-    blocks_elsewhere: list[Json] | None = None  # if it shows less there
 
-    def sent_to(self, to: str) -> "Message":
-        return replace(self, to=to, blocks=self.blocks_elsewhere or self.blocks) if to else self
+
+def card_message(card: Approval, conversation: str, audience: Audience, locate: Locate) -> Message:
+    text = notification(f"{'Glass broken:' if card.glass else 'Approve?'} {summary(card)}")
+    return Message(
+        card.asked.id,
+        text,
+        card_blocks(card, conversation, audience, locate),
+        card.asked.definition.spec.name,
+    )
 
 
 def messages_for(key: str, post: Post, state: State, conversation: str, locate: Locate) -> list[Message]:
     match post.kind:
         case "card":
-            card = state.approvals[key]
-            text = notification(f"{'Glass broken:' if card.glass else 'Approve?'} {summary(card)}")
-            here, elsewhere = (
-                card_blocks(card, conversation, in_thread, locate) for in_thread in (True, False)
-            )
-            return [Message(key, text, here, card.asked.definition.spec.name, blocks_elsewhere=elsewhere)]
+            return [card_message(state.approvals[key], conversation, Audience.THREAD, locate)]
         case "question":
             call = state.calls[key]
             text = notification(call.suspension.text if call.suspension else "")
@@ -76,8 +78,9 @@ def messages_for(key: str, post: Post, state: State, conversation: str, locate: 
             return [
                 Message(key, notification(f"{name} waits for a lock"), [line(span(name, "bold")), *waits])
             ]
-        case "notice":
-            return [Message(key, notification(post.text), plain(shorten(post.text, 8000)))]
+        case "notice" | "fired" | "resolved":
+            text = SIGNS.get(post.kind, "") + post.text
+            return [Message(key, notification(text), plain(shorten(text, 8000)))]
         case "private":
             words = own_words(key, post.text)
             return [replace(words, blocks=words.blocks + item_blocks(post.items, conversation), private=True)]
@@ -142,12 +145,6 @@ def cost_line(cost: Cost) -> Json:
     return context(f"Model {model} · tools {tools} · waiting for people {people} · {cost.tokens:,} tokens")
 
 
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
-
-
 def question_blocks(call: Call, owner: str, conversation: str) -> list[Json]:
     assert call.suspension
     blocks = [context(f"A question for {mention(owner)}:"), *plain(call.suspension.text)]
@@ -184,16 +181,8 @@ def activity(request: Request | None) -> str:
     call = request and request.in_hand
     if not request or not call:
         return "⏳ Working…"
-    if steps := call.of_plan:
-        return plan.activity(steps)
-    if call.queued:
-        return "🔒 Waiting for a lock."
-    if call.deferred_until:
-        return f"⏳ Waiting for a worker that has `{call.name}`."
-    if call.suspension and not call.is_question:
-        return (
-            "⏳ Subagents are at work." if call.child else f"⏸️ Waiting until {moment(call.suspension.until)}."
-        )
+    if call.of_plan or call.obstacle or (call.suspension and not (call.is_question or call.answer)):
+        return status_line(call)
     running = [each.innermost for each in request.turn if each.starts and not each.result]
     return (
         f"⏳ Running {shorten(', '.join(f'`{each.name}`' for each in running), 500)}…"

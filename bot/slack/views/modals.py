@@ -15,7 +15,6 @@ from bot.slack.views.blocks import (
     mention,
     plain,
     plain_text,
-    shorten,
     visible,
 )
 from bot.slack.views.call import call_parts, fields, part_blocks, preview_parts
@@ -24,6 +23,7 @@ from bot.slack.views.plan import Layout
 from nod.conversation.calls import Approval
 from nod.conversation.events import Asked
 from nod.data import Json, spelled
+from nod.text import shorten
 from nod.typed_arguments import typed_arguments
 
 EDIT_NOTE = "The edited call is judged anew, and you count as one of its requesters."

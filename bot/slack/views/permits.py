@@ -12,15 +12,14 @@ from bot.slack.views.blocks import (
     mention,
     mentions,
     moment,
-    period,
     plain_text,
-    shorten,
     small_print,
 )
-from bot.slack.views.call import beginning, brief_call, one_line, prose
+from bot.slack.views.call import beginning, one_line, prose, visible_call
 from nod.conversation.calls import Approval
 from nod.conversation.values import GrantTerms
 from nod.data import Json
+from nod.text import period, shorten
 
 COVERED_LISTED = 20
 
@@ -52,7 +51,7 @@ def grant_blocks(card: Approval, conversation: str) -> list[Json]:
         return []
     uses = list(grant.covered.values())
     lines = [
-        f"{shorten(brief_call(card.call.name, use.arguments), 120)}: {use.outcome or 'running'}"
+        f"{shorten(visible_call(card.call.name, use.arguments), 120)}: {use.outcome or 'running'}"
         for use in uses[-COVERED_LISTED:]
     ]
     latest = f", the last {COVERED_LISTED} shown" * (len(uses) > COVERED_LISTED)

@@ -4,22 +4,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from bot.slack.views.blocks import (
-    UNDO,
-    buttons,
-    context,
-    line,
-    mention,
-    moment,
-    period,
-    shorten,
-    span,
-    visible,
-)
+from bot.slack.views.blocks import UNDO, buttons, context, line, mention, moment, span, visible
 from bot.slack.views.call import RUNS_AS, beginning, fits_line, part_blocks, parts_of, previewed
-from nod.conversation.calls import Approval, Call, Plan, Status
+from bot.slack.views.status import status_line
+from nod.conversation.calls import Approval, Call, Status
+from nod.conversation.plans import Plan
 from nod.data import Json
-from nod.policy.plans import UNDO_FOR, name_of, still_in_effect, undo_of
+from nod.policy.plans import UNDO_FOR, still_in_effect, undo_of
+from nod.text import period, shorten
 
 Parts = list[tuple[str, str]]
 
@@ -132,7 +124,7 @@ def checklist(card: Approval) -> list[Json]:
 
 
 def outline(layout: Layout) -> Iterator[Json]:
-    """Of a plan that is too long for a card: the steps around the one that it has come to."""
+    """A plan that is too long for a card shows the steps around the one that it has come to."""
     plan = layout.plan
     yield line(span("Too long for a card. ", "bold"), span(tally(plan)))
     done = sum(step.succeeded for step in plan.steps)
@@ -153,9 +145,9 @@ def tally(plan: Plan) -> str:
 
 
 def plan_status(call: Call, plan: Plan) -> Iterator[str]:
-    """Of a plan that has started."""
+    """The plan must have started."""
     if not call.result:
-        yield "⏹️ Stopping. No further step will start." if call.stopped else activity(plan)
+        yield "⏹️ Stopping. No further step will start." if call.stopped else status_line(call.innermost)
         return
     done = f"{sum(step.succeeded for step in plan.steps)} of {len(plan.steps)} steps"
     yield {
@@ -170,30 +162,13 @@ def plan_status(call: Call, plan: Plan) -> Iterator[str]:
 
 
 def numbers(plan: Plan, steps: Iterable[Call]) -> str:
-    return ", ".join(str(plan.steps.index(step) + 1) for step in steps)
-
-
-def activity(plan: Plan) -> str:
-    if not (call := plan.next_call):
-        return "⏳ Working…"
-    step = next((step for step, undo in plan.undos.items() if undo is call), call)
-    where = f"{'Step' if step is call else 'Undoing step'} {numbers(plan, [step])} of {len(plan.steps)}"
-    if call.status is Status.ASKED:
-        return f"✋ {where} waits on a card of its own."
-    if call.held_by:
-        return f"🧊 {where} is held, because Nod is frozen. `/nod unfreeze` ends that."
-    if call.deferred_until:
-        return f"⏳ {where} waits for a worker that has `{call.name}`."
-    if call.check and call.starts:
-        deadline = moment(call.starts[0].at + call.check.within)
-        return f"⏳ {where}: checking with `{call.name}` until it passes, or until {deadline}."
-    return f"⏳ {where}: `{call.name}`…"
+    return ", ".join(str(plan.number(step)) for step in steps)
 
 
 def setbacks(plan: Plan) -> str:
     """At most two calls end badly: a step, and then an undo."""
     return "\n".join(
-        f"{name_of(plan, call)}: {beginning(call.result.text, 8, 600)}"
+        f"{plan.name_of(call)}: {beginning(call.result.text, 8, 600)}"
         for call in plan.calls
         if call.result and not call.succeeded
     )

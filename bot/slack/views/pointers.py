@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from bot.slack.views.blocks import mention, mentions, moment, notification
 from bot.slack.views.card import eligible, summary, title
-from nod.conversation.calls import Approval, Grant
+from nod.conversation.calls import Approval
+from nod.conversation.grants import Grant
 from nod.policy.votes import Ballot
 
 Words = Callable[[Approval, str], str]  # from an approval and the link to its card

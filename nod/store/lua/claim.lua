@@ -5,8 +5,10 @@ redis.call('HSETNX', a.delivery, a.field, a.sent)
 local winner = redis.call('HGET', a.delivery, a.field)
 if cjson.decode(winner).ts ~= a.ts then
   redis.call('HSET', a.delivery, a.double, a.sent)
-elseif a.thread then
-  redis.call('SET', a.thread, a.id, 'NX')
-  redis.call('SADD', a.owned_keys, a.thread)
+else
+  for key, value in pairs(a.threads) do
+    redis.call('SET', key, value, 'NX')
+    redis.call('SADD', a.owned_keys, key)
+  end
 end
 return winner

@@ -16,35 +16,12 @@ local function snapshot(read)
     redis.call('LRANGE', a.journal, read, -1)}
 end
 
-local function guards_hold()
-  for _, guard in ipairs(a.guards) do
-    if tostring(redis.call(unpack(guard.read)) or '') ~= guard.expected then return false end
-  end
-  return true
-end
-
 local function run_commands()
   for _, command in ipairs(a.commands) do
     if command[1] ~= 'KEEP_FOR' then
       redis.call(unpack(command))
     elseif redis.call('TTL', command[2]) < tonumber(command[3]) then -- an EXPIRE that never shortens
       redis.call('EXPIRE', command[2], command[3])
-    end
-  end
-end
-
--- Stores events in a conversation and marks it due. Notes in `woken` each side that needs a job.
-local woken = {}
-local function store_events(to, events)
-  local length
-  for _, event in ipairs(events) do
-    length = redis.call('RPUSH', to.journal, '{"v":' .. to.version .. ',"at":' .. stamp .. ',' .. event:sub(2))
-  end
-  for _, side in ipairs(to.wake) do
-    if redis.call('EXISTS', side.lease) == 1 then
-      redis.call('HSET', side.lease, 'wanted', length)
-    elseif redis.call('ZADD', side.due, 'LT', 'CH', now + (to.wake_in or 0), to.id) == 1 and not to.wake_in then
-      table.insert(woken, {side.name, to.id})
     end
   end
 end

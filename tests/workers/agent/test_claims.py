@@ -1,7 +1,7 @@
 """A client's own call starts only while the client is there to run it."""
 
 from nod.conversation import events as e
-from nod.conversation.calls import CLAIM_LASTS
+from nod.conversation.client_calls import CLAIM_LASTS
 from nod.conversation.state import State
 from nod.conversation.values import Client, Invocation, Permit, Place, Terms
 from nod.policy.gate import Needs, Situation, decide

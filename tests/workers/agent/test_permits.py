@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 
 from nod.conversation import events as e
-from nod.conversation.calls import Grant, Plan
+from nod.conversation.grants import Grant
+from nod.conversation.plans import Plan
 from nod.policy import gate, plans, votes
 from nod.store import call_refs, keys
 from tests.workers.agent.installation import (

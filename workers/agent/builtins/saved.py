@@ -75,7 +75,7 @@ class SavedTool(InnerTool):
         self.definition = Definition(spec=spec, implementation=sha256(saved.code.encode()).hexdigest())
 
     def perform(self, run: Run, call: Call) -> Event:
-        inputs = dict.fromkeys(self.saved.params) | self.definition.defaults(call.arguments) | call.arguments
+        inputs = dict.fromkeys(self.saved.params) | self.definition.with_defaults(call.arguments)
         return start_script(run, call, self.saved.code, inputs)
 
 

@@ -4,7 +4,8 @@ from pydantic import Field
 
 from nod.conversation.calls import Call
 from nod.conversation.events import Event, Finished
-from nod.conversation.values import TERMINAL, Schedule
+from nod.conversation.origin import TERMINAL
+from nod.conversation.values import Schedule
 from nod.cron import Cron, next_tick
 from nod.data import Json
 from nod.errors import InvalidArguments
@@ -48,7 +49,7 @@ class ScheduleRequest(Builtin):
             at=run.now,
             cron=cron.expression,
             timezone=cron.timezone,
-            people=tuple(person for person in request.requesters(call) if not person.is_nobody),
+            people=request.requesters(call),
             tools=request.first.tools,
         )
         first = cron.local(next_tick(cron, schedule.at))

@@ -1,0 +1,15 @@
+"""What formats 1 and 2 left unstored, worked out for the fold."""
+
+import re
+
+from nod.conversation import events as e
+
+
+def upgraded(event: e.Event) -> e.Event:
+    if not isinstance(event, e.Said):
+        return event
+    # Only Nod wrote at the start of a line of material, so each heading tells of one source.
+    headings = re.findall(r"(?m)^(File|Message from|The message|Part of the message) ", event.material)
+    file = "File" in headings or bool(event.pictures)
+    thread = bool(set(headings) - {"File"} or (event.material and not file))
+    return event.model_copy(update={"sources": ("file",) * file + ("thread",) * thread})

@@ -1,0 +1,42 @@
+"""The way by which an instruction or a requester reached Nod."""
+
+from typing import Self
+
+from pydantic_core import CoreSchema, core_schema
+
+
+class Origin(str):
+    """It is `slack`, `terminal`, `trigger:NAME` or `client:NAME`, as rules and journals spell it."""
+
+    @classmethod
+    def trigger(cls, name: str) -> Self:
+        return cls(f"trigger:{name}")
+
+    @classmethod
+    def client(cls, name: str) -> Self:
+        return cls(f"client:{name}")
+
+    @classmethod
+    def of(cls, requester: str) -> "Origin":
+        """A trigger, a client and the terminal have their origin as their id. Other ids are Slack's."""
+        return own if (own := cls(requester)).unattended or own == TERMINAL else SLACK
+
+    @property
+    def kind(self) -> str:
+        return self.partition(":")[0]
+
+    @property
+    def name(self) -> str:
+        return self.partition(":")[2]
+
+    @property
+    def unattended(self) -> bool:
+        """No person stands behind a trigger or a client."""
+        return bool(self.name)
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> CoreSchema:
+        return core_schema.no_info_after_validator_function(cls, core_schema.str_schema())
+
+
+SLACK, TERMINAL = Origin("slack"), Origin("terminal")
