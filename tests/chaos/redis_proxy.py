@@ -29,15 +29,15 @@ class RedisProxy(ThreadingTCPServer):
         world.exits.callback(self.shutdown)
 
     def name_of_write(self, command):
-        """Such as "append started" or "write HSET intent", or None for what is no write of Nod's."""
+        """Such as "commit started" or "write HSET intent", or None for what is no write of Nod's."""
         match [word.decode(errors="replace") for word in command]:
             case ["SET", key, *_] if key.startswith("nod:"):
                 return f"SET {key.split(':')[1]}"
             case ["EVALSHA", sha, _, options, *events]:
                 script = self.scripts.get(sha, sha)
-                events = events if script in ("append", "receive") else []
+                events = events if script == "commit" else []
                 details = [json.loads(event)["type"] for event in events] or list(verbs(json.loads(options)))
-                only_reads = script in ("append", "write") and not details
+                only_reads = script in ("commit", "write") and not details
                 return None if only_reads or script in PERIODIC else " ".join([script, *details])
         return None
 

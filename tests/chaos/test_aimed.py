@@ -93,7 +93,7 @@ def test_an_append_that_redis_froze_in_is_stored_once(world, event):
     attempts = []
 
     def freeze_redis(moment, write):
-        if (moment, write) == ("before", f"append {event}"):
+        if (moment, write) == ("before", f"commit {event}"):
             attempts.append(write)
             if len(attempts) == 1:
                 world.redis.process.freeze()

@@ -80,7 +80,7 @@ def test_the_main_scenario_survives_a_cut_at_every_point(tmp_path, moment):
         knife = Knife(world)
         world.start()
         points = [point for point in points_of_a_clean_run(knife) if point[1] == moment]
-        landmarks = {"receive tapped", "append started", "prompt", "chat.postMessage", "chat.update"}
+        landmarks = {"commit tapped", "commit started", "prompt", "chat.postMessage", "chat.update"}
         landmarks |= {"chat.postMessage of progress", "chat.delete"}
         assert {name for _, _, name, _ in points} >= landmarks
 

@@ -16,7 +16,7 @@ from tests.chaos.verdict import judge
 # The file, what is replaced in it and by what, a drill that Nod itself passes, and the count that must rise.
 MUTATIONS = {
     "lease check": (
-        ("nod/store/lua/append.lua", r"holds_lease\(a\)", "true"),
+        ("nod/store/lua/commit.lua", r"holds_lease\(a\)", "true"),
         wake_a_worker_that_was_overtaken,
         "twice",
     ),

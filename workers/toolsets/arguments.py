@@ -9,7 +9,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from nod.config.values import UNITS
+from nod.text import UNITS
 
 SPAN_UNITS = UNITS | {"w": 7 * 86400}
 SPAN_PART = r"(\d+(?:\.\d+)?)\s*([smhdw])\s*"
