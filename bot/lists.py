@@ -40,7 +40,7 @@ class Lists:
         return "\n".join(["*Schedules in this channel*", *fixed]), made
 
     def remove(self, tap: e.Tapped, person: Person) -> e.Removed:
-        """Only from the channel in which the button was tapped."""
+        """An item is removed only from the channel in which the button was tapped."""
         channel = tap.place.channel
         items: list[ChannelItem] = [
             *channel_items.notes(self.store, channel),

@@ -7,7 +7,7 @@ from functools import partial
 import structlog
 
 from bot.api.calls import client_routes
-from bot.api.http import check_secrets
+from bot.api.http import warn_of_unknown_secrets
 from bot.api.triggers import WAITING_THREADS, trigger_routes
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
 from bot.slack.delivery.quarantine import tell_quarantined
@@ -35,7 +35,7 @@ def serve(config: Config, environment: Environment) -> None:
 
     store = open_store(environment.redis_url)
     webhooks = trigger_routes(config, store.impatient) | client_routes(config, store.impatient)
-    check_secrets(config)
+    warn_of_unknown_secrets(config)
     slack = SlackApp(config, environment, token, store)
     directory = slack.frontend.directory
     claim_for_app(store, directory.identity.user)

@@ -211,7 +211,7 @@ def converted(text: str, kind: str) -> Any:
 
 
 def referred_to(reference: str, root: Json) -> object:
-    """None unless it is inside the schema."""
+    """Returns None unless the target is inside the schema."""
     try:
         return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(reference).contents
     except (Unresolvable, ValueError, TypeError):

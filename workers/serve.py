@@ -81,7 +81,7 @@ def work(agent: Agent, conversation: Conversation) -> float | None:
 
 
 def publish_tools(store: Store, agent: Agent) -> None:
-    """For the bot, which loads no tool code."""
+    """Stores the clients' tool lists for the bot, which loads no tool code."""
     for name, client in agent.config.clients.items():
         tools = listed_for(client, agent.toolbox).values()
         clients.publish_tools(store, name, (tool.definition.spec for tool in tools))

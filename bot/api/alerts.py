@@ -77,7 +77,7 @@ class PagerDutyDelivery(BaseModel):
 
 
 def pagerduty(body: Json, _headers: Headers) -> Alert | None:
-    """None for the many types that are of no concern. They must still be acknowledged."""
+    """Returns None for the many types that are of no concern. They must still be acknowledged."""
     event = PagerDutyDelivery.model_validate(body).event
     data = event.data or {}
     if event.event_type not in ("incident.triggered", "incident.reopened", "incident.resolved"):

@@ -202,7 +202,7 @@ class Calls:
         return call
 
     def post(self, id: str, known: ClientCallStatus | None, event: e.ClientEvent) -> bool:
-        """False if the call has changed since it was read."""
+        """Returns False if the call has changed since it was read."""
         return not commit(self.store, [(id, event)], [clients.unchanged(id, known)]).failed
 
     def soon(self, name: str, id: str, decided: Callable[[ClientCallStatus], bool]) -> ClientCallStatus:

@@ -30,14 +30,14 @@ def secret_in(variable: str, owner: str) -> str:
     return value
 
 
-def check_secrets(config: Config) -> None:
+def warn_of_unknown_secrets(config: Config) -> None:
     """The bot stores and posts what alerts and clients send before any worker has seen it."""
     if not (config.clients or any(trigger.secret_env for trigger in config.triggers.values())):
         return
     of_models = {name for model in config.models for name in model.secret_variables}
     if unset := sorted({*config.secret_variables} - of_models - os.environ.keys()):
-        raise SetupError(
-            f"The bot lacks {', '.join(unset)}, so it could not mask that in an alert or a client's call. "
+        structlog.get_logger().warning(
+            f"The bot lacks {', '.join(unset)}, so it cannot mask that in an alert or a client's call. "
             "Put each in .env or the bot's environment. Set one to an empty value if no sender could ever quote it."
         )
 

@@ -47,7 +47,7 @@ class Groups:
         self._locks: dict[str, threading.Lock] = {}
 
     def members(self, group: str, since: float) -> list[str]:
-        """From a lookup that began after `since`, on the monotonic clock."""
+        """The answer is from a lookup that began after `since`, on the monotonic clock."""
         if (members := self._recall(group, since)) is not None:
             return members
         lock = self._locks.setdefault(group, threading.Lock())
@@ -153,7 +153,7 @@ class Directory:
             return True
 
     def channel(self, id: str, fresh: bool = False) -> Json:
-        """Empty if Slack will not say, as for a private place that Nod is not in."""
+        """Returns nothing if Slack will not say, as for a private place that Nod is not in."""
         try:
             return dict(self._ask("conversations.info", fresh, channel=id)["channel"])
         except SlackRejected:
@@ -188,7 +188,7 @@ class Directory:
             return f"https://slack.com/archives/{channel}/p{ts.replace('.', '')}"
 
     def _first_seen(self, tap: Tapped) -> float:
-        """By this process's own clock, so that no other clock can make an older lookup pass for a newer."""
+        """This process's own clock is used, so that no other can make an older lookup pass for a newer."""
         with self._taps_lock:
             return self._taps.setdefault((tap.id, tap.at), time.monotonic())
 

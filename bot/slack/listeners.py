@@ -272,7 +272,7 @@ class CardListeners:
         ack()
 
     def open_modal(self, ack: Ack, body: Json, action: Json, client: WebClient, respond: Respond) -> None:
-        """Here rather than in a job, because the trigger that opens a modal lasts three seconds."""
+        """This is not left to a job, because the trigger that opens a modal lasts three seconds."""
         card = CardRef.tapped(body, action)
         approval, served, kind = (
             self._approval(card),

@@ -145,7 +145,7 @@ class Pending:
                 log.error(str(error), conversation=conversation)
 
     def _link(self, person: Person, conversation: str, card: Approval) -> str:
-        """To a copy of the card that they can see, if there is one."""
+        """Links to a copy of the card that they can see, if there is one."""
         try:
             copies = sent_as(self.store, conversation, card.asked.id, f"{card.asked.id}/{person.id}")
         except Damaged as damage:

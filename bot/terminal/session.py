@@ -71,7 +71,7 @@ class Session:
         return INTERRUPTED if self.interrupted else self.status
 
     def _interrupt(self, *_: object) -> None:
-        """Only noted, so that it cannot cut an append in two. A second one leaves."""
+        """Ctrl-C is only noted, so that it cannot cut an append in two. A second one leaves."""
         if self.interrupted:
             raise KeyboardInterrupt
         self.interrupted = True
@@ -83,7 +83,7 @@ class Session:
     # What the person is shown
 
     def _catch_up(self) -> bool:
-        """False once the request has ended."""
+        """Returns False once the request has ended."""
         self._follow(self.id, self.fold)
         self._follow_subagents()
         state = self.fold.state

@@ -63,7 +63,7 @@ def _line(entry: Entry) -> str:
 
 
 def read(path: Path) -> Iterator[Entry]:
-    """At least one entry."""
+    """A file holds at least one entry."""
     try:
         with gzip.open(path) as lines:
             if not lines.peek(1):

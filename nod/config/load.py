@@ -28,7 +28,7 @@ def config_path() -> Path:
 
 
 def load_config(path: Path | None = None, stand_in: bool = False) -> Config:
-    """Also adds the variables in .env to os.environ, where those already set win.
+    """It also adds the variables in .env to os.environ, where those already set win.
 
     With `stand_in`, one person approves for everyone, so the file need name no approvers.
     """

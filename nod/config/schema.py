@@ -191,7 +191,7 @@ class Config(Section):
         return self._folder
 
     def digest(self, with_code: bool = False) -> str:
-        """Of what the file says, however it is laid out; then, after a space, of the tool and hook files."""
+        """Digests what the file says, however it is laid out; then, after a space, the tool and hook files."""
         parts = [json.dumps(self.model_dump(mode="json", exclude_unset=True), sort_keys=True).encode()]
         if with_code:
             hooks = (name for _, names in self.hooks if isinstance(names, tuple) for name in names)
@@ -204,7 +204,7 @@ class Config(Section):
 
     @property
     def models(self) -> list[ModelConfig]:
-        """Each once, the subagents' and the fallbacks included."""
+        """Lists each model once, the subagents' and the fallbacks included."""
         models = [self.model, *(role.model_given(self.model) for role in self.subagents.values())]
         models += [model.fallback for model in models if model.fallback]
         return list({model.model_dump_json(): model for model in models}.values())

@@ -366,7 +366,7 @@ class SideAnswer(Stamped):
 
 
 class SideCallsRequested(Stamped):
-    """To answer such a message, the model makes calls of its own."""
+    """To answer a side question, the model makes calls of its own."""
 
     type: Literal["consulted"] = "consulted"
     said: int

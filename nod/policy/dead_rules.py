@@ -67,7 +67,7 @@ class Survey:
         return {name: self.tools[name] for name in names if covers(rule, name, self.tools[name].traits)}
 
     def _unreached(self, number: int, rule: Rule, glob: str) -> str:
-        """Of a rule that has only this glob."""
+        """Says why a rule with only this glob decides no call, or nothing if it may."""
         names = {name: tool.traits for name, tool in self._covered(rule).items()}
         if glob == "*" or self._may_cover_unseen(rule, glob):  # a catch-all is meant for tomorrow's tools too
             if OTHER_WILDCARD.search(glob):

@@ -107,7 +107,7 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
 
 
 def decide_start(state: State, call: Call, verdict: Verdict, situation: Situation) -> Decision:
-    """In order: is it over, may it run at all, and may it run now?"""
+    """Asks in order: is it over, may it run at all, and may it run now?"""
     now = situation.now
     if result := already_ended(call, verdict, now):
         return result

@@ -81,7 +81,7 @@ class ThreadWorker(SimpleWorker):
         return bool(super().should_run_maintenance_tasks)
 
     def bootstrap(self, *_: Any, **__: Any) -> None:
-        """Without RQ's log handlers, and without the thread that listens for its remote commands."""
+        """Leaves out RQ's log handlers, and the thread that listens for its remote commands."""
         self.register_birth()  # type: ignore[no-untyped-call]
 
     def set_state(self, state: str, pipeline: Pipeline | None = None) -> None:

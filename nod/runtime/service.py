@@ -81,7 +81,7 @@ class Service:
             time.sleep(0.1)
 
     def look_at_once(self, conversation_id: str) -> bool:
-        """False if no thread is idle. If this process dies first, the conversation is still due."""
+        """Returns False if no thread is idle. If this process dies first, the conversation is still due."""
         if idle := self.idle.acquire(blocking=False):
             self.nearby.submit(self.look, conversation_id).add_done_callback(lambda _: self.idle.release())
         return idle

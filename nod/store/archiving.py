@@ -67,7 +67,7 @@ def placed(store: Store, folder: Path) -> Archive:
 
 
 def catch_up(store: Store, folder: Path) -> None:
-    """For a restored Redis: take up the files that were written after its backup. Raises if any may be left."""
+    """A restored Redis takes up the files that were written after its backup. Raises if any may be left."""
     try:
         known = _take_up_later(store, placed(store, folder))
         if known.files:

@@ -79,7 +79,7 @@ def extend_chain(store: Store) -> None:
 
 
 def chain_all(store: Store) -> None:
-    """Up to the newest record of this moment, even if another process is at it, or died with the lock."""
+    """Chains up to the newest record, even if another process is at it, or died with the lock."""
     newest: Any = store.redis.xrevrange(keys.AUDIT, count=1)
     deadline = time.monotonic() + LOCK_SECONDS + 1
     while newest and last_hashed(store) < position(newest[0][0]) and time.monotonic() < deadline:
@@ -169,7 +169,7 @@ def last_hashed(store: Store) -> tuple[int, int]:
 
 
 def _removals(store: Store, key: str, archived: int = 0, archived_to: bytes = b"0-0") -> Removals:
-    """Other than by archiving."""
+    """Counts the entries that were removed other than by archiving."""
     if not store.redis.exists(key):
         return Removals()
     info: Any = store.redis.xinfo_stream(key)

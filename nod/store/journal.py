@@ -73,7 +73,7 @@ def note_told_of_quarantine(store: Store, conversation: str, length: int) -> Non
 
 
 def thread_of(store: Store, conversation: str) -> Place | None:
-    """Found without the journal or the delivery record, either of which may be damaged."""
+    """It is found without the journal or the delivery record, either of which may be damaged."""
     for key in store.command("SMEMBERS", keys.owned_keys(conversation)):
         if found := re.fullmatch(keys.thread("(.+)", "(.+)"), key.decode()):
             return Place(channel=found[1], thread=found[2])

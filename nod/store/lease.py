@@ -132,7 +132,7 @@ class Conversation:
 
     @contextmanager
     def uninterrupted(self) -> Iterator[None]:
-        """For an effect on the world and the record of it, which a shutdown should not come between."""
+        """A shutdown should not come between an effect on the world and the record of it."""
         with self._busy:
             if self.leaving:
                 raise LeaseLost
@@ -173,7 +173,7 @@ def note_stops(store: Store, held: Sequence[Conversation]) -> None:
 
 
 def log_event(event: e.Event) -> None:
-    """Only the turning points. `nod runs show` has every step."""
+    """Logs only the turning points. `nod runs show` has every step."""
     match event:
         case e.Ended(model_failed=True):
             log.error(event.type, detail=event.text)

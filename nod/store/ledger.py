@@ -84,13 +84,13 @@ class Ledger:
 
 
 def sent_as(store: Store, conversation: str, *names: str) -> list[Sent]:
-    """Those of a conversation's messages that exist. It takes no lease."""
+    """Returns those of the named messages that exist. It takes no lease."""
     stored = store.command("HMGET", keys.delivery(conversation), *(f"sent:{name}" for name in names))
     return [_sent(each) for each in stored if each]
 
 
 def all_sent(store: Store, conversation: str) -> dict[str, Sent]:
-    """By key. It takes no lease."""
+    """Returns the messages by key. It takes no lease."""
     fields = store.command("HGETALL", keys.delivery(conversation)).items()
     return {
         name.decode().removeprefix("sent:"): _sent(each) for name, each in fields if name.startswith(b"sent:")

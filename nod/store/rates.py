@@ -86,7 +86,7 @@ def load(store: Store, *methods: str) -> Load:
 
 
 def overdue(store: Store, conversation: str, now: float) -> float:
-    """For how long it has had work that no worker has taken."""
+    """Says how long the conversation has had work that no worker has taken."""
     due = store.command("ZSCORE", keys.due("worker"), conversation)
     return max(now - float(due), 0) if due else 0
 
@@ -96,7 +96,7 @@ def note_home_visit(store: Store, user: str) -> None:
 
 
 def home_visitors(store: Store, users: Collection[str]) -> set[str]:
-    """Those of them who have opened the App Home lately."""
+    """Returns those users who have opened the App Home lately."""
     visits = store.command("MGET", *map(keys.home_visit, users)) if users else []
     return {user for user, visit in zip(users, visits, strict=True) if visit is not None}
 

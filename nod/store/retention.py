@@ -45,7 +45,7 @@ def make_room(store: Store, retention: float) -> None:
 
 
 def was_removed(store: Store, conversation: str) -> bool:
-    """By this Redis. A conversation that is merely absent may live in another."""
+    """Whether this Redis removed it. A conversation that is merely absent may live in another."""
     return store.command("ZSCORE", keys.REMOVED, conversation) is not None
 
 

@@ -28,7 +28,7 @@ NOT_DURABLE = (
 
 
 def open_store(url: str | None) -> Store:
-    """For a process that takes work. From here on, no process of an older format can start."""
+    """Opens Redis for a bot or a worker. From here on, no process of an older format can start."""
     store, info = reach(url)
     if problem := unsuitable(info):
         raise SetupError(problem)
@@ -124,7 +124,7 @@ def live_processes(store: Store, side: Side) -> int:
 
 
 def loaded_digests(store: Store, side: Side) -> dict[str, str]:
-    """By live process. Blank for one of the first release."""
+    """Maps each live process to the digest of its config."""
     now, _ = store.command("TIME")
     names = map(bytes.decode, store.command("ZRANGEBYSCORE", keys.alive(side), now - SILENT_FOR, "+inf"))
     return {name: (store.command("GET", keys.loaded(side, name)) or b"").decode() for name in names}
@@ -178,7 +178,7 @@ def note_abandoned(store: Store, worker: str, count: int) -> None:
 
 
 def answers(socket: Path, command: str = "PING") -> bool:
-    """Of a server on a Unix socket."""
+    """Whether the server on a Unix socket answers."""
     client = redis.Redis(unix_socket_path=str(socket), socket_timeout=5, retry=Retry(NoBackoff(), 0))
     with client, suppress(redis.RedisError):
         return bool(client.execute_command(command))  # type: ignore[no-untyped-call]

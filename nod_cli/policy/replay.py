@@ -104,7 +104,7 @@ def _tools(config: Config) -> tuple[Mapping[str, Judged], str]:
 
 
 def _past_calls(store: Store) -> Iterator[Json]:
-    """Each once, as it was first judged. An edit makes a new call."""
+    """Yields each call once, as it was first judged. An edit makes a new call."""
     seen: set[int] = set()
     for entry in entries(store):
         record = entry.fields

@@ -55,7 +55,7 @@ def offline_tools(config: Config) -> dict[str, Judged]:
 
 
 def all_tools(config: Config) -> Mapping[str, Judged]:
-    """With the saved ones, which are in Redis."""
+    """Includes the saved tools, which are in Redis."""
     return list_tools(config) if config.tools.python.saved_tools else offline_tools(config)
 
 

@@ -50,7 +50,6 @@ class Terminal:
 def rehearse() -> None:
     """Load all that the two sides load, and take no work. It runs tool files, so give it a process."""
     from bot.api.calls import client_routes
-    from bot.api.http import check_secrets
     from bot.api.triggers import trigger_routes
     from bot.slack.app import check_tokens
     from nod.runtime.logs import masked_output
@@ -65,7 +64,6 @@ def rehearse() -> None:
     store, _ = reach(environment.redis_url)
     trigger_routes(config, store)
     client_routes(config, store)
-    check_secrets(config)
     check_keys(config.models)
     with masked_output(), closing(open_toolbox(config, store)) as toolbox:
         Agent(config, toolbox)

@@ -78,10 +78,8 @@ def test_a_workers_secret_inside_an_alert(tmp_path):
 
     with World(tmp_path, CONFIG + PAGES, env={"PAGES_SECRET": SECRET}) as world:
         world.slack.add_channel("C0ALERTS1", "alerts")
-        status, output = world.nod("bot")
-        assert status == os.EX_CONFIG and "The bot lacks DEPLOY_PASSWORD" in output
-
-        world.start(bots=0, **ENV).start(workers=0, DEPLOY_PASSWORD="")
+        world.start(bots=0, **ENV).start(workers=0)
+        assert "The bot lacks DEPLOY_PASSWORD" in world.bots[0].output
         for shift in (0, 8, 16):  # one of these cuts would fall late in a secret
             sent = send("x" * shift + f" {PASSWORD}" * 1000)
             assert "[secret]" in sent and "correct&" not in sent

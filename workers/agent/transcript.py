@@ -28,7 +28,7 @@ class Transcripts:
         self.bytes_read = 0
 
     def of(self, conversation: str) -> str:
-        """Empty if the channel saw nothing of it."""
+        """Returns nothing if the channel saw nothing of it."""
         try:
             lines = sorted(self._lines(conversation), key=lambda line: line[0])
         except (Damaged, e.NewerFormat):

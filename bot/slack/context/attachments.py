@@ -113,7 +113,7 @@ class Unreadable(Exception):
 
 
 def download(slack: SlackApi, file: FileRef, limit: int) -> bytes:
-    """At most `limit` bytes and one more, which shows that the file is longer."""
+    """Reads at most `limit` bytes and one more, which shows that the file is longer."""
     for _ in range(ATTEMPTS):
         with suppress(httpx.HTTPError, httpx.InvalidURL, TimeoutError):
             return fetch(slack, file, limit)

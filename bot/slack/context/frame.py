@@ -18,7 +18,7 @@ def framed(entries: Sequence[str]) -> str:
 
 
 def quoted(text: str, limit: int, *, whole: bool = True) -> str:
-    """Masked first, since half a secret would no longer be recognised."""
+    """The text is masked first, since half a secret would no longer be recognised."""
     quote = "\n".join(f"> {line}" for line in mask(text).splitlines())
     if whole and len(quote) <= limit:
         return quote

@@ -44,7 +44,7 @@ def gather(
 
 
 def to_store(markup: str) -> str:
-    """Well over what is shown of a message, so that the model is still told of a cut."""
+    """It keeps well over what is shown of a message, so that the model is still told of a cut."""
     return mask(markup)[: 5 * MAX_OF_ONE]
 
 

@@ -138,7 +138,7 @@ MAX_RECIPIENTS = 50
 
 
 class Route(Data):
-    """Worked out once, so that the copies which were sent are the ones that are updated."""
+    """A route is worked out once, so the copies that were sent are the ones that are updated."""
 
     links: tuple[str, ...] = ()
     copies: tuple[str, ...] = ()  # for those who cannot see the card itself

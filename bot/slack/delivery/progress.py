@@ -46,7 +46,7 @@ def remove_old_progress(ledger: Ledger, directory: Directory) -> None:
 
 
 def checklist_may_move(ledger: Ledger, key: str) -> bool:
-    """For the card of a running plan. The first update takes its buttons away, and so never waits."""
+    """A running plan's card is redrawn at a pace. Its first update removes Approve, and so never waits."""
     store, now = ledger.conversation.store, ledger.conversation.now
     if (last := ledger.number(name := f"moved-at:{key}")) and (
         now * 1000 < last + CHECKLIST_EVERY * 1000
@@ -59,7 +59,7 @@ def checklist_may_move(ledger: Ledger, key: str) -> bool:
 
 
 def count_may_move(ledger: Ledger, post: Post) -> bool:
-    """For an alert's first message, or the list of a storm."""
+    """Limits how often an alert's first message, or the list of a storm, is redrawn."""
     store, now = ledger.conversation.store, ledger.conversation.now
     if post.kind == "incident" and rates.progress_updates(store, now, ":counts") > COUNTS_PER_MINUTE:
         return False
@@ -172,7 +172,7 @@ def set_status(directory: Directory, where: Sent, status: str) -> None:
 
 
 def tell_requester(ledger: Ledger, directory: Directory, key: str, where: Sent, user: str) -> None:
-    """With no room for a message and no status line: a private note, which needs no deleting."""
+    """If there is no room for a message and no status line, a private note needs no deleting."""
     if is_user(user) and not ledger.number(told := f"told:{key}"):
         with suppress(SlackRetryable):
             with suppress(SlackRejected):

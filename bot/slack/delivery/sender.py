@@ -56,7 +56,7 @@ class MessageSender:
                 self.show(part)
 
     def _show_whole(self, message: Message) -> None:
-        """In its place if possible, and otherwise in a direct message to its owner."""
+        """Shows it in its place if possible, and otherwise in a direct message to its owner."""
         try:
             if message.private:
                 self._whisper(message)
@@ -79,7 +79,7 @@ class MessageSender:
             log.error("Slack refuses a message everywhere", first=refusal.code, direct=direct)
 
     def _owners(self, message: Message) -> Iterator[str]:
-        """In the order in which to try them."""
+        """Yields the people who may get a displaced message, in the order in which to try them."""
         owner = message.to if is_user(message.to) else self.post.owner
         if is_user(owner):
             yield owner

@@ -68,7 +68,7 @@ def mentions(ids: Iterable[str], limit: int = 40) -> str:
 
 
 def moment(at: float) -> str:
-    """In the reader's own time zone."""
+    """Slack shows it in the reader's own time zone."""
     return f"<!date^{int(at)}^{{date_short_pretty}} at {{time}}|{utc(at)}>"
 
 
@@ -95,7 +95,7 @@ def visible(text: str) -> str:
 
 
 def escape(text: str) -> str:
-    """For mrkdwn and top-level text. A mrkdwn object also needs `verbatim`, or a bare @here pings."""
+    """Escapes mrkdwn and top-level text. A mrkdwn object also needs `verbatim`, or a bare @here pings."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

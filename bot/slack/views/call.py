@@ -122,7 +122,7 @@ MAX_FIELDS, LONGEST_FIELD = 90, 3000
 
 
 def fields(asked: Asked) -> dict[str, tuple[str, str]]:
-    """By block id: each argument's name, and the text that stands for its value."""
+    """Maps each block id to an argument's name, and the text that stands for its value."""
     names = dict.fromkeys((*asked.definition.spec.parameters.get("properties", {}), *asked.arguments))
     values = asked.arguments
     return {

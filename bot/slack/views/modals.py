@@ -102,7 +102,7 @@ def typed_in(view: Json) -> dict[str, str]:
 
 
 def edited_arguments(asked: Asked, typed: dict[str, str]) -> Json | None:
-    """None if nothing changed. A field that was left alone keeps its exact value, and an emptied one is left out."""
+    """Returns None if nothing changed. An untouched field keeps its exact value, and an emptied one is left out."""
     changed = {
         name: typed[id]
         for id, (name, text) in fields(asked).items()
@@ -140,7 +140,7 @@ def review_pages(approval: Approval) -> list[list[Json]]:
 
 
 def review_page(approval: Approval, card: CardRef) -> tuple[list[Json], bool]:
-    """And whether it is the last."""
+    """Returns the page's blocks, and whether it is the last."""
     pages = review_pages(approval)
     footer = f"Asked by {mention(approval.requester.id)}. Page {card.page + 1} of {len(pages)}."
     return [*heading(approval), *pages[card.page], context(footer)], card.page + 1 == len(pages)

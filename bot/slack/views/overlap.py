@@ -20,7 +20,7 @@ def nowhere(_: Place) -> str:
 
 
 def same_call_blocks(card: Approval, locate: Locate) -> list[Json]:
-    """As things stood when the card was posted."""
+    """They tell how things stood when the card was posted."""
     if not card.open:
         return []
     plan = card.call.plan

@@ -46,7 +46,7 @@ def tool(function=change):
 
 def policy(*rules):
     text = "".join(f'[[rules]]\ntool = "change"\n{rule}\n' for rule in rules)
-    head = 'model.name = "m"\napprovals.approvers = ["U0ANA0001", "U0BEN0001"]\n'
+    head = 'model.provider = "openai"\nmodel.name = "m"\napprovals.approvers = ["U0ANA0001", "U0BEN0001"]\n'
     return Policy(Config.model_validate(tomllib.loads(head + text)))
 
 

@@ -41,7 +41,7 @@ class Remember(Builtin):
 
 
 def notes_to_read(run: Run) -> tuple[Note, ...] | None:
-    """As a request begins: the channel's notes, unless the history holds just these."""
+    """A request begins by reading the channel's notes, unless the history holds just these."""
     if run.state.request or run.state.parent:
         return None
     notes = tuple(channel_items.notes(run.conversation.store, run.state.inbox[0].place.channel)[-MAX_NOTES:])
