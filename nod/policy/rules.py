@@ -347,6 +347,8 @@ def rules_for(rules: Sequence[Rule], tool: str, traits: Traits) -> list[tuple[in
 
 
 def covers(rule: Rule, tool: str, traits: Traits) -> bool:
+    if rule.when == "reads" and not traits.reads:  # Lists of a tool's rules leave this one out.
+        return False
     if rule.action == "allow" and (traits.always_asks or (traits.allowed_by_name and tool not in rule.tool)):
         return False
     client, own, _ = tool.partition(".")  # only a client's own tool has a dot in its name

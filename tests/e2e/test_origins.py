@@ -43,7 +43,7 @@ grant_any = ["name"]
 
 [[rules]]
 tool = "restart"
-when = '"thread" in sources'
+when = '"thread" in sources && args.name != "agreed"'
 action = "deny"
 
 [[rules]]

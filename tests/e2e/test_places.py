@@ -68,13 +68,14 @@ def test_stop_under_a_card_stops_its_run(world, where):
         thread = world.ask(reply, report)
         card = card_in(world, CARDS, name)
     world.settle()
+    late = world.slack.tap_payload(ANA, card, "Approve")
     world.slack.say(ANA, card.channel, " Stop!", thread_ts=card.ts)
     thread.sees("Stopped by Ana. No further tool will start.")
     until(lambda: "Withdrawn" in card_in(world, card.channel, name).shown)
-    world.slack.tap(BEN if where != "direct copy" else ANA, card, "Approve")
+    world.slack.send(late)
     world.settle()
     assert world.ran(name) == []
-    assert len(world.slack.messages(card.channel, card.ts)) <= 2
+    assert not [m for m in world.slack.messages(card.channel) if "Nothing was running" in m.shown]
 
 
 def test_stop_under_an_old_card_leaves_a_later_request_alone(world):
@@ -94,9 +95,9 @@ def test_a_card_keeps_stop_until_its_call_ends(world):
     with world.holding("long"):
         thread = world.ask(calls(("restart", "long"), ("notify", "after")), report)
         thread.tap()
-        until(lambda: world.ran("long") and thread.card().buttons == ["Stop"])
+        until(lambda: world.ran("long") and thread.card().menu == ["Stop"])
         thread.tap("Stop")
         thread.sees("Stopped by Ana")
     until(lambda: "ran and succeeded" in thread.card().shown)
     world.settle()
-    assert (thread.card().buttons, world.ran("after")) == ([], [])
+    assert (thread.card().menu, world.ran("after")) == ([], [])

@@ -88,7 +88,7 @@ def test_the_checklist_follows_the_run(world):
         thread.tap()
         card = thread.sees("⏳ 2. restart")
         assert ("✅ 1. restart" in card.shown, "▫️ 3. drain" in card.shown, card.buttons) == (True, True, [])
-        until(lambda: any("Step 2 of 3: `restart`" in each.shown for each in thread.progress))
+        until(lambda: any("Step 2 of 3: Running `restart`" in each.shown for each in thread.progress))
     thread.sees("Failed after 2 of 3 steps.\nUndone: step 1, 2.")
     assert all(text in card.shown for text in ("↩️ 1. restart", "❌ 3. drain", "pods would not leave"))
     assert card.buttons == []
@@ -122,7 +122,7 @@ def test_a_steps_own_card_names_its_plan_and_cannot_be_edited(world):
         other.tap()
         other.sees("Results")
     assert "Step 2 (restart) of the plan “Bounce”" in thread.card(1).shown
-    thread.sees("Step 2 of 2 waits on a card of its own")
+    thread.sees("Step 2 of 2: Waiting for approval on a card of its own")
     assert "Edit" not in thread.card(1).menu
     thread.tap(index=1)
     thread.sees("Done: 2 of 2")

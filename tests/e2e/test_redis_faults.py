@@ -62,7 +62,7 @@ def test_data_of_a_newer_format_is_refused_and_left_untouched(new_world):
     card = thread.card()
     world.settle()
     journal = f"nod:journal:{thread.id}"
-    world.redis.client.rpush(journal, '{"v":3,"at":1,"type":"from_the_future"}')
+    world.redis.client.rpush(journal, '{"v":99,"at":1,"type":"from_the_future"}')
     before = world.redis.client.lrange(journal, 0, -1)
 
     assert not world.slack.tap(ANA, card, "Approve").ok
@@ -70,9 +70,9 @@ def test_data_of_a_newer_format_is_refused_and_left_untouched(new_world):
     until(lambda: "newer Nod" in world.workers[0].output)
     assert world.redis.client.lrange(journal, 0, -1) == before
 
-    world.redis.client.set("nod:format", 3)
+    world.redis.client.set("nod:format", 99)
     status, output = world.nod("bot")
-    assert (status, "newer Nod" in output, world.redis.client.get("nod:format")) == (78, True, "3")
+    assert (status, "newer Nod" in output, world.redis.client.get("nod:format")) == (78, True, "99")
 
 
 def test_finished_conversations_are_removed_in_time_and_waiting_ones_never(new_world):

@@ -58,14 +58,6 @@ def report(request):
     return Say("Results: " + " | ".join(request.new_results))
 
 
-def is_card(message):
-    return any(block["type"] == "header" for block in message.blocks)
-
-
-def is_progress(message):
-    return message.buttons == ["Stop"] and not is_card(message)
-
-
 class World:
     """Ana and the on-call group (Ben, Dora) may approve. Carl is a colleague who may not."""
 
@@ -278,16 +270,16 @@ class Thread:
         """What Nod has posted for all to see."""
         messages = self.slack.messages(self.channel, self.root.ts)
         return [
-            m for m in messages if m.bot_id == self.slack.bot_id and not m.only_for and not is_progress(m)
+            m for m in messages if m.bot_id == self.slack.bot_id and not m.only_for and m.buttons != ["Stop"]
         ]
 
     @property
     def progress(self):
-        return [m for m in self.slack.messages(self.channel, self.root.ts) if is_progress(m)]
+        return [m for m in self.slack.messages(self.channel, self.root.ts) if m.buttons == ["Stop"]]
 
     @property
     def cards(self):
-        return [m for m in self.posts if is_card(m)]
+        return [m for m in self.posts if any(block["type"] == "header" for block in m.blocks)]
 
     @property
     def audit(self):

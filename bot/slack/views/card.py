@@ -101,7 +101,7 @@ def card_blocks(
         *permits.glass_blocks(approval, conversation),
         *outcome_blocks(approval, in_thread),
         *plan.undo_blocks(approval, conversation),
-        *[buttons(conversation, asked.id, STOP)] * can_be_stopped(approval),
+        *[buttons(conversation, asked.id, menu=[STOP])] * can_be_stopped(approval),
     ]
 
 

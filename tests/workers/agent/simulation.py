@@ -11,7 +11,7 @@ from nod.conversation.values import Definition, Person, Place, Terms, ToolSpec
 from nod.policy.gate import Situation
 from nod.policy.rules import Traits, Verdict
 from nod.policy.votes import judge_vote, with_editors_vote
-from nod.store.effects import commands_with
+from nod.store.effects import effects_of
 from nod_demo.model import check_request
 from tests.workers.models.bodies import body_of
 from workers.agent.planner import AnswerSideQuestion, Execute, Planner, PostCards, Record, Think, Wait
@@ -56,7 +56,7 @@ class Simulation:
 
     def append(self, *events):
         for event in events:
-            list(commands_with("c", self.state, event, self.now))  # the audit trail must cope too
+            list(effects_of("c", self.state, event, self.now))  # the audit trail must cope too
             self.journal.append(event.model_copy(update={"at": self.now}))
             self.fold.apply(e.decode(b'{"v":2,' + e.encode(self.journal[-1])[1:]))
 

@@ -44,7 +44,7 @@ def read(slack, root=None, files=(), refs=(), since="", known=(), own=False):
         SimpleNamespace(command=lambda *_: 0, impatient=SimpleNamespace(command=lambda *_: 0)),
     )
     directory = Directory(api, Identity(slack.bot_user_id, slack.bot_id, slack.team_id, None))
-    return gather(directory, received, since, known, own)
+    return gather(directory, received, since, known, own)[:2]
 
 
 def test_only_unread_messages_are_gathered(slack):
