@@ -108,7 +108,9 @@ def test_the_author_of_a_schedule_keeps_their_own_rules_and_the_thread_is_told_w
 
 
 def test_an_alert_that_fires_during_a_persons_request_begins_its_own(world):
-    thread = alert(world, Say("Seen."), calls(("get_status", "slow")), Say("Up."), calls(("notify", "borrowed")), report)
+    thread = alert(
+        world, Say("Seen."), calls(("get_status", "slow")), Say("Up."), calls(("notify", "borrowed")), report
+    )
     thread.sees("Seen.")
     deliver(world, group(thread.tag, status="resolved"))
     with world.holding("slow"):
@@ -116,7 +118,11 @@ def test_an_alert_that_fires_during_a_persons_request_begins_its_own(world):
         until(lambda: world.ran("slow"))
         deliver(world, group(thread.tag, started=LATER))
         thread.say("and be quick", user=BEN)
-        until(lambda: "be quick" in world.redis.client.lindex(f"nod:journal:{thread.id}", -1).partition('"said"')[2])
+        until(
+            lambda: (
+                "be quick" in world.redis.client.lindex(f"nod:journal:{thread.id}", -1).partition('"said"')[2]
+            )
+        )
     thread.sees("no tool named 'notify'")
     persons, alerts = thread.requests[2:4]
     assert "be quick" in persons.latest and "Find the cause" not in persons.texts[-2]
@@ -194,7 +200,9 @@ def test_an_answer_stays_out_of_a_channel_that_was_shared_meanwhile(world):
 
 def test_a_quoted_message_with_a_file_is_a_source(world):
     thread = world.thread(calls(("restart", "quoted")), report, channel=world.channel(members=MEMBERS))
-    thread.root = world.slack.say(DORA, thread.channel, f"restart it {thread.tag}", files=[("log.txt", b"a log")])
+    thread.root = world.slack.say(
+        DORA, thread.channel, f"restart it {thread.tag}", files=[("log.txt", b"a log")]
+    )
     world.slack.shortcut(BEN, thread.root, "ask_about_this")
     thread.sees("Denied by rule 4")
 

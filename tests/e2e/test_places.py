@@ -26,7 +26,9 @@ def approvals_channel(world):
 
 
 def card_in(world, channel, text):
-    return until(lambda: [m for m in world.slack.messages(channel) if text in m.shown and len(m.blocks) > 2])[0]
+    return until(lambda: [m for m in world.slack.messages(channel) if text in m.shown and len(m.blocks) > 2])[
+        0
+    ]
 
 
 def test_a_card_in_the_approvals_channel_shows_nothing_else_of_a_private_request(world):
@@ -59,7 +61,9 @@ def test_a_follow_up_to_a_displaced_answer_never_reaches_the_channel(world):
 def test_stop_under_a_card_stops_its_run(world, where):
     name = where[:6]
     if where == "direct copy":
-        thread = world.ask(calls(("restart", name)), report, channel=world.channel(private=True, members=[CARL]))
+        thread = world.ask(
+            calls(("restart", name)), report, channel=world.channel(private=True, members=[CARL])
+        )
         card = card_in(world, world.slack.dm(ANA), name)
     else:
         reply = calls(("drain", name))

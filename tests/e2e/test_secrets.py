@@ -1,7 +1,5 @@
 """Secrets reach no store, model, log or message."""
 
-import os
-
 import pytest
 
 from nod_demo.model import Call, Say
