@@ -6,10 +6,12 @@ from nod.conversation import events as e
 from nod.conversation.calls import Call
 from nod.conversation.fold import Fold
 from nod.errors import Damaged
+from nod.masking import mask_json
 from nod.store import audit, journal
 from nod.store.connection import Store
 from nod.store.ledger import all_sent
-from workers.agent.transcript import SMALL_PLAN, in_brief
+from nod.text import brief_call
+from workers.agent.transcript import SMALL_PLAN
 from workers.tools.tool import Activity
 
 MAX_RECORDS, MAX_CONVERSATIONS, MAX_CALLS = 20_000, 100, 15
@@ -64,4 +66,4 @@ def changes_in(store: Store, conversation: str, channel: str, posts: set[str]) -
 def as_shown(call: Call) -> str:
     """The steps of a large plan were behind Review, where the channel did not see them."""
     large = call.outer and call.outer.plan and len(str(call.outer.arguments)) > SMALL_PLAN
-    return f"{call.name}({'…' if large else in_brief(call.arguments)})"
+    return f"{call.name}(…)" if large else brief_call(call.name, mask_json(call.arguments))

@@ -52,5 +52,5 @@ class OnNamedServer(Tool):
         return tool.run(own, context)
 
     def chosen(self, arguments: Json) -> tuple[Tool, Json]:
-        own = self.definition.defaults(arguments) | arguments
+        own = self.definition.with_defaults(arguments)
         return self.choices[own.pop("server")], own
