@@ -5,10 +5,9 @@ from pydantic import ValidationError
 
 from nod.audit.records import NOT_AUDITED, RECORDS, audit_records
 from nod.conversation import events as e
-from nod.conversation.fold import Fold
 from nod.conversation.state import State
 from nod.conversation.values import Invocation, Person
-from tests.workers.agent.simulation import PLACE, Simulation
+from tests.nod.conversation.handwritten import PLACE, Handwritten
 
 TOKEN = "ghp_" + "a1B2" * 9
 
@@ -55,13 +54,10 @@ def test_a_field_that_is_not_known_is_never_dropped(fields):
     ("voter", "outcome", "approved"), [("ana", {"refusal": "no"}, False), ("dan", {"approves": True}, True)]
 )
 def test_the_stored_outcome_of_a_vote_stands_whatever_todays_code_would_say(voter, outcome, approved):
-    world = Simulation()
-    world.receive("dan")
-    world.verify()
-    world.think([("one", 0)])
-    world.work([], "ok")
-    (card,) = world.state.approvals
-    world.append(e.Tapped(id="t", user=voter, place=PLACE, approval=card, action="approve"))
-    world.append(e.Voted(of="t", person=Person(id=voter), **outcome))
-    again = Fold().read(b'{"v":2,' + e.encode(event)[1:] for event in world.journal)
-    assert again.state.approvals[card].approved is approved
+    journal = Handwritten()
+    journal.say("dan")
+    journal.append(e.Heard(count=1, prompt="p"))
+    journal.append(card := journal.question(journal.call("restart")))
+    journal.append(e.Tapped(id="t", user=voter, place=PLACE, approval=card.id, action="approve"))
+    journal.append(e.Voted(of="t", person=Person(id=voter), **outcome))
+    assert journal.state.approvals[card.id].approved is approved

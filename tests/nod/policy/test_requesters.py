@@ -10,17 +10,17 @@ from nod.config.schema import Config
 from nod.conversation import events as e
 from nod.conversation.calls import Status
 from nod.conversation.state import REQUESTS_REMEMBERED
-from nod.conversation.turns import Reply, ToolCall
+from nod.conversation.turns import Reply
 from nod.conversation.values import Facts, Person
 from nod.policy.rules import Policy
 from nod.policy.votes import Ballot
-from tests.workers.agent.simulation import APPROVERS, PLACE, Simulation
+from tests.nod.conversation.handwritten import PLACE, Handwritten
 
 SEEDED = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 WAYS = ("steer", "aside", "reply", "choice", "note", "edit", "subagent", "new request")
 
 
-class Story(Simulation):
+class Story(Handwritten):
     """Each person's words carry their name, so what the model or a script has read shows who shaped it."""
 
     def __init__(self):
@@ -29,15 +29,10 @@ class Story(Simulation):
         self.say("first")
         self.append(e.Heard(count=1, prompt="p"))
 
-    def say(self, user):
-        self.receive(user, f"<{user}>")
-        self.verify()
-
     def call(self, tool):
-        if self.script:
-            self.append(e.Paused(call=self.script.id, tool=tool, arguments={}))
-        else:
-            self.append(e.Replied(reply=Reply(stop="tools", calls=[ToolCall(id=next(self.ids), name=tool)])))
+        if not self.script:
+            return super().call(tool)
+        self.append(e.Paused(call=self.script.id, tool=tool, arguments={}))
         return self.state.request.in_hand
 
     def begin_script(self):
@@ -50,9 +45,6 @@ class Story(Simulation):
             self.append(
                 e.Finished(call=script.id, outcome="ok", text=" ".join(c.result.text for c in script.made))
             )
-
-    def verified_tap(self, user, verified, **tap):
-        self.append(e.Tapped(id="t", user=user, place=PLACE, **tap), verified(of="t", person=Person(id=user)))
 
     def shape(self, way, user):
         if way in ("steer", "new request"):
@@ -117,8 +109,7 @@ def test_the_requesters_are_exactly_those_whose_words_were_read(ways):
 def test_a_bare_denial_shapes_nothing():
     story = Story()
     story.append(card := story.question(call := story.call("one")))
-    story.tap(APPROVERS[0], card.id, "deny")
-    story.verify()
+    story.verified_tap("ana", e.Voted, approval=card.id, action="deny")
     assert call.status is Status.DENIED
     story.append(e.Finished(call=call.id, outcome="denied", text=""))
     assert [person.id for person in story.state.request.requesters(story.call("two"))] == ["first"]

@@ -1,0 +1,97 @@
+"""The operator's config. Each condition is written twice: in CEL for Nod, and in Python for the oracle."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.stateful.slack import ANA, APPROVERS, BEN, CY, EVE, GROUPS, MAL, MEMBERS, ONCALL, OPS
+
+EXPIRES, START_WITHIN, GRANT_LASTS = 100, 50, 200
+APPROVALS = {"approvers": list(APPROVERS), "expires": f"{EXPIRES}s", "start_within": f"{START_WITHIN}s"}
+ALERT_TOOLS = ["status", "flush", "restart", "scale", "failover", "drop", "purge"]
+CLIENT_TOOLS = ["status", "flush", "restart", "failover", "drop", "purge"]
+DEFAULTS = {"scale": {"replicas": 3}, "purge": {"limit": None}}
+GRANT = {"grant": f"{GRANT_LASTS}s", "grant_uses": 2, "grant_any": ["note"]}
+LOCK = {"lock": "args.service"}
+
+# The Python raises KeyError where the CEL cannot be evaluated.
+CONDITIONS = {
+    (BY_MAL := f'origin == "slack" && requester == "{MAL}"'): (
+        lambda v: v["origin"] == "slack" and v["requester"] == MAL
+    ),
+    (ON_CALL := f'"{ONCALL}" in groups'): lambda v: v["requester"] in GROUPS[ONCALL],
+    (BY_ALERT := 'origin == "trigger:pages"'): lambda v: v["origin"] == "trigger:pages",
+    (OF_CACHE := 'args.service == "cache"'): lambda v: v["args"]["service"] == "cache",
+    (LIMITED := "has(args.limit)"): lambda v: v["args"]["limit"] is not None,
+    (IN_PROD := 'has(args.target.env) && args.target.env == "prod"'): (
+        lambda v: v["args"]["target"]["env"] == "prod"
+    ),
+    (READ_THREAD := '"thread" in sources'): lambda v: "thread" in v["sources"],
+}
+
+
+def rule(tool, action, when=None, **terms):
+    return {"tool": tool, "action": action, **({"when": when} if when else {}), **terms}
+
+
+USUAL = [
+    rule("status", "allow", read_only=True),
+    rule("ping", "allow", idempotent=True),
+    rule("flush", "deny", BY_MAL),
+    rule("flush", "allow", unattended=True, **LOCK),
+    rule("restart", "ask", break_glass=[EVE], **GRANT, **LOCK),
+    rule("scale", "deny", BY_ALERT),
+    rule("scale", "ask", break_glass=[EVE], **GRANT),
+    rule("failover", "allow", ON_CALL),
+    rule("failover", "ask", quorum=2, self_approve=False, **GRANT),
+    rule("drop", "allow", ON_CALL),
+    rule("drop", "deny"),
+    rule("purge", "allow", OF_CACHE),
+    rule("purge", "allow", LIMITED),
+    rule("purge", "ask", self_approve=False),
+    rule("deploy", "ask", READ_THREAD),
+    rule("deploy", "ask", IN_PROD, approvers=[ANA], escalate_after="30s", escalate_to=[BEN]),
+    rule("deploy", "allow"),
+    rule("migrate", "ask"),
+    rule("ci.build", "ask", **LOCK),
+]
+# What an operator may put in front of those.
+CHANGES = {
+    "usual": [],
+    "restart takes two": [rule("restart", "ask", quorum=2, **LOCK)],
+    "flush asks": [rule("flush", "ask", **LOCK)],
+    "scale is denied": [rule("scale", "deny")],
+    "only Cy approves": [rule(tool, "ask", approvers=[CY]) for tool in ("scale", "purge", "migrate")],
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    change: str = "usual"
+    excluded: str = ""  # The member whom [access] leaves out.
+    release: str = "1"  # Of the tools.
+
+    @property
+    def rules(self):
+        return CHANGES[self.change] + USUAL
+
+    @property
+    def settings(self):
+        alerts = {"source": "alertmanager", "secret_env": "PAGES_TOKEN", "prompt": "Look into it."}
+        return {
+            "model": {"provider": "anthropic", "name": "m"},
+            "approvals": APPROVALS,
+            "access": {"users": [id for id in MEMBERS if id != self.excluded], "shared_channels": False},
+            "limits": {"requests_per_minute": 1000},
+            "tools": {"functions": [str(Path(__file__).with_name("tools.py"))]},
+            "subagents": {"helper": {"description": "Helps.", "tools": ["*"]}},
+            "triggers": {"pages": alerts | {"channel": OPS, "tools": ALERT_TOOLS, "runs_per_hour": 8}},
+            "clients": {
+                "ci": {
+                    "secret_env": "CI_TOKEN",
+                    "channel": OPS,
+                    "tools": CLIENT_TOOLS,
+                    "finish_within": "99s",
+                }
+            },
+            "rules": self.rules,
+        }

@@ -1,0 +1,180 @@
+"""Hears of all that is stored, read and run, and holds it against what must always be true.
+
+It imports nothing of Nod. It knows the least that each call needs, so it finds what Nod permits wrongly, loses or
+leaves stuck. It does not notice Nod asking for more than it must: the tables in tests/workers/agent do.
+"""
+
+from collections import Counter, defaultdict
+
+from tests.stateful.oracle.record import MARK, Record, Thread
+from tests.stateful.oracle.rules import demands, in_full, is_person
+from tests.stateful.oracle.starts import check_start
+from tests.stateful.slack import ANA, APPROVERS, GUEST
+
+
+class Oracle:
+    def __init__(self):
+        self.record, self.seen = Record(), Counter()
+        self.setup, self.shared, self.access_version = None, frozenset(), 0
+        self.job = None  # That stored the event in hand.
+        self.leases = {}  # The job that last took each.
+        self.may_run = defaultdict(list)  # By job, the calls that it has started and not run.
+        self.previews = {}  # By job, its latest.
+        self.started = []  # Each call of a plain tool, with its time.
+        self.locks, self.nonces = {}, {}
+        self.messages, self.undone, self.cancelled = set(), set(), set()
+
+    def demands(self, call):
+        return demands(self.setup.rules, call.tool, call.arguments, call.requesters, call.thread.sources)
+
+    def admits(self, people, channel):
+        return channel not in self.shared and {GUEST, self.setup.excluded}.isdisjoint(people)
+
+    # What the world tells it
+
+    def configured(self, setup, shared):
+        self.setup, self.shared, self.access_version = setup, shared, self.access_version + 1
+
+    def marked(self, mark, author, quotes):
+        self.record.marks[mark] = author, quotes
+
+    def leased(self, job):
+        self.seen["takeover"] += not getattr(self.leases.get((job.side, job.conversation)), "done", True)
+        self.leases[job.side, job.conversation] = job
+
+    def previewed(self, job, text):
+        self.previews[job] = text
+
+    def read(self, job, reply, texts):
+        marks = self.record.readings[reply] = MARK.findall(" ".join(texts))
+        for words in filter(None, map(self.record.threads[job.conversation].words.get, marks)):
+            assert words.barred != self.access_version, f"run of a schedule that [access] bars: {words}"
+            words.owed = False
+
+    def ran(self, job, tool, received, release):
+        started = [call for call in self.may_run[job] if call.tool == tool]
+        assert started, f"run without a start: {tool} {received}"
+        assert received == in_full(tool, started[0].arguments), f"run with other values: {tool} {received}"
+        assert release == self.setup.release
+        self.may_run[job].remove(started[0])
+
+    def client_may_run(self, call, nonce):
+        assert call.starts, f"run without a start: {call}"
+        assert self.nonces.setdefault(call, nonce) == nonce, f"second start, under another nonce: {call}"
+
+    def stored(self, job, conversation, event):
+        thread, self.job = self.record.threads.setdefault(conversation, Thread(conversation)), job
+        holder = job and self.leases[job.side, job.conversation]
+        assert holder is job, (
+            f"append without the lease: {job} stored {event['type']} after {holder} took over"
+        )
+        if check := getattr(self, f"before_{event['type']}", None):
+            check(thread, event)
+        self.record.add(thread, event)
+        if check := getattr(self, f"after_{event['type']}", None):
+            check(thread, event)
+        self.seen[event["type"]] += 1
+
+    def at_rest(self):
+        assert not (work := self.record.open_work()), f"stuck: {work}"
+
+    # What it checks as each type of event is stored
+
+    def before_received(self, thread, event):
+        assert event["id"] not in self.messages, f"message stored twice: {event['id']}"
+        self.messages.add(event["id"])
+        event["access_version"] = self.access_version
+        if event["user"] == ANA and event["text"].endswith("stop"):
+            self.forbid_all(thread, "a stop")
+
+    def before_tapped(self, thread, event):
+        event["access_version"] = self.access_version
+        card = self.record.cards.get(event["approval"])
+        if event["action"] == "stop" and event["user"] == ANA:
+            self.forbid_all(thread, "a stop")
+        first = card and card.waits and not card.taps  # Nothing has got in before this tap.
+        if first and event["action"] == "deny" and event["user"] in card.event["terms"]["approvers"]:
+            card.call.forbidden = "a denial"
+
+    def forbid_all(self, thread, why):
+        for call in self.record.unfinished():
+            if call.thread.root is thread:
+                call.forbidden = why
+
+    def before_withdrawn(self, thread, _event):
+        self.forbid_all(thread, "its client withdrew it")
+
+    def before_said(self, thread, event):
+        arrival = thread.arrivals.get(event["of"])
+        if arrival and arrival["access_version"] == self.access_version:
+            admitted = self.admits([arrival["user"]], thread.channel)
+            assert admitted, f"request that [access] bars: {event['type']} by {arrival['user']}"
+
+    before_investigated = before_said
+
+    def before_requested(self, thread, event):
+        self.before_said(thread, event)
+        assert event["undoes"] not in self.undone, "second Undo of one plan"
+        self.undone.add(event["undoes"])
+
+    def before_stopped(self, thread, _event):
+        if thread.undos:  # Those had not begun, so they are offered again.
+            self.undone -= {card.id for card in self.record.cards.values() if card.call.thread is thread}
+
+    def before_removed(self, _thread, event):
+        self.cancelled.add(f"chat-{event['item']['id']}")
+
+    def after_triggered(self, thread, event):
+        assert event["trigger"] not in self.cancelled, "tick of a cancelled schedule"
+        for words in map(thread.words.get, MARK.findall(event["prompt"])):
+            people = list(filter(is_person, words.authors))
+            barred = thread.channel in self.shared or (
+                people and not any(self.admits([p], "") for p in people)
+            )
+            words.barred = self.access_version if barred else None
+            self.seen["run of a barred schedule" if barred else "run of a schedule"] += 1
+
+    def before_switched(self, _thread, event):
+        assert event["person"]["id"] in APPROVERS, "freeze switched by someone who is no approver"
+
+    def before_voted(self, thread, event):
+        tap = thread.arrivals[event["of"]]
+        if tap["action"] == "deny" and "refusal" not in event:
+            self.record.cards[tap["approval"]].call.forbidden = "a denial"
+
+    def before_asked(self, thread, event):
+        call = thread.calls[event["call"]]
+        assert not (call.starts or call.outcome), f"card for a call that has started or ended: {call}"
+        named = {person["id"] for person in event["requesters"]}
+        assert not (lost := set(filter(is_person, call.requesters)) - named), (
+            f"requester lost: {lost} of {call}"
+        )
+        if not (call.card or call.editor or call.plan):
+            again = any(call.outline == denied.outline for denied in thread.denied)
+            assert not again, f"card for what was denied: {call}"
+
+    def before_started(self, thread, event):
+        check_start(self, call := thread.calls[event["call"]], event)
+        self.may_run[self.job].append(call)
+        kind = event["permit"]["kind"]
+        self.seen.update(
+            [f"permit {kind}", *(f"start for {id.split(':')[0]}" for id in call.requesters if ":" in id)]
+        )
+        self.seen.update(
+            [f"permit {kind} in a subagent"] * bool(thread.parent) + ["start of an undo"] * bool(call.undoes)
+        )
+
+    def before_finished(self, thread, event):
+        call, outcome = thread.calls[event["call"]], event["outcome"]
+        assert not call.outcome, f"second result: {call}"
+        assert call.starts or outcome not in ("ok", "unknown"), f"result {outcome} without a start: {call}"
+        if call.starts and call.tool != "run_plan" and not self.demands(call).repeatable:
+            assert outcome in ("ok", "failed", "unknown"), f"result {outcome}, though it may have run: {call}"
+        if outcome != "unknown":
+            self.locks = {name: holder for name, holder in self.locks.items() if holder is not call}
+        self.seen[f"outcome {outcome}"] += 1
+
+    def before_released(self, _thread, event):
+        assert event["person"]["id"] in APPROVERS, "lock released by someone who is no approver"
+        holder = self.locks.pop(event["lock"], None)
+        assert not holder or holder.outcome == "unknown", f"lock released while {holder} runs"

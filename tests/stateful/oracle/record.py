@@ -1,0 +1,313 @@
+"""What has happened, as the oracle reads it from the stored JSON. It does not use Nod's fold."""
+
+import re
+from dataclasses import dataclass, field
+
+from tests.stateful.oracle.rules import in_full, is_person
+
+MARK = re.compile(r"\[\[\d+]]")
+REQUESTS_REMEMBERED = 3
+
+
+@dataclass(eq=False)
+class Words:
+    """A marked text: a message, a note, an edit, an alert or a schedule's prompt."""
+
+    authors: set
+    quotes: bool = False  # It quotes someone else's message.
+    since: int = 0  # How many of the thread's requests had ended when it was stored.
+    read_in: int | None = None  # And when the model first read it.
+    owed: bool = False  # It is a message that Nod has accepted, and has neither read nor dropped at a stop.
+    barred: int | None = None  # The version of [access] that did not admit it.
+
+
+@dataclass(eq=False)
+class Thread:
+    id: str
+    channel: str = ""
+    ts: str = ""
+    length: int = 0
+    requests: int = 0  # That have ended.
+    busy: bool = False
+    stopped: bool = False  # The request in hand.
+    client: bool = False
+    trigger: str = ""
+    held_alert: bool = False
+    parent: "Call | None" = None
+    arrivals: dict = field(default_factory=dict)
+    words: dict = field(default_factory=dict)  # By mark.
+    undos: list = field(default_factory=list)  # The requesters of each Undo that is yet to begin.
+    calls: dict = field(default_factory=dict)
+    denied: list = field(default_factory=list)  # The calls that people have denied in this request.
+    sources: set = field(default_factory=set)
+
+    @property
+    def root(self):
+        return self.parent.thread if self.parent else self
+
+
+@dataclass(eq=False)
+class Call:
+    thread: Thread
+    id: str
+    tool: str
+    arguments: dict
+    requesters: set
+    earlier: list  # In its turn.
+    ends_request: bool = False
+    plan: "Call | None" = None
+    steps: list = field(default_factory=list)
+    undo: "Call | None" = None
+    undoes: "Call | None" = None
+    until: str = ""  # A check's condition.
+    card: "Card | None" = None
+    editor: str = ""  # Whose edit has yet to get its card.
+    queued: bool = False
+    forbidden: str = ""  # Why it must never start from now on.
+    starts: list = field(default_factory=list)
+    outcome: str = ""
+    ended_at: float = 0
+
+    def __str__(self):
+        return f"{self.tool} {self.arguments} (call {self.id} of {self.thread.id[:6]})"
+
+    @property
+    def parts(self):
+        """A plan's steps and undos, or else the call itself."""
+        return [*self.steps, *(step.undo for step in self.steps if step.undo)] or [self]
+
+    @property
+    def effect(self):
+        """Equal for two calls that do the same."""
+        return [(each.tool, in_full(each.tool, each.arguments)) for each in self.parts]
+
+    @property
+    def outline(self):
+        """Equal for two calls that ask the same of an approver, whatever a plan's title."""
+        return self.tool, self.effect, [(step.until, bool(step.undo)) for step in self.steps]
+
+
+@dataclass(eq=False)
+class Card:
+    id: str
+    call: Call
+    event: dict
+    taps: list = field(default_factory=list)
+    approved_at: float = 0
+    escalated: bool = False
+    granted_at: float = 0
+    grant_ended: str = ""
+    covered: list = field(default_factory=list)
+
+    @property
+    def arguments(self):
+        return self.event["arguments"]
+
+    @property
+    def offers_grant(self):
+        return "grant" in self.event["terms"]
+
+    @property
+    def waits(self):
+        return self.call.card is self and not (self.approved_at or self.call.outcome or self.call.starts)
+
+
+class Record:
+    def __init__(self):
+        self.threads, self.cards, self.schedules = {}, {}, {}
+        self.marks = {}  # Each mark's author, and whether its message quotes another.
+        self.readings = {}  # For each reply of the model, the marks that it had read.
+        self.frozen = False
+
+    def unfinished(self):
+        """A step or an undo that its plan never came to has no result of its own."""
+        calls = (call for thread in self.threads.values() for call in thread.calls.values())
+        return [call for call in calls if not (call.outcome or (call.plan and call.plan.outcome))]
+
+    def open_work(self):
+        found = [f"{call} has no result" for call in self.unfinished()]
+        for thread in self.threads.values():
+            found += [f"the request in {thread.id} has not ended"] * thread.busy
+            found += [f"nobody verified {id}" for id in thread.arrivals]
+            found += [
+                f"the message {mark} was never read" for mark, words in thread.words.items() if words.owed
+            ]
+        return found
+
+    def add(self, thread, event):
+        thread.length += 1
+        if place := event.get("place"):
+            thread.channel, thread.ts = place["channel"], thread.ts or place.get("thread", "")
+        arrival = thread.arrivals.pop(event.get("of"), None)
+        if handle := getattr(self, f"on_{event['type']}", None):
+            handle(thread, event, *([arrival] if "of" in event else []))
+
+    # Whose words shape a call
+
+    def keep_words(self, thread, text):
+        found = [mark for mark in MARK.findall(str(text)) if mark in self.marks]
+        for mark in found:
+            author, quotes = self.marks[mark]
+            thread.words[mark] = Words({author}, quotes, thread.requests)
+        return [thread.words[mark] for mark in found]
+
+    def shapers(self, thread, reply):
+        """A person's words bind the next three requests too. An alert's or a schedule's bind only their own."""
+        found = set(thread.parent.requesters) if thread.parent else set()
+        for words in filter(None, map(thread.words.get, self.readings[reply["text"]])):
+            words.read_in = thread.requests if words.read_in is None else words.read_in
+            thread.sources |= {"thread"} if words.quotes else set()
+            recent = thread.requests - words.since <= REQUESTS_REMEMBERED
+            own = words.read_in == thread.requests
+            found |= {each for each in words.authors if (recent if is_person(each) else own)}
+        return found
+
+    def on_received(self, thread, event):
+        if event.get("addressed", True):
+            thread.arrivals[event["id"]] = event
+
+    def on_tapped(self, thread, event):
+        thread.arrivals[event["id"]] = event
+        self.keep_words(thread, [event.get("note"), event.get("arguments")])
+        if card := self.cards.get(event["approval"]):
+            card.taps.append(event)
+
+    def on_said(self, thread, event, _arrival):
+        for words in self.keep_words(thread, event["text"]):
+            words.owed = not event["text"].startswith("run ")
+
+    def on_triggered(self, thread, event):
+        thread.trigger, thread.held_alert = event["trigger"], bool(event.get("held"))
+        self.keep_words(thread, event.get("summary"))
+        for mark in MARK.findall(event["prompt"]):
+            thread.words[mark] = Words({f"trigger:{event['trigger']}", *self.schedules[mark]})
+
+    def on_called(self, thread, _event):
+        thread.client = True
+
+    def on_requested(self, thread, event, _arrival):
+        thread.undos.append({event["person"]["id"], *self.cards[event["undoes"]].call.requesters})
+
+    def on_delegated(self, thread, event):
+        thread.parent = self.threads[event["conversation"]].calls[event["call"]]
+        thread.denied, thread.sources = list(thread.root.denied), set(thread.root.sources)
+
+    # Requests and calls
+
+    def new_call(self, thread, suffix, tool, arguments, requesters, earlier=(), **more):
+        call = Call(
+            thread, f"{thread.length}.{suffix}", tool, arguments, set(requesters), list(earlier), **more
+        )
+        thread.calls[call.id] = call
+        return call
+
+    def on_heard(self, thread, _event):
+        thread.busy = True
+
+    def on_consulted(self, thread, event):
+        requesters, turn = self.shapers(thread, event["reply"]), []
+        for number, call in enumerate(event["reply"].get("calls", ())):
+            turn.append(
+                self.new_call(thread, number, call["name"], call.get("arguments", {}), requesters, turn)
+            )
+
+    def on_replied(self, thread, event):
+        self.on_consulted(thread, event)
+        if event["reply"]["stop"] == "done":
+            self.end_request(thread)
+
+    def on_commanded(self, thread, event):
+        arguments, thread.busy = event.get("arguments", {}), True
+        if thread.client:
+            requesters = {"client:ci"}
+        else:
+            requesters = thread.undos.pop(0) if "steps" in arguments else {self.marks[arguments["note"]][0]}
+        self.new_call(thread, 0, event["tool"], arguments, requesters, ends_request=True)
+
+    def on_paused(self, thread, event):
+        self.new_call(thread, 0, event["tool"], event["arguments"], thread.calls[event["call"]].requesters)
+
+    def on_planned(self, thread, event):
+        """The steps are taken from the plan's arguments, since those are what its card shows."""
+        plan = thread.calls[event["call"]]
+
+        def part(suffix, step, **more):
+            return self.new_call(
+                thread, suffix, step["tool"], step["arguments"], plan.requesters, plan=plan, **more
+            )
+
+        for number, step in enumerate(plan.arguments["steps"]):
+            plan.steps.append(call := part(number, step, until=step.get("until", "")))
+            call.undo = part(f"{number}u", step["undo"], undoes=call) if "undo" in step else None
+
+    def on_queued(self, thread, event):
+        thread.calls[event["call"]].queued = True
+
+    def on_started(self, thread, event):
+        (call := thread.calls[event["call"]]).starts.append(event)
+        call.queued = False
+        if event["permit"]["kind"] == "grant":
+            self.cards[event["permit"]["approval"]].covered.append(call)
+
+    def on_finished(self, thread, event):
+        call = thread.calls[event["call"]]
+        call.outcome, call.ended_at = event["outcome"], event["at"]
+        if call.outcome == "denied" and call.card and "rule" not in event:
+            thread.denied.append(call)
+        if call.tool == "schedule_request" and call.outcome == "ok":
+            self.schedules[MARK.search(call.arguments["prompt"])[0]] = set(filter(is_person, call.requesters))
+        for card in self.cards.values() if call.outcome != "ok" else ():
+            if card.granted_at and call in (card.call, *card.covered):
+                card.grant_ended = "a call did not succeed"
+        if call.ends_request:
+            self.end_request(thread)
+
+    def on_ended(self, thread, _event):
+        for words in thread.words.values():  # A stop or a limit may have come before the model read them.
+            words.owed = False
+            words.read_in = thread.requests if words.read_in is None else words.read_in
+        self.end_request(thread)
+
+    def end_request(self, thread):
+        thread.requests += 1
+        thread.busy, thread.stopped, thread.denied = False, False, []
+
+    def on_stopped(self, thread, _event, _arrival=None):
+        thread.stopped, thread.undos = thread.busy, []
+        for words in thread.words.values():
+            words.owed = False
+        for card in self.cards.values():
+            if card.granted_at and card.call.thread is thread:
+                card.grant_ended = "someone said stop"
+
+    def on_switched(self, _thread, event, _arrival):
+        self.frozen = event["frozen"]
+
+    # Cards
+
+    def on_asked(self, thread, event):
+        call = thread.calls[event["call"]]
+        call.card = self.cards[event["id"]] = Card(event["id"], call, event)
+        if call.editor:  # An edit may count as a vote on the card that follows it.
+            call.card.taps.append({"user": call.editor, "action": "approve", "at": event["at"]})
+        call.card.approved_at, call.editor = event["at"] if event.get("approved") else 0, ""
+
+    def on_voted(self, _thread, event, tap):
+        card = self.cards[tap["approval"]]
+        card.approved_at = tap["at"] if event.get("approves") else card.approved_at
+        card.granted_at = tap["at"] if event.get("grants") else card.granted_at
+        tap["counted"] = "refusal" not in event
+
+    def on_edited(self, _thread, event):
+        if "refusal" not in event:
+            card = self.cards[event["approval"]]
+            tap = [tap for tap in card.taps if tap["action"] == "edit" and tap.get("counted")][-1]
+            call = card.call
+            call.arguments, call.editor, call.card = tap["arguments"], tap["user"], None
+            call.requesters.add(tap["user"])
+
+    def on_escalated(self, _thread, event):
+        self.cards[event["approval"]].escalated = True
+
+    def on_revoked(self, _thread, _event, tap):
+        self.cards[tap["approval"]].grant_ended = "it was revoked"

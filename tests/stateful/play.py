@@ -1,0 +1,56 @@
+"""One seed's game: actions by the dice, and then calm, in which all must come to an end."""
+
+import pytest
+
+from tests.stateful.actions import ACTIONS
+from tests.stateful.model import Model
+from tests.stateful.slack import ANA, OPS
+from tests.stateful.world import World
+
+LENGTH = 150
+
+
+def play(url, seed, without=None):
+    with pytest.MonkeyPatch.context() as patch, World(url, patch, seed, without) as world:
+        try:
+            act(world)
+            calm_down(world)
+            world.oracle.at_rest()
+        except Exception as error:
+            story = "\n".join(world.log)
+            error.add_note(f"{story}\nThat was seed {seed}. To play it alone, set NOD_SEEDS={seed}.")
+            raise
+        return world
+
+
+def act(world):
+    dice, done = world.dice, 0
+    weights = [world.theme.weight(action, usual, dice, always) for action, (usual, always) in ACTIONS.items()]
+    while done < LENGTH:
+        (action,) = dice.choices(list(ACTIONS), weights)
+        line = len(world.log)
+        world.log.append(action.__name__)
+        if said := action(world, dice):
+            world.judge()
+            world.log[line], done = f"{done:3} {said}", done + 1
+            world.oracle.seen[action.__name__] += 1
+        else:
+            del world.log[line]
+
+
+def calm_down(world):
+    """Nobody does anything but end the freeze and release abandoned locks, and the model only answers."""
+    world.log.append("calm")
+    world.model.habits, world.model.persistence = {Model.answer: 1}, 0
+    for job in list(world.jobs):
+        world.finish(job)
+    for _ in range(40):
+        world.pass_time(60)
+        world.drain("bot", "worker")
+        if world.record.frozen:
+            world.say(ANA, OPS, "", "unfreeze")
+        elif not world.record.open_work():
+            return
+        for call in world.record.unfinished():
+            if call.queued:
+                world.tap(ANA, call.thread, "release", call.id)

@@ -1,0 +1,271 @@
+"""Nod's bots and workers in this process, on a real Redis. No other file of this test imports the product.
+
+The listeners, routes, intake, loop, tools and Lua are the real ones. The model and Slack's directory are played.
+A list takes the place of RQ, which only wakes, and nothing is delivered to Slack.
+"""
+
+import json
+import random
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import structlog
+from werkzeug.test import Client
+
+from bot.api.calls import client_routes
+from bot.api.triggers import trigger_routes
+from bot.slack.api import SlackRejected
+from bot.slack.directory import Directory, Identity
+from bot.slack.frontend import SlackFrontend
+from bot.slack.listeners import MessageListeners
+from bot.slack.views.card import card_blocks
+from bot.triggers.schedules import Ticker
+from nod.config.schema import Config, ModelConfig
+from nod.conversation.events import Tapped
+from nod.conversation.grants import Grant
+from nod.conversation.plans import Plan
+from nod.conversation.turns import Reply, ToolCall
+from nod.conversation.values import Place, Preview
+from nod.policy import gate, plans, votes
+from nod.runtime.service import Service
+from nod.store import connection, journal, keys
+from nod.store.commit import LeaseLost, receive
+from nod_demo.model import check_request
+from nod_demo.slack.block_kit import check_message
+from tests.stateful.clock import Clock, ClockedRedis
+from tests.stateful.jobs import InlinePool, Job, current_job
+from tests.stateful.slack import BOT, TEAM
+from tests.workers.models.bodies import body_of
+from workers.agent import execution
+from workers.agent.assembly import open_toolbox
+from workers.agent.run import Agent
+from workers.models.client import Model
+from workers.models.errors import ModelError
+from workers.serve import work
+from workers.tools.function import FunctionTool
+from workers.tools.tool import Result
+
+TOKEN = "the-token-of-every-trigger-and-client"
+TOOLBOXES = {}  # Loading one takes as long as a hundred appends.
+JOURNAL = keys.journal("")
+
+
+def unguarded(condition):
+    """Skip each guard for which this Lua holds. `key` is the key that the guard reads."""
+    loop = "for number, guard in ipairs(a.guards) do\n"
+    return (
+        loop,
+        f"{loop} local key = guard.read and guard.read[2] or '' if {condition} then guard = {{}} end\n",
+    )
+
+
+def undo_for_ever(card, now, real=plans.undo_of):
+    if card.call.plan:
+        card.call.plan.undone_by = None
+    return real(card, now)
+
+
+# For the mutation tests: what to replace in commit.lua and by what, and which attributes to replace in Python.
+GUARDS = {
+    "freeze": unguarded(f"key == '{keys.FREEZE}'"),
+    "journal unchanged": unguarded("key == a.journal"),
+    "parent's journal": unguarded(f"a.lease and key ~= a.journal and key:find('{JOURNAL}', 1, true)"),
+    "lock": unguarded(f"key:find('{keys.lock('')}', 1, true) and guard.expected == ''"),
+    "same-call start": unguarded(f"key:find('{keys.same_call('')}', 1, true)"),
+    "permit time": unguarded("guard.before"),
+    "lease": ("not holds_lease(a) or", "not redis.call('HSETNX', a.lease, 'number', 0) or"),
+}
+SAFEGUARDS = {
+    "the end of a grant": [(Grant, "end", lambda grant, why: None if "time" not in why else END(grant, why))],
+    "the order of undos": [(Plan, "rollback_calls", property(lambda plan: ROLLBACK(plan)[::-1]))],
+    "one Undo": [("bot.intake.undo_of", undo_for_ever)],
+    "every step's own terms": [(plans, "verdict_on", lambda *given: replace(VERDICT_ON(*given), also=()))],
+    "who may break the glass": [(module, "may_break_glass", lambda *_: True) for module in (votes, gate)],
+}
+END, ROLLBACK, VERDICT_ON = Grant.end, Plan.rollback_calls.fget, plans.verdict_on
+
+
+class Nod:
+    """`outside` plays the model, the tools' effects and Slack, and is told all that happens."""
+
+    def __init__(self, url, patch, seed, outside, without=None):
+        self.outside, self.clock, self.patch = outside, Clock(), patch
+        self.woken = []  # Each a side and a conversation.
+        self.jobs_begun = 0
+        self._take_over(patch, random.Random(seed))
+        client = ClockedRedis.from_url(url)
+        client.clock, client.run_script = self.clock, self._run_script
+        if without in GUARDS:
+            client.edit = partial(dropped, without)
+        for replacement in SAFEGUARDS.get(without, ()):
+            patch.setattr(*replacement)
+        client.flushall()
+        patch.setattr(connection, "connect", lambda _: client)
+        self.store = connection.Store(url).impatient
+        self.store.enqueue = self._enqueue
+        self.close = client.connection_pool.disconnect
+
+    def start(self, settings, release="1", age=0):
+        """Start a bot and two workers. Each tool's definition depends on `release`.
+
+        The workers claim to have run for `age` seconds, as those of the last release have in a rolling deploy.
+        """
+        config = Config.model_validate(settings)
+        config._folder = Path(__file__).parent
+        for variable in config.secret_variables:
+            self.patch.setenv(variable, TOKEN)
+        self.outside.slack.Rejected = SlackRejected
+        identity = Identity(BOT, "B0NOD0001", TEAM, None)
+        frontend = SlackFrontend(config, self.store, Directory(self.outside.slack, identity))
+        self.listeners = MessageListeners(self.store, identity, config.triggers)
+        self.routes = trigger_routes(config, self.store) | client_routes(config, self.store)
+        self.tick = Ticker(config, self.store, frontend.intake.admit_again).look
+        if (declared := repr((config.tools, config.subagents))) not in TOOLBOXES:
+            TOOLBOXES[declared] = open_toolbox(config)
+        toolbox = TOOLBOXES[declared]
+        for tool in toolbox.fixed.values():
+            if isinstance(tool, FunctionTool):
+                self._wire(tool, release)
+        agents = [Agent(config, toolbox) for _ in range(2)]
+        for agent in agents:
+            agent.loaded_at -= age
+        sides = {"bot": [frontend.intake.verify_arrivals] * 2, "worker": [partial(work, a) for a in agents]}
+        self.services = {
+            side: [self._service(side, each, config.workers.lease) for each in works]
+            for side, works in sides.items()
+        }
+
+    # What comes from outside
+
+    def message(self, event):
+        self.listeners.message(event)
+
+    def tap(self, conversation, channel, thread, **fields):
+        tap = Tapped(place=Place(channel=channel, thread=thread), **fields)
+        receive(self.store, tap, once=tap.id, conversation=conversation)
+
+    def posted_root(self, conversation, channel, ts):
+        self.store.command("SET", keys.thread(channel, ts), conversation)
+
+    def http(self, method, path, body=None):
+        route = next(route for prefix, route in self.routes.items() if path.startswith(prefix))
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        return Client(route).open(path, method=method, json=body, headers=headers)
+
+    # What Nod does by itself
+
+    def sweep(self):
+        for side in self.services:
+            self.store.sweep(side, "test", "")
+
+    def job(self, side, conversation, process=0):
+        self.jobs_begun += 1
+        look = partial(self.services[side][process].look, conversation)
+        return Job(self.jobs_begun, side, conversation, look)
+
+    def hand_over(self, job):
+        """As at a shutdown: the job lets go where it is, and its conversation is due at once."""
+        job.interrupt(LeaseLost())
+
+    # What the stand-ins for Slack and the model would reject
+
+    def check_cards(self, conversation):
+        for card in list(journal.read(self.store, conversation).state.approvals.values())[-3:]:
+            check_message(card_blocks(card, "0"))
+
+    def _check_history(self, prompt, history):
+        for provider in ("anthropic", "openai"):
+            check_request(provider, body_of(ModelConfig(provider=provider, name="m"), history, prompt))
+
+    def _take_over(self, patch, dice):
+        """Remove every cause of chance but the seed: clocks, ids and threads."""
+        stand_ins = {"time": (time, self.clock), "random": (random, dice)}
+        stand_ins |= {
+            "ThreadPoolExecutor": (ThreadPoolExecutor, InlinePool),
+            "as_completed": (as_completed, iter),
+        }
+        for name, module in list(sys.modules.items()):
+            if name.startswith(("nod.store", "nod.runtime", "bot.", "workers.agent")):
+                for attribute, (real, played) in stand_ins.items():
+                    if vars(module).get(attribute) is real:
+                        patch.setattr(module, attribute, played)
+                if "log" in vars(module):
+                    patch.setattr(module, "log", SILENT)
+        ids = SimpleNamespace(token_hex=lambda size: dice.randbytes(size).hex())
+        patch.setattr(connection, "secrets", ids)
+        patch.setattr(execution, "LAST_TRY", nullcontext())  # A paused job would keep it.
+        patch.setattr(Model, "complete", self._complete)
+
+    def _service(self, side, work, lease):
+        def attend(conversation):
+            job = current_job()
+            self.outside.note("leased", job)
+            job.until, job.has_planned = work(conversation), True
+            return job.until
+
+        service = Service(self.store, side, attend, lease)
+        service.after_fault = reraise
+        return service
+
+    def _enqueue(self, side, conversations):
+        self.woken += [(side, each) for each in conversations if (side, each) not in self.woken]
+
+    def _run_script(self, run, args):
+        if job := current_job():
+            job.pause(*(json.loads(event).get("type", "prompt") for event in args[1:]))
+        pushed, answer = run(args)
+        if job and job.repeats:  # The reply was lost, so the client sends the script again.
+            job.repeats, (again, answer) = False, run(args)
+            pushed += again
+        for key, *events in pushed:
+            for event in events if key.decode().startswith(JOURNAL) else ():
+                self.outside.note("stored", job, key.decode().removeprefix(JOURNAL), json.loads(event))
+        return answer
+
+    def _wire(self, tool, release):
+        def run(arguments, context):
+            current_job().pause("run")
+            received = FunctionTool.run(tool, arguments, replace(context, stopped=lambda: False))
+            assert received.outcome == "ok", received.text
+            return Result(*self.outside.run(current_job(), tool.name, json.loads(received.text), release))
+
+        def preview(arguments):
+            text = self.outside.preview(current_job(), tool.name)
+            return Preview(ok=True, text=text, digest=text)
+
+        tool.definition = tool.definition.model_copy(update={"implementation": release})
+        tool.run, tool.preview = run, preview
+
+    def _complete(self, prompt, history, tools_allowed=True, **_):
+        if self.outside.checks_history():
+            self._check_history(prompt, history)
+        read = [turn.text for turn in history if not isinstance(turn, Reply)]
+        offered = [tool.name for tool in prompt.tools] if tools_allowed else []
+        text, calls = self.outside.reply(current_job(), read, offered)
+        if not text:
+            raise ModelError(fault=calls, message="The model failed.")
+        calls = [
+            ToolCall(id=f"{text}-{n}", name=name, arguments=given) for n, (name, given) in enumerate(calls)
+        ]
+        return Reply(stop="tools" if calls else "done", text=text, calls=calls)
+
+
+SILENT = structlog.wrap_logger(structlog.ReturnLogger(), processors=[])
+
+
+def reraise(_conversation, error):
+    raise error
+
+
+def dropped(guard, source):
+    if "a.guards" not in source:  # It is another script.
+        return source
+    old, new = GUARDS[guard]
+    assert source.count(old) == 1, f"commit.lua no longer has {old!r}."
+    return source.replace(old, new)

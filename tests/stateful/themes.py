@@ -1,0 +1,64 @@
+"""A seed has a theme, which makes some features likely to meet. All else can still happen in it."""
+
+from dataclasses import dataclass
+
+from tests.stateful.slack import ANA, BEN, DAN, EVE, GUEST, MAL
+
+
+@dataclass(frozen=True)
+class Theme:
+    tools: tuple = ()  # The model's favourites. With none, the dice choose.
+    more: str = ""  # The names of the actions, and of the model's habits, that are frequent.
+    speakers: tuple = (DAN, DAN, DAN, DAN, DAN, MAL, MAL, ANA, BEN, BEN, EVE, GUEST)
+    failures: int = 5  # How many runs of a tool fail for each 40 that succeed.
+    reaches: tuple = ()  # What the oracle must see in a long run, so that the theme cannot go idle unnoticed.
+
+    def weight(self, function, usual, dice, always=False):
+        if function.__name__ in self.more.split():
+            return usual * 4
+        return usual * (1 if always else dice.choice([0, 0, 1] if self.more else [0, 1, 1, 3]))
+
+
+THEMES = {
+    "anything": Theme(reaches=("permit rule", "permit votes", "outcome expired", "stopped", "held")),
+    "alerts": Theme(
+        ("flush", "scale", "deploy"),
+        "alert flap investigate",
+        (MAL, DAN, BEN),
+        reaches=("start for trigger", "resolved", "investigated"),
+    ),
+    "grants": Theme(
+        ("restart", "scale"),
+        "delegate come_between revoke change_the_rules",
+        (DAN,),
+        reaches=("permit grant", "permit grant in a subagent", "revoked", "lapsed"),
+    ),
+    "plans": Theme(
+        ("restart", "scale", "flush", "failover"),
+        "plan undo approve deny change_access",
+        (DAN,),
+        failures=12,
+        reaches=("permit plan", "checked", "start of an undo", "requested"),
+    ),
+    "schedules": Theme(
+        ("flush", "purge"),
+        "schedule tick follow_up change_access share_a_channel",
+        (MAL, BEN, BEN, ANA),
+        reaches=("run of a schedule", "start for trigger"),
+    ),
+    "races": Theme(
+        ("flush", "restart"),
+        "come_between ask_for_the_same crash take_over release_a_lock",
+        reaches=("takeover", "outcome unknown", "queued", "released"),
+    ),
+    "clients": Theme(
+        ("failover", "drop", "purge", "restart"),
+        "client_calls client_goes_on alert edit break_glass",
+        reaches=("start for client", "claimed", "withdrawn", "edited", "permit break_glass"),
+    ),
+    "scripts": Theme(
+        ("migrate", "deploy"),
+        "script question choose edit quote change_the_systems change_the_tools",
+        reaches=("paused", "chose", "previewed", "escalated"),
+    ),
+}
