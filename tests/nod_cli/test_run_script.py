@@ -1,5 +1,6 @@
 """`./run` picks an interpreter that the pinned packages have builds for, or says why there is none."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -53,3 +54,32 @@ def test_a_python_that_is_too_new_is_passed_over(run):
 def test_with_no_usable_python_the_cause_is_named(run, change, why):
     said = run({"python3": change})
     assert why in said and "3.11 to 3.14" in said and "chose" not in said
+
+
+@pytest.mark.parametrize(
+    ("config", "wanted"),
+    [
+        ("\ufeff[ tools.kubernetes ]\r\n", True),
+        ('[tools]\nkubernetes.contexts = ["a"]', True),
+        ("# [tools.kubernetes]\n[tools.mcp.kubernetes]", False),
+        ("not TOML", False),
+    ],
+)
+def test_the_kubernetes_client_is_installed_only_for_a_config_that_needs_it(tmp_path, config, wanted):
+    shutil.copy(Path(__file__).parents[2] / "run", tmp_path)
+    files = {
+        "nod.toml": config,
+        "pyproject.toml": "",
+        "requirements.txt": "",
+        "requirements-kubernetes.txt": "",
+    }
+    python = f'case "$*" in *"-m "*) ;; *) exec {sys.executable} "$@" ;; esac'  # it plays pip
+    (tmp_path / ".venv/bin").mkdir(parents=True)
+    for name, text in (
+        files | {".venv/bin/python": f"#!/bin/sh\n{python}", ".venv/bin/nod": "#!/bin/sh"}
+    ).items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    env = {"PATH": os.environ["PATH"], "REDIS_URL": "redis://127.0.0.1:1"}
+    done = subprocess.run([tmp_path / "run", "tools"], cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert (done.returncode, "Installing requirements-kubernetes.txt" in done.stderr) == (0, wanted)

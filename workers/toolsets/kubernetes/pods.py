@@ -81,7 +81,12 @@ def described(pod: Json, symptom: Symptom) -> str:
     if not symptom.container:
         status, spec = pod.get("status", {}), pod["spec"]
         failing = [each.get("message") for each in status.get("conditions", []) if each["status"] != "True"]
-        parts = [symptom.state, status.get("message") or next(filter(None, failing), "")]
+        times = [each.get("lastTransitionTime") or "" for each in status.get("conditions", [])]
+        since = moment(max([pod["metadata"]["creationTimestamp"], *times]))
+        parts = [
+            f"{symptom.state} since {ago(since)}",
+            status.get("message") or next(filter(None, failing), ""),
+        ]
         if finalizers := pod["metadata"].get("finalizers"):
             parts.append(f"finalizers {', '.join(finalizers)}")
         if not spec.get("nodeName"):

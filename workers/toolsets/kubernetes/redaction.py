@@ -21,7 +21,9 @@ SECRET_NAME = re.compile(
 REFERENCE = re.compile(
     r"key|keys|\w*(?:topologyKey|LabelKeys|Names?|Namespace|Refs?|Path|Affinity|Policy)|topologyKey"
 )
-SETTINGS = {"annotations", "data", "stringData", "values", "parameters", "config", "env", "args", "command"}
+SETTINGS = re.compile(
+    r"(?i)(?:annotations|(?<!meta)data|values|parameters|config|env|vars|args|command|options)$"
+)
 LEFT_OUT = {"managedFields", "kubectl.kubernetes.io/last-applied-configuration"}
 
 VALUE = r"""(?:\\?"[^"\n]*"|'[^'\n]*'|(?:(?:Bearer|Basic) +)?[^\s"']+)"""
@@ -32,7 +34,7 @@ SECRET_LABEL = (
 LABELLED = re.compile(rf"""((?:{SECRET_LABEL})(?:\\?["'])? ?[:=] ?){VALUE}""", re.IGNORECASE)
 USER_INFO = re.compile(r"(?<=://)[^\s/]{1,500}(?=@)|(?<=://)[^\s/:]{1,100}:(?!\d+/)[^\s]{1,500}(?=@)")
 # The API server quotes a whole value, or a whole spec, that it rejects.
-QUOTED_VALUE = re.compile(r"""((?:\\?"value\\?": ?|\bValue: ?))\\?"(?:[^"\\]|\\[^"])*\\?\"""")
+QUOTED_VALUE = re.compile(r"""((?:\\?"value\\?": ?|\bValue: ?))\\?"(?:[^"\\\n]|\\[^"\n])*\\?\"""")
 ASSIGNMENT = re.compile(r"""(?<![\w.-])([\w.-]{1,100})(["']? ?[:=] ?)(?!//)""")
 WORD = re.compile(r""""[^"\n]*"|'[^'\n]*'|\S+""")
 HOST = re.compile(r"(?<![\w.-])(?:[a-z0-9-]{1,63}\.){2,10}[a-z]{2,12}(?![\w.-])")
@@ -46,8 +48,18 @@ FLAGS_BEFORE_SECRETS = ("-p", "-P", "-a", "-u", "-w", "--user")
 def scrubbed(prose: str, known: Collection[str] = ()) -> str:
     for secret in known:
         prose = prose.replace(secret, MARKER)
-    prose = QUOTED_VALUE.sub(rf"\1{MARKER}", USER_INFO.sub(MARKER, mask(prose)))
-    return LABELLED.sub(rf"\1{MARKER}", prose)
+    prose = QUOTED_VALUE.sub(without_value, USER_INFO.sub(MARKER, mask(prose)))
+    return LABELLED.sub(without_value, prose)
+
+
+def without_value(found: re.Match[str]) -> str:
+    """It keeps the quotes, so that a line of JSON stays one."""
+    quote = '"' * found[0].removeprefix(found[1]).startswith('"')
+    return f"{found[1]}{quote}{MARKER}{quote}"
+
+
+def is_setting(field: str) -> bool:
+    return bool(SETTINGS.search(field))
 
 
 def is_plain(word: str) -> bool:
@@ -135,7 +147,7 @@ def redacted(value: Any, key: str = "", setting: bool = False, secret: bool = Fa
                 holds_secret = name == "binaryData" or bool(SECRET_NAME.search(name) and not field)
                 reference = isinstance(each, dict) and name == "secret" and {"secretName", "name"} & set(each)
                 copy[name] = redacted(
-                    each, name, setting or name in SETTINGS, secret or (holds_secret and not reference)
+                    each, name, setting or is_setting(name), secret or (holds_secret and not reference)
                 )
         return copy
     if isinstance(value, list):

@@ -92,7 +92,8 @@ def revisions(cluster: Cluster, workload: Json) -> list[Revision]:
         found.append((Revision(int(number or 0), template, moment(meta["creationTimestamp"]), label), each))
     found.sort(key=lambda pair: pair[0].number)
     for index, (revision, stored) in enumerate(found):
-        if any(earlier.at > revision.at for earlier, _ in found[:index]):
+        renumbered = at(stored, "metadata", "annotations", "deployment.kubernetes.io/revision-history")
+        if renumbered or any(earlier.at > revision.at for earlier, _ in found[:index]):
             latest = stored is found[-1][1]
             written = last_write(workload, "f:template") if latest else last_write(stored)
             revision.reused, revision.at = True, max(moment(written.get("time")), revision.at)

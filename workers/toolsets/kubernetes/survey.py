@@ -21,7 +21,7 @@ from workers.toolsets.kubernetes.rollouts import rollout
 BAD_IF_TRUE = re.compile(
     r"Pressure|Unavailable|Fail|Error|Problem|Deadlock|Readonly|Frequent|Limited|Suspended"
 )
-BAD_UNLESS_TRUE = re.compile(r"^(?:Ready|Available|Progressing|AbleToScale|ScalingActive)$")
+BAD_UNLESS_TRUE = re.compile(r"Ready$|^(?:Available|Progressing|AbleToScale|ScalingActive)$")
 # The counts say these already, or they are no trouble.
 DULL_REASONS = ("MinimumReplicasUnavailable", "TooFewReplicas", "DeploymentPaused", "ScalingDisabled")
 WARNINGS_KEPT = 4  # for each object

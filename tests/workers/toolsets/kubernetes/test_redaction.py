@@ -40,6 +40,7 @@ def places(secret):
         env("SETTINGS", json.dumps({"db": {"password": WORD}})),
         {"args": ["--password", WORD]},
         {"args": ["--db.password", WORD]},
+        {"spec": {"extraArgs": ["--password", WORD]}},
         {"args": [f"--token={WORD}"]},
         {"args": ["redis-cli", "-a", WORD]},
         {"args": ["mysql", f"-p{WORD}"]},
@@ -105,3 +106,8 @@ def test_a_diff_says_that_a_secret_changed_and_shows_neither_value():
     before, after = ({"containers": [{"name": "app"} | env("TOKEN", each)]} for each in ("one", "two"))
     assert differences(before, after) == ["containers[app].env[TOKEN].value: a hidden part differs"]
     assert differences(before, before) == []
+
+
+def test_a_log_keeps_its_json_and_its_other_lines():
+    assert json.loads(scrubbed('{"token":"abc","msg":"denied"}')) == {"token": "[secret]", "msg": "denied"}
+    assert "FATAL" in scrubbed('Value: "cut short\nFATAL out of disk\nINFO "bye"')

@@ -71,7 +71,11 @@ def test_changes_come_with_diffs_and_no_secret(cluster, tools):
     assert "Revision 1 → 2" in tools.text("diagnose", namespace="edits", name="web")
 
     cluster.kubectl("-n edits rollout undo deployment/web --to-revision=1")
-    until(lambda: "back to an earlier template" in tools.text("changes", namespace="edits", window="2s"))
+    text = until(
+        lambda: "back to an earlier" in (found := tools.text("changes", namespace="edits")) and found
+    )
+    times = {number: time for time, number in re.findall(r"(\S+ \S+) \(.*, revision (\d)", text)}
+    assert times["4"] > times["3"]  # though its ReplicaSet is the oldest
 
 
 def test_no_read_shows_a_secret(cluster, tools):
