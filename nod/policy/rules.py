@@ -60,6 +60,8 @@ class Judged(Protocol):
 
     def as_read(self, arguments: Json) -> Json: ...
 
+    def locks(self, arguments: Json) -> tuple[str, ...]: ...
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -123,7 +125,9 @@ class Policy:
             recheck=tool.has_preview and tool.recheck,
             repeatable=verdict.repeatable or tool.traits.pauses,
             terms=without_grant(verdict.terms) if ungranted else verdict.terms,
-            locks=verdict.locks if tool.traits.takes_locks else (),
+            locks=tuple(sorted({*verdict.locks, *tool.locks(facts.arguments)}))
+            if tool.traits.takes_locks
+            else (),
         )
 
     def decide(self, facts: Facts, traits: Traits = PLAIN, forms: Sequence[Json] = ()) -> Verdict:

@@ -196,6 +196,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         held.stop_requested,
         lambda: not verdict.read_only and held.frozen_now(),
         provenance(run, call),
+        call.card.shown(call)[1].preview if call.card else None,
         partial(activity_in, held.store, run.state.under_way.instruction.place.channel),
     )
     result = finished(run, call, tool.run(call.arguments, context), verdict.read_only)

@@ -62,6 +62,7 @@ class Context:
     stopped: Callable[[], bool] = lambda: False  # true once someone has said stop
     frozen: Callable[[], bool] = lambda: False  # true while a freeze forbids this call to start
     provenance: Provenance = Provenance()
+    shown: Preview | None = None  # the preview on the call's card
     activity: Callable[[float], Activity] = lambda since: Activity()
 
 
@@ -82,6 +83,10 @@ class Tool(ABC):
     def as_read(self, arguments: Json) -> Json:
         """Checked arguments as the tool's own code gets them, if it changes or adds to them unseen by its schema."""
         return arguments
+
+    def locks(self, arguments: Json) -> tuple[str, ...]:
+        """The locks that a checked call takes, whatever the rules say."""
+        return ()
 
     def render(self, arguments: Json) -> str:
         """What will run, where that says more than the name and the arguments do."""
