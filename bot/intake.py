@@ -30,6 +30,9 @@ class Frontend(Protocol):
     def verify(self, user: str, deciders: Collection[str] = (), tap: e.Tapped | None = None) -> Person:
         """For a vote, their membership of `deciders` must be looked up after the tap."""
 
+    def doubts(self, person: Person, ids: Collection[str]) -> str:
+        """Returns sentences to add to a refusal, if they may be in one of these groups that cannot be read."""
+
     def admit(self, person: Person, place: Place) -> None:
         """Whether they may use Nod there."""
 
@@ -63,6 +66,10 @@ class Intake:
         self.admit(today, place)
         return today
 
+    def only_approvers(self, person: Person, action: str) -> NotServed:
+        doubts = self.frontend.doubts(person, self.approvers)
+        return NotServed(f"Only an approver can {action}, so nothing has changed.{doubts}")
+
     def verify_arrivals(self, conversation: Conversation) -> None:
         """Takes them in the order in which they came, so that the first decision wins."""
         while arrival := next(iter(conversation.state.arrivals.values()), None):
@@ -92,7 +99,7 @@ class Intake:
             return self.stop(state, received, person)
         if word in SWITCHES:
             if not person.among(self.approvers):
-                raise NotServed(f"Only an approver can {word} Nod, so nothing has changed.")
+                raise self.only_approvers(person, f"{word} Nod")
             return e.FreezeChanged(of=received.id, person=person, frozen=word == "freeze")
         check_limits(self.limits, conversation.store, received)
         if word == "pending":
@@ -185,7 +192,12 @@ class Intake:
                 if not card.may_review(person):
                     raise NotServed("Another approver of this call must acknowledge it.")
                 return e.Acknowledged(of=tap.id, person=person)
-        return judge_vote(card, Vote(person, tap))
+        voted = judge_vote(card, Vote(person, tap))
+        glass = [id for terms in card.all_terms for id in terms.break_glass]
+        doubts = voted.refusal and self.frontend.doubts(
+            person, glass if tap.action == "break_glass" else card.deciders
+        )
+        return voted.model_copy(update={"refusal": voted.refusal + doubts})
 
     def investigate(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
         self.admit(person, tap.place)
@@ -198,7 +210,7 @@ class Intake:
         if not (call and call.queued and call.queued.holder.status == "unknown"):
             raise NotServed("That call no longer waits for such a lock, so your tap changed nothing.")
         if not person.among(self.approvers):
-            raise NotServed("Only an approver can release a lock, so nothing has changed.")
+            raise self.only_approvers(person, "release a lock")
         return e.Released(of=tap.id, person=person, lock=call.queued.lock, holder=call.queued.holder)
 
 

@@ -9,6 +9,7 @@ import structlog
 from bot.api.calls import client_routes
 from bot.api.http import warn_of_unknown_secrets
 from bot.api.triggers import WAITING_THREADS, trigger_routes
+from bot.rotas.rota import READ_EVERY
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
 from bot.slack.delivery.quarantine import tell_quarantined
 from bot.triggers.schedules import LOOK_EVERY, Ticker
@@ -44,6 +45,7 @@ def serve(config: Config, environment: Environment) -> None:
     )
     routes = slack.routes | webhooks | {"/healthz": health(store, slack.trouble), "/metrics": metrics(store)}
     listen(environment.host, environment.port, routes, LISTENER_THREADS + WAITING_THREADS * bool(webhooks))
+    repeat(directory.refresh_rotas, READ_EVERY, service.stopping)
     slack.connect()
     service.start(JOB_THREADS, config.digest())
     repeat(

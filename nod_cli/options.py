@@ -1,10 +1,12 @@
 """Times and ids, as people write them on the command line."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from nod.config import values
 from nod.errors import SetupError
+from nod.groups import is_group
 
 
 def moment(option: str, written: str) -> datetime:
@@ -22,16 +24,13 @@ def moment(option: str, written: str) -> datetime:
 
 
 def user_id(option: str, written: str) -> str:
-    id = _slack_id(option, written)
-    if id.startswith("S"):
-        raise SetupError(f"{option}: {id} is a user group. Give a person's id (U… or W…).")
-    return id
+    return _slack_id(option, written, values.user_id)
 
 
 def group_id(option: str, written: str) -> str:
     id = _slack_id(option, written)
-    if not id.startswith("S"):
-        raise SetupError(f"{option}: {id} is a person. Give a user group's id (S…).")
+    if not is_group(id):
+        raise SetupError(f"{option}: {id} is a person. Give a user group's id (S…), or rota:NAME.")
     return id
 
 
@@ -49,8 +48,8 @@ def origin_name(option: str, written: str) -> str:
     return kind.lower() + colon + name
 
 
-def _slack_id(option: str, written: str) -> str:
+def _slack_id(option: str, written: str, clean: Callable[[str], str] = values.slack_id) -> str:
     try:
-        return values.slack_id(written.strip().removeprefix("@"))
+        return clean(written.strip().removeprefix("@"))
     except ValueError as error:
         raise SetupError(f"{option}: {error}") from None

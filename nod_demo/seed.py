@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nod.config.schema import Config
+from nod.groups import is_group
 from nod_demo.slack import Message, Slack
 
 CHANNEL_ID = "C0DEMOOPS"
@@ -33,7 +34,7 @@ GUEST = Person("U0DEMOGUS", "Gus", "guest")
 def populate(slack: Slack, config: Config) -> Sequence[Person]:
     """Give everyone whom the config names a person to play them. Ada and Ben are in each group."""
     named = dict.fromkeys(config.people_named)
-    groups = [id for id in named if id.startswith("S")]
+    groups = [id for id in named if is_group(id)]
     stock = {person.id: person for person in APPROVERS}
     approvers = [
         stock.get(id, Person(id, id, "approver" if id in config.approvers else "not an approver"))

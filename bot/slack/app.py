@@ -12,7 +12,7 @@ from slack_bolt.adapter.wsgi import SlackRequestHandler
 from slack_sdk.errors import SlackApiError
 
 from bot.slack.api import SlackApi, blames_token, refuse_rotating
-from bot.slack.directory import Directory, Identity
+from bot.slack.directory import Directory, Identity, rotas_in
 from bot.slack.frontend import SlackFrontend
 from bot.slack.listeners import LISTENER_TIMEOUT, bolt_app, listen_to_slack
 from nod.config.environment import Environment
@@ -46,13 +46,18 @@ class SlackApp:
         slack = SlackApi(token, environment.slack_api_url, store)
         me: Any = when_slack_answers("SLACK_BOT_TOKEN", slack.client.auth_test)
         identity = Identity.of(me.data)
+        rotas = rotas_in(slack, config.rotas)
         self.frontend = SlackFrontend(
-            config, store, Directory(slack, identity, config.access.shared_channels)
+            config, store, Directory(slack, identity, config.access.shared_channels, rotas)
         )
         app = bolt_app(environment, identity)
         hurried = SlackApi(token, environment.slack_api_url, store.impatient, LISTENER_TIMEOUT)
         listen_to_slack(
-            app, store.impatient, Directory(hurried, identity), self.frontend.waiting, config.triggers
+            app,
+            store.impatient,
+            Directory(hurried, identity, rotas=rotas),
+            self.frontend.waiting,
+            config.triggers,
         )
         self.socket: SocketModeHandler | None = None
         self.routes: dict[str, WSGIApplication] = {}

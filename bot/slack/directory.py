@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,16 +10,22 @@ from typing import Self
 
 import structlog
 from cachetools import LRUCache
+from cachetools.func import ttl_cache
 
+from bot.rotas.rota import OnCall, Rota
+from bot.rotas.source import Unreadable
 from bot.slack.api import SlackApi, SlackRejected, SlackRetryable, SlackThrottled
+from nod.config.rotas import RotaConfig
 from nod.conversation.events import Tapped
 from nod.conversation.values import Person
 from nod.data import Json
 from nod.errors import NotServed
+from nod.groups import ROTA, is_group, rota_name
 
 log = structlog.get_logger()
 
 CACHE_SECONDS = 60
+ROTA_PATIENCE = 1.5  # seconds for which a job waits for a rota
 
 
 @dataclass(frozen=True)
@@ -87,8 +93,44 @@ class Groups:
                 self._known[each["id"]] = began, list(each["users"])
 
 
+def rotas_in(slack: SlackApi, sections: Mapping[str, RotaConfig]) -> dict[str, Rota]:
+    """Returns the rotas by their ids, with their people looked up in this workspace."""
+
+    @ttl_cache(maxsize=1024, ttl=10 * CACHE_SECONDS)
+    def user_by_email(email: str) -> str:
+        return str(slack.call("users.lookupByEmail", email=email)["user"]["id"])
+
+    def find(email: str) -> str | None:
+        try:
+            return user_by_email(email)
+        except SlackRetryable:
+            raise Unreadable("Slack did not answer when asked for a person by email") from None
+        except SlackRejected as refusal:
+            if refusal.code == "users_not_found":
+                return None
+            raise Unreadable(
+                f"Slack will not find people by email ({refusal.code}), which needs the scope users:read.email"
+            ) from None
+
+    return {ROTA + name: Rota(name, section, find) for name, section in sections.items()}
+
+
+class RotaIsSlow(SlackRetryable):
+    """The job ends, so that its thread serves others, and comes back for the answer."""
+
+    seconds = 0.5
+
+
 class Directory:
-    def __init__(self, slack: SlackApi, identity: Identity, shared_channels: bool = True) -> None:
+    def __init__(
+        self,
+        slack: SlackApi,
+        identity: Identity,
+        shared_channels: bool = True,
+        rotas: Mapping[str, Rota] | None = None,
+    ) -> None:
+        self.rotas = rotas or {}
+        self._refusals: dict[str, str] = {}  # why Slack last refused to list each user group
         self.slack, self.identity, self._shared_channels = slack, identity, shared_channels
         self._groups = Groups(slack, identity.team)
         self._taps: LRUCache[tuple[str, float], float] = LRUCache(maxsize=4096)
@@ -119,12 +161,22 @@ class Directory:
             )
         if info.get("is_stranger") or not self._is_colleague(info):
             raise NotServed("I work only for people in the organisation that installed me, so I did nothing.")
-        groups = sorted({id for id in (*named, *deciders) if id.startswith("S")})
+        groups = sorted(filter(is_group, {*named, *deciders}))
         found = {
             group: self.members(group, tapped if group in deciders and user not in deciders else None)
             for group in groups
+            if not rota_name(group)
         }
         known = {group: user in members for group, members in found.items() if members is not None}
+        decides_anyway = user in deciders or any(known.get(id) for id in deciders)
+        for id in filter(rota_name, groups):
+            on_call = self.on_call(id, tapped if id in deciders else None)
+            if on_call and (user in on_call.users or not on_call.doubt):
+                known[id] = user in on_call.users
+            elif (
+                not on_call and id in deciders and (not decides_anyway or user in self.rotas[id].latest.users)
+            ):
+                raise RotaIsSlow(f"{id} is slow")
         joined, others = (tuple(group for group in known if known[group] is side) for side in (True, False))
         return Person(id=user, name=display_name(info), groups=joined, not_in=others)
 
@@ -134,17 +186,55 @@ class Directory:
         except SlackRejected:
             return "someone"
 
+    def on_call(self, rota: str, since: float | None = None) -> OnCall | None:
+        """Returns None while the rota is slow to answer."""
+        if rota not in self.rotas:
+            return OnCall(failure="the config no longer has it")
+        since = time.monotonic() - CACHE_SECONDS if since is None else since
+        return self.rotas[rota].on_call(since, ROTA_PATIENCE)
+
     def members(self, group: str, since: float | None = None) -> list[str] | None:
+        """Returns who is in a user group or on call in a rota, or None if that cannot be read."""
+        if rota_name(group):
+            on_call = self.on_call(group, since)
+            return list(on_call.users) if on_call and (on_call.users or not on_call.doubt) else None
         try:
-            return self._groups.members(group, time.monotonic() - CACHE_SECONDS if since is None else since)
+            members = self._groups.members(
+                group, time.monotonic() - CACHE_SECONDS if since is None else since
+            )
         except SlackRejected as refusal:
             log.error(
                 "cannot read a user group, so nobody counts as a member", group=group, error=refusal.code
             )
+            self._refusals[group] = refusal.code
             return None
+        self._refusals.pop(group, None)
+        return members
+
+    def why_unreadable(self, group: str) -> str:
+        """Returns a sentence, or nothing if the group was read whole. It may quote a calendar, so escape it."""
+        if name := rota_name(group):
+            why = on_call.doubt if (on_call := self.on_call(group)) else "it is slow to answer"
+            return why and f"I cannot tell who is on call for {name}: {why}."
+        code = self._refusals.get(group, "")
+        return code and f"I cannot tell who is in the user group {group}: Slack said {code}."
 
     def everyone_in(self, ids: Iterable[str]) -> set[str]:
-        return {user for id in ids for user in ((self.members(id) or []) if id.startswith("S") else [id])}
+        return {user for id in ids for user in ((self.members(id) or []) if is_group(id) else [id])}
+
+    def to_mention(self, ids: Iterable[str]) -> list[str]:
+        """Slack cannot mention a rota, so each is replaced by whoever is on call."""
+        found = (each for id in ids for each in ((self.members(id) or []) if rota_name(id) else [id]))
+        return list(dict.fromkeys(found))
+
+    def await_rotas(self, ids: Iterable[str]) -> None:
+        """Call this before choosing once and for all whom to notify, or a slow rota's people would be left out."""
+        if slow := [id for id in ids if rota_name(id) and not self.on_call(id)]:
+            raise RotaIsSlow(f"{slow[0]} is slow")
+
+    def refresh_rotas(self) -> None:
+        for rota in self.rotas.values():
+            rota.refresh()
 
     def is_bot(self, user: str) -> bool:
         try:

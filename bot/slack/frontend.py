@@ -14,11 +14,13 @@ from bot.slack.delivery.outbox import Delivery
 from bot.slack.delivery.progress import show_progress
 from bot.slack.directory import Directory
 from bot.slack.pending import Pending
+from bot.slack.views.blocks import notification
 from nod.config.schema import Config
 from nod.conversation.events import Posted, Received, Said, Tapped
 from nod.conversation.state import State
 from nod.conversation.values import Person, Place
 from nod.errors import NotServed
+from nod.groups import is_group
 from nod.store.connection import Store
 from nod.store.lease import Conversation
 from nod.store.ledger import Ledger
@@ -51,10 +53,19 @@ class SlackFrontend:
     def verify(self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None) -> Person:
         return self.directory.verify(user, self.named, deciders, tap)
 
+    def doubts(self, person: Person, ids: Collection[str]) -> str:
+        if person.among(ids):
+            return ""
+        unknown = (id for id in dict.fromkeys(ids) if is_group(id) and id not in person.not_in)
+        return "".join(
+            f" {notification(why)}" for id in unknown if (why := self.directory.why_unreadable(id))
+        )
+
     def admit(self, person: Person, place: Place) -> None:
         access, channel = self.access, place.channel
         if access.users and not (person.origin.unattended or person.among(access.users)):
-            raise NotServed("You are not among the people who may use me here, so I did nothing.")
+            doubts = self.doubts(person, access.users)
+            raise NotServed(f"You are not among the people who may use me here, so I did nothing.{doubts}")
         allowed = ", ".join(f"<#{id}>" for id in access.channels[:20]) or "a channel"
         direct = channel.startswith("D")
         if not (direct or access.opens(channel)):

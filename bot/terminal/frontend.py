@@ -11,6 +11,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.origin import TERMINAL
 from nod.conversation.state import State
 from nod.conversation.values import Person, Place
+from nod.groups import is_group
 from nod.store.commit import receive
 from nod.store.connection import Store, new_id
 from nod.store.lease import Conversation
@@ -31,8 +32,11 @@ class TerminalFrontend:
         self.intake = Intake(config, store, self)
 
     def verify(self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None) -> Person:
-        groups = tuple(id for id in self.config.people_named if id.startswith("S"))
+        groups = tuple(id for id in self.config.people_named if is_group(id))
         return Person(id=TERMINAL, name="the user", not_in=groups)
+
+    def doubts(self, person: Person, ids: Collection[str]) -> str:
+        return ""
 
     def admit(self, person: Person, place: Place) -> None:
         """[access] is about Slack. Whoever can start this command has the config and the tools already."""

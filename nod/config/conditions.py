@@ -13,6 +13,7 @@ from nod.config.values import (
     slack_id,
 )
 from nod.data import Json
+from nod.groups import ROTA
 from nod.masking import mask
 
 VARIABLES = "args, tool, reads, requester, groups, channel, origin, sources and now"
@@ -22,7 +23,7 @@ ID_COMPARISON = re.compile(
     rf"(?<![\w.])(?P<left>requester|channel)\s*(?:[=!]=\s*{QUOTED}|in\s*\[[^\]]*\])"
     rf"|{QUOTED}\s*(?:[=!]=|in)\s*(?P<right>requester|channel|groups)\b(?![.(])"
 )
-MEMBERSHIP = re.compile(r'"(S\w+)"\s*in\s*groups\b')
+MEMBERSHIP = re.compile(rf'"(S\w+|{ROTA}[\w-]+)"\s*in\s*groups\b')
 
 
 def with_clean_ids(source: str) -> str:
@@ -36,10 +37,11 @@ def with_clean_ids(source: str) -> str:
 
 
 def groups_in(source: str) -> list[str]:
-    """The user groups that a condition with clean ids asks about. "STAGING" is not one."""
+    """The groups that a condition with clean ids asks about. "STAGING" is not one."""
     groups, rest = MEMBERSHIP.findall(source), MEMBERSHIP.sub("", source)
     if re.search(r"(?<![\w.])groups\b", rest):  # used another way, as in a macro: any id may be a group
         groups += filter(SLACK_ID.fullmatch, re.findall(r"""["'](S\w+)["']""", rest))
+        groups += re.findall(rf"""["']({ROTA}[\w-]+)["']""", rest, re.IGNORECASE)
     return groups
 
 

@@ -28,6 +28,7 @@ from nod.config.values import (
     Word,
     listed,
 )
+from nod.groups import is_group
 
 NO_APPROVERS = (
     "nobody may approve yet. List Slack user or user-group ids under [approvals], "
@@ -63,11 +64,7 @@ class Demands(Section):
         if self.escalate_after and self.escalate_after >= self.expires:
             return "a card would expire before it is escalated; make escalate_after shorter than expires"
         named = {*self.approvers, *self.escalate_to}
-        if (
-            info.context != STAND_IN
-            and self.quorum > len(named)
-            and not any(id.startswith("S") for id in named)
-        ):
+        if info.context != STAND_IN and self.quorum > len(named) and not any(is_group(id) for id in named):
             return f"nobody could satisfy a quorum of {self.quorum} with {len(named)} approver(s); add some"
         return ""
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -21,11 +22,13 @@ from pydantic import (
 )
 
 from nod.config.clients import ClientConfig
+from nod.config.rotas import RotaConfig
 from nod.config.rules import AccessConfig, ApprovalsConfig, Rule
 from nod.config.tools import HttpConfig, McpConfig, ServerConfig, ToolsConfig, usable_headers
 from nod.config.triggers import Name, TriggerConfig
 from nod.config.values import Duration, Globs, Header, Section, Variable, Word, listed
 from nod.data import Json
+from nod.groups import ROTA, rota_name
 
 RESERVED_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens"}
 RESERVED_FIELDS |= {"input", "instructions", "max_output_tokens", "previous_response_id"}  # of Responses
@@ -175,6 +178,7 @@ class Config(Section):
     subagents: dict[str, SubagentConfig] = Field(default_factory=dict)
     triggers: dict[Name, TriggerConfig] = Field(default_factory=dict)
     clients: dict[Name, ClientConfig] = Field(default_factory=dict)
+    rotas: dict[Annotated[Name, AfterValidator(str.lower)], RotaConfig] = Field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
@@ -183,7 +187,17 @@ class Config(Section):
         for number, rule in enumerate(self.rules, 1):
             if rule.action == "ask" and (flaw := rule.demands(self.approvals).flaw(info)):
                 raise ValueError(f"rule {number}: {flaw}")
+        if missing := self.unknown_rota(self.people_named):
+            raise ValueError(missing)
         return self
+
+    def unknown_rota(self, ids: Iterable[str]) -> str:
+        """Describes the first of these ids that names a rota with no section, if one does."""
+        for id in ids:
+            if id.lower().startswith(ROTA) and rota_name(id) not in self.rotas:
+                known = ", ".join(ROTA + name for name in self.rotas) or "none"
+                return f"{id} has no [rotas.NAME] section. The rotas are: {known}"
+        return ""
 
     @property
     def folder(self) -> Path:
@@ -222,6 +236,7 @@ class Config(Section):
             *self.secrets.env,
             *(name for model in self.models for name in model.secret_variables),
             *tokens,
+            *(rota.secret_variable for rota in self.rotas.values()),
             *(client.secret_env for client in self.clients.values()),
             *(header.env for header in headers if not isinstance(header, str)),
         )

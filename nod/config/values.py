@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, mod
 
 from nod.data import Json
 from nod.errors import SetupError
+from nod.groups import ROTA, is_group
 from nod.text import UNITS
 
 FINDING_IDS = (
@@ -66,12 +67,25 @@ def seconds(value: object) -> float:
 
 
 def slack_id(value: object) -> str:
+    """Returns the id of a person, a user group or a rota."""
     written = str(value).strip()
+    if rota := re.fullmatch(rf"{ROTA}\s*([\w-]+)", written, re.IGNORECASE):
+        return ROTA + rota[1].lower()
     if pasted := PASTED_MENTION.fullmatch(written):
         return pasted[1].upper()
     if SLACK_ID.fullmatch(written):
         return written.upper()
-    raise ValueError(f'"{written}" is not a Slack user id (U…, W…) or user-group id (S…). {FINDING_IDS}')
+    raise ValueError(
+        f'"{written}" is not a Slack user id (U…, W…) or user-group id (S…), nor rota:NAME. {FINDING_IDS}'
+    )
+
+
+def user_id(value: object) -> str:
+    if is_group(id := slack_id(value)):
+        raise ValueError(
+            f"{id} is a {'rota' if id.startswith(ROTA) else 'user group'}. Give a person's id (U… or W…)."
+        )
+    return id
 
 
 def channel_id(value: object) -> str:
@@ -113,6 +127,7 @@ Word = BeforeValidator(
 Duration = Annotated[float, BeforeValidator(seconds)]
 Variable = Annotated[str, AfterValidator(variable_name)]
 PeopleId = Annotated[str, BeforeValidator(slack_id)]
+UserId = Annotated[str, BeforeValidator(user_id)]
 ChannelId = Annotated[str, BeforeValidator(channel_id)]
 People = Annotated[tuple[PeopleId, ...], BeforeValidator(listed)]
 Globs = Annotated[tuple[Annotated[str, AfterValidator(str.strip)], ...], BeforeValidator(listed)]

@@ -32,7 +32,7 @@ class Origin(str):
     @property
     def unattended(self) -> bool:
         """No person stands behind a trigger or a client."""
-        return bool(self.name)
+        return self.kind in ("trigger", "client")
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: object) -> CoreSchema:

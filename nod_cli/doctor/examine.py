@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 
+from bot.slack.directory import rotas_in
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.load import config_path, load_config
 from nod.config.schema import Config
@@ -63,8 +64,10 @@ def _check_slack(report: Report, config: Config | None, environment: Environment
         report.add("Slack", ok(f"SLACK_BOT_TOKEN works in workspace {directory.identity.team}."))
         report.check("Slack", slack.check_scopes, scopes)
         if config:
+            directory.rotas = rotas_in(directory.slack, config.rotas)
+            directory.refresh_rotas()
             people = People(config, directory)
-            for id in config.people_named:
+            for id in dict.fromkeys((*config.people_named, *directory.rotas)):
                 report.check("People", people.check_named, id)
             report.check("Quorum", people.check_quorums)
             report.check("Channel", people.check_channels)

@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from functools import cache
 from itertools import islice
+from math import inf
 
+from bot.rotas.source import TIMEOUT
 from bot.slack.api import SlackRejected
 from bot.slack.directory import Directory, display_name
 from nod.config.rules import Demands
 from nod.config.schema import Config
 from nod.errors import NotServed
+from nod.groups import is_group, rota_name
 from nod_cli.doctor.report import Findings, failure, ok, warning
 
 UNFIT = {
@@ -31,7 +34,9 @@ class People:
         }
 
     def check_named(self, id: str) -> Findings:
-        return self._check_group(id) if id.startswith("S") else self._check_user(id)
+        if rota_name(id):
+            return self._check_rota(id)
+        return self._check_group(id) if is_group(id) else self._check_user(id)
 
     def check_quorums(self) -> Findings:
         for where, demands in self.demands.items():
@@ -88,6 +93,24 @@ class People:
             yield ok(f"The group {id} has {len(members)} member(s).")
         else:
             yield warning(f"The group {id} is empty. Add people to it in Slack.")
+
+    def _check_rota(self, id: str) -> Findings:
+        rota = self.directory.rotas[id]
+        on_call = rota.on_call(-inf, patience=2 * TIMEOUT) or rota.latest
+        if on_call.failure:
+            yield failure(
+                f"{id} approves nobody, because {on_call.failure}. Correct that, or [rotas.{rota.name}]."
+            )
+        elif on_call.strangers:
+            yield failure(f"Someone who is on call in {id} cannot approve: {on_call.doubt}.")
+        elif not on_call.users:
+            unused = " PagerDuty lists nobody for a wrong id, or a schedule that no escalation policy uses."
+            yield warning(f"Nobody is on call in {id} now.{unused * bool(rota.config.pagerduty)}")
+        for user in on_call.users:
+            if self.served(user):
+                yield ok(f"{user} ({self.directory.name(user)}) is on call in {id} now.")
+            else:
+                yield failure(f"{user} is on call in {id}, but is no active, full member of this workspace.")
 
     def _count(self, ids: Iterable[str], enough: int) -> int:
         """Stops early, since each person costs a request and a group may be large."""

@@ -16,7 +16,7 @@ SECRET_FIX = "Copy the Signing Secret from your Slack app's Basic Information pa
 APP_TOKEN_FIX = (
     "Create an app-level token (xapp-…) with connections:write on your Slack app's Basic Information page."
 )
-
+OPTIONAL_SCOPES = {"users:read.email"}  # the check of what needs one says so if it is missing
 
 KINDS = {
     "xoxb-": "a bot token, which belongs in SLACK_BOT_TOKEN",
@@ -50,6 +50,7 @@ def sign_in(environment: Environment) -> tuple[Directory, str | None]:
 
 def check_scopes(granted: str | None) -> Findings:
     needed = set(json.loads((STARTER / MANIFEST).read_bytes())["oauth_config"]["scopes"]["bot"])
+    needed -= OPTIONAL_SCOPES
     if granted is None:
         yield warning(f"Slack did not list the token's scopes. Compare them with {MANIFEST} yourself.")
     elif missing := sorted(needed - {scope.strip() for scope in granted.split(",")}):

@@ -12,6 +12,7 @@ from nod.conversation.origin import SLACK, TERMINAL, Origin
 from nod.conversation.values import Facts, Person
 from nod.data import Json
 from nod.errors import SetupError
+from nod.groups import is_group
 from nod.policy.dead_rules import silent_servers
 from nod.policy.rules import Judged
 from nod_cli.options import channel_id, group_id, moment, origin_name, user_id
@@ -95,7 +96,9 @@ def supposed_facts(
     if unattended and groups and not requester:
         raise SetupError(f"{label('groups')}: no person stands behind {origin}, so there are no groups.")
     joined = tuple(group_id(label("groups"), each) for each in groups)
-    others = tuple(id for id in config.people_named if id.startswith("S") and id not in joined)
+    if missing := config.unknown_rota(joined):
+        raise SetupError(f"{label('groups')}: {missing}.")
+    others = tuple(id for id in config.people_named if is_group(id) and id not in joined)
     id = user_id(label("requester"), requester) if requester else TERMINAL if origin == TERMINAL else ""
     people = [Person(id=id, groups=joined, not_in=others)] if id or not unattended else []
     section = {"trigger": config.triggers.get(name), "client": config.clients.get(name)}.get(kind)

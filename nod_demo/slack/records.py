@@ -17,6 +17,8 @@ class User:
     external: bool = False
     bot: bool = False
     deleted: bool = False
+    email: str = ""
+    timezone: str = "UTC"
 
 
 @dataclass

@@ -221,13 +221,21 @@ def user_info(slack: Workspace, args: Json) -> Json:
         "name": user.name.lower(),
         "real_name": user.name,
         "profile": {"display_name": user.name, "real_name": user.name},
-        "tz": "UTC",
+        "tz": user.timezone,
         "deleted": user.deleted,
         "is_bot": user.bot,
         "is_restricted": user.guest,
         "is_ultra_restricted": False,
     }
     return {"user": info}
+
+
+@method("users.lookupByEmail", "users:read.email")
+def user_by_email(slack: Workspace, args: Json) -> Json:
+    for user in slack.users.values():
+        if user.email.lower() == _required(args, "email").lower() and not user.deleted:
+            return user_info(slack, {"user": user.id})
+    raise ApiError("users_not_found")
 
 
 @method("usergroups.users.list", "usergroups:read")

@@ -14,7 +14,7 @@ from nod_demo.slack.records import Channel, File, Message, ReplyToken, User
 
 SCOPES = frozenset(
     {"app_mentions:read", "chat:write", "commands", "im:write", "users:read", "usergroups:read"}
-    | {"files:read", "files:write", "reactions:write"}
+    | {"files:read", "files:write", "reactions:write", "users:read.email"}
     | {f"{kind}:{right}" for kind in ("channels", "groups", "im", "mpim") for right in ("read", "history")}
 )
 

@@ -35,6 +35,7 @@ METHODS = {
     "usergroups.list": ["usergroups:read"],
     "usergroups.users.list": ["usergroups:read"],
     "users.info": ["users:read"],
+    "users.lookupByEmail": ["users:read.email"],
     "views.open": [],
     "views.publish": [],
 }

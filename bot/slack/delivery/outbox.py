@@ -25,6 +25,7 @@ from nod.conversation.calls import Approval, Status
 from nod.conversation.posts import Post
 from nod.conversation.values import Place
 from nod.data import Data
+from nod.groups import is_group, rota_name
 from nod.policy.votes import Ballot
 from nod.store.ledger import Ledger, Sent
 
@@ -143,6 +144,10 @@ class Route(Data):
     links: tuple[str, ...] = ()
     copies: tuple[str, ...] = ()  # for those who cannot see the card itself
     unsatisfiable: bool = False
+    on_call: tuple[
+        str, ...
+    ] = ()  # mentioned beside the card, since its own mention of a rota notifies nobody
+    gaps: tuple[str, ...] = ()  # a sentence for each group that cannot be read, and each empty rota
 
 
 def routed(
@@ -177,6 +182,10 @@ def routed(
             yield from pointer("escalated", away or "", pointers.escalation)
         elif route.copies:
             yield own_words(f"{card.key}/forwarded", pointers.forwarded(approval, route.copies))
+        if route.on_call:
+            yield from pointer(f"on-call/{escalated:d}", away or "", partial(pointers.on_call, route.on_call))
+        if route.gaps:
+            yield own_words(f"{card.key}/gaps/{escalated:d}", pointers.gaps(approval, route.gaps))
         if route.unsatisfiable:
             yield own_words(f"{card.key}/unsatisfiable", pointers.unsatisfiable(approval))
         for user in route.links:
@@ -191,6 +200,7 @@ def alarms(
     """Every approver hears that the glass was broken. Whoever cannot see the card gets a copy to acknowledge."""
     assert approval.glass
     if (name := f"route:{approval.asked.id}:glass") not in ledger.fields:
+        directory.await_rotas(approval.reviewers)
         called = directory.everyone_in(approval.reviewers) - {approval.glass.person.id}
         present = directory.who_can_see(sent.channel, called)
         ledger.change({name: Route(links=tuple(sorted(present)), copies=tuple(sorted(called - present)))})
@@ -216,18 +226,32 @@ def route_for(approval: Approval, escalated: bool, card: Sent, directory: Direct
     ballot = Ballot.of(approval)
     links: set[str] = set()
     copies: set[str] = set()
+    on_call: set[str] = set()
+    gaps: dict[str, str] = {}
     unsatisfiable = False
     for terms in approval.all_terms:
-        barred = ballot.barred(terms)
-        called = directory.everyone_in(terms.escalate_to if escalated else terms.approvers) - barred
+        barred, named = ballot.barred(terms), terms.escalate_to if escalated else terms.approvers
+        directory.await_rotas(named)
+        called = directory.everyone_in(named) - barred
         inside = directory.who_is_in(card.channel, called)
+        on_call |= inside & directory.everyone_in(filter(rota_name, named))
+        gaps |= {id: gap for id in filter(is_group, named) if (gap := gap_in(id, directory))}
         present = called if directory.is_public(card.channel) else inside
         everyone = approval.terms.notify or escalated
         links |= present if everyone else present - inside
         copies |= called - present if len(present) < terms.quorum or escalated else set()
-        unsatisfiable |= len(directory.everyone_in(terms.deciders(escalated=True)) - barred) < terms.quorum
+        if not any(map(rota_name, deciders := terms.deciders(escalated=True))):  # the next shift may approve
+            unsatisfiable |= len(directory.everyone_in(deciders) - barred) < terms.quorum
     return Route(
         links=tuple(sorted(links))[:MAX_RECIPIENTS],
         copies=tuple(sorted(copies))[:MAX_RECIPIENTS],
         unsatisfiable=unsatisfiable,
+        on_call=tuple(sorted(on_call)),
+        gaps=tuple(gaps.values()),
     )
+
+
+def gap_in(group: str, directory: Directory) -> str:
+    if (rota := rota_name(group)) and directory.members(group) == []:
+        return f"Nobody is on call for {rota} now."
+    return directory.why_unreadable(group)

@@ -7,6 +7,7 @@ from bot.slack.views.markdown import defuse
 from nod.conversation.origin import Origin
 from nod.conversation.values import Place
 from nod.data import Data, Json
+from nod.groups import is_group, rota_name
 from nod.text import shorten, utc
 
 SECTION_LIMIT = 2900
@@ -59,7 +60,9 @@ def labelled(label: str, literal: str) -> Json:
 def mention(id: str) -> str:
     if (origin := Origin.of(id)).unattended:
         return f"the {origin.kind} `{origin.name}`"
-    return f"<!subteam^{id}>" if id.startswith("S") else f"<@{id}>"
+    if rota := rota_name(id):
+        return f"whoever is on call for `{rota}`"  # This notifies nobody: `Directory.to_mention` names them.
+    return f"<!subteam^{id}>" if is_group(id) else f"<@{id}>"
 
 
 def mentions(ids: Iterable[str], limit: int = 40) -> str:

@@ -67,6 +67,16 @@ def escalation(approval: Approval, link: str) -> str:
     return f"{mentions(approval.escalates_to)}: {linked(approval, link)} is still waiting. You may decide it."
 
 
+def on_call(people: tuple[str, ...], approval: Approval, link: str) -> str:
+    return f"{mentions(people)}: you are on call, and {linked(approval, link)} needs a decision."
+
+
+def gaps(approval: Approval, reasons: tuple[str, ...]) -> str:
+    return "\n".join(
+        [f"Some approvers of `{approval.call.name}` were not told.", *map(notification, reasons)]
+    )
+
+
 def forwarded(approval: Approval, people: tuple[str, ...]) -> str:
     return f"Too few approvers can see this conversation, so the card for `{approval.call.name}` went to {mentions(people)}."
 

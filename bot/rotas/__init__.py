@@ -1,0 +1,1 @@
+"""Who is on call, according to PagerDuty or a calendar."""
