@@ -8,6 +8,8 @@ from bot.rotas.ical import shifts_at
 from bot.rotas.rota import Rota
 from bot.rotas.source import Unreadable
 from nod.config.rotas import RotaConfig
+from nod.config.schema import Config
+from nod.conversation.origin import SLACK, Origin
 from tests.harness.rotas import always, calendar
 
 PEOPLE = {"Ada L": "U0ADA", "ada": "U0ADA", "Ben": "U0BEN", "Dan O'Neil": "U0DAN"}
@@ -88,3 +90,33 @@ def test_who_an_event_names(lines, expected):
 def test_a_broken_feed_is_not_an_empty_rota(feed):
     with pytest.raises(Unreadable):
         on_call(feed)
+
+
+@pytest.mark.parametrize(
+    ("tables", "mistake"),
+    [
+        ({"approvals": {"approvers": ["rota:other"]}}, "rota:other has no"),
+        ({"access": {"users": ["rota:other"]}}, "rota:other has no"),
+        ({"rules": [{"tool": "*", "action": "deny", "when": "'rota:other' in groups"}]}, "rota:other has no"),
+        (
+            {"rules": [{"tool": "*", "action": "deny", "when": "groups.exists(g, g == 'Rota:main')"}]},
+            "has no",
+        ),
+        ({"rotas": {"main": {}}}, "set either pagerduty"),
+        ({"rotas": {"main": {"pagerduty": "P1"}}}, "needs token_env"),
+        ({"rotas": {"main": {"ical_env": "FEED", "people": {"Ada": "S0614TZR7"}}}}, "is a user group"),
+    ],
+)
+def test_mistakes_in_the_config(tables, mistake):
+    sound = {
+        "model": {"provider": "openai", "name": "any"},
+        "approvals": {"approvers": ["rota:main"], "quorum": 2},
+        "rotas": {"Main": {"ical_env": "FEED"}},
+    }
+    assert Config.model_validate(sound).secret_variables == ("FEED",)
+    with pytest.raises(ValueError, match=mistake):
+        Config.model_validate(sound | tables)
+
+
+def test_a_rota_is_no_trigger_or_client():
+    assert Origin.of("rota:main") == SLACK
