@@ -194,7 +194,7 @@ def quote(world, dice):
 @action(2)
 def ask_for_the_same(world, dice):
     """Someone asks in a new thread for a call that waits in another, and an approver says yes to both."""
-    if not (card := pick(dice, waiting_cards(world))):
+    if not (card := pick(dice, (c for c in waiting_cards(world) if c.call.tool != "schedule_request"))):
         return None
     world.model.told.append([(card.call.tool, card.arguments)])
     world.say(DAN, OPS, "", f"Do it too. {world.marked(DAN)}")
@@ -278,6 +278,19 @@ def undo(world, dice):
     world.tap(user := dice.choice([*MEMBERS, world.setup.excluded or MAL]), card.call.thread, "undo", card.id)
     verify(world, dice)
     return f"{user} taps Undo"
+
+
+@action(1)
+def delegate_under_a_grant(world, dice):
+    """More subagents want a thread's grant than it has uses."""
+    given = (card for card in world.record.cards.values() if card.granted_at and not card.grant_ended)
+    if not (card := pick(dice, given, 1)):
+        return None
+    world.model.told += [world.model.delegate(3), *[[(card.call.tool, card.arguments)]] * 3]
+    user, thread = card.event["requesters"][0]["id"], card.call.thread
+    world.say(user, thread.channel, thread.ts, f"Do it everywhere. {world.marked(user)}")
+    verify(world, dice)
+    return f"{user} asks for subagents that make {card.call}"
 
 
 @action(0.5)

@@ -80,8 +80,8 @@ class Model:
         )
         return [("python", {"code": "\n".join(lines)})]
 
-    def delegate(self):
-        return [("delegate", {"role": "helper", "task": "Help."})] * self.dice.choice([1, 2, 3])
+    def delegate(self, count=None):
+        return [("delegate", {"role": "helper", "task": "Help."})] * (count or self.dice.choice([1, 2, 3]))
 
     def question(self):
         return [("ask_person", {"question": "Shall I?", "choices": ["Yes", "No"]})]

@@ -29,7 +29,7 @@ THEMES = {
     ),
     "grants": Theme(
         ("restart", "scale"),
-        "delegate come_between revoke change_the_rules",
+        "delegate delegate_under_a_grant come_between revoke change_the_rules",
         (DAN,),
         reaches=("permit grant", "permit grant in a subagent", "revoked", "lapsed"),
     ),

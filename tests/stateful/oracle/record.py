@@ -156,7 +156,6 @@ class Record:
         found = set(thread.parent.requesters) if thread.parent else set()
         for words in filter(None, map(thread.words.get, self.readings[reply["text"]])):
             words.read_in = thread.requests if words.read_in is None else words.read_in
-            thread.sources |= {"thread"} if words.quotes else set()
             recent = thread.requests - words.since <= REQUESTS_REMEMBERED
             own = words.read_in == thread.requests
             found |= {each for each in words.authors if (recent if is_person(each) else own)}
@@ -213,6 +212,11 @@ class Record:
 
     def on_replied(self, thread, event):
         self.on_consulted(thread, event)
+        # What the model reads only to answer a side question shapes none of the calls that wait.
+        if any(
+            thread.words[mark].quotes for mark in thread.words.keys() & self.readings[event["reply"]["text"]]
+        ):
+            thread.sources.add("thread")
         if event["reply"]["stop"] == "done":
             self.end_request(thread)
 
