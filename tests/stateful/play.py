@@ -16,7 +16,7 @@ def play(url, seed, without=None):
             act(world)
             calm_down(world)
             world.oracle.at_rest()
-        except Exception as error:
+        except BaseException as error:
             story = "\n".join(world.log)
             error.add_note(f"{story}\nThat was seed {seed}. To play it alone, set NOD_SEEDS={seed}.")
             raise

@@ -9,7 +9,7 @@ import random
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -171,7 +171,8 @@ class Nod:
 
     def hand_over(self, job):
         """As at a shutdown: the job lets go where it is, and its conversation is due at once."""
-        job.interrupt(LeaseLost())
+        with suppress(LeaseLost):  # The job may have lost its lease, and be letting go already.
+            job.interrupt(LeaseLost())
 
     # What the stand-ins for Slack and the model would reject
 

@@ -59,7 +59,7 @@ FINDINGS = {
 def test_the_oracle_finds_a_fault_without(redis_url, guard):
     theme, finding = FINDINGS[guard]
     with pytest.raises(AssertionError, match=f"^({finding})"):
-        for seed in seeds_of(theme, 60):
+        for seed in seeds_of(theme, 150):
             play(redis_url, seed, without=guard)
 
 
