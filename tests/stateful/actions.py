@@ -34,6 +34,10 @@ def waiting_cards(world):
     return [card for card in world.record.cards.values() if card.waits]
 
 
+def live_grants(world):
+    return [card for card in world.record.cards.values() if card.granted_at and not card.grant_ended]
+
+
 def is_starting(job):
     return "started" in job.about_to
 
@@ -283,14 +287,30 @@ def undo(world, dice):
 @action(1)
 def delegate_under_a_grant(world, dice):
     """More subagents want a thread's grant than it has uses."""
-    given = (card for card in world.record.cards.values() if card.granted_at and not card.grant_ended)
-    if not (card := pick(dice, given, 1)):
+    if not (card := pick(dice, live_grants(world), 1)):
         return None
     world.model.told += [world.model.delegate(3), *[[(card.call.tool, card.arguments)]] * 3]
     user, thread = card.event["requesters"][0]["id"], card.call.thread
     world.say(user, thread.channel, thread.ts, f"Do it everywhere. {world.marked(user)}")
     verify(world, dice)
     return f"{user} asks for subagents that make {card.call}"
+
+
+@action(0.7)
+def deny_a_plan_under_a_grant(world, dice):
+    """The model then makes the plan's step alone, which the grant would have covered."""
+    if not (card := pick(dice, live_grants(world), 1)):
+        return None
+    plan = {"title": "Again", "steps": [{"tool": card.call.tool, "arguments": card.arguments}]}
+    world.model.told += [[("run_plan", plan)], [(card.call.tool, card.arguments)]]
+    user, thread = card.event["requesters"][0]["id"], card.call.thread
+    world.say(user, thread.channel, thread.ts, f"Plan it. {world.marked(user)}")
+    world.drain("bot", "worker")
+    for each in waiting_cards(world):
+        if each.arguments == plan:
+            world.tap(ANA, each.call.thread, "deny", each.id)
+    verify(world, dice)
+    return f"{user} asks for a plan of {card.call}, and Ana denies it"
 
 
 @action(0.5)

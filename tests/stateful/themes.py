@@ -35,7 +35,7 @@ THEMES = {
     ),
     "plans": Theme(
         ("restart", "scale", "flush", "failover"),
-        "plan undo approve deny change_access",
+        "plan undo approve deny deny_a_plan_under_a_grant change_access",
         (DAN,),
         failures=12,
         reaches=("permit plan", "checked", "start of an undo", "requested"),
