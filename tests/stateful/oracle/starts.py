@@ -98,7 +98,10 @@ def as_shown(oracle, call, card):
 def within_grant(oracle, call, card, terms, now):
     assert card.call.thread is call.thread.root and not call.plan, f"start outside its grant: {call}"
     assert not card.grant_ended, f"start under a grant that had ended, as {card.grant_ended}: {call}"
-    for denied in (each for each in call.thread.denied if each.ended_at > card.granted_at):
+    # A denial stands until the approvers give a new grant for that very call.
+    same = (each for each in oracle.record.cards.values() if each.call.effect == call.effect)
+    renewed = max([card.granted_at, *(each.granted_at for each in same)])
+    for denied in (each for each in call.thread.denied if each.ended_at > renewed):
         assert call.effect[0] not in denied.effect, f"start under a grant of what was denied: {call}"
     named = {person["id"] for person in card.event["requesters"]}
     assert call.requesters <= named, f"start under the grant of other requesters: {call}"
