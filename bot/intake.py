@@ -10,13 +10,14 @@ from nod.config.schema import Config, LimitsConfig
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Vote
 from nod.conversation.events import Received
+from nod.conversation.plans import HoldCard
 from nod.conversation.state import State
+from nod.conversation.undo_requests import undo_of
 from nod.conversation.values import Person, Place
 from nod.errors import NotServed
-from nod.policy.plans import undo_of
-from nod.policy.votes import judge_vote
+from nod.policy.votes import judge_vote, may_decide_hold
 from nod.store import rates
-from nod.store.connection import Store
+from nod.store.connection import Store, new_id
 from nod.store.lease import Conversation
 
 SWITCHES = ("freeze", "unfreeze")
@@ -146,7 +147,7 @@ class Intake:
         call = state.calls.get(tap.approval)
         card = state.approvals.get(tap.approval) or (call.card if call else None)
         deciders: tuple[str, ...] = ()
-        if card and tap.action not in ("review", "undo", "revoke"):
+        if card and (isinstance(card, HoldCard) or tap.action not in ("review", "undo", "revoke")):
             deciders = (
                 *card.deciders,
                 *card.escalates_to,
@@ -166,9 +167,20 @@ class Intake:
                 return self.investigate(state, tap, person)
             if not (card := state.approvals.get(tap.approval)):
                 raise NotServed("I have no record of this card, so nothing ran.")
+            if isinstance(card, HoldCard) and tap.action != "review":
+                return self.on_hold(card, tap, person)
             return self.on_card(card, tap, person)
         except NotServed as refusal:
             return e.HandledByBot(of=tap.id, answer=str(refusal))
+
+    def on_hold(self, card: HoldCard, tap: e.Tapped, person: Person) -> e.Event:
+        if not card.open or tap.action not in ("keep", "undo", "retry"):
+            raise NotServed("That plan is no longer on hold, so your tap changed nothing.")
+        # A hold never expires, so whoever decides it must still be named in today's config.
+        named = (*self.approvers, *(id for rule in self.config.rules for id in rule.break_glass))
+        if not (may_decide_hold(card, person) and person.among(named)):
+            raise NotServed("Only someone who could approve this plan can decide, so nothing has changed.")
+        return e.HoldDecided(of=tap.id, person=person)
 
     def on_card(self, card: Approval, tap: e.Tapped, person: Person) -> e.Event:
         if tap.action == "undo" or (tap.action == "revoke" and not person.among(self.approvers)):
@@ -178,9 +190,16 @@ class Intake:
                 return e.Reviewed(of=tap.id, person=person)
             case "undo":
                 if not (call := undo_of(card, tap.at)):
-                    raise NotServed("Undo is offered once, for a day, so your tap changed nothing.")
+                    raise NotServed(
+                        "Undo is offered for a day, until one starts, so your tap changed nothing."
+                    )
                 return e.UndoRequested(
-                    of=tap.id, person=person, text=call.arguments["title"], call=call, undoes=tap.approval
+                    of=tap.id,
+                    person=person,
+                    text=call.arguments["title"],
+                    call=call,
+                    undoes=tap.approval,
+                    journal=new_id(),
                 )
             case "revoke":
                 if not card.grant or card.grant.ended:
@@ -192,6 +211,8 @@ class Intake:
                 if not card.may_review(person):
                     raise NotServed("Another approver of this call must acknowledge it.")
                 return e.Acknowledged(of=tap.id, person=person)
+            case "keep" | "retry":
+                raise NotServed("This card does not offer that, so nothing has changed.")
         voted = judge_vote(card, Vote(person, tap))
         glass = [id for terms in card.all_terms for id in terms.break_glass]
         doubts = voted.refusal and self.frontend.doubts(

@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime
 
-from nod.data import Json
+from nod.data import Json, spelled
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -41,3 +41,13 @@ def brief_value(value: object) -> str:
 def brief_call(tool: str, arguments: Json) -> str:
     listed = ", ".join(f"{name}={brief_value(value)}" for name, value in arguments.items())
     return f"{tool}({shorten(listed, 200)})"
+
+
+def call_in_words(tool: str, arguments: Json) -> str:
+    """Names a call for a sentence: restart (name: api). A value that is long or has parts is left out whole."""
+    texts = (
+        (name, spelled(value)) for name, value in arguments.items() if not isinstance(value, dict | list)
+    )
+    shown = [f"{name}: {text}" for name, text in texts if len(name + text) <= 70 and text.isprintable()][:5]
+    listed = ", ".join(shown + ["…"] * (len(shown) < len(arguments)))
+    return f"{tool} ({listed})" if listed else tool

@@ -28,10 +28,12 @@ from bot.slack.views.blocks import (
     EDIT,
     GRANT,
     INVESTIGATE,
+    KEEP,
     MENU,
     NOTE,
     RELEASE,
     REMOVE,
+    RETRY,
     REVIEW,
     REVOKE,
     STOP,
@@ -62,7 +64,7 @@ from nod.conversation.values import Place
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import NotServed, StoreUnavailable
 from nod.network import slack_settings
-from nod.policy.votes import may_break_glass
+from nod.policy.votes import Ballot, may_break_glass
 from nod.store import journal
 from nod.store.commit import receive
 from nod.store.connection import Store
@@ -240,6 +242,8 @@ class CardListeners:
             GRANT,
             REVOKE,
             UNDO,
+            KEEP,
+            RETRY,
             RELEASE,
             ACKNOWLEDGE,
             re.compile(f"{CHOOSE}-"),
@@ -350,7 +354,10 @@ class CardListeners:
     def _may_break_glass(self, body: Json, approval: Approval) -> bool:
         named = [id for terms in approval.all_terms for id in terms.break_glass]
         try:
-            return may_break_glass(self.directory.verify(body["user"]["id"], (), named), approval.all_terms)
+            return may_break_glass(
+                self.directory.verify(body["user"]["id"], (), (*named, *approval.deciders)),
+                Ballot.of(approval),
+            )
         except NotServed:
             return False
 

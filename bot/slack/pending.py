@@ -12,15 +12,16 @@ import structlog
 from bot.slack.api import SlackRetryable
 from bot.slack.directory import Directory
 from bot.slack.views.blocks import markup
-from bot.slack.views.pointers import grant_line, pending_line, review_line
+from bot.slack.views.pointers import grant_line, hold_line, pending_line, review_line
 from nod.config.schema import Config
 from nod.conversation.calls import Approval
 from nod.conversation.events import NewerFormat
 from nod.conversation.fold import Fold
+from nod.conversation.plans import HoldCard
 from nod.conversation.values import Person
 from nod.data import Json
 from nod.errors import Damaged, NotServed
-from nod.policy.votes import Ballot
+from nod.policy.votes import Ballot, may_decide_hold
 from nod.store import journal, rates
 from nod.store.connection import Store
 from nod.store.ledger import sent_as
@@ -115,6 +116,14 @@ class Pending:
                 yield review_line(card, link)
         waiting = journal.waiting_for(self.store, (person.id, *person.groups), LOOKED_AT)
         for conversation, card in self._cards(waiting):
+            if isinstance(card, HoldCard):
+                if (
+                    card.open
+                    and may_decide_hold(card, person)
+                    and (link := self._link(person, conversation, card))
+                ):
+                    yield hold_line(card, link)
+                continue
             may_vote = card.open and person.among(card.deciders) and not Ballot.of(card).objection(person)
             if may_vote and (link := self._link(person, conversation, card)):
                 yield pending_line(card, link)

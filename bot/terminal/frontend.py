@@ -63,7 +63,7 @@ class TerminalFrontend:
     def tap(
         self,
         conversation: str,
-        action: Literal["approve", "deny", "choose", "stop", "release"],
+        action: Literal["approve", "deny", "choose", "stop", "release", "keep", "undo", "retry"],
         on: str = "",
         note: str = "",
     ) -> None:

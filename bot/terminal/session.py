@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from bot.terminal import views
 from bot.terminal.frontend import TerminalFrontend
@@ -22,6 +23,14 @@ from nod.store import blobs, journal, rates
 LOOK_EVERY = 0.03
 FAILED, INTERRUPTED = 1, 128 + signal.SIGINT
 ANSWERS = {"y": True, "yes": True, "n": False, "no": False, "": False}
+HOLD_ANSWERS: dict[str, Literal["keep", "undo", "retry"]] = {
+    "k": "keep",
+    "keep": "keep",
+    "u": "undo",
+    "undo": "undo",
+    "t": "retry",
+    "try again": "retry",
+}
 
 
 class Session:
@@ -117,7 +126,7 @@ class Session:
             case e.Retried() if not state.parent:
                 self.abandoned = self._streamed()
                 screen.show(f"Trying the model again: {views.brief(event.detail)}", "yellow")
-            case e.Started() if not (call := state.calls[event.call]).checks:
+            case e.Started() if not ((call := state.calls[event.call]).checks or call.trial_of):
                 screen.show(f"{role}{views.place_in_plan(call)}→ {views.call_line(call)}", "cyan")
             case e.Checked():
                 place = views.place_in_plan(state.calls[event.call])
@@ -126,8 +135,8 @@ class Session:
                 screen.show(role + views.waiting_line(state.calls[event.call], event), "yellow")
             case e.Suspended() if event.child:
                 self.subagents[event.child] = Fold()
-            case e.Finished():
-                if (call := state.calls[event.call]).child:
+            case e.Finished() if not (call := state.calls[event.call]).trial_of:
+                if call.child:
                     self._follow_subagents()  # its last calls come before its report
                 line = views.outcome_line(call, event, with_text=not ends)
                 screen.show(role + views.place_in_plan(call) + line, "green" if call.succeeded else "red")
@@ -173,6 +182,8 @@ class Session:
         for id, state, call in self._calls_in_hand():
             if call.approval and call.approval.open:
                 return self._decide(id, call.approval, state.parent.role if state.parent else "")
+            if call.hold and call.hold.open:
+                return self._decide_hold(id, call.hold)
             if call.is_question and not (call.answer or state.inbox):
                 return self._answer(call)
             if call.queued and call.queued.holder.status == "unknown":
@@ -200,6 +211,18 @@ class Session:
                 return self._stop()
             self.screen.show("Answer y or n.")
         return self.frontend.tap(id, "approve" if ANSWERS[word] else "deny", approval.asked.id)
+
+    def _decide_hold(self, id: str, card: Approval) -> None:
+        self.screen.drop_typeahead()
+        self.screen.show(
+            f"On hold: Nod cannot tell whether the change worked. {views.brief(card.asked.why)}", "yellow"
+        )
+        while (
+            word := self.screen.ask("Keep, undo or try again? [k/u/t] ")
+        ) is not None and word.lower() != "stop":
+            if choice := HOLD_ANSWERS.get(word.lower().rstrip(".!")):
+                return self.frontend.tap(id, choice, card.asked.id)
+        return self._stop()
 
     def _release(self, id: str, queued: e.Queued) -> None:
         self.screen.drop_typeahead()

@@ -9,7 +9,7 @@ from nod.conversation.status import WaitsFor, obstacle
 from nod.conversation.values import Definition, Shown, Terms
 from nod.data import Json
 from nod.terminal import as_json, printable
-from nod.text import on_one_line
+from nod.text import on_one_line, period
 
 BRIEF = 200
 
@@ -38,7 +38,7 @@ def place_in_plan(call: Call) -> str:
 
 
 def call_line(call: Call) -> str:
-    if call.plan:
+    if call.plan and not call.plan.lone:
         return f"{brief(call.name)}: {brief(call.plan.title)}"
     arguments = ", ".join(f"{name}={as_json(value)}" for name, value in call.arguments.items())
     return f"{brief(call.name)}({brief(arguments)})"
@@ -54,7 +54,11 @@ def outcome_line(call: Call, result: Finished, with_text: bool) -> str:
 def card(approval: Approval, role: str) -> str:
     """Nothing is cut, and all that a model or a tool wrote is indented, so it cannot pass for a label."""
     call = approval.call
-    title = f"the plan {as_json(call.plan.title)}" if call.plan else approval.asked.definition.spec.name
+    title = (
+        f"the plan {as_json(call.plan.title)}"
+        if call.plan and not call.plan.lone
+        else approval.asked.definition.spec.name
+    )
     if call.outer:
         title += (
             f", {place_in_plan(call)}of a plan" if call.of_plan else f", from a script ({call.outer.name})"
@@ -67,6 +71,9 @@ def card(approval: Approval, role: str) -> str:
 def _body(approval: Approval) -> Iterator[str]:
     asked, call = approval.asked, approval.call
     yield from _steps(approval, call.plan) if call.plan else _call(asked.arguments, *approval.shown(call))
+    if call.of_plan and (undo := call.of_plan.undos.get(call)) and approval.shows(undo):
+        yield f"Undo: {undo.name}"
+        yield from _call(undo.arguments, *approval.shown(undo))
     if asked.difference:
         yield from _block("What changed in the preview", asked.difference.expandtabs(4))
     if asked.why:
@@ -82,9 +89,16 @@ def _steps(approval: Approval, plan: Plan) -> Iterator[str]:
         yield f"{number}. {'Check with ' if step.check else ''}{step.name}"
         yield from details(step)
         if check := step.check:
-            yield f"   Until {as_json(check.until)}, every {check.every:g} s for up to {check.within:g} s"
+            lasts = f", staying true for {period(seconds)}" if (seconds := plan.must_last(step)) else ""
+            wanted = "the alerts resolve" if check.until_resolved else as_json(check.until)
+            yield f"   Until {wanted}, every {check.every:g} s for up to {check.within:g} s{lasts}"
+            if before := plan.before(step):
+                now = "it cannot be read" if before.verdict == "unknown" else before.verdict
+                yield f"   Now {now}: {brief(before.text)}"
+            if check.on_error == "undo":
+                yield "   If it cannot be read, the plan is undone."
         elif undo := plan.undos.get(step):
-            yield f"   Undo: {undo.name}"
+            yield f"   Undo: {undo.name}" + " (the tool's own)" * undo.from_tool
             yield from details(undo)
         else:
             yield "   No undo"

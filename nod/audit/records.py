@@ -95,7 +95,9 @@ def voted(state: State, event: e.Voted | e.Reviewed) -> Iterator[Json]:
         yield {"kind": "grant", **about(state, approval.call), **tapped(vote.tap), **scope}
 
 
-def on_card(state: State, event: e.UndoRequested | e.Revoked | e.Acknowledged) -> Iterator[Json]:
+def on_card(
+    state: State, event: e.UndoRequested | e.HoldDecided | e.Revoked | e.Acknowledged
+) -> Iterator[Json]:
     approval, vote = state.vote_in(event)
     yield {"kind": vote.tap.action, **about(state, approval.call), **tapped(vote.tap)}
 
@@ -143,7 +145,7 @@ def started(state: State, event: e.Started) -> Iterator[Json]:
     call = state.calls[event.call]
     permit = event.permit or Permit(kind="rule")
     start: Json = {"kind": "start", "permit": permit.kind, "approval": permit.approval, "locks": permit.locks}
-    start["nonce"] = event.nonce
+    start |= {"nonce": event.nonce, "plan": True if call.plan else None}
     if card := state.approvals.get(permit.approval):  # a subagent's grant is in its parent's journal
         start["approved_by"] = [vote.person.id for vote in card.approved_by]
     if permit.kind in ("rule", "grant"):  # no card has recorded its verdict
@@ -159,7 +161,12 @@ def finished(state: State, event: e.Finished) -> Iterator[Json]:
         yield judged(state, call, verdict, event.rule) | {"reason": event.text[:LONGEST_TEXT]}
     if event.keeps:
         yield {"kind": event.keeps.kind, **about(state, call), **kept(event.keeps)}
-    yield {"kind": "outcome", **about(state, call), "outcome": event.outcome}
+    yield {
+        "kind": "outcome",
+        **about(state, call),
+        "outcome": event.outcome,
+        "verified": event.verified or None,
+    }
 
 
 def kept(item: ChannelItem) -> Json:
@@ -182,6 +189,10 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
     e.Edited: edited,
     e.Escalated: escalated,
     e.UndoRequested: on_card,
+    e.HoldDecided: on_card,
+    e.OnHold: lambda state, event: [
+        {"kind": "hold", **about(state, state.calls[event.call]), "approval": event.id, "reason": event.why}
+    ],
     e.Revoked: on_card,
     e.Acknowledged: on_card,
     e.Released: released,
@@ -227,10 +238,17 @@ NOT_AUDITED = (
         e.Previewed,
     ),  # the call's own records follow
     *(e.Suspended, e.Chose, e.Delegated, e.Returned),  # likewise, and who answered is among the requesters
-    *(e.Planned, e.Checked, e.Covered, e.Queued),  # each start and outcome has its own record
+    *(
+        e.Planned,
+        e.Probing,
+        e.UndoChanged,
+        e.Checked,
+        e.Covered,
+        e.Queued,
+    ),  # each start and outcome has its own record
     *(e.Cleared, e.Claimed),  # the start names the nonce
     *(e.Repeated, e.Listed),  # counts
-    *(e.Posted, e.Redraw, e.Announced),  # bookkeeping
+    *(e.Posted, e.Redraw, e.Announced, e.UndoEnded, e.UndoLapsed),  # bookkeeping
 )
 
 

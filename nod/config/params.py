@@ -1,17 +1,20 @@
 """The parameters of a command, HTTP or saved tool, and the templates that they fill."""
 
+from collections.abc import Iterator
 from difflib import get_close_matches
 from string import Formatter
+from urllib.parse import quote
 
 from jsonschema import Draft202012Validator, SchemaError
 
-from nod.data import Json
+from nod.data import Json, spelled
 from nod.json_schema import check_schema, faults_in
 
 NOTES = {"optional", "default", "description", "title", "examples", "$comment"}
 MODIFIERS = {"then", "else", "minContains", "maxContains"}
 KEYWORDS = {*Draft202012Validator.VALIDATORS, *MODIFIERS, *NOTES}
 REFERENCES = {"$ref", "$dynamicRef", "$schema", "$id"}
+ABSENT = object()
 BRACES = "write {{ and }} for literal braces"
 
 
@@ -28,6 +31,38 @@ def pieces(template: str) -> list[tuple[str, str | None]]:
 
 def names_in(group: list[str]) -> set[str]:
     return {name for template in group for _, name in pieces(template) if name is not None}
+
+
+def strings_in(template: object) -> Iterator[str]:
+    if isinstance(template, str):
+        yield template
+    elif isinstance(template, dict | list):
+        for part in template.values() if isinstance(template, dict) else template:
+            yield from strings_in(part)
+
+
+def filled(template: object, values: Json) -> object:
+    """A lone placeholder keeps its value's type. A string that names an absent value is left out."""
+    if isinstance(template, dict):
+        return {key: value for key, part in template.items() if (value := filled(part, values)) is not ABSENT}
+    if isinstance(template, list):
+        return [value for part in template if (value := filled(part, values)) is not ABSENT]
+    if not isinstance(template, str):
+        return template
+    if not names_in([template]) <= values.keys():
+        return ABSENT
+    match pieces(template):
+        case [("", str(name))]:
+            return values[name]
+    return fill(template, values)
+
+
+def fill(template: str, values: Json, *, encode: bool = False) -> str:
+    text = ""
+    for literal, name in pieces(template):
+        value = "" if name is None else spelled(values[name])
+        text += literal + (quote(value, safe="") if encode else value)
+    return text
 
 
 def is_list(param: Json) -> bool:

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from nod.config.params import BRACES, is_list, item_schema, names_in, pieces, usable_param
+from nod.config.params import BRACES, is_list, item_schema, names_in, pieces, strings_in, usable_param
 from nod.config.values import (
     DefinitionSection,
     Duration,
@@ -25,6 +25,7 @@ from nod.config.values import (
     Section,
     Variable,
     listed,
+    seconds,
     web_address,
 )
 from nod.cron import clean_timezone
@@ -63,6 +64,39 @@ LinePatterns = Annotated[tuple[Annotated[str, AfterValidator(line_pattern)], ...
 ExitCode = Annotated[int, Field(strict=True, ge=0, le=255)]
 
 
+ARGV: TypeAdapter[Template] = TypeAdapter(Template)
+COMPANION_KEYS = {
+    "undo": {"tool", "arguments"},
+    "check": {"tool", "arguments", "until", "within", "every", "for", "on_error"},
+}
+
+
+def check_companion(
+    key: str, written: object, params: dict[str, Json], check_source: Callable[[Any], object]
+) -> None:
+    """An undo or a check is a table that spells out the call, or a source that gives it as JSON."""
+    if not isinstance(written, dict):
+        if written is not None:
+            check_source(written)
+        return
+    call = {name: part for name, part in written.items() if name != "before"}
+    if unknown := sorted(call.keys() - COMPANION_KEYS[key]):
+        raise ValueError(
+            f"{key} has no key {unknown[0]}; it takes {', '.join(sorted(COMPANION_KEYS[key]))} and before"
+        )
+    if missing := sorted(
+        COMPANION_KEYS[key] & {"tool", "until"} - {name for name in call if isinstance(call[name], str)}
+    ):
+        raise ValueError(f"{key} needs {missing[0]}")
+    for name in call.keys() & {"within", "every", "for"}:
+        seconds(call[name])
+    if "before" in written:
+        check_source(written["before"])
+    for name in sorted(names_in([*strings_in(call)]) - params.keys()):
+        if not ("before" in written and name.partition(".")[0] == "before"):
+            raise ValueError(f"{{{name}}} in {key} is not in params; declare it there, or {BRACES}")
+
+
 class CommandConfig(Section):
     description: str = Field(min_length=1)
     argv: Template
@@ -73,6 +107,8 @@ class CommandConfig(Section):
     preview_ok: tuple[ExitCode, ...] = Field(default=(0,), min_length=1)
     preview_ignore: LinePatterns = ()
     recheck: bool = True
+    undo: Json | list[Any] | None = None
+    check: Json | list[Any] | None = None
 
     @model_validator(mode="after")
     def usable_templates(self) -> Self:
@@ -81,6 +117,13 @@ class CommandConfig(Section):
             self.check_template("preview", self.preview)
         elif self.preview_ok != (0,) or self.preview_ignore:
             raise ValueError("preview_ok and preview_ignore need a preview; add one, or remove them")
+        for key in COMPANION_KEYS:
+            check_companion(
+                key,
+                getattr(self, key),
+                self.params,
+                lambda argv: self.check_template("a command", ARGV.validate_python(argv)),
+            )
         used = {name for group in self.argv for name in names_in(group)}
         if unused := sorted(self.params.keys() - used):
             raise ValueError(f"argv never uses params.{unused[0]}; add {{{unused[0]}}} to argv, or remove it")
@@ -140,14 +183,6 @@ def usable_headers(headers: dict[str, str | Header]) -> dict[str, str | Header]:
     return headers
 
 
-def strings_in(template: object) -> Iterator[str]:
-    if isinstance(template, str):
-        yield template
-    elif isinstance(template, dict | list):
-        for part in template.values() if isinstance(template, dict) else template:
-            yield from strings_in(part)
-
-
 class HttpConfig(DefinitionSection):
     released_keys = frozenset({"method", "url", "query", "body", "headers"})
 
@@ -156,6 +191,8 @@ class HttpConfig(DefinitionSection):
     url: Annotated[str, AfterValidator(url_template)]
     query: dict[str, str | bool | int | float] = Field(default_factory=dict)
     body: JsonValue = None
+    undo: Json | str | None = None
+    check: Json | str | None = None
     params: dict[str, Annotated[Json, AfterValidator(usable_param)]] = Field(default_factory=dict)
     headers: Annotated[dict[str, str | Header], AfterValidator(usable_headers)] = Field(default_factory=dict)
     timeout: Duration | None = None
@@ -172,6 +209,8 @@ class HttpConfig(DefinitionSection):
             param = self.params[name]
             if is_list(param) or (param.get("optional") and "default" not in param):
                 raise ValueError(f"{{{name}}} in url needs exactly one value; move it to query")
+        for key in COMPANION_KEYS:
+            check_companion(key, getattr(self, key), self.params, self.check_address)
         if self.body is not None and self.method in ("GET", "HEAD"):
             raise ValueError(f'{self.method} sends no body; set another method, such as "POST"')
         try:
@@ -179,6 +218,10 @@ class HttpConfig(DefinitionSection):
         except ValueError:
             raise ValueError("body holds inf or nan, which JSON lacks; remove it") from None
         return self
+
+    def check_address(self, url: object) -> None:
+        if unknown := sorted(names_in([url_template(str(url))]) - self.params.keys()):
+            raise ValueError(f"{{{unknown[0]}}} in {url} is not in params; declare it there, or {BRACES}")
 
 
 class McpConfig(Section):

@@ -6,14 +6,14 @@ nothing is asked once it has started, and every call is FINISHED exactly once.
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from math import inf
 from typing import TYPE_CHECKING
 
 from nod.conversation.events import (
-    Asked,
+    Card,
     Checked,
     Finished,
     Objected,
@@ -27,11 +27,12 @@ from nod.conversation.events import (
 from nod.conversation.origin import Origin
 from nod.conversation.values import Definition, Person, Place, Shown, Step, Terms
 from nod.data import Json
+from nod.text import call_in_words
 
 if TYPE_CHECKING:
     from nod.conversation.client_calls import ClientCall
     from nod.conversation.grants import Grant
-    from nod.conversation.plans import Plan
+    from nod.conversation.plans import HoldCard, Plan
 
 
 class Status(Enum):
@@ -45,11 +46,12 @@ class Status(Enum):
     SUSPENDED = auto()  # for an answer, a subagent or a time
     STEPPING = auto()  # a plan, while its steps run
     CHECKING = auto()  # a check, between two tries
+    ON_HOLD = auto()  # a check that cannot tell, until a person decides
     FINISHED = auto()
 
 
 MOVES = {
-    Status.NEW: {Status.ASKED, Status.RUNNING, Status.FINISHED},
+    Status.NEW: {Status.ASKED, Status.RUNNING, Status.ON_HOLD, Status.FINISHED},
     Status.ASKED: {Status.ASKED, Status.EDITED, Status.APPROVED, Status.DENIED, Status.FINISHED},
     Status.EDITED: {Status.NEW, Status.ASKED, Status.DENIED, Status.FINISHED},
     Status.APPROVED: {Status.ASKED, Status.RUNNING, Status.FINISHED},
@@ -60,12 +62,14 @@ MOVES = {
         Status.SUSPENDED,
         Status.STEPPING,
         Status.CHECKING,
+        Status.ON_HOLD,
         Status.FINISHED,
     },
     Status.PAUSED: {Status.PAUSED, Status.FINISHED},
     Status.SUSPENDED: {Status.FINISHED},
     Status.STEPPING: {Status.FINISHED},
-    Status.CHECKING: {Status.RUNNING, Status.FINISHED},
+    Status.CHECKING: {Status.RUNNING, Status.ON_HOLD, Status.FINISHED},
+    Status.ON_HOLD: {Status.NEW, Status.FINISHED},
     Status.FINISHED: set(),
 }
 
@@ -105,10 +109,12 @@ class Call:
     edits: list[Vote] = field(default_factory=list)
     dry_runs: int = 0  # begun, and not ended
     stopped: bool = False  # a worker has yet to withdraw it
+    ask_again: str | None = None  # why it needs a new card, whatever the rules say
     obstacle: Obstacle | None = None  # what last kept it from starting
 
     # From then on
     starts: list[Started] = field(default_factory=list)
+    tries: int = 0  # starts that have not ended
     suspension: Suspended | None = None
     answer: Returned | None = None  # what ends the suspension
     result: Finished | None = None
@@ -116,7 +122,12 @@ class Call:
 
     # Scripts and plans
     plan: Plan | None = None
-    check: Step | None = None  # if this step is one
+    of_plan: Plan | None = field(default=None, repr=False)  # the plan that makes this call
+    step: Step | None = None  # as that plan has it; an undo has none
+    from_tool: bool = False  # It is an undo or a check that a step's tool brought.
+    trial_of: Call | None = None  # the check that it tries beforehand
+    round: int = 0  # how many of a check's starts came before its latest hold
+    hold: HoldCard | None = None
     checks: list[Checked] = field(default_factory=list)
     outer: Call | None = field(default=None, repr=False)  # the script or plan that makes this call
     inner: Call | None = None  # the call at which this script last paused
@@ -137,6 +148,11 @@ class Call:
         return bool(self.client_call and self.client_call.called.client.run_by == "client")
 
     @property
+    def editable(self) -> bool:
+        """An edited step would run on its plan's votes, and a client would run what it asked for."""
+        return not (self.of_plan or self.run_by_client or (self.plan and not self.plan.lone))
+
+    @property
     def finish_by(self) -> float:
         """When a call that a client has started counts as outcome unknown."""
         assert self.client_call
@@ -152,13 +168,20 @@ class Call:
 
     @property
     def innermost(self) -> Call:
-        if self.plan and self.status is Status.STEPPING:
-            return self.plan.next_call or self
+        if self.plan:
+            trials = (trial for trial in self.plan.trials if not trial.result)
+            return (self.plan.next_call if self.status is Status.STEPPING else next(trials, None)) or self
         return self.inner.innermost if self.inner and not self.inner.result else self
 
     @property
-    def of_plan(self) -> Plan | None:
-        return self.outer.plan if self.outer else None
+    def check(self) -> Step | None:
+        return self.step if self.step and self.step.is_check else None
+
+    @property
+    def check_by(self) -> float:
+        """When the time of a check that has started runs out."""
+        assert self.check
+        return self.starts[self.round].at + self.check.within
 
     @property
     def is_undo(self) -> bool:
@@ -166,27 +189,33 @@ class Call:
 
     @property
     def card(self) -> Approval | None:
-        """The call's own card, or else its plan's."""
-        return self.approval or (self.outer.approval if self.outer and self.outer.plan else None)
-
-    @property
-    def tries(self) -> int:
-        """Starts that have not ended."""
-        return len(self.starts) - len(self.checks)
+        """The call's own card, or else the one that shows it as a part: its step's, or its plan's."""
+        if self.approval or not (self.of_plan and self.outer):
+            return self.approval
+        cards = (
+            self.of_plan.step_of(self).approval if self.of_plan.recomputed else None,
+            self.outer.approval,
+        )
+        return next((card for card in cards if card and card.shows(self)), None)
 
     @property
     def locks(self) -> tuple[str, ...]:
         return tuple(lock for start in self.starts if start.permit for lock in start.permit.locks)
 
-    @property
-    def start_by(self) -> float:
-        """When its approval lapses. The clock stands while it waits behind calls of its own turn or plan."""
-        plan = self.outer if self.of_plan else None
-        ahead = plan.made if plan else self.earlier
-        if not (card := self.card) or not all(call.result for call in ahead) or (plan and not plan.starts):
+    def start_by(self, start_within: float = inf) -> float:
+        """When its approval lapses. The clock stands while it waits behind calls of its own turn or plan.
+
+        A plan that needed no card lapses too, after the given time.
+        """
+        card = self.card
+        start_within = card.terms.start_within if card else start_within
+        if self.of_plan and self.outer and not self.approval:
+            return self.of_plan.attended_at(self.outer, start_within) + start_within
+        if not card or not all(call.result for call in self.earlier):
             return inf
-        ended = [call.result.at for call in ahead if call.result] + ([plan.starts[0].at] if plan else [])
-        return max([card.approved_at, *ended]) + card.terms.start_within
+        return (
+            max([card.approved_at, *(call.result.at for call in self.earlier if call.result)]) + start_within
+        )
 
     @property
     def outermost(self) -> Call:
@@ -194,8 +223,12 @@ class Call:
 
     @property
     def summary(self) -> str:
-        arguments = json.dumps(self.arguments, ensure_ascii=False)[:200]
-        return f"{self.name} {arguments}: {self.result.outcome if self.result else 'not finished'}"
+        what = (
+            f"the plan “{self.plan.title}”"
+            if self.plan and not self.plan.lone
+            else call_in_words(self.name, self.arguments)
+        )
+        return f"{what}: {self.result.outcome if self.result else 'not finished'}"
 
     @property
     def earlier(self) -> list[Call]:
@@ -224,7 +257,7 @@ class Call:
 class Approval:
     """One card. The journal says how each vote came out; `nod.policy.votes` judges a new one."""
 
-    asked: Asked
+    asked: Card
     call: Call = field(repr=False)
     origin: Origin
     place: Place  # of the request
@@ -240,6 +273,8 @@ class Approval:
     covered: bool = False  # its call started under another card's grant
     glass: Vote | None = None  # who broke it, and why
     acknowledged: Vote | None = None
+    plan: Plan | None = None  # as the card shows it; a later card may have other steps
+    undo_lapsed: bool = False
     void: bool = False  # it is from a backup, so it takes no vote and permits nothing
 
     @property
@@ -286,6 +321,13 @@ class Approval:
         by_another = bool(self.glass and self.glass.person.id != person.id)
         return self.awaits_review and by_another and person.among(self.reviewers)
 
+    @cached_property
+    def _parts(self) -> dict[str, Shown]:
+        return {each.call: each for each in self.asked.steps}
+
+    def shows(self, call: Call) -> bool:
+        return call is self.call or call.id in self._parts
+
     def shown(self, call: Call) -> tuple[Definition, Shown]:
         """What the card shows of its own call, or of a step of its plan."""
         asked = self.asked
@@ -294,7 +336,7 @@ class Approval:
                 call=call.id, rendered=asked.rendered, preview=asked.preview, elsewhere=asked.elsewhere
             )
         definition = next(each for each in asked.step_tools if each.spec.name == call.name)
-        return definition, next(each for each in asked.steps if each.call == call.id)
+        return definition, self._parts[call.id]
 
     @property
     def replaced(self) -> bool:

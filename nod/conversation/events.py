@@ -16,6 +16,7 @@ from nod.conversation.turns import Reply, Usage
 from nod.conversation.values import (
     CallRef,
     ChannelItem,
+    CheckVerdict,
     Client,
     Definition,
     File,
@@ -29,9 +30,11 @@ from nod.conversation.values import (
     Picture,
     Place,
     Preview,
+    Reading,
     Shown,
     Step,
     Terms,
+    UndoTask,
     Verbatim,
 )
 from nod.data import Data, Json
@@ -52,6 +55,8 @@ Action = Literal[
     "stop",
     "review",
     "undo",
+    "keep",
+    "retry",
     "revoke",
     "acknowledge",
     "release",
@@ -236,12 +241,33 @@ class Voted(Verified):
 
 
 class UndoRequested(Verified):
-    """A request that is a ready call: the undo of a plan."""
+    """Someone taps Undo on a plan that has ended."""
 
     type: Literal["requested"] = "requested"
     text: Masked[str]
     call: Masked[Invocation]
     undoes: Id  # the plan's card
+    journal: Id = ""  # in which it is worked on
+
+
+class UndoEnded(Stamped):
+    type: Literal["undo_ended"] = "undo_ended"
+    undoes: Id
+    outcomes: Verbatim[tuple[Outcome | None, ...]]  # None stands for an undo that never started.
+    text: Masked[str]
+
+
+class UndoLapsed(Stamped):
+    """A plan's card no longer offers Undo."""
+
+    type: Literal["undo_lapsed"] = "undo_lapsed"
+    undoes: Id
+
+
+class HoldDecided(Verified):
+    """The tap says whether a plan on hold is kept, undone or checked again."""
+
+    type: Literal["hold_decided"] = "hold_decided"
 
 
 class Investigated(Verified):
@@ -406,6 +432,25 @@ class Planned(Stamped):
     call: Id
     title: Masked[str]
     steps: Masked[tuple[Step, ...]]
+    lone: bool = False
+    why: Masked[str] = ""  # It needs a card for this reason, whatever the rules say.
+    with_trials: bool = True  # Before format 3, no check was tried beforehand.
+
+
+class Probing(Stamped):
+    """Each check of a plan is to be tried once before the plan starts."""
+
+    type: Literal["probing"] = "probing"
+    call: Id
+
+
+class UndoChanged(Stamped):
+    """Just before a step, its tool has computed another undo than the plan has."""
+
+    type: Literal["undo_changed"] = "undo_changed"
+    call: Id
+    undo: Masked[Invocation | None] = None
+    why: Masked[str] = ""  # The step needs a card for this reason, whatever the rules say.
 
 
 class Checked(Stamped):
@@ -415,6 +460,8 @@ class Checked(Stamped):
     call: Id
     text: Masked[str]
     again_at: float
+    verdict: CheckVerdict = "false"
+    true_since: float = 0
 
 
 class Covered(Stamped):
@@ -458,10 +505,9 @@ class Previewed(Stamped):
     calls: Verbatim[tuple[str, ...]]
 
 
-class Asked(Stamped):
+class Card(Stamped):
     """All that a card shows, so that the bot needs nothing else."""
 
-    type: Literal["asked"] = "asked"
     id: Id
     call: Id
     definition: Verbatim[Definition]
@@ -479,6 +525,17 @@ class Asked(Stamped):
     client: Masked[Client | None] = None
     edit_counts: bool = False  # the edit that led to this card is its first vote
     approved: bool = False  # and the only one that it needs
+
+
+class Asked(Card):
+    type: Literal["asked"] = "asked"
+
+
+class OnHold(Card):
+    """A plan's check cannot tell, so a person must say what becomes of the steps that are in effect."""
+
+    type: Literal["on_hold"] = "on_hold"
+    check: Id
 
 
 class Escalated(Stamped):
@@ -588,6 +645,7 @@ class Delegated(Stamped):
     sources: Verbatim[tuple[str, ...]] = ()
     denied: Masked[tuple[Invocation, ...]] = ()
     restored: bool = False  # the parent's request is from a backup
+    undo: Masked[UndoTask | None] = None  # With this, it is no subagent's journal, but that of a tap on Undo.
 
 
 class Returned(Stamped):
@@ -614,6 +672,9 @@ class Finished(Stamped):
     explained: bool = False  # That rule gives a reason, which the thread is shown.
     structured: bool = False
     cut: bool = False
+    reading: Masked[Reading | None] = None  # of a check
+    verified: bool = False  # A check of this plan that was false became true.
+    ended_at: float = 0  # when a step's tool returned, which is earlier than `at` if Redis was away
     said: int = 0  # the position of the message that answered a question
     shares: Id = ""  # the call whose whole output goes to the thread as a file
     files: Masked[tuple[File, ...]] = ()  # for the thread
@@ -640,12 +701,13 @@ CardEvent = Asked | Voted | Reviewed | Escalated | Edited | Acknowledged | Poste
 CallEvent = (
     Previewing | Previewed | Objected | Obstacle | Released | Started | Paused | Suspended | Chose | Finished
 )
-PlanEvent = Planned | Checked | UndoRequested
+PlanEvent = Planned | Probing | UndoChanged | Checked | OnHold | HoldDecided
+UndoEvent = UndoRequested | UndoEnded | UndoLapsed
 GrantEvent = Covered | Lapsed | Revoked
 TriggerEvent = Triggered | Skipped | Repeated | Resolved | Listed | Investigated
 ClientEvent = Called | Cleared | Claimed | Reported | Withdrawn
 SubagentEvent = Delegated | Returned
-FeatureEvent = PlanEvent | GrantEvent | TriggerEvent | ClientEvent | SubagentEvent
+FeatureEvent = PlanEvent | UndoEvent | GrantEvent | TriggerEvent | ClientEvent | SubagentEvent
 Event = MessageEvent | ModelEvent | CardEvent | CallEvent | FeatureEvent | Announced | Restored
 
 _EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])

@@ -6,6 +6,9 @@ from nod.conversation import events as e
 
 
 def upgraded(event: e.Event) -> e.Event:
+    if isinstance(event, e.Planned):  # It keeps the meaning with which it was shown.
+        steps = tuple(step.model_copy(update={"on_error": "undo"}) for step in event.steps)
+        return event.model_copy(update={"steps": steps, "with_trials": False})
     if not isinstance(event, e.Said):
         return event
     # Only Nod wrote at the start of a line of material, so each heading tells of one source.

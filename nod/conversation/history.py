@@ -54,7 +54,11 @@ class History:
                     self.prompt = event.prompt
                 if event.notes is not None:
                     self._recall(event.notes)
-                self.turns += map(as_turn, before.heard_by(event))
+                self.turns += [*self.side_talk, *map(as_turn, before.heard_by(event))]
+                self.side_talk = []
+            case e.UndoEnded() if (plan := before.approvals[event.undoes].plan) and plan.undo_request:
+                told = f"{plan.undo_request.by.name} tapped Undo on “{plan.title}”. Its result: {event.text}"
+                self.side_talk.append(UserText(f"[Nod] {told}"))
             case e.Replied(reply=reply):
                 if reply.raw is None:
                     self._drop_reasoning()

@@ -36,7 +36,11 @@ class HookQueue:
                 del self._told[approval]
         if not (request and request.hooked and isinstance(event, e.Replied | e.Ended | e.Finished)):
             return
-        if isinstance(event, e.Finished) and (call := after.calls[event.call]).starts:
+        if (
+            isinstance(event, e.Finished)
+            and (call := after.calls[event.call]).starts
+            and not (call.plan and call.plan.lone)
+        ):
             result = {"outcome": event.outcome, "result": event.text}
             self.pending.append(("after_tool", hook_details(request, call) | result))
         if not after.request:

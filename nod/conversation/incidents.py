@@ -9,7 +9,7 @@ from nod.conversation import events as e
 from nod.conversation.origin import Origin
 from nod.conversation.posts import ROOT, Post, Posts
 from nod.conversation.request import Message
-from nod.conversation.values import Person, Place
+from nod.conversation.values import Person, Place, Reading
 from nod.masking import mask
 
 if TYPE_CHECKING:
@@ -39,6 +39,15 @@ class Incident:
             tools=alert.tools,
             behind=alert.people,
         )
+
+
+def alerts_reading(state: State) -> Reading:
+    """What an `until_resolved` check finds."""
+    if not (incident := state.incident) or incident.alert.scheduled:
+        return Reading(verdict="unknown", text="This thread has no alert.", malformed=True)
+    if incident.resolved_at:
+        return Reading(verdict="true", text="resolved")
+    return Reading(verdict="false", text=f"{incident.count} firing")
 
 
 def fold(state: State, event: e.TriggerEvent) -> None:

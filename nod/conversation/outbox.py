@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from itertools import chain
 
-from nod.conversation import client_calls, grants, incidents, plans
+from nod.conversation import client_calls, grants, incidents, plans, undo_requests
 from nod.conversation import events as e
 from nod.conversation.posts import ROOT, Post, Posts
 from nod.conversation.request import Request
@@ -27,6 +27,7 @@ REMOVED = {
 @dataclass
 class Outbox(Posts):
     _ended_at: float = 0  # of the latest request
+    _stop: Post | None = None  # the latest notice of a stop
     _hinted: set[str] = field(default_factory=set)
 
     def apply(self, before: State, event: e.Event) -> None:
@@ -39,6 +40,8 @@ class Outbox(Posts):
             grants.post(self, before, event)
         elif isinstance(event, e.PlanEvent):
             plans.post(self, before, event)
+        elif isinstance(event, e.UndoEvent):
+            undo_requests.post(self, before, event)
         elif isinstance(event, e.Stopped):
             self._stopped(before, event)
         elif isinstance(event, e.Verified | e.HandledByBot):
@@ -68,10 +71,35 @@ class Outbox(Posts):
         self.touch_turn(before.request)
         if arrival := before.arrivals.get(event.of):
             run = before.current
-            text = f"Stopped by {event.person.name}. {'No further tool will start.' if run else 'Nothing was running.'}"
+            effect = (
+                "No further tool will start."
+                if run or undo_requests.under_way(before)
+                else "Nothing was running."
+            )
             # A stop on a card in another place is news for the run's own thread. The card itself shows it too.
             place = run.place if run and isinstance(arrival, e.Tapped) else arrival.place
-            self.add(Post("notice", text, place, arrival.user))
+            self._stop = self.add(
+                Post("notice", f"Stopped by {event.person.name}. {effect}", place, arrival.user)
+            )
+
+    def _after_stop(self, before: State, event: e.Finished | e.Ended) -> bool:
+        """What a stop left behind is added to its one notice. Returns False if the event needs its own post."""
+        if not (self._stop and before.stopping) or event.v < 3:
+            return False
+        text = event.text
+        if isinstance(event, e.Finished):
+            call = before.calls[event.call]
+            if call.plan and call.starts:
+                text = " ".join([f"{call.plan.title}:", *call.plan.effects_in_words]) * bool(
+                    call.plan.effects_in_words
+                )
+            elif before.ends_request(event) and event.outcome in ("ok", "failed"):
+                return False
+            else:
+                unsure = event.outcome == "unknown" and not (call.made or call.of_plan)
+                text = f"{call.name}: {event.text}" * unsure
+        self._stop.text, self._stop.changed = f"{self._stop.text}\n{text}".strip(), self.position
+        return True
 
     def _reply(self, before: State, arrival: e.Arrival, event: e.Verified | e.HandledByBot) -> None:
         match event:
@@ -110,6 +138,8 @@ class Outbox(Posts):
         if before.client_call and not client_calls.needs_people(before, event):
             return
         match event:
+            case e.Finished() | e.Ended() if self._after_stop(before, event):
+                self.touch(event.call if isinstance(event, e.Finished) else "")
             case e.Restored() if not before.parent:
                 self.show(request, "notice", RESTORED)
             case e.Asked():

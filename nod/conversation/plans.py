@@ -1,108 +1,253 @@
-"""Plans: a call whose steps, checks and undos are calls too."""
+"""Plans: a call whose steps, checks and undos are calls too. One that cannot be checked goes on hold."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import inf
 from typing import TYPE_CHECKING
 
 from nod.conversation import events as e
-from nod.conversation.calls import Call, Status
+from nod.conversation.calls import Approval, Call, Status, Vote
 from nod.conversation.posts import Posts
-from nod.conversation.request import Message
-from nod.conversation.values import Invocation, Person
+from nod.conversation.values import Invocation, Reading, Step
 
 if TYPE_CHECKING:
     from nod.conversation.state import State
+    from nod.conversation.undo_requests import UndoRequest
+
+STAYS_TRUE = 30  # seconds, by default, for a check that was true before the change
+PROMPT = 3  # A try that comes within this many seconds of its time is never late.
 
 
-@dataclass
+@dataclass(eq=False)
 class Plan:
-    title: str
-    steps: list[Call]
-    undos: dict[Call, Call]  # by step
-    undone_by: Person | None = None  # who asked for the undos that never started
+    planned: e.Planned
+    steps: list[Call] = field(default_factory=list)
+    undos: dict[Call, Call] = field(default_factory=dict)  # by step
+    since: float = 0  # Its undos assume that nothing has changed after this time.
+    trials: list[Call] = field(default_factory=list)  # Each is one try of a check, before the plan starts.
+    recomputed: set[Call] = field(
+        default_factory=set
+    )  # the steps whose undo is not the one on the plan's card
+    hold: HoldCard | None = None  # the latest
+    undo_request: UndoRequest | None = None  # the latest tap on Undo
+
+    @property
+    def title(self) -> str:
+        return self.planned.title
+
+    @property
+    def lone(self) -> bool:
+        """It is one call of a tool that brings its own undo or check."""
+        return self.planned.lone
 
     @property
     def calls(self) -> list[Call]:
         return [*self.steps, *self.undos.values()]
 
     @property
+    def checks(self) -> list[Call]:
+        return [step for step in self.steps if step.check]
+
+    @property
     def rollback_calls(self) -> list[Call]:
         """The undos of the steps that succeeded, the latest first."""
-        return [undo for step, undo in reversed(self.undos.items()) if step.succeeded]
+        return [self.undos[step] for step in reversed(self.steps) if step.succeeded and step in self.undos]
+
+    @property
+    def setback(self) -> Call | None:
+        return next((step for step in self.steps if not step.succeeded), None)
 
     @property
     def next_call(self) -> Call | None:
-        """Returns None once nothing more is to run by itself."""
-        call = next((step for step in self.steps if not step.succeeded), None)
-        if call and call.result and call.result.outcome not in ("unknown", "withdrawn"):
+        """Returns None once nothing more is to run by itself. After an expired card, nobody is there."""
+        call = self.setback
+        if call and call.result and call.result.outcome not in ("unknown", "withdrawn", "expired"):
             call = next((undo for undo in self.rollback_calls if not undo.succeeded), None)
         return None if not call or call.result else call
 
     def is_undo(self, call: Call) -> bool:
         return call in self.undos.values()
 
+    def step_of(self, call: Call) -> Call:
+        """Returns the step that an undo reverses or that a trial tries, and otherwise the call itself."""
+        return call.trial_of or next((step for step, undo in self.undos.items() if undo is call), call)
+
     def number(self, call: Call) -> int:
-        """Counts from 1. An undo has the number of its step."""
-        return self.steps.index(next((step for step, undo in self.undos.items() if undo is call), call)) + 1
+        return self.steps.index(self.step_of(call)) + 1
+
+    def numbers(self, steps: list[Call]) -> str:
+        return ", ".join(str(self.number(step)) for step in steps)
 
     def name_of(self, call: Call) -> str:
         return f"{'The undo of step' if self.is_undo(call) else 'Step'} {self.number(call)} ({call.name})"
 
+    def before(self, check: Call) -> Reading | None:
+        """What the check read before the plan started."""
+        tried = (trial.result for trial in reversed(self.trials) if trial.trial_of is check)
+        result = next(filter(None, tried), None)
+        return (result.reading or Reading(verdict="unknown", text=result.text)) if result else None
+
+    def was(self, check: Call, verdict: str) -> bool:
+        """Whether a check that follows a change read so before that change."""
+        reading, earlier = self.before(check), self.steps[: self.steps.index(check)]
+        return bool(reading and reading.verdict == verdict) and not all(step.check for step in earlier)
+
+    def must_last(self, check: Call) -> float:
+        """A check that was true already gives the change time to break it."""
+        assert check.check
+        if check.check.lasts is not None:
+            return check.check.lasts
+        return min(STAYS_TRUE, check.check.within / 2) if self.was(check, "true") else 0
+
+    @property
+    def verified(self) -> bool:
+        return not self.setback and any(self.was(check, "false") for check in self.checks)
+
+    def undo_outcome(self, step: Call) -> e.Outcome | None:
+        """How the step's undo ended, if it ran, whether by itself or after a tap on Undo."""
+        if self.undo_request and step in self.undo_request.outcomes:
+            return self.undo_request.outcomes[step]
+        undo = self.undos.get(step)
+        return undo.result.outcome if undo and undo.starts and undo.result else None
+
+    @property
+    def in_effect(self) -> list[Call]:
+        done = (step for step in self.steps if step.result and step.succeeded and not step.result.read_only)
+        return [step for step in done if self.undo_outcome(step) not in ("ok", "unknown")]
+
+    @property
+    def maybe_in_effect(self) -> list[Call]:
+        changes = ((step, step.result) for step in self.steps if step.result and not step.result.read_only)
+        return [step for step, result in changes if "unknown" in (result.outcome, self.undo_outcome(step))]
+
+    @property
+    def effects_in_words(self) -> list[str]:
+        kinds = (("Still in effect", self.in_effect), ("May be in effect", self.maybe_in_effect))
+        return [f"{label}: step {self.numbers(steps)}." for label, steps in kinds if steps]
+
+    def attended_at(self, outer: Call, start_within: float) -> float:
+        """The time from which `start_within` counts for the plan's next call.
+
+        A person's decision renews it, and so does the time that calls took. Time away renews nothing.
+        """
+        at = outer.starts[0].at
+        for call in outer.made:
+            if call.approval and call.approval.approved:
+                at = max(at, call.approval.approved_at)
+            if call.hold and call.hold.decision:
+                at = max(at, call.hold.decision.at)
+            starts = call.starts[call.round :]
+            if not (starts and call.result and starts[0].at <= at + start_within):
+                continue
+            ended = call.result.ended_at or call.result.at
+            if not call.check:
+                at = max(at, starts[0].at + ended - starts[-1].at)
+            elif starts[-1].at <= call.check_by + max(call.check.within, PROMPT):
+                at = max(at, min(ended, call.check_by))
+            else:
+                at = -inf
+        return at
+
+
+@dataclass(eq=False)
+class HoldCard(Approval):
+    """It asks whether to keep or undo a plan whose check cannot tell. It never expires."""
+
+    decision: Vote | None = None
+
+    @property
+    def replaced(self) -> bool:
+        return False
+
+    @property
+    def open(self) -> bool:
+        return not self.settlement
+
+    @property
+    def expires_at(self) -> float:
+        return inf
+
+    @property
+    def approved_by(self) -> list[Vote]:
+        return [self.decision] if self.decision else []
+
+    @property
+    def settlement(self) -> str:
+        return self.decision.tap.action if self.decision else "withdrawn" if self.call.stopped else ""
+
 
 def fold(state: State, event: e.PlanEvent) -> None:
+    if isinstance(event, e.HoldDecided):
+        card, vote = state.vote_in(event)
+        assert isinstance(card, HoldCard) and isinstance(card.asked, e.OnHold)
+        card.decision = vote
+        if vote.tap.action == "retry":
+            state.calls[card.asked.check].move(Status.NEW)
+        return
+    call = state.calls[event.call]
     match event:
         case e.Planned():
-            _planned(state, event)
+            _planned(state, call, event)
+        case e.Probing() if plan := call.plan:
+            for number, check in enumerate(plan.checks):
+                plan.trials.append(trial := _add(state, call, check.step, f"{number}t"))
+                trial.trial_of = check
+        case e.UndoChanged() if (plan := call.of_plan) and call.outer:
+            plan.recomputed.add(call)
+            plan.undos.pop(call, None)
+            plan.undos |= {call: _add(state, call.outer, event.undo, "u", call.step)} if event.undo else {}
+            call.ask_again = event.why or call.ask_again
         case e.Checked():
-            (call := state.calls[event.call]).move(Status.CHECKING)
+            call.move(Status.CHECKING)
             call.checks.append(event)
-        case e.UndoRequested():
-            card = state.approvals[event.undoes]
-            assert card.call.plan
-            card.call.plan.undone_by = event.person
-            state.restored |= card.void
-            undo = Message(
-                card.origin,
-                event.person,
-                card.place,
-                event.text,
-                state.length,
-                event.at,
-                call=event.call,
-                undoes=card,
-                behind=card.asked.requesters,
+            call.tries = 0
+        case e.OnHold() if plan := call.plan:
+            (check := state.calls[event.check]).move(Status.ON_HOLD)
+            check.round, check.tries, request = len(check.starts), 0, state.under_way
+            card = HoldCard(
+                event, call, request.first.origin, request.instruction.place, "", request.hooked, plan=plan
             )
-            state.inbox.append(undo)
+            state.approvals[event.id] = plan.hold = check.hold = card
 
 
-def _planned(state: State, event: e.Planned) -> None:
-    outer = state.calls[event.call]
-    plan = outer.plan = Plan(event.title, [], {})
-
-    def add(wanted: Invocation, suffix: str) -> Call:
-        call = state.add_call([], wanted.tool, wanted.arguments, suffix=suffix)
-        call.outer = outer
-        return call
-
+def _planned(state: State, outer: Call, event: e.Planned) -> None:
+    undoes = state.undoes if not outer.plan else None
+    plan = outer.plan = Plan(event, since=undoes.since if undoes else event.at)
+    outer.ask_again = event.why if event.why or outer.approval else None
     for number, step in enumerate(event.steps):
-        plan.steps.append(call := add(step, str(number)))
-        call.check = step if step.until else None
+        plan.steps.append(call := _add(state, outer, step, str(number)))
         if step.undo:
-            plan.undos[call] = add(step.undo, f"{number}u")
+            plan.undos[call] = _add(state, outer, step.undo, f"{number}u", step)
+
+
+def _add(
+    state: State, outer: Call, wanted: Invocation | None, suffix: str, undoes: Step | None = None
+) -> Call:
+    assert wanted
+    call = state.add_call([], wanted.tool, wanted.arguments, suffix=suffix)
+    call.outer, call.of_plan = outer, outer.plan
+    call.step = wanted if isinstance(wanted, Step) else None
+    call.from_tool = undoes.own_undo if undoes else bool(call.step and call.step.own_check)
+    return call
 
 
 def post(outbox: Posts, before: State, event: e.PlanEvent) -> None:
     match event:
-        case e.Checked():
+        case e.Checked() | e.UndoChanged():
             outbox.touch_cards(before.calls[event.call])
-        case e.UndoRequested():
-            outbox.touch(event.undoes)
+        case e.OnHold():
+            outbox.touch_cards(before.calls[event.call])
+            outbox.show(before.under_way, "card", key=event.id)
+        case e.HoldDecided():
+            outbox.touch_cards(before.vote_in(event)[0].call)
 
 
 def needs_notice(call: Call, result: e.Finished) -> bool:
     """A plan that ends badly is announced, unless its card shows that it undid itself whole."""
     if not (call.plan and call.starts) or result.outcome == "ok":
         return False
+    if call.plan.lone and not call.plan.steps[0].succeeded:  # It ended as a plain call does.
+        return result.outcome == "unknown"
     undone = all(undo.succeeded for undo in call.plan.rollback_calls)
     return not (result.outcome == "failed" and call.approval and undone)

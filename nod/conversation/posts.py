@@ -77,6 +77,7 @@ class Posts:
         for each in (*call.turn, *(call.outer.turn if call.outer and call.outer.plan else ())):
             self.touch(each.approval.asked.id if each.approval else "")
             self.touch(f"{each.id}-lock")
+            self.touch(each.plan.hold.asked.id if each.plan and each.plan.hold else "")
 
     def touch_turn(self, request: Request | None) -> None:
         for call in request.turn if request else ():

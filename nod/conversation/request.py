@@ -1,6 +1,7 @@
 """A request: from an instruction to its answer, and who stands behind its calls."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal, get_args
@@ -12,7 +13,7 @@ from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.values import Facts, Invocation, Person, Picture, Place
 
 Phase = Literal["model", "tools", "people"]
-ON_PEOPLE = (WaitsFor.APPROVAL, WaitsFor.EDIT_CHECK, WaitsFor.UNFREEZE, WaitsFor.ANSWER)
+ON_PEOPLE = (WaitsFor.APPROVAL, WaitsFor.DECISION, WaitsFor.EDIT_CHECK, WaitsFor.UNFREEZE, WaitsFor.ANSWER)
 ON_THE_WORLD = (WaitsFor.LOCK, WaitsFor.REPLICAS, WaitsFor.NEXT_TRY, WaitsFor.SUBAGENT, WaitsFor.TIME)
 
 
@@ -78,8 +79,10 @@ class Request:
 
     def requesters(self, call: Call) -> tuple[Person, ...]:
         """Whoever's words or edits could have shaped the call. Every one's rules apply to it."""
+        if call.of_plan and call.outer and not call.edits:
+            return self.requesters(call.outer)
         script = call.outermost
-        earlier = (each for each in (script, *script.made) if each is not call and not call.of_plan)
+        earlier = (each for each in (script, *script.made) if each is not call and not each.of_plan)
         authors = [
             self.instruction.person,
             *self.message_authors.values(),
@@ -129,8 +132,8 @@ class Request:
     def is_typed(self, call: Call) -> bool:
         return self.direct and not (call.outer or call.for_side_question)
 
-    def account(self) -> str:
-        finished = [call for call in self.calls if call.result]
+    def account(self, but: Collection[Call] = ()) -> str:
+        finished = [call for call in self.calls if call.result and not call.of_plan and call not in but]
         parts = {
             "Done": [c for c in finished if c.succeeded],
             "Not done, or not known to be": [c for c in finished if not c.succeeded],

@@ -5,14 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import assert_never
 
-from nod.conversation import client_calls, grants, incidents, plans, subagents
+from nod.conversation import client_calls, grants, incidents, plans, subagents, undo_requests
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call, Status, Vote
 from nod.conversation.client_calls import ClientCall
 from nod.conversation.grants import Grant
 from nod.conversation.incidents import Incident
 from nod.conversation.request import Message, Request
-from nod.conversation.values import Invocation, Person
+from nod.conversation.undo_requests import UndoRequest
+from nod.conversation.values import Invocation, Person, UndoTask
 from nod.data import Json
 from nod.masking import mask
 
@@ -40,6 +41,8 @@ class State:
     heard_in: set[str] = field(default_factory=set)  # the channels of the threads in which people wrote to it
     denied: list[Invocation] = field(default_factory=list)  # No grant covers these, in any request.
     grants: list[Approval] = field(default_factory=list)  # every card that gave one
+    undo_offers: list[Approval] = field(default_factory=list)  # the cards whose Undo has yet to lapse
+    undo_requests: list[UndoRequest] = field(default_factory=list)
     calls: dict[str, Call] = field(default_factory=dict)
     approvals: dict[str, Approval] = field(default_factory=dict)
     restored: bool = False  # the work in hand is from a backup, and may have been done since
@@ -54,6 +57,11 @@ class State:
     def current(self) -> Message | None:
         """The message that began the request in hand, or that is about to begin one."""
         return self.request.first if self.request else next(iter(self.inbox), None)
+
+    @property
+    def undoes(self) -> UndoTask | None:
+        """If this is the journal of a tap on Undo, what that asks for."""
+        return self.parent.undo if self.parent else None
 
     @property
     def stopping(self) -> bool:
@@ -108,6 +116,10 @@ class State:
         turn.append(call)
         return call
 
+    def begin_typed(self, message: Message, event: e.Commanded) -> Call:
+        request = self._begin(message, event.hooked, direct=True)
+        return self.add_call(request.turn, event.tool, event.arguments, event.unreadable)
+
     def deny(self, calls: Iterable[Invocation]) -> None:
         request, calls = self.under_way, list(calls)
         request.denied, self.denied = distinct(*request.denied, *calls), distinct(*self.denied, *calls)
@@ -129,6 +141,8 @@ class State:
             self._fold_card(event)
         elif isinstance(event, e.PlanEvent):
             plans.fold(self, event)
+        elif isinstance(event, e.UndoEvent):
+            undo_requests.fold(self, event)
         elif isinstance(event, e.GrantEvent):
             grants.fold(self, event)
         elif isinstance(event, e.TriggerEvent):
@@ -164,7 +178,7 @@ class State:
             case e.Stopped():
                 for card in (message.undoes for message in self.inbox):
                     if card and card.call.plan:
-                        card.call.plan.undone_by = None
+                        card.call.plan.undo_request = None
                 grants.end_all(self, f"{event.person.name} said stop")
                 self.inbox = []
                 if self.request:
@@ -185,9 +199,7 @@ class State:
                 request.resolved = e.Resolved() if over else None
                 self.sources.update(["note"] if event.notes else [], *(each.sources for each in messages))
             case e.Commanded():
-                request = self._begin(self.inbox.pop(0), event.hooked, direct=True)
-                call = self.add_call(request.turn, event.tool, event.arguments, event.unreadable)
-                call.client_call = self.client_call
+                self.begin_typed(self.inbox.pop(0), event).client_call = self.client_call
             case e.Replied():
                 request = self.under_way
                 request.retries, request.explanation = [], event.reply.text
@@ -250,7 +262,7 @@ class State:
     def _restored(self) -> None:
         self.restored, self.restored_at = True, self.length
         for card in self.approvals.values():
-            card.void = True
+            card.void = isinstance(card.asked, e.Asked)  # A hold permits nothing, so it can still be decided.
         grants.end_all(self, "Nod was restored from a backup")
         for call in self.calls.values():
             call.restored |= not call.result
@@ -302,10 +314,12 @@ class State:
         if call.plan:
             call.move(Status.STEPPING)
         call.starts.append(event)
+        call.tries += 1
 
     def _asked(self, event: e.Asked) -> None:
         call, request = self.calls[event.call], self.under_way
         call.move(Status.ASKED)
+        call.ask_again = None
         if call.client_call:
             call.client_call.claim = None  # the client is told that it cannot start, and may go away
         if event.approved:
@@ -321,6 +335,7 @@ class State:
             request.hooked,
             votes,
             event.approved,
+            plan=call.plan,
         )
 
     def _voted(self, event: e.Voted) -> None:
@@ -354,7 +369,7 @@ class State:
         else:
             call.edits.append(edit)
             call.edit_authors.append(edit.person)
-            call.arguments, call.approval = edit.tap.arguments, None
+            call.arguments, call.approval, call.plan, call.ask_again = edit.tap.arguments, None, None, None
 
     def _chose(self, event: e.Chose) -> None:
         tap = self.arrivals[event.of]
@@ -382,8 +397,9 @@ class State:
         call.edit_authors += self._take_from_inbox(event.said)
         if call.starts:
             (request.side_sources if call.for_side_question else self.sources).add(call.name)
-        if call.for_side_question:
+        if call.for_side_question or call.trial_of:
             return
+        undo_requests.note_offer(self, call)
         if call.of_plan and call.outer and call not in call.outer.made:
             call.outer.made.append(call)
         if not call.succeeded:

@@ -20,6 +20,7 @@ class WaitsFor(StrEnum):
     CLIENT = auto()
     RESULT = auto()  # The call is running.
     NEXT_TRY = auto()
+    DECISION = auto()  # Its plan is on hold.
     ANSWER = auto()
     SUBAGENT = auto()
     TIME = auto()
@@ -51,6 +52,10 @@ def waits_for(call: Call) -> WaitsFor | None:
             return WaitsFor.APPROVAL
         case Status.EDITED:
             return WaitsFor.EDIT_CHECK
+        case Status.ON_HOLD if call.hold and call.hold.open:
+            return WaitsFor.DECISION
+        case Status.ON_HOLD:
+            return WaitsFor.WORKER
         case Status.CHECKING:
             return WaitsFor.NEXT_TRY
         case Status.SUSPENDED if not call.answer:

@@ -28,7 +28,12 @@ def fold(state: State, event: e.SubagentEvent) -> None:
                 tools=event.tools,
                 behind=people,
             )
-            state.inbox.append(task)
+            if undo := event.undo:
+                state.begin_typed(
+                    task, e.Commanded(tool=undo.call.tool, arguments=undo.call.arguments, hooked=undo.hooked)
+                )
+            else:
+                state.inbox.append(task)
         case e.Returned():
             (call := state.calls[event.call]).answer = event
             call.edit_authors += event.people
@@ -44,7 +49,7 @@ def at_work(state: State) -> list[str]:
 
 def run_of(conversation: str, state: State, card: Approval | None) -> tuple[str, str]:
     """The conversation and call to which a stop on a card goes. A subagent stops with its parent's whole run."""
-    if state.parent:
+    if state.parent and not state.undoes:
         return state.parent.conversation, state.parent.call
     return conversation, card.call.id if card else ""
 

@@ -146,6 +146,36 @@ class Step(Invocation):
     until: Masked[str] = ""
     within: float = 0
     every: float = 0
+    lasts: float | None = None  # how long it must stay true
+    on_error: Literal["hold", "undo"] = "hold"
+    until_resolved: bool = False
+    own_check: bool = False  # An earlier step's tool brought this check.
+    own_undo: bool = False  # Its tool computed its undo, or that there is none.
+
+    @property
+    def is_check(self) -> bool:
+        return bool(self.until or self.until_resolved)
+
+
+CheckVerdict = Literal["true", "false", "unknown"]
+
+
+class Reading(Data):
+    """What one try of a check found."""
+
+    verdict: CheckVerdict
+    text: Masked[str]
+    malformed: bool = False  # No later try could do better.
+
+
+class UndoTask(Data):
+    """What a tap on Undo asks for."""
+
+    call: Masked[Invocation]
+    card: Id
+    since: float  # when the plan ended
+    tools: Verbatim[tuple[str, ...]]  # of the steps that it undoes
+    hooked: bool = False
 
 
 class CallRef(Data):
@@ -157,6 +187,7 @@ class CallRef(Data):
     place: Place
     at: float
     status: Literal["waiting", "started", "unknown"]
+    title: str = Field(default="", exclude_if=lambda title: not title)  # A guard compares the stored text.
 
 
 class Note(Data):
@@ -249,6 +280,7 @@ class Guard(Data):
         "tick",
         "schedule",
         "lock",
+        "changed",
         "start",
         "seen",
         "thread",

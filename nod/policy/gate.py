@@ -9,12 +9,13 @@ from math import inf
 from typing import Any
 
 from nod.conversation.calls import Approval, Call, Status
-from nod.conversation.events import WITHDRAWN, Deferred, Finished, Lapsed, Outcome, Queued
+from nod.conversation.events import WITHDRAWN, Deferred, Finished, Lapsed, Outcome, Probing, Queued
+from nod.conversation.incidents import alerts_reading
 from nod.conversation.plans import Plan
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard, Permit, Person, Preview, Shown
-from nod.policy.plans import account_of, as_step
+from nod.policy.plans import account_of, as_step, changes_watched, malformed_check, needs_trials
 from nod.policy.rules import Verdict, who_must_vote, with_objection
 from nod.policy.votes import Ballot, may_break_glass
 
@@ -33,6 +34,11 @@ VOTES_VOID = "Nod was restored from a backup, which voids the last card."
 RESOLVED = "Withdrawn, because the alert has resolved. It did not run."
 UNREPORTED = "outcome unknown. The client started this call, and has not said how it ended."
 UNCLAIMED = "Expired: it was allowed, but the client did not start it in time (start_within)."
+LAPSED = "It could not start in time (start_within), so the earlier approval no longer holds."
+OVERTAKEN = (
+    "Another change under the same lock has run since this plan was written, so its undos may be out of date."
+)
+UNDO_OVERTAKEN = "Another change has run since that plan ended. This undo would land on top of it."
 PREVIEW_GIVEN_UP = Preview(
     ok=False, text="It was cut short three times, and may be what stops the worker.", digest=""
 )
@@ -64,9 +70,8 @@ class Needs(Enum):
     VERIFICATION = auto()  # of something that has arrived, which may be a stop, a denial or a timely vote
     VOTES = auto()
     UNFREEZE = auto()
-    PREVIEW = auto()
+    DRY_RUN = auto()  # of its preview and its tool's undo, just before it starts
     WORKER = auto()  # one that has the tool
-    STEPS = auto()  # a plan's, as calls that can be judged
     NEXT_TRY = auto()  # of a check
     CLAIM = auto()  # a client's word that it is about to start its own call
     REPORT = auto()  # and its word on how that ended
@@ -79,7 +84,15 @@ class ReadSharedState:
     at: tuple[Guard, ...]
 
 
-Decision = Permit | Ask | Needs | ReadSharedState | Queued | Finished
+@dataclass(frozen=True)
+class Prepare:
+    """A plan's steps must be listed, for the first time or for a new card."""
+
+    plan: Call
+    why: str = ""
+
+
+Decision = Permit | Ask | Needs | ReadSharedState | Prepare | Probing | Queued | Finished
 
 
 def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> Decision:
@@ -91,6 +104,8 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
     verdict = as_step(call, verdict) if call.of_plan else with_objection(call, verdict)
     if call.status is not Status.RUNNING:
         decision = decide_start(state, call, verdict, situation)
+        if isinstance(decision, Ask) and call.approval and call.plan and call.approval.plan is call.plan:
+            return Prepare(call, decision.why)
         if isinstance(decision, Ask) and possibly_run(call, verdict):
             return replace(decision, why=f"{POSSIBLY_RUN} Check first. {decision.why}".strip())
         return decision
@@ -118,9 +133,11 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
         return Needs.UNFREEZE if situation.frozen_by else Needs.WORKER
     if result := refusal(state.under_way, call, verdict):
         return result
-    if verdict.traits.has_steps and not call.plan:
-        return Needs.STEPS
-    if call.checks and now < call.checks[-1].again_at:
+    if verdict.is_plan and not (call.plan or call.of_plan or call.starts):
+        return Prepare(call)
+    if call.plan and (first := before_plan(state, call, call.plan, verdict, situation)):
+        return first
+    if call.status is Status.CHECKING and not try_is_due(situation.parent or state, call, now):
         return Needs.NEXT_TRY
     if not isinstance(permit := find_permit(state, call, verdict, situation), Permit):
         return permit
@@ -132,6 +149,30 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
     return add_guards(state, call, verdict, permit, situation)
 
 
+def before_plan(
+    state: State, call: Call, plan: Plan, verdict: Verdict, situation: Situation
+) -> Decision | None:
+    """Its checks are tried, and nothing may have overtaken its undos."""
+    if fault := malformed_check(plan):
+        return result_of(call, verdict, "invalid", fault)
+    if needs_trials(call, plan):
+        return Probing(call=call.id)
+    if call.status not in (Status.NEW, Status.APPROVED) or call.ask_again is not None:
+        return None
+    watched = changes_watched(state, plan, verdict)
+    if unread := tuple(at for at in watched if at not in situation.shared):
+        return ReadSharedState(unread)
+    overtaken = any(float(situation.shared[at] or 0) > plan.since for at in watched)
+    return Prepare(call, UNDO_OVERTAKEN if state.undoes else OVERTAKEN) if overtaken else None
+
+
+def try_is_due(thread: State, call: Call, now: float) -> bool:
+    last = call.checks[-1]
+    return last.again_at <= now or bool(
+        call.check and call.check.until_resolved and alerts_reading(thread).verdict != last.verdict
+    )
+
+
 def find_permit(
     state: State, call: Call, verdict: Verdict, situation: Situation
 ) -> Permit | Ask | Needs | Finished:
@@ -139,27 +180,38 @@ def find_permit(
     card = call.card
     if call.status is Status.EDITED:
         return Needs.VOTES
+    if call.ask_again is not None:
+        return Ask(" ".join(dict.fromkeys((call.ask_again, verdict.reason))).strip())
     if (not card or card.void) and possibly_run(call, verdict):
-        return Ask()  # neither a rule nor a grant can know whether it ran
+        return Ask()  # Neither a rule nor a grant can know whether it ran.
     if card and card.void:
         return Permit(kind="rule") if verdict.action == "allow" and not call.approval else Ask(VOTES_VOID)
     if verdict.action == "allow" and not call.approval:
-        return Permit(kind="plan", approval=card.asked.id) if card else Permit(kind="rule")
+        free = Permit(kind="plan", approval=card.asked.id) if card else Permit(kind="rule")
+        return in_time(call, verdict, free, situation.now) if call.of_plan and not verdict.read_only else free
     if not (card and card.approved) and (permit := grant_for(state, call, verdict, situation)):
         return permit
     if not card:
         run = (situation.parent or state).request  # Only the alert's own run is withdrawn when it resolves.
-        moot = run and run.resolved and run.first.unattended and not (call.edits or call.of_plan)
+        moot = (
+            run and run.resolved and run.first.unattended and not (call.edits or call.of_plan or state.undoes)
+        )
         return result_of(call, verdict, "withdrawn", RESOLVED) if moot else Ask(verdict.reason)
     if why := outdated(state.under_way, card, call, verdict):
         return Ask(why)
     if not card.approved:
         return Needs.VOTES
-    start_by = inf if call.starts else call.start_by
-    if start_by <= situation.now:
-        return Ask("It was approved, but could not start in time (start_within).")
     kind: Any = "break_glass" if card.glass else "votes" if card.call is call else "plan"
-    return Permit(kind=kind, approval=card.asked.id, until=0 if start_by == inf else start_by)
+    return in_time(call, verdict, Permit(kind=kind, approval=card.asked.id), situation.now)
+
+
+def in_time(call: Call, verdict: Verdict, permit: Permit, now: float) -> Permit | Ask:
+    start_by = inf if call.starts else call.start_by(verdict.terms.start_within)
+    return (
+        Ask(LAPSED)
+        if start_by <= now
+        else permit.model_copy(update={"until": 0 if start_by == inf else start_by})
+    )
 
 
 def possibly_run(call: Call, verdict: Verdict) -> bool:
@@ -170,10 +222,16 @@ def possibly_run(call: Call, verdict: Verdict) -> bool:
 def outdated(request: Request, card: Approval, call: Call, verdict: Verdict) -> str:
     """Why the card no longer stands for the call, or nothing if it does."""
     for each, own in {call: verdict, **verdict.steps}.items():
-        if not card.shown(each)[0].same_as(own.definition):
+        shown, today = card.shown(each)[0], own.definition
+        # A plan's card shows its steps, so the words that taught the model to write them do not matter.
+        if not (
+            today and shown.implementation == today.implementation
+            if own.traits.has_steps
+            else shown.same_as(today)
+        ):
             return "The tool's definition has changed since the last card."
     # A step that the rules allowed at the time was shown without its preview.
-    unseen = verdict.recheck and not card.shown(call)[1].asks and not call.is_undo
+    unseen = verdict.recheck and not call.plan and not card.shown(call)[1].asks and not call.is_undo
     if verdict.action == "ask" and (unseen or not still_binding(request, card, call, verdict)):
         return "The rules have changed since the last card."
     return ""
@@ -182,10 +240,13 @@ def outdated(request: Request, card: Approval, call: Call, verdict: Verdict) -> 
 def still_binding(request: Request, card: Approval, call: Call, verdict: Verdict) -> bool:
     """Whether the card meets today's rules, which may not be those that it shows."""
     terms = (verdict.terms, *verdict.also)
-    if card.glass:
-        return may_break_glass(card.glass.person, terms)
+    ballot = replace(Ballot.of(card), all_terms=terms, requesters=request.requesters(call))
+    if card.glass:  # Each step is judged by its own terms, which their vote alone may meet.
+        return may_break_glass(card.glass.person, ballot) or (
+            card.call is not call and ballot.met_with(card.glass.person)
+        )
     if card.approved:
-        return replace(Ballot.of(card), all_terms=terms, requesters=request.requesters(call)).met
+        return ballot.met
     return set(map(who_must_vote, card.all_terms)) == set(map(who_must_vote, terms))
 
 
@@ -248,16 +309,27 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
         other = situation.call_ref(at)
         if other and other.conversation != situation.conversation and other not in shown.elsewhere:
             return Ask("The same call has started elsewhere since the last card.")
+    if call.plan and needs_trials(call, call.plan, situation.now):
+        return Probing(call=call.id)
+    if computes_undo(call) and call.id not in situation.previews:
+        return Needs.DRY_RUN
     if call in approved and verdict.recheck and (stale := stale_preview(call, approved[call][1], situation)):
         return stale
 
-    guards = [at.model_copy(update={"expected": situation.shared[at]}) for at in (*locks, *starts)]
+    watched = changes_watched(state, call.plan, verdict) if call.plan else []
+    guards = [at.model_copy(update={"expected": situation.shared[at]}) for at in (*locks, *starts, *watched)]
     if not verdict.read_only:
         guards.append(Guard(subject="freeze"))
     if state.parent and situation.parent:
         length = str(situation.parent.length)
         guards.append(Guard(subject="journal", name=state.parent.conversation, expected=length))
     return permit.model_copy(update={"guards": tuple(guards), "locks": tuple(at.name for at in locks)})
+
+
+def computes_undo(call: Call) -> bool:
+    """A plan that waited on a card does so for all its steps at once, so that it asks again only once."""
+    steps = call.plan.steps if call.plan and call.approval else [call]
+    return not call.starts and any(each.step and each.step.own_undo for each in steps)
 
 
 def as_approved(call: Call, verdict: Verdict) -> dict[Call, tuple[Verdict, Shown]]:
@@ -270,7 +342,7 @@ def as_approved(call: Call, verdict: Verdict) -> dict[Call, tuple[Verdict, Shown
         return {}
     return {
         each: (own, card.shown(each)[1])
-        for each, own in (verdict.steps or {call: verdict}).items()
+        for each, own in (verdict.steps if call.plan else {call: verdict}).items()
         if each.approval or (own.action == "ask" and not each.is_undo)
     }
 
@@ -357,7 +429,7 @@ def refusal(request: Request, call: Call, verdict: Verdict) -> Finished | None:
         )
         text = "While a call waits, only plain tools that are allowed and read-only can be used."
         return None if plain else end("invalid", text)
-    if call.card or call.edits:
+    if call.card or call.edits or call.of_plan:
         return None
     if denied_before(request, call, verdict):
         return end("denied", "This same call was denied earlier in this request, so nobody was asked again.")
@@ -404,7 +476,7 @@ def stale_preview(call: Call, shown: Shown, situation: Situation) -> Ask | Needs
     if not (before := shown.preview) or before == PREVIEW_GIVEN_UP:
         return None
     if call.id not in situation.previews:
-        return Needs.PREVIEW
+        return Needs.DRY_RUN
     after = situation.previews[call.id]
     # Two failures are alike whatever they say, or a timestamp in one would ask for ever.
     if not after or (after.ok == before.ok and (not after.ok or after.shows_same_as(before))):

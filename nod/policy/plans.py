@@ -1,25 +1,25 @@
-"""A plan's verdict from those of its steps, its checks, and the account of where it left things."""
+"""A plan's verdict from those of its steps, what it relies on, and the account of where it left things."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 
-from nod.config.conditions import ConditionFailed, holds
-from nod.conversation.calls import Approval, Call
-from nod.conversation.events import Checked, Finished, Outcome
+from nod.conversation.calls import Call
+from nod.conversation.events import Finished, Outcome
 from nod.conversation.plans import Plan
-from nod.conversation.values import Invocation
-from nod.data import parse_json
+from nod.conversation.state import State
+from nod.conversation.values import Guard
 from nod.policy.rules import Verdict, combined, locks_of, with_objection, without_grant
 
-UNDO_FOR = 86400
 RESULT_SHOWN, RESULTS_SHOWN = 300, 4000  # characters of one result, and of all that succeeded
+READING_LASTS = 60  # An older reading is taken again before the plan starts.
 
 
 def as_step(call: Call, verdict: Verdict) -> Verdict:
     """The verdict on a call that a plan makes, given the one that it would get alone."""
     verdict, traits = with_objection(call, verdict), verdict.traits
-    if traits.pauses or traits.harmless or traits.always_asks:
+    if (traits.pauses or traits.harmless or traits.always_asks) and not (
+        call.check and call.check.until_resolved
+    ):
         return replace(verdict, action="invalid", reason="A step is a plain tool, not one of Nod's own.")
     if (
         call.check
@@ -33,90 +33,128 @@ def as_step(call: Call, verdict: Verdict) -> Verdict:
 
 
 def verdict_on(plan: Plan, own: Verdict, alone: Mapping[Call, Verdict]) -> Verdict:
-    """It never needs less than its steps and undos would alone."""
+    """Joins the verdict on a plan with those on its calls, or that on a step with that on its new undo.
+
+    The whole never needs less than a part would alone.
+    """
     steps = {call: as_step(call, verdict) for call, verdict in alone.items()}
+    parts = (own, *steps.values())
     own = replace(
         own,
         steps=steps,
-        needs_other_worker=any(each.needs_other_worker for each in steps.values()),
-        read_only=all(each.read_only for each in steps.values()),
-        locks=locks_of((own, *steps.values())),
+        needs_other_worker=any(each.needs_other_worker for each in parts),
+        read_only=all(each.read_only for each in parts),
+        locks=locks_of(parts),
     )
     if own.action in ("invalid", "deny"):
         return own
     for call, step in steps.items():
         if step.action in ("invalid", "deny"):
-            reason = f"The plan was refused, and nothing ran. {plan.name_of(call)}: {step.reason}"
+            reason = f"{plan.name_of(call)}{', which its tool brings' * call.from_tool}: {step.reason}"
+            started = any(each.starts for each in plan.steps)
+            reason = reason if started else f"The plan was refused, and nothing ran. {reason}"
             return replace(own, action=step.action, reason=reason, explained=step.explained, terms=step.terms)
-    asking = [each for each in (own, *steps.values()) if each.action == "ask"]
+    asking = [each for each in parts if each.action == "ask"]
     if not asking:
         return own
-    terms, *also = combined([terms for each in asking for terms in (each.terms, *each.also)])
+    all_terms = (terms for each in asking for terms in (each.terms, *each.also))
+    terms, *also = combined(sorted(all_terms, key=lambda terms: -terms.quorum))
     reason = " ".join(dict.fromkeys(each.reason for each in asking if each.reason))
     return replace(own, action="ask", terms=without_grant(terms), also=tuple(also), reason=reason)
 
 
-def after_try(call: Call, result: Finished, now: float) -> Finished | Checked:
-    """Judges one try of a check. An error in its tool or in its condition is never a pass."""
-    assert call.check
-    text = result.text
-    if result.outcome == "ok":
-        value: object = result.whole or text
-        with suppress(ValueError, RecursionError):
-            value = parse_json(result.whole or text)
-        try:
-            if holds(call.check.until, {"result": value}, over="result"):
-                return result
-        except ConditionFailed as failure:
-            text = f"The condition could not be evaluated: {failure}. The result: {text}"
-    if now < (deadline := call.starts[0].at + call.check.within):
-        return Checked(call=call.id, text=text[:RESULT_SHOWN], again_at=min(now + call.check.every, deadline))
-    said = f"The check `{call.check.until}` did not pass within {call.check.within:g} s. Its last try: {text}"
-    return Finished(call=call.id, outcome="failed", text=said, read_only=True, files=result.files)
+def malformed_check(plan: Plan) -> str:
+    for check in plan.checks:
+        if (reading := plan.before(check)) and reading.malformed:
+            return f"The plan was refused, and nothing ran. {plan.name_of(check)} cannot work as a check: {reading.text}"
+    return ""
+
+
+def needs_trials(call: Call, plan: Plan, now: float | None = None) -> bool:
+    """With a time, it also asks whether the readings are too old to say how things stood before the change."""
+    if not (plan.planned.with_trials and plan.checks) or not plan.trials:
+        return plan.planned.with_trials and bool(plan.checks)
+    read_at = max(trial.result.at for trial in plan.trials if trial.result)
+    overtaken = any(each.result and each.result.at > read_at for each in call.earlier)
+    return now is not None and (overtaken or now > read_at + READING_LASTS)
+
+
+def changes_watched(state: State, plan: Plan, verdict: Verdict) -> list[Guard]:
+    """Where a later change would outdate an undo that no tool computes again."""
+    names = [f"lock:{lock}" for lock in verdict.locks]
+    if state.parent and (task := state.undoes):
+        tools = dict.fromkeys((*task.tools, *(step.name for step in plan.steps)))
+        names = [*(names or (f"tool:{tool}" for tool in tools)), f"thread:{state.parent.conversation}"]
+    elif all(undo.from_tool for undo in plan.undos.values()):
+        names = []
+    return [Guard(subject="changed", name=name) for name in names]
 
 
 def account_of(call: Call, stopped_by: str = "") -> Finished:
-    """A plan's own result, once nothing more of it is to run."""
+    """A plan's own result, once nothing more of it is to run. Its first line says how things stand."""
     plan = call.plan
     assert plan
-    outcome: Outcome = "failed"
-    if all(step.succeeded for step in plan.steps):
-        outcome, heading = "ok", "The plan succeeded."
-    elif any(each.result and each.result.outcome == "unknown" for each in plan.calls):
-        outcome, heading = (
-            "unknown",
-            "outcome unknown. One call may or may not have taken effect, so nothing more ran.",
+    outcome, heading = ending_of(plan, stopped_by)
+    first = plan.steps[0].result
+    if plan.lone and first and (outcome == "ok" or first.outcome != "ok"):
+        remark = f"\n[Nod] {verification(plan)}" if outcome == "ok" and plan.checks else ""
+        text = first.text + remark
+        return Finished(
+            call=call.id,
+            outcome=first.outcome,
+            text=text,
+            structured=first.structured,
+            verified=plan.verified,
         )
-    elif stopped_by:
-        outcome, heading = "withdrawn", f"Withdrawn: stopped by {stopped_by}. Nothing more ran."
-    elif not all(undo.succeeded for undo in plan.rollback_calls):
-        heading = "The plan failed, and so did an undo, so nothing more ran."
-    else:
-        heading = "The plan failed." + (" Its undos ran." if plan.rollback_calls else "")
-    lines = [heading]
-    if outcome != "ok" and (left := still_in_effect(plan)):
-        lines.append(f"Still in effect: step {', '.join(str(plan.steps.index(step) + 1) for step in left)}.")
+    lines = [
+        " ".join([heading, *([verification(plan)] if outcome == "ok" else plan.effects_in_words)]).strip()
+    ]
     listed = [*plan.steps, *(plan.rollback_calls if outcome != "ok" else ())]
     share = min(RESULT_SHOWN, RESULTS_SHOWN // len(listed))
     for each in listed:
         result, limit = each.result, share if each.succeeded else 5 * RESULT_SHOWN
         said = f"{result.outcome}: {result.text[:limit]}" if result else "did not run"
         lines.append(f"{plan.name_of(each)}: {said}")
-    return Finished(call=call.id, outcome=outcome, text="\n".join(lines))
+    return Finished(call=call.id, outcome=outcome, text="\n".join(lines), verified=plan.verified)
 
 
-def still_in_effect(plan: Plan) -> list[Call]:
-    changes = (step for step in plan.steps if step.result and step.succeeded and not step.result.read_only)
-    return [step for step in changes if not (step in plan.undos and plan.undos[step].succeeded)]
+def ending_of(plan: Plan, stopped_by: str) -> tuple[Outcome, str]:
+    if not (setback := plan.setback):
+        return "ok", "The plan succeeded."
+    if any(each.result and each.result.outcome == "unknown" for each in plan.calls):
+        return "unknown", "outcome unknown. One call may or may not have taken effect, so nothing more ran."
+    if kept_by(plan):
+        ran_whole = all(step.succeeded or step.check for step in plan.steps)
+        return (
+            ("ok", "Every change was made.")
+            if ran_whole
+            else ("failed", f"{verification(plan)} Nothing more ran.")
+        )
+    if stopped_by:  # To a client, "withdrawn" means that its call did not run.
+        return "failed" if plan.lone else "withdrawn", f"Stopped by {stopped_by}. Nothing more ran."
+    if expired := next(
+        (each for each in plan.calls if each.result and each.result.outcome == "expired"), None
+    ):
+        return "failed", f"{plan.name_of(expired)} was not approved in time, so nothing more ran."
+    if setback.result and setback.result.outcome == "withdrawn":
+        return "failed", f"{plan.name_of(setback)} was withdrawn, so nothing more ran."
+    if not all(undo.succeeded for undo in plan.rollback_calls):
+        return "failed", "The plan failed, and so did an undo, so nothing more ran."
+    return "failed", "The plan failed." + (" Its undos ran." if plan.rollback_calls else "")
 
 
-def undo_of(card: Approval, now: float) -> Invocation | None:
-    """A new plan of the undos that never started, while the card offers it."""
-    call, plan = card.call, card.call.plan
-    if not (plan and call.result) or card.replaced or plan.undone_by or now > call.result.at + UNDO_FOR:
-        return None
-    steps = [
-        {"tool": undo.name, "arguments": undo.arguments} for undo in plan.rollback_calls if not undo.starts
-    ]
-    title = f"Undo: {plan.title}"[:150]
-    return Invocation(tool=call.name, arguments={"title": title, "steps": steps}) if steps else None
+def kept_by(plan: Plan) -> str:
+    vote = plan.hold and plan.hold.decision
+    return vote.person.name if vote and vote.tap.action == "keep" else ""
+
+
+def verification(plan: Plan) -> str:
+    if name := kept_by(plan):
+        return f"The change is not verified: a check could not tell, and {name} chose to keep it."
+    if plan.verified:
+        return "The change is verified: a check that was false is now true."
+    if any(plan.was(check, "true") for check in plan.checks):
+        return "The change is not verified: its check was true before it, too."
+    if any(plan.was(check, "unknown") for check in plan.checks):
+        return "Its check passed, but could not be read beforehand, so the change is not verified."
+    return ""

@@ -54,6 +54,8 @@ class Judged(Protocol):
     definition: Definition
     traits: Traits
     has_preview: bool
+    has_undo: bool
+    has_check: bool
     recheck: bool
 
     def check(self, arguments: Json) -> None: ...
@@ -75,6 +77,7 @@ class Verdict:
     also: tuple[Terms, ...] = ()  # of the other rules that ask
     definition: Definition | None = None
     traits: Traits = PLAIN
+    is_plan: bool = False  # It has steps, or brings its own undo or check.
     recheck: bool = False  # its preview is run again just before it starts
     needs_other_worker: bool = False  # another worker may have the tool as it was offered; this one has not
     locks: tuple[str, ...] = ()
@@ -122,6 +125,7 @@ class Policy:
             verdict,
             definition=definition,
             traits=tool.traits,
+            is_plan=tool.traits.has_steps or ((tool.has_undo or tool.has_check) and not verdict.read_only),
             recheck=tool.has_preview and tool.recheck,
             repeatable=verdict.repeatable or tool.traits.pauses,
             terms=without_grant(verdict.terms) if ungranted else verdict.terms,

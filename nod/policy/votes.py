@@ -63,14 +63,28 @@ def judge_vote(approval: Approval, vote: Vote) -> Voted:
     return Voted(of=vote.tap.id, person=vote.person, refusal=refusal, approves=approves, grants=grants)
 
 
-def may_break_glass(person: Person, all_terms: Sequence[Terms]) -> bool:
-    return all(terms.break_glass and person.among(terms.break_glass) for terms in all_terms)
+def may_break_glass(person: Person, ballot: Ballot) -> bool:
+    """They must be named for some of the terms, and their own vote must complete each of the others."""
+    voted = (
+        ballot
+        if any(each.id == person.id for each in ballot.voters)
+        else replace(ballot, voters=[*ballot.voters, person])
+    )
+    others = [
+        terms for terms in ballot.all_terms if not (terms.break_glass and person.among(terms.break_glass))
+    ]
+    return len(others) < len(ballot.all_terms) and not any(map(voted.missing, others))
+
+
+def may_decide_hold(card: Approval, person: Person) -> bool:
+    ballot = Ballot.of(card)
+    return any(ballot.counts(person, terms) for terms in card.all_terms) or may_break_glass(person, ballot)
 
 
 def why_refused(approval: Approval, vote: Vote) -> str:
     action = vote.tap.action
     if action == "break_glass":
-        if not may_break_glass(vote.person, approval.all_terms):
+        if not may_break_glass(vote.person, Ballot.of(approval)):
             return "You may not break the glass for this call, so nothing has changed."
         if not vote.tap.note.strip():
             return "Breaking the glass needs a reason, so nothing has changed."
@@ -86,17 +100,14 @@ def why_refused(approval: Approval, vote: Vote) -> str:
     )
     if not (approval.open or (undecided and not approval.replaced and action == "deny")):
         return "This card is already settled, so your tap changed nothing."
-    # An edited step would run on the votes for its plan, and its undo would no longer reverse it.
-    of_plan = approval.call.plan or approval.call.of_plan
-    fixed = of_plan or approval.call.run_by_client  # a client would run what it asked for
-    if (action == "grant" and not approval.terms.grant) or (action == "edit" and fixed):
+    if (action == "grant" and not approval.terms.grant) or (action == "edit" and not approval.call.editable):
         return "This card does not offer that, so nothing has changed."
     return Ballot.of(approval).objection(vote.person) if action in ("approve", "grant") else ""
 
 
 def with_editors_vote(state: State, call: Call, asked: Asked) -> Asked:
     """An edit is a vote on the card that follows it, if the editor has seen all that this card shows."""
-    if call.approval or not call.edits:
+    if call.approval or call.plan or not call.edits:
         return asked
     edit, ballot = call.edits[-1], Ballot((asked.terms, *asked.also), asked.requesters)
     seen = state.approvals[edit.tap.approval].asked

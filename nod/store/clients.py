@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from nod.conversation import events as e
 from nod.conversation.history import edits_of
 from nod.conversation.state import State
-from nod.conversation.status import obstacle
+from nod.conversation.status import WaitsFor, obstacle
 from nod.conversation.values import Guard, ToolSpec
 from nod.data import Data
 from nod.store import keys
@@ -85,6 +85,8 @@ def changes(state: State, event: e.Event) -> dict[str, object]:
             return {"status": "approved" if event.approved else "waiting", "asked": True, "waits_for": ""}
         case e.Voted() if event.approves and state.vote_in(event)[0].call.client_call:
             return {"status": "approved"}
+        case e.OnHold() | e.HoldDecided():
+            return {"waits_for": WaitsFor.DECISION if isinstance(event, e.OnHold) else ""}
         case e.Cleared():
             return {"status": "approved"}
         case e.Held() | e.Queued() | e.Stalled() | e.Deferred() if (

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from nod.audit.records import audit_records
 from nod.conversation import events as e
-from nod.conversation import grants, subagents
+from nod.conversation import grants, subagents, undo_requests
 from nod.conversation.calls import Approval
 from nod.conversation.state import State
 from nod.conversation.values import SIDES, Place, Side
@@ -24,7 +24,7 @@ def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
         case e.Called() | e.Claimed() | e.Delegated() | e.Returned():
             return ("worker",)
         case _ if state.client_call:
-            shows = bool(state.approvals) or isinstance(event, e.Asked | e.Queued)
+            shows = bool(state.approvals) or isinstance(event, e.Card | e.Queued)
             shows |= any(call.queued for call in state.calls.values())
         case e.Heard():  # the bot follows a new request by itself, unless it found it waiting for a worker
             shows = not state.request and now - state.inbox[0].at > QUEUED_AFTER
@@ -36,6 +36,7 @@ def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
             | e.Objected()
             | e.Announced()
             | e.Planned()
+            | e.Probing()
             | e.SideCallsRequested()
         ):
             shows = False
@@ -51,7 +52,7 @@ def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
                 call.card or call.suspension or call.obstacle or call.plan
                 for call in state.calls[event.call].turn
             )
-            shows = posts or has_cards or state.under_way.direct
+            shows = posts or has_cards or state.under_way.direct or state.stopping
         case _:
             shows = True
     return SIDES if shows else ("worker",)
@@ -72,10 +73,11 @@ def effects_of(conversation: str, state: State, event: e.Event, now: float) -> I
                 yield from blob(conversation, keys.picture(conversation, picture.id), picture.data)
         case e.Stopped():
             yield signal_stop(conversation, state.length + 1)
-            yield from (signal_stop(child, FOR_GOOD) for child in subagents.at_work(state))
+            others = (*subagents.at_work(state), *(each.journal for each in undo_requests.under_way(state)))
+            yield from (signal_stop(journal, FOR_GOOD) for journal in others)
         case e.FreezeChanged():
             yield ["SET", keys.FREEZE, event.person.id] if event.frozen else ["DEL", keys.FREEZE]
-        case e.Asked():
+        case e.Asked() | e.OnHold():
             yield from unlisted(conversation, state.calls[event.call].approval)
             for index in (
                 keys.WAITING,
@@ -94,6 +96,8 @@ def effects_of(conversation: str, state: State, event: e.Event, now: float) -> I
                     f"{now + card.terms.grant.seconds:.3f}",
                     f"{conversation}:{card.asked.id}",
                 ]
+        case e.HoldDecided():
+            yield from unlisted(conversation, state.vote_in(event)[0])
         case e.Acknowledged():
             yield ["ZREM", keys.REVIEWS, f"{conversation}:{state.vote_in(event)[0].asked.id}"]
         case e.Escalated():
@@ -109,7 +113,9 @@ def effects_of(conversation: str, state: State, event: e.Event, now: float) -> I
                 yield ["DEL", keys.output(conversation, used.id)]
             yield from blob(conversation, keys.snapshot(conversation, event.call), event.snapshot)
         case e.Finished():
-            yield from unlisted(conversation, state.calls[event.call].approval)
+            yield from unlisted(
+                conversation, state.calls[event.call].approval or state.calls[event.call].hold
+            )
             if used := state.calls[event.call].inner:
                 yield ["DEL", keys.snapshot(conversation, event.call), keys.output(conversation, used.id)]
             if (child := state.calls[event.call].child) and state.stopping:
@@ -185,6 +191,7 @@ def totals(state: State, event: e.Event, now: float) -> Iterator[tuple[str, floa
 def relayed(conversation: str, state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
     """Yields the events that this one causes in journals, its own included. They have no effects of their own."""
     yield from subagents.messages(conversation, state, event)
+    yield from undo_requests.messages(conversation, state, event)
     if isinstance(event, e.Started | e.Finished) and (use := grants.use_in(conversation, state, event)):
         yield state.parent.conversation if state.parent else conversation, use
     if isinstance(event, e.Investigated) and state.incident:

@@ -168,6 +168,11 @@ def lock(name: str) -> str:
     return f"nod:lock:{name}"
 
 
+def changed(subject: str) -> str:
+    """When something last changed under a lock, by a tool, or in a thread that offers Undo."""
+    return f"nod:changed:{subject}"
+
+
 def same_call(fingerprint: str) -> str:
     """A hash of sightings: one for each card that waits, and the latest start."""
     return f"nod:same:{fingerprint}"
@@ -220,6 +225,8 @@ def guarded(guard: Guard) -> list[str]:
             return ["HEXISTS", SCHEDULES, guard.name]
         case "lock":
             return ["GET", lock(guard.name)]
+        case "changed":
+            return ["GET", changed(guard.name)]
         case "seen":
             return ["EXISTS", seen(guard.name)]
         case "thread":

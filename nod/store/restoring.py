@@ -11,9 +11,9 @@ from redis import ResponseError
 from nod.audit.chain import BrokenArchive
 from nod.conversation.events import FORMAT_VERSION, Restored
 from nod.conversation.fold import Fold
+from nod.conversation.undo_requests import undo_of
 from nod.conversation.values import SIDES
 from nod.errors import Damaged, SetupError
-from nod.policy.plans import undo_of
 from nod.store import archiving, journal, keys, ticks
 from nod.store.audit import chain_all, verify
 from nod.store.commit import commit

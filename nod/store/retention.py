@@ -54,7 +54,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
     cut = (
         Finished(call=call.id, outcome="unknown", text="")
         for call in state.calls.values()
-        if call.status in (Status.RUNNING, Status.STEPPING, Status.CHECKING)
+        if call.status in (Status.RUNNING, Status.STEPPING, Status.CHECKING, Status.ON_HOLD)
     )
     place = journal.thread_of(store, conversation)
     options = {

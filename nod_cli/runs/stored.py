@@ -71,7 +71,12 @@ class Stored:
 
     @property
     def subagents(self) -> list[str]:
-        return [event.child for event in self.events if isinstance(event, e.Suspended) and event.child]
+        undos = [
+            event.journal for event in self.events if isinstance(event, e.UndoRequested) and event.journal
+        ]
+        return [
+            event.child for event in self.events if isinstance(event, e.Suspended) and event.child
+        ] + undos
 
     def summary(self) -> Json:
         first = next((each for each in self.events if isinstance(each, e.Received | e.Delegated)), None)

@@ -88,7 +88,7 @@ class Narrator:
             case e.Reviewed():
                 return f"{_who(event.person)} was shown the whole call"
             case e.UndoRequested():
-                return f"{_who(event.person)} asked to undo the plan on card {event.undoes}"
+                return f"{_who(event.person)} asked to undo the plan on card {event.undoes}{_quote(event.journal)}"
             case e.Revoked() | e.Acknowledged() | e.Investigated():
                 return f"by {_who(event.person)}"
             case e.Released():
@@ -165,6 +165,20 @@ class Narrator:
                 return "from a backup: the cards and grants above are void"
             case e.Planned():
                 return f"{self._call(event.call)} has {len(event.steps)} step(s): {quoted(event.title)}"
+            case e.Probing():
+                return f"the checks of {self._call(event.call)} are tried beforehand"
+            case e.UndoChanged():
+                return f"{self._call(event.call)} now has the undo {quoted(event.undo and event.undo.model_dump())}"
+            case e.OnHold():
+                return f"card {event.id} asks what becomes of {self._call(event.call)}{_quote(event.why)}"
+            case e.HoldDecided():
+                return (
+                    f"{_who(event.person)} chose {tap.action if (tap := self.taps.get(event.of)) else 'one'}"
+                )
+            case e.UndoEnded():
+                return f"the undo of the plan on card {event.undoes}{_quote(event.text)}"
+            case e.UndoLapsed():
+                return f"card {event.undoes} no longer offers Undo"
             case e.Checked():
                 return f"{self._call(event.call)} has not passed yet{_quote(event.text)}"
             case e.Covered():

@@ -15,17 +15,16 @@ from nod.conversation.events import (
     Event,
     Finished,
     Objected,
-    Previewed,
-    Previewing,
     Stalled,
     Started,
 )
 from nod.conversation.hook_queue import hook_details
+from nod.conversation.incidents import alerts_reading
 from nod.conversation.origin import SLACK
 from nod.conversation.posts import ROOT
-from nod.conversation.values import Permit, Preview, Shown
-from nod.policy.gate import MAX_STARTS, PREVIEW_GIVEN_UP, Ask
-from nod.policy.plans import after_try
+from nod.conversation.values import Permit, Shown
+from nod.policy.checks import Hold, after_try
+from nod.policy.gate import Ask
 from nod.policy.rules import Verdict, with_objection, without_grant
 from nod.policy.votes import with_editors_vote
 from nod.store import call_refs, clients
@@ -34,13 +33,15 @@ from nod.store.lease import NotReplicated
 from nod.store.ledger import sent_as
 from workers.agent.activity import activity_in
 from workers.agent.builtins.builtin import InnerTool
+from workers.agent.dry_runs import dry_run, in_parallel, preview_of
 from workers.agent.planner import on_last_try
+from workers.agent.planning import changed_undos, hold_card, prepare
 from workers.agent.run import Run, finished
-from workers.tools.tool import Context, Provenance
+from workers.checks.reading import read
+from workers.tools.tool import Context, Provenance, Result
 
 # One at a time, so that a call that kills its worker does not use up the last try of another.
 LAST_TRY = threading.Lock()
-PREVIEWS_AT_ONCE = 16
 
 
 def post_cards(run: Run, calls: dict[Call, tuple[Verdict, Ask]]) -> None:
@@ -50,12 +51,13 @@ def post_cards(run: Run, calls: dict[Call, tuple[Verdict, Ask]]) -> None:
     # An undo's preview would be of a world in which its step has not run.
     asking = (step for step, own in steps.items() if own.action == "ask" and not step.is_undo)
     fresh = run.fresh_previews
-    if dry_run(
-        run,
-        [call for call in (*calls, *asking) if run.tool(call).has_preview and call.id not in fresh],
-        fresh,
-    ):
-        run.conversation.append(*(card(run, call, *each) for call, each in calls.items()), if_unchanged=True)
+    if unseen := [
+        c for c in (*calls, *asking) if run.tool(c).has_preview and not c.plan and c.id not in fresh
+    ]:
+        if not (found := dry_run(run, unseen, lambda: in_parallel(partial(preview_of, run), unseen))):
+            return
+        run.note_previews(fresh | {call.id: preview for call, preview in zip(unseen, found, strict=True)})
+    run.conversation.append(*(card(run, call, *each) for call, each in calls.items()), if_unchanged=True)
 
 
 def card(run: Run, call: Call, verdict: Verdict, ask: Ask) -> Asked:
@@ -97,28 +99,20 @@ def shown(run: Run, call: Call, verdict: Verdict) -> Shown:
     )
 
 
-def dry_run(run: Run, calls: list[Call], known: dict[str, Preview | None] | None = None) -> bool:
-    """Leaves the previews in `run`. False if something came in meanwhile, which the planner must see first."""
-
-    def preview(call: Call) -> Preview | None:
-        return PREVIEW_GIVEN_UP if call.dry_runs > MAX_STARTS else run.tool(call).preview(call.arguments)
-
-    if not calls:
-        return True
-    ids, read = tuple(call.id for call in calls), run.state.revision
-    if not run.conversation.append(Previewing(calls=ids), if_unchanged=True):
-        return False
-    with ThreadPoolExecutor(min(len(calls), PREVIEWS_AT_ONCE)) as threads:
-        previews = dict(zip(ids, threads.map(preview, calls), strict=True))
-    run.conversation.append(Previewed(calls=ids))
-    run.previews = (read + 2, (known or {}) | previews)
-    return bool(run.fresh_previews)
-
-
 def recheck(run: Run, call: Call) -> None:
-    """The hooks go first, so that nothing slow comes between the last preview and the start."""
-    if passes_hooks(run, [call]):
-        dry_run(run, [call])
+    """The hooks go first, so that nothing slow comes between the last dry run and the start."""
+    if not (
+        passes_hooks(run, [call])
+        and (found := dry_run(run, [call], lambda: (changed_undos(run, call), preview_of(run, call))))
+    ):
+        return
+    changed, preview = found
+    if not changed:
+        run.note_previews({call.id: preview})
+    elif call.plan:
+        prepare(run, call, changed[0].why)
+    else:
+        run.conversation.append(*changed, if_unchanged=True)
 
 
 def replicas_answer(run: Run, calls: Iterable[Call]) -> bool:
@@ -155,7 +149,7 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
             replicas=replicas,
             nonce=call.client_call.claim.nonce if call.client_call and call.client_call.claim else "",
             fingerprint=""
-            if verdict.read_only or verdict.traits.pauses
+            if verdict.read_only or verdict.traits.pauses or call.plan
             else run.tool(call).definition.fingerprint(call.arguments),
         )
         for call, (verdict, permit) in calls.items()
@@ -199,8 +193,19 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         call.card.shown(call)[1].preview if call.card else None,
         partial(activity_in, held.store, run.state.under_way.instruction.place.channel),
     )
-    result = finished(run, call, tool.run(call.arguments, context), verdict.read_only)
-    return after_try(call, result, run.now) if call.check else result
+    if call.check and call.check.until_resolved:
+        reading = alerts_reading(run.parent.state if run.state.parent else run.state)
+        result = Result("ok", reading.text)
+    else:
+        result = tool.run(call.arguments, context)
+    event = finished(run, call, result, verdict.read_only)
+    event = event.model_copy(update={"ended_at": run.now}) if call.of_plan else event
+    if not call.check:
+        return event
+    tried = after_try(
+        call, event, reading if call.check.until_resolved else read(call.check.until, result), run.now
+    )
+    return hold_card(run, tried) if isinstance(tried, Hold) else tried
 
 
 def provenance(run: Run, call: Call) -> Provenance:
@@ -209,7 +214,9 @@ def provenance(run: Run, call: Call) -> Provenance:
     assert permit
     card = state.approvals.get(permit.approval) or run.parent.state.approvals.get(permit.approval)
     return Provenance(
-        call_id=str(uuid5(NAMESPACE_URL, f"nod:{run.conversation.id}:{call.id}:{len(call.checks)}")),
+        call_id=str(
+            uuid5(NAMESPACE_URL, f"nod:{run.conversation.id}:{call.id}:{len(call.starts) - call.tries}")
+        ),
         requesters=state.under_way.requesters(call),
         approvers=tuple(vote.person for vote in card.approved_by) if card else (),
         permit=permit.kind,

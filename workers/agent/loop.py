@@ -4,14 +4,14 @@ There is no code for resuming after an approval. A call that waits for one is a 
 so whichever worker looks at the conversation after the tap, however much later, takes these same lines.
 """
 
-from workers.agent.builtins.plans import steps_of
+from nod.policy.checks import Hold
+from nod.policy.gate import Prepare
 from workers.agent.builtins.scripts import resume_script
 from workers.agent.execution import announce, execute, post_cards, recheck, replicas_answer
 from workers.agent.planner import (
     Announce,
     AnswerSideQuestion,
     Execute,
-    ListSteps,
     PostCards,
     Recheck,
     Record,
@@ -19,6 +19,7 @@ from workers.agent.planner import (
     Think,
     Wait,
 )
+from workers.agent.planning import hold_card, prepare
 from workers.agent.run import Run
 from workers.agent.side_questions import answer_side_question
 from workers.agent.think import think
@@ -36,8 +37,10 @@ def run_until_blocked(run: Run) -> float | None:
                 post_cards(run, calls)
             case Recheck(call):
                 recheck(run, call)
-            case ListSteps(plan):
-                run.conversation.append(steps_of(plan), if_unchanged=True)
+            case Prepare(plan, why):
+                prepare(run, plan, why)
+            case Hold() as hold:
+                run.conversation.append(hold_card(run, hold), if_unchanged=True)
             case Execute(calls):
                 if not replicas_answer(run, calls):
                     return run.now + ASK_REPLICAS_AGAIN

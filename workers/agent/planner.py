@@ -15,16 +15,20 @@ from nod.conversation.events import (
     Event,
     Finished,
     Held,
+    Probing,
     Queued,
     Resolved,
     Stalled,
+    UndoLapsed,
 )
 from nod.conversation.fold import Fold
 from nod.conversation.request import Message, Request
 from nod.conversation.state import State
+from nod.conversation.undo_requests import offered_until
 from nod.conversation.values import Permit
 from nod.policy import gate, plans
-from nod.policy.gate import MAX_STARTS, Ask, Needs, ReadSharedState, Situation
+from nod.policy.checks import Hold, after_hold, cannot_tell
+from nod.policy.gate import MAX_STARTS, Ask, Needs, Prepare, ReadSharedState, Situation
 from nod.policy.plans import account_of
 from nod.policy.rules import Verdict, with_objection
 from nod.text import utc
@@ -59,12 +63,7 @@ class PostCards:
 
 @dataclass(frozen=True)
 class Recheck:
-    call: Call  # its preview is run again
-
-
-@dataclass(frozen=True)
-class ListSteps:
-    plan: Call
+    call: Call  # Its preview and its tool's undo are worked out again.
 
 
 @dataclass(frozen=True)
@@ -93,7 +92,8 @@ Step = (
     | Announce
     | PostCards
     | Recheck
-    | ListSteps
+    | Prepare
+    | Hold
     | ReadSharedState
     | Execute
     | Resume
@@ -114,8 +114,15 @@ class Planner:
             return Announce()
         if lapsed := gate.lapsed_grant(state, situation):
             return Record(lapsed)
+        if over := next((card for card in state.undo_offers if offered_until(card) <= situation.now), None):
+            return Record(UndoLapsed(undoes=over.asked.id))
         step = self.next_for(state, situation) if request else Think() if state.inbox else Wait()
-        if isinstance(step, Wait) and (ends := [grant.until for _, grant in state.grants_in_force(0)]):
+        if isinstance(step, Wait) and (
+            ends := [
+                *(grant.until for _, grant in state.grants_in_force(0)),
+                *map(offered_until, state.undo_offers),
+            ]
+        ):
             return Wait(min([*ends, step.until or inf]))
         return step
 
@@ -158,35 +165,43 @@ class Planner:
                 return Record(account_of(call))
             if call.status is Status.SUSPENDED and (ended := end_of_wait(state, call, said, now)):
                 return Record(ended)
+            if call.status is Status.ON_HOLD and (news := after_hold(call) or self.card_event(call, now)):
+                return Record(news)
 
-        verdicts = {call: self.verdict_on(call) for call in calls if not call.suspension}
+        waiting = [call for call in calls if call.suspension or call.status is Status.ON_HOLD]
+        verdicts = {call: self.verdict_on(call) for call in calls if call not in waiting}
         if lapsed := gate.lapsed_grant(state, situation, verdicts.values()):
             return Record(lapsed)
         decisions = {call: gate.decide(state, call, verdicts[call], situation) for call in verdicts}
         for call, decision in decisions.items():
-            if isinstance(decision, Finished):
+            if isinstance(decision, Finished) and call.check and decision.outcome != "withdrawn":
+                unread = cannot_tell(call, decision)  # A check that cannot run has found nothing wrong.
+                return unread if isinstance(unread, Hold) else Record(unread)
+            if isinstance(decision, Finished | Probing):
                 return Record(decision)
-            if decision is Needs.STEPS:
-                return ListSteps(call)
+            if isinstance(decision, Prepare | ReadSharedState):
+                return decision
+            if (
+                isinstance(decision, Permit) and call.trial_of
+            ):  # It only reads, and the turn's cards wait for it.
+                return Execute({call: (verdicts[call], decision)})
             if decision is not Needs.WORKER and (event := self.card_event(call, now)):
                 return Record(event)
         if asks := {call: (verdicts[call], ask) for call, ask in decisions.items() if isinstance(ask, Ask)}:
             return PostCards(asks)
 
-        first, waiting = next(iter(verdicts), None), [call for call in calls if call.suspension]
+        first = next(iter(verdicts), None)
         # Only a subagent starts while other calls wait, and only beside other subagents.
         if not first or not all(call.child and verdicts[first].traits.starts_subagent for call in waiting):
             return wait_for(calls, now)
         known = first.obstacle
         match decision := decisions[first]:
-            case ReadSharedState():
-                return decision
             case Queued(lock=lock, holder=holder):
                 if not isinstance(known, Queued) or (known.lock, known.holder) != (lock, holder):
                     return Record(decision)
                 pause = min(LOOK_AT_LOCK + (now - known.at) // 60, LOOK_AT_OLD_LOCK)
                 return wait_for(calls, now, now + pause)
-            case Needs.PREVIEW:
+            case Needs.DRY_RUN:
                 return Recheck(first)
             case Needs.UNFREEZE if not (isinstance(known, Held) and known.by == situation.frozen_by):
                 return Record(Held(call=first.id, by=situation.frozen_by))
@@ -214,15 +229,19 @@ class Planner:
         return Execute({call: permits[call] for call in list(together) or [first]})
 
     def verdict_on(self, call: Call) -> Verdict:
-        own, plan = self.judge(call, None), call.plan
-        if not plan:
+        own = self.judge(call, None)
+        if plan := call.plan:
+            parts = plan.calls
+        elif (plan := call.of_plan) and call in plan.recomputed and call in plan.undos:
+            parts = [plan.undos[call]]
+        else:
             return own
         return plans.verdict_on(
-            plan, with_objection(call, own), {each: self.judge(each, None) for each in plan.calls}
+            plan, with_objection(call, own), {each: self.judge(each, None) for each in parts}
         )
 
     def card_event(self, call: Call, now: float) -> Event | None:
-        approval = call.approval
+        approval = call.approval or call.hold
         if approval and approval.edit:
             verdict = self.judge(call, approval.edit)
             refused = verdict.action in ("deny", "invalid")
@@ -234,7 +253,12 @@ class Planner:
 
 def runs_alone(call: Call, verdict: Verdict, permit: Permit) -> bool:
     return bool(
-        permit.kind != "rule" or permit.locks or call.outer or verdict.traits.pauses or on_last_try(call)
+        permit.kind != "rule"
+        or permit.locks
+        or call.outer
+        or call.plan
+        or verdict.traits.pauses
+        or on_last_try(call)
     )
 
 
@@ -243,7 +267,19 @@ def on_last_try(call: Call) -> bool:
 
 
 def last_words(request: Request) -> Ended:
-    return Ended(text=request.account() if any(call.starts for call in request.calls) else "")
+    """The stop's notice has the plans and the unknown outcomes already, and reads left nothing behind."""
+    told = [
+        call
+        for call in request.calls
+        if call.plan
+        or not call.starts
+        or (call.result and (call.result.read_only or call.result.outcome == "unknown"))
+    ]
+    return Ended(
+        text=request.account(but=told)
+        if any(not call.of_plan and call not in told for call in request.calls)
+        else ""
+    )
 
 
 def end_of_wait(state: State, call: Call, said: list[Message], now: float) -> Finished | None:
@@ -281,8 +317,10 @@ def timers(calls: list[Call]) -> Iterator[float]:
             yield call.suspension.until
         elif call.status is Status.CHECKING:
             yield call.checks[-1].again_at
+        elif call.hold and (due := escalation_time(call.hold)):
+            yield due
         elif call.approval and not call.starts:
-            if (lapses := call.start_by if call.approval.approved else call.approval.expires_at) < inf:
+            if (lapses := call.start_by() if call.approval.approved else call.approval.expires_at) < inf:
                 yield lapses
             if due := escalation_time(call.approval):
                 yield due

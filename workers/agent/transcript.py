@@ -57,7 +57,9 @@ class Transcripts:
                         yield arrivals[event.of].at, f"{event.person.name} asked: {event.text}"
                 case e.Started() if here and (request := fold.state.request):
                     call = fold.state.calls[event.call]
-                    if request.instruction.place.channel == self.channel and not (call.card or call.checks):
+                    if request.instruction.place.channel == self.channel and not (
+                        call.card or call.checks or call.trial_of
+                    ):
                         yield event.at, f"Ran with no card: {call.name}"  # as its progress message says
         for key, post in fold.outbox.posts.items():
             at = here.get(key) or here.get(f"{key}/0") or here.get(f"{key}/0/0")  # it may be in parts

@@ -4,13 +4,15 @@ import json
 import os
 import shlex
 from pathlib import Path
+from typing import Any
 
 from nod.config.params import is_list, item_schema, names_in, pieces, schema_of
-from nod.config.tools import CommandConfig, Template
+from nod.config.tools import ARGV, CommandConfig, Template
 from nod.conversation.values import Definition, Preview, ToolSpec
 from nod.data import Json, spelled
 from nod.errors import InvalidArguments
 from workers.tools.arguments import check_arguments
+from workers.tools.companions import from_config
 from workers.tools.output import PREVIEW_SECONDS, Output, PreviewOutput
 from workers.tools.process import run_process
 from workers.tools.tool import Context, Result, Tool, never
@@ -25,6 +27,7 @@ class CommandTool(Tool):
         self.timeout = command.timeout or timeout
         self.limit = limit
         self.has_preview = command.preview is not None
+        self.has_undo, self.has_check = command.undo is not None, command.check is not None
         self.recheck = command.recheck
         self.definition = Definition(
             spec=ToolSpec(name=name, description=command.description, parameters=schema_of(command.params)),
@@ -44,6 +47,24 @@ class CommandTool(Tool):
         output = PreviewOutput(command.preview_ignore)
         timeout = min(self.timeout, PREVIEW_SECONDS)
         return output.preview(self.execute(command.preview, arguments, timeout, output, command.preview_ok))
+
+    def undo(self, arguments: Json) -> Json | None:
+        return self.companion(self.command.undo, arguments)
+
+    def own_check(self, arguments: Json) -> Json | None:
+        return self.companion(self.command.check, arguments)
+
+    def companion(self, written: object, arguments: Json) -> Json | None:
+        def fetch(argv: Any) -> Result:
+            return self.execute(
+                ARGV.validate_python(argv),
+                arguments,
+                min(self.timeout, PREVIEW_SECONDS),
+                Output(self.limit),
+                (0,),
+            )
+
+        return from_config(written, self.definition.with_defaults(arguments), fetch)
 
     def run(self, arguments: Json, context: Context) -> Result:
         return self.execute(self.command.argv, arguments, self.timeout, Output(self.limit), (0,), context)

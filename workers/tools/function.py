@@ -25,6 +25,7 @@ from nod.errors import SetupError
 from nod.json_schema import bounded_matching, check_schema, search
 from nod.terminal import as_json
 from workers.tools.arguments import check_arguments, invalid
+from workers.tools.companions import companion_in
 from workers.tools.files import file_result, plain_text
 from workers.tools.output import PREVIEW_SECONDS, PreviewOutput, capped
 from workers.tools.tool import Context, Provenance, Result, Stopped, Tool, never, unless_stopped
@@ -148,32 +149,36 @@ def described(name: str, function: Function, schema: Json) -> ToolSpec:
     return ToolSpec(name=name, description=description, parameters=schema)
 
 
-class PreviewSettings(Data):
+class Settings(Data):
+    """What the operator may set on a function, as in `deploy.preview = …`."""
+
+    undo: Function | None = None
+    check: Function | None = None
     preview: Function | None = None
     preview_ignore: LinePatterns = ()
     recheck: StrictBool = True
 
 
-def preview_settings(signature: Signature) -> PreviewSettings:
+def settings_of(signature: Signature) -> Settings:
     name, function = signature.spec.name, signature.function
-    given = [key for key in PreviewSettings.model_fields if hasattr(function, key)]
+    given = [key for key in Settings.model_fields if hasattr(function, key)]
     try:
-        settings = PreviewSettings.model_validate({key: getattr(function, key) for key in given})
+        settings = Settings.model_validate({key: getattr(function, key) for key in given})
     except ValidationError as error:
         fault = error.errors()[0]
         raise SetupError(f"{name}.{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}.") from None
-    preview = settings.preview
-    if preview is None:
-        return settings
-    if preview is function:
-        raise SetupError(f"{name}.preview is {name} itself, which would run unasked. Give it a dry run.")
-    if inspect.isgeneratorfunction(preview) or inspect.isasyncgenfunction(preview):
-        raise SetupError(f"{name}.preview yields its text. Return it instead.")
-    trial = signature.by_name(preview, dict.fromkeys(signature.signature.parameters))
-    try:
-        inspect.signature(preview).bind(*trial.args, **trial.keywords)
-    except (TypeError, ValueError) as error:
-        raise SetupError(f"{name}.preview: {error}. Give it the same parameters as {name}.") from None
+    for key in ("preview", "undo", "check"):
+        if (other := getattr(settings, key)) is None:
+            continue
+        if other is function:
+            raise SetupError(f"{name}.{key} is {name} itself, which would run unasked. Give it a dry run.")
+        if inspect.isgeneratorfunction(other) or inspect.isasyncgenfunction(other):
+            raise SetupError(f"{name}.{key} yields its result. Return it instead.")
+        trial = signature.by_name(other, dict.fromkeys(signature.signature.parameters))
+        try:
+            inspect.signature(other).bind(*trial.args, **trial.keywords)
+        except (TypeError, ValueError) as error:
+            raise SetupError(f"{name}.{key}: {error}. Give it the same parameters as {name}.") from None
     return settings
 
 
@@ -185,8 +190,9 @@ class FunctionTool(Tool):
         self.signature = Signature(name, function)
         self.timeout = timeout
         self.limit = limit
-        self.settings = preview_settings(self.signature)
+        self.settings = settings_of(self.signature)
         self.has_preview = self.settings.preview is not None
+        self.has_undo, self.has_check = self.settings.undo is not None, self.settings.check is not None
         self.recheck = self.settings.recheck
         # The digest covers `tool.preview = …` and its like, as statements that change the function.
         self.definition = Definition(spec=self.signature.spec, implementation=digest)
@@ -210,15 +216,22 @@ class FunctionTool(Tool):
             return ""
         return f"{self.name}({', '.join(f'{key}={as_json(value)}' for key, value in read.items())})"
 
-    def preview(self, arguments: Json) -> Preview | None:
-        dry_run = self.settings.preview
-        if dry_run is None:
-            return None
-        result = result_of(
-            lambda: self.signature.by_name(dry_run, self.signature.values(arguments))(),
-            self.name,
-            min(self.timeout, PREVIEW_SECONDS),
+    def dry_run(self, other: Function, arguments: Json) -> Result:
+        timeout = min(self.timeout, PREVIEW_SECONDS)
+        return result_of(
+            lambda: self.signature.by_name(other, self.signature.values(arguments))(), self.name, timeout
         )
+
+    def undo(self, arguments: Json) -> Json | None:
+        return companion_in(self.dry_run(self.settings.undo, arguments)) if self.settings.undo else None
+
+    def own_check(self, arguments: Json) -> Json | None:
+        return companion_in(self.dry_run(self.settings.check, arguments)) if self.settings.check else None
+
+    def preview(self, arguments: Json) -> Preview | None:
+        if self.settings.preview is None:
+            return None
+        result = self.dry_run(self.settings.preview, arguments)
         output = PreviewOutput(self.settings.preview_ignore if result.outcome == "ok" else ())
         output.add(result.text)
         return output.preview(Result(result.outcome, output.text() or NO_OUTPUT))
@@ -272,7 +285,12 @@ def call(work: Callable[[], object], name: str, timeout: float, stopped: Callabl
         if isinstance(value, bytes | bytearray):
             text = plain_text(data := bytes(value))
             return file_result(name, data) if text is None else Result("ok", text)
-        return Result("ok", as_text(value), structured=not isinstance(value, str | None))
+        return Result(
+            "ok",
+            as_text(value),
+            structured=not isinstance(value, str | None),
+            empty=value is None or (isinstance(value, str) and not value),
+        )
     except Stopped:
         return Result("unknown", "Stopped: the function was cancelled, and may have had effects.")
     except BaseException as error:

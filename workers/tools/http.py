@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, urlencode
 
 import httpx
 
-from nod.config.params import names_in, pieces, schema_of
+from nod.config.params import ABSENT, fill, filled, names_in, schema_of
 from nod.config.tools import HttpConfig
 from nod.config.values import Header
 from nod.conversation.values import Definition, ToolSpec
@@ -19,11 +19,11 @@ from nod.data import Json, is_json, spelled
 from nod.errors import InvalidArguments, SetupError
 from nod.network import async_client
 from workers.tools.arguments import check_arguments
+from workers.tools.companions import from_config
 from workers.tools.files import MAX_FILE_BYTES, file_result, plain_text, sniffed_type
-from workers.tools.output import CHUNK_SIZE, Output, capped
+from workers.tools.output import CHUNK_SIZE, PREVIEW_SECONDS, Output, capped
 from workers.tools.tool import Context, Provenance, Result, Stopped, Tool, unless_stopped
 
-ABSENT = object()
 MAX_DECODINGS = 3  # each proxy on the way may decode the path once more
 SNIFFED_BYTES = 65_536  # enough to tell text from a file
 TEXT_TYPES = re.compile(r"^text/|(json|xml|yaml|javascript|urlencoded)$")
@@ -35,6 +35,7 @@ class HttpTool(Tool):
         self.config = config
         self.timeout = config.timeout or timeout
         self.limit = limit
+        self.has_undo, self.has_check = config.undo is not None, config.check is not None
         self.headers = header_values(config.headers)
         self.definition = Definition(
             spec=ToolSpec(name=name, description=config.description, parameters=schema_of(config.params)),
@@ -65,6 +66,24 @@ class HttpTool(Tool):
             return asyncio.run(unless_stopped(sending, context.stopped))
         except Stopped:
             return Result("unknown", "Stopped: the request was abandoned, and may have had effects.")
+
+    def undo(self, arguments: Json) -> Json | None:
+        return self.companion(self.config.undo, arguments)
+
+    def own_check(self, arguments: Json) -> Json | None:
+        return self.companion(self.config.check, arguments)
+
+    def companion(self, written: Json | str | None, arguments: Json) -> Json | None:
+        def fetch(address: str) -> Result:
+            url = build_url(self.config.model_copy(update={"url": address, "query": {}}), values)
+            read, timeout = (
+                partial(read_result, self.name, Output(self.limit)),
+                min(self.timeout, PREVIEW_SECONDS),
+            )
+            return asyncio.run(send("GET", url, self.headers, None, timeout, self.limit, read))
+
+        values = self.definition.with_defaults(arguments)
+        return from_config(written, values, fetch)
 
     def headers_for(self, provenance: Provenance) -> httpx.Headers:
         told = {f"Nod-{name.replace('_', '-').title()}": text for name, text in provenance.as_text().items()}
@@ -161,30 +180,6 @@ def query_pairs(query: Json, values: Json) -> Iterator[tuple[str, str]]:
             yield from ((key, spelled(item)) for item in (value if isinstance(value, list) else [value]))
 
 
-def filled(template: object, values: Json) -> object:
-    """A lone placeholder keeps its value's type. A string that names an absent value is left out."""
-    if isinstance(template, dict):
-        return {key: value for key, part in template.items() if (value := filled(part, values)) is not ABSENT}
-    if isinstance(template, list):
-        return [value for part in template if (value := filled(part, values)) is not ABSENT]
-    if not isinstance(template, str):
-        return template
-    if not names_in([template]) <= values.keys():
-        return ABSENT
-    match pieces(template):
-        case [("", str(name))]:
-            return values[name]
-    return fill(template, values)
-
-
-def fill(template: str, values: Json, *, encode: bool = False) -> str:
-    text = ""
-    for literal, name in pieces(template):
-        value = "" if name is None else spelled(values[name])
-        text += literal + (quote(value, safe="") if encode else value)
-    return text
-
-
 async def read_result(tool: str, output: Output, response: httpx.Response) -> Result:
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     declared_text = bool(response.charset_encoding or TEXT_TYPES.search(media_type))
@@ -227,7 +222,11 @@ def status_result(response: httpx.Response, body: Output) -> Result:
     note = " Redirects are not followed." if response.has_redirect_location else ""
     # A gateway that gave up cannot say whether the server behind it acted.
     unsure = response.status_code in (502, 504) and response.request.method not in ("GET", "HEAD")
-    return Result("unknown" if unsure else "failed", body.text(f"{status_line(response)}{note}\n"))
+    return Result(
+        "unknown" if unsure else "failed",
+        body.text(f"{status_line(response)}{note}\n"),
+        rejected=response.status_code in (400, 422),
+    )
 
 
 def text_decoder(charset: str) -> codecs.IncrementalDecoder:

@@ -12,6 +12,7 @@ from nod.terminal import without_escapes
 from workers.tools.tool import Result
 
 CHUNK_SIZE = 1 << 20  # characters masked at once
+CUT_NOTICE = "[Output cut:"
 PREVIEW_CHARACTERS = 30_000
 PREVIEW_SECONDS = 60
 IGNORE_SECONDS = 3  # for all of preview_ignore's matching in one preview
@@ -56,7 +57,7 @@ class Output:
         room = self.limit - len(heading)
         if self.length <= room:
             return storable(heading + self.head.getvalue())
-        notice = f"\n[Output cut: only the start and end of {self.length:,} characters are shown.]\n"
+        notice = f"\n{CUT_NOTICE} only the start and end of {self.length:,} characters are shown.]\n"
         half = max(1, (room - len(notice)) // 2)
         return storable(heading + self.head.getvalue()[:half] + notice + self.tail[-half:])
 

@@ -45,7 +45,8 @@ def run_process(
         finally:
             interrupted = not finish(process)
     if code is not None and code in ok_codes:
-        return Result("ok", output.text() or f"Exit code {code}, with no output.")
+        text = output.text()
+        return Result("ok", text or f"Exit code {code}, with no output.", empty=not text.strip())
     if code is None or (interrupted and code < 0):
         reason = f"Timed out after {timeout:g}s" if code is None else "The worker stopped"
         if stopped():

@@ -18,6 +18,8 @@ class Result:
     structured: bool = False  # the text begins with JSON, and a script gets the value
     files: tuple[File, ...] = ()
     incomplete: str = ""  # why an "ok" result is partial or holds no data, and so proves nothing
+    empty: bool = False  # The tool gave no output, and the text only says so.
+    rejected: bool = False  # The server found fault with the request itself, so repeating it is no use.
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,14 @@ class Context:
     activity: Callable[[float], Activity] = lambda since: Activity()
 
 
+class CannotCompute(Exception):
+    """A tool could not work out its undo or its check. The message says why."""
+
+
 class Tool(ABC):
     definition: Definition
     traits = PLAIN
-    has_preview = False
+    has_preview = has_undo = has_check = False
     recheck = True  # whether the preview is run again just before the call
 
     @property
@@ -94,6 +100,17 @@ class Tool(ABC):
 
     def preview(self, arguments: Json) -> Preview | None:
         """A dry run of a checked call, if the tool has one. A failure is a preview, never an exception."""
+        return None
+
+    def undo(self, arguments: Json) -> Json | None:
+        """The call that would reverse a checked call that was made now, as {"tool", "arguments"}.
+
+        It has no effects. None means that there is no undo, and not knowing raises CannotCompute.
+        """
+        return None
+
+    def own_check(self, arguments: Json) -> Json | None:
+        """The check that shows whether a checked call has worked, written as a plan's step. It fails as `undo` does."""
         return None
 
     def run(self, arguments: Json, context: Context) -> Result:

@@ -90,7 +90,11 @@ class Delivery:
 
     def _runs_a_plan(self, key: str) -> bool:
         card = self.ledger.conversation.state.approvals.get(key)
-        return bool(card and card.call.status is Status.STEPPING and not (card.replaced or card.call.stopped))
+        return bool(
+            card
+            and card.call.status is Status.STEPPING
+            and not (card.replaced or card.call.stopped or card.call.innermost.hold)
+        )
 
     def _locate(self, shown_in: set[str], place: Place) -> str:
         """Only a public channel is named, and only to this organisation. In doubt, nothing."""

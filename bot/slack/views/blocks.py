@@ -106,6 +106,7 @@ APPROVE, DENY, REVIEW, NOTE, EDIT = "approve", "deny", "review", "note", "edit"
 CHOOSE, STOP, MENU = "choose", "stop", "menu"
 GRANT, REVOKE, UNDO, RELEASE = "grant", "revoke", "undo", "release"
 BREAK_GLASS, ACKNOWLEDGE = "break_glass", "acknowledge"
+KEEP, RETRY = "keep", "retry"
 REMOVE = "remove"
 INVESTIGATE = "investigate"
 LABELS = {
@@ -118,6 +119,8 @@ LABELS = {
     EDIT: "Edit",
     REVOKE: "Revoke",
     UNDO: "Undo",
+    KEEP: "Keep",
+    RETRY: "Try again",
     RELEASE: "Release",
     BREAK_GLASS: "Break glass",
     ACKNOWLEDGE: "Acknowledge",
@@ -166,7 +169,7 @@ def waiting_card(message: Json) -> tuple[str, str] | None:
     """The conversation and the approval, if this message is a card that still has its buttons."""
     for block in message.get("blocks", []):
         for element in block.get("elements", []):
-            if element.get("action_id") == DENY:
+            if element.get("action_id") in (DENY, KEEP):
                 conversation, _, approval = element["value"].partition(":")
                 return conversation, approval
     return None

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from bot.slack.views.blocks import chunks, labelled, line, span, visible
-from nod.conversation.events import Asked
+from nod.conversation.events import Card
 from nod.conversation.values import Definition, Preview
 from nod.data import Json, spelled
 from nod.text import brief_call, shorten
@@ -15,7 +15,7 @@ from nod.text import brief_call, shorten
 RUNS_AS = "Runs as"
 
 
-def call_blocks(asked: Asked) -> list[Json]:
+def call_blocks(asked: Card) -> list[Json]:
     call, preview = call_parts(asked), preview_parts(asked)
     if not fits_card(call):
         return [labelled("Too long for a card. It begins:", in_brief(asked))]
@@ -57,7 +57,7 @@ CARD_CHARACTERS, CARD_LINES, CARD_PARTS = 3000, 80, 20
 LOOKS_LIKE_JSON = re.compile(r'(true|false|null|-?\d+(\.\d+)?([eE][+-]?\d+)?)\Z|[\[{"]')
 
 
-def call_parts(asked: Asked) -> list[tuple[str, str]]:
+def call_parts(asked: Card) -> list[tuple[str, str]]:
     return parts_of(asked.definition, asked.arguments, asked.rendered)
 
 
@@ -71,7 +71,7 @@ def parts_of(tool: Definition, arguments: Json, rendered: str) -> list[tuple[str
     return [*parts, (RUNS_AS, visible(rendered))] if rendered else parts
 
 
-def preview_parts(asked: Asked) -> list[tuple[str, str]]:
+def preview_parts(asked: Card) -> list[tuple[str, str]]:
     change = [("What changed in the preview", visible(asked.difference.expandtabs(4)))]
     own = asked.client.preview.strip("\n") if asked.client else ""
     given = [("The client's own preview, which Nod has not checked", visible(own.expandtabs(4)))]
@@ -110,7 +110,7 @@ def part_blocks(parts: list[tuple[str, str]]) -> list[Json]:
     ]
 
 
-def in_brief(asked: Asked) -> str:
+def in_brief(asked: Card) -> str:
     return visible_call(asked.definition.spec.name, asked.arguments)
 
 
@@ -121,7 +121,7 @@ def visible_call(tool: str, arguments: Json) -> str:
 MAX_FIELDS, LONGEST_FIELD = 90, 3000
 
 
-def fields(asked: Asked) -> dict[str, tuple[str, str]]:
+def fields(asked: Card) -> dict[str, tuple[str, str]]:
     """Maps each block id to an argument's name, and the text that stands for its value."""
     names = dict.fromkeys((*asked.definition.spec.parameters.get("properties", {}), *asked.arguments))
     values = asked.arguments
@@ -130,6 +130,6 @@ def fields(asked: Asked) -> dict[str, tuple[str, str]]:
     }
 
 
-def can_be_edited(asked: Asked) -> bool:
+def can_be_edited(asked: Card) -> bool:
     shown = fields(asked).values()
     return 0 < len(shown) <= MAX_FIELDS and all(len(text) <= LONGEST_FIELD for _, text in shown)

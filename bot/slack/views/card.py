@@ -33,7 +33,6 @@ from bot.slack.views.call import (
     call_parts,
     can_be_edited,
     fits_card,
-    in_brief,
     one_line,
     preview_parts,
     prose,
@@ -42,6 +41,7 @@ from bot.slack.views.call import (
 from bot.slack.views.explanation import explanation_blocks
 from bot.slack.views.status import status_line
 from nod.conversation.calls import Approval, Call, Vote
+from nod.conversation.plans import HoldCard
 from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.values import Terms
 from nod.data import Json
@@ -75,19 +75,31 @@ def card_blocks(
 ) -> list[Json]:
     in_thread, wider = audience is Audience.THREAD, audience is Audience.WIDER
     asked, call = approval.asked, approval.call
-    shown = plan.checklist(approval) if call.plan else call_blocks(asked)
+    if isinstance(approval, HoldCard):
+        return hold_card_blocks(approval, conversation, in_thread)
+    # After an edit, the model's words were about another call. A step's card leaves them to its plan's.
+    unexplained = asked.client or wider or edits_before(approval) or call.of_plan
+    cause = [] if unexplained else explanation_blocks(approval.explanation)
+    shown = (
+        [*cause, *plan.checklist(approval)]
+        if approval.plan
+        else [*call_blocks(asked), *plan.new_undo(approval)]
+    )
     blocks = [
         *heading(approval, wider),
         *shown,
         *edit_blocks(approval),
         *overlap.same_call_blocks(approval, locate),
     ]
-    if not (asked.client or wider or edits_before(approval)):  # After an edit, it was about another call.
-        blocks += explanation_blocks(approval.explanation)
+    blocks += [] if approval.plan else cause
     reason = asked.client.reason if asked.client else ""
     for label, text in (("The client says", reason), ("Why Nod asks", asked.why)):
         if said := one_line(text, 500):
-            blocks.append(small_print(f"{label}: {said}"))
+            blocks += (
+                plain(f"{label}: {said}")
+                if approval.plan or call.of_plan
+                else [small_print(f"{label}: {said}")]
+            )
     blocks += [context(byline(approval)), *queue_blocks(approval, in_thread)]
     if lines := [*decisions(approval), *needed(approval), *progress(approval)]:
         blocks.append(markup(shorten("\n".join(lines), 3000)))
@@ -98,62 +110,85 @@ def card_blocks(
     return [
         *blocks,
         *permits.grant_blocks(approval, conversation),
-        *permits.glass_blocks(approval, conversation),
+        *permits.glass_blocks(approval, conversation, shown_whole(approval)),
         *outcome_blocks(approval, in_thread),
+        *plan.hold_blocks(approval, conversation),
         *plan.undo_blocks(approval, conversation),
         *[buttons(conversation, asked.id, menu=[STOP])] * can_be_stopped(approval),
     ]
 
 
+def hold_card_blocks(card: HoldCard, conversation: str, in_thread: bool) -> list[Json]:
+    """What the check found is a tool's result, so only the thread is shown it."""
+    assert card.plan
+    blocks = [header(shorten(f"On hold: {title(card.call)}", 150))]
+    blocks += plain(
+        "Nod cannot tell whether this change worked. " + one_line(card.asked.why, 600) * in_thread
+    )
+    blocks += plan.checklist(card) if card.open else []
+    if card.open:
+        who = mentions(dict.fromkeys(card.deciders))
+        blocks.append(
+            markup(
+                f"*{' '.join(card.plan.effects_in_words)}* Nothing more runs, and its locks are kept, until {who} decides."
+            )
+        )
+    elif not card.decision:
+        blocks.append(context("⏹️ Stopped. Nothing was undone."))
+    return blocks + plan.hold_blocks(card, conversation)
+
+
 def can_be_stopped(card: Approval) -> bool:
     """Nod cannot stop what a client is running."""
     call = card.call
+    on_hold = card.plan and card.plan.hold and card.plan.hold.open  # Its buttons have the menu.
     return not (
-        card.replaced or card.denial or call.result or call.stopped or (call.run_by_client and call.starts)
+        on_hold
+        or card.replaced
+        or card.denial
+        or call.result
+        or call.stopped
+        or (call.run_by_client and call.starts)
     )
 
 
 def ballot_blocks(approval: Approval, conversation: str) -> list[Json]:
     asked, whole = approval.asked, shown_whole(approval)
-    of_plan = approval.call.plan or approval.call.of_plan
-    editable = (
-        not (of_plan or approval.call.run_by_client) and fits_card(call_parts(asked)) and can_be_edited(asked)
-    )
-    glass = [BREAK_GLASS] * all(terms.break_glass for terms in approval.all_terms)
+    editable = approval.call.editable and fits_card(call_parts(asked)) and can_be_edited(asked)
+    glass = [BREAK_GLASS] * any(terms.break_glass for terms in approval.all_terms)
     menu = [NOTE, *[EDIT] * editable, STOP]
     row = buttons(conversation, asked.id, APPROVE if whole else REVIEW, DENY, *glass, menu=menu)
     return permits.with_grant_offer(approval, row) if whole else [row]
 
 
 def shown_whole(approval: Approval) -> bool:
-    if approval.call.plan:
+    if approval.plan:
         return plan.fits(approval)
     return fits_card(call_parts(approval.asked)) and fits_card(preview_parts(approval.asked))
 
 
 def title(call: Call) -> str:
     """The model names a plan, so its title must not pass for a tool's."""
-    return f"Plan: {one_line(call.plan.title, 140)}" if call.plan else call.name
+    return f"Plan: {one_line(call.plan.title, 140)}" if call.plan and not call.plan.lone else call.name
 
 
 def summary(approval: Approval) -> str:
     call = approval.call
-    return f"{title(call)} ({plan.tally(call.plan)})" if call.plan else in_brief(approval.asked)
+    if not approval.plan or approval.plan.lone:
+        return visible_call(call.name, approval.asked.arguments or call.arguments)
+    return f"{title(call)} ({plan.tally(approval.plan)})"
 
 
 def heading(approval: Approval, wider: bool = False) -> list[Json]:
     call, description = approval.call, approval.asked.definition.spec.description
-    if call.plan:
+    if approval.plan:
         return [header(title(call))]
     blocks = [header(call.name), *plain(one_line(description.strip().partition("\n\n")[0], 160))]
     if call.run_by_client:
         blocks.append(context("The client will run this itself. Nod cannot check what it runs."))
     if outer := call.of_plan:
-        blocks.append(
-            small_print(
-                f"{outer.name_of(call)} of {'a plan' if wider else f'the plan “{one_line(outer.title, 150)}”'}"
-            )
-        )
+        whole = "a plan" if wider else f"the plan “{one_line(outer.title, 150)}”"
+        blocks.append(small_print(f"{outer.name_of(call)} of {whole}. The rest of the plan follows it."))
     return blocks
 
 
@@ -214,7 +249,7 @@ def byline(approval: Approval) -> str:
             else f"Asked by {mention(first.id)}"
         )
         + (f", with {mentions(others)}" if others else "")
-        + (f", through a script (`{outer.name}`)" if outer and not outer.plan else "")
+        + (f", through a script (`{outer.name}`)" if outer and not approval.call.of_plan else "")
         + (f" · Expires {moment(approval.expires_at)}" if approval.open else "")
     )
 
@@ -295,7 +330,9 @@ def outcome_blocks(approval: Approval, in_thread: bool) -> list[Json]:
     elif not (result and in_thread) or approval.replaced or result.outcome == "expired":
         return []
     elif approval.call.plan and approval.call.starts:
-        label, text = "Result", plan.setbacks(approval.call.plan)
+        steps = approval.call.plan
+        first = steps.steps[0].result if steps.lone and result.outcome == "ok" else None
+        label, text = "Result", beginning(first.text, 4, 200) if first else plan.setbacks(steps)
     elif result.outcome == "ok":
         label, text = "Result", beginning(result.text, 4, 200)
     else:

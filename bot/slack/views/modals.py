@@ -21,7 +21,7 @@ from bot.slack.views.call import call_parts, fields, part_blocks, preview_parts
 from bot.slack.views.card import heading, shown_whole, title
 from bot.slack.views.plan import Layout
 from nod.conversation.calls import Approval
-from nod.conversation.events import Asked
+from nod.conversation.events import Asked, Card
 from nod.data import Json, spelled
 from nod.text import shorten
 from nod.typed_arguments import typed_arguments
@@ -73,7 +73,7 @@ def edit_modal(approval: Approval, card: CardRef) -> Json:
         if hint := str(schema.get("description", "")).strip():
             block["hint"] = plain_text(shorten(hint, 500))
         inputs.append(block)
-    approves = shown_whole(approval)
+    approves = shown_whole(approval) and not approval.plan
     return modal(
         EDIT,
         card,
@@ -101,7 +101,7 @@ def typed_in(view: Json) -> dict[str, str]:
     return {id: (each.get("selected_option") or each).get("value") or "" for id, each in inputs.items()}
 
 
-def edited_arguments(asked: Asked, typed: dict[str, str]) -> Json | None:
+def edited_arguments(asked: Card, typed: dict[str, str]) -> Json | None:
     """Returns None if nothing changed. An untouched field keeps its exact value, and an emptied one is left out."""
     changed = {
         name: typed[id]
@@ -113,7 +113,7 @@ def edited_arguments(asked: Asked, typed: dict[str, str]) -> Json | None:
     return kept | typed_arguments(asked.definition.spec.parameters, given) if changed else None
 
 
-def field_at_fault(asked: Asked, typed: dict[str, str], refusal: str) -> str:
+def field_at_fault(asked: Card, typed: dict[str, str], refusal: str) -> str:
     """The block id of a changed field: the one that the refusal names, if it names any."""
     changed = {
         id: name for id, (name, text) in fields(asked).items() if typed.get(id, text).strip() != text.strip()
@@ -128,7 +128,7 @@ PAGE_BLOCKS, PAGE_BYTES = 94, 230_000  # Slack allows a view 100 blocks and 250 
 def review_pages(approval: Approval) -> list[list[Json]]:
     pages: list[list[Json]] = [[]]
     room = PAGE_BYTES
-    asked, plan = approval.asked, approval.call.plan
+    asked, plan = approval.asked, approval.plan
     for block in Layout(approval).blocks() if plan else part_blocks(call_parts(asked) + preview_parts(asked)):
         size = len(json.dumps(block))
         if size > room or len(pages[-1]) == PAGE_BLOCKS:
@@ -149,7 +149,17 @@ def review_page(approval: Approval, card: CardRef) -> tuple[list[Json], bool]:
 def review_modal(approval: Approval, card: CardRef) -> Json:
     blocks, last = review_page(approval, card)
     name = "Review the plan" if approval.call.plan else "Review the call"
-    return modal(REVIEW, card, name, "Approve" if last else "Next page", blocks)
+    return modal(
+        REVIEW,
+        card,
+        name,
+        "Next page"
+        if not last
+        else "Approve"
+        if approval.open and isinstance(approval.asked, Asked)
+        else None,
+        blocks,
+    )
 
 
 def glass_modal(approval: Approval, card: CardRef) -> Json:

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from bot.slack.views.blocks import RELEASE, buttons, context, line, markup, moment, span
+from bot.slack.views.blocks import RELEASE, buttons, context, escape, line, markup, moment, span
 from bot.slack.views.call import one_line
-from bot.slack.views.plan import numbers
 from nod.conversation.calls import Approval, Call
 from nod.conversation.values import CallRef, Place
 from nod.data import Json
@@ -23,20 +22,22 @@ def same_call_blocks(card: Approval, locate: Locate) -> list[Json]:
     """They tell how things stood when the card was posted."""
     if not card.open:
         return []
-    plan = card.call.plan
-    found: dict[str, list[Call]] = {}
+    plan = card.plan
+    found: dict[tuple[str, str], tuple[CallRef, list[Call]]] = {}  # One other plan makes one line.
     for call in plan.steps if plan else [card.call]:
-        recent = (
-            each
-            for each in card.shown(call)[1].elsewhere
-            if each.status == "waiting" or card.asked.at - each.at <= RECENT
-        )
-        for news in dict.fromkeys(sighted(each, locate) for each in recent):
-            found.setdefault(news, []).append(call)
-    lines = [
-        f"⚠️ {f'Step {numbers(plan, calls)}: the' if plan else 'The'} same call {news}."
-        for news, calls in found.items()
-    ]
+        for other in card.shown(call)[1].elsewhere:
+            if other.status == "waiting" or card.asked.at - other.at <= RECENT:
+                found.setdefault((other.conversation, other.status), (other, []))[1].append(call)
+
+    def subject(calls: list[Call]) -> str:
+        if not plan or plan.lone:
+            return "The same call"
+        whole = all(step in calls or step.check for step in plan.steps)
+        return "The same plan" if whole else f"Step {plan.numbers(list(dict.fromkeys(calls)))}: the same call"
+
+    lines = list(
+        dict.fromkeys(f"⚠️ {subject(calls)} {sighted(other, locate)}." for other, calls in found.values())
+    )
     more = [f"… and {len(lines) - LISTED} more like these."] if lines[LISTED:] else []
     return [markup("\n".join(lines[:LISTED] + more))] if lines else []
 
@@ -52,7 +53,8 @@ def lock_blocks(call: Call, conversation: str, locate: Locate) -> list[Json]:
     if not (queued := call.queued) or call.stopped:
         return []
     holder = queued.holder
-    who = f"`{holder.tool}` {where}" if (where := locate(holder.place)) else "A call elsewhere"
+    name = f"The plan “{escape(one_line(holder.title, 150))}”" if holder.title else f"`{holder.tool}`"
+    who = f"{name} {where}" if (where := locate(holder.place)) else "A call elsewhere"
     waits = line(span("🔒 Waits for the lock "), span(one_line(queued.lock, 100) or '""', "code"))
     if holder.status != "unknown":
         return [waits, context(f"{who} holds it. This goes on when that ends.")]

@@ -3,6 +3,7 @@
 from bot.slack.views.blocks import (
     ACKNOWLEDGE,
     GRANT,
+    REVIEW,
     REVOKE,
     buttons,
     context,
@@ -63,7 +64,7 @@ def grant_blocks(card: Approval, conversation: str) -> list[Json]:
     return [in_force, *covered, buttons(conversation, card.asked.id, REVOKE)]
 
 
-def glass_blocks(card: Approval, conversation: str) -> list[Json]:
+def glass_blocks(card: Approval, conversation: str, shown_whole: bool) -> list[Json]:
     if not (glass := card.glass):
         return []
     blocks = [markup(f"🚨 {mention(glass.person.id)} broke the glass, {moment(glass.at)}."), reason(card)]
@@ -72,7 +73,7 @@ def glass_blocks(card: Approval, conversation: str) -> list[Json]:
     return [
         *blocks,
         context("Another approver must review this."),
-        buttons(conversation, card.asked.id, ACKNOWLEDGE),
+        buttons(conversation, card.asked.id, ACKNOWLEDGE, *[REVIEW] * (not shown_whole)),
     ]
 
 

@@ -34,6 +34,12 @@ def pending_line(approval: Approval, link: str) -> str:
     return f"• {described(approval, link)}, {asked}{votes}"
 
 
+def hold_line(card: Approval, link: str) -> str:
+    return (
+        f"• ✋ {described(card, link)} is on hold since {moment(card.asked.at)}. Tap Keep, Undo or Try again."
+    )
+
+
 def review_line(approval: Approval, link: str) -> str:
     assert approval.glass
     who, when = mention(approval.glass.person.id), moment(approval.glass.at)

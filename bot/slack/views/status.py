@@ -16,7 +16,8 @@ WORDS = {
     WaitsFor.WORKER: "⏳ Waiting for a free worker to start it.",
     WaitsFor.CLIENT: "⏳ Waiting for the client to start it.",
     WaitsFor.RESULT: "⏳ Running `{tool}`…",
-    WaitsFor.NEXT_TRY: "⏳ Checking with `{tool}` until it passes, or until {until}.",
+    WaitsFor.NEXT_TRY: "⏳ Checking until it passes, or until {until}.",
+    WaitsFor.DECISION: "✋ On hold. Nod cannot tell whether the change worked, and runs nothing until someone decides.",
     WaitsFor.ANSWER: "✋ Waiting for an answer.",
     WaitsFor.SUBAGENT: "⏳ Subagents are at work.",
     WaitsFor.TIME: "⏸️ Waiting until {until}.",
@@ -31,14 +32,16 @@ def status_line(call: Call) -> str:
     obstacle, until = call.obstacle, call.suspension.until if call.suspension else 0
     if isinstance(obstacle, Deferred):
         until = obstacle.until
-    elif call.check and call.starts:
-        until = call.starts[0].at + call.check.within
+    elif call.trial_of:
+        return "⏳ Trying the plan's checks."
+    elif call.check and call.starts[call.round :]:
+        until = call.check_by
         status = WaitsFor.NEXT_TRY if status is WaitsFor.RESULT else status  # Each try would redraw it.
     elif call.of_plan and status is WaitsFor.WORKER:  # The next step starts at once.
         status = WaitsFor.RESULT
     who = mention(obstacle.by) if isinstance(obstacle, Held) else ""
     sign, words = WORDS[status].format(tool=call.name, who=who, until=moment(until)).split(" ", 1)
-    if plan := call.of_plan:
+    if (plan := call.of_plan) and (call.is_undo or not plan.lone):
         words = (
             f"{'Undoing step' if call.is_undo else 'Step'} {plan.number(call)} of {len(plan.steps)}: {words}"
         )

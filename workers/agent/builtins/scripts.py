@@ -48,7 +48,8 @@ def resume_script(run: Run, call: Call) -> Event:
     snapshot, tools = b64decode(stored), callable_tools(run)
     try:
         if result.outcome == "ok":
-            text = whole_output(run, call.inner)
+            plan = call.inner.plan  # A script gets what the tool returned, with no word of its check.
+            text = whole_output(run, plan.steps[0] if plan else call.inner)
             step = interpreter.resume(snapshot, tools, parsed(text) if result.structured else text)
         else:
             step = interpreter.resume(snapshot, tools, error=(result.outcome, result.text))

@@ -1,0 +1,138 @@
+"""The Undo button. Each tap is worked on in a journal of its own, so that it waits behind nothing in the thread."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from nod.conversation import events as e
+from nod.conversation.calls import Approval, Call
+from nod.conversation.posts import Posts
+from nod.conversation.request import Message
+from nod.conversation.values import Invocation, Person, UndoTask
+
+if TYPE_CHECKING:
+    from nod.conversation.state import State
+
+UNDO_FOR = 86400
+RUN_PLAN, UNDO_PLAN = "run_plan", "undo_plan"
+
+
+@dataclass
+class UndoRequest:
+    by: Person
+    journal: str  # Format 2 had none, and made it the thread's next request.
+    steps: list[Call]  # those to undo, in that order
+    ended: bool = False
+    outcomes: dict[Call, e.Outcome] = field(default_factory=dict)  # of the undos that started, by step
+
+
+def offered_until(card: Approval) -> float:
+    assert card.call.result
+    return card.call.result.at + UNDO_FOR
+
+
+def left_to_undo(card: Approval) -> list[Call]:
+    """The steps whose undos never started, the latest first. A tap uses them up only once one of them starts."""
+    plan = card.call.plan
+    if not (plan and card.call.result) or card is not card.call.approval or card.undo_lapsed:
+        return []
+    if (asked := plan.undo_request) and (asked.outcomes or not asked.ended):
+        return []
+    return [plan.step_of(undo) for undo in plan.rollback_calls if not undo.starts]
+
+
+def undo_of(card: Approval, now: float) -> Invocation | None:
+    """Returns a new plan of those undos, while the card offers it."""
+    if not ((plan := card.call.plan) and (steps := left_to_undo(card))) or now > offered_until(card):
+        return None
+    undos = [{"tool": plan.undos[step].name, "arguments": plan.undos[step].arguments} for step in steps]
+    # Rules that name run_plan bind the undo of a plan that it made, and no other.
+    tool = RUN_PLAN if card.call.name == RUN_PLAN and not plan.lone else UNDO_PLAN
+    return Invocation(tool=tool, arguments={"title": f"Undo: {plan.title}"[:150], "steps": undos})
+
+
+def note_offer(state: State, call: Call) -> None:
+    if call.approval and left_to_undo(call.approval):
+        state.undo_offers.append(call.approval)
+
+
+def under_way(state: State) -> list[UndoRequest]:
+    return [each for each in state.undo_requests if each.journal and not each.ended]
+
+
+def fold(state: State, event: e.UndoEvent) -> None:
+    card = state.approvals[event.undoes]
+    plan = card.call.plan
+    assert plan
+    match event:
+        case e.UndoRequested():
+            plan.undo_request = UndoRequest(event.person, event.journal, left_to_undo(card))
+            state.undo_requests.append(plan.undo_request)
+            if not event.journal:
+                state.restored |= card.void
+                state.inbox.append(
+                    Message(
+                        card.origin,
+                        event.person,
+                        card.place,
+                        event.text,
+                        state.length,
+                        event.at,
+                        call=event.call,
+                        undoes=card,
+                        behind=card.asked.requesters,
+                    )
+                )
+        case e.UndoEnded() if asked := plan.undo_request:
+            asked.ended = True
+            asked.outcomes = {
+                step: outcome for step, outcome in zip(asked.steps, event.outcomes, strict=False) if outcome
+            }
+        case e.UndoLapsed():
+            card.undo_lapsed = True
+            state.undo_offers.remove(card)
+
+
+def post(outbox: Posts, before: State, event: e.UndoEvent) -> None:
+    outbox.touch_cards(before.approvals[event.undoes].call)
+
+
+def messages(conversation: str, state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
+    """Yields what an event puts in the journal of an undo, or in that of the plan which it undoes."""
+    match event:
+        case e.UndoRequested():
+            yield event.journal, _task(conversation, state, event)
+        case e.Stopped():
+            yield from ((each.journal, e.Stopped(person=event.person)) for each in under_way(state))
+        case e.Finished() if state.parent and state.undoes and state.ends_request(event):
+            plan = state.calls[event.call].plan
+            ended = [
+                step.result.outcome if step.starts and step.result else None
+                for step in (plan.steps if plan else ())
+            ]
+            yield (
+                state.parent.conversation,
+                e.UndoEnded(undoes=state.undoes.card, outcomes=tuple(ended), text=event.text),
+            )
+
+
+def _task(conversation: str, state: State, event: e.UndoRequested) -> e.Delegated:
+    card = state.approvals[event.undoes]
+    assert card.call.result
+    tools = tuple(dict.fromkeys(step.name for step in left_to_undo(card)))
+    return e.Delegated(
+        conversation=conversation,
+        call=card.call.id,
+        role="",
+        text=event.text,
+        people=(event.person, *(each for each in card.asked.requesters if each.id != event.person.id)),
+        place=card.place,
+        origin=card.origin,
+        sources=tuple(sorted(state.sources)),
+        restored=card.void,
+        undo=UndoTask(
+            call=event.call, card=event.undoes, since=card.call.result.at, tools=tools, hooked=card.hooked
+        ),
+    )

@@ -1,0 +1,110 @@
+"""A check over time: whether one try passes it, fails it, or leaves it to a person."""
+
+import re
+from dataclasses import dataclass
+
+from nod.conversation.calls import Call
+from nod.conversation.events import Checked, Finished
+from nod.conversation.plans import PROMPT
+from nod.conversation.values import Reading
+from nod.text import period
+
+PATH = r"result(?:\.[A-Za-z_]\w*|\[\d+\])*"
+LITERAL = r"""-?\d+(?:\.\d+)?(?:[eE]-?\d+)?|true|false|"[^"\\]*"|'[^'\\]*'"""
+COMPARISON = re.compile(rf"({PATH})\s*(==|!=|<=|>=|<|>)\s*({LITERAL})|(!?)\s*({PATH})")
+RELATIONS = {
+    "==": "is",
+    "!=": "is not",
+    "<": "is below",
+    "<=": "is at most",
+    ">": "is above",
+    ">=": "is at least",
+}
+
+
+@dataclass(frozen=True)
+class Hold:
+    """The check cannot tell, and a change is in effect."""
+
+    check: Call
+    why: str
+
+
+def comparisons(condition: str) -> list[tuple[str, str, str]]:
+    """Splits a condition that only joins plain comparisons with &&. Any other gives nothing."""
+    found = [COMPARISON.fullmatch(part.strip()) for part in condition.split("&&")]
+    parts = [(m[1], m[2], m[3]) if m[1] else (m[5], "==", "false" if m[4] else "true") for m in found if m]
+    return parts if len(parts) == len(found) else []
+
+
+def subject_of(path: str) -> str:
+    return path.removeprefix("result").removeprefix(".") or "the result"
+
+
+def in_words(condition: str) -> str:
+    return " and ".join(
+        f"{subject_of(path)} {RELATIONS[sign]} {value}" for path, sign, value in comparisons(condition)
+    )
+
+
+def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Finished | Checked | Hold:
+    check = call.check
+    assert check and call.of_plan
+    result = result.model_copy(update={"reading": reading})
+    if call.trial_of:
+        return result
+    lasts, deadline = call.of_plan.must_last(call), call.check_by
+    since = true_since(call) if reading.verdict == "true" else 0
+    if since and now >= since + lasts:
+        return result
+    if now < deadline:
+        again_at = min(now + check.every, since + lasts if since else deadline, deadline)
+        return Checked(
+            call=call.id, text=reading.text, verdict=reading.verdict, true_since=since, again_at=again_at
+        )
+    was_false = any(each.verdict == "false" and each.at > deadline - lasts for each in call.checks)
+    name = "The alerts" if check.until_resolved else f"The check `{check.until}`"
+    if reading.verdict == "false":
+        said = (
+            f"{name} did not {'resolve' if check.until_resolved else 'pass'} within {period(check.within)}."
+        )
+    elif reading.verdict == "true":
+        said = f"{name} {'did not stay' if was_false else 'was not seen to stay'} true for {period(lasts)}."
+    else:
+        said = f"{name} could not be read."
+    failure = result.model_copy(
+        update={
+            "outcome": "failed",
+            "text": f"{said} Its last try: {reading.text}",
+            "cut": False,
+            "whole": "",
+        }
+    )
+    return failure if reading.verdict == "false" or (since and was_false) else cannot_tell(call, failure)
+
+
+def true_since(call: Call) -> float:
+    """A gap between two tries breaks the run of true ones, since nobody was looking."""
+    assert call.check
+    began, last = (
+        call.starts[-1].at,
+        call.checks[-1] if call.checks and call.starts[call.round + 1 :] else None,
+    )
+    unbroken = last and last.true_since and began <= last.again_at + max(min(call.check.every, 30), PROMPT)
+    return last.true_since if last and unbroken else began
+
+
+def cannot_tell(call: Call, result: Finished) -> Finished | Hold:
+    """Not knowing undoes nothing, unless the step chose that."""
+    assert call.check and call.of_plan
+    undecided = call.check.on_error == "hold" and call.of_plan.in_effect and not call.trial_of
+    return Hold(call, result.text) if undecided else result
+
+
+def after_hold(call: Call) -> Finished | None:
+    """Returns the check's result once someone has chosen Keep or Undo."""
+    if not (call.hold and (vote := call.hold.decision)):
+        return None
+    keeps = vote.tap.action == "keep"
+    text = f"{call.hold.asked.why}\n{vote.person.name} chose to {'keep' if keeps else 'undo'} the change."
+    return Finished(call=call.id, outcome="withdrawn" if keeps else "failed", text=text, read_only=True)

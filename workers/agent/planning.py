@@ -1,0 +1,144 @@
+"""Getting a plan ready: its steps with their tools' own undos and checks, and later its hold."""
+
+import json
+from functools import partial
+
+from nod.conversation.calls import Call
+from nod.conversation.events import OnHold, Planned, UndoChanged, masked
+from nod.conversation.values import Invocation, Step
+from nod.data import too_deep
+from nod.errors import InvalidArguments
+from nod.policy.checks import Hold
+from nod.policy.gate import PREVIEW_GIVEN_UP
+from nod.policy.rules import combined, without_grant
+from nod.store.connection import new_id
+from nod.text import brief_call
+from workers.agent.builtins.plans import STEP, RunPlan, parsed
+from workers.agent.dry_runs import dry_run, given_up, in_parallel
+from workers.agent.run import Run
+from workers.tools.arguments import check_arguments
+from workers.tools.tool import CannotCompute, Tool
+
+
+def prepare(run: Run, call: Call, why: str = "") -> None:
+    """Lists the steps. Each new card of a plan begins here, so that it shows the world as it is now."""
+    tool = run.tool(call)
+    lone = not isinstance(tool, RunPlan)
+    title, steps = (
+        tool.written(call.arguments)
+        if isinstance(tool, RunPlan)
+        else (call.name, [Step(tool=call.name, arguments=call.arguments)])
+    )
+    troubles: list[str] = []
+    # An undo that a person asked for must not undo itself.
+    tools = [None if run.state.undoes else with_companions(run, call, step) for step in steps]
+    if any(tools):
+        work = partial(
+            in_parallel, lambda n: completed(call, steps[n], tools[n], troubles), range(len(steps))
+        )
+        if not (found := dry_run(run, [call], work)):
+            return
+        every = [step for some in found for step in some]
+        # A check that several steps share, such as a service's health, can only pass after the last of them.
+        steps = [step for n, step in enumerate(every) if not (step.own_check and step in every[n + 1 :])]
+    planned = Planned(
+        call=call.id,
+        title=title,
+        steps=tuple(steps),
+        lone=lone,
+        why=" ".join([why, *sorted(set(troubles))]).strip(),
+    )
+    run.conversation.append(planned, if_unchanged=True)
+
+
+def with_companions(run: Run, outer: Call, step: Step) -> Tool | None:
+    """Returns the step's tool if it brings an undo or a check. None of its code runs for a call that is refused."""
+    tool = run.tools.get(step.tool)
+    if step.is_check or not (tool and (tool.has_undo or tool.has_check)):
+        return None
+    facts = run.state.under_way.facts(outer, run.now).model_copy(
+        update={"tool": step.tool, "arguments": step.arguments}
+    )
+    return tool if run.agent.policy.judge(tool, facts).action in ("allow", "ask") else None
+
+
+def completed(outer: Call, step: Step, tool: Tool | None, troubles: list[str]) -> list[Step]:
+    if tool and tool.has_undo:
+        step = step.model_copy(update={"undo": own_undo(outer, tool, step, troubles), "own_undo": True})
+    check = computed(outer, tool, "check", step, troubles) if tool and tool.has_check else None
+    return [step, check.model_copy(update={"own_check": True})] if check else [step]
+
+
+def own_undo(call: Call, tool: Tool, step: Invocation, troubles: list[str]) -> Invocation | None:
+    undo = computed(call, tool, "undo", step, troubles)
+    return undo and masked(Invocation(tool=undo.tool, arguments=undo.arguments))
+
+
+def computed(call: Call, tool: Tool, what: str, step: Invocation, troubles: list[str]) -> Step | None:
+    """A failure is noted for the card, since Nod must not take it to mean that there is none."""
+    try:
+        if given_up(call):
+            raise CannotCompute(PREVIEW_GIVEN_UP.text)
+        if (written := (tool.undo if what == "undo" else tool.own_check)(step.arguments)) is None:
+            return None
+        if too_deep(written):
+            raise CannotCompute("It is nested too deeply.")
+        check_arguments(STEP, written)
+        if (found := parsed(written)).is_check != (what == "check") or found.undo:
+            raise CannotCompute("An undo has only a tool and arguments, and a check needs until.")
+        return found
+    except (CannotCompute, InvalidArguments, ValueError) as error:
+        troubles.append(f"{tool.name} could not work out its {what}, so it has none here: {error}")
+        return None
+
+
+def changed_undos(run: Run, call: Call) -> list[UndoChanged]:
+    """Computes again the undos of a plan's steps, or that of one step, and returns those that differ."""
+    plan = call.plan or call.of_plan
+
+    def compare(step: Call) -> UndoChanged | None:
+        assert plan and step.step
+        troubles: list[str] = []
+        old, new = plan.undos.get(step), own_undo(call, run.tool(step), step.step, troubles)
+        if spelt(Invocation(tool=old.name, arguments=old.arguments) if old else None) == spelt(new):
+            return None
+        was = brief_call(old.name, old.arguments) if old else "none"
+        asks = troubles or (step.outer and step.outer.approval)
+        why = " ".join(
+            [
+                f"The undo of step {plan.number(step)} has changed since the last card. It was {was}.",
+                *troubles,
+            ]
+        )
+        return UndoChanged(call=step.id, undo=new, why=why if asks else "")
+
+    steps = call.plan.steps if call.plan else [call]
+    return list(
+        filter(None, in_parallel(compare, [step for step in steps if step.step and step.step.own_undo]))
+    )
+
+
+def spelt(call: Invocation | None) -> str:
+    return json.dumps(call and call.model_dump(), sort_keys=True)
+
+
+def hold_card(run: Run, hold: Hold) -> OnHold:
+    """It goes to those who could approve the plan, or who would have if it had needed a card."""
+    outer = hold.check.outer
+    assert outer and outer.plan
+    card = outer.approval
+    changes = sorted(
+        (run.judge(step).terms for step in outer.plan.in_effect), key=lambda terms: -terms.quorum
+    )
+    terms, *also = card.all_terms if card else combined(changes)
+    return OnHold(
+        id=new_id(),
+        call=outer.id,
+        check=hold.check.id,
+        definition=card.asked.definition if card else RunPlan(outer.name).definition,
+        arguments={},
+        requesters=run.state.under_way.requesters(outer),
+        terms=without_grant(terms),
+        also=tuple(also),
+        why=hold.why,
+    )

@@ -1,0 +1,1 @@
+"""What one try of a check reads: true, false, or cannot tell."""
