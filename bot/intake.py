@@ -54,7 +54,7 @@ class Intake:
         self.limits, self.approvers, self.frontend = config.limits, config.approvers, frontend
 
     def admit(self, requester: Person, place: Place) -> None:
-        """Whatever begins or steers a run passes here, each time. Being an approver makes no difference."""
+        """Whatever begins or steers a run for a person passes here, each time. Being an approver is no way round."""
         origin = requester.origin
         sections = self.config.clients if origin.kind == "client" else self.config.triggers
         if origin.unattended and origin.name not in sections and not origin.name.startswith(FROM_CHAT):
@@ -107,7 +107,9 @@ class Intake:
             return e.HandledByBot(of=received.id, answer=frontend.pending(person))
         if word == "grants":
             return e.HandledByBot(of=received.id, answer=frontend.grants(person, conversation.now))
-        if not (word in LISTS and person.among(self.approvers)):  # They can cancel what access has shut out.
+        if not (
+            word == "schedules" and person.among(self.approvers)
+        ):  # They can cancel what access has shut out.
             self.admit(person, received.place)
         if word in LISTS:
             return self.lists.show(received, word)

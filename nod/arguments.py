@@ -48,6 +48,19 @@ def with_defaults(root: Json, arguments: Json) -> Json:
     return dict(filled(arguments, root, 0))
 
 
+def null_overrides_default(root: Json, arguments: Json) -> bool:
+    """Such a null was chosen, and means something of its own."""
+
+    def without_nulls(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: without_nulls(item) for name, item in value.items() if item is not None}
+        return list(map(without_nulls, value)) if isinstance(value, list) else value
+
+    if (bare := without_nulls(arguments)) == arguments:
+        return False
+    return bool(without_nulls(with_defaults(root, bare)) != without_nulls(with_defaults(root, arguments)))
+
+
 def with_whole_numbers(value: Any) -> Any:
     """JSON has one kind of number, so 100.0 is 100."""
     if isinstance(value, dict):

@@ -96,15 +96,7 @@ def investigate(results: list[str]) -> Say:
     odd = [node for node, release in nodes.items() if release != usual]
     if errors <= THRESHOLD or not odd:
         return Say(f"{errors:.1%} of requests fail now, and {count} of {len(nodes)} nodes run {usual}.")
-    check = {
-        "tool": "prometheus_query",
-        "arguments": {"query": METRIC},
-        "until": f"result.value < {THRESHOLD}",
-    }
-    plan = {
-        "title": f"Roll back to {usual}",
-        "steps": [*deploys(odd, usual, nodes), check | {"within": "30s", "every": "2s"}],
-    }
+    plan = {"title": f"Roll back to {usual}", "steps": deploys(odd, usual)}
     return Say(
         f"Errors rose from {graphed['series'][0]['min']:.0%} to {errors:.1%}. The likely cause is "
         f"{nodes[odd[0]]} on node{'s' * bool(odd[1:])} {' and '.join(odd)}; the other {count} run {usual}.",
@@ -112,25 +104,16 @@ def investigate(results: list[str]) -> Say:
     )
 
 
-def deploys(chosen: list[str], release: str, nodes: dict[str, str]) -> list[Json]:
-    """Each undo restores what the node was just seen to run."""
-
-    def deploy(node: str, release: str) -> Json:
-        return {"tool": "deploy", "arguments": {"node": int(node), "release": release}}
-
-    return [deploy(node, release) | {"undo": deploy(node, nodes[node])} for node in chosen]
+def deploys(chosen: list[str], release: str) -> list[Json]:
+    """The tool brings its own undo and check."""
+    return [{"tool": "deploy", "arguments": {"node": int(node), "release": release}} for node in chosen]
 
 
 def roll_out(release: str, nodes: dict[str, str], on_canaries: bool) -> Say:
     behind = [node for node, now in nodes.items() if now != release][: CANARIES if on_canaries else None]
     if not behind:
         return Say(f"Every node runs {release} already.")
-    steps = deploys(behind, release, nodes)
-    check: Json = {"tool": "service_health", "arguments": {"service": "api"}, "until": "result.errors < 0.01"}
-    plan = {
-        "title": f"Deploy {release} to {len(behind)} nodes",
-        "steps": [*steps, check | {"within": "6s", "every": "2s"}],
-    }
+    plan = {"title": f"Deploy {release} to {len(behind)} nodes", "steps": deploys(behind, release)}
     return Say("One node at a time. If errors rise, each goes back.", calls=[Call("run_plan", plan)])
 
 

@@ -237,7 +237,13 @@ NOT_AUDITED = (
         e.Previewing,
         e.Previewed,
     ),  # the call's own records follow
-    *(e.Suspended, e.Chose, e.Delegated, e.Returned),  # likewise, and who answered is among the requesters
+    *(
+        e.Suspended,
+        e.Chose,
+        e.Delegated,
+        e.SubagentDenied,
+        e.Returned,
+    ),  # likewise, and who answered is among the requesters
     *(
         e.Planned,
         e.Probing,

@@ -1,4 +1,4 @@
-"""CEL: a rule's `when` and `lock`, a check's `until`, and a trigger's `when`."""
+"""CEL: a rule's `when` and `lock`, and a trigger's `when`."""
 
 import json
 import re
@@ -67,7 +67,7 @@ PRESENCE = regex.compile(
 
 
 def with_null_absent(source: str) -> str:
-    """A tool cannot tell null from a parameter that was left out, so `has` and `in` must not either."""
+    """A tool cannot tell null from a parameter that was left at None, so `has` and `in` must not either."""
 
     def rewritten(found: regex.Match[str]) -> str:
         value = found["field"] or (found["key"] and f"args[{found['key']}]")
@@ -114,18 +114,17 @@ def environment(over: str) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def compiled(source: str, over: str = "") -> Any:
+def compiled(source: str, over: str = "", null_is_absent: bool = False) -> Any:
     try:
-        program = environment(over).compile(source)  # Errors are reported against the text as written.
-        return program if over else environment(over).compile(with_null_absent(source))
+        return environment(over).compile(with_null_absent(source) if null_is_absent else source)
     except RuntimeError as error:
         reason = str(error).partition("\n")[0].rpartition("<input>:")[2].replace(" (in container '')", "")
         raise ValueError(f"this is not a valid CEL condition over {over or VARIABLES}: at {reason}") from None
 
 
-def evaluate(source: str, variables: Json, over: str = "") -> object:
+def evaluate(source: str, variables: Json, over: str = "", null_is_absent: bool = False) -> object:
     try:
-        result = compiled(source, over).eval(data=variables)
+        result = compiled(source, over, null_is_absent).eval(data=variables)
         value = result.value()
     except Exception as error:
         raise ConditionFailed(mask(str(error))[:200]) from None
@@ -134,8 +133,8 @@ def evaluate(source: str, variables: Json, over: str = "") -> object:
     return value
 
 
-def holds(source: str, variables: Json, over: str = "") -> bool:
-    if not isinstance(value := evaluate(source, variables, over), bool):
+def holds(source: str, variables: Json, over: str = "", null_is_absent: bool = False) -> bool:
+    if not isinstance(value := evaluate(source, variables, over, null_is_absent), bool):
         raise ConditionFailed("it is not true or false")
     return value
 

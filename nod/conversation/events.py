@@ -648,6 +648,13 @@ class Delegated(Stamped):
     undo: Masked[UndoTask | None] = None  # With this, it is no subagent's journal, but that of a tap on Undo.
 
 
+class SubagentDenied(Stamped):
+    """A subagent's call was denied. Its parent and its siblings learn of that at once."""
+
+    type: Literal["subagent_denied"] = "subagent_denied"
+    call: Masked[Invocation]
+
+
 class Returned(Stamped):
     """A subagent's report, in its parent's journal."""
 
@@ -706,7 +713,7 @@ UndoEvent = UndoRequested | UndoEnded | UndoLapsed
 GrantEvent = Covered | Lapsed | Revoked
 TriggerEvent = Triggered | Skipped | Repeated | Resolved | Listed | Investigated
 ClientEvent = Called | Cleared | Claimed | Reported | Withdrawn
-SubagentEvent = Delegated | Returned
+SubagentEvent = Delegated | SubagentDenied | Returned
 FeatureEvent = PlanEvent | UndoEvent | GrantEvent | TriggerEvent | ClientEvent | SubagentEvent
 Event = MessageEvent | ModelEvent | CardEvent | CallEvent | FeatureEvent | Announced | Restored
 

@@ -121,8 +121,10 @@ class State:
         return self.add_call(request.turn, event.tool, event.arguments, event.unreadable)
 
     def deny(self, calls: Iterable[Invocation]) -> None:
-        request, calls = self.under_way, list(calls)
-        request.denied, self.denied = distinct(*request.denied, *calls), distinct(*self.denied, *calls)
+        calls = list(calls)
+        self.denied = distinct(*self.denied, *calls)
+        if self.request:
+            self.request.denied = distinct(*self.request.denied, *calls)
 
     def apply(self, event: e.Event) -> None:
         if request := self.request:

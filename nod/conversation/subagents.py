@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING
 from nod.conversation import events as e
 from nod.conversation.calls import Approval
 from nod.conversation.request import Message
+from nod.conversation.values import Invocation
 
 if TYPE_CHECKING:
     from nod.conversation.state import State
 
 
 def fold(state: State, event: e.SubagentEvent) -> None:
+    if isinstance(event, e.SubagentDenied):
+        state.deny([event.call])
+        return
     state.sources.update(event.sources)
     match event:
         case e.Delegated(people=people):
@@ -39,7 +43,7 @@ def fold(state: State, event: e.SubagentEvent) -> None:
             call.edit_authors += event.people
             if state.request:
                 state.request.cost.tokens += event.tokens
-                state.deny(event.denied)
+            state.deny(event.denied)
 
 
 def at_work(state: State) -> list[str]:
@@ -66,6 +70,12 @@ def messages(conversation: str, state: State, event: e.Event) -> Iterator[tuple[
         case e.Finished() if (call := state.calls[event.call]).child and not call.answer:
             request = state.under_way
             yield call.child, e.Stopped(person=request.stopped_by or request.instruction.person)
+        case e.Finished(outcome="denied") if state.parent and not state.undoes:
+            call = state.calls[event.call]
+            yield (
+                state.parent.conversation,
+                e.SubagentDenied(call=Invocation(tool=call.name, arguments=call.arguments)),
+            )
         case e.Replied() | e.Ended() if state.parent and state.ends_request(event):
             yield state.parent.conversation, _report(state, state.parent, event)
 

@@ -102,13 +102,10 @@ class Definition(Data):
     def with_defaults(self, arguments: Json) -> Json:
         return with_defaults(self.spec.parameters, arguments)
 
-    def full(self, arguments: Json) -> Json:
-        """The arguments in the one form in which rules see them, and in which calls are compared."""
-        return dict(with_whole_numbers(self.with_defaults(arguments)))
-
     def fingerprint(self, arguments: Json, ignoring: Collection[str] = ()) -> str:
         """Two calls that do the same have the same fingerprint, wherever they are made."""
-        kept = {name: value for name, value in self.full(arguments).items() if name not in ignoring}
+        whole = with_whole_numbers(self.with_defaults(arguments))
+        kept = {name: value for name, value in whole.items() if name not in ignoring}
         return sha256(json.dumps([self.spec.name, kept], sort_keys=True).encode()).hexdigest()[:32]
 
     def is_call(self, other: Invocation, arguments: Json) -> bool:

@@ -1,6 +1,6 @@
 """The one gate. Whether a call may start is decided here and nowhere else."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import unified_diff
 from enum import Enum, auto
@@ -14,7 +14,7 @@ from nod.conversation.incidents import alerts_reading
 from nod.conversation.plans import Plan
 from nod.conversation.request import Request
 from nod.conversation.state import State
-from nod.conversation.values import CallRef, Guard, Permit, Person, Preview, Shown
+from nod.conversation.values import CallRef, Guard, Invocation, Permit, Person, Preview, Shown
 from nod.policy.plans import account_of, as_step, changes_watched, malformed_check, needs_trials
 from nod.policy.rules import Verdict, who_must_vote, with_objection
 from nod.policy.votes import Ballot, may_break_glass
@@ -106,6 +106,8 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
         decision = decide_start(state, call, verdict, situation)
         if isinstance(decision, Ask) and call.approval and call.plan and call.approval.plan is call.plan:
             return Prepare(call, decision.why)
+        if isinstance(decision, Ask) and verdict.reason not in decision.why:
+            decision = replace(decision, why=f"{decision.why} {verdict.reason}".strip())
         if isinstance(decision, Ask) and possibly_run(call, verdict):
             return replace(decision, why=f"{POSSIBLY_RUN} Check first. {decision.why}".strip())
         return decision
@@ -131,7 +133,7 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
         if call.status is Status.ASKED:
             return Needs.VOTES
         return Needs.UNFREEZE if situation.frozen_by else Needs.WORKER
-    if result := refusal(state.under_way, call, verdict):
+    if result := refusal(state, call, verdict, situation):
         return result
     if verdict.is_plan and not (call.plan or call.of_plan or call.starts):
         return Prepare(call)
@@ -181,7 +183,7 @@ def find_permit(
     if call.status is Status.EDITED:
         return Needs.VOTES
     if call.ask_again is not None:
-        return Ask(" ".join(dict.fromkeys((call.ask_again, verdict.reason))).strip())
+        return Ask(call.ask_again)
     if (not card or card.void) and possibly_run(call, verdict):
         return Ask()  # Neither a rule nor a grant can know whether it ran.
     if card and card.void:
@@ -196,7 +198,7 @@ def find_permit(
         moot = (
             run and run.resolved and run.first.unattended and not (call.edits or call.of_plan or state.undoes)
         )
-        return result_of(call, verdict, "withdrawn", RESOLVED) if moot else Ask(verdict.reason)
+        return result_of(call, verdict, "withdrawn", RESOLVED) if moot else Ask()
     if why := outdated(state.under_way, card, call, verdict):
         return Ask(why)
     if not card.approved:
@@ -255,9 +257,7 @@ def grant_for(state: State, call: Call, verdict: Verdict, situation: Situation) 
     terms, tool = verdict.terms.grant, verdict.definition
     if verdict.action != "ask" or not terms or not tool:
         return None
-    if any(
-        tool.is_call(each, call.arguments) for each in (*state.denied, *(situation.parent or state).denied)
-    ):
+    if any(map(verdict.is_same, (*state.denied, *(situation.parent or state).denied))):
         return None
     requesters = {person.id for person in state.under_way.requesters(call)}
     for card, grant in (situation.parent or state).grants_in_force(situation.now):
@@ -413,7 +413,7 @@ def already_ended(call: Call, verdict: Verdict, now: float) -> Finished | None:
     return None
 
 
-def refusal(request: Request, call: Call, verdict: Verdict) -> Finished | None:
+def refusal(state: State, call: Call, verdict: Verdict, situation: Situation) -> Finished | None:
     """Refuses a call by the rules, by an earlier denial, or for where it was made."""
     end = partial(result_of, call, verdict)
     if verdict.action in ("invalid", "deny"):
@@ -431,7 +431,9 @@ def refusal(request: Request, call: Call, verdict: Verdict) -> Finished | None:
         return None if plain else end("invalid", text)
     if call.card or call.edits or call.of_plan:
         return None
-    if denied_before(request, call, verdict):
+    request, parents = state.under_way, situation.parent and not state.undoes and situation.parent.request
+    denied = [*request.denied, *(parents.denied if parents else ())]
+    if denied_before(denied, verdict):
         return end("denied", "This same call was denied earlier in this request, so nobody was asked again.")
     refused = (each.plan for each in request.calls if each.plan and each.approval and each.approval.denial)
     if (
@@ -444,17 +446,14 @@ def refusal(request: Request, call: Call, verdict: Verdict) -> Finished | None:
             "A plan with these same steps was denied earlier in this request, so nobody was asked again.",
         )
     for step, own in verdict.steps.items():
-        if call.plan and denied_before(request, step, own):
+        if call.plan and denied_before(denied, own):
             name = call.plan.name_of(step)
             return end("denied", f"The plan was refused. {name} was denied earlier in this request.")
     return None
 
 
-def denied_before(request: Request, call: Call, verdict: Verdict) -> bool:
-    tool = verdict.definition
-    return verdict.action == "ask" and any(
-        tool and tool.is_call(each, call.arguments) for each in request.denied
-    )
+def denied_before(denied: Iterable[Invocation], verdict: Verdict) -> bool:
+    return verdict.action == "ask" and any(map(verdict.is_same, denied))
 
 
 def outline(plan: Plan, verdict: Verdict) -> list[object]:

@@ -1,19 +1,21 @@
 """The verdict on one call: is it valid, and what do the rules say? The first match wins; with none, ask."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from typing import Literal, Protocol
+from functools import partial
+from typing import Literal, NamedTuple, Protocol
 
-from nod.arguments import unseen_by_rules
+from nod.arguments import null_overrides_default, unseen_by_rules, with_whole_numbers
 from nod.config.conditions import ConditionFailed, evaluate, holds
 from nod.config.rules import Rule
 from nod.config.schema import Config
 from nod.conversation.calls import Call
 from nod.conversation.origin import Origin
-from nod.conversation.values import Definition, Facts, GrantTerms, Person, Terms
+from nod.conversation.values import Definition, Facts, GrantTerms, Invocation, Person, Terms
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import InvalidArguments
 from nod.masking import holds_secret
@@ -76,12 +78,22 @@ class Verdict:
     trace: tuple[tuple[int, str], ...] = ()  # what the condition of each rule that was tried gave
     also: tuple[Terms, ...] = ()  # of the other rules that ask
     definition: Definition | None = None
+    is_same: Callable[[Invocation], bool] = lambda _: (
+        False
+    )  # whether another call would do just what this does
     traits: Traits = PLAIN
     is_plan: bool = False  # It has steps, or brings its own undo or check.
     recheck: bool = False  # its preview is run again just before it starts
     needs_other_worker: bool = False  # another worker may have the tool as it was offered; this one has not
     locks: tuple[str, ...] = ()
     steps: Mapping[Call, "Verdict"] = field(default_factory=dict)  # of a plan, its undos included
+
+
+class Form(NamedTuple):
+    """One reading of a call's arguments."""
+
+    arguments: Json
+    null_is_absent: bool = True
 
 
 Outlook = Literal["denied", "asks", "free", "read-only", "uncertain"]
@@ -114,16 +126,21 @@ class Policy:
                 reason=f"Invalid arguments: {fault}",
                 explained=False,
             )
-        forms = [definition.full(facts.arguments)]
-        looked_at = any(rule.when or rule.lock for _, rule in rules_for(self.rules, facts.tool, tool.traits))
-        if looked_at and (read := definition.full(tool.as_read(facts.arguments))) not in forms:
-            forms.append(read)
-        verdict = self.decide(facts, tool.traits, forms)
+        full = definition.with_defaults(facts.arguments)
+        others = []
+        if any(rule.when or rule.lock for _, rule in rules_for(self.rules, facts.tool, tool.traits)):
+            read = definition.with_defaults(tool.as_read(facts.arguments))
+            others += [Form(read)] * (json.dumps(read) != json.dumps(full))
+            others += [Form(full, False)] * null_overrides_default(
+                definition.spec.parameters, facts.arguments
+            )
+        verdict = self.decide(facts.model_copy(update={"arguments": full}), tool.traits, others)
         unattended = any(person.origin.unattended for person in facts.requesters)
         ungranted = tool.has_preview or tool.traits.always_asks or unattended
         return replace(
             verdict,
             definition=definition,
+            is_same=partial(is_same, tool, facts.arguments),
             traits=tool.traits,
             is_plan=tool.traits.has_steps or ((tool.has_undo or tool.has_check) and not verdict.read_only),
             recheck=tool.has_preview and tool.recheck,
@@ -134,17 +151,18 @@ class Policy:
             else (),
         )
 
-    def decide(self, facts: Facts, traits: Traits = PLAIN, forms: Sequence[Json] = ()) -> Verdict:
+    def decide(self, facts: Facts, traits: Traits = PLAIN, others: Sequence[Form] = ()) -> Verdict:
         """Returns the strictest verdict, on the terms of every rule that gives it.
 
-        Each requester is judged under the request's origin and under their own, with each form of the arguments.
+        Each requester is judged under the request's origin and under their own. So is each other
+        form of the arguments.
         """
         found = [
             (person, verdict)
             for person in facts.requesters
             for origin in dict.fromkeys((facts.origin, person.origin))
-            for arguments in forms or [facts.arguments]
-            for verdict in self._matches(Subject(facts, traits, arguments, person, origin))
+            for form in (Form(facts.arguments), *others)
+            for verdict in self._matches(Subject(facts, traits, form, person, origin))
         ]
         if len(found) == 1:
             return found[0][1]
@@ -175,7 +193,7 @@ class Policy:
         for number, rule in rules_for(self.rules, subject.facts.tool, subject.traits):
             terms = self.terms[number]
             try:
-                matches = not rule.when or holds(rule.when, subject.variables(rule))
+                matches = not rule.when or subject.evaluate(holds, rule.when, rule)
             except ConditionFailed as failure:
                 trace.append((number, f"failed: {failure}"))
                 reason = f"The condition of rule {number} could not be evaluated: {failure}"
@@ -245,16 +263,26 @@ class Subject:
 
     facts: Facts
     traits: Traits
-    arguments: Json
+    form: Form
     person: Person
     origin: Origin
+
+    def evaluate(self, by: Callable[..., object], source: str, rule: Rule) -> object:
+        """A rule that cannot read another form of the arguments gets them as they were given."""
+        variables = self.variables(rule)
+        try:
+            return by(
+                source, variables | {"args": self.form.arguments}, null_is_absent=self.form.null_is_absent
+            )
+        except ConditionFailed:
+            return by(source, variables, null_is_absent=True)
 
     def variables(self, rule: Rule) -> Json:
         """A trigger or a client has no `requester` or `groups`, so a condition on them fails closed."""
         facts, person = self.facts, self.person
         known = setting(facts.tool, self.traits, self.origin, facts.channel)
         known |= {
-            "args": self.arguments,
+            "args": facts.arguments,
             "sources": list(facts.sources),
             "now": datetime.fromtimestamp(facts.at, UTC),
         }
@@ -264,6 +292,16 @@ class Subject:
             if group not in (*person.groups, *person.not_in):
                 raise ConditionFailed(f"it is not known whether the requester is in {group}")
         return known | {"requester": person.id, "groups": list(person.groups)}
+
+
+def is_same(tool: Judged, arguments: Json, other: Invocation) -> bool:
+    definition = tool.definition
+    with suppress(InvalidArguments):
+        if other.tool == definition.spec.name:
+            return definition.fingerprint(tool.as_read(other.arguments)) == definition.fingerprint(
+                tool.as_read(arguments)
+            )
+    return False
 
 
 def setting(tool: str, traits: Traits, origin: Origin, channel: str) -> Json:
@@ -290,7 +328,7 @@ def locked(verdict: Verdict, rule: Rule, subject: Subject) -> Verdict:
     if not rule.lock or verdict.action == "deny":
         return verdict
     try:
-        name = evaluate(rule.lock, subject.variables(rule))
+        name = with_whole_numbers(subject.evaluate(evaluate, rule.lock, rule))
         if isinstance(name, bool) or not isinstance(name, str | int) or len(str(name)) > MAX_LOCK_NAME:
             raise ConditionFailed(f"it is not a whole number, or text of at most {MAX_LOCK_NAME} characters")
     except ConditionFailed as failure:

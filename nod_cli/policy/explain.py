@@ -26,7 +26,7 @@ def explain_call(config: Config, name: str, words: list[str], setting: Setting, 
     verdict, person = Policy(config).judge(tool, facts), facts.requesters[0]
     if verdict.action == "invalid":
         raise SetupError(f"No rule would see this call. {verdict.reason}")
-    facts = facts.model_copy(update={"arguments": tool.definition.full(arguments)})
+    facts = facts.model_copy(update={"arguments": tool.definition.with_defaults(arguments)})
     if json:
         show(as_json(_whole(facts, verdict)))
         return

@@ -63,7 +63,9 @@ def replay_calls(file: Path, json: bool) -> None:
 def judged_again(policy: Policy, tools: Mapping[str, Judged], facts: Facts) -> Verdict:
     tool = tools.get(facts.tool)
     traits = tool.traits if tool else BUILTIN_TRAITS.get(facts.tool, PLAIN)
-    return policy.decide(facts, traits, [tool.definition.full(facts.arguments)] if tool else ())
+    if tool:
+        facts = facts.model_copy(update={"arguments": tool.definition.with_defaults(facts.arguments)})
+    return policy.decide(facts, traits)
 
 
 def _outcome(verdict: Verdict) -> Json:

@@ -85,7 +85,7 @@ def _answer(record: Json) -> str:
 
 def _whole(tools: Mapping[str, Judged], facts: Facts) -> Json:
     tool = tools.get(facts.tool)
-    return tool.definition.full(facts.arguments) if tool else facts.arguments
+    return tool.definition.with_defaults(facts.arguments) if tool else facts.arguments
 
 
 def _heading(title: str, facts: Facts, answers: Counter[str]) -> str:

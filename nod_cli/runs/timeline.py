@@ -156,6 +156,8 @@ class Narrator:
                 return f"{self._call(event.call)} waits for {cause}{_quote(event.text)}"
             case e.Delegated():
                 return f"by conversation {event.conversation}, to {event.role}: {quoted(event.text)}"
+            case e.SubagentDenied():
+                return f"{event.call.tool} {quoted(event.call.arguments)}"
             case e.Returned():
                 how = "reported" if event.ok else "failed"
                 return (

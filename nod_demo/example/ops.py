@@ -86,6 +86,20 @@ def deploy(node: Annotated[int, Field(ge=1, le=12)], release: Literal["v1", "v2"
     return f"Node {node} runs {release}."
 
 
+def _undo_deploy(node: int, release: str) -> dict[str, object] | None:
+    runs = _wait_for("api", lambda process: True)["nodes"][str(node)]
+    return None if runs == release else {"tool": "deploy", "arguments": {"node": node, "release": runs}}
+
+
+def _check_deploy(node: int, release: str) -> dict[str, object]:
+    health = {"tool": "service_health", "arguments": {"service": "api"}}
+    return health | {"until": "result.errors < 0.01", "within": "6s", "every": "2s"}
+
+
+deploy.undo = _undo_deploy  # type: ignore[attr-defined]
+deploy.check = _check_deploy  # type: ignore[attr-defined]
+
+
 def _settings_diff(service: str, level: str) -> str:
     name = f"{service}.toml"
     old, new = (FOLDER / name).read_text().splitlines(), _settings_with(service, level).splitlines()

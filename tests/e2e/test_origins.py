@@ -23,6 +23,10 @@ channel = "{ALERTS}"
 prompt = "Find the cause."
 tools = ["drain", "restart"]
 
+[subagents.fixer]
+description = "Fixes"
+tools = ["restart", "get_status"]
+
 [[rules]]
 tool = "drain"
 when = 'origin == "slack" && requester == "{CARL}"'
@@ -157,6 +161,35 @@ def test_a_denied_plan_is_not_forgotten(world):
     assert "granted-db" in thread.card(2).shown and "Quite another" not in thread.card(2).shown
     assert "these same steps was denied" in thread.requests[3].new_results[0]
     assert (world.ran("granted-cache"), world.ran("granted-db")) == (["restart"], [])
+
+
+def test_a_denial_in_a_subagent_binds_its_sibling_and_outlives_a_stop(world):
+    def task(*replies):
+        return "delegate", {"role": "fixer", "task": world.thread(*replies, report).tag}
+
+    wanted = calls(("restart", "granted-sub"))
+    first, second = (
+        task(wanted, calls(("get_status", "lingers"))),
+        task(calls(("get_status", "later")), wanted),
+    )
+    thread = ask(world, calls(first, second), calls(("restart", "granted-other")), wanted, report)
+    with world.holding("lingers"):
+        with world.holding("later"):
+            thread.tap("Deny")
+            until(lambda: world.ran("lingers"))
+        sibling = world.threads[second[1]["task"]]
+        assert "was denied earlier" in until(lambda: sibling.requests[2:])[0].new_results[0]
+        thread.say("stop")
+        thread.sees("Stopped by")
+    world.settle()
+    thread.say("go on")
+    thread.tap("Approve for 1h", index=1)
+    assert "granted-sub" in thread.card(2).shown
+
+
+def test_an_approver_whom_access_leaves_out_cannot_read_notes(world):
+    world.slack.command(ANA, channel := world.channel(members=MEMBERS), "memory")
+    assert "not among the people" in until(lambda: world.slack.messages(channel))[0].shown
 
 
 def test_an_approver_whom_access_leaves_out_cannot_undo(world):

@@ -16,6 +16,8 @@ tools = ["drain"]
 tool = "drain"
 action = "ask"
 channel = "{CARDS}"
+grant = "1h"
+grant_any = ["name"]
 """
 
 
@@ -39,6 +41,13 @@ def test_a_card_in_the_approvals_channel_shows_nothing_else_of_a_private_request
     thread.tap()
     world.slack.tap(ANA, card, "Approve")
     assert "pods would not leave" not in until(lambda: card_in(world, CARDS, "ran and failed")).shown
+
+
+def test_a_grants_card_there_does_not_list_a_private_requests_later_calls(world):
+    private = world.channel(private=True, members=[ANA, CARL])
+    world.ask(calls(("drain", "n8")), calls(("drain", "layoffs")), report, channel=private)
+    world.slack.tap(ANA, card_in(world, CARDS, "n8"), "Approve for 1h")
+    assert "layoffs" not in card_in(world, CARDS, "Covered calls (1 of").shown
 
 
 def test_a_follow_up_to_a_displaced_answer_never_reaches_the_channel(world):

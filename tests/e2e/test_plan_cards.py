@@ -38,9 +38,12 @@ def test_twelve_similar_steps_say_what_they_share_once(world):
     assert card.shown.splitlines()[:5] == [
         "Plan: Roll out v2",
         "Every roll step has version: v2, Runs as: echo roll ⟨node⟩ --to=v2",
+        *(f"{n}. roll node: node-{n}" for n in (1, 2, 3)),
+    ]
+    assert card.shown.splitlines()[14:17] == [
+        "Way back (as planned), if a step or a check fails:",
         "Every roll undo has version: v1, Runs as: echo roll ⟨node⟩ --to=v1",
-        "1. roll node: node-1",
-        "\N{EM SPACE}Undo: roll node: node-1",
+        "\N{EM SPACE}Step 12: roll node: node-12",
     ]
     world.slack.command(ANA, channel := world.channel(), "pending")
     assert "|Plan: Roll out v2> (12 steps" in until(lambda: world.slack.messages(channel))[0].shown
@@ -56,17 +59,21 @@ def test_checks_previews_and_missing_undos_are_shown(world):
     (world.folder / "spec").write_text("replicas: 2\nimage: api\n")
     check = step("get_status", "api") | {"until": 'result == "up"', "within": "5m", "every": "10s"}
     card = world.ask(plan(step("apply", {"file": "spec"}), check, title="<!here> *now*"), report).card()
-    assert (
-        "1. apply file: spec, Runs as: true spec · no undo\nIts preview\nreplicas: 2\nimage: api"
-        in card.shown
-    )
-    assert '\n\u2003Passes when result == "up"\n\u2003Tried every 10s, for up to 5m' in card.shown
+    assert card.shown.splitlines()[1:9] == [
+        "1. apply file: spec, Runs as: true spec",
+        *("Its preview", "replicas: 2", "image: api"),
+        '2. Check (as planned): the result is "up" within 5m.',
+        '\N{EM SPACE}Now: the result is "api is up"',
+        '\N{EM SPACE}Every 10s, get_status name: api, passes when: result == "up"',
+        "No undo.",
+    ]
     assert "here" not in card.pings
 
 
 def test_a_long_plan_is_approved_from_a_review_of_all_of_it(world):
     thread = world.ask(rolling(100), report)
     assert thread.card().buttons == ["Review", "Deny"]
+    assert "Every roll step has version: v2" in thread.card().shown
     thread.tap("Review")
     seen = ""
     while (modal := world.slack.modal(ANA))["submit"]["text"] == "Next page":
@@ -74,7 +81,7 @@ def test_a_long_plan_is_approved_from_a_review_of_all_of_it(world):
         world.slack.submit(ANA)
     seen += shown(modal["blocks"])
     assert all(f"\n{n}. roll node: node-{n}\n" in seen for n in range(1, 101))
-    assert seen.count("Undo: roll") == 100
+    assert all(f"Step {n}: roll node: node-{n}\n" in seen for n in range(1, 101))
     world.slack.submit(ANA)
     card = thread.sees("Done: 100 of 100 steps", 60)
     assert "✅ 100. roll" in card.shown
@@ -88,7 +95,8 @@ def test_the_checklist_follows_the_run(world):
         thread.tap()
         card = thread.sees("⏳ 2. restart")
         assert ("✅ 1. restart" in card.shown, "▫️ 3. drain" in card.shown, card.buttons) == (True, True, [])
-        until(lambda: any("Step 2 of 3: Running `restart`" in each.shown for each in thread.progress))
+        until(lambda: "Step 2 of 3: Running `restart`" in card.shown and thread.progress)
+        assert "Step" not in thread.progress[0].shown
     thread.sees("Failed after 2 of 3 steps.\nUndone: step 1, 2.")
     assert all(text in card.shown for text in ("↩️ 1. restart", "❌ 3. drain", "pods would not leave"))
     assert card.buttons == []
@@ -101,15 +109,17 @@ def test_undo_is_a_new_request_and_is_offered_once(world):
     until(lambda: thread.card().buttons == ["Undo"])
     for tap in [world.slack.tap_payload(CARL, thread.card(), "Undo") for _ in range(2)]:
         world.slack.send(tap)
-    thread.told(CARL, "offered once")
+    thread.told(CARL, "until one starts")
     assert "Plan: Undo: The change" in thread.card(1).shown
     assert thread.sees("asked to undo it").buttons == []
     assert world.ran("undo-1", "undo-2") == ["restart"] * 2
     thread.tap(index=1)
     thread.sees("Undo: The change: ok")
     assert [each["name"] for each in world.ledger() if each["tool"] == "drain"][-2:] == ["undo-2", "undo-1"]
+    assert "Still in effect" not in thread.sees("Undone: step 1, 2.").shown
     thread.say("is it undone?")
     thread.sees("Yes, undone.")
+    assert "Carl tapped Undo on “The change”" in "".join(thread.requests[-1].texts)
     assert len(thread.cards) == 2
 
 

@@ -152,7 +152,7 @@ def test_a_stop_runs_no_undo(world):
     thread.tap()
     until(lambda: tries(world, thread))
     thread.say("stop")
-    assert "Still in effect: step 1." in thread.sees("Nothing more ran").shown
+    assert "Still in effect: step 1." in thread.sees("The change: Still").shown
     world.settle()
     assert world.ran("halted") == ["restart"]
 

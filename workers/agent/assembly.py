@@ -5,12 +5,12 @@ from nod.store.connection import Store
 from workers.agent.builtins.builtin import Builtin, BuiltinTool
 from workers.agent.builtins.memory import Remember, SearchHistory
 from workers.agent.builtins.outputs import ReadOutput, ShareOutput
-from workers.agent.builtins.plans import RunPlan
 from workers.agent.builtins.saved import Saving, saved_tools
 from workers.agent.builtins.schedules import Scheduling
 from workers.agent.builtins.scripts import Python
 from workers.agent.builtins.skills import LoadSkill
 from workers.agent.builtins.waits import AskPerson, Delegate, WaitAndResume
+from workers.agent.plan_tool import RunPlan
 from workers.instructions import check_instructions
 from workers.registry import load_tools
 from workers.tools.interpreter import LANGUAGE_NOTES

@@ -13,8 +13,8 @@ from nod.policy.gate import PREVIEW_GIVEN_UP
 from nod.policy.rules import combined, without_grant
 from nod.store.connection import new_id
 from nod.text import brief_call
-from workers.agent.builtins.plans import STEP, RunPlan, parsed
 from workers.agent.dry_runs import dry_run, given_up, in_parallel
+from workers.agent.plan_tool import STEP, RunPlan, parsed
 from workers.agent.run import Run
 from workers.tools.arguments import check_arguments
 from workers.tools.tool import CannotCompute, Tool

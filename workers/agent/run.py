@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
+from itertools import chain
 
 from nod.config.schema import Config
 from nod.conversation.calls import Call, Vote
@@ -25,7 +26,7 @@ from nod.policy.rules import Policy, Verdict
 from nod.store import blobs, call_refs, journal, rates
 from nod.store.lease import Conversation
 from nod.typed_arguments import parse_words, typed_arguments
-from workers.agent.builtins.plans import AlertsResolved, RunPlan
+from workers.agent.plan_tool import AlertsResolved, RunPlan
 from workers.agent.planner import Planner, Step, Think, Wait
 from workers.hooks import Hooks
 from workers.instructions import standing_instructions
@@ -168,7 +169,12 @@ class Run:
         """Each tool is marked with what the rules make certain here. One that is always denied is left out."""
         first = self.state.current
         origins = (
-            {first.origin, *(each.origin for each in (first.person, *first.behind))} if first else {SLACK}
+            {
+                first.origin,
+                *(each.origin for each in (first.person, *first.behind, *chain(*self.state.shaped_by))),
+            }
+            if first
+            else {SLACK}
         )
         for name, tool in self.tools.items():
             spec, outlook = (
@@ -182,7 +188,9 @@ class Run:
                         "description": f"{spec.description}\nIt brings its own {brings}, so call it alone or write none."
                     }
                 )
-            if outlook in MARKS and not (tool.traits.harmless and outlook == "read-only"):
+            if outlook in MARKS and not (
+                tool.traits.harmless or tool.traits.pauses or (outlook == "free" and tool.has_undo)
+            ):
                 yield spec.model_copy(update={"description": f"{spec.description}\n[{MARKS[outlook]}]"})
             elif outlook != "denied":
                 yield spec

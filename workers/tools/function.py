@@ -8,13 +8,14 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import is_dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Annotated, Any, get_type_hints
 
 import docstring_parser
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, create_model
+from pydantic import ConfigDict, Field, StrictBool, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaValidator, core_schema, to_jsonable_python
 
@@ -32,6 +33,7 @@ from workers.tools.tool import Context, Provenance, Result, Stopped, Tool, never
 
 Function = Callable[..., object]
 
+HIDDEN = "**********"  # This is how pydantic writes a SecretStr.
 PROVENANCE = "**nod"  # no schema can describe it, so the model cannot fill it in
 
 
@@ -93,21 +95,16 @@ class Signature:
         return {key: getattr(values, f"arg_{key}") for key in self.signature.parameters}
 
 
-def as_validated(given: Any, value: object) -> Any:
-    """Returns JSON with the text and numbers that validators changed, and the values that factories made."""
-    if isinstance(value, BaseModel):
-        value = {each.alias or key: getattr(value, key) for key, each in type(value).model_fields.items()}
-    elif is_dataclass(value):
-        value = getattr(value, "__dict__", None)
-    if isinstance(given, dict) and isinstance(value, dict) and given.keys() <= value.keys():
-        made = {
-            key: to_jsonable_python(each, fallback=str) for key, each in value.items() if key not in given
-        }
-        made = {key: each for key, each in made.items() if each not in ([], {}, None)}
-        return {key: as_validated(each, value[key]) for key, each in given.items()} | made
-    if isinstance(given, list) and isinstance(value, list | tuple) and len(given) == len(value):
-        return list(map(as_validated, given, value))
-    return value if type(value) in (str, int, float) and value == value else given  # NaN is not itself.
+def as_validated(given: Any, first: Any, second: Any) -> Any:
+    """Lays two validations of the same JSON over it. What differs between them, such as a new id, is left out."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        given = given if isinstance(given, dict) else {}
+        keys = (key for key in first if key in second and (key in given or first[key] not in ([], {}, None)))
+        parts = {key: as_validated(given.get(key, ...), first[key], second[key]) for key in keys}
+        return given | {key: part for key, part in parts.items() if part is not ...}
+    if all(isinstance(each, list) and len(each) == len(first) for each in (first, second, given)):
+        return list(map(as_validated, given, first, second))
+    return first if first == second and first != HIDDEN else given
 
 
 def is_provenance(parameter: inspect.Parameter) -> bool:
@@ -201,14 +198,10 @@ class FunctionTool(Tool):
         self.signature.bind(arguments)
 
     def as_read(self, arguments: Json) -> Json:
-        given = self.definition.with_defaults(arguments)
-        first = as_validated(given, self.signature.values(arguments))
-        # A default that differs each time, such as a new id, can be neither judged nor shown.
-        return (
-            first
-            if first == given or first == as_validated(given, self.signature.values(arguments))
-            else given
-        )
+        twice = (to_jsonable_python(self.signature.values(arguments), fallback=str) for _ in range(2))
+        with suppress(ValueError):  # A value cannot be written as JSON.
+            return dict(as_validated(self.definition.with_defaults(arguments), *twice))
+        return arguments
 
     def render(self, arguments: Json) -> str:
         read = self.as_read(arguments)

@@ -109,7 +109,7 @@ def card_blocks(
         blocks += overlap.lock_blocks(call, conversation, locate)
     return [
         *blocks,
-        *permits.grant_blocks(approval, conversation),
+        *permits.grant_blocks(approval, conversation, listed=not wider),
         *permits.glass_blocks(approval, conversation, shown_whole(approval)),
         *outcome_blocks(approval, in_thread),
         *plan.hold_blocks(approval, conversation),

@@ -47,7 +47,7 @@ def scope(card: Approval, terms: GrantTerms) -> str:
     )
 
 
-def grant_blocks(card: Approval, conversation: str) -> list[Json]:
+def grant_blocks(card: Approval, conversation: str, listed: bool) -> list[Json]:
     if not (grant := card.grant):
         return []
     uses = list(grant.covered.values())
@@ -57,7 +57,7 @@ def grant_blocks(card: Approval, conversation: str) -> list[Json]:
     ]
     latest = f", the last {COVERED_LISTED} shown" * (len(uses) > COVERED_LISTED)
     label = f"Covered calls ({len(uses)} of {grant.terms.uses}{latest})"
-    covered = [labelled(label, "\n".join(lines))] if uses else []
+    covered = [labelled(label, "\n".join(lines) * listed)] if uses else []
     if grant.ended:
         return [*covered, small_print(f"The grant has ended: {one_line(grant.ended, 200)}.")]
     in_force = markup(f"🔓 Until {moment(grant.until)}, this grant covers {scope(card, grant.terms)}.")

@@ -1,14 +1,16 @@
 """What the rules say of one call, and of a tool before any call."""
 
 import tomllib
+from pathlib import Path
 from typing import Annotated
+from uuid import UUID, uuid4
 
 import pytest
 from pydantic import BaseModel, Field, StringConstraints
 
 from nod.config.schema import Config
 from nod.conversation.origin import SLACK, Origin
-from nod.conversation.values import Facts, Person
+from nod.conversation.values import Facts, Invocation, Person
 from nod.policy.rules import PLAIN, Policy
 from workers.tools.function import FunctionTool
 
@@ -21,6 +23,11 @@ class Target(BaseModel):
     env: str = "prod"
 
 
+class Job(BaseModel):
+    name: Annotated[str, StringConstraints(to_lower=True)]
+    id: UUID = Field(default_factory=uuid4)
+
+
 class Options(BaseModel):
     force: bool = True
 
@@ -31,6 +38,10 @@ def change(
     target: Target | None = None,
     targets: list[Target] = (),
     weight: float = 1,
+    base: float = 1,
+    env: str | None = "staging",
+    path: Path = Path("/"),
+    job: Job | None = None,
     host: Annotated[str, StringConstraints(to_lower=True, strip_whitespace=True)] = "a",
 ) -> str:
     """Changes something."""
@@ -111,7 +122,14 @@ def test_the_terms_of_a_failed_rule_join_those_of_the_defaults():
         ('!("unit" in args)', {}, False),
         ('args.unit == "has(x)"', {"unit": "has(x)"}, True),
         ("has(args.target) && has(args.target.env)", {}, False),
-        ("args.weight % 2 == 0", {"weight": 100.0}, True),
+        ("args.weight in [100]", {"weight": 100.0}, True),
+        ("args.weight * 100.0 > 150.0", {"weight": 1.0}, False),
+        ("args.weight * 100 > 150", {"weight": 1}, False),
+        ("args.weight / args.base > 1.5", {"weight": 19.0, "base": 10.0}, True),
+        ("args.weight / args.base > 1.5", {"weight": 19, "base": 10}, True),
+        ('has(args.env) && args.env != "staging"', {"env": None}, True),
+        ('args.path.startsWith("/etc/ssh")', {"path": "/etc//ssh/key"}, True),
+        ('has(args.job) && args.job.name == "db"', {"job": {"name": "DB"}}, True),
         ('args.host == "db"', {"host": " DB"}, True),
     ],
 )
@@ -137,6 +155,13 @@ def test_two_spellings_of_a_call_are_the_same_call():
     same = tool().definition.fingerprint
     spelt_out = {"weight": 100.0, "where": None, "target": {"env": "prod", "name": "a"}}
     assert same({"weight": 100, "target": {"name": "a"}}) == same(spelt_out) != same({"weight": 100.5})
+
+
+def test_a_denial_covers_the_call_as_its_tool_reads_it():
+    verdict = judge([], {"host": "DB "})
+    assert [
+        verdict.is_same(Invocation(tool="change", arguments={"host": host})) for host in ("db", "web", 7)
+    ] == [True, False, False]
 
 
 def test_a_rules_reason_is_passed_on_and_costs_no_grant():

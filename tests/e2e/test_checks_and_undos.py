@@ -1,0 +1,400 @@
+"""A check that cannot tell undoes nothing, and an undo is never stale, late or stuck."""
+
+import shutil
+import time
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.harness.alerts import SECRET, deliver, group
+from tests.harness.processes import until
+from tests.harness.world import ANA, BEN, CARL, DORA, World, calls, plan, report, step
+
+ALERTS, CARDS, TOKEN = "C0ALERTS1", "C0CARDS01", "a-token-for-the-ci-job"
+CONFIG = f"""
+tools.functions = ["ops.py", "fleet.py"]
+
+[triggers.pages]
+source = "alertmanager"
+secret_env = "PAGES_SECRET"
+channel = "{ALERTS}"
+prompt = "Find the cause."
+
+[clients.ci]
+secret_env = "CI_TOKEN"
+channel = "{ALERTS}"
+tools = ["deploy"]
+
+[tools.commands.get_file]
+description = "Read a file"
+argv = ["cat", "{{file}}"]
+params.file = {{ type = "string" }}
+
+[tools.commands.write]
+description = "Write a number"
+argv = ["sh", "-c", 'echo "$1" > "$0"', "{{file}}", "{{count}}"]
+params.file = {{ type = "string" }}
+params.count = {{ type = "integer" }}
+undo = {{ tool = "write", arguments = {{ file = "{{file}}", count = "{{before}}" }}, before = ["cat", "{{file}}"] }}
+check = {{ tool = "get_file", arguments = {{ file = "{{file}}" }}, until = "result == {{count}}" }}
+
+[[rules]]
+tool = "health"
+action = "allow"
+read_only = true
+
+[[rules]]
+tool = "deploy"
+when = 'args.node == "free3"'
+action = "allow"
+expires = "0.5s"
+
+[[rules]]
+tool = "deploy"
+when = 'args.node.startsWith("free")'
+action = "allow"
+
+[[rules]]
+tool = "deploy"
+action = "ask"
+lock = "args.node"
+
+[[rules]]
+tool = ["restart", "drain"]
+when = 'args.name.startsWith("locked")'
+action = "ask"
+lock = "args.name"
+
+[[rules]]
+tool = "drain"
+when = 'args.name.startsWith("grave")'
+action = "ask"
+quorum = 2
+break_glass = ["{BEN}"]
+channel = "{CARDS}"
+
+[[rules]]
+tool = "restart"
+when = 'args.name.startsWith("grave")'
+action = "ask"
+channel = "{ALERTS}"
+"""
+
+
+def prepared(world):
+    shutil.copy(Path(__file__).parents[1] / "harness/fleet.py", world.folder)
+    for channel in (ALERTS, CARDS):
+        world.slack.add_channel(channel, channel.lower(), members=[ANA, BEN, CARL, DORA])
+    return world.start()
+
+
+@pytest.fixture(scope="module")
+def shared_world(tmp_path_factory):
+    with World(
+        tmp_path_factory.mktemp("world"), CONFIG, env={"PAGES_SECRET": SECRET, "CI_TOKEN": TOKEN}
+    ) as world:
+        yield prepared(world)
+
+
+def put(world, name, content):
+    (world.folder / name).write_text(content)
+
+
+def check(file, **more):
+    return (
+        step("get_file", {"file": file})
+        | {"until": "result.errors == 0", "within": "0.6s", "every": "0.2s"}
+        | more
+    )
+
+
+def deploy(node, release):
+    return calls(("deploy", {"node": node, "release": release}), text="The last release is at fault.")
+
+
+def on_hold(world, name, *later):
+    put(world, name, '{"errors": 1}')
+    thread = world.ask(plan(step("restart", name, undo=("drain", name)), check(name), *later), report)
+    thread.card()
+    put(world, name, "{}")
+    thread.tap()
+    assert thread.card(1).buttons == ["Keep", "Undo", "Try again"]
+    return thread
+
+
+def test_a_check_that_cannot_tell_puts_the_plan_on_hold_with_its_locks(world):
+    thread = on_hold(world, "locked-kept", step("notify", "locked-kept"))
+    assert ANA in thread.card(1).pings and "errors is missing" in thread.card(1).shown
+    until(lambda: thread.card().buttons == ["Keep", "Undo", "Try again"])
+    other = world.ask(calls(("drain", "locked-kept")), report)
+    other.tap()
+    assert "The plan “The change”" in other.sees("Waits for the lock").shown
+    other.tap("Stop")
+    other.sees("Stopped by")
+    world.slack.command(BEN, thread.channel, "pending")
+    thread.told(BEN, "is on hold")
+
+    thread.tap("Keep", user=CARL, index=1)
+    thread.told(CARL, "Only someone who could approve")
+    thread.tap("Keep", user=BEN, index=1)
+    told = thread.sees("Results:").shown
+    assert "Ben chose to keep it" in told and "Still in effect: step 1." in told
+    assert world.ran("locked-kept") == ["restart"]
+    assert not world.redis.client.exists("nod:lock:locked-kept")
+    assert not [
+        card for card in world.redis.client.zrange("nod:waiting", 0, -1) if card.startswith(thread.id)
+    ]
+
+
+def test_undo_on_a_hold_runs_the_approved_undos(world):
+    thread = on_hold(world, "undone")
+    thread.tap("Undo", index=1)
+    thread.sees("Its undos ran")
+    assert (world.ran("undone"), len(thread.cards)) == (["restart", "drain"], 2)
+
+
+def test_try_again_gives_the_check_its_time_again(world):
+    thread = on_hold(world, "retried", step("notify", "retried"))
+    thread.tap("Try again", index=1)
+    thread.card(2)
+    put(world, "retried", '{"errors": 0}')
+    thread.tap("Try again", index=2)
+    thread.sees("Results: The plan succeeded. The change is verified")
+    assert world.ran("retried") == ["restart", "notify"]
+
+
+def test_a_step_may_choose_to_undo_on_an_error(world):
+    thread = world.ask(
+        plan(step("restart", "probe", undo=("drain", "probe")), check("absent", on_error="undo")), report
+    )
+    assert "If it cannot be read, the plan is undone." in thread.card().shown
+    assert "Now: It cannot be read." in thread.card().shown
+    thread.tap()
+    thread.sees("Its undos ran")
+
+
+def test_a_check_that_was_true_before_must_stay_true_and_verifies_nothing(world):
+    put(world, "calm", '{"errors": 0}')
+    steps = step("restart", "calm", undo=("drain", "calm")), check("calm", within="2s")
+    quiet = world.ask(plan(*steps), report)
+    assert "It is true already" in quiet.card().shown and "stays so for 1s" in quiet.card().shown
+    quiet.tap()
+    quiet.sees("Results: The plan succeeded. The change is not verified")
+    loud = world.ask(plan(*steps), report)
+    assert loud.card().shown.count("⚠️") == 1
+    loud.tap()
+    until(lambda: '"type":"checked"' in "".join(world.redis.client.lrange(f"nod:journal:{loud.id}", 0, -1)))
+    put(world, "calm", '{"errors": 1}')
+    loud.sees("Its undos ran")
+
+
+def test_a_lone_call_is_a_plan_with_its_tools_undo_and_check(world):
+    put(world, "n1", "bad1")
+    thread = world.ask(deploy("n1", "v2"), report)
+    assert thread.card().shown.splitlines()[:8] == [
+        "deploy",
+        "The model said: The last release is at fault.",
+        "deploy node: n1, release: v2",
+        "Check (the tool's own): errors is 0 within 0.6s.",
+        "\N{EM SPACE}Now: errors is 1",
+        "\N{EM SPACE}Every 0.2s, health node: n1, passes when: result.errors == 0",
+        "Way back (the tool's own), if a step or a check fails:",
+        "\N{EM SPACE}deploy node: n1, release: bad1",
+    ]
+    thread.edit({"release": "v3"})
+    thread.tap(index=1)
+    assert "The change is verified" in thread.sees("n1 runs v3\n[Nod]").shown
+    assert world.ran("n1") == ["deploy v3"]
+
+
+def test_a_tools_undo_takes_the_place_of_the_models(world):
+    put(world, "n2", "v1")
+    wrong = step("deploy", {"node": "n2", "release": "bad2"}, undo=("wipe", "n2"))
+    thread = world.ask(plan(wrong), report)
+    thread.tap()
+    thread.sees("Its undos ran")
+    assert world.ran("n2") == ["deploy bad2", "deploy v1"]
+
+
+def test_a_typed_call_of_a_command_gets_its_undo_and_check(world):
+    put(world, "replicas", "3\n")
+    thread = world.thread()
+    thread.root = world.slack.say(
+        CARL, thread.channel, f"<@{world.slack.bot_user_id}> run write file=replicas count=5"
+    )
+    assert (
+        "write file: replicas, count: 3" in thread.card().shown
+        and "Now: the result is 3" in thread.card().shown
+    )
+    thread.tap()
+    thread.sees("The change is verified")
+
+
+def test_a_clients_call_and_a_scripts_undo_themselves_with_no_card(world):
+    put(world, "free1", "v1")
+    api = httpx.Client(
+        base_url=f"{world.bots[-1].url}/v1", headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False
+    )
+    id = api.post("/calls", json={"tool": "deploy", "arguments": {"node": "free1", "release": "bad"}}).json()[
+        "id"
+    ]
+    until(lambda: api.get(f"/calls/{id}").json()["status"] == "failed")
+    assert world.ran("free1") == ["deploy bad", "deploy v1"]
+    code = "deploy(node='free1', release='v2') + '!'"
+    world.ask(calls(("python", {"code": code})), report).sees("free1 runs v2!")
+
+
+def test_a_plan_with_no_card_gets_one_for_its_hold(world):
+    put(world, "free2", "v1")
+    thread = world.ask(deploy("free2", "mute"), report)
+    assert "On hold" in thread.card().shown
+    thread.tap("Undo")
+    thread.sees("Its undos ran")
+    assert world.ran("free2") == ["deploy mute", "deploy v1"]
+
+
+def test_an_undo_that_cannot_be_worked_out_is_asked_about(world):
+    thread = world.ask(deploy("free-unknown", "v2"), report)
+    assert "could not work out its undo" in thread.card().shown and "No undo." in thread.card().shown
+    assert world.ran("free-unknown") == []
+
+
+def test_an_undo_that_went_stale_behind_a_lock_is_asked_about_again(world):
+    put(world, "n3", "v1")
+    first, second = (world.ask(deploy("n3", release), report) for release in ("v2", "bad3"))
+    assert "release: v1" in second.card().shown
+    with world.holding("n3-v2"):
+        first.tap()
+        until(lambda: world.ran("n3"))
+        second.tap()
+        second.sees("Waits for the lock")
+    assert "release: v2" in second.card(1).shown and "has changed since the last card" in second.card(1).shown
+    second.tap(index=1)
+    second.sees("Its undos ran")
+    assert world.ran("n3") == ["deploy v2", "deploy bad3", "deploy v2"]
+
+
+def test_an_undo_that_changes_during_the_plan_is_on_its_steps_card(world):
+    put(world, "n4", "v1")
+    thread = world.ask(plan(step("restart", "n4"), step("deploy", {"node": "n4", "release": "bad4"})), report)
+    with world.holding("n4"):
+        thread.tap()
+        until(lambda: world.ran("n4"))
+        put(world, "n4", "v7")
+    assert "Way back (the tool's own): deploy node: n4, release: v7" in thread.card(1).shown
+    thread.tap(index=1)
+    thread.sees("Its undos ran")
+    assert world.ran("n4") == ["restart", "deploy bad4", "deploy v7"]
+
+
+def test_the_models_undo_is_asked_about_again_after_another_change_under_its_lock(world):
+    thread = world.ask(plan(step("restart", "locked-1", undo=("notify", "locked-1"))), report)
+    thread.card()
+    other = world.ask(calls(("drain", "locked-1")), report)
+    other.tap()
+    other.sees("Results")
+    thread.tap()
+    assert "its undos may be out of date" in thread.card(1).shown
+    thread.tap(index=1)
+    thread.sees("The plan succeeded")
+
+
+def test_no_undo_runs_after_a_steps_card_has_expired(world):
+    put(world, "free3", "v1")
+    first = step("notify", "brief", undo=("notify", "brief-undo"))
+    thread = world.ask(plan(first, step("deploy", {"node": "free3", "release": "v2"})), report)
+    with world.holding("brief"):
+        until(lambda: world.ran("brief"))
+        (world.folder / "free3").unlink()
+    assert "Still in effect: step 1." in thread.sees("was not approved in time").shown
+    thread.sees("Results")
+    assert world.ran("brief-undo", "free3") == []
+
+
+def undoable(world, name, *replies):
+    thread = world.ask(plan(step("restart", name, undo=("notify", name))), *replies)
+    thread.tap()
+    until(lambda: thread.card().buttons == ["Undo"])
+    return thread
+
+
+def test_undo_waits_behind_nothing_in_the_thread(world):
+    thread = undoable(world, "first", calls(("drain", "next")), report)
+    thread.card(1)
+    thread.tap("Undo")
+    thread.sees("Undo: The change: ok")
+    assert (world.ran("first"), thread.card(1).buttons) == (["restart", "notify"], ["Approve", "Deny"])
+
+
+def test_undo_asks_before_it_lands_on_a_later_change_and_a_denial_leaves_it_on_offer(world):
+    thread = undoable(world, "second", calls(("notify", "later")), report)
+    thread.sees("notified later")
+    thread.tap("Undo")
+    assert "would land on top of it" in thread.card(1).shown
+    thread.tap("Deny", index=1)
+    assert thread.sees("Nothing was undone").buttons == ["Undo"]
+    thread.tap("Undo")
+    thread.card(2)
+    thread.say("stop")
+    thread.sees("No further tool will start")
+    until(lambda: thread.card().buttons == ["Undo"])
+    assert world.ran("second") == ["restart"]
+
+
+def test_break_glass_and_the_channel_of_a_plan_follow_its_strictest_step(world):
+    world.ask(plan(step("restart", "grave"), step("drain", "grave")), report)
+    card = until(lambda: world.slack.messages(CARDS))[0]
+    world.slack.tap(BEN, card, "Break glass")
+    world.slack.submit(BEN, {"note": "Alone."})
+    until(lambda: world.ran("grave") == ["restart", "drain"])
+
+
+@pytest.mark.parametrize("reference", ["{{steps[0].result.id}}", "${step1.output}", "<id from step 1>"])
+def test_a_reference_to_a_result_is_refused(world, reference):
+    thread = world.ask(plan(step("restart", "x", undo=("drain", reference))), report)
+    thread.sees("cannot use another's result")
+
+
+def test_stop_leaves_one_message_in_words(world):
+    steps = step("restart", "halt", undo=("drain", "halt")), check("never", within="1m")
+    thread = world.ask(calls(("notify", "before")), plan(*steps), report)
+    thread.tap()
+    until(lambda: world.ran("halt"))
+    thread.say("stop")
+    notice = thread.sees("Done: notify (name: before): ok.")
+    world.settle()
+    assert "The change: Still in effect: step 1." in notice.shown
+    assert thread.posts == [thread.card(), notice]
+
+
+def test_until_resolved_waits_for_the_threads_alerts(world):
+    fix = plan(step("restart", "paged", undo=("drain", "paged")), {"until_resolved": "1h"})
+    world.ask(fix, report).sees("This thread has no alert")
+    thread = world.thread(fix, report, channel=ALERTS)
+    deliver(world, group(thread.tag))
+    thread.root = until(lambda: [m for m in world.slack.messages(ALERTS) if thread.tag in m.shown])[0]
+    assert "the alerts resolve within 1h" in thread.card().shown
+    thread.tap()
+    thread.sees("Checking until it passes")
+    deliver(world, group(thread.tag, status="resolved"))
+    thread.sees("The change is verified")
+
+
+def test_time_away_renews_nothing(new_world):
+    world = prepared(new_world(CONFIG, env={"PAGES_SECRET": SECRET, "CI_TOKEN": TOKEN}))
+    put(world, "slow", '{"errors": 1}')
+    thread = world.ask(
+        plan(step("restart", "away"), check("slow", within="1s", every="1s"), step("drain", "away")), report
+    )
+    thread.tap()
+    until(lambda: '"type":"checked"' in world.redis.client.lindex(f"nod:journal:{thread.id}", -1))
+    world.workers[0].kill()
+    put(world, "slow", '{"errors": 0}')
+    back_at = time.time() + 4.2
+    until(lambda: time.time() > back_at)
+    world.start(bots=0)
+    assert "the earlier approval no longer holds" in thread.card(1).shown
+    assert world.ran("away") == ["restart"]
+    thread.tap(index=1)
+    thread.sees("The plan succeeded")
