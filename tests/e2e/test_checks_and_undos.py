@@ -115,7 +115,11 @@ def deploy(node, release):
 
 def on_hold(world, name, *later):
     put(world, name, '{"errors": 1}')
-    thread = world.ask(plan(step("restart", name, undo=("drain", name)), check(name), *later), report)
+    thread = world.ask(
+        plan(step("restart", name, undo=("drain", name)), check(name), *later),
+        report,
+        channel=world.channel(members=[ANA, BEN, CARL]),
+    )
     thread.card()
     put(world, name, "{}")
     thread.tap()
@@ -127,7 +131,7 @@ def test_a_check_that_cannot_tell_puts_the_plan_on_hold_with_its_locks(world):
     thread = on_hold(world, "locked-kept", step("notify", "locked-kept"))
     assert ANA in thread.card(1).pings and "errors is missing" in thread.card(1).shown
     until(lambda: thread.card().buttons == ["Keep", "Undo", "Try again"])
-    other = world.ask(calls(("drain", "locked-kept")), report)
+    other = world.ask(calls(("drain", "locked-kept")), report, channel=thread.channel)
     other.tap()
     assert "The plan “The change”" in other.sees("Waits for the lock").shown
     other.tap("Stop")

@@ -143,7 +143,7 @@ def test_a_check_that_runs_out_rolls_back(world):
     sick = check("sick", until='result == "healthy"', within="0.5s")
     thread = world.ask(plan(step("restart", "sick", undo=("drain", "sick")), sick), report)
     thread.tap()
-    assert "Its last try: degraded" in thread.sees("Its undos ran").shown
+    assert 'Its last try: the result is "degraded"' in thread.sees("Its undos ran").shown
     assert (world.ran("sick"), len(thread.cards)) == (["restart", "drain"], 1)
 
 

@@ -125,7 +125,7 @@ def hold_card_blocks(card: HoldCard, conversation: str, in_thread: bool) -> list
     blocks += plain(
         "Nod cannot tell whether this change worked. " + one_line(card.asked.why, 600) * in_thread
     )
-    blocks += plan.checklist(card) if card.open else []
+    blocks += plan.checklist(card)
     if card.open:
         who = mentions(dict.fromkeys(card.deciders))
         blocks.append(
