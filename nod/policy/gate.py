@@ -161,7 +161,7 @@ def before_plan(
         return Probing(call=call.id)
     if call.status not in (Status.NEW, Status.APPROVED) or call.ask_again is not None:
         return None
-    watched = changes_watched(state, plan, verdict)
+    watched = changes_watched(state, call, plan, verdict)
     if unread := tuple(at for at in watched if at not in situation.shared):
         return ReadSharedState(unread)
     overtaken = any(float(situation.shared[at] or 0) > plan.since for at in watched)
@@ -316,7 +316,7 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
     if call in approved and verdict.recheck and (stale := stale_preview(call, approved[call][1], situation)):
         return stale
 
-    watched = changes_watched(state, call.plan, verdict) if call.plan else []
+    watched = changes_watched(state, call, call.plan, verdict) if call.plan else []
     guards = [at.model_copy(update={"expected": situation.shared[at]}) for at in (*locks, *starts, *watched)]
     if not verdict.read_only:
         guards.append(Guard(subject="freeze"))

@@ -79,11 +79,12 @@ def needs_trials(call: Call, plan: Plan, now: float | None = None) -> bool:
     return now is not None and (overtaken or now > read_at + READING_LASTS)
 
 
-def changes_watched(state: State, plan: Plan, verdict: Verdict) -> list[Guard]:
+def changes_watched(state: State, call: Call, plan: Plan, verdict: Verdict) -> list[Guard]:
     """Where a later change would outdate an undo that no tool computes again."""
     names = [f"lock:{lock}" for lock in verdict.locks]
     if state.parent and (task := state.undoes):
-        tools = dict.fromkeys((*task.tools, *(step.name for step in plan.steps)))
+        # Another call of the same tool is reason enough for a card, but not for a second one.
+        tools = {} if call.approval else dict.fromkeys((*task.tools, *(step.name for step in plan.steps)))
         names = [*(names or (f"tool:{tool}" for tool in tools)), f"thread:{state.parent.conversation}"]
     elif all(undo.from_tool for undo in plan.undos.values()):
         names = []

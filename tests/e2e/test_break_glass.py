@@ -82,9 +82,10 @@ def test_approvers_who_cannot_see_the_card_acknowledge_a_copy(world):
     thread.sees(f"Acknowledged by <@{ANA}>")
 
 
-def test_on_a_plan_every_step_and_undo_must_allow_it(world):
+def test_on_a_plan_they_must_break_or_meet_the_terms_of_every_step_and_undo(world):
     mixed = world.ask(plan(step("restart", "mixed", undo=("drain", "mixed"))), report)
-    assert mixed.card().buttons == ["Approve", "Deny"]
+    mixed.tap("Break glass", user=CARL)
+    mixed.told(CARL, "may not break the glass")
     thread = world.ask(plan(step("restart", "all-1"), step("restart", "all-2")), report)
     break_glass(thread, "both are down")
     thread.sees("The plan succeeded")

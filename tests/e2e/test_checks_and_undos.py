@@ -54,6 +54,7 @@ expires = "0.5s"
 tool = "deploy"
 when = 'args.node.startsWith("free")'
 action = "allow"
+unattended = true
 
 [[rules]]
 tool = "deploy"

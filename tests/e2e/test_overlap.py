@@ -138,7 +138,7 @@ def test_a_card_tells_of_the_same_call_elsewhere_and_names_only_a_public_channel
         .shown
     )
     assert "The same call was already waiting" in waiting
-    assert "Step 1: the same call ran" in ran
+    assert "The same call ran" in ran
     assert [first.channel in each for each in (waiting, ran)] == [not private] * 2
 
 

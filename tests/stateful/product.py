@@ -27,6 +27,7 @@ from bot.slack.listeners import MessageListeners
 from bot.slack.views.card import card_blocks
 from bot.triggers.schedules import Ticker
 from nod.config.schema import Config, ModelConfig
+from nod.conversation import undo_requests
 from nod.conversation.events import Tapped
 from nod.conversation.grants import Grant
 from nod.conversation.plans import Plan
@@ -65,9 +66,9 @@ def unguarded(condition):
     )
 
 
-def undo_for_ever(card, now, real=plans.undo_of):
+def undo_for_ever(card, now, real=undo_requests.undo_of):
     if card.call.plan:
-        card.call.plan.undone_by = None
+        card.call.plan.undo_request = None
     return real(card, now)
 
 

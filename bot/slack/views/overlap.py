@@ -30,7 +30,7 @@ def same_call_blocks(card: Approval, locate: Locate) -> list[Json]:
                 found.setdefault((other.conversation, other.status), (other, []))[1].append(call)
 
     def subject(calls: list[Call]) -> str:
-        if not plan or plan.lone:
+        if not plan or len(plan.steps) - len(plan.checks) == 1:
             return "The same call"
         whole = all(step in calls or step.check for step in plan.steps)
         return "The same plan" if whole else f"Step {plan.numbers(list(dict.fromkeys(calls)))}: the same call"

@@ -66,5 +66,5 @@ def test_the_account_of_a_hundred_steps_is_short_and_begins_with_what_is_still_i
     while not job.done:
         job.step()
     account = story.last("main", "finished")["text"]
-    assert account.splitlines()[1].startswith("Still in effect: step 1, 2")
+    assert account.startswith("The plan failed. Still in effect: step 1, 2")
     assert len(account) < 9000
