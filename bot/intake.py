@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Protocol
 
 from bot.lists import LISTS, Lists
+from bot.near_misses import SWITCHES, usage_for
 from bot.triggers.schedules import FROM_CHAT
 from nod.config.schema import Config, LimitsConfig
 from nod.conversation import events as e
@@ -19,8 +20,6 @@ from nod.policy.votes import judge_vote, may_decide_hold
 from nod.store import rates
 from nod.store.connection import Store, new_id
 from nod.store.lease import Conversation
-
-SWITCHES = ("freeze", "unfreeze")
 
 
 class Frontend(Protocol):
@@ -115,6 +114,11 @@ class Intake:
             return self.lists.show(received, word)
         if word == "help":
             return e.HandledByBot(of=received.id, answer=frontend.help)
+        if word == "tools":
+            return e.HandledByBot(of=received.id, answer=self.lists.tools(person, received))
+        slash = not received.place.thread
+        if received.addressed and (usage := usage_for(frontend.words(received), frontend.help, slash)):
+            raise NotServed(usage)
         if state.client_call:
             raise NotServed(
                 "This thread is for a client's call, so I take no requests here. Ask me in a new one."
@@ -249,7 +253,10 @@ def meant_for_nod(state: State, received: e.Received, is_approver: bool) -> bool
 
 
 def bare_word(words: str) -> str:
-    return re.sub(r"\W+\Z", "", words.lower()) if len(words) < 100 else ""
+    if len(words) >= 100:
+        return ""
+    polite_stop = re.fullmatch(r"(?i)(please\W+)?stop(\W+(please|pls|now|it))*[\s.!]*", words)
+    return "stop" if polite_stop else re.sub(r"\W+\Z", "", words.lower())
 
 
 def command_word(words: str, received: e.Received) -> str:

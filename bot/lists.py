@@ -1,4 +1,6 @@
-"""`/nod memory` and `/nod schedules`: a private list of what a channel keeps, with a button for each item."""
+"""The private lists: what a channel keeps, with a button for each item, and `/nod tools`."""
+
+import textwrap
 
 from bot.triggers.schedules import configured
 from nod.config.schema import Config
@@ -6,10 +8,19 @@ from nod.conversation import events as e
 from nod.conversation.values import ChannelItem, Person
 from nod.cron import Cron
 from nod.errors import NotServed
-from nod.store import channel_items
+from nod.policy.rules import Outlook, Policy
+from nod.store import catalogue, channel_items
 from nod.store.connection import Store
 
 LISTS = ("memory", "schedules")
+OUTLOOKS: dict[Outlook, str] = {
+    "read-only": "Read-only, and run at once",
+    "free": "Run with no approval",
+    "asks": "Ask for approval",
+    "uncertain": "Depend on the call",
+    "denied": "Denied to you here",
+}
+MAX_TOOLS, LINE = 8000, 600  # characters, which keep a list within Slack's limits
 
 
 class Lists:
@@ -20,6 +31,27 @@ class Lists:
         channel = received.place.channel
         answer, items = self._notes(channel) if word == "memory" else self._schedules(channel)
         return e.HandledByBot(of=received.id, answer=answer, items=items)
+
+    def tools(self, person: Person, received: e.Received) -> str:
+        if (tools := catalogue.published(self.store)) is None:
+            return "No worker has listed its tools yet. Try again when one is running."
+        policy, channel = Policy(self.config), received.place.channel
+        found: dict[Outlook, list[str]] = {outlook: [] for outlook in OUTLOOKS}
+        for name, traits in sorted(tools.items()):
+            if not traits.harmless:  # These are the model's own aids.
+                found[policy.outlook(name, traits, [received.origin], channel, person)].append(f"`{name}`")
+        lines = ["*Your tools here.* Ask in words, or type `/nod run TOOL name=value …`."]
+        for outlook, names in found.items():
+            room = MAX_TOOLS // sum(map(bool, found.values())) if names else 0
+            rows = textwrap.wrap(
+                ", ".join(names),
+                LINE,
+                max_lines=room // LINE,
+                placeholder=" and more",
+                break_on_hyphens=False,
+            )
+            lines += [f"*{OUTLOOKS[outlook]}*", *rows] if names else []
+        return "\n".join(lines)
 
     def _notes(self, channel: str) -> tuple[str, tuple[ChannelItem, ...]]:
         notes = tuple(channel_items.notes(self.store, channel))

@@ -40,7 +40,7 @@ INTENTS = (
     Intent("show the api logs", "logs?", "", "service_logs"),
 )
 SUGGESTIONS = tuple(intent.suggestion for intent in INTENTS if intent.suggestion)
-MATERIAL = re.compile(rf"^\[Material .*?^{re.escape(ENDING)}", re.DOTALL | re.MULTILINE)
+MATERIAL = re.compile(rf"^\[Material .*?^{re.escape(ENDING)}|^\[Setting: [^\n]*", re.DOTALL | re.MULTILINE)
 EDIT_NOTE = re.compile(r"^\[Nod\] .*\n", re.MULTILINE)  # meant for the model alone
 IMAGES_NOTE = "[Nod] These are "
 ALERT = re.compile(

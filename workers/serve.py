@@ -16,7 +16,7 @@ from nod.runtime.logs import masked_output
 from nod.runtime.metrics import metrics
 from nod.runtime.service import Service, repeat
 from nod.runtime.web import health, listen
-from nod.store import clients, journal
+from nod.store import catalogue, clients, journal
 from nod.store.connection import Store
 from nod.store.lease import Conversation
 from nod.store.retention import make_room, retire, was_removed
@@ -81,7 +81,8 @@ def work(agent: Agent, conversation: Conversation) -> float | None:
 
 
 def publish_tools(store: Store, agent: Agent) -> None:
-    """Stores the clients' tool lists for the bot, which loads no tool code."""
+    """Stores the lists of tools for the bot, which loads no tool code."""
+    catalogue.publish(store, {name: tool.traits for name, tool in agent.toolbox.current().items()})
     for name, client in agent.config.clients.items():
         tools = listed_for(client, agent.toolbox).values()
         clients.publish_tools(store, name, (tool.definition.spec for tool in tools))

@@ -1,7 +1,6 @@
 """Slack's Web API, with every failure sorted into "later" or "no"."""
 
 import threading
-import warnings
 from collections.abc import Iterator
 from http.client import HTTPException
 from typing import Any
@@ -24,7 +23,14 @@ TIMEOUT = 10
 PASSING = {
     *("internal_error", "fatal_error", "service_unavailable", "request_timeout", "team_added_to_org"),
     *("org_login_required", "update_failed", "external_channel_migrating", "migration_in_progress"),
-    *("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"),
+    *("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive", "accesslimited"),
+}
+# Refusals that an operator can cure, each with its cure.
+CURABLE = {
+    "accesslimited": "Allow this network's address in the Slack app's or the organisation's settings.",
+    "missing_scope": "Add the manifest's scopes under OAuth & Permissions, and reinstall the app.",
+    "ekm_access_denied": "Ask the organisation's administrators to restore the encryption key.",
+    "message_limit_exceeded": "Ask the workspace's administrators about its limit on messages.",
 }
 
 
@@ -78,8 +84,6 @@ class SlackApi:
             token, base_url=url, timeout=timeout, retry_handlers=[], **slack_settings(url)
         )
         self.store = store
-        # Its successor is only for an app that is declared an agent, which guests cannot use at all.
-        warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
     def call(self, method: str, **arguments: Any) -> Json:
         # Slack limits posts in each channel, and every other method in the whole workspace.
@@ -152,7 +156,7 @@ class DirectApi(SlackApi):
             cause = str(error.response.get("error")) if status == 200 else f"HTTP {status or 'error'}"
             if (
                 status == 200
-                and (blames_token(cause) or cause not in PASSING)
+                and (blames_token(cause) or cause in CURABLE or cause not in PASSING)
                 and cause != "unknown_method"
                 and " " not in cause
             ):

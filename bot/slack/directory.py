@@ -15,6 +15,7 @@ from cachetools.func import ttl_cache
 from bot.rotas.rota import OnCall, Rota
 from bot.rotas.source import Unreadable
 from bot.slack.api import SlackApi, SlackRejected, SlackRetryable, SlackThrottled
+from bot.slack.views.blocks import notification
 from nod.config.rotas import RotaConfig
 from nod.conversation.events import Tapped
 from nod.conversation.values import Person
@@ -186,6 +187,11 @@ class Directory:
         except SlackRejected:
             return "someone"
 
+    def timezone(self, user: str) -> str:
+        with suppress(SlackRejected, SlackRetryable):
+            return str(self._ask("users.info", user=user)["user"].get("tz") or "")
+        return ""
+
     def on_call(self, rota: str, since: float | None = None) -> OnCall | None:
         """Returns None while the rota is slow to answer."""
         if rota not in self.rotas:
@@ -218,6 +224,13 @@ class Directory:
             return why and f"I cannot tell who is on call for {name}: {why}."
         code = self._refusals.get(group, "")
         return code and f"I cannot tell who is in the user group {group}: Slack said {code}."
+
+    def doubts(self, person: Person, ids: Collection[str]) -> str:
+        """Returns escaped sentences to add to a refusal, if they may be in a group that cannot be read."""
+        if person.among(ids):
+            return ""
+        unknown = (id for id in dict.fromkeys(ids) if is_group(id) and id not in person.not_in)
+        return "".join(f" {notification(why)}" for id in unknown if (why := self.why_unreadable(id)))
 
     def everyone_in(self, ids: Iterable[str]) -> set[str]:
         return {user for id in ids for user in ((self.members(id) or []) if is_group(id) else [id])}
@@ -255,8 +268,26 @@ class Directory:
             raise SlackRejected("shared_with_another_organisation")
 
     def is_public(self, channel: str) -> bool:
-        info = self.channel(channel)
-        return bool(info) and not any(info.get(kind) for kind in ("is_im", "is_mpim", "is_private"))
+        return is_open(self.channel(channel))
+
+    def sees_public_channels(self, user: str) -> bool:
+        """Guests, and people of other workspaces, see only the channels that they are in."""
+        info = self._ask("users.info", user=user)["user"]
+        limited = any(info.get(flag) for flag in ("is_restricted", "is_ultra_restricted", "is_stranger"))
+        teams = (info.get("team_id"), *(info.get("enterprise_user") or {}).get("teams", ()))
+        return self.identity.team in teams and not limited
+
+    def thread_for_note(self, channel: str, thread: str) -> str | None:
+        """Slack never shows a private note in a thread with no replies. In doubt, it goes to the channel."""
+        with suppress(SlackRejected, SlackRetryable):
+            if thread:
+                found = self.slack.call("conversations.replies", channel=channel, ts=thread, limit=2)[
+                    "messages"
+                ]
+                return (
+                    thread if any(each["ts"] != thread or each.get("reply_count") for each in found) else None
+                )
+        return None
 
     def who_can_see(self, channel: str, users: set[str]) -> set[str]:
         """In doubt, nobody."""
@@ -293,6 +324,10 @@ class Directory:
             return self.slack.call(method, **arguments)
         answer: Json = self._cached(time.monotonic() // CACHE_SECONDS, method, **arguments)
         return answer
+
+
+def is_open(channel: Json) -> bool:
+    return bool(channel) and not any(channel.get(kind) for kind in ("is_im", "is_mpim", "is_private"))
 
 
 def display_name(info: Json) -> str:

@@ -3,24 +3,24 @@
 import re
 import time
 from collections.abc import Collection
+from contextlib import suppress
 
 import structlog
 
 from bot.intake import Intake
 from bot.slack.api import SlackRetryable
-from bot.slack.context.gather import gather
+from bot.slack.context.gather import gather, setting
 from bot.slack.context.incoming import as_typed
 from bot.slack.delivery.outbox import Delivery
 from bot.slack.delivery.progress import show_progress
 from bot.slack.directory import Directory
 from bot.slack.pending import Pending
-from bot.slack.views.blocks import notification
 from nod.config.schema import Config
-from nod.conversation.events import Posted, Received, Said, Tapped
+from nod.conversation.events import NewerFormat, Posted, Received, Said, Tapped
 from nod.conversation.state import State
 from nod.conversation.values import Person, Place
-from nod.errors import NotServed
-from nod.groups import is_group
+from nod.errors import Damaged, NotServed
+from nod.store import journal
 from nod.store.connection import Store
 from nod.store.lease import Conversation
 from nod.store.ledger import Ledger
@@ -35,6 +35,7 @@ HELP = """\
 Mention me, send me a direct message, or type `/nod` and a request. I answer in a thread; mention me there \
 to go on. Before a sensitive tool runs, I post a card with the exact call, and an approver decides.
 `/nod run TOOL name=value …` makes one call, with no model.
+`/nod tools` lists the tools, and what the rules let you do with each here.
 `/nod pending` lists the cards that wait for you, and each broken glass that needs your review.
 `/nod grants` lists the grants in force: calls that run without a card for a while, until someone taps Revoke.
 `/nod memory` lists this channel's notes, and `/nod schedules` its schedules.
@@ -47,6 +48,7 @@ class SlackFrontend:
 
     def __init__(self, config: Config, store: Store, directory: Directory) -> None:
         self.access, self.named, self.directory = config.access, config.people_named, directory
+        self.store = store
         self.waiting = Pending(config, store, directory)
         self.intake = Intake(config, store, self)
 
@@ -54,12 +56,7 @@ class SlackFrontend:
         return self.directory.verify(user, self.named, deciders, tap)
 
     def doubts(self, person: Person, ids: Collection[str]) -> str:
-        if person.among(ids):
-            return ""
-        unknown = (id for id in dict.fromkeys(ids) if is_group(id) and id not in person.not_in)
-        return "".join(
-            f" {notification(why)}" for id in unknown if (why := self.directory.why_unreadable(id))
-        )
+        return self.directory.doubts(person, ids)
 
     def admit(self, person: Person, place: Place) -> None:
         access, channel = self.access, place.channel
@@ -90,13 +87,22 @@ class SlackFrontend:
     def read(self, state: State, received: Received, person: Person) -> Said:
         waiting = (each.ts for each in state.arrivals.values() if isinstance(each, Received))
         since, known = max(state.said_at, default=""), {*state.said_at, *waiting}
-        material, pictures, sources = gather(
-            self.directory, received, since, known, include_own=not state.said_at
+        material, pictures, sources, others = gather(
+            self.directory, self.access, received, since, known, include_own=not state.said_at
         )
+        material = "\n\n".join(filter(None, [material, setting(self.directory, received, person)]))
+        sources = tuple(sorted({*sources, *(each for place in others for each in self.sources_of(place))}))
         text = as_typed(self.words(received), self.directory.name).strip() or "(a mention with no words)"
         return Said(
             of=received.id, person=person, text=text, material=material, pictures=pictures, sources=sources
         )
+
+    def sources_of(self, place: Place) -> set[str]:
+        """Nod's answers in another thread may repeat whatever it read there, so rules must know of that too."""
+        conversation = journal.of_thread(self.store, place.channel, place.thread)
+        with suppress(Damaged, NewerFormat):
+            return journal.read(self.store, conversation).state.sources if conversation else set()
+        return set()
 
     def pending(self, person: Person) -> str:
         return self.waiting.listing(person)

@@ -1,5 +1,6 @@
 """What Slack sends. Each listener stores it and returns, and only then is Slack acknowledged."""
 
+import html
 import re
 import time
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from bot.slack.context.attachments import file_refs
 from bot.slack.context.gather import to_store
 from bot.slack.context.incoming import besides_text, flatten, whole
 from bot.slack.delivery.sender import marks
+from bot.slack.delivery.session import end_session
 from bot.slack.directory import Directory, Identity
 from bot.slack.pending import Pending
 from bot.slack.views.blocks import (
@@ -42,8 +44,8 @@ from bot.slack.views.blocks import (
     as_button,
     waiting_card,
 )
-from bot.slack.views.card import shown_whole
 from bot.slack.views.modals import (
+    edit_may_vote,
     edit_modal,
     edited_arguments,
     field_at_fault,
@@ -57,14 +59,14 @@ from bot.slack.views.modals import (
 from bot.triggers.incidents import Alert, deliver
 from nod.config.environment import Environment
 from nod.config.triggers import TriggerConfig
-from nod.conversation.calls import Approval, Status
-from nod.conversation.events import NewerFormat, Received, Redraw, Tapped
+from nod.conversation.calls import Approval, Status, Vote
+from nod.conversation.events import Action, NewerFormat, Received, Redraw, Tapped
 from nod.conversation.subagents import run_of
 from nod.conversation.values import Place
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import NotServed, StoreUnavailable
 from nod.network import slack_settings
-from nod.policy.votes import Ballot, may_break_glass
+from nod.policy.votes import Ballot, may_break_glass, why_refused
 from nod.store import journal
 from nod.store.commit import receive
 from nod.store.connection import Store
@@ -79,7 +81,7 @@ NOT_STORED = "I could not store that, so do not count on it. Please try again in
 def listen_to_slack(
     app: App, store: Store, directory: Directory, pending: Pending, triggers: Mapping[str, TriggerConfig]
 ) -> None:
-    MessageListeners(store, directory.identity, triggers).register(app)
+    MessageListeners(store, directory, triggers).register(app)
     CardListeners(store, directory).register(app)
     app.event("app_home_opened")(pending.home_opened)
     app.event(re.compile(".*"))(lambda: None)  # Slack would retry an event that has no listener
@@ -100,14 +102,20 @@ ABOUT_THIS = "What does this message mean, and what should be done about it?"
 
 
 class MessageListeners:
-    def __init__(self, store: Store, identity: Identity, triggers: Mapping[str, TriggerConfig]) -> None:
-        self.store, self.identity, self.triggers = store, identity, triggers
+    def __init__(self, store: Store, directory: Directory, triggers: Mapping[str, TriggerConfig]) -> None:
+        self.store, self.slack, self.identity, self.triggers = (
+            store,
+            directory.slack,
+            directory.identity,
+            triggers,
+        )
 
     def register(self, app: App) -> None:
         app.event("app_mention")(self.message)
         app.event({"type": "message", "subtype": "message_deleted"})(self.deleted)
         app.event({"type": "message", "subtype": "message_changed"})(self.changed)
         app.event("message")(self.message)
+        app.event("agent_session_stopped")(self.session_stopped)
         app.message_shortcut(SHORTCUT)(self.shortcut)
         app.command(re.compile(".*"))(self.command)
 
@@ -179,6 +187,14 @@ class MessageListeners:
         own = journal.of_thread(self.store, place.channel, place.thread)
         state = journal.read(self.store, own).state if own else None
         return not (state and (state.current or state.arrivals))
+
+    def session_stopped(self, event: Json) -> None:
+        """Slack's own Stop button does what Nod's does."""
+        place = Place(channel=event["channel"], thread=event["thread_ts"])
+        id = f"{place.channel}:{event['event_ts']}:stop"
+        tap = Tapped(id=id, user=event["user"], place=place, approval="", action="stop")
+        if not receive(self.store, tap, once=id, thread=place, may_open=False):
+            end_session(self.slack, place.channel, place.thread)
 
     def shortcut(self, ack: Ack, shortcut: Json) -> None:
         """The message is stored with the request, since Nod may have no right to read its channel."""
@@ -287,6 +303,16 @@ class CardListeners:
             self._store_tap(body, card, action=kind)  # to be refused on record, before a reason is typed
             ack()
             return
+        if (
+            approval
+            and served
+            and kind in (NOTE, EDIT)
+            and (refusal := self._refusal(body, card, approval, kind))
+        ):
+            client.views_open(trigger_id=body["trigger_id"], view=notice_modal(html.unescape(refusal)))
+            tell(respond, refusal)
+            ack()
+            return
         # A review shows text that was never posted, so it is on record first. So is a refusal, which the job explains.
         on_record = (served and kind in (NOTE, EDIT)) or self._store_tap(body, card, action="review")
         if not (approval and on_record):
@@ -309,7 +335,7 @@ class CardListeners:
                 error = TOO_DEEP if arguments else "Nothing has changed. Use Approve on the card."
                 ack(response_action="errors", errors={next(iter(typed)): error})
                 return
-            self._store_tap(body, card, action="edit", arguments=arguments, saw_all=shown_whole(approval))
+            self._store_tap(body, card, action="edit", arguments=arguments, saw_all=edit_may_vote(approval))
             if refusal := self._refusal_of_edit(card, body["trigger_id"]):
                 field = field_at_fault(approval.asked, typed, refusal)
                 ack(response_action="errors", errors={field: shorten(refusal, 500)})
@@ -344,6 +370,21 @@ class CardListeners:
                 time.sleep(0.05)
         return ""
 
+    def _refusal(self, body: Json, card: CardRef, approval: Approval, kind: str) -> str:
+        """Says why a note or an edit would be refused, before it is typed. In doubt, its submission decides."""
+        user, deciders = body["user"]["id"], approval.deciders
+        action: Action = "edit" if kind == EDIT else "deny"
+        tap = Tapped(
+            id="", at=time.time(), user=user, place=card.place, approval=card.approval, action=action
+        )
+        with suppress(SlackRetryable, NotServed):
+            person = self.directory.verify(user, deciders)
+            if not person.among(deciders):  # They may have joined a group a moment ago.
+                person = self.directory.verify(user, (), deciders)
+            refusal = why_refused(approval, Vote(person, tap))
+            return refusal and refusal + self.directory.doubts(person, deciders)
+        return ""
+
     def _is_served(self, user: str) -> bool:
         try:
             self.directory.verify(user, ())
@@ -360,6 +401,8 @@ class CardListeners:
             )
         except NotServed:
             return False
+        except SlackRetryable:
+            return True  # The submission decides.
 
     def _approval(self, card: CardRef) -> Approval | None:
         return journal.read(self.store, card.conversation).state.approvals.get(card.approval)

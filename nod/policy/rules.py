@@ -213,15 +213,19 @@ class Policy:
             )
         return [replace(each, trace=tuple(trace)) for each in verdicts]
 
-    def outlook(self, tool: str, traits: Traits, origins: Iterable[Origin], channel: str) -> Outlook:
-        """What every call of a tool would get there, whatever its arguments and whoever asks."""
-        each = [set(self._outcomes(tool, traits, origin, channel)) for origin in origins]
+    def outlook(
+        self, tool: str, traits: Traits, origins: Iterable[Origin], channel: str, person: Person | None = None
+    ) -> Outlook:
+        """What every call of a tool would get there, whatever its arguments, from this person or else from anyone."""
+        each = [set(self._outcomes(tool, traits, origin, channel, person)) for origin in origins]
         if {"denied"} in each:
             return "denied"
         first, *others = set().union(*each)
         return "uncertain" if others else first
 
-    def _outcomes(self, tool: str, traits: Traits, origin: Origin, channel: str) -> Iterator[Outlook]:
+    def _outcomes(
+        self, tool: str, traits: Traits, origin: Origin, channel: str, person: Person | None
+    ) -> Iterator[Outlook]:
         for number, rule in rules_for(self.rules, tool, traits):
             verdict = matched(rule, self.terms[number], origin)
             allowed: Outlook = "read-only" if verdict.read_only else "free"
@@ -229,7 +233,8 @@ class Policy:
                 "denied" if rule.action == "deny" else "asks" if verdict.action == "ask" else allowed
             )
             try:
-                if not rule.when or holds(rule.when, setting(tool, traits, origin, channel)):
+                known = setting(tool, traits, origin, channel) | (identity(person, rule) if person else {})
+                if not rule.when or holds(rule.when, known):
                     yield outcome
                     return
             except ConditionFailed:  # It depends on the call.
@@ -286,12 +291,14 @@ class Subject:
             "sources": list(facts.sources),
             "now": datetime.fromtimestamp(facts.at, UTC),
         }
-        if person.origin.unattended:
-            return known
-        for group in rule.groups_in_condition:
-            if group not in (*person.groups, *person.not_in):
-                raise ConditionFailed(f"it is not known whether the requester is in {group}")
-        return known | {"requester": person.id, "groups": list(person.groups)}
+        return known if person.origin.unattended else known | identity(person, rule)
+
+
+def identity(person: Person, rule: Rule) -> Json:
+    for group in rule.groups_in_condition:
+        if group not in (*person.groups, *person.not_in):
+            raise ConditionFailed(f"it is not known whether the requester is in {group}")
+    return {"requester": person.id, "groups": list(person.groups)}
 
 
 def is_same(tool: Judged, arguments: Json, other: Invocation) -> bool:

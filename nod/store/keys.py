@@ -19,6 +19,7 @@ REMOVED = "nod:removed"  # conversations, by the time they went
 SLACK_APP = "nod:slack-app"  # the bot user of the one app that this database serves
 PROBE = "nod:probe"  # never exists
 GRANTS = "nod:grants"  # their cards, likewise, by the time they end
+CATALOGUE = "nod:catalogue"  # the traits of the workers' tools, by name
 REVIEWS = "nod:reviews"  # cards whose glass was broken, until another approver has looked
 LATEST_START = "started"
 ABANDONED = "nod:abandoned"  # how many timed-out functions still run, by worker

@@ -16,7 +16,7 @@ SECRET_FIX = "Copy the Signing Secret from your Slack app's Basic Information pa
 APP_TOKEN_FIX = (
     "Create an app-level token (xapp-…) with connections:write on your Slack app's Basic Information page."
 )
-OPTIONAL_SCOPES = {"users:read.email"}  # the check of what needs one says so if it is missing
+OPTIONAL_SCOPES = {"users:read.email", "assistant:write"}  # Only rotas and agent sessions need these.
 
 KINDS = {
     "xoxb-": "a bot token, which belongs in SLACK_BOT_TOKEN",

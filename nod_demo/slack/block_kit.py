@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from markdown_it import MarkdownIt
+
 from nod_demo.slack.display import Json, nodes
 from nod_demo.slack.faults import MalformedRequest
 
@@ -207,8 +209,18 @@ def check_message(blocks: Any) -> None:
     for kind, limit in (("markdown", 12_000), ("table", 10_000)):
         size = _characters([block for block in blocks if block["type"] == kind])
         _require(size <= limit, "blocks", f"{size} characters in {kind} blocks is over {limit}")
+    expanded = sum(_expanded(block["text"]) if block["type"] == "markdown" else 1 for block in blocks)
+    _require(expanded <= 50, "blocks", f"the Markdown expands to {expanded} blocks, which is over 50")
     if (size := _characters(blocks)) > 13_000:
         raise MalformedRequest("msg_blocks_too_long", f"{size} characters of text is over 13000")
+
+
+def _expanded(markdown: str) -> int:
+    """Each heading, paragraph, list, table and code fence becomes a block."""
+    return sum(
+        token.level == 0 and token.nesting >= 0
+        for token in MarkdownIt("gfm-like", {"linkify": False}).parse(markdown)
+    )
 
 
 def check_modal(view: Any) -> None:

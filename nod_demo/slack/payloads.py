@@ -92,6 +92,11 @@ def home_opened(slack: Workspace, user: str, tab: str) -> Json:
     return _callback(slack, event | {"event_ts": slack.new_ts()}, shared=False)
 
 
+def session_stopped(slack: Workspace, user: str, channel: str, thread_ts: str) -> Json:
+    event = {"type": "agent_session_stopped", "user": user, "channel": channel, "thread_ts": thread_ts}
+    return _callback(slack, event | {"event_ts": slack.new_ts(), "streaming_message_ts": []}, shared=False)
+
+
 def command(slack: Workspace, user: str, channel: Channel, name: str, text: str) -> Json:
     return {
         "token": "unused",

@@ -92,6 +92,14 @@ class People(Gateway, ABC):
             payload = payloads.home_opened(self, id_of(user), tab)
         return self.send(payload)
 
+    def stop_session(self, user: User | str, channel: str, thread_ts: str) -> Ack:
+        """Taps Slack's own Stop button, which leaves the status as it is."""
+        with self.lock:
+            if self.statuses.get((channel, thread_ts)) != "processing":
+                raise LookupError("the thread shows no Stop button")
+            payload = payloads.session_stopped(self, id_of(user), channel, thread_ts)
+        return self.send(payload)
+
     def tap(self, user: User | str, message: Message, label: str) -> Ack:
         return self.send(self.tap_payload(user, message, label))
 

@@ -101,7 +101,7 @@ def get_permalink(slack: Workspace, args: Json) -> Json:
     return {"channel": message.channel, "permalink": link}
 
 
-@method("assistant.threads.setStatus", "chat:write")
+@method("agents.sessions.setStatus", "chat:write")
 def set_status(slack: Workspace, args: Json) -> Json:
     if not slack.offers_status:
         raise ApiError("feature_disabled")
@@ -109,8 +109,10 @@ def set_status(slack: Workspace, args: Json) -> Json:
     thread = (channel.id, _required(args, "thread_ts"))
     if not slack.find(*thread):
         raise ApiError("invalid_thread_ts")
+    if _required(args, "status") not in ("processing", "active", "suspended", "closed"):
+        raise MalformedRequest("invalid_arguments", "status is not one of a session's")
     slack.statuses.pop(thread, None)
-    if args.get("status"):
+    if args["status"] != "active":
         slack.statuses[thread] = args["status"]
     return {}
 
@@ -356,7 +358,7 @@ def _message_page(slack: Workspace, messages: list[Message], args: Json) -> Json
     listed = []
     for message in page:
         body = message_json(slack, message, all_metadata=is_true(args.get("include_all_metadata")))
-        if replies := sum(not each.only_for for each in slack.messages(message.channel, message.ts)[1:]):
-            body |= {"thread_ts": message.ts, "reply_count": replies}
+        if replies := slack.replies(message.channel, message.ts):
+            body |= {"thread_ts": message.ts, "reply_count": len(replies), "latest_reply": replies[-1].ts}
         listed.append(body)
     return {"messages": listed} | paging

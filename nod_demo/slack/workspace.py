@@ -14,7 +14,7 @@ from nod_demo.slack.records import Channel, File, Message, ReplyToken, User
 
 SCOPES = frozenset(
     {"app_mentions:read", "chat:write", "commands", "im:write", "users:read", "usergroups:read"}
-    | {"files:read", "files:write", "reactions:write", "users:read.email"}
+    | {"files:read", "files:write", "reactions:write", "users:read.email", "assistant:write"}
     | {f"{kind}:{right}" for kind in ("channels", "groups", "im", "mpim") for right in ("read", "history")}
 )
 
@@ -42,8 +42,8 @@ class Workspace:
         self.users = {self.bot_user_id: User(self.bot_user_id, "Nod", bot=True)}
         self.channels: dict[str, Channel] = {}
         self.groups: dict[str, list[str]] = {}
-        self.offers_status = True
-        self.statuses: dict[tuple[str, str], str] = {}  # by channel and thread
+        self.offers_status = True  # Only an app that is declared an agent has sessions.
+        self.statuses: dict[tuple[str, str], str] = {}  # by channel and thread, unless it is "active"
         self.modals: dict[str, Json] = {}
         self.homes: dict[str, Json] = {}
         self.uploads: dict[str, File] = {}  # begun, and not yet completed
@@ -94,6 +94,9 @@ class Workspace:
                 return list(self._by_channel.get(id_of(channel), {}).values())
             return list(self._by_thread.get((id_of(channel), thread_ts), {}).values())
 
+    def replies(self, channel: str, thread_ts: str) -> list[Message]:
+        return [each for each in self.messages(channel, thread_ts) if each.thread_ts and not each.only_for]
+
     def modal(self, user: User | str) -> Json | None:
         return self.modals.get(id_of(user))
 
@@ -136,8 +139,12 @@ class Workspace:
             elif not self._by_thread.get((message.channel, message.thread_ts or "")):
                 # Slack reports no error for a thread that is not there: the message lands in the channel.
                 message.thread_ts = None
-            if message.user == self.bot_user_id and not message.only_for:
-                self.statuses.pop((message.channel, message.thread_ts or ""), None)
+            if (
+                message.only_for
+                and message.thread_ts
+                and not self.replies(message.channel, message.thread_ts)
+            ):
+                return message  # Slack reports success, but a thread with no replies cannot be opened.
             self._by_channel[message.channel][message.ts] = message
             self._by_thread[message.channel, message.thread_ts or message.ts][message.ts] = message
             self.changed()

@@ -15,7 +15,7 @@ PER_MINUTE = {
     **dict.fromkeys(["views.open", "views.publish"], TIER_4),
     # These have no tier. For posts, Slack says "several hundred" in a workspace; the others are assumed.
     "chat.postMessage": 300,
-    **dict.fromkeys(["assistant.threads.setStatus", "chat.getPermalink"], TIER_4),
+    **dict.fromkeys(["agents.sessions.setStatus", "chat.getPermalink"], TIER_4),
 }
 POSTS_AT_ONCE = 3  # Slack allows one a second in each channel, and "short bursts"
 

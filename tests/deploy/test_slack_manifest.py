@@ -16,8 +16,8 @@ NODES = [node for path in SOURCES for node in ast.walk(ast.parse(path.read_text(
 KINDS = ("channels", "groups", "im", "mpim")
 HISTORY, READ = [f"{kind}:history" for kind in KINDS], [f"{kind}:read" for kind in KINDS]
 METHODS = {
+    "agents.sessions.setStatus": ["chat:write", "assistant:write"],  # the second comes with being an agent
     "apps.connections.open": [],  # takes the app token
-    "assistant.threads.setStatus": ["chat:write"],
     "auth.test": [],
     "chat.delete": ["chat:write"],
     "chat.getPermalink": [],
@@ -40,6 +40,7 @@ METHODS = {
     "views.publish": [],
 }
 EVENTS = {  # a listener's event: its subscriptions, and their scopes
+    "agent_session_stopped": (["agent_session_stopped"], []),
     "app_home_opened": (["app_home_opened"], []),
     "app_mention": (["app_mention"], ["app_mentions:read"]),
     "message": ([f"message.{kind}" for kind in KINDS], HISTORY),
@@ -88,3 +89,4 @@ def test_features():
     assert bool(features["slash_commands"]) == bool(listeners("command"))
     assert [each["callback_id"] for each in features["shortcuts"]] == [SHORTCUT]
     assert features["app_home"]["home_tab_enabled"] == ("views.publish" in methods_used())
+    assert ("agent_view" in features) == ("agents.sessions.setStatus" in methods_used())

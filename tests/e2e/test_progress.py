@@ -8,9 +8,9 @@ import pytest
 from bot.slack.delivery.progress import CROWD
 from nod.store import keys
 from nod_demo.model import Say
-from nod_demo.slack import Error
+from nod_demo.slack import Error, Throttle
 from tests.harness.processes import until
-from tests.harness.world import CARL, calls
+from tests.harness.world import CARL, GUEST, calls
 
 PASSWORD = "correct-horse-battery"
 ENV = {"DEPLOY_PASSWORD": PASSWORD}
@@ -40,16 +40,39 @@ def test_an_answer_without_tools_has_no_cost_line(world):
     assert world.ask(Say("plain")).sees("plain").shown == "plain"
 
 
-def test_slacks_status_line_shows_only_while_nod_works(world):
+def test_the_session_follows_the_run(world):
+    def status():
+        return world.slack.statuses.get((thread.channel, thread.root.ts), "active")
+
     with world.holding("status"):
-        thread = world.ask(calls(("get_status", "status")), calls(("restart", "api")))
-        assert until(lambda: world.slack.statuses.get((thread.channel, thread.root.ts))) == "is working…"
-    thread.card()
-    world.settle()
-    assert (thread.channel, thread.root.ts) not in world.slack.statuses
+        thread = world.ask(calls(("get_status", "status")), calls(("restart", "status")), Say("Fine."))
+        until(lambda: status() == "processing")
+    until(lambda: status() == "suspended")
+    with world.holding("status"):
+        thread.tap()
+        until(lambda: status() == "processing")
+        faults = [Throttle(1)]  # No post ends a session, so Nod must try again.
+        world.slack.intercept = lambda _, args: (
+            faults.pop() if faults and args.get("status") == "active" else None
+        )
+    until(lambda: status() == "active")
+    assert not faults
 
 
-def test_a_workspace_without_the_status_line_loses_nothing(world):
+def test_slacks_own_stop_button_stops_the_run(world):
+    with world.holding("native"):
+        thread = world.ask(calls(("get_status", "native")), calls(("notify", "native")))
+        where = (thread.channel, thread.root.ts)
+        until(lambda: world.ran("native") and where in world.slack.statuses)
+        assert world.slack.stop_session(GUEST, *where).ok
+        thread.told(GUEST, "not for guests")
+        assert world.slack.stop_session(CARL, *where).ok
+        thread.sees("Stopped by Carl")
+    until(lambda: where not in world.slack.statuses)
+    assert world.ran("native") == ["get_status"]
+
+
+def test_a_workspace_without_sessions_loses_nothing(world):
     world.slack.intercept = lambda method, _: Error("feature_disabled") if "setStatus" in method else None
     with world.holding("no-status"):
         thread = world.ask(calls(("get_status", "no-status")), Say("Fine."))
@@ -57,11 +80,11 @@ def test_a_workspace_without_the_status_line_loses_nothing(world):
     thread.sees("Fine.")
 
 
-def test_the_status_line_brings_no_warning_to_the_log(world):
+def test_the_session_brings_no_warning_to_the_log(world):
     with world.holding("warning"):
         thread = world.ask(calls(("get_status", "warning")), Say("Fine."))
         shows(thread, "get_status")
-    assert "assistant.threads.setStatus" in dict(world.slack.calls)
+    assert "agents.sessions.setStatus" in dict(world.slack.calls)
     assert "deprecated" not in world.logs
 
 

@@ -207,7 +207,9 @@ class World:
         return thread
 
     def reply(self, request):
-        thread = self.threads[re.search(r"case-\d+-", " ".join(request.texts))[0]]
+        whole = "\n".join(request.texts)
+        own = re.sub(r"(?s)\[(An earlier exchange|The thread of link)[^]]* begins\.\].*? ends\.\]", "", whole)
+        thread = self.threads[re.search(r"case-\d+-", own)[0]]
         thread.requests.append(request)
         reply = thread.replies[min(request.turns, len(thread.replies) - 1)]
         if isinstance(reply, list):

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import chain
@@ -155,7 +156,9 @@ class Run:
         """A subagent's task comes from a model, so it is never a typed call."""
         if message.call:
             return Commanded(tool=message.call.tool, arguments=message.call.arguments)
-        return None if self.state.parent else as_command(message.text, self.tools)
+        if self.state.parent:
+            return None
+        return as_command(message.text, self.tools) or mistyped_command(message, self.tools)
 
     def fresh_prompt(self, channel: str) -> Prompt:
         self._tools = None
@@ -200,6 +203,8 @@ class Run:
         policy = self.agent.policy
         down = self.agent.toolbox.why_missing(call.name) if not (found := self.find_tool(call)) else ""
         if not (found or (down and call.card)):
+            if self.state.under_way.is_typed(call) and call.unreadable and not down:
+                return Verdict("invalid", policy.terms[0], call.unreadable)
             reason = (
                 down
                 or f"There is no tool named {call.name[:100]!r}{' for this client' * bool(call.client_call)}."
@@ -297,6 +302,21 @@ def as_command(text: str, tools: Mapping[str, Tool]) -> Commanded | None:
     if too_deep(arguments):
         return Commanded(tool=typed[1], unreadable=TOO_DEEP)
     return Commanded(tool=typed[1], arguments=arguments)
+
+
+def mistyped_command(message: Message, tools: Mapping[str, Tool]) -> Commanded | None:
+    """`run restrat name=api` names no tool, but is no request in words either, as `run the tests` is."""
+    typed = RUN.fullmatch(message.text)
+    if not typed or message.unattended:
+        return None
+    near = get_close_matches(typed[1].lower(), tools, n=1, cutoff=0.8)
+    with_arguments = bool(re.match(r"[\w.-]+\s*=", typed[2] or ""))
+    slash = not message.place.thread
+    if not ((near or with_arguments) if slash else (near and with_arguments)):
+        return None
+    name, hint = typed[1][:100], f" Did you mean {near[0]}?" if near else ""
+    usage = "Write /nod run TOOL name=value …, and see /nod tools for the names."
+    return Commanded(tool=name, unreadable=f"There is no tool named {name}, so nothing ran.{hint} {usage}")
 
 
 def finished(run: Run, call: Call, result: Result, read_only: bool = False) -> Finished:

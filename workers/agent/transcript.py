@@ -1,7 +1,8 @@
 """An earlier conversation as one channel saw it. A post counts only if delivery put it in that channel."""
 
+import html
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from nod.audit.records import thread_link
 from nod.conversation import events as e
@@ -27,31 +28,40 @@ class Transcripts:
         self.store, self.channel = store, channel
         self.bytes_read = 0
 
-    def of(self, conversation: str) -> str:
-        """Returns nothing if the channel saw nothing of it."""
+    def of(self, conversation: str, words: Sequence[str]) -> str:
+        """Returns nothing if the channel saw nothing of it, or if one of the casefolded words is not in it."""
+        talk: list[Line] = []
         try:
-            lines = sorted(self._lines(conversation), key=lambda line: line[0])
+            lines = sorted(self._lines(conversation, talk), key=lambda line: line[0])
         except (Damaged, e.NewerFormat):
-            return "A thread whose record cannot be read."
-        if not lines:
+            return "" if words else "A thread whose record cannot be read."
+        whole = "\n".join(f"{utc(at, seconds=True)} {mask(text)}" for at, text in lines + talk).casefold()
+        if not (lines and all(word in whole for word in words)):
             return ""
         place = journal.thread_of(self.store, conversation)
         link = thread_link(place.channel, place.thread) if place and place.channel == self.channel else ""
         # Each on one line, so that nothing quoted can pass for another entry.
-        texts = [f"{utc(at, seconds=True)} {on_one_line(mask(text), LONGEST_LINE)}" for at, text in lines]
-        if (extra := len(texts) - MAX_LINES) > 0:
-            texts[MAX_LINES // 2 : -MAX_LINES // 2] = [f"[{extra} entries are left out.]"]
-        return "\n".join([f"Thread {link}", *texts])
+        kept = sorted(abridged(lines, words) + abridged(talk, words), key=lambda line: line[0])
+        texts = [f"{utc(at, seconds=True)} {on_one_line(mask(text), LONGEST_LINE)}" for at, text in kept]
+        extra = len(lines) + len(talk) - len(kept)
+        return "\n".join([f"Thread {link}", *texts, *[f"[{extra} entries are left out.]"] * bool(extra)])
 
-    def _lines(self, conversation: str) -> Iterator[Line]:
+    def _lines(self, conversation: str, talk: list[Line]) -> Iterator[Line]:
+        """What people wrote in the thread without asking Nod for anything is added to `talk`."""
         sent = all_sent(self.store, conversation)
         here = {key: float(each.ts) for key, each in sent.items() if each.channel == self.channel and each.ts}
         fold = Fold()
+        written: dict[str, e.Received] = {}
+        names: dict[str, str] = {}
         for stored in journal.stored_events(self.store, conversation):
             self.bytes_read += len(stored)
             arrivals = dict(fold.state.arrivals)
             fold.read([stored])
-            match event := e.decode(stored):
+            if isinstance(event := e.decode(stored), e.Verified):
+                names[event.person.id] = event.person.name
+            match event:
+                case e.Received() if event.ts and event.place.channel == self.channel and not event.shortcut:
+                    written[event.ts] = event
                 case e.Said() if (place := arrivals[event.of].place).channel == self.channel:
                     if place.thread or ROOT in here:  # a slash command is seen only once Nod has posted it
                         yield arrivals[event.of].at, f"{event.person.name} asked: {event.text}"
@@ -61,6 +71,14 @@ class Transcripts:
                         call.card or call.checks or call.trial_of
                     ):
                         yield event.at, f"Ran with no card: {call.name}"  # as its progress message says
+        talk += [
+            (
+                each.at,
+                f"{names.get(each.user) or 'Slack user ' + each.user} wrote: {html.unescape(each.text)}",
+            )
+            for ts, each in written.items()
+            if ts not in fold.state.said_at and each.text
+        ]
         for key, post in fold.outbox.posts.items():
             at = here.get(key) or here.get(f"{key}/0") or here.get(f"{key}/0/0")  # it may be in parts
             if not at or post.kind in NOT_TEXT:
@@ -73,7 +91,16 @@ class Transcripts:
                 yield at, f"Nod: {post.title} {post.text}"
         for call in fold.state.calls.values():
             if call.child:  # a subagent's cards are in the same thread
-                yield from self._lines(call.child)
+                yield from self._lines(call.child, talk)
+
+
+def abridged(lines: list[Line], words: Sequence[str]) -> list[Line]:
+    """Keeps the beginning and the end, and of the rest some that hold a word that is looked for."""
+    half = MAX_LINES // 2
+    if len(lines) <= MAX_LINES:
+        return lines
+    hits = [line for line in lines[half:-half] if any(word in line[1].casefold() for word in words)]
+    return [*lines[:half], *hits[:half], *lines[-half:]]
 
 
 def card_lines(card: Approval, posted_at: float) -> Iterator[Line]:

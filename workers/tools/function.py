@@ -89,7 +89,8 @@ class Signature:
             with bounded_matching():
                 values = self.validator.validate_json(json.dumps(arguments), strict=True, extra="forbid")
         except ValidationError as error:
-            raise invalid((fault["loc"], fault["msg"]) for fault in error.errors()) from None
+            faults = ((each["loc"], each["msg"].removeprefix("Value error, ")) for each in error.errors())
+            raise invalid((at, text.replace("Input should", "must")) for at, text in faults) from None
         except (Exception, SystemExit) as error:  # from a validator in the operator's own model
             raise invalid([((), repr(error))]) from None
         return {key: getattr(values, f"arg_{key}") for key in self.signature.parameters}

@@ -1,15 +1,21 @@
-"""What a message to Nod refers to: the thread that it has not yet read, and attached files."""
+"""What a message to Nod refers to: the thread that it has not yet read, other threads, and attached files."""
 
 from collections.abc import Collection
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
-from bot.slack.api import SlackRejected
+from bot.slack.api import SlackRejected, SlackRetryable
 from bot.slack.context.attachments import file_refs, read_files
 from bot.slack.context.frame import framed, named, quoted
 from bot.slack.context.incoming import as_typed, flatten
+from bot.slack.context.other_threads import MAX_THREADS, earlier_direct_threads, linked_threads, may_quote
 from bot.slack.directory import Directory
+from nod.config.rules import AccessConfig
 from nod.conversation.events import Received
-from nod.conversation.values import Picture
+from nod.conversation.values import Person, Picture, Place
 from nod.data import Json
 from nod.masking import mask
 from nod.text import utc
@@ -19,10 +25,21 @@ MAX_CHARACTERS = 40_000
 MAX_OF_ONE = 12_000
 
 
+class Gathered(NamedTuple):
+    material: str
+    pictures: tuple[Picture, ...]
+    sources: tuple[str, ...]  # the kinds of material, as rules know them
+    others: list[Place]  # the other threads that it quotes
+
+
 def gather(
-    directory: Directory, received: Received, since: str, known: Collection[str], include_own: bool
-) -> tuple[str, tuple[Picture, ...], tuple[str, ...]]:
-    """Returns the material, its pictures, and its kinds as rules know them from `sources`."""
+    directory: Directory,
+    access: AccessConfig,
+    received: Received,
+    since: str,
+    known: Collection[str],
+    include_own: bool,
+) -> Gathered:
     try:
         messages = [
             message
@@ -32,6 +49,8 @@ def gather(
         entries = transcript(directory, messages, received.place.thread)
     except SlackRejected as refusal:
         messages, entries = [], [f"[The thread could not be read: Slack said {refusal.code}.]"]
+    quotes, others = other_threads(directory, access, received)
+    entries += quotes
     if received.attached:
         what = "The message that you are asked about" if received.shortcut else "Part of the message to you"
         entries.append(f"{what}:\n{quoted(as_typed(received.attached, directory.name), MAX_OF_ONE)}")
@@ -40,7 +59,60 @@ def gather(
         for file in file_refs(message):
             files.setdefault(file.id, (file, f"the message of {when(message)}"))
     attached, pictures = read_files(directory.slack, files.values())
-    return framed(entries + attached), tuple(pictures), ("file",) * bool(files) + ("thread",) * bool(entries)
+    sources = ("file",) * bool(files) + ("thread",) * bool(entries)
+    return Gathered(framed(entries + attached), tuple(pictures), sources, others)
+
+
+def other_threads(
+    directory: Directory, access: AccessConfig, received: Received
+) -> tuple[list[str], list[Place]]:
+    """Returns the entries, and the threads that were read. A refusal says nothing about the channel."""
+    entries: list[str] = []
+    wanted: dict[Place, str] = {}
+    try:
+        wanted = dict.fromkeys(
+            earlier_direct_threads(directory, received), "An earlier exchange in this direct message"
+        )
+    except SlackRejected as refusal:
+        entries.append(f"[The earlier direct messages could not be read: Slack said {refusal.code}.]")
+    for number, place in enumerate(linked_threads(received)[: MAX_THREADS + 1], 1):
+        if number > MAX_THREADS:
+            entries.append(f"[Only the first {MAX_THREADS} linked threads were read.]")
+        elif may_quote(directory, access, place.channel, received.place.channel):
+            wanted[place] = f"The thread of link {number}"
+        else:
+            entries.append(
+                f"[The thread of link {number} was not read: not everyone here is known to have access.]"
+            )
+    for place, what in wanted.items():
+        try:
+            found = directory.slack.pages(
+                "conversations.replies", "messages", channel=place.channel, ts=place.thread
+            )
+            messages = sorted(
+                {each["ts"]: each for each in found}.values(), key=lambda each: Decimal(each["ts"])
+            )
+            quotes = transcript(directory, messages, place.thread, MAX_CHARACTERS // len(wanted))
+            entries += [f"[{what} begins.]", *quotes, f"[{what} ends.]"]
+        except SlackRejected as refusal:
+            entries.append(f"[{what} could not be read: Slack said {refusal.code}.]")
+    return entries, list(wanted)
+
+
+def setting(directory: Directory, received: Received, person: Person) -> str:
+    """Tells the model where the message was written, and what "at nine" means to its author."""
+    facts = []
+    with suppress(SlackRetryable):
+        id = received.place.channel
+        channel = {"is_im": True} if id.startswith("D") else directory.channel(id)
+        if channel.get("is_im") or channel.get("is_mpim"):
+            facts.append("This is a direct message.")
+        elif name := channel.get("name"):
+            facts.append(f"This is the channel {named(f'#{name}')}.")
+    with suppress(ValueError, KeyError):
+        local = datetime.fromtimestamp(received.at, ZoneInfo(zone := directory.timezone(person.id)))
+        facts.append(f"The author's time zone is {zone}, where it is {local:%A %H:%M}.")
+    return f"[Setting: {' '.join(facts)}]" if facts else ""
 
 
 def to_store(markup: str) -> str:
@@ -66,11 +138,13 @@ def thread(directory: Directory, received: Received, since: str) -> list[Json]:
     return [found[ts] for ts in sorted(found)]
 
 
-def transcript(directory: Directory, messages: list[Json], root_ts: str) -> list[str]:
+def transcript(
+    directory: Directory, messages: list[Json], root_ts: str, room: int = MAX_CHARACTERS
+) -> list[str]:
     """The root, then as many of the newest replies as fit."""
     root = [entry(directory, message) for message in messages if message["ts"] == root_ts]
     replies = messages[len(root) :]
-    room = MAX_CHARACTERS - sum(map(len, root))
+    room -= sum(map(len, root))
     newest: list[str] = []
     for message in reversed(replies[-MAX_MESSAGES:]):
         text = entry(directory, message)

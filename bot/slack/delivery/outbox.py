@@ -5,7 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from bot.slack.api import SlackRejected, SlackRetryable
+import structlog
+
+from bot.slack.api import CURABLE, SlackRejected, SlackRetryable
 from bot.slack.delivery.progress import (
     LOOK_EVERY,
     checklist_may_move,
@@ -13,7 +15,7 @@ from bot.slack.delivery.progress import (
     outcome_is_near,
     remove_old_progress,
 )
-from bot.slack.delivery.sender import MessageSender, is_user
+from bot.slack.delivery.sender import Blocked, MessageSender, is_user
 from bot.slack.directory import Directory
 from bot.slack.views import pointers
 from bot.slack.views.blocks import context
@@ -28,6 +30,10 @@ from nod.data import Data
 from nod.groups import is_group, rota_name
 from nod.policy.votes import Ballot
 from nod.store.ledger import Ledger, Sent
+
+log = structlog.get_logger()
+
+AWAIT_CURE = 86400  # for a message; a card that needs people waits for as long as it does
 
 
 class Delivery:
@@ -76,6 +82,21 @@ class Delivery:
                 # Files go to another host, whose trouble must not keep a card from its approvers.
                 if takes_its_turn and post.kind != "file":
                     self._held.add(to)
+            except Blocked as blocked:
+                if self._awaits_cure(key, str(blocked)) and takes_its_turn:
+                    self._held.add(to)
+
+    def _awaits_cure(self, key: str, code: str) -> bool:
+        """Has the post tried again, ever less often, unless it is too late for it."""
+        ledger, now = self.ledger, self.ledger.conversation.now
+        if not ledger.number(since := f"blocked-at:{key}"):
+            log.error("Slack refuses a message, which waits", error=code, cure=CURABLE[code])
+            ledger.change({since: int(now)})
+        waited, card = now - ledger.number(since), ledger.conversation.state.approvals.get(key)
+        if waited > AWAIT_CURE and not (card and (card.open or card.awaits_review)):
+            return False
+        self.behind.append(min(1 + waited / 4, 30))
+        return True
 
     def _pause(self, key: str, post: Post, message: Message) -> float:
         """Checklists and counts change often, and must leave Slack's few updates to cards."""

@@ -1,9 +1,10 @@
-"""The progress message and the status line. They go last, give way under load, and may be dropped."""
+"""The progress message. It goes last, gives way under load, and may be dropped."""
 
 from contextlib import suppress
 
 from bot.slack.api import SlackRejected, SlackRetryable
 from bot.slack.delivery.sender import MessageSender, find_posted, is_user
+from bot.slack.delivery.session import Status, show_session
 from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, progress_blocks
 from nod.conversation.posts import Post
@@ -16,11 +17,12 @@ PREFIX = "progress/"
 LOOK_EVERY = 1.2
 UPDATES_PER_MINUTE = 35  # of the 50 that Slack allows; the rest are left for cards
 COUNTS_PER_MINUTE = 15  # of those, so that alerts which repeat do not still every other run's progress
-STATUS_EVERY = 50  # Slack drops a status after two minutes
-QUICK = 2  # seconds for which the status line is enough, so that a quick answer leaves nothing to delete
+LONGEST_PAUSE = 50
+QUICK = 2  # seconds for which the session's status is enough, so that a quick answer leaves nothing to delete
 OUTCOME_WITHIN = 10  # seconds
 CHECKLIST_EVERY = 3
 PLAN_LINE_EVERY = 5  # seconds, so that a plan's checklist and its progress line fit the rate together
+SESSION_RETRY = 5
 BACKLOG = 16
 CROWD = 40  # runs at work, beyond which a new one gets no message: Slack deletes only 50 a minute
 UNDER_WAY = "⏳ I am working on your request, and will answer in this thread. Say `stop` to end it."
@@ -81,15 +83,29 @@ def outcome_is_near(ledger: Ledger, key: str) -> bool:
 
 
 def show_progress(ledger: Ledger, directory: Directory) -> float | None:
-    """The status line at first, then the message if Slack has room for it. Returns when to look again."""
+    """Brings the session's status and the progress message up to date. Returns when to look again."""
+    state = ledger.conversation.state
+    first = None if state.parent else in_progress(state)
+    status: Status = "suspended" if state.request else "active"
+    where = None
+    if first and (not state.request or state.request.working):
+        sender = MessageSender(ledger, directory, "", Post("notice", "", first.place, first.person.id))
+        status, where = "processing", sender.destination(Message("", "", []))
+    try:
+        shown = show_session(ledger, directory.slack, status, where)
+    except SlackRetryable as delay:
+        return show_message(ledger, directory, in_session=False) or delay.seconds or SESSION_RETRY
+    return show_message(ledger, directory, shown)
+
+
+def show_message(ledger: Ledger, directory: Directory, in_session: bool) -> float | None:
+    """In a session, the message waits a moment. It is posted only if Slack has room for it."""
     conversation = ledger.conversation
     state, store, request = conversation.state, conversation.store, conversation.state.request
     first = None if state.parent else in_progress(state)
     key = f"{PREFIX}{first and first.position}"
     working = not request or request.working
     posted, began = ledger.get("sent", key), f"began:{key}"
-    if not (first and working):
-        clear_status(ledger, directory)
     if not first or not (working or posted or ledger.number(began)) or (posted and not posted.ts):
         return None
 
@@ -103,7 +119,7 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
     blocks = progress_blocks(request, streamed, conversation.id, queued)
     message = Message(key, "Working…", blocks)
     sender = MessageSender(ledger, directory, key, Post("notice", "", first.place, first.person.id))
-    pause = min(LOOK_EVERY * max(1, active / 10), STATUS_EVERY)
+    pause = min(LOOK_EVERY * max(1, active / 10), LONGEST_PAUSE)
     busy = strained or backlog > BACKLOG
     if not posted:
         now, where = conversation.now, sender.destination(message)
@@ -113,9 +129,9 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
         no_room = busy or active > CROWD
         if no_room and not working:
             return None
-        if working and (young > 0 or no_room):  # the line cannot say what a run waits for
-            if show_status(ledger, directory, where):
-                return (pause if request or not queued else STATUS_EVERY) if no_room else young
+        if working and (young > 0 or no_room):  # the status cannot say what a run waits for
+            if in_session:
+                return (pause if request or not queued else LONGEST_PAUSE) if no_room else young
             if no_room:
                 tell_requester(ledger, directory, key, where, first.person.id)
                 return pause
@@ -139,47 +155,15 @@ def show_progress(ledger: Ledger, directory: Directory) -> float | None:
     return pause if working and (request or not queued) else None
 
 
-def show_status(ledger: Ledger, directory: Directory, where: Sent) -> bool:
-    """Slack's own line under the thread. Returns whether it shows, since not every workspace offers it."""
-    now, line = ledger.conversation.now, ledger.get("status", "line")
-    if not where.thread:
-        return False
-    if line and now < line.at + STATUS_EVERY:
-        return not line.displaced
-    ledger.change({"status:line": (line := where.model_copy(update={"at": now}))})
-    try:
-        set_status(directory, line, "is working…")
-    except SlackRetryable:
-        ledger.change({"status:line": line.model_copy(update={"at": 0})})  # it may show, or be tried again
-        return False
-    except SlackRejected as refusal:
-        ledger.change({"status:line": line.model_copy(update={"displaced": refusal.code})})
-        return False
-    return True
-
-
-def clear_status(ledger: Ledger, directory: Directory) -> None:
-    if line := ledger.get("status", "line"):
-        ledger.change({"status:line": None})
-        with suppress(SlackRejected, SlackRetryable):
-            set_status(directory, line, "")
-
-
-def set_status(directory: Directory, where: Sent, status: str) -> None:
-    directory.slack.call(
-        "assistant.threads.setStatus", channel_id=where.channel, thread_ts=where.thread, status=status
-    )
-
-
 def tell_requester(ledger: Ledger, directory: Directory, key: str, where: Sent, user: str) -> None:
-    """If there is no room for a message and no status line, a private note needs no deleting."""
+    """If there is no room for a message and no session, a private note needs no deleting."""
     if is_user(user) and not ledger.number(told := f"told:{key}"):
         with suppress(SlackRetryable):
             with suppress(SlackRejected):
                 directory.slack.call(
                     "chat.postEphemeral",
                     channel=where.channel,
-                    thread_ts=where.thread or None,
+                    thread_ts=directory.thread_for_note(where.channel, where.thread),
                     user=user,
                     text=UNDER_WAY,
                 )

@@ -6,6 +6,7 @@ from contextlib import suppress
 import structlog
 
 from bot.slack.api import SlackRejected, SlackRetryable
+from bot.slack.delivery.session import end_session
 from bot.slack.directory import Directory
 from nod.conversation import events as e
 from nod.conversation.values import Place
@@ -37,7 +38,9 @@ def tell_quarantined(directory: Directory, conversation: Conversation) -> float 
         for position, entry in enumerate(stored[told:], told + 1):
             event = readable(entry)
             if isinstance(event, e.Tapped) or (isinstance(event, e.Received) and event.addressed):
-                say(directory, "chat.postEphemeral", event.place, STILL_QUARANTINED, user=event.user)
+                channel, thread = event.place.channel, event.place.thread
+                place = Place(channel=channel, thread=directory.thread_for_note(channel, thread) or "")
+                say(directory, "chat.postEphemeral", place, STILL_QUARANTINED, user=event.user)
                 journal.note_told_of_quarantine(store, id, position)
     except SlackRetryable as delay:
         return conversation.now + (delay.seconds or RETRY_AFTER)
@@ -58,6 +61,8 @@ def tell_thread(directory: Directory, conversation: Conversation, stored: list[b
         *(event.place for event in events[:1]),
         *(Place(channel=event.user) for event in events[:1] if isinstance(event, e.Received)),
     ]
+    if places[0]:
+        end_session(directory.slack, places[0].channel, places[0].thread)
     if not any(say(directory, "chat.postMessage", place, text) for place in places if place):
         log.error("nobody could be told that this conversation is set aside")
 

@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 import structlog
 
-from bot.slack.api import TIMEOUT, SlackApi, SlackRejected, SlackRetryable, SlackThrottled
+from bot.slack.api import CURABLE, TIMEOUT, SlackApi, SlackRejected, SlackRetryable, SlackThrottled
 from bot.slack.delivery.abridged import abridged
 from bot.slack.directory import Directory
 from bot.slack.views.messages import Message, displaced, in_parts, without_markdown
@@ -33,6 +33,10 @@ TRIGGER_LASTS = 2  # of Slack's three seconds, some went before the tap was stor
 
 class TooLong(Exception):
     """Slack refuses a message that can be split."""
+
+
+class Blocked(Exception):
+    """Slack refuses a message until an operator cures the cause, which this names."""
 
 
 class MessageSender:
@@ -65,6 +69,10 @@ class MessageSender:
             else:
                 self.post_or_update(message)
         except SlackRejected as refusal:
+            # A key can be revoked for one channel, so its new messages may still get through elsewhere.
+            one_channel = refusal.code == "ekm_access_denied" and not is_user(message.to)
+            if refusal.code in CURABLE and (not one_channel or self.ledger.get("sent", message.key)):
+                raise Blocked(refusal.code) from None
             if is_user(message.to) and refusal.code != "message_not_found":
                 log.warning("cannot reach an approver directly", user=message.to, error=refusal.code)
                 return
@@ -76,6 +84,8 @@ class MessageSender:
                     return
                 except SlackRejected as again:
                     direct = again.code
+            for code in {refusal.code, direct} & CURABLE.keys():
+                raise Blocked(code) from None
             log.error("Slack refuses a message everywhere", first=refusal.code, direct=direct)
 
     def _owners(self, message: Message) -> Iterator[str]:
@@ -127,9 +137,7 @@ class MessageSender:
                 posted = [to.model_copy(update={"ts": reply["ts"], "digest": self._digest(message)})]
             for each in posted:
                 sent = self._claim(message, each)
-            line = self.ledger.get("status", "line")  # which Slack drops at a post in its thread
-            dropped = line and (line.channel, line.thread) == (to.channel, to.thread)
-            self.ledger.change({intent: None, "status:line": None} if dropped else {intent: None})
+            self.ledger.change({intent: None})
         return sent
 
     def _claim(self, message: Message, sent: Sent) -> Sent:
@@ -154,7 +162,7 @@ class MessageSender:
                 message,
                 to,
                 user=self.post.owner,
-                thread_ts=to.thread or None,
+                thread_ts=self.directory.thread_for_note(to.channel, to.thread),
                 text=message.text,
             )
             self.ledger.change({f"sent:{message.key}": to})

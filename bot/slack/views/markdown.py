@@ -3,6 +3,9 @@
 import html
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from markdown_it import MarkdownIt
 
 BROADCASTS = ("here", "channel", "everyone")
 MARKS = r"[\\*_~`]*"  # Markdown drops these, joining the letters around them
@@ -27,6 +30,9 @@ FENCE = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 BREAKS = (re.compile(r"(?<=\n\n)|(?<=\n\r\n)"), re.compile(r"(?<=\n)"), re.compile(r"(?<=[ \t])"))
+PARSER = MarkdownIt().enable("table").disable("inline")
+LIFTED = ("fence", "heading_open", "table_open")  # out of a list or a quote, which that cuts in two
+MAX_BLOCKS = 40  # of Slack's 50
 LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
 
 
@@ -41,7 +47,27 @@ def defuse(markdown: str) -> str:
 
 
 def split(markdown: str, limit: int = 11_000) -> list[str]:
-    """Non-blank parts of at most `limit` UTF-8 bytes. Defuse first, since that adds bytes."""
+    """Non-blank parts of at most `limit` UTF-8 bytes and MAX_BLOCKS blocks. Defuse first, since that adds bytes."""
+    return [each for part in by_size(markdown, limit) for each in by_blocks(part)]
+
+
+def by_blocks(markdown: str) -> list[str]:
+    """Slack makes a block of each heading, paragraph, list, table and code fence, and may of those in a list."""
+    starts, used = [0], 0
+    for token in PARSER.parse(markdown):
+        if not token.map or (token.level and token.type not in LIFTED):
+            continue
+        if used >= MAX_BLOCKS and not token.level:
+            starts.append(token.map[0])
+            used = 0
+        used += 2 if token.level else 1
+    if starts == [0]:
+        return [markdown]
+    lines = re.split(r"(?<=\n)|(?<=\r)(?!\n)", markdown)
+    return ["".join(lines[start:end]).rstrip() for start, end in pairwise([*starts, len(lines)])]
+
+
+def by_size(markdown: str, limit: int) -> list[str]:
     if size(markdown) <= limit:
         return [markdown] if markdown.strip() else []
     parts = pack(pieces(markdown, limit), limit)

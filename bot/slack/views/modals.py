@@ -27,7 +27,13 @@ from nod.text import shorten
 from nod.typed_arguments import typed_arguments
 
 EDIT_NOTE = "The edited call is judged anew, and you count as one of its requesters."
-COUNTS = "If your vote is enough, it runs."
+COUNTS = "If its rule lets you approve it, this is your vote, and it runs once it has enough."
+COUNTS_IF_SAME = (
+    "If its preview stays the same and its rule lets you approve it, this is your vote, and it may run at once. "
+    "Otherwise a new card asks."
+)
+NEW_UNDO = "Its undo and its check are worked out again, so this is not a vote."
+NOT_OWN = "A requester may not approve it, so this is not a vote."
 NEEDS_REVIEW = "The card showed only a part of its preview, so this is not a vote."
 
 
@@ -73,14 +79,24 @@ def edit_modal(approval: Approval, card: CardRef) -> Json:
         if hint := str(schema.get("description", "")).strip():
             block["hint"] = plain_text(shorten(hint, 500))
         inputs.append(block)
-    approves = shown_whole(approval) and not approval.plan
-    return modal(
-        EDIT,
-        card,
-        "Edit the call",
-        "Save and approve" if approves else "Save",
-        [header(approval.call.name), *inputs, context(f"{EDIT_NOTE} {COUNTS if approves else NEEDS_REVIEW}")],
-    )
+    label, effect = edit_promise(approval)
+    blocks = [header(approval.call.name), *inputs, context(f"{EDIT_NOTE} {effect}")]
+    return modal(EDIT, card, "Edit the call", label, blocks)
+
+
+def edit_promise(approval: Approval) -> tuple[str, str]:
+    """Returns the button's label, and what it does."""
+    if approval.plan:
+        return "Save", NEW_UNDO
+    if not shown_whole(approval):
+        return "Save", NEEDS_REVIEW
+    if not any(terms.self_approve for terms in approval.all_terms):
+        return "Save", NOT_OWN
+    return ("Submit", COUNTS_IF_SAME) if approval.asked.preview else ("Save and approve", COUNTS)
+
+
+def edit_may_vote(approval: Approval) -> bool:
+    return edit_promise(approval)[0] != "Save"
 
 
 def element(schema: Json, text: str) -> Json:

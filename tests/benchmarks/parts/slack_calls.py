@@ -18,7 +18,7 @@ from tests.harness.alerts import SECRET, deliver, group
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, DORA, World, calls
 
-STATUS, MEMBERS, ALL_GROUPS = "assistant.threads.setStatus", "usergroups.users.list", "usergroups.list"
+STATUS, MEMBERS, ALL_GROUPS = "agents.sessions.setStatus", "usergroups.users.list", "usergroups.list"
 CHANNEL, PATIENCE = "C0ALERTS1", 60
 TRIGGER = f"""
 [triggers.pages]

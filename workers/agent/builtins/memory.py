@@ -69,8 +69,7 @@ class SearchHistory(Builtin):
         transcripts, found, read = Transcripts(store, channel), [], 0
         for id in ids[:MAX_READ]:
             read += 1
-            text = "" if id == run.conversation.id else transcripts.of(id)
-            if text and all(word in text.casefold() for word in words):
+            if id != run.conversation.id and (text := transcripts.of(id, words)):
                 found.append(text)
             if len(found) == MAX_FOUND or transcripts.bytes_read > MAX_BYTES:
                 break
