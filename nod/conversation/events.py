@@ -105,7 +105,7 @@ class Tapped(Stamped):
     action: Action
     note: Masked[str] = ""  # for a choice, its number; for breaking the glass, the reason
     arguments: Masked[Json] = Field(default_factory=dict)
-    saw_all: bool = True  # false for an edit on a card that showed only a part of its preview
+    saw_all: bool = True  # false for an edit whose form said that it is no vote
 
 
 Arrival = Received | Tapped

@@ -41,7 +41,7 @@ def test_an_edited_call_is_judged_anew_and_keeps_no_vote_but_the_editors(world):
     thread.edit({"name": "db"}, user=BEN)
     thread.told(BEN, "not accepted")
     until(lambda: "Edit" in thread.card().menu)
-    thread.edit({"name": "prod-b"}, user=CARL)
+    thread.tap("Edit", user=CARL)
     thread.told(CARL, "not an approver")
     thread.edit({"name": "prod-b"}, user=BEN)
     assert "1 of 2" in thread.card(1).shown

@@ -10,6 +10,7 @@ from bot.slack.context.frame import ENDING
 from bot.slack.context.gather import gather
 from bot.slack.context.incoming import flatten
 from bot.slack.directory import Directory, Identity
+from nod.config.rules import AccessConfig
 from nod.conversation.events import Received
 from nod.conversation.values import FileRef, Place
 from nod_demo.http_server import HttpServer, Response
@@ -44,7 +45,7 @@ def read(slack, root=None, files=(), refs=(), since="", known=(), own=False):
         SimpleNamespace(command=lambda *_: 0, impatient=SimpleNamespace(command=lambda *_: 0)),
     )
     directory = Directory(api, Identity(slack.bot_user_id, slack.bot_id, slack.team_id, None))
-    return gather(directory, received, since, known, own)[:2]
+    return gather(directory, AccessConfig(), received, since, known, own)[:2]
 
 
 def test_only_unread_messages_are_gathered(slack):
