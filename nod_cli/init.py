@@ -19,7 +19,8 @@ To bring it to Slack:
 
 2. Copy .env.example to .env and fill it in. It says where each value is found.
 3. In {config}, list who may approve.
-4. Run `nod doctor` to check it, then `nod up`. In Slack, invite @Nod to a channel and mention it.
+4. Invite @Nod to a channel, and prove it all with `nod doctor --live CHANNEL`, given that channel's id.
+5. Run `nod up`, and mention @Nod there.
    (In a checkout, `./run` stands for `nod`.)"""
 
 

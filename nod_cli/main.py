@@ -92,11 +92,19 @@ def chat_worker() -> None:
 
 
 @app.command()
-def doctor() -> None:
+def doctor(
+    live: Annotated[
+        str | None,
+        typer.Option(metavar="CHANNEL", help="Also try the real path, in a thread of this channel (its id)."),
+    ] = None,
+    wait: Annotated[str, typer.Option(help="How long --live waits for a tap.")] = "60s",
+) -> None:
     """Check the installation, and say how to fix what is wrong. Exits with 1 on any failure."""
     from nod_cli.doctor.examine import examine
+    from nod_cli.options import channel_id, seconds
 
-    raise typer.Exit(0 if examine() else 1)
+    channel = "" if live is None else channel_id("--live", live)
+    raise typer.Exit(0 if examine(channel, seconds("--wait", wait)) else 1)
 
 
 tools = typer.Typer()

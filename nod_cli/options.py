@@ -23,6 +23,13 @@ def moment(option: str, written: str) -> datetime:
         ) from None
 
 
+def seconds(option: str, written: str) -> float:
+    try:
+        return values.seconds(written)
+    except ValueError as error:
+        raise SetupError(f"{option}: {error}.") from None
+
+
 def user_id(option: str, written: str) -> str:
     return _slack_id(option, written, values.user_id)
 

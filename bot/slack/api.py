@@ -68,8 +68,8 @@ class SlackRejected(Exception):
 
     kind = "refused"
 
-    def __init__(self, code: str) -> None:
-        super().__init__(code)
+    def __init__(self, code: str, detail: str = "") -> None:
+        super().__init__(f"{code}: {detail}" if detail else code)
         self.code = code
 
 
@@ -160,7 +160,8 @@ class DirectApi(SlackApi):
                 and cause != "unknown_method"
                 and " " not in cause
             ):
-                raise SlackRejected(cause) from None
+                detail = error.response.get("errors") or error.response.get("needed") or ""
+                raise SlackRejected(cause, str(detail)[:400]) from None
         except (OSError, HTTPException, SlackClientError, ValueError) as error:
             cause = str(error)
         raise SetupError(

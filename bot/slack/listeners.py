@@ -13,6 +13,7 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
 
 from bot.intake import bare_word
+from bot.slack import probe
 from bot.slack.api import SlackRetryable
 from bot.slack.context.attachments import file_refs
 from bot.slack.context.gather import to_store
@@ -83,6 +84,7 @@ def listen_to_slack(
 ) -> None:
     MessageListeners(store, directory, triggers).register(app)
     CardListeners(store, directory).register(app)
+    app.action(probe.PROBE)(probe.tapped)
     app.event("app_home_opened")(pending.home_opened)
     app.event(re.compile(".*"))(lambda: None)  # Slack would retry an event that has no listener
     app.error(failed)

@@ -11,8 +11,7 @@ import structlog
 
 from bot.slack.api import SlackRetryable
 from bot.slack.directory import Directory
-from bot.slack.views.blocks import markup
-from bot.slack.views.pointers import grant_line, hold_line, pending_line, review_line
+from bot.slack.views.pointers import grant_line, hold_line, home_view, pending_line, review_line
 from nod.config.schema import Config
 from nod.conversation.calls import Approval
 from nod.conversation.events import NewerFormat
@@ -107,7 +106,7 @@ class Pending:
             text = self.listing(self.directory.verify(user, self.config.people_named))
         except NotServed:
             text = "Nod works only for full members of this workspace."
-        return {"type": "home", "blocks": [markup(line) for line in text.splitlines()]}
+        return home_view(text)
 
     def _lines(self, person: Person) -> Iterator[str]:
         """Only the cards that they can review or approve, and that are somewhere they can see."""

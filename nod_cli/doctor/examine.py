@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 
-from bot.slack.directory import rotas_in
+from bot.slack.directory import Directory, rotas_in
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.load import config_path, load_config
 from nod.config.schema import Config
@@ -15,11 +15,12 @@ from nod_cli.doctor.people import People
 from nod_cli.doctor.report import Report, ok, warning
 
 
-def examine() -> bool:
+def examine(live_in: str = "", wait: float = 0) -> bool:
+    """With a channel, it also tries the real path there, and waits that many seconds for a tap."""
     configure_logs()
     logging.disable()  # the report says it all, with no traceback
     report = Report(sys.stdout)
-    config = environment = None
+    config = environment = directory = None
     with report.attempting("Config"):
         config = _config()
         report.add("Config", ok(f"{config_path()} is valid."))
@@ -34,17 +35,35 @@ def examine() -> bool:
     drop_slack_variables()  # as a worker does before it loads any tool
 
     if environment:
-        bot_user = _check_slack(report, config, environment)
+        directory = _check_slack(report, config, environment)
+        bot_user = directory.identity.user if directory else ""
         report.check("Redis", storage.check_redis, environment, bot_user, config)
     else:
         report.add("Not checked", warning("Slack and Redis. Correct the environment first."))
     if config:
-        _check_agent(report, config)
+        _check_agent(report, config, bool(live_in))
     else:
         report.add(
             "Not checked", warning("The approvers, the model and the tools. Correct the config first.")
         )
+    if live_in and directory and config and environment:
+        _check_live(report, directory, live_in, config, environment, wait)
+    elif live_in:
+        report.add("Not checked", warning("The live path. Correct the config and the Slack token first."))
     return report.conclude()
+
+
+def _check_live(
+    report: Report, directory: Directory, channel: str, config: Config, environment: Environment, wait: float
+) -> None:
+    from nod_cli.doctor import live  # It loads Bolt and every view.
+
+    report.check("Live", live.check_samples, directory)
+    with report.attempting("Live"):
+        thread = live.Thread(directory, channel)
+        for check in (thread.check_messages, thread.check_upload, thread.check_session):
+            report.check("Live", check)
+        report.check("Live", thread.check_tap, config, environment, storage.a_bot_may_run(environment), wait)
 
 
 def _config() -> Config:
@@ -54,13 +73,12 @@ def _config() -> Config:
         learn_secrets(())  # .env is read even beside a broken config
 
 
-def _check_slack(report: Report, config: Config | None, environment: Environment) -> str:
-    """Returns the bot's user id, if Slack gave it."""
-    bot_user = ""
+def _check_slack(report: Report, config: Config | None, environment: Environment) -> Directory | None:
+    """Returns None if Nod cannot sign in."""
+    directory = None
     report.check("Slack", slack.check_events, environment)
     with report.attempting("Slack"):
         directory, scopes = slack.sign_in(environment)
-        bot_user = directory.identity.user
         report.add("Slack", ok(f"SLACK_BOT_TOKEN works in workspace {directory.identity.team}."))
         report.check("Slack", slack.check_scopes, scopes)
         if config:
@@ -72,12 +90,12 @@ def _check_slack(report: Report, config: Config | None, environment: Environment
             report.check("Quorum", people.check_quorums)
             report.check("Channel", people.check_channels)
             report.check("Trigger", triggers.check_bots, config, directory)
-    return bot_user
+    return directory
 
 
-def _check_agent(report: Report, config: Config) -> None:
+def _check_agent(report: Report, config: Config, live: bool) -> None:
     for each in config.models:
-        report.check("Model", model.check_model, each)
+        report.check("Model", model.check_model, each, live)
     report.check("Instructions", tools.check_texts, config)
     report.check("Triggers", schedules.check_configured, config)
     report.check("Hooks", tools.check_hooks, config)

@@ -12,7 +12,7 @@ from nod.terminal import printable
 
 
 class Finding(NamedTuple):
-    level: Literal["ok", "warning", "failure"]
+    level: Literal["ok", "waiting", "warning", "failure"]
     text: str  # unless all is well, the cause and then the fix
 
 

@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,6 +11,7 @@ from nod.config.environment import Environment
 from nod.config.schema import Config
 from nod.conversation.values import SIDES
 from nod.data import Json
+from nod.errors import SetupError, StoreUnavailable
 from nod.store.connection import Store
 from nod.store.journal import all_quarantined
 from nod.store.server import (
@@ -54,6 +55,12 @@ def check_redis(environment: Environment, bot_user: str = "", config: Config | N
         if bot_user:
             check_app(store, bot_user)
         yield from _processes(store, environment)
+
+
+def a_bot_may_run(environment: Environment) -> bool:
+    with suppress(SetupError, StoreUnavailable), _address(environment) as url:
+        return bool(live_processes(reach(url)[0], "bot"))
+    return True
 
 
 @contextmanager

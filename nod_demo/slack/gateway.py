@@ -123,7 +123,7 @@ def _arguments(request: Request) -> Json:
         args |= json.loads(request.body)
     else:
         args |= parse_qsl(request.body.decode(), keep_blank_values=True)
-    for name in ("blocks", "attachments", "files", "metadata", "view"):
+    for name in ("blocks", "attachments", "files", "message", "metadata", "view"):
         if isinstance(args.get(name), str):
             # Left as a string, it is refused by the method under Slack's own error code.
             with suppress(ValueError):

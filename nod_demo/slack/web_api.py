@@ -257,6 +257,22 @@ def list_groups(slack: Workspace, args: Json) -> Json:
     return {"usergroups": [described(id, list(users)) for id, users in slack.groups.items()]}
 
 
+@method("blocks.validate")
+def validate_blocks(slack: Workspace, args: Json) -> Json:
+    given = args.keys() & {"blocks", "message", "view"}
+    if len(given) != 1:
+        raise MalformedRequest("invalid_arguments", "give exactly one of blocks, message and view")
+    payload = args[kind := given.pop()]
+    try:
+        if kind == "view":
+            (block_kit.check_home if payload.get("type") == "home" else block_kit.check_modal)(payload)
+        else:
+            block_kit.check_message(payload if kind == "blocks" else payload.get("blocks"))
+    except MalformedRequest as error:
+        raise MalformedRequest(f"invalid_{kind}", error.reason) from None
+    return {}
+
+
 @method("views.open")
 def open_view(slack: Workspace, args: Json) -> Json:
     block_kit.check_modal(args.get("view"))

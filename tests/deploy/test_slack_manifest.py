@@ -19,6 +19,7 @@ METHODS = {
     "agents.sessions.setStatus": ["chat:write", "assistant:write"],  # the second comes with being an agent
     "apps.connections.open": [],  # takes the app token
     "auth.test": [],
+    "blocks.validate": [],
     "chat.delete": ["chat:write"],
     "chat.getPermalink": [],
     "chat.postEphemeral": ["chat:write"],

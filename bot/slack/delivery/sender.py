@@ -299,8 +299,7 @@ def upload(key: str, post: Post, to: Sent, ledger: Ledger, slack: SlackApi) -> N
             raise SlackRejected("output_not_kept")
         slot = slack.call("files.getUploadURLExternal", filename=name, length=len(content))
         try:
-            with client(slot["upload_url"], timeout=TIMEOUT * 6) as http:
-                http.post(slot["upload_url"], content=content).raise_for_status()
+            send_bytes(slot["upload_url"], content)
         except httpx.HTTPError as error:
             raise SlackRetryable(f"file upload: {error}") from None
         ledger.change({f"upload:{key}": (uploaded := Sent(channel=to.channel, ts=slot["file_id"]))})
@@ -313,3 +312,8 @@ def upload(key: str, post: Post, to: Sent, ledger: Ledger, slack: SlackApi) -> N
         if not earlier:
             raise
     ledger.change({f"sent:{key}": to})
+
+
+def send_bytes(upload_url: str, content: bytes) -> None:
+    with client(upload_url, timeout=TIMEOUT * 6) as http:
+        http.post(upload_url, content=content).raise_for_status()

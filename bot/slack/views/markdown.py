@@ -48,10 +48,10 @@ def defuse(markdown: str) -> str:
 
 def split(markdown: str, limit: int = 11_000) -> list[str]:
     """Non-blank parts of at most `limit` UTF-8 bytes and MAX_BLOCKS blocks. Defuse first, since that adds bytes."""
-    return [each for part in by_size(markdown, limit) for each in by_blocks(part)]
+    return [each for part in by_size(markdown, limit) for each in by_block_count(part)]
 
 
-def by_blocks(markdown: str) -> list[str]:
+def by_block_count(markdown: str) -> list[str]:
     """Slack makes a block of each heading, paragraph, list, table and code fence, and may of those in a list."""
     starts, used = [0], 0
     for token in PARSER.parse(markdown):

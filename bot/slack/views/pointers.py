@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from bot.slack.views.blocks import mention, mentions, moment, notification
+from bot.slack.views.blocks import markup, mention, mentions, moment, notification
 from bot.slack.views.card import eligible, summary, title
 from nod.conversation.calls import Approval
 from nod.conversation.grants import Grant
+from nod.data import Json
 from nod.policy.votes import Ballot
 
 Words = Callable[[Approval, str], str]  # from an approval and the link to its card
@@ -25,6 +26,10 @@ def still_needed(approval: Approval) -> str:
     unmet = [terms for terms in approval.all_terms if ballot.missing(terms)]
     parts = [f"{ballot.missing(terms)} from {eligible(approval, terms, limit=3)}" for terms in unmet[:3]]
     return "; and ".join(parts + ["more"] * bool(unmet[3:]))
+
+
+def home_view(text: str) -> Json:
+    return {"type": "home", "blocks": [markup(line) for line in text.splitlines()]}
 
 
 def pending_line(approval: Approval, link: str) -> str:
