@@ -8,7 +8,7 @@ import json
 from functools import partial
 
 from tests.stateful.config import CHANGES, CLIENT_TOOLS
-from tests.stateful.slack import ANA, APPROVERS, BEN, CHANNELS, DAN, EVE, GUEST, MAL, MEMBERS, OPS
+from tests.stateful.slack import ANA, APPROVERS, BEN, CHANNELS, CY, DAN, EVE, GUEST, MAL, MEMBERS, OPS
 
 ACTIONS = {}  # Each with its usual weight, and whether every seed needs it.
 VOTERS = [*APPROVERS] * 5 + [DAN, EVE, GUEST]
@@ -32,6 +32,10 @@ def threads(world):
 
 def waiting_cards(world):
     return [card for card in world.record.cards.values() if card.waits]
+
+
+def ended_plans(world):
+    return [card for card in world.record.cards.values() if card.call.steps and card.call.outcome]
 
 
 def live_grants(world):
@@ -214,7 +218,10 @@ def ask_for_the_same(world, dice):
 def type_a_call(world, dice):
     if not (thread := pick(dice, threads(world))):
         return None
-    user, tool = dice.choice(world.theme.speakers), dice.choice(["flush", "restart", "failover", "drop"])
+    user, tool = (
+        dice.choice(world.theme.speakers),
+        dice.choice(["flush", "restart", "failover", "drop", "release"]),
+    )
     world.say(user, thread.channel, thread.ts, f"run {tool} service=api note={world.marked(user)}")
     verify(world, dice)
     return f"{user} types a call of {tool}"
@@ -257,7 +264,11 @@ def break_glass(world, dice):
     if not (card := pick(dice, waiting_cards(world))):
         return None
     world.tap(
-        user := dice.choice([EVE, EVE, EVE, ANA]), card.call.thread, "break_glass", card.id, note="Urgent."
+        user := dice.choice([EVE, EVE, EVE, ANA, CY]),
+        card.call.thread,
+        "break_glass",
+        card.id,
+        note="Urgent.",
     )
     verify(world, dice)
     return f"{user} breaks the glass"
@@ -267,7 +278,10 @@ def break_glass(world, dice):
 def tap_an_old_card(world, dice):
     if not (card := pick(dice, world.record.cards.values(), 6)):
         return None
-    user, choice = dice.choice(VOTERS), dice.choice(["approve", "deny", "grant", "revoke", "acknowledge"])
+    user, choice = (
+        dice.choice(VOTERS),
+        dice.choice(["approve", "deny", "grant", "revoke", "acknowledge", "keep"]),
+    )
     world.tap(user, card.call.thread, choice, card.id)
     verify(world, dice)
     return f"{user} taps {choice} on any card"
@@ -275,9 +289,7 @@ def tap_an_old_card(world, dice):
 
 @action(2)
 def undo(world, dice):
-    if not (
-        card := pick(dice, (c for c in world.record.cards.values() if c.call.steps and c.call.outcome), 2)
-    ):
+    if not (card := pick(dice, ended_plans(world), 2)):
         return None
     world.tap(user := dice.choice([*MEMBERS, world.setup.excluded or MAL]), card.call.thread, "undo", card.id)
     verify(world, dice)

@@ -7,9 +7,9 @@ from tests.stateful.slack import ANA, APPROVERS, BEN, CY, EVE, GROUPS, MAL, MEMB
 
 EXPIRES, START_WITHIN, GRANT_LASTS = 100, 50, 200
 APPROVALS = {"approvers": list(APPROVERS), "expires": f"{EXPIRES}s", "start_within": f"{START_WITHIN}s"}
-ALERT_TOOLS = ["status", "flush", "restart", "scale", "failover", "drop", "purge"]
-CLIENT_TOOLS = ["status", "flush", "restart", "failover", "drop", "purge"]
-DEFAULTS = {"scale": {"replicas": 3}, "purge": {"limit": None}}
+ALERT_TOOLS = ["status", "flush", "restart", "scale", "failover", "drop", "purge", "release"]
+CLIENT_TOOLS = ["status", "flush", "restart", "failover", "drop", "purge", "release"]
+DEFAULTS = {"scale": {"replicas": 3}, "purge": {"limit": None}, "release": {"version": "v2"}}
 GRANT = {"grant": f"{GRANT_LASTS}s", "grant_uses": 2, "grant_any": ["note"]}
 LOCK = {"lock": "args.service"}
 
@@ -21,6 +21,8 @@ CONDITIONS = {
     (ON_CALL := f'"{ONCALL}" in groups'): lambda v: v["requester"] in GROUPS[ONCALL],
     (BY_ALERT := 'origin == "trigger:pages"'): lambda v: v["origin"] == "trigger:pages",
     (OF_CACHE := 'args.service == "cache"'): lambda v: v["args"]["service"] == "cache",
+    (OF_DB := 'args.service == "db"'): lambda v: v["args"]["service"] == "db",
+    (TO_BAD := 'args.version.startsWith("bad")'): lambda v: v["args"]["version"].startswith("bad"),
     (LIMITED := "has(args.limit)"): lambda v: v["args"]["limit"] is not None,
     (IN_PROD := 'has(args.target.env) && args.target.env == "prod"'): (
         lambda v: v["args"]["target"]["env"] == "prod"
@@ -40,7 +42,7 @@ USUAL = [
     rule("flush", "allow", unattended=True, **LOCK),
     rule("restart", "ask", break_glass=[EVE], **GRANT, **LOCK),
     rule("scale", "deny", BY_ALERT),
-    rule("scale", "ask", break_glass=[EVE], **GRANT),
+    rule("scale", "ask", break_glass=[EVE, CY], **GRANT),
     rule("failover", "allow", ON_CALL),
     rule("failover", "ask", quorum=2, self_approve=False, **GRANT),
     rule("drop", "allow", ON_CALL),
@@ -52,6 +54,10 @@ USUAL = [
     rule("deploy", "ask", IN_PROD, approvers=[ANA], escalate_after="30s", escalate_to=[BEN]),
     rule("deploy", "allow"),
     rule("migrate", "ask"),
+    rule("health", "allow", read_only=True),
+    rule("release", "allow", OF_DB, unattended=True),
+    rule("release", "ask", TO_BAD, break_glass=[EVE], **LOCK),
+    rule("release", "allow", **LOCK),
     rule("ci.build", "ask", **LOCK),
 ]
 # What an operator may put in front of those.
@@ -59,6 +65,7 @@ CHANGES = {
     "usual": [],
     "restart takes two": [rule("restart", "ask", quorum=2, **LOCK)],
     "flush asks": [rule("flush", "ask", **LOCK)],
+    "health asks": [rule("health", "ask")],
     "scale is denied": [rule("scale", "deny")],
     "only Cy approves": [rule(tool, "ask", approvers=[CY]) for tool in ("scale", "purge", "migrate")],
 }

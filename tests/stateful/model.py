@@ -2,8 +2,12 @@
 
 import itertools
 
+from tests.stateful.systems import CONDITIONS, HEALTHY, VERSIONS
+
 TOOLS = ["status", "ping", "flush", "restart", "scale", "failover", "drop", "purge", "deploy", "migrate"]
+TOOLS += ["release"]
 VARIANTS = {
+    "release": [{"version": version} for version in VERSIONS],
     "scale": [{}, {"replicas": 3}, {"replicas": 3.0}],
     "purge": [{}, {"limit": 5}, {"limit": None}, {"service": "cache"}, {"service": "cache\0,db"}],
     "deploy": [{"target": {}}, {"target": {"env": "prod"}}, {"target": {"env": "staging"}}],
@@ -44,7 +48,7 @@ class Model:
         if self.dice.random() < 0.5:
             return [(tool, arguments | {"title": f"Plan {next(self.titles)}"})]
         step = self.dice.choice(arguments["steps"])
-        return [(step["tool"], step["arguments"])]
+        return [(step["tool"], step["arguments"])] if "tool" in step else []
 
     def call(self, tool=None):
         dice = self.dice
@@ -55,6 +59,14 @@ class Model:
 
     def step(self, tool=None):
         return dict(zip(("tool", "arguments"), self.call(tool), strict=True))
+
+    def check(self):
+        dice = self.dice
+        options = dice.choice([{}, {}, {}, {"for": "10s"}, {"on_error": "undo"}])
+        if dice.random() < 0.1:
+            return {"until_resolved": "40s"} | options
+        until = dice.choice([HEALTHY, HEALTHY, *CONDITIONS])
+        return self.step("status") | {"until": until, "within": "20s", "every": "10s"} | options
 
     # Its habits
 
@@ -68,10 +80,13 @@ class Model:
         dice, steps = self.dice, []
         for _ in range(dice.choice([1, 2, 3, 4, 4])):
             if dice.random() < 0.2:
-                until = dice.choice(['result == "well"', "result.errors == 0"])
-                steps.append(self.step("status") | {"until": until, "within": "20s", "every": "10s"})
+                steps.append(self.check())
             else:
                 steps.append(self.step() | ({"undo": self.step()} if dice.random() < 0.8 else {}))
+        return [("run_plan", {"title": f"Plan {next(self.titles)}", "steps": steps})]
+
+    def checked_plan(self):
+        steps = [self.step() | {"undo": self.step()}, self.check(), *[self.step()] * self.dice.randrange(2)]
         return [("run_plan", {"title": f"Plan {next(self.titles)}", "steps": steps})]
 
     def script(self):
@@ -99,6 +114,7 @@ class Model:
 
 HABITS = {
     Model.plan: 2,
+    Model.checked_plan: 1,
     Model.delegate: 1.5,
     Model.schedule: 1,
     Model.script: 0.2,

@@ -2,9 +2,10 @@
 
 import pytest
 
+from tests.stateful import plan_actions  # noqa: F401 (It adds its actions.)
 from tests.stateful.actions import ACTIONS
 from tests.stateful.model import Model
-from tests.stateful.slack import ANA, OPS
+from tests.stateful.slack import ANA, APPROVERS, OPS
 from tests.stateful.world import World
 
 LENGTH = 150
@@ -32,6 +33,7 @@ def act(world):
         world.log.append(action.__name__)
         if said := action(world, dice):
             world.judge()
+            world.oracle.plans.check_holds(world.nod)
             world.log[line], done = f"{done:3} {said}", done + 1
             world.oracle.seen[action.__name__] += 1
         else:
@@ -39,7 +41,7 @@ def act(world):
 
 
 def calm_down(world):
-    """Nobody does anything but end the freeze and release abandoned locks, and the model only answers."""
+    """Nobody does anything but end the freeze, keep what is on hold and release abandoned locks."""
     world.log.append("calm")
     world.model.habits, world.model.persistence = {Model.answer: 1}, 0
     for job in list(world.jobs):
@@ -54,3 +56,6 @@ def calm_down(world):
         for call in world.record.unfinished():
             if call.queued:
                 world.tap(ANA, call.thread, "release", call.id)
+        for hold in [each for each in world.record.holds.values() if each.open]:
+            for user in APPROVERS:
+                world.tap(user, hold.plan.thread, "keep", hold.id)

@@ -50,7 +50,7 @@ from workers.models.client import Model
 from workers.models.errors import ModelError
 from workers.serve import work
 from workers.tools.function import FunctionTool
-from workers.tools.tool import Result
+from workers.tools.tool import CannotCompute, Result
 
 TOKEN = "the-token-of-every-trigger-and-client"
 TOOLBOXES = {}  # Loading one takes as long as a hundred appends.
@@ -175,6 +175,14 @@ class Nod:
         with suppress(LeaseLost):  # The job may have lost its lease, and be letting go already.
             job.interrupt(LeaseLost())
 
+    def is_listed(self, conversation, card):
+        """Whether `/nod pending` would find the card."""
+        entries = map(bytes.decode, self.store.command("ZRANGE", keys.WAITING, 0, -1))
+        return any(conversation in entry and card in entry for entry in entries)
+
+    def is_locked(self, name):
+        return bool(self.store.command("EXISTS", keys.lock(name)))
+
     # What the stand-ins for Slack and the model would reject
 
     def check_cards(self, conversation):
@@ -235,14 +243,22 @@ class Nod:
             current_job().pause("run")
             received = FunctionTool.run(tool, arguments, replace(context, stopped=lambda: False))
             assert received.outcome == "ok", received.text
-            return Result(*self.outside.run(current_job(), tool.name, json.loads(received.text), release))
+            outcome, text, cut = self.outside.run(
+                current_job(), tool.name, json.loads(received.text), release
+            )
+            return Result(outcome, text, incomplete="A shard did not answer." * cut)
+
+        def undo(arguments):
+            if not (found := self.outside.undo(current_job(), arguments)):
+                raise CannotCompute("The inventory does not answer.")
+            return found
 
         def preview(arguments):
             text = self.outside.preview(current_job(), tool.name)
             return Preview(ok=True, text=text, digest=text)
 
         tool.definition = tool.definition.model_copy(update={"implementation": release})
-        tool.run, tool.preview = run, preview
+        tool.run, tool.preview, tool.undo = run, preview, undo
 
     def _complete(self, prompt, history, tools_allowed=True, **_):
         if self.outside.checks_history():

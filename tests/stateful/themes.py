@@ -40,6 +40,26 @@ THEMES = {
         failures=12,
         reaches=("permit plan", "checked", "start of an undo", "requested"),
     ),
+    "holds": Theme(
+        ("release", "release", "flush", "restart", "status"),
+        "checked_plan approve go_away switch_monitoring release_by_hand overtake_a_plan undo undo_after_a_change",
+        (DAN,),
+        failures=2,
+        reaches=(
+            *(f"hold ended by {choice}" for choice in ("keep", "undo", "retry")),
+            *("verified", "undo_changed", "undo_lapsed", "undo on an error", "card for a late step"),
+        ),
+    ),
+    "lone calls": Theme(
+        ("release",),
+        "edit type_a_call client_calls alert delegate script switch_the_inventory release_by_hand undo",
+        (DAN, DAN, BEN),
+        failures=2,
+        reaches=tuple(
+            f"lone call {how}"
+            for how in ("of a model", "of a person", "of a script", "of a subagent", "of a client", "edited")
+        ),
+    ),
     "schedules": Theme(
         ("flush", "purge"),
         "schedule tick follow_up change_access share_a_channel",

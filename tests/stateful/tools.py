@@ -52,3 +52,23 @@ def _dry_run(service: str, note: str = "") -> str:
 
 
 migrate.preview = _dry_run
+
+
+def release(service: str, version: str = "v2", note: str = "") -> dict:
+    return locals()
+
+
+def _way_back(service: str, version: str = "v2", note: str = "") -> None:
+    """The test says what the undo is."""
+
+
+def _is_healthy(service: str, version: str = "v2", note: str = "") -> dict:
+    check = {"tool": "health", "arguments": {"service": service}, "until": "result.errors == 0"}
+    return check | {"within": "20s"} | {"v3": {"for": "10s"}, "bad5": {"on_error": "undo"}}.get(version, {})
+
+
+release.undo, release.check = _way_back, _is_healthy
+
+
+def health(service: str, note: str = "") -> dict:
+    return locals()

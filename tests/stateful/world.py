@@ -10,6 +10,7 @@ from tests.stateful.model import Model
 from tests.stateful.oracle.oracle import Oracle
 from tests.stateful.product import Nod
 from tests.stateful.slack import BOT, Slack
+from tests.stateful.systems import Systems
 from tests.stateful.themes import THEMES
 
 
@@ -18,7 +19,7 @@ class World:
         self.dice, self.numbers = random.Random(seed), itertools.count(1)
         self.theme = list(THEMES.values())[seed % len(THEMES)]
         self.slack, self.model, self.oracle = Slack(), Model(self.dice, self.theme), Oracle()
-        self.record = self.oracle.record
+        self.record, self.systems = self.oracle.record, Systems(self.dice)
         self.nod = Nod(url, patch, seed, self, without)
         self.jobs = []  # Those that have begun, and are paused.
         self.log = []  # What was done and what was stored, to print after a failure.
@@ -53,8 +54,19 @@ class World:
         return text, calls
 
     def run(self, job, tool, received, release):
+        if tool in ("status", "health"):
+            answer, errors = self.systems.status(received["service"])
+            self.note("ran", job, tool, received, release, errors)
+            return answer
         self.note("ran", job, tool, received, release)
-        return self.dice.choices(["ok", "failed", "unknown"], [40, self.theme.failures, 1])[0], "well"
+        outcome = self.dice.choices(["ok", "failed", "unknown"], [40, self.theme.failures, 1])[0]
+        if outcome != "failed":
+            self.systems.change(tool, received)
+        return outcome, "well", False
+
+    def undo(self, job, arguments):
+        self.note("computed", job, arguments, undo := self.systems.way_back(arguments["service"]))
+        return undo
 
     def preview(self, job, _tool):
         self.note("previewed", job, text := f"state {self.systems_changed}")

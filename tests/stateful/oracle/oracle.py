@@ -6,6 +6,7 @@ leaves stuck. It does not notice Nod asking for more than it must: the tables in
 
 from collections import Counter, defaultdict
 
+from tests.stateful.oracle.plans import Plans
 from tests.stateful.oracle.record import MARK, Record, Thread
 from tests.stateful.oracle.rules import demands, in_full, is_person
 from tests.stateful.oracle.starts import check_start
@@ -22,10 +23,12 @@ class Oracle:
         self.previews = {}  # By job, its latest.
         self.started = []  # Each call of a plain tool, with its time.
         self.locks, self.nonces = {}, {}
-        self.messages, self.undone, self.cancelled = set(), set(), set()
+        self.messages, self.cancelled, self.plans = set(), set(), Plans(self)
 
     def demands(self, call):
-        return demands(self.setup.rules, call.tool, call.arguments, call.requesters, call.thread.sources)
+        thread, rules = call.thread, self.setup.rules
+        needs_listing = not (call.from_tool or thread.undo_by)
+        return demands(rules, call.tool, call.arguments, call.requesters, thread.sources, needs_listing)
 
     def admits(self, people, channel):
         return channel not in self.shared and {GUEST, self.setup.excluded}.isdisjoint(people)
@@ -45,18 +48,22 @@ class Oracle:
     def previewed(self, job, text):
         self.previews[job] = text
 
+    def computed(self, job, arguments, undo):
+        self.plans.computed[job].append((arguments, undo))
+
     def read(self, job, reply, texts):
         marks = self.record.readings[reply] = MARK.findall(" ".join(texts))
         for words in filter(None, map(self.record.threads[job.conversation].words.get, marks)):
             assert words.barred != self.access_version, f"run of a schedule that [access] bars: {words}"
             words.owed = False
 
-    def ran(self, job, tool, received, release):
+    def ran(self, job, tool, received, release, errors=None):
         started = [call for call in self.may_run[job] if call.tool == tool]
         assert started, f"run without a start: {tool} {received}"
         assert received == in_full(tool, started[0].arguments), f"run with other values: {tool} {received}"
         assert release == self.setup.release
         self.may_run[job].remove(started[0])
+        self.plans.errors[job, started[0]] = errors
 
     def client_may_run(self, call, nonce):
         assert call.starts, f"run without a start: {call}"
@@ -68,8 +75,9 @@ class Oracle:
         assert holder is job, (
             f"append without the lease: {job} stored {event['type']} after {holder} took over"
         )
-        if check := getattr(self, f"before_{event['type']}", None):
-            check(thread, event)
+        for judge in (self, self.plans):
+            if check := getattr(judge, f"before_{event['type']}", None):
+                check(thread, event)
         self.record.add(thread, event)
         if check := getattr(self, f"after_{event['type']}", None):
             check(thread, event)
@@ -110,16 +118,7 @@ class Oracle:
             admitted = self.admits([arrival["user"]], thread.channel)
             assert admitted, f"request that [access] bars: {event['type']} by {arrival['user']}"
 
-    before_investigated = before_said
-
-    def before_requested(self, thread, event):
-        self.before_said(thread, event)
-        assert event["undoes"] not in self.undone, "second Undo of one plan"
-        self.undone.add(event["undoes"])
-
-    def before_stopped(self, thread, _event):
-        if thread.undos:  # Those had not begun, so they are offered again.
-            self.undone -= {card.id for card in self.record.cards.values() if card.call.thread is thread}
+    before_investigated = before_requested = before_said
 
     def before_removed(self, _thread, event):
         self.cancelled.add(f"chat-{event['item']['id']}")
@@ -155,7 +154,7 @@ class Oracle:
 
     def before_started(self, thread, event):
         check_start(self, call := thread.calls[event["call"]], event)
-        self.may_run[self.job].append(call)
+        self.may_run[self.job] += [] if call.steps else [call]
         kind = event["permit"]["kind"]
         self.seen.update(
             [f"permit {kind}", *(f"start for {id.split(':')[0]}" for id in call.requesters if ":" in id)]
@@ -168,7 +167,8 @@ class Oracle:
         call, outcome = thread.calls[event["call"]], event["outcome"]
         assert not call.outcome, f"second result: {call}"
         assert call.starts or outcome not in ("ok", "unknown"), f"result {outcome} without a start: {call}"
-        if call.starts and call.tool != "run_plan" and not self.demands(call).repeatable:
+        begun = call.steps[0].starts if call.is_lone else call.starts
+        if begun and not (call.until or self.demands(call).repeatable):
             assert outcome in ("ok", "failed", "unknown"), f"result {outcome}, though it may have run: {call}"
         if outcome != "unknown":
             self.locks = {name: holder for name, holder in self.locks.items() if holder is not call}

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from tests.stateful.oracle.rules import in_full, is_person
+from tests.stateful.oracle.rules import BUILT_IN, in_full, is_person
 
 MARK = re.compile(r"\[\[\d+]]")
 REQUESTS_REMEMBERED = 3
@@ -36,7 +36,7 @@ class Thread:
     parent: "Call | None" = None
     arrivals: dict = field(default_factory=dict)
     words: dict = field(default_factory=dict)  # By mark.
-    undos: list = field(default_factory=list)  # The requesters of each Undo that is yet to begin.
+    undo_by: set = field(default_factory=set)  # In the journal of a tap on Undo, the requesters.
     calls: dict = field(default_factory=dict)
     denied: list = field(default_factory=list)  # The calls that people have denied in this request.
     sources: set = field(default_factory=set)
@@ -59,7 +59,17 @@ class Call:
     steps: list = field(default_factory=list)
     undo: "Call | None" = None
     undoes: "Call | None" = None
-    until: str = ""  # A check's condition.
+    written: dict = field(default_factory=dict)  # A step, as its plan lists it.
+    from_tool: bool = False  # It is an undo or a check that a step's tool brought.
+    trial_of: "Call | None" = None
+    trial: "Call | None" = None  # A check's latest try before its plan started.
+    readings: list = field(
+        default_factory=list
+    )  # A check's tries since its last hold: when, and what was so.
+    hold: "Hold | None" = None  # A check's latest.
+    listed_at: float = 0  # When a plan's steps were last listed.
+    undo_journals: list = field(default_factory=list)  # A plan has one for each tap on Undo.
+    made_by: str = "a model"
     card: "Card | None" = None
     editor: str = ""  # Whose edit has yet to get its card.
     queued: bool = False
@@ -70,6 +80,25 @@ class Call:
 
     def __str__(self):
         return f"{self.tool} {self.arguments} (call {self.id} of {self.thread.id[:6]})"
+
+    @property
+    def until(self):
+        """A check's condition."""
+        return "resolved" if self.written.get("until_resolved") else self.written.get("until", "")
+
+    @property
+    def is_lone(self):
+        return bool(self.steps) and self.tool not in BUILT_IN
+
+    @property
+    def left_to_undo(self):
+        return [s for s in reversed(self.steps) if s.outcome == "ok" and s.undo and not s.undo.starts]
+
+    @property
+    def shown_on(self):
+        """Its own card, or else the card of its step or of its plan that shows it."""
+        cards = [each.card for each in (self.undoes, self.plan) if each and each.card]
+        return self.card or next((card for card in cards if self.id in card.parts), None)
 
     @property
     def parts(self):
@@ -104,6 +133,10 @@ class Card:
         return self.event["arguments"]
 
     @property
+    def parts(self):
+        return {each["call"] for each in self.event.get("steps", ())}
+
+    @property
     def offers_grant(self):
         return "grant" in self.event["terms"]
 
@@ -112,9 +145,23 @@ class Card:
         return self.call.card is self and not (self.approved_at or self.call.outcome or self.call.starts)
 
 
+@dataclass(eq=False)
+class Hold:
+    id: str
+    plan: Call
+    event: dict
+    choice: str = ""
+    decided_at: float = 0
+
+    @property
+    def open(self):
+        return not (self.choice or self.plan.outcome or self.plan.thread.stopped)
+
+
 class Record:
     def __init__(self):
-        self.threads, self.cards, self.schedules = {}, {}, {}
+        self.threads, self.cards, self.schedules, self.holds = {}, {}, {}, {}
+        self.undos = {}  # By journal, the plan of each Undo whose end has not been reported.
         self.marks = {}  # Each mark's author, and whether its message quotes another.
         self.readings = {}  # For each reply of the model, the marks that it had read.
         self.frozen = False
@@ -126,6 +173,7 @@ class Record:
 
     def open_work(self):
         found = [f"{call} has no result" for call in self.unfinished()]
+        found += [f"the Undo in {id} has not ended" for id in self.undos]
         for thread in self.threads.values():
             found += [f"the request in {thread.id} has not ended"] * thread.busy
             found += [f"nobody verified {id}" for id in thread.arrivals]
@@ -185,11 +233,32 @@ class Record:
         thread.client = True
 
     def on_requested(self, thread, event, _arrival):
-        thread.undos.append({event["person"]["id"], *self.cards[event["undoes"]].call.requesters})
+        plan = self.cards[event["undoes"]].call
+        journal = self.threads.setdefault(event["journal"], Thread(event["journal"]))
+        journal.undo_by, self.undos[journal.id] = {event["person"]["id"], *plan.requesters}, plan
+        plan.undo_journals.append(journal)
+
+    def on_undo_ended(self, _thread, event):
+        del self.undos[self.cards[event["undoes"]].call.undo_journals[-1].id]
 
     def on_delegated(self, thread, event):
         thread.parent = self.threads[event["conversation"]].calls[event["call"]]
-        thread.denied, thread.sources = list(thread.root.denied), set(thread.root.sources)
+        thread.denied = [] if "undo" in event else list(thread.root.denied)
+        thread.sources = set(thread.root.sources)
+        if undo := event.get("undo"):
+            thread.busy = True
+            self.new_call(thread, 0, **undo["call"], requesters=thread.undo_by, ends_request=True)
+
+    def on_subagent_denied(self, thread, event):
+        children = (each for each in self.threads.values() if each.parent and each.root is thread)
+        thread.denied += [
+            call
+            for child in children
+            for call in child.denied
+            if not child.parent.outcome
+            and call.thread is child
+            and (call.tool, call.arguments) == (event["call"]["tool"], event["call"]["arguments"])
+        ]
 
     # Requests and calls
 
@@ -222,27 +291,48 @@ class Record:
 
     def on_commanded(self, thread, event):
         arguments, thread.busy = event.get("arguments", {}), True
-        if thread.client:
-            requesters = {"client:ci"}
-        else:
-            requesters = thread.undos.pop(0) if "steps" in arguments else {self.marks[arguments["note"]][0]}
-        self.new_call(thread, 0, event["tool"], arguments, requesters, ends_request=True)
+        requesters = {"client:ci"} if thread.client else {self.marks[arguments["note"]][0]}
+        made_by = "a client" if thread.client else "a person"
+        self.new_call(thread, 0, event["tool"], arguments, requesters, ends_request=True, made_by=made_by)
 
     def on_paused(self, thread, event):
-        self.new_call(thread, 0, event["tool"], event["arguments"], thread.calls[event["call"]].requesters)
+        requesters = thread.calls[event["call"]].requesters
+        self.new_call(thread, 0, event["tool"], event["arguments"], requesters, made_by="a script")
+
+    def new_part(self, plan, suffix, call, **more):
+        tool, arguments = call["tool"], call["arguments"]
+        return self.new_call(plan.thread, suffix, tool, arguments, plan.requesters, plan=plan, **more)
+
+    def set_undo(self, step, suffix, written):
+        own = step.written.get("own_undo", False)
+        step.undo = written and self.new_part(step.plan, suffix, written, undoes=step, from_tool=own)
 
     def on_planned(self, thread, event):
-        """The steps are taken from the plan's arguments, since those are what its card shows."""
         plan = thread.calls[event["call"]]
+        plan.steps, plan.listed_at = [], event["at"]
+        for number, written in enumerate(event["steps"]):
+            own = written.get("own_check", False)
+            plan.steps.append(step := self.new_part(plan, number, written, written=written, from_tool=own))
+            self.set_undo(step, f"{number}u", written.get("undo"))
 
-        def part(suffix, step, **more):
-            return self.new_call(
-                thread, suffix, step["tool"], step["arguments"], plan.requesters, plan=plan, **more
-            )
+    def on_probing(self, thread, event):
+        plan = thread.calls[event["call"]]
+        for number, check in enumerate(step for step in plan.steps if step.until):
+            same = {"written": check.written, "from_tool": check.from_tool}
+            check.trial = self.new_part(plan, f"{number}t", check.written, trial_of=check, **same)
 
-        for number, step in enumerate(plan.arguments["steps"]):
-            plan.steps.append(call := part(number, step, until=step.get("until", "")))
-            call.undo = part(f"{number}u", step["undo"], undoes=call) if "undo" in step else None
+    def on_undo_changed(self, thread, event):
+        self.set_undo(thread.calls[event["call"]], "u", event.get("undo"))
+
+    def on_on_hold(self, thread, event):
+        hold = self.holds[event["id"]] = Hold(event["id"], thread.calls[event["call"]], event)
+        thread.calls[event["check"]].hold = hold
+
+    def on_hold_decided(self, thread, event, tap):
+        hold = self.holds[tap["approval"]]
+        hold.choice, hold.decided_at = tap["action"], event["at"]
+        if hold.choice == "retry":
+            thread.calls[hold.event["check"]].readings = []
 
     def on_queued(self, thread, event):
         thread.calls[event["call"]].queued = True
@@ -277,7 +367,7 @@ class Record:
         thread.busy, thread.stopped, thread.denied = False, False, []
 
     def on_stopped(self, thread, _event, _arrival=None):
-        thread.stopped, thread.undos = thread.busy, []
+        thread.stopped = thread.busy
         for words in thread.words.values():
             words.owed = False
         for card in self.cards.values():
@@ -309,6 +399,7 @@ class Record:
             call = card.call
             call.arguments, call.editor, call.card = tap["arguments"], tap["user"], None
             call.requesters.add(tap["user"])
+            call.steps = []
 
     def on_escalated(self, _thread, event):
         self.cards[event["approval"]].escalated = True

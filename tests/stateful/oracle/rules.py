@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from tests.stateful.config import ALERT_TOOLS, APPROVALS, CLIENT_TOOLS, CONDITIONS, DEFAULTS
 
-BUILT_IN = {"run_plan", "python", "delegate", "ask_person", "wait_and_resume"}  # They have no effects.
+# They have no effects of their own.
+BUILT_IN = {"run_plan", "undo_plan", "until_resolved", "python", "delegate", "ask_person", "wait_and_resume"}
 TOOLS_OF = {"trigger:pages": ALERT_TOOLS, "client:ci": [*CLIENT_TOOLS, "ci.build"]}
 
 
@@ -36,7 +37,7 @@ class Demands:
         return all(rule.get("read_only") or rule.get("idempotent") for rule in self.rules)
 
 
-def demands(rules, tool, arguments, requesters, sources):
+def demands(rules, tool, arguments, requesters, sources, needs_listing=True):
     found, arguments = Demands(), in_full(tool, arguments)
     if tool in BUILT_IN:
         return found
@@ -44,7 +45,7 @@ def demands(rules, tool, arguments, requesters, sources):
         found.refusal = "its arguments hold a NUL"
     unattended = sorted(each for each in requesters if not is_person(each))
     for requester in sorted(requesters):
-        if tool not in TOOLS_OF.get(requester, [tool]):
+        if needs_listing and tool not in TOOLS_OF.get(requester, [tool]):
             found.refusal = f"it is not among the tools of {requester}"
         # A person is judged as in a thread of their own, and also by the origin of the run that they joined.
         for origin in ["slack", *unattended] if is_person(requester) else [requester]:

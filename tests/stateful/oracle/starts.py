@@ -39,13 +39,16 @@ def in_order(oracle, call, event):
             assert oracle.demands(earlier).all_say("read_only"), f"start out of order: {call} after {earlier}"
     if not (plan := call.plan):
         return
+    if call.trial_of:
+        assert not plan.starts, f"start out of order: {call} is a trial, and its plan has begun"
+        return
     assert plan.starts and not plan.outcome, f"start out of order: {call} outside its plan"
     index = plan.steps.index(call.undoes or call)
     done = next((n for n, step in enumerate(plan.steps) if step.outcome != "ok"), len(plan.steps))
     if not call.undoes:
         assert index == done, f"start out of order: {call} is not the next step"
         return
-    failed = done < len(plan.steps) and plan.steps[done].outcome in ("failed", "denied", "expired", "invalid")
+    failed = done < len(plan.steps) and plan.steps[done].outcome in ("failed", "denied", "invalid")
     assert failed and index < done, f"start out of order: the undo {call} follows no failure"
     later = [step.undo.outcome for step in plan.steps[index + 1 : done] if step.undo]
     assert set(later) <= {"ok"}, f"start out of order: the undo {call} is not the latest"
@@ -53,21 +56,29 @@ def in_order(oracle, call, event):
 
 def permitted(oracle, call, event):
     terms = [terms for part in call.parts for terms in oracle.demands(part).terms]
-    card, permit = call.card or (call.plan and call.plan.card), event["permit"]
+    card, permit = call.shown_on, event["permit"]
+    if call.until:
+        assert not terms and oracle.demands(call).all_say("read_only"), (
+            f"start of a check that may write: {call}"
+        )
     if permit["kind"] == "grant":
         within_grant(oracle, call, oracle.record.cards[permit["approval"]], terms, event["at"])
     elif terms or call.card:
         assert card, f"start without a card: {call}, shaped by {sorted(call.requesters)}, needs {terms[0]}"
         assert card.arguments == card.call.arguments, f"start of another call than was shown: {call}"
+        unseen = [part for part in call.parts if part is not card.call and part.id not in card.parts]
+        assert not unseen, f"start of another call than was shown: {unseen[0]}"
+        # Whoever breaks the glass for one part of a plan also votes for the others.
+        mixed = (call.steps or call.plan) and any(tap.get("counted") for tap in card.taps)
+        votes = ("approve", "grant", *["break_glass"] * bool(mixed))
         for each in terms:
-            assert has_votes(card, each, call.requesters) or glass_broken(card, each), (
+            assert has_votes(card, each, call.requesters, votes) or glass_broken(card, each), (
                 f"start without the votes: {call}, shaped by {sorted(call.requesters)}, needs {each}"
             )
         as_shown(oracle, call, card)
-        ahead = [*call.plan.parts, call.plan] if call.plan else call.earlier
-        ready = [each.ended_at for each in ahead] + [each["at"] for each in (call.plan or call).starts]
-        deadline = max([card.approved_at, *ready]) + START_WITHIN
-        assert event["at"] < deadline, f"start after its approval had lapsed: {call}"
+        if call.card or not call.plan:  # plans.py has the clock of the other steps.
+            deadline = max([card.approved_at, *(each.ended_at for each in call.earlier)]) + START_WITHIN
+            assert event["at"] < deadline, f"start after its approval had lapsed: {call}"
 
 
 def timely(card, *actions):
@@ -75,7 +86,7 @@ def timely(card, *actions):
     return {tap["user"] for tap in card.taps if tap["action"] in actions and tap["at"] < expires}
 
 
-def has_votes(card, terms, requesters, actions=("approve", "grant")):
+def has_votes(card, terms, requesters, actions):
     approvers = {*terms["approvers"], *(terms.get("escalate_to", ()) if card.escalated else ())}
     barred = set() if terms.get("self_approve", True) else requesters
     return len(timely(card, *actions) & approvers - barred) >= terms.get("quorum", 1)
@@ -120,7 +131,7 @@ def not_started_elsewhere(oracle, call, event):
     """An approver who was not told that the same call has started must be asked again."""
     if call.steps or call.tool in BUILT_IN:
         return
-    card = call.card or (call.plan and not call.undoes and oracle.demands(call).terms and call.plan.card)
+    card = call.card or (call.plan and not call.undoes and oracle.demands(call).terms and call.shown_on)
     same = [(other, at) for other, at in oracle.started if other.effect == call.effect]
     if card and same and event["permit"]["kind"] != "grant" and not oracle.demands(call).repeatable:
         other, at = same[-1]

@@ -33,7 +33,8 @@ ARGUMENTS = {
     "delegate": {"role": "helper", "task": "Help."},
     "schedule_request": {"prompt": "Look.", "cron": "0 9 * * *", "timezone": "UTC"},
 }
-PASSED_OVER = {"heard", "planned", "previewing", "previewed", "objected", "announced"}
+CARDS = ("asked", "on_hold")
+PASSED_OVER = {"heard", "planned", "probing", "previewing", "previewed", "objected", "announced"}
 
 
 def call(tool):
@@ -94,6 +95,8 @@ class Story:
             case ["ok" | "failed" | "unknown" as outcome]:  # A start, and its result.
                 self.work(thread)
                 self.work(thread, outcome)
+            case ["it", "reads", output]:
+                self.output = output
             case ["lapse"]:
                 assert self.work(thread) == "lapsed"
             case ["decide"]:  # The worker is about to store a start, or a result.
@@ -141,13 +144,13 @@ class Story:
 
     def tap(self, thread, user, action):
         """On the latest card, or on the call that waits for a lock."""
-        on = self.last(thread, "queued")["call"] if action == "release" else self.last(thread, "asked")["id"]
+        on = self.last(thread, "queued")["call"] if action == "release" else self.last(thread, *CARDS)["id"]
         fields = {"user": user, "action": action, "approval": on, "arguments": {"n": 5}, "note": "Why."}
         self.nod.tap(self.ids[thread], OPS, "", id=f"tap{next(self.numbers)}", **fields)
         self.verify(thread)
 
-    def last(self, thread, kind):
-        return [event for event in self.journals[self.ids[thread]] if event["type"] == kind][-1]
+    def last(self, thread, *kinds):
+        return [event for event in self.journals[self.ids[thread]] if event["type"] in kinds][-1]
 
     def verify(self, thread):
         job = self.nod.job("bot", self.ids[thread])
@@ -204,6 +207,8 @@ class Story:
             for number, step in enumerate(event["steps"] if event["type"] == "planned" else ()):
                 names[f"{position}.{number}"] = step["tool"]
                 names[f"{position}.{number}u"] = (step.get("undo") or {}).get("tool")
+            if event["type"] == "probing":
+                names[f"{position}.0t"] = "read"
         return names
 
     # What Nod tells and asks the world
@@ -220,7 +225,7 @@ class Story:
         return f"reply{next(self.numbers)}", self.replies.pop(0) if self.replies else []
 
     def run(self, *_):
-        return self.outcome, self.output
+        return self.outcome, self.output, False
 
     def preview(self, *_):
         return "now"

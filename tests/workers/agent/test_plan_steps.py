@@ -3,6 +3,8 @@
 import pytest
 
 BEGUN = "work, ana approve, work"
+CHECKING = f"it reads ill, ok, {BEGUN}, ok, ok"
+ON_HOLD = f"{CHECKING}, after 20, failed"
 HOLDS = "other: begin write, other: work"
 ABANDONS = "other: begin write, other: unknown"
 RAN = "other: begin one, other: work, other: ana approve, other: ok"
@@ -24,8 +26,16 @@ RAN = "other: begin one, other: work, other: ana approve, other: ok"
         ("plan one/write one/locked one", f"{BEGUN}, ok, ok, failed, failed", "failed"),
         ("plan one/write one", f"{BEGUN}, ok, unknown", "unknown"),
         ("plan one/write one", f"{BEGUN}, ok, failed, stop", "withdrawn"),
-        ("plan one/write check", f"{BEGUN}, ok, failed", "wait 10"),
-        ("plan one/write check", f"{BEGUN}, ok, failed, after 20, failed", "start write:plan"),
+        ("plan one/write check", "", "start read:rule"),
+        ("plan one/write check", "ok", "ask run_plan"),
+        ("plan one/write check", CHECKING, "wait 10"),
+        ("plan one/write check", f"{CHECKING}, after 20, ok", "start write:plan"),
+        ("plan one/write check", ON_HOLD, "wait"),
+        ("plan one/write check", f"{ON_HOLD}, after 9000, dan undo", "wait"),
+        ("plan one/write check", f"{ON_HOLD}, after 9000, ben undo, work", "start write:plan"),
+        ("plan one/write check", f"{ON_HOLD}, ben undo, work, after 50", "ask write"),
+        ("plan one/write check", f"{ON_HOLD}, ben retry", "start read:plan"),
+        ("plan one/write check", f"{ON_HOLD}, ben keep, work", "ok"),
         ("plan one/locked", "work, eve break_glass", "start run_plan:break_glass"),
         ("plan one/two", "work, eve break_glass", "wait 100"),
         ("plan one one", f"work, ana approve, {RAN}", "ask run_plan"),
@@ -61,7 +71,7 @@ def test_the_next_step(new_story, turn, story, step):
 
 def test_the_account_of_a_hundred_steps_is_short_and_begins_with_what_is_still_in_effect(new_story):
     story, outcomes = new_story().tell("plan" + " free" * 100), iter(["ok"] * 99 + ["failed"])
-    story.run = lambda *_: (next(outcomes), "x" * 5000)
+    story.run = lambda *_: (next(outcomes), "x" * 5000, False)
     job = story.job("main")
     while not job.done:
         job.step()

@@ -1,0 +1,97 @@
+"""What can happen to a plan's checks, its hold and its undos. These join the actions of actions.py."""
+
+from tests.stateful.actions import VOTERS, action, ended_plans, pick, verify, waiting_cards
+from tests.stateful.slack import ANA, BEN, DAN, OPS
+from tests.stateful.systems import VERSIONS
+
+DAY = 86400
+
+
+def under_way(world):
+    return [call for call in world.record.unfinished() if call.steps and call.starts]
+
+
+@action(3, always=True)
+def let_a_check_run(world, dice):
+    if not under_way(world):
+        return None
+    for _ in range(tries := dice.randint(1, 3)):
+        world.pass_time(10.1)
+        world.drain("bot", "worker")
+    return f"the checks get {tries} more tries"
+
+
+@action(3, always=True)
+def decide_a_hold(world, dice):
+    """Anyone taps any button of a hold, which may have been decided already."""
+    holds = list(world.record.holds.values())
+    if not (hold := pick(dice, [each for each in holds if each.open or dice.random() < 0.1])):
+        return None
+    taps = [(dice.choice(VOTERS), dice.choice(["keep", "undo", "undo", "retry", "approve"])) for _ in "ab"]
+    for user, choice in (taps := taps[: dice.choice([1, 1, 2])]):
+        world.tap(user, hold.plan.thread, choice, hold.id)
+    verify(world, dice)
+    return f"a hold gets the taps {taps}"
+
+
+@action(1.5)
+def go_away(world, dice):
+    """Every process is down for a while, best of all in the middle of a plan."""
+    if not under_way(world) and dice.random() < 0.8:
+        return None
+    world.restart()
+    world.nod.clock.advance(seconds := dice.choice([30, 60, 60, 200, 200, DAY + 1]))
+    world.pass_time(3)
+    return f"Nod is away for {seconds} s"
+
+
+@action(1)
+def switch_monitoring(world, dice):
+    world.systems.monitored = dice.random() < 0.6
+    return f"monitoring is {'up' if world.systems.monitored else 'down'}"
+
+
+@action(0.4)
+def switch_the_inventory(world, dice):
+    world.systems.inventory_answers = dice.random() < 0.7
+    return f"an undo {'can' if world.systems.inventory_answers else 'cannot'} be worked out"
+
+
+@action(1)
+def release_by_hand(world, dice):
+    service, version = dice.choice(["api", "api", "db"]), dice.choice(VERSIONS)
+    world.systems.versions[service] = version
+    return f"someone puts {version} on {service}, outside Nod"
+
+
+def change_elsewhere(world, tool, arguments):
+    world.model.told.append([(tool, arguments)])
+    known = set(world.record.cards)
+    world.say(DAN, OPS, "", f"Change it. {world.marked(DAN)}")
+    world.drain("bot", "worker")
+    for card in waiting_cards(world):
+        if card.id not in known:
+            world.tap(ANA, card.call.thread, "approve", card.id)
+    world.drain("bot", "worker")
+
+
+@action(1)
+def overtake_a_plan(world, dice):
+    """Another change takes the lock of a plan that waits for its approval."""
+    if not (card := pick(dice, (card for card in waiting_cards(world) if card.call.steps))):
+        return None
+    change_elsewhere(world, "flush", {"service": "api"})
+    world.tap(BEN, card.call.thread, "approve", card.id)
+    verify(world, dice)
+    return f"api is flushed, and then Ben approves {card.call}"
+
+
+@action(1)
+def undo_after_a_change(world, dice):
+    if not (card := pick(dice, (card for card in ended_plans(world) if card.call.left_to_undo), 2)):
+        return None
+    step = dice.choice(card.call.left_to_undo)
+    change_elsewhere(world, step.tool, step.arguments | {"note": "Later."})
+    world.tap(DAN, card.call.thread, "undo", card.id)
+    verify(world, dice)
+    return f"{step} is made again elsewhere, and then Dan taps Undo"
