@@ -288,6 +288,8 @@ class KubernetesConfig(Section):
     contexts: Globs = ()  # exact names; with none, the current one or the cluster that Nod runs in
     namespaces: Annotated[Globs, Field(min_length=1), AfterValidator(namespace_globs)] = ("*",)
     timeout: Duration = 30  # for all the requests of one call
+    rollout_timeout: Duration = 600
+    drain_timeout: Duration = 300
 
 
 class PythonConfig(Section):

@@ -16,10 +16,11 @@ FREE, DENIED = ("allow", 1, True), ("deny", 1, True)
 ASKS, ANOTHER, TWO_OTHERS = ("ask", 1, True), ("ask", 1, False), ("ask", 2, False)
 STAGING = {"context": "staging", "namespace": "shop"}
 PRODUCTION = {"context": "production", "namespace": "shop"}
+RELEASED = "../tests/examples/released"  # the Kubernetes example of 0.1.0, which runs kubectl
 KUBECTL = "kubectl --context=staging --namespace=shop"
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, RELEASED])
 def test_it_loads_and_each_rule_names_a_tool(example, name):
     config = example(name)
     remote = [f"{server}__{tool}" for server, mcp in config.tools.mcp.items() for tool in mcp.include]
@@ -29,13 +30,18 @@ def test_it_loads_and_each_rule_names_a_tool(example, name):
 @pytest.mark.parametrize(
     ("name", "tool", "arguments", "expected"),
     [
-        ("kubernetes", "get_logs", PRODUCTION, FREE),
-        ("kubernetes", "scale", STAGING, ASKS),
-        ("kubernetes", "apply", PRODUCTION, TWO_OTHERS),
-        ("kubernetes", "scale", STAGING | {"namespace": "kube-system"}, DENIED),
+        (RELEASED, "get_logs", PRODUCTION, FREE),
+        (RELEASED, "scale", STAGING, ASKS),
+        (RELEASED, "apply", PRODUCTION, TWO_OTHERS),
+        (RELEASED, "scale", STAGING | {"namespace": "kube-system"}, DENIED),
+        ("kubernetes", "kubernetes_rollback", STAGING, ASKS),
+        ("kubernetes", "kubernetes_rollback", PRODUCTION, TWO_OTHERS),
+        ("kubernetes", "kubernetes_scale", STAGING | {"namespace": "kube-system"}, DENIED),
         ("kubernetes", "delete_pod", STAGING | {"namespace": "kube-system"}, DENIED),
         ("kubernetes", "get_or_create_pod", PRODUCTION, TWO_OTHERS),
-        ("kubernetes", "drain", {"node": "a"}, TWO_OTHERS),
+        ("kubernetes", "kubernetes_drain", {"context": "staging", "node": "a"}, TWO_OTHERS),
+        ("gitops", "kubernetes_rollback", PRODUCTION, DENIED),
+        ("gitops", "propose_change", {}, ASKS),
         ("systemd", "control_service", {"verb": "restart", "service": "etcd"}, ANOTHER),
         ("systemd", "get_or_create_user", {}, ANOTHER),
         ("postgresql", "drop_table", {}, ANOTHER),
@@ -69,16 +75,16 @@ def test_verdicts(example, name, tool, arguments, expected):
 @pytest.mark.parametrize(
     ("name", "tool", "arguments", "line"),
     [
-        ("kubernetes", "get_resources", STAGING | {"kind": "pods"}, f"{KUBECTL} get pods --output=wide"),
-        ("kubernetes", "get_logs", STAGING | {"pod": "web-1"}, f"{KUBECTL} logs web-1 --tail=200"),
+        (RELEASED, "get_resources", STAGING | {"kind": "pods"}, f"{KUBECTL} get pods --output=wide"),
+        (RELEASED, "get_logs", STAGING | {"pod": "web-1"}, f"{KUBECTL} logs web-1 --tail=200"),
         (
-            "kubernetes",
+            RELEASED,
             "scale",
             STAGING | {"name": "web", "replicas": 0},
             f"{KUBECTL} scale deployment/web --replicas=0",
         ),
         (
-            "kubernetes",
+            RELEASED,
             "apply",
             STAGING | {"manifest": "web"},
             f"{KUBECTL} apply --filename=manifests/web.yaml",
@@ -97,7 +103,7 @@ def test_command_lines(example, name, tool, arguments, line):
 
 
 def test_the_preview_of_apply_is_a_diff_of_the_same_file(example):
-    apply = load_tools(example("kubernetes"))["apply"]
+    apply = load_tools(example(RELEASED))["apply"]
     argv = apply.filled(apply.command.preview, STAGING | {"manifest": "web"})
     assert argv == f"{KUBECTL} diff --filename=manifests/web.yaml".split()
 
@@ -105,8 +111,8 @@ def test_the_preview_of_apply_is_a_diff_of_the_same_file(example):
 @pytest.mark.parametrize(
     ("name", "tool", "arguments"),
     [
-        ("kubernetes", "get_resources", STAGING | {"kind": "secrets"}),
-        ("kubernetes", "apply", STAGING | {"manifest": "../web"}),
+        (RELEASED, "get_resources", STAGING | {"kind": "secrets"}),
+        (RELEASED, "apply", STAGING | {"manifest": "../web"}),
         ("systemd", "control_service", {"verb": "stop", "service": "ssh"}),
     ],
 )

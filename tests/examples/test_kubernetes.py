@@ -1,93 +1,78 @@
-"""The Kubernetes example against a real API server. It has no nodes, so the test reports pods as ready."""
+"""From a page to a checked fix, with the example's config and a real control plane. The model is scripted."""
 
 import json
-import os
-import shutil
-import subprocess
-from contextlib import ExitStack
+import re
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from nod_demo.model import Say
 from tests.examples.conftest import EXAMPLES
-from tests.harness.processes import Process, free_port, until
-from tests.harness.world import World, plan, report, step
+from tests.harness.alerts import SECRET, deliver, group
+from tests.harness.kubernetes.fixtures import cluster  # noqa: F401
+from tests.harness.kubernetes.manifests import PASSWORD, workload
+from tests.harness.processes import until
+from tests.harness.world import ANA, Thread, World, calls
 
-MISSING = [program for program in ("kube-apiserver", "kubectl", "etcd") if not shutil.which(program)]
-WEB = {"context": "staging", "namespace": "default", "name": "web"}
-
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(
-        bool(MISSING), reason=f"needs {', '.join(MISSING)}, which ./run test --all installs with micromamba"
-    ),
-]
+pytestmark = pytest.mark.slow
+CHANNEL = "C024BE91L"
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    """The variables that lead kubectl to it."""
-    store, peer, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
-    key = ec.generate_private_key(ec.SECP256R1())
-    pem = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
-    (tmp_path / "key.pem").write_bytes(pem)
-    (tmp_path / "tokens").write_text("test-token,tester,1,system:masters\n")
-    server = {"server": f"https://127.0.0.1:{port}", "certificate-authority": "certs/apiserver.crt"}
-    config = {
-        "clusters": [{"name": "test", "cluster": server}],
-        "users": [{"name": "test", "user": {"token": "test-token"}}],
-        "contexts": [{"name": "staging", "context": {"cluster": "test", "user": "test"}}],
-    }
-    (tmp_path / "kubeconfig").write_text(json.dumps(config))
-    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "KUBECONFIG": str(tmp_path / "kubeconfig")}
-    commands = (
-        f"etcd --listen-client-urls={store} --advertise-client-urls={store} --listen-peer-urls={peer} "
-        f"--initial-advertise-peer-urls={peer} --initial-cluster=default={peer}",
-        f"kube-apiserver --etcd-servers={store} --bind-address=127.0.0.1 --secure-port={port} --cert-dir=certs "
-        "--advertise-address=127.0.0.1 --endpoint-reconciler-type=none --token-auth-file=tokens "
-        "--authorization-mode=RBAC --service-account-issuer=test --service-account-key-file=key.pem "
-        "--service-account-signing-key-file=key.pem",
-    )
-    with ExitStack() as exits:
-        for argv in map(str.split, commands):
-            exits.callback(Process(argv, tmp_path / f"{argv[0]}.log", cwd=tmp_path, env=env).kill)
-        until(lambda: kubectl(env, "get namespace default", check=False), 60)
-        yield env
-
-
-def kubectl(env, words, check=True):
-    argv = ["kubectl", "--context=staging", *words.split()]
-    return subprocess.run(argv, env=env, capture_output=True, text=True, check=check, timeout=30).stdout
-
-
-def scale_and_check(to, back, within):
-    check = {"until": f"result.readyReplicas == {to}", "within": within, "every": "1s"}
-    return plan(
-        step("scale", WEB | {"replicas": to}, undo=("scale", WEB | {"replicas": back})),
-        step("get_deployment_status", WEB) | check,
-    )
-
-
-def test_a_plan_scales_and_is_undone_when_its_pods_never_get_ready(cluster, tmp_path):
-    def replicas():
-        return int(kubectl(cluster, "get deployment web --output=jsonpath={.spec.replicas}"))
-
-    kubectl(cluster, "create deployment web --image=web --replicas=3")
+def paged(cluster, tmp_path):  # noqa: F811
+    """Rolls a bad image out and sends its alert. The model diagnoses, and then proposes the fix that it is given."""
     example = (EXAMPLES / "kubernetes/nod.toml").read_text()
-    with World(tmp_path, example[example.index("[tools.") :], env=cluster, lease="15s") as world:
-        good = world.start().ask(scale_and_check(5, 3, "60s"), report)
-        good.card()
-        assert replicas() == 3
-        good.tap()
-        until(lambda: replicas() == 5)
-        ready = '{"status":{"replicas":5,"readyReplicas":5}}'
-        kubectl(cluster, f"patch deployment web --subresource=status --type=merge --patch={ready}")
-        good.sees("The plan succeeded")
+    config = example[example.index("[tools.") :].replace("contexts =", 'rollout_timeout = "20s"\ncontexts =')
+    env = {"KUBECONFIG": str(cluster.kubeconfig), "PAGES_SECRET": SECRET}
 
-        bad = world.ask(scale_and_check(8, 5, "4s"), report)
-        bad.tap()
-        until(lambda: replicas() == 8)
-        bad.sees("The plan failed. Its undos ran.")
-        assert replicas() == 5
-        assert [each["locks"] for each in bad.audit if each.get("locks")] == [["staging/default"]]
+    def paged(namespace, tool, **more):
+        web = {"context": "staging", "namespace": namespace, "name": "web"}
+
+        def script(request):
+            if not request.turns:
+                return calls(("kubernetes_diagnose", web))
+            if request.turns == 1:
+                cause = re.search(r"Failed to pull .*", request.new_results[0])[0]
+                return calls((tool, web | more), text=cause)
+            return Say(f"Result: {request.new_results[0]}")
+
+        cluster.rolled_out(cluster.namespace(namespace, workload()))
+        cluster.kubectl(f"-n {namespace} set image deployment/web app=shop/web:missing")
+        until(lambda: "ImagePullBackOff" in cluster.kubectl(f"-n {namespace} get pods"))
+        world.model.script = script
+        assert deliver(world, group("RolloutStuck", namespace=namespace, deployment="web")).is_success
+        thread = Thread(world, "", [], CHANNEL)
+        [thread.root] = until(lambda: [each for each in world.slack.messages(CHANNEL) if not each.thread_ts])
+        return thread
+
+    with World(tmp_path, config, env=env, lease="15s") as world:
+        world.slack.add_channel(CHANNEL, "alerts", members=[ANA])
+        world.start()
+        yield paged
+        stored = [
+            world.redis.client.xrange("nod:audit"),
+            [each.shown for each in world.slack.messages(CHANNEL)],
+        ]
+        assert PASSWORD not in json.dumps(stored) + world.logs
+
+
+def image(cluster, namespace):  # noqa: F811
+    return cluster.kubectl(f"-n {namespace} get deployment/web -o jsonpath={{..image}}")
+
+
+def test_one_tap_rolls_a_bad_image_back_and_its_check_passes(cluster, paged):  # noqa: F811
+    thread = paged("shop", "kubernetes_rollback")
+    card = thread.card().shown
+    assert "not found" in card and "shop/web:missing → shop/web:1.0" in card
+    assert image(cluster, "shop") == "shop/web:missing"
+    thread.tap()
+    assert "The change is verified" in thread.sees("Result: ", 60).shown
+    assert image(cluster, "shop") == "shop/web:1.0" and len(thread.cards) == 1
+    assert "kubernetes staging shop/web" in [lock for each in thread.audit for lock in each.get("locks", [])]
+
+
+def test_a_wrong_fix_undoes_itself(cluster, paged):  # noqa: F811
+    thread = paged("store", "kubernetes_set", image="shop/web:crash")
+    thread.tap()
+    until(lambda: image(cluster, "store") == "shop/web:crash")
+    thread.sees("Result: The plan failed. Its undos ran.", 90)
+    assert image(cluster, "store") == "shop/web:missing" and len(thread.cards) == 1

@@ -32,7 +32,7 @@ class Refused(RequestFailed):
     """Ends a call. `status` is the API server's, or 0 if it gave none."""
 
     def __init__(self, text: str, status: int = 0, outcome: Outcome = "failed") -> None:
-        super().__init__(Result(outcome, text))
+        super().__init__(Result(outcome, text, rejected=status == 400))
         self.status = status
 
 

@@ -1,5 +1,6 @@
 """The kinds of object that the tools know, and what all objects have in common."""
 
+import re
 import time
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -42,6 +43,13 @@ NETWORK_POLICY = Kind("NetworkPolicy", "networkpolicies", "networking.k8s.io")
 
 WORKLOADS = {kind.name: kind for kind in (DEPLOYMENT, STATEFUL_SET, DAEMON_SET)}
 
+BAD_IF_TRUE = re.compile(
+    r"Pressure|Unavailable|Fail|Error|Problem|Deadlock|Readonly|Frequent|Limited|Suspended"
+)
+BAD_UNLESS_TRUE = re.compile(r"Ready$|^(?:Available|Progressing|AbleToScale|ScalingActive)$")
+# The counts say these already, or they are no trouble.
+DULL_REASONS = ("MinimumReplicasUnavailable", "TooFewReplicas", "DeploymentPaused", "ScalingDisabled")
+
 
 class Ref(NamedTuple):
     kind: str
@@ -76,6 +84,20 @@ def owner_of(pod: Json) -> Ref:
     if owner["kind"] == REPLICA_SET.name and owner["name"].endswith(suffix):
         return Ref(DEPLOYMENT.name, namespace, owner["name"].removesuffix(suffix))
     return Ref(owner["kind"], namespace, owner["name"])
+
+
+def bad_conditions(item: Json) -> list[str]:
+    return [
+        f"{each['type']}={each['status']} {each.get('reason', '')}: {each.get('message', '')}".rstrip(": ")
+        for each in at(item, "status", "conditions") or []
+        if (BAD_IF_TRUE if each["status"] == "True" else BAD_UNLESS_TRUE).search(each["type"])
+        and each.get("reason") not in DULL_REASONS
+    ]
+
+
+def revision_label(pod: Json) -> str:
+    labels = pod["metadata"].get("labels", {})
+    return str(labels.get("pod-template-hash") or labels.get("controller-revision-hash", ""))
 
 
 def is_ready(pod: Json) -> bool:

@@ -11,9 +11,10 @@ from nod.masking import MARKER
 from workers.tools.tool import Result
 from workers.toolsets.kubernetes import kinds as k
 from workers.toolsets.kubernetes.cluster import JSON, Cluster, Refused
+from workers.toolsets.kubernetes.drain import pods_to_evict
 from workers.toolsets.kubernetes.kinds import Kind
 from workers.toolsets.kubernetes.redaction import SECRET_NAME, redacted, scrubbed, secrets_of
-from workers.toolsets.kubernetes.rollouts import rollout
+from workers.toolsets.kubernetes.rollouts import rollout, success
 from workers.toolsets.toolset import as_result
 
 ROWS = 50
@@ -62,8 +63,14 @@ def show(cluster: Cluster, kind: Kind, namespace: str, name: str) -> Result:
         shown["status"] = without_noise(shown["status"], secrets_of(item["spec"]))
     if k.WORKLOADS.get(kind.name) == kind:
         shown = {"rollout": rollout(item)} | shown
+        with cluster.noting("its pods"):
+            shown["rollout"] |= success(cluster, item)
     if kind == k.NODE:
         shown.get("status", {}).pop("images", None)
+        drain: Json = {"cordoned": bool(item["spec"].get("unschedulable"))}
+        with cluster.noting("the node's pods"):
+            drain["pods_left"] = len(pods_to_evict(cluster, name))
+        shown = {"drain": drain} | shown
     return as_result(shown, cluster.gaps)
 
 

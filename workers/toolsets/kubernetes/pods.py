@@ -68,6 +68,15 @@ def container_symptom(status: Json) -> Symptom | None:
     return None
 
 
+def is_failing(pod: Json, patience: float) -> bool:
+    """Whether it is not ready, and has either failed at something or taken more than `patience` seconds."""
+    if is_ready(pod) or pod["metadata"].get("deletionTimestamp"):
+        return False
+    waits = (at(each, "state", "waiting", "reason") for each in statuses(pod))
+    failed = any(each["restartCount"] for each in statuses(pod)) or set(waits) - {None, *WAITING_ITS_TURN}
+    return bool(failed) or time.time() - moment(pod["metadata"]["creationTimestamp"]) > patience
+
+
 def exit_of(ended: Json) -> str:
     return f"{ended.get('reason', 'exit')} (code {ended['exitCode']})"
 

@@ -26,6 +26,12 @@ READ_KINDS = (
     *(k.AUTOSCALER, k.BUDGET, k.INGRESS, k.NETWORK_POLICY),
 )
 READS = (*(Right(verb, kind) for kind in READ_KINDS for verb in ("get", "list")), Right("get", k.POD, "log"))
+CHANGES = (
+    *(Right("patch", kind) for kind in k.WORKLOADS.values()),
+    *(Right(verb, kind, "scale") for kind in (k.DEPLOYMENT, k.STATEFUL_SET) for verb in ("get", "patch")),
+    Right("create", k.POD, "eviction"),
+)
+DRAINS = (Right("patch", k.NODE), Right("list", k.POD), Right("create", k.POD, "eviction"))
 
 
 def may(cluster: Cluster, right: Right, namespace: str) -> bool:
@@ -52,6 +58,7 @@ def lacking(cluster: Cluster, rights: tuple[Right, ...], namespaces: list[str]) 
 
 
 def examine(cluster: Cluster) -> list[Result]:
+    """Reading alone is a sound way to run Nod, so a lack of the other rights is no failure."""
     subject = f"Kubernetes ({cluster.context})"
     try:
         version = cluster.get("/version")["gitVersion"]
@@ -63,10 +70,16 @@ def examine(cluster: Cluster) -> list[Result]:
             lines.append(
                 Result("ok", f"{subject}: rights are checked in the first {NAMESPACES_CHECKED} namespaces.")
             )
-        if missing := lacking(cluster, READS, namespaces):
-            fix = f"To read, Nod lacks: {missing}. deploy/kubernetes/rbac/reads.yaml grants that."
-            return [*lines, Result("failed", f"{subject}: {fix}")]
-        lines.append(Result("ok", f"{subject}: Nod may read."))
+        for rights, what, file in (
+            (READS, "read", "reads"),
+            (CHANGES, "change workloads", "changes"),
+            (DRAINS, "drain nodes", "drains"),
+        ):
+            if missing := lacking(cluster, rights, [""] if rights is DRAINS else namespaces):
+                fix = f"To {what}, Nod lacks: {missing}. deploy/kubernetes/rbac/{file}.yaml grants that."
+                lines.append(Result("failed" if rights is READS else "ok", f"{subject}: {fix}"))
+            else:
+                lines.append(Result("ok", f"{subject}: Nod may {what}."))
     except Refused as refusal:
         hint = " Grant deploy/kubernetes/rbac/reads.yaml." if refusal.status == 403 else ""
         return [Result("failed", f"{subject}: {refusal}{hint}")]

@@ -11,15 +11,20 @@ from workers.toolsets.kubernetes.kinds import (
     CONTROLLER_REVISION,
     DAEMON_SET,
     DEPLOYMENT,
+    POD,
     REPLICA_SET,
     STATEFUL_SET,
     WORKLOADS,
     at,
+    bad_conditions,
     controller_of,
     moment,
+    owner_of,
     pairs,
     ref_of,
+    revision_label,
 )
+from workers.toolsets.kubernetes.pods import is_failing
 
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
@@ -142,3 +147,21 @@ def rollout(workload: Json) -> Json:
         "template": template_id(spec["template"]),
         "restarted": at(spec, "template", "metadata", "annotations", RESTARTED_AT) or "",
     }
+
+
+def success(cluster: Cluster, workload: Json) -> Json:
+    """Leaves `succeeded` out while a rollout is merely slow, so that its check cannot tell, and undoes nothing."""
+    state = rollout(workload)
+    if state["complete"] or not state["observed"]:
+        return {"succeeded": True} if state["complete"] else {}
+    if bad_conditions(workload):
+        return {"succeeded": False}
+    ref, labels = ref_of(workload), [each.label for each in revisions(cluster, workload)[-1:]]
+    for pod in cluster.items(POD, ref.namespace, labelSelector=selector_of(workload)):
+        if (
+            owner_of(pod) == ref
+            and revision_label(pod) in labels
+            and is_failing(pod, cluster.config.rollout_timeout / 2)
+        ):
+            return {"succeeded": False}
+    return {}

@@ -13,17 +13,11 @@ from enum import IntEnum
 from nod.data import Json
 from workers.toolsets.kubernetes import kinds as k
 from workers.toolsets.kubernetes.cluster import Cluster
-from workers.toolsets.kubernetes.kinds import Ref, at, moment, pairs, ref_of, selects, some
+from workers.toolsets.kubernetes.kinds import Ref, at, bad_conditions, moment, pairs, ref_of, selects, some
 from workers.toolsets.kubernetes.pods import Symptom, symptoms
 from workers.toolsets.kubernetes.redaction import scrubbed, secrets_of
 from workers.toolsets.kubernetes.rollouts import rollout
 
-BAD_IF_TRUE = re.compile(
-    r"Pressure|Unavailable|Fail|Error|Problem|Deadlock|Readonly|Frequent|Limited|Suspended"
-)
-BAD_UNLESS_TRUE = re.compile(r"Ready$|^(?:Available|Progressing|AbleToScale|ScalingActive)$")
-# The counts say these already, or they are no trouble.
-DULL_REASONS = ("MinimumReplicasUnavailable", "TooFewReplicas", "DeploymentPaused", "ScalingDisabled")
 WARNINGS_KEPT = 4  # for each object
 
 
@@ -70,15 +64,6 @@ class Warned:
     at: float
     count: int
     uid: str
-
-
-def bad_conditions(item: Json) -> list[str]:
-    return [
-        f"{each['type']}={each['status']} {each.get('reason', '')}: {each.get('message', '')}".rstrip(": ")
-        for each in at(item, "status", "conditions") or []
-        if (BAD_IF_TRUE if each["status"] == "True" else BAD_UNLESS_TRUE).search(each["type"])
-        and each.get("reason") not in DULL_REASONS
-    ]
 
 
 class Survey:
@@ -167,11 +152,8 @@ class Survey:
         alike.ready += k.is_ready(pod)
         if found := symptoms(pod):
             self.report(owner, Rank.DEGRADED if ended or k.is_ready(pod) else Rank.FAILING, "")
-            revision = alike.labels.get("pod-template-hash") or alike.labels.get(
-                "controller-revision-hash", ""
-            )
             pod["metadata"].pop("managedFields", None)
-            like = self.findings[owner].pods.setdefault((found, revision), LikePods(pod))
+            like = self.findings[owner].pods.setdefault((found, k.revision_label(pod)), LikePods(pod))
             like.count += 1
             like.nodes |= {node} if node else set()
 

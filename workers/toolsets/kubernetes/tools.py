@@ -1,15 +1,17 @@
-"""The tools, as the model reads them."""
+"""The ten tools, as the model reads them. A change is only worked out here: toolset.py previews it and makes it."""
 
 import time
 
 from workers.tools.tool import Context, Result
 from workers.toolsets.arguments import Span, span_seconds
 from workers.toolsets.kubernetes import arguments as a
-from workers.toolsets.kubernetes import listing
-from workers.toolsets.kubernetes.cluster import Cluster
+from workers.toolsets.kubernetes import drain, listing, workload_changes
+from workers.toolsets.kubernetes.change import Change
+from workers.toolsets.kubernetes.cluster import Cluster, Refused
 from workers.toolsets.kubernetes.diagnosis import diagnose
 from workers.toolsets.kubernetes.history import recent_changes
 from workers.toolsets.kubernetes.logs import read_logs
+from workers.toolsets.kubernetes.rollouts import find_workload
 
 
 class Tools:
@@ -50,3 +52,58 @@ class Tools:
     ) -> Result:
         """A pod's or workload's logs as patterns, crashed runs included."""
         return read_logs(self.cluster, namespace, name, container, span_seconds(window), search.strip())
+
+    def rollback(
+        self,
+        namespace: a.Name,
+        name: a.Name,
+        kind: a.WorkloadKind = "",
+        to: a.Target = "",
+        expect: a.TemplateId = "",
+    ) -> Change:
+        """Roll back to the last revision that differs, or `to` a number.
+        Each kubernetes change has its own check and undo, so it needs no plan. Only undos use `expect`."""
+        return workload_changes.rollback(
+            self.cluster, find_workload(self.cluster, namespace, name, kind), to, expect
+        )
+
+    def restart(self, namespace: a.Name, name: a.Name, kind: a.WorkloadKind = "") -> Change:
+        """Replace a workload's pods. It has no undo."""
+        return workload_changes.restart(self.cluster, find_workload(self.cluster, namespace, name, kind))
+
+    def scale(
+        self,
+        namespace: a.Name,
+        name: a.Name,
+        replicas: a.Replicas,
+        kind: a.WorkloadKind = "",
+        expect: a.Expected = None,
+    ) -> Change:
+        """Scale a workload."""
+        return workload_changes.scale(
+            self.cluster, find_workload(self.cluster, namespace, name, kind), replicas, expect
+        )
+
+    def set(
+        self,
+        namespace: a.Name,
+        name: a.Name,
+        image: a.Image = "",
+        resources: a.Resources = {},  # noqa: B006 (it is never changed)
+        container: a.OptionalName = "",
+        kind: a.WorkloadKind = "",
+        expect: a.TemplateId = "",
+    ) -> Change:
+        """Set a workload's image, or resources such as {"limits.memory": "1Gi"}."""
+        if not (image or resources):
+            raise Refused("Give an image, resources, or both.")
+        workload = find_workload(self.cluster, namespace, name, kind)
+        return workload_changes.set_fields(self.cluster, workload, container, image, resources, expect)
+
+    def drain(self, node: a.Name, evict: bool = True, force: bool = False) -> Change:
+        """Cordon a node and evict its pods. force accepts losing emptyDirs and bare pods."""
+        return drain.drain(self.cluster, node, evict, force)
+
+    def uncordon(self, node: a.Name) -> Change:
+        """Let a node take pods."""
+        return drain.uncordon(self.cluster, node)

@@ -7,14 +7,15 @@ from dataclasses import replace
 from typing import Any
 
 from nod.config.tools import KubernetesConfig
-from nod.conversation.values import Definition
+from nod.conversation.values import Definition, Preview
 from nod.data import Json
 from nod.errors import InvalidArguments
 from nod.policy.rules import Traits
 from workers.tools.function import Signature
-from workers.tools.output import capped
-from workers.tools.tool import Context, Result
+from workers.tools.output import PreviewOutput, capped
+from workers.tools.tool import CannotCompute, Context, Result
 from workers.toolsets.kubernetes import rights
+from workers.toolsets.kubernetes.change import Change
 from workers.toolsets.kubernetes.cluster import Cluster
 from workers.toolsets.kubernetes.credentials import current_context, require_client
 from workers.toolsets.kubernetes.tools import Tools
@@ -24,10 +25,12 @@ from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed, Toolset, Toolse
 class Kubernetes(Toolset[KubernetesConfig]):
     name = "kubernetes"
     reads = ("diagnose", "changes", "get", "logs")
+    changes = ("rollback", "restart", "scale", "set", "drain", "uncordon")
 
     def tools(self, limit: int) -> list[ToolsetTool]:
         contexts = self.contexts()
-        return [KubernetesTool(self, method, limit, contexts) for method in self.reads]
+        reads = [KubernetesTool(self, method, limit, contexts) for method in self.reads]
+        return [*reads, *(ChangeTool(self, method, limit, contexts) for method in self.changes)]
 
     def contexts(self) -> tuple[str, ...]:
         require_client()
@@ -51,6 +54,9 @@ class KubernetesTool(ToolsetTool):
         unused = Tools(Cluster(toolset.config, contexts[0], toolset.context.stopped), toolset.context)
         self.signature = Signature(f"{toolset.name}_{method}", getattr(unused, method))
         schema = self.signature.spec.parameters
+        for each in schema["properties"].values() if method in toolset.changes else ():
+            if each.get("default") in ("", {}, None):  # a card lists defaults, and these say nothing
+                each.pop("default", None)
         # Rules see a default as if it had been given, so they always see the context.
         context = {"enum": list(contexts)} if contexts[1:] else {"default": contexts[0]}
         schema = schema | {"properties": schema["properties"] | {"context": {"type": "string"} | context}}
@@ -86,3 +92,59 @@ class KubernetesTool(ToolsetTool):
             return failure.result
         except WRONG_SHAPE as error:
             return Result("failed", f"The API server's answer cannot be used ({error!r}).")
+
+
+class ChangeTool(KubernetesTool):
+    has_preview = has_check = recheck = True
+
+    def __init__(self, toolset: Kubernetes, method: str, limit: int, contexts: tuple[str, ...]) -> None:
+        super().__init__(toolset, method, limit, contexts)
+        self.has_undo = method != "restart"
+
+    def worked_out(self, arguments: Json) -> Change:
+        found: Change | Result = self.attempt(arguments, self.toolset.context, lambda change: change)
+        if isinstance(found, Result):
+            raise CannotCompute(found.text)
+        return found
+
+    def locks(self, arguments: Json) -> tuple[str, ...]:
+        """The kind is left out, since a call may or may not give it."""
+        context, values = self.parsed(arguments)
+        target = f"node {values['node']}" if "node" in values else f"{values['namespace']}/{values['name']}"
+        return (f"kubernetes {context} {target}",)
+
+    def preview(self, arguments: Json) -> Preview:
+        try:
+            return self.worked_out(arguments).preview
+        except CannotCompute as failure:
+            output = PreviewOutput(())
+            output.add(str(failure))
+            return output.preview(Result("failed", output.text()))
+
+    def run(self, arguments: Json, context: Context) -> Result:
+        def make(change: Change) -> Result:
+            if context.shown and context.shown.digest != change.preview.digest:
+                return Result(
+                    "failed",
+                    f"Nothing was changed: it is no longer as the card showed.\n{change.preview.text}",
+                )
+            try:
+                return Result("ok", change.make())
+            except WRONG_SHAPE as error:
+                return Result("unknown", f"The change was sent, but the answer cannot be used ({error!r}).")
+
+        result: Result = self.attempt(arguments, context, make)
+        return replace(result, text=capped(result.text, self.limit))
+
+    def undo(self, arguments: Json) -> Json | None:
+        undo = self.worked_out(arguments).undo
+        return undo and self.invocation(*undo, arguments)
+
+    def own_check(self, arguments: Json) -> Json:
+        about = dict(self.worked_out(arguments).check)
+        terms = {"until": about.pop("until"), "within": f"{self.toolset.config.rollout_timeout:g}s"}
+        return self.invocation("get", about, arguments) | terms | {"every": "5s"}
+
+    def invocation(self, method: str, own: Json, arguments: Json) -> Json:
+        context = {"context": arguments["context"]} if self.contexts[1:] else {}
+        return {"tool": f"{self.toolset.name}_{method}", "arguments": own | context}

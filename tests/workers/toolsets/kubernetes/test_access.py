@@ -58,7 +58,10 @@ def test_the_shipped_roles_suffice_and_the_doctor_names_what_is_missing(cluster,
     ):
         result = tools.run(tool, **arguments)
         assert (result.outcome, result.incomplete) == ("ok", ""), result.text
-    assert "failure" not in doctor(tools)
+    assert "failure" not in doctor(tools) and "lacks: patch nodes" in doctor(tools)
+
+    cluster.kubectl(f"apply -n shop-eu -f {RBAC}/changes.yaml")
+    until(lambda: "create pods/eviction in shop-us. deploy/kubernetes/rbac/changes.yaml" in doctor(tools))
 
 
 def test_what_cannot_be_read_is_said_and_is_never_an_empty_list(cluster, signed_in):

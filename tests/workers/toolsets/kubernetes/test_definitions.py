@@ -80,7 +80,7 @@ def test_a_server_that_is_away_is_no_answer():
         assert "cannot be reached" in tools.refusal(tool, **arguments)
 
 
-@pytest.mark.parametrize("file", ["reads"])
+@pytest.mark.parametrize("file", ["reads", "changes", "drains"])
 def test_the_roles_grant_just_what_the_doctor_asks_for(file):
     rules = [
         rule

@@ -1,0 +1,204 @@
+"""Rolling back, restarting, scaling and setting the image or resources of a workload."""
+
+import json
+import time
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from nod.data import Json
+from workers.toolsets.kubernetes import kinds as k
+from workers.toolsets.kubernetes.change import Change, Patch
+from workers.toolsets.kubernetes.cluster import Cluster, Refused
+from workers.toolsets.kubernetes.diffs import template_differences
+from workers.toolsets.kubernetes.drain import evict
+from workers.toolsets.kubernetes.kinds import at, ref_of, some
+from workers.toolsets.kubernetes.owners import autoscalers, managers
+from workers.toolsets.kubernetes.rollouts import (
+    RESTARTED_AT,
+    path_of,
+    revisions,
+    rollout,
+    selector_of,
+    template_id,
+)
+
+REMOVE = "none"
+
+
+def rollback(cluster: Cluster, workload: Json, to: str, expect: str) -> Change:
+    current, history = template_id(workload["spec"]["template"]), revisions(cluster, workload)
+    fitting = [each for each in history if (to in (str(each.number), each.id) if to else each.id != current)]
+    if not fitting:
+        kept = some([str(each.number) for each in reversed(history)], 10) or "none"
+        which = f"revision {to}" if to else "earlier revision that differs"
+        raise Refused(f"{ref_of(workload)} has no {which}. The revisions that are kept: {kept}.")
+    target = fitting[-1]
+    if target.id == current:
+        raise Refused(f"{ref_of(workload)} already has the template of revision {target.number}.")
+    change, after = new_template(
+        cluster, workload, target.template, f"back to revision {target.number}", expect
+    )
+    restorable = workload["spec"].get("revisionHistoryLimit", 10) > 0
+    return replace(
+        change,
+        check=finished(workload, f'result.rollout.template == "{after}"'),
+        undo=("rollback", naming(workload) | {"to": current, "expect": after}) if restorable else None,
+    )
+
+
+def restart(cluster: Cluster, workload: Json) -> Change:
+    template = deepcopy(workload["spec"]["template"])
+    template["metadata"].setdefault("annotations", {})[RESTARTED_AT] = datetime.now(UTC).isoformat(
+        timespec="milliseconds"
+    )
+    change, _ = new_template(cluster, workload, template, "its pods are replaced, by its update strategy", "")
+    before = rollout(workload)["restarted"]
+    return replace(change, check=finished(workload, f"result.rollout.restarted != {json.dumps(before)}"))
+
+
+def set_fields(
+    cluster: Cluster, workload: Json, name: str, image: str, resources: dict[str, str], expect: str
+) -> Change:
+    template = deepcopy(workload["spec"]["template"])
+    container, earlier = container_named(template, name), dict[str, Any]()
+    if image:
+        earlier["image"], container["image"] = container["image"], image
+    for key, amount in resources.items():
+        side, _, resource = key.partition(".")
+        amounts = container.setdefault("resources", {}).setdefault(side, {})
+        earlier.setdefault("resources", {})[key] = amounts.pop(resource, REMOVE)
+        amounts |= {} if amount == REMOVE else {resource: amount}
+    change, after = new_template(cluster, workload, template, "a new template", expect)
+    if after == (before := template_id(workload["spec"]["template"])):
+        raise Refused(f"{ref_of(workload)} has those values already.")
+    return replace(
+        change,
+        check=finished(workload, f'result.rollout.template != "{before}"'),
+        undo=("set", naming(workload) | {"container": container["name"], **earlier, "expect": after}),
+    )
+
+
+def scale(cluster: Cluster, workload: Json, replicas: int, expect: int | None) -> Change:
+    ref = ref_of(workload)
+    if ref.kind == k.DAEMON_SET.name:
+        raise Refused(f"{ref} runs one pod on each node, so it cannot be scaled.")
+    before, uid = workload["spec"]["replicas"], workload["metadata"]["uid"]
+    if expect not in (None, before):
+        raise Refused(
+            f"Nothing was changed: {ref} has {before} replicas, not the {expect} that were expected."
+        )
+    patch = Patch(
+        cluster, path_of(cluster, workload, "scale"), uid, "/spec/replicas", before or None, replicas
+    )
+    patch.send(dry_run=True)
+    lines = [f"{ref}: replicas {before} → {replicas}", *autoscalers(cluster, workload), *managers(workload)]
+    if (
+        replicas < before
+        and at(workload, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled") == "Delete"
+    ):
+        lines.append("The volumes of the removed pods are deleted, and no undo brings their data back.")
+
+    def make() -> str:
+        patch.send()
+        return f"{ref} was scaled from {before} to {replicas}."
+
+    undo = (
+        ("scale", naming(workload) | {"replicas": before, "expect": replicas}) if replicas != before else None
+    )
+    return Change(lines, uid, make, finished(workload, f"result.rollout.replicas == {replicas}"), undo)
+
+
+def naming(workload: Json) -> Json:
+    ref = ref_of(workload)
+    return {"namespace": ref.namespace, "name": ref.name, "kind": ref.kind}
+
+
+def finished(workload: Json, condition: str) -> Json:
+    """Waits for the whole rollout. The condition is false before the change, and again if someone reverts it."""
+    # With OnDelete, no pod is replaced, so there is no rollout to wait for.
+    waits = at(workload, "spec", "updateStrategy", "type") != "OnDelete"
+    return naming(workload) | {"until": f"{condition} && result.rollout.succeeded" if waits else condition}
+
+
+def container_named(template: Json, name: str) -> Json:
+    main: list[Json] = template["spec"]["containers"]
+    containers = [*main, *template["spec"].get("initContainers", [])]
+    name = name or at(template, "metadata", "annotations", "kubectl.kubernetes.io/default-container")
+    if found := [each for each in containers if each["name"] == name] or ([] if name or main[1:] else main):
+        return found[0]
+    raise Refused(f"Give one of its containers: {', '.join(each['name'] for each in containers)}.")
+
+
+def new_template(
+    cluster: Cluster, workload: Json, template: Json, what: str, expect: str
+) -> tuple[Change, str]:
+    """Returns the change, and the id that the template will have once the server has filled it in."""
+    ref, uid, before = ref_of(workload), workload["metadata"]["uid"], workload["spec"]["template"]
+    if workload["spec"].get("paused"):
+        raise Refused(f"{ref} is paused, so nothing would roll out. Resume it first.")
+    if expect not in ("", template_id(before)):
+        raise Refused(
+            f"Nothing was changed: someone else has changed {ref}, whose template is no longer {expect}."
+        )
+    patch = Patch(cluster, path_of(cluster, workload), uid, "/spec/template", before, template)
+    after = patch.send(dry_run=True)["spec"]["template"]
+    stuck = list(stuck_pods(cluster, workload))
+    lines = [
+        f"{ref}: {what}",
+        *(each for each in template_differences(before, after) if RESTARTED_AT not in each),
+    ]
+    if stuck:
+        names = ", ".join(pod["metadata"]["name"] for pod in stuck)
+        lines.append(f"It also evicts {names}: a StatefulSet never replaces a pod that is not ready.")
+    if at(workload, "spec", "updateStrategy", "type") == "OnDelete":
+        lines.append("Its update strategy is OnDelete, so no pod changes until someone deletes it.")
+    if partition := at(workload, "spec", "updateStrategy", "rollingUpdate", "partition"):
+        lines.append(f"Its partition keeps the first {partition} pod(s) as they are.")
+    if at(workload, "spec", "strategy", "type") == "Recreate":
+        lines.append("Its strategy is Recreate, so all its pods stop before new ones start.")
+
+    def make() -> str:
+        patch.send()
+        return " ".join([f"{ref} was changed: {what}.", *unstick(cluster, workload, stuck)])
+
+    change = Change(
+        [*lines, *managers(workload)], f"{uid} {template_id(before)} {template_id(after)}", make, {}, None
+    )
+    return change, template_id(after)
+
+
+def stuck_pods(cluster: Cluster, workload: Json) -> Iterator[Json]:
+    """A StatefulSet's pods that are not ready on the revision that is being left."""
+    spec, ref = workload["spec"], ref_of(workload)
+    if ref.kind != k.STATEFUL_SET.name or spec["updateStrategy"]["type"] != "RollingUpdate":
+        return
+    first = (at(spec, "updateStrategy", "rollingUpdate", "partition") or 0) + (
+        at(spec, "ordinals", "start") or 0
+    )
+    for pod in cluster.items(k.POD, ref.namespace, labelSelector=selector_of(workload)):
+        meta = pod["metadata"]
+        leaving = k.revision_label(pod) == at(workload, "status", "updateRevision")
+        if (
+            k.owner_of(pod) == ref
+            and leaving
+            and not k.is_ready(pod)
+            and int(meta["name"].rpartition("-")[2]) >= first
+        ):
+            yield pod
+
+
+def unstick(cluster: Cluster, workload: Json, pods: list[Json]) -> Iterator[str]:
+    """The template has been written, so trouble here does not fail the call. Its check shows what came of it."""
+    cluster.renew_deadline()
+    try:
+        # Until its controller has seen the change, it would make the same pod again.
+        while pods and not rollout(cluster.get(path_of(cluster, workload)))["observed"]:
+            time.sleep(0.2)
+        for pod in pods:
+            evict(cluster, pod)
+            yield f"{pod['metadata']['name']} was evicted."
+    except Refused as refusal:
+        yield f"The rollout may wait for a pod that is not ready, since its eviction failed: {refusal}"
