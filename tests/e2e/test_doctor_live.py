@@ -15,7 +15,7 @@ from bot.slack.views.blocks import LABELS
 from nod.conversation.posts import PostKind
 from nod_cli.doctor.samples import samples
 from nod_demo.model import HttpError, Say
-from nod_demo.slack import Error
+from nod_demo.slack import Error, block_kit
 from tests.harness.processes import free_port, until
 from tests.harness.world import ANA, CARL, calls
 
@@ -40,6 +40,12 @@ def test_the_samples_hold_every_kind_of_post_button_modal_and_view():
     assert [name for name in drawing if functions[name].__code__ not in called] == [], ADD
 
 
+def test_the_samples_are_valid_block_kit():
+    checks = {"modal": block_kit.check_modal, "home": block_kit.check_home}
+    for _, payload in samples(ANA):
+        checks[payload["type"]](payload) if "type" in payload else block_kit.check_message(payload["blocks"])
+
+
 def probe(request):
     return Say("Done.") if request.new_results else calls(("probe", {"word": "ready"}))
 
@@ -48,13 +54,8 @@ def lines(output, level):
     return "\n".join(line for line in output.splitlines() if line.startswith(level))
 
 
-@pytest.mark.parametrize(
-    ("socket", "running"),
-    [
-        (True, True),
-        *(pytest.param(*each, marks=pytest.mark.slow) for each in [(True, False), (False, False)]),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("socket", "running"), [(True, True), (True, False), (False, False)])
 def test_the_whole_path_is_tried_and_nothing_is_stored(new_world, socket, running):
     world = new_world(socket=socket)
     world.model.script, channel, port = probe, world.channel(), free_port()

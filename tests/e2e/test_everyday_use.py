@@ -146,6 +146,7 @@ def test_the_tools_are_listed_by_what_this_person_may_do(world):
     assert "`get_status`" in bens.partition("Ask for approval")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", ["accesslimited", "missing_scope", "ekm_access_denied"])
 def test_a_card_comes_once_a_refusal_is_cured(world, code):
     refused = []

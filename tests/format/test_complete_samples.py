@@ -58,6 +58,9 @@ def steady(opened, seen):
     """A wake-up tells the time, and a new call or conversation has a random id."""
     old = str(opened.old_journals)
     text = re.sub(r" It is now [-\d :]+ UTC\.", "", json.dumps(seen))
+    text = re.sub(
+        r"\[Setting: [^]]*\]\\n\\n", "", text
+    )  # A message that is read today says where it was written.
     ids = r'toolu_\w+|(?<="conversation": ")\w+'
     return json.loads(re.sub(ids, lambda id: id[0] if id[0] in old else "(new)", text))
 
