@@ -6,6 +6,7 @@ from typing import Protocol
 
 from bot.lists import LISTS, Lists
 from bot.near_misses import SWITCHES, usage_for
+from bot.triggers.buttons import on_incident
 from bot.triggers.schedules import FROM_CHAT
 from nod.config.schema import Config, LimitsConfig
 from nod.conversation import events as e
@@ -45,6 +46,8 @@ class Frontend(Protocol):
     def pending(self, person: Person) -> str: ...
 
     def grants(self, person: Person, now: float) -> str: ...
+
+    def status(self, person: Person, now: float, frozen_by: str) -> str: ...
 
 
 class Intake:
@@ -104,6 +107,11 @@ class Intake:
         check_limits(self.limits, conversation.store, received)
         if word == "pending":
             return e.HandledByBot(of=received.id, answer=frontend.pending(person))
+        if word == "status" and (
+            received.place.thread in ("", received.ts)
+        ):  # In a thread it asks of the run.
+            answer = frontend.status(person, conversation.now, conversation.frozen_by)
+            return e.HandledByBot(of=received.id, answer=answer)
         if word == "grants":
             return e.HandledByBot(of=received.id, answer=frontend.grants(person, conversation.now))
         if not (
@@ -169,8 +177,8 @@ class Intake:
                 )
             if tap.action == "remove":
                 return self.lists.remove(tap, person)
-            if tap.action == "investigate":
-                return self.investigate(state, tap, person)
+            if tap.action in ("investigate", "silence", "acknowledge") and not tap.approval:
+                return on_incident(state, tap, person, self.admit, self.approvers)
             if not (card := state.approvals.get(tap.approval)):
                 raise NotServed("I have no record of this card, so nothing ran.")
             if isinstance(card, HoldCard) and tap.action != "review":
@@ -225,12 +233,6 @@ class Intake:
             person, glass if tap.action == "break_glass" else card.deciders
         )
         return voted.model_copy(update={"refusal": voted.refusal + doubts})
-
-    def investigate(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
-        self.admit(person, tap.place)
-        if not (state.incident and state.incident.held):
-            raise NotServed("That alert has been investigated already.")
-        return e.Investigated(of=tap.id, person=person)
 
     def release(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
         call = state.calls.get(tap.approval)

@@ -12,6 +12,7 @@ from bot.api.triggers import WAITING_THREADS, trigger_routes
 from bot.rotas.rota import READ_EVERY
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
 from bot.slack.delivery.quarantine import tell_quarantined
+from bot.triggers.incidents import admit_held
 from bot.triggers.schedules import LOOK_EVERY, Ticker
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.schema import Config
@@ -51,6 +52,7 @@ def serve(config: Config, environment: Environment) -> None:
     repeat(
         Ticker(config, store.impatient, slack.frontend.intake.admit_again).look, LOOK_EVERY, service.stopping
     )
+    repeat(partial(admit_held, store.impatient, config), LOOK_EVERY, service.stopping)
     log.info("bot ready", mode="socket" if slack.socket else "http", port=environment.port)
 
     service.wait_for_signal()

@@ -14,7 +14,6 @@ from bot.api.alerts import FORMATS
 from bot.api.http import body_of, json_of, reply, route, same, secret_in, token_of
 from bot.triggers.incidents import deliver
 from nod.config.schema import Config
-from nod.config.triggers import TriggerConfig
 from nod.store.connection import Store
 
 log = structlog.get_logger()
@@ -27,14 +26,15 @@ WAITING_THREADS, LONGEST_WAIT = 64, 5
 def trigger_routes(config: Config, store: Store) -> dict[str, WSGIApplication]:
     return {
         f"/triggers/{name}": route(
-            partial(receive, store, name, trigger, secret_in(trigger.secret_env, f"triggers.{name}"))
+            partial(receive, store, config, name, secret_in(trigger.secret_env, f"triggers.{name}"))
         )
         for name, trigger in config.triggers.items()
         if trigger.secret_env
     }
 
 
-def receive(store: Store, name: str, trigger: TriggerConfig, secret: str, request: Request) -> Response:
+def receive(store: Store, config: Config, name: str, secret: str, request: Request) -> Response:
+    trigger = config.triggers[name]
     if request.method not in ("POST", "PUT"):
         raise MethodNotAllowed(["POST", "PUT"])
     if not (is_signed(request, secret) if trigger.source == "pagerduty" else same(token_of(request), secret)):
@@ -45,8 +45,8 @@ def receive(store: Store, name: str, trigger: TriggerConfig, secret: str, reques
     def in_turn() -> str:
         if time.monotonic() > deadline:
             raise ServiceUnavailable("Nod is busy with other deliveries. Send it again.", retry_after=1)
-        alert = FORMATS[trigger.source](json_of(request), request.headers)
-        return deliver(store, name, trigger, alert) if alert else "ignored"
+        delivery = FORMATS[trigger.source](json_of(request), request.headers)
+        return deliver(store, config, name, delivery) if delivery else "ignored"
 
     return reply(202, status=TURNS.submit(in_turn).result())
 

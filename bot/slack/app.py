@@ -57,7 +57,7 @@ class SlackApp:
             store.impatient,
             Directory(hurried, identity, rotas=rotas),
             self.frontend.waiting,
-            config.triggers,
+            config,
         )
         self.socket: SocketModeHandler | None = None
         self.routes: dict[str, WSGIApplication] = {}

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from math import inf
 
 import structlog
 
@@ -14,6 +15,7 @@ from bot.slack.context.incoming import as_typed
 from bot.slack.delivery.outbox import Delivery
 from bot.slack.delivery.progress import show_progress
 from bot.slack.directory import Directory
+from bot.slack.escalation import keep_watch
 from bot.slack.pending import Pending
 from nod.config.schema import Config
 from nod.conversation.events import NewerFormat, Posted, Received, Said, Tapped
@@ -37,6 +39,7 @@ to go on. Before a sensitive tool runs, I post a card with the exact call, and a
 `/nod run TOOL name=value …` makes one call, with no model.
 `/nod tools` lists the tools, and what the rules let you do with each here.
 `/nod pending` lists the cards that wait for you, and each broken glass that needs your review.
+`/nod status` lists the open incidents, and says whether Nod is frozen.
 `/nod grants` lists the grants in force: calls that run without a card for a while, until someone taps Revoke.
 `/nod memory` lists this channel's notes, and `/nod schedules` its schedules.
 `/nod freeze` holds every call that is not read-only, until `/nod unfreeze` (approvers only).
@@ -48,7 +51,7 @@ class SlackFrontend:
 
     def __init__(self, config: Config, store: Store, directory: Directory) -> None:
         self.access, self.named, self.directory = config.access, config.people_named, directory
-        self.store = store
+        self.config, self.store = config, store
         self.waiting = Pending(config, store, directory)
         self.intake = Intake(config, store, self)
 
@@ -107,6 +110,9 @@ class SlackFrontend:
     def pending(self, person: Person) -> str:
         return self.waiting.listing(person)
 
+    def status(self, person: Person, now: float, frozen_by: str) -> str:
+        return self.waiting.status(person, now, frozen_by)
+
     def grants(self, person: Person, now: float) -> str:
         return self.waiting.grants(person, now)
 
@@ -117,6 +123,12 @@ class SlackFrontend:
             self.intake.verify_arrivals(conversation)
         except SlackRetryable as delay:
             delays.append(delay)
+        timer = inf
+        try:
+            timer = keep_watch(conversation, self.config, self.directory)
+        except SlackRetryable as delay:
+            delays.append(delay)
+        watched = conversation.state.length
         if any(card.approved for card in open_cards):
             time.sleep(HEAD_START)
             conversation.catch_up()
@@ -128,16 +140,18 @@ class SlackFrontend:
         if not delays:
             if links := self.new_links(ledger):
                 conversation.append(*links)
-            if links or conversation.state.arrivals:  # what has been read wakes nobody again
+            # What has been read wakes nobody again.
+            if conversation.state.arrivals or conversation.state.length > watched:
                 return conversation.now
             pause = show_progress(ledger, self.directory)
             pauses = delivery.behind + ([] if pause is None else [pause])
-            return conversation.now + min(pauses) if pauses else None
+            due = min([timer, *(conversation.now + each for each in pauses)])
+            return due if due < inf else None
         log.warning("Slack has to wait", why=str(delays[0]))
         failures = ledger.number("failures")
         ledger.change({"failures": failures + 1})
         backoff = min(0.5 * 2.0 ** min(failures, 10), LONGEST_BACKOFF)
-        return conversation.now + min(delay.seconds or backoff for delay in delays)
+        return min(timer, conversation.now + min(delay.seconds or backoff for delay in delays))
 
     def new_links(self, ledger: Ledger) -> list[Posted]:
         """Neither a client nor a hook, which runs in a worker, can ask Slack where a card is."""

@@ -3,7 +3,6 @@
 import html
 import re
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -39,6 +38,7 @@ from bot.slack.views.blocks import (
     RETRY,
     REVIEW,
     REVOKE,
+    SILENCE,
     STOP,
     UNDO,
     CardRef,
@@ -57,9 +57,9 @@ from bot.slack.views.modals import (
     review_pages,
     typed_in,
 )
-from bot.triggers.incidents import Alert, deliver
+from bot.triggers.incidents import deliver, one_off
 from nod.config.environment import Environment
-from nod.config.triggers import TriggerConfig
+from nod.config.schema import Config
 from nod.conversation.calls import Approval, Status, Vote
 from nod.conversation.events import Action, NewerFormat, Received, Redraw, Tapped
 from nod.conversation.subagents import run_of
@@ -79,10 +79,8 @@ log = structlog.get_logger()
 NOT_STORED = "I could not store that, so do not count on it. Please try again in a moment."
 
 
-def listen_to_slack(
-    app: App, store: Store, directory: Directory, pending: Pending, triggers: Mapping[str, TriggerConfig]
-) -> None:
-    MessageListeners(store, directory, triggers).register(app)
+def listen_to_slack(app: App, store: Store, directory: Directory, pending: Pending, config: Config) -> None:
+    MessageListeners(store, directory, config).register(app)
     CardListeners(store, directory).register(app)
     app.action(probe.PROBE)(probe.tapped)
     app.event("app_home_opened")(pending.home_opened)
@@ -104,13 +102,8 @@ ABOUT_THIS = "What does this message mean, and what should be done about it?"
 
 
 class MessageListeners:
-    def __init__(self, store: Store, directory: Directory, triggers: Mapping[str, TriggerConfig]) -> None:
-        self.store, self.slack, self.identity, self.triggers = (
-            store,
-            directory.slack,
-            directory.identity,
-            triggers,
-        )
+    def __init__(self, store: Store, directory: Directory, config: Config) -> None:
+        self.store, self.slack, self.identity, self.config = store, directory.slack, directory.identity, config
 
     def register(self, app: App) -> None:
         app.event("app_mention")(self.message)
@@ -128,20 +121,18 @@ class MessageListeners:
             return False
         if self.identity.bot in senders or any(str(mark).startswith("nod:") for mark in marks(event)):
             return False
-        for name, trigger in self.triggers.items():
+        for name, trigger in self.config.triggers.items():
             if trigger.channel == event.get("channel") and not senders.isdisjoint(trigger.bots or ()):
                 text, id = flatten(event, lambda user: user), f"{trigger.channel}:{ts}"
                 title = text.partition("\n")[0]
                 topic = re.sub(r"\d+", "", title)  # counts and times differ from one episode to the next
-                alert = Alert(
-                    key=id, topic=topic, title=title, event=event, details=text, delivery=id, thread=str(ts)
-                )
-                if deliver(self.store, name, trigger, alert) != "ignored":
+                alert = one_off(id, topic, title, event, text, id, thread=str(ts))
+                if deliver(self.store, self.config, name, alert) != "ignored":
                     return True
         return False
 
     def message(self, event: Json) -> None:
-        if self.triggers and self.alert(event):
+        if self.config.triggers and self.alert(event):
             return
         # A person who posts through an app has a bot_id too, so other bots are told apart at verification.
         if event.get("user") in (None, "", self.identity.user) or event.get("subtype") not in TYPED_BY_PEOPLE:
@@ -255,6 +246,7 @@ class CardListeners:
         for action in (
             APPROVE,
             INVESTIGATE,
+            SILENCE,
             DENY,
             STOP,
             GRANT,
@@ -289,6 +281,9 @@ class CardListeners:
             state = journal.read(self.store, card.conversation).state
             run, call = run_of(card.conversation, state, state.approvals.get(card.approval))
             card = CardRef(conversation=run, approval=call, place=card.place)
+        if kind == SILENCE:  # Its call is shown under the message, which may have no thread yet.
+            place = Place(channel=card.place.channel, thread=card.place.thread or body["message"]["ts"])
+            card = card.model_copy(update={"place": place})
         if not self._store_tap(body, card, action=kind, note=choice):
             tell(respond, GONE)
         ack()

@@ -4,14 +4,17 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 import structlog
 
 from bot.slack.api import SlackRetryable
 from bot.slack.directory import Directory
+from bot.slack.views.blocks import mention
+from bot.slack.views.incidents import status_line
 from bot.slack.views.pointers import grant_line, hold_line, home_view, pending_line, review_line
+from nod.audit.records import thread_link
 from nod.config.schema import Config
 from nod.conversation.calls import Approval
 from nod.conversation.events import NewerFormat
@@ -21,7 +24,7 @@ from nod.conversation.values import Person
 from nod.data import Json
 from nod.errors import Damaged, NotServed
 from nod.policy.votes import Ballot, may_decide_hold
-from nod.store import journal, rates
+from nod.store import incidents, journal, rates
 from nod.store.connection import Store
 from nod.store.ledger import sent_as
 
@@ -60,6 +63,12 @@ class Pending:
     def grants(self, person: Person, now: float) -> str:
         lines = self._grant_lines(person, now)
         return listed("Grants in force", lines) or "No grant is in force anywhere that you can see."
+
+    def status(self, person: Person, now: float, frozen_by: str) -> str:
+        freeze = (
+            f"🧊 Nod is frozen. {mention(frozen_by)} turned that on." if frozen_by else "Nod is not frozen."
+        )
+        return f"{self._incidents(person, now) or 'No incident is open anywhere that you can see.'}\n{freeze}"
 
     def home_opened(self, event: Json) -> None:
         """This and every redraw may be lost: the next visit draws it again."""
@@ -103,7 +112,8 @@ class Pending:
 
     def _home(self, user: str) -> Json:
         try:
-            text = self.listing(self.directory.verify(user, self.config.people_named))
+            person = self.directory.verify(user, self.config.people_named)
+            text = f"{self.listing(person)}\n{self._incidents(person, time.time())}"
         except NotServed:
             text = "Nod works only for full members of this workspace."
         return home_view(text)
@@ -126,6 +136,20 @@ class Pending:
             may_vote = card.open and person.among(card.deciders) and not Ballot.of(card).objection(person)
             if may_vote and (link := self._link(person, conversation, card)):
                 yield pending_line(card, link)
+
+    def _incidents(self, person: Person, now: float) -> str:
+        return listed("Open incidents", self._incident_lines(person, now))
+
+    def _incident_lines(self, person: Person, now: float) -> Iterator[str]:
+        for id, brief in incidents.open_since(self.store, now - incidents.STALE_SHOWN_FOR, LOOKED_AT).items():
+            if not self.directory.who_can_see(brief.channel, {person.id}):
+                continue
+            with suppress(Damaged, NewerFormat):  # Whoever works on it reports that.
+                state = journal.read(self.store, id).state
+                if state.incident and not state.incident.resolved_at:
+                    thread = journal.thread_of(self.store, id)
+                    link = thread_link(thread.channel, thread.thread) if thread else ""
+                    yield status_line(state, brief.title, link)
 
     def _grant_lines(self, person: Person, now: float) -> Iterator[str]:
         """A grant whose rule has changed covers nothing, though its journal may not say so yet."""

@@ -47,6 +47,9 @@ class TerminalFrontend:
     def read(self, state: State, received: Received, person: Person) -> Said:
         return Said(of=received.id, person=person, text=self.words(received))
 
+    def status(self, person: Person, now: float, frozen_by: str) -> str:
+        return "Nod is frozen." if frozen_by else "Nod is not frozen."
+
     def grants(self, person: Person, now: float) -> str:
         return "A terminal has no grants: each card is answered by itself."
 

@@ -12,6 +12,7 @@ from nod.conversation.values import Person, Place, Schedule
 from nod.cron import Cron, next_tick
 from nod.errors import Damaged, NotServed, Unavailable
 from nod.store import channel_items, journal, ticks
+from nod.store.commit import receive
 from nod.store.connection import Store
 from nod.store.ticks import Tick
 from nod.text import on_one_line
@@ -50,6 +51,7 @@ class Ticker:
     def __init__(self, config: Config, store: Store, admit: Callable[[Person, Place], Person]) -> None:
         self.store, self.configured, self.admit = store, configured(config), admit
         self.awaited: dict[str, Fold] = {}  # the runs that hold up a tick, as far as they have been read
+        self.told: set[str] = set()  # those of them of which the channel knows
 
     def look(self) -> None:
         now, latest = ticks.latest(self.store)
@@ -58,6 +60,7 @@ class Ticker:
             for tick in latest.values()
             if tick.conversation in self.awaited
         }
+        self.told &= set(self.awaited)
         for name, schedule in (made_in_chat(self.store) | self.configured).items():
             if name in self.configured and schedule.id not in latest:
                 ticks.begin(self.store, schedule.id, now)
@@ -69,7 +72,7 @@ class Ticker:
 
     def _tick(self, name: str, schedule: Schedule, last: Tick | None, now: float) -> None:
         cron, since = Cron(schedule.cron, schedule.timezone), last.due if last else schedule.at
-        if next_tick(cron, since) > now or (last and self._still_runs(name, last.conversation)):
+        if next_tick(cron, since) > now or (last and self._still_runs(name, schedule, last.conversation)):
             return
         due = cron.latest(since, now)
         assert due
@@ -114,7 +117,7 @@ class Ticker:
         state = journal.read(self.store, last.conversation).state
         return bool(state.length and not state.incident)
 
-    def _still_runs(self, name: str, conversation: str) -> bool:
+    def _still_runs(self, name: str, schedule: Schedule, conversation: str) -> bool:
         """What people go on to ask in its thread does not count."""
         if not journal.exists(self.store, conversation) or journal.why_quarantined(self.store, conversation):
             return False
@@ -123,4 +126,16 @@ class Ticker:
         if runs and conversation not in self.awaited:
             log.warning("a tick waits for the last run to end", schedule=name, conversation=conversation)
             self.awaited[conversation] = fold
+        if runs and fold.state.request and not fold.state.request.working and conversation not in self.told:
+            self._tell_of_wait(name, schedule, conversation)
         return runs
+
+    def _tell_of_wait(self, name: str, schedule: Schedule, conversation: str) -> None:
+        """Its channel is told once for each run that holds it up."""
+        text = (
+            f'The schedule "{on_one_line(schedule.text, 80)}" is due, but its last run still waits, as for an '
+            "answer to a card. It will not run again until that one ends. Answer it, or say `stop` in its thread."
+        )
+        notice = Skipped(trigger=name, place=Place(channel=schedule.channel), text=text)
+        receive(self.store, notice, once=f"held-up:{conversation}")
+        self.told.add(conversation)

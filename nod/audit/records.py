@@ -212,6 +212,12 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
     e.Investigated: lambda _, event: [
         {"kind": "investigate", "person": event.person.id, "name": event.person.name}
     ],
+    e.Admitted: lambda *_: [{"kind": "investigate"}],
+    e.Paged: lambda _, event: [{"kind": "paged", "text": " ".join(event.to), "reason": event.why}],
+    e.Owned: lambda _, event: [{"kind": "owned", "person": event.person.id}],
+    e.SilenceRequested: lambda _, event: [
+        {"kind": "request", "person": event.person.id, "channel": event.place.channel, "text": "Silence"}
+    ],
     e.Asked: asked,
     e.Started: started,
     e.Finished: finished,
@@ -253,7 +259,8 @@ NOT_AUDITED = (
         e.Queued,
     ),  # each start and outcome has its own record
     *(e.Cleared, e.Claimed),  # the start names the nonce
-    *(e.Repeated, e.Listed),  # counts
+    *(e.Updated, e.Listed),  # counts
+    e.SubagentAsked,  # its card has a record
     *(e.Posted, e.Redraw, e.Announced, e.UndoEnded, e.UndoLapsed),  # bookkeeping
 )
 

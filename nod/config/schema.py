@@ -256,6 +256,12 @@ class Config(Section):
                     *self.approvers,
                     *self.access.users,
                     *in_conditions,
+                    *(
+                        id
+                        for each in self.triggers.values()
+                        for tier in each.escalate or ()
+                        for id in tier.to
+                    ),
                     *(id for rule in self.rules for id in rule.break_glass),
                 )
             )

@@ -1,19 +1,23 @@
 """A [triggers.NAME] section."""
 
+from math import ceil
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, StringConstraints, model_validator
 
 from nod.config.conditions import compiles
-from nod.config.values import ChannelId, Duration, Globs, Section, Variable, Word, listed
+from nod.config.values import ChannelId, Duration, Globs, People, Section, Variable, Word, listed
+from nod.conversation.alerts import UNRANKED
 from nod.cron import Cron, clean_cron, clean_timezone
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]  # it goes in a URL
-WEBHOOKS = ("alertmanager", "pagerduty", "webhook")
+RANKED = ("alertmanager", "pagerduty")  # Their alerts have labels and severities.
+OF_INCIDENTS = {"when", "escalate", "stale_after"}
 # By source: the keys that it needs, and those that it may have. No other source takes them.
 OWN_KEYS = {
-    **dict.fromkeys(WEBHOOKS, ({"secret_env"}, {"when", "flap_window"})),
-    "slack": ({"bots"}, {"when"}),
+    **dict.fromkeys(RANKED, ({"secret_env"}, {*OF_INCIDENTS, "flap_window", "group_by", "severities"})),
+    "webhook": ({"secret_env"}, {*OF_INCIDENTS, "flap_window"}),
+    "slack": ({"bots"}, OF_INCIDENTS),
     "schedule": ({"cron"}, {"timezone"}),
 }
 
@@ -25,6 +29,11 @@ def bot_id(written: str) -> str:
     return id
 
 
+class Tier(Section):
+    to: Annotated[People, Field(min_length=1)]
+    after: Duration = 0  # from when the tier before it was told
+
+
 class TriggerConfig(Section):
     source: Annotated[Literal["alertmanager", "pagerduty", "webhook", "slack", "schedule"], Word]
     channel: ChannelId
@@ -34,6 +43,12 @@ class TriggerConfig(Section):
     secret_env: Variable | None = None
     when: Annotated[str, AfterValidator(lambda source: compiles(source, over="event"))] | None = None
     flap_window: Duration = 900
+    stale_after: Duration = 5 * 3600  # By default, Alertmanager repeats an alert every four hours.
+    group_by: Globs = ()
+    severities: Annotated[
+        tuple[Annotated[str, Word], ...], BeforeValidator(listed), Field(min_length=1, max_length=UNRANKED)
+    ] = ("critical", "page", "error", "warning", "info")
+    escalate: tuple[Tier, ...] | None = None  # With None, the approvers are told once.
     bots: (
         Annotated[
             tuple[Annotated[str, AfterValidator(bot_id)], ...], BeforeValidator(listed), Field(min_length=1)
@@ -42,6 +57,19 @@ class TriggerConfig(Section):
     ) = None
     cron: Annotated[str, AfterValidator(clean_cron)] | None = None
     timezone: Annotated[str, AfterValidator(clean_timezone)] = "UTC"
+
+    def rank(self, severity: str) -> int:
+        word = severity.strip().lower()
+        return self.severities.index(word) if word in self.severities else UNRANKED
+
+    def is_top(self, rank: int) -> bool:
+        """The top severities are the first half of the list, rounded down."""
+        return rank < max(len(self.severities) // 2, 1)
+
+    def has_room(self, runs: int, rank: int) -> bool:
+        """A quarter of the hour's runs is kept for the top severities."""
+        kept = min(ceil(self.runs_per_hour / 4), self.runs_per_hour - 1)
+        return runs < self.runs_per_hour - (kept if self.source in RANKED and not self.is_top(rank) else 0)
 
     @model_validator(mode="after")
     def _fits_its_source(self) -> Self:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_origin
 from pydantic import Field, TypeAdapter
 from pydantic.fields import FieldInfo
 
+from nod.conversation.alerts import UNRANKED, Alert
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.turns import Reply, Usage
 from nod.conversation.values import (
@@ -61,6 +62,7 @@ Action = Literal[
     "acknowledge",
     "release",
     "investigate",
+    "silence",
 ]
 
 
@@ -126,7 +128,10 @@ class Triggered(Stamped):
     summary: Masked[str] = ""
     material: Masked[str] = ""
     topic: Id = ""  # the same for every episode of an alert
-    count: int = 1
+    count: int = 1  # Format 2 stored this in place of the alerts.
+    alerts: Masked[tuple[Alert, ...]] = ()
+    stale_after: float = 0
+    can_silence: bool = False
     held: Masked[str] = ""  # why it waits for someone to ask for it
     storm: Id = ""  # the conversation that lists it meanwhile
     due: float = 0  # a schedule's tick
@@ -138,12 +143,52 @@ class Triggered(Stamped):
         return bool(self.due)
 
 
-class Repeated(Stamped):
+class Updated(Stamped):
+    """News of an open incident's alerts, which are named by their ids."""
+
     type: Literal["repeated"] = "repeated"
-    count: int = 1
+    count: int = 1  # Format 2 stored this in place of the alerts.
+    alerts: Masked[tuple[Alert, ...]] = ()  # those that join, or are no longer stale
+    heard: Verbatim[tuple[str, ...]] = ()  # They still fire.
+    resolved: Verbatim[tuple[str, ...]] = ()
+    stale: Verbatim[tuple[str, ...]] = ()
+    note: Masked[str] = ""  # why those are stale
+    replaced: Verbatim[tuple[str, ...]] = ()  # They stood in for alerts that were not known one by one.
+    stale_after: float = 0
+    material: Masked[str] = ""  # if the model is to hear of it
+    worse: bool = False  # An alert that joins is of a worse severity than all before it.
+
+
+class Admitted(Stamped):
+    """There is room for the run of an incident that was only listed."""
+
+    type: Literal["admitted"] = "admitted"
+
+
+class Paged(Stamped):
+    """One tier of a trigger's `escalate` is told that an incident needs a person."""
+
+    type: Literal["paged"] = "paged"
+    trigger: Id
+    tier: int  # from 0
+    why: Masked[str]
+    to: Verbatim[tuple[str, ...]]  # people and user groups; a rota is stored as whoever was on call
+    people: Verbatim[tuple[str, ...]] = ()  # all who are in those
+    absent: Verbatim[tuple[str, ...]] = ()  # They are not in the channel, and get a direct message.
+    unreachable: Masked[tuple[str, ...]] = ()  # why some of this tier, or of earlier ones, were not told
+    partial: bool = False  # Some of this tier could not be read, so the next tier does not wait.
+
+
+class SubagentAsked(Stamped):
+    """A subagent of an alert's run has posted a card."""
+
+    type: Literal["subagent_asked"] = "subagent_asked"
+    call: Id
 
 
 class Resolved(Stamped):
+    """Every alert of the incident has resolved."""
+
     type: Literal["resolved"] = "resolved"
     relayed: bool = False  # by a worker, to the subagents
 
@@ -158,6 +203,8 @@ class Listed(Stamped):
     status: Literal["firing", "resolved", "investigated"] = "firing"
     title: Masked[str] = ""
     why: Masked[str] = ""
+    rank: int = UNRANKED
+    urgent: bool = False  # It is of a top severity.
 
 
 class Skipped(Stamped):
@@ -271,9 +318,25 @@ class HoldDecided(Verified):
 
 
 class Investigated(Verified):
-    """Someone asks for the run of an alert that was only listed."""
+    """Someone asks for an incident's run: its first, if it was only listed, or another."""
 
     type: Literal["investigated"] = "investigated"
+
+
+class Owned(Verified):
+    """Someone acknowledges an incident. Without `of`, they have acted on the card of one of its subagents."""
+
+    type: Literal["owned"] = "owned"
+    of: Id = ""
+
+
+class SilenceRequested(Verified):
+    """Someone taps Silence. A copy without `of` begins a conversation for the call, which so waits behind no card."""
+
+    type: Literal["silence_requested"] = "silence_requested"
+    conversation: Id
+    place: Verbatim[Place]
+    call: Masked[Invocation]
 
 
 class Revoked(Verified):
@@ -361,6 +424,7 @@ class Heard(Stamped):
     prompt: Id
     hooked: bool = False
     notes: Masked[tuple[Note, ...] | None] = None  # the channel's, if the history does not hold just these
+    briefing: Masked[str] = ""  # for an alert's run: what else fires, and what has just been changed
 
 
 class Commanded(Stamped):
@@ -711,7 +775,18 @@ CallEvent = (
 PlanEvent = Planned | Probing | UndoChanged | Checked | OnHold | HoldDecided
 UndoEvent = UndoRequested | UndoEnded | UndoLapsed
 GrantEvent = Covered | Lapsed | Revoked
-TriggerEvent = Triggered | Skipped | Repeated | Resolved | Listed | Investigated
+EscalationEvent = Paged | Owned | SubagentAsked
+TriggerEvent = (
+    Triggered
+    | Skipped
+    | Updated
+    | Resolved
+    | Listed
+    | Investigated
+    | Admitted
+    | SilenceRequested
+    | EscalationEvent
+)
 ClientEvent = Called | Cleared | Claimed | Reported | Withdrawn
 SubagentEvent = Delegated | SubagentDenied | Returned
 FeatureEvent = PlanEvent | UndoEvent | GrantEvent | TriggerEvent | ClientEvent | SubagentEvent

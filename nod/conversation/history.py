@@ -1,7 +1,7 @@
 """What the model is sent, as it follows from a conversation's events."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from nod.conversation import events as e
@@ -54,7 +54,9 @@ class History:
                     self.prompt = event.prompt
                 if event.notes is not None:
                     self._recall(event.notes)
-                self.turns += [*self.side_talk, *map(as_turn, before.heard_by(event))]
+                *earlier_messages, last = before.heard_by(event)
+                last = replace(last, material=last.material + event.briefing)
+                self.turns += [*self.side_talk, *map(as_turn, (*earlier_messages, last))]
                 self.side_talk = []
             case e.UndoEnded() if (plan := before.approvals[event.undoes].plan) and plan.undo_request:
                 told = f"{plan.undo_request.by.name} tapped Undo on “{plan.title}”. Its result: {event.text}"

@@ -1,29 +1,71 @@
-"""What a trigger begins: an alert's incident, a schedule's run, and the list of a storm."""
+"""What a trigger begins: an incident with its alerts, a schedule's run, and the list of a storm."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from nod.conversation import escalation
 from nod.conversation import events as e
-from nod.conversation.origin import Origin
+from nod.conversation.alerts import Alert, AlertStatus, Conclusion, names_of, shared_labels
+from nod.conversation.escalation import LISTED, RUN_PATIENCE, SLOW, Escalation
+from nod.conversation.origin import SLACK, Origin
 from nod.conversation.posts import ROOT, Post, Posts
-from nod.conversation.request import Message
+from nod.conversation.request import Message, Request
 from nod.conversation.values import Person, Place, Reading
 from nod.masking import mask
+from nod.text import shorten
 
 if TYPE_CHECKING:
     from nod.conversation.state import State
 
+NEWS = "[Nod] More alerts have joined this incident. Say whether they change your conclusion."
+
 
 @dataclass
 class Incident:
-    alert: e.Triggered  # the latest
-    count: int
-    deliveries: int = 1
+    """It holds the latest episode, which lasts until all of its alerts have resolved."""
+
+    alert: e.Triggered  # what began the episode
+    material: str
     flaps: int = 0
-    resolved_at: float = 0
     held: bool = False
+    alerts: dict[str, Alert] = field(default_factory=dict)
+    heard_at: dict[str, float] = field(default_factory=dict)  # by alert
+    stale_after: float = 0  # It is 0 until a delivery of format 3 or later has come.
+    deliveries: int = 0
+    resolved_at: float = 0
+    conclusion: Conclusion | None = None
+
+    def having(self, *statuses: AlertStatus) -> list[Alert]:
+        """Lists the worst first."""
+        return sorted((a for a in self.alerts.values() if a.status in statuses), key=lambda a: a.rank)
+
+    @property
+    def status(self) -> AlertStatus:
+        return "resolved" if self.resolved_at else "firing" if self.having("firing") else "stale"
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The labels that the firing alerts share."""
+        return shared_labels(self.having("firing"))
+
+    @property
+    def stale_times(self) -> dict[str, float]:
+        """When each firing alert becomes stale, unless it is heard of again."""
+        firing = self.having("firing") if self.stale_after else ()
+        return {alert.id: self.heard_at[alert.id] + self.stale_after for alert in firing}
+
+    def take(self, event: e.Triggered | e.Updated) -> None:
+        self.alerts |= {alert.id: alert for alert in event.alerts}
+        self.heard_at |= {alert.id: event.at for alert in event.alerts}
+        if event.stale_after or event.v < 3:  # Otherwise no delivery came, and only time has passed.
+            self.stale_after, self.deliveries = event.stale_after, self.deliveries + 1
+
+    def mark(self, ids: tuple[str, ...], status: AlertStatus, note: str = "") -> None:
+        for id in ids:
+            if (alert := self.alerts.get(id)) and alert.status != status:
+                self.alerts[id] = alert.model_copy(update={"status": status, "note": note})
 
     def message(self, position: int, at: float) -> Message:
         alert, origin = self.alert, Origin.trigger(self.alert.trigger)
@@ -34,8 +76,8 @@ class Incident:
             alert.prompt,
             position,
             at,
-            mask(alert.material),  # A worker may know more secrets than the bot.
-            sources=("trigger",) if alert.material else (),
+            mask(self.material),  # A worker may know more secrets than the bot.
+            sources=("trigger",) if self.material else (),
             tools=alert.tools,
             behind=alert.people,
         )
@@ -47,66 +89,205 @@ def alerts_reading(state: State) -> Reading:
         return Reading(verdict="unknown", text="This thread has no alert.", malformed=True)
     if incident.resolved_at:
         return Reading(verdict="true", text="resolved")
-    return Reading(verdict="false", text=f"{incident.count} firing")
+    if firing := incident.having("firing"):
+        return Reading(verdict="false", text=f"{len(firing)} firing")
+    notes = dict.fromkeys(alert.note for alert in incident.having("stale"))
+    return Reading(verdict="unknown", text=f"An alert is stale: {'; '.join(notes)}.")
+
+
+def is_alerts_run(state: State) -> bool:
+    first = state.current
+    return bool(state.incident and not state.incident.alert.scheduled and first and first.unattended)
+
+
+def may_investigate(state: State) -> bool:
+    incident, waiting = state.incident, (*state.inbox, *([state.request.first] if state.request else ()))
+    if not incident or incident.alert.scheduled or any(message.unattended for message in waiting):
+        return False
+    return incident.held or not incident.resolved_at
+
+
+def fired_again(state: State) -> bool:
+    """Whether a new episode waits behind the run of an earlier one."""
+    return is_alerts_run(state) and any(each.unattended and not each.news for each in state.inbox)
 
 
 def fold(state: State, event: e.TriggerEvent) -> None:
     incident = state.incident
     match event:
         case e.Triggered():
-            flaps = incident.flaps + 1 if incident else 0
-            state.incident = Incident(event, event.count, flaps=flaps, held=bool(event.held))
-            state.inbox = [message for message in state.inbox if not message.unattended]
-            if not event.held:
-                state.inbox.append(state.incident.message(state.length, event.at))
-        case e.Investigated() if incident:
-            incident.held = False
+            _begin_episode(state, event)
+        case e.Investigated() | e.Admitted() if incident:
+            if incident.held:
+                state.escalation.need(SLOW, event.at + RUN_PATIENCE)
+            incident.held, incident.conclusion = False, None
             state.inbox.append(incident.message(state.length, event.at))
-        case e.Repeated() if incident:
-            incident.count, incident.resolved_at = event.count, 0
-            incident.deliveries += 1
-            if state.request:
-                state.request.resolved = None
+        case e.Updated() if incident:
+            _update(state, incident, event)
         case e.Resolved():
             if incident and not event.relayed:
                 incident.resolved_at = event.at
-            if (request := state.request) and not request.first.undoes:
+                incident.mark(tuple(incident.alerts), "resolved")
+            request = state.request  # Format 2 withdrew the cards of a person's own request too.
+            if request and not request.first.undoes and (is_alerts_run(state) or state.parent or event.v < 3):
                 request.resolved = event
                 for call in (each.innermost for each in request.turn):
                     card = call.approval
                     call.stopped |= bool(card and card.open and not (card.votes or call.of_plan))
         case e.Listed():
-            known = None if event.title else state.listed.get(event.conversation)
-            if not known:
-                state.listed[event.conversation] = event
-            elif known.status != "investigated":  # Its own thread tells the rest.
-                state.listed[event.conversation] = known.model_copy(update={"status": event.status})
+            _list(state, event)
+        case e.SilenceRequested() if event.of:
+            state.escalation.owner = state.escalation.owner or event.person
+        case e.SilenceRequested():
+            state.inbox.append(
+                Message(SLACK, event.person, event.place, "Silence", state.length, event.at, call=event.call)
+            )
+        case e.Paged() | e.Owned() | e.SubagentAsked():
+            escalation.fold(state, event)
+
+
+def observe(state: State, request: Request | None, event: e.Event) -> None:
+    """Follows an incident's run. `state` has folded the event, and `request` was in hand before it."""
+    if state.incident and (conclusion := conclusion_in(request, event, state.length)):
+        state.incident.conclusion = conclusion
+    escalation.observe(state, request, event)
+
+
+def conclusion_in(request: Request | None, event: e.Event, position: int) -> Conclusion | None:
+    if not (request and request.first.unattended and isinstance(event, e.Replied | e.SideAnswer)):
+        return None
+    return Conclusion.read(event.reply.text if isinstance(event, e.Replied) else event.text, position)
+
+
+def _begin_episode(state: State, event: e.Triggered) -> None:
+    flaps = state.incident.flaps + 1 if state.incident else 0
+    state.incident = Incident(event, event.material, flaps, held=bool(event.held))
+    state.incident.take(event)
+    state.inbox = [message for message in state.inbox if not message.unattended]
+    state.escalation = Escalation()
+    if not event.held:
+        state.inbox.append(state.incident.message(state.length, event.at))
+        state.escalation.need(SLOW, event.at + RUN_PATIENCE)
+    elif not event.storm:  # Otherwise its list calls for a person.
+        state.escalation.need(f"It was not investigated: {event.held}.", event.at)
+
+
+def _update(state: State, incident: Incident, event: e.Updated) -> None:
+    incident.take(event)
+    incident.heard_at |= dict.fromkeys(event.heard, event.at)
+    incident.mark(event.heard, "firing")
+    incident.mark(event.resolved, "resolved")
+    incident.mark(event.stale, "stale", event.note)
+    incident.alerts = {id: alert for id, alert in incident.alerts.items() if id not in event.replaced}
+    if incident.resolved_at and incident.having("firing"):  # Only format 2 went on after a resolution.
+        incident.resolved_at = 0
+        if state.request:
+            state.request.resolved = None
+    if not event.material:
+        return
+    incident.material += f"\n\n{event.material}"
+    if not incident.held:
+        news = incident.message(state.length, event.at)
+        state.inbox.append(replace(news, text=NEWS, material=mask(event.material), news=True))
+        if event.worse:
+            state.escalation.start_over()
+            state.escalation.cards.clear()
+        state.escalation.need(SLOW, event.at + RUN_PATIENCE)
+
+
+def _list(state: State, event: e.Listed) -> None:
+    known = None if event.why else state.listed.get(event.conversation)
+    if known and known.status == "investigated":  # Its own thread tells the rest.
+        return
+    news = event.model_dump(include={"status", "title", "rank", "urgent"} if event.title else {"status"})
+    state.listed[event.conversation] = known.model_copy(update=news) if known else event
+    if not event.urgent:
+        return
+    others = (each for id, each in state.listed.items() if id != event.conversation)
+    if state.escalation.owner or not any(each.urgent and each.status == "firing" for each in others):
+        state.escalation = Escalation()
+    state.escalation.need(LISTED, event.at)
 
 
 def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
     incident, root = before.incident, outbox.posts.get(ROOT)
     match event:
-        case e.Investigated():
-            if incident:
-                _start_thread(outbox, incident.alert)
-            return
+        case e.Investigated() | e.Admitted() if incident:
+            _start_thread(outbox, incident.alert)
         case e.Skipped():
             outbox.add(Post("notice", event.text, event.place, Origin.trigger(event.trigger)))
         case e.Listed() if not root:
             outbox.add(Post("storm", "", Place(channel=event.channel), Origin.trigger(event.trigger)), ROOT)
         case e.Triggered() if root and incident:
             outbox.add(Post("fired", "It is firing again.", root.place, root.owner))
-        case e.Triggered() if not event.held:
+        case e.Triggered() if not (event.held and event.storm):
             _start_thread(outbox, event)
+        case e.Updated() if event.material and root:
+            names = names_of(each for each in event.alerts if each.status == "firing")
+            outbox.add(
+                Post("fired", shorten(f"Also firing: {', '.join(names)}", 1000), root.place, root.owner)
+            )
         case e.Resolved() if not event.relayed:
             outbox.touch_turn(before.request)
             if root and incident:
                 outbox.add(Post("resolved", "The alert has resolved.", root.place, root.owner))
-    if root:
-        only_counts = isinstance(event, e.Repeated) and incident and not incident.resolved_at
-        only_counts = only_counts or (isinstance(event, e.Listed) and event.status != "investigated")
-        root.can_wait_since = (root.can_wait_since or root.changed) if only_counts else 0
+        case e.Paged():
+            place = incident.alert.place if incident else outbox.posts[ROOT].place
+            outbox.add(Post("page", _subject(before), place, Origin.trigger(event.trigger))).page = event
+        case e.Owned() if event.of and not root:  # The thread is another bot's, whose message cannot show it.
+            arrival = before.arrivals[event.of]
+            outbox.add(
+                Post("notice", f"{event.person.name} has acknowledged it.", arrival.place, arrival.user)
+            )
+    if root and not isinstance(event, e.Paged | e.SubagentAsked):
+        _redraw(outbox, can_wait=_only_counts(before, event))
+
+
+def post_on_run(outbox: Posts, before: State, event: e.Event) -> None:
+    """Keeps the first message current, and says so if a run has failed to end the incident."""
+    incident, request = before.incident, before.request
+    if not incident or incident.alert.scheduled or event.v < 3:
+        return
+    ends = request and request.first.unattended and before.ends_request(event)
+    if conclusion_in(request, event, 0):
+        _redraw(outbox, can_wait=False)
+    elif escalation.actor(event) and not before.escalation.owner:
+        _redraw(outbox, can_wait=True)  # The card needs Slack's next update more.
+    if not (request and ends) or incident.resolved_at or any(each.unattended for each in before.inbox):
+        return
+    changed = (each for call in request.calls for each in (call, *call.made) if each.approval or each.child)
+    if isinstance(event, e.Ended) or any(changed):
+        owner = before.escalation.owner
+        told = owner.id if owner and not request.stopped_by else request.first.person.id
+        outbox.add(
+            Post("unresolved", incident.status, incident.alert.place, told), f"{outbox.position}-firing"
+        )
+
+
+def _redraw(outbox: Posts, can_wait: bool) -> None:
+    if root := outbox.posts.get(ROOT):
+        root.can_wait_since = (root.can_wait_since or root.changed) if can_wait else 0
         outbox.touch(ROOT)
+
+
+def _subject(state: State) -> str:
+    """Names what needs a person."""
+    if not (incident := state.incident):
+        return ", ".join(
+            each.title for each in state.listed.values() if each.urgent and each.status == "firing"
+        )
+    return ", ".join(names_of(incident.having("firing") or incident.having("stale"))) or incident.alert.title
+
+
+def _only_counts(before: State, event: e.TriggerEvent) -> bool:
+    if isinstance(event, e.Listed):
+        return event.status != "investigated" and not event.urgent
+    if not (isinstance(event, e.Updated) and before.incident):
+        return False
+    known = names_of(before.incident.having("firing"))
+    return before.incident.status == "firing" and not (
+        event.material or event.stale or set(names_of(event.alerts)) - set(known)
+    )
 
 
 def _start_thread(outbox: Posts, alert: e.Triggered) -> None:

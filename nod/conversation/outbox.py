@@ -55,6 +55,7 @@ class Outbox(Posts):
         elif isinstance(event, e.Received) and self._needs_hint(before, event):
             self._hinted.add(event.user)
             self.whisper(event, MENTION_NEEDED)
+        incidents.post_on_run(self, before, event)
 
     def _needs_hint(self, before: State, reply: e.Received) -> bool:
         """Someone who took part in a run that has just ended is told once that plain replies go unread."""

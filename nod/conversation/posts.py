@@ -21,6 +21,8 @@ PostKind = Literal[
     "incident",  # the alert or tick that starts a thread
     "fired",  # news that the alert fires again
     "resolved",  # news that it is over
+    "unresolved",  # news that a run has ended and the incident has not; its text is the incident's status
+    "page",  # the call for a person; its text names the alerts
     "storm",  # the alerts that were not investigated
     "card",  # its key is the approval's id
     "question",  # its key is the call's id
@@ -42,6 +44,7 @@ class Post:
     can_wait_since: int = 0  # The changes after this position are only to a count.
     tap: e.Tapped | None = None  # what a private post answers
     items: tuple[ChannelItem, ...] = ()  # what it lists
+    page: e.Paged | None = None
 
 
 @dataclass

@@ -39,6 +39,7 @@ class Message:
     undoes: Approval | None = None
     tools: tuple[str, ...] = ("*",)  # that its request may use, besides Nod's own
     behind: tuple[Person, ...] = ()  # who else shaped it
+    news: bool = False  # It tells of alerts that have joined an open incident.
 
     @property
     def unattended(self) -> bool:
@@ -47,6 +48,10 @@ class Message:
     def may_join(self, first: "Message") -> bool:
         """A person may steer any request. A trigger's message must not borrow another's origin and tools."""
         return not self.unattended or (self.origin, self.tools) == (first.origin, first.tools)
+
+    def is_side_question(self, first: "Message") -> bool:
+        """Whether it is answered while a call waits."""
+        return not self.call and (not self.unattended or (self.news and self.may_join(first)))
 
 
 @dataclass

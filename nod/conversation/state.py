@@ -9,6 +9,7 @@ from nod.conversation import client_calls, grants, incidents, plans, subagents, 
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call, Status, Vote
 from nod.conversation.client_calls import ClientCall
+from nod.conversation.escalation import Escalation
 from nod.conversation.grants import Grant
 from nod.conversation.incidents import Incident
 from nod.conversation.request import Message, Request
@@ -35,6 +36,7 @@ class State:
     request: Request | None = None
     shaped_by: list[list[Person]] = field(default_factory=list)  # each of the last few requests, newest first
     incident: Incident | None = None
+    escalation: Escalation = field(default_factory=Escalation)  # of the incident, or of a storm's list
     client_call: ClientCall | None = None  # if this is a client's conversation
     listed: dict[str, e.Listed] = field(default_factory=dict)  # by conversation, if this is a storm's
     sources: set[str] = field(default_factory=set)
@@ -131,7 +133,7 @@ class State:
             request.cost.seconds[request.phase] += max(event.at - self.last_at, 0)
             request.cost.tokens += event.usage.total if isinstance(event, e.Spending) else 0
         self.length += 1
-        self.revision += not isinstance(event, e.Repeated)
+        self.revision += not isinstance(event, e.Updated)
         self.last_at = event.at
         if isinstance(event, e.ModelEvent):
             self._fold_model(event)
@@ -161,6 +163,7 @@ class State:
             del self.arrivals[event.of]
         if request and self.ends_request(event):
             self._end(request)
+        incidents.observe(self, request, event)
         self.restored = self.restored and bool(self.current or self.arrivals)
 
     def _fold_message(self, event: e.MessageEvent) -> None:

@@ -106,10 +106,13 @@ def guard_option(guard: Guard) -> Json:
 
 def entry(conversation: str, event: e.Event, wake: Iterable[Side]) -> Json:
     """Any event but one that opens a conversation is dropped if that has been removed."""
-    opens = isinstance(event, e.Received | e.Triggered | e.Skipped | e.Called | e.Delegated)
+    opens = isinstance(
+        event, e.Received | e.Triggered | e.Skipped | e.Called | e.Delegated | e.SilenceRequested
+    )
+    counts = isinstance(event, e.Listed) or (isinstance(event, e.Updated) and not event.material)
     return wake_options(conversation, wake) | {
-        "opens": opens or (isinstance(event, e.Listed) and bool(event.title)),
-        "wake_in": COUNTS_WAIT if isinstance(event, e.Repeated | e.Listed) else 0,
+        "opens": opens or (isinstance(event, e.Listed) and bool(event.why)),
+        "wake_in": COUNTS_WAIT if counts else 0,
     }
 
 

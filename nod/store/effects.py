@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 
 from nod.audit.records import audit_records
+from nod.conversation import escalation, grants, subagents, undo_requests
 from nod.conversation import events as e
-from nod.conversation import grants, subagents, undo_requests
 from nod.conversation.calls import Approval
 from nod.conversation.state import State
 from nod.conversation.values import SIDES, Place, Side
@@ -19,8 +19,10 @@ FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one 
 def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
     """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
     match event:
-        case e.Received() | e.Tapped() | e.Redraw() | e.Repeated():
+        case e.Received() | e.Tapped() | e.Redraw() | e.Paged() | e.Owned() | e.SubagentAsked():
             return ("bot",)
+        case e.Updated():
+            return SIDES if event.alerts or event.resolved or event.stale or event.replaced else ("bot",)
         case e.Called() | e.Claimed() | e.Delegated() | e.Returned():
             return ("worker",)
         case _ if state.client_call:
@@ -62,6 +64,7 @@ def effects_of(conversation: str, state: State, event: e.Event, now: float) -> I
     yield from audited(conversation, state, event)
     yield from counted(conversation, state, event, now)
     yield from incidents.episode_summary(conversation, state, event)
+    yield from incidents.note_change(conversation, state, event, now)
     yield from clients.status_changes(conversation, state, event)
     yield from call_refs.ref_changes(conversation, state, event, now)
     yield from channel_items.item_changes(conversation, state, event, now)
@@ -194,14 +197,8 @@ def relayed(conversation: str, state: State, event: e.Event) -> Iterator[tuple[s
     yield from undo_requests.messages(conversation, state, event)
     if isinstance(event, e.Started | e.Finished) and (use := grants.use_in(conversation, state, event)):
         yield state.parent.conversation if state.parent else conversation, use
-    if isinstance(event, e.Investigated) and state.incident:
-        alert = state.incident.alert
-        yield (
-            alert.storm,
-            e.Listed(
-                trigger=alert.trigger,
-                channel=alert.place.channel,
-                conversation=conversation,
-                status="investigated",
-            ),
-        )
+    yield from escalation.from_subagent(state, event)
+    if isinstance(event, e.Investigated):
+        yield from incidents.taken_off_list(conversation, state)
+    if isinstance(event, e.SilenceRequested):
+        yield event.conversation, event.model_copy(update={"of": ""})

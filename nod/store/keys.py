@@ -21,6 +21,9 @@ PROBE = "nod:probe"  # never exists
 GRANTS = "nod:grants"  # their cards, likewise, by the time they end
 CATALOGUE = "nod:catalogue"  # the traits of the workers' tools, by name
 REVIEWS = "nod:reviews"  # cards whose glass was broken, until another approver has looked
+INCIDENTS = "nod:incidents"  # the open ones, by the time they become stale
+BRIEFS = "nod:incident-briefs"  # of the same, by conversation
+CHANGES = "nod:changes"  # the past hour's calls that may have changed something, as conversation:id
 LATEST_START = "started"
 ABANDONED = "nod:abandoned"  # how many timed-out functions still run, by worker
 REPLICATED = "nod:replicated"  # written only so that WAIT has a write to wait for
@@ -192,6 +195,11 @@ def runs(trigger: str) -> str:
     return f"nod:runs:{trigger}"
 
 
+def held(trigger: str) -> str:
+    """The incidents that wait for room to be investigated, the worst first."""
+    return f"nod:held:{trigger}"
+
+
 def storm(trigger: str) -> str:
     return f"nod:storm:{trigger}"
 
@@ -233,7 +241,7 @@ def guarded(guard: Guard) -> list[str]:
         case "thread":
             return ["GET", thread(*guard.name.split(":"))]
         case "incident":
-            return ["HGET", incident(guard.name), "pointer"]
+            return ["HGET", incident(guard.name), "version"]
         case "runs":
             return ["LINDEX", runs(guard.name), "0"]
         case "storm":

@@ -1,6 +1,7 @@
 """Short-lived state that all processes share: rate limits, and the progress that gives way to them."""
 
 import math
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from nod.store.connection import Store
 STRAINED_FOR = 10_000  # ms after a throttle in which progress leaves the method to cards and answers
 STREAMED_FOR = 60
 QUEUED_AFTER = 1  # seconds without a worker
+FOLLOWED_WITHIN = 90  # A conversation that is due later only waits for an incident's timer.
 HOME_KEPT_FRESH = 86400
 
 
@@ -80,7 +82,7 @@ def load(store: Store, *methods: str) -> Load:
         *store.together(
             ["EXISTS", *map(keys.strained, methods)],
             ["LLEN", store.queues["bot"].key],
-            ["ZCARD", keys.due("bot")],
+            ["ZCOUNT", keys.due("bot"), "-inf", time.time() + FOLLOWED_WITHIN],
         )
     )
 

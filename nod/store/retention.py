@@ -77,7 +77,6 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         "commands": [
             ["HDEL", keys.QUARANTINED, conversation],
             *([["ZREM", keys.history(place.channel), conversation]] if place else []),
-            *incidents.forgotten(conversation, state),
             *(
                 ["ZREM", keys.REVIEWS, f"{conversation}:{id}"]
                 for id, card in state.approvals.items()
@@ -86,6 +85,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
             *(["ZREM", keys.due(side), conversation] for side in SIDES),
             *(each for approval in state.approvals.values() for each in unlisted(conversation, approval)),
             *(each for event in cut for each in effects_of(conversation, state, event, state.last_at)),
+            *incidents.forgotten(conversation, state),
         ],
     }
     return bool(store.script("purge", options))

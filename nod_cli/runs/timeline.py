@@ -89,7 +89,7 @@ class Narrator:
                 return f"{_who(event.person)} was shown the whole call"
             case e.UndoRequested():
                 return f"{_who(event.person)} asked to undo the plan on card {event.undoes}{_quote(event.journal)}"
-            case e.Revoked() | e.Acknowledged() | e.Investigated():
+            case e.Revoked() | e.Acknowledged() | e.Investigated() | e.Owned() | e.SilenceRequested():
                 return f"by {_who(event.person)}"
             case e.Released():
                 return f"the lock {quoted(event.lock)}, by {_who(event.person)}"
@@ -205,8 +205,21 @@ class Narrator:
                 return f"by {event.trigger}: {quoted(event.title)}" + (
                     f", and only listed{_quote(event.held)}" if event.held else ""
                 )
-            case e.Repeated():
-                return f"{event.count} alert(s) firing"
+            case e.Updated():
+                counts = {
+                    "new": event.alerts,
+                    "firing": event.heard,
+                    "resolved": event.resolved,
+                    "stale": event.stale,
+                }
+                told = ", ".join(f"{len(alerts)} {words}" for words, alerts in counts.items() if alerts)
+                return told or f"{event.count} alert(s) firing"
+            case e.Admitted():
+                return "there is room for its run"
+            case e.Paged():
+                return f"tier {event.tier + 1}: {', '.join(event.to) or 'nobody'}{_quote(event.why)}"
+            case e.SubagentAsked():
+                return f"a card of {self._call(event.call)} waits"
             case e.Resolved():
                 return "the subagents are told" if event.relayed else "the alert is over"
             case e.Listed():

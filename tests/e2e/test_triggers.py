@@ -178,8 +178,8 @@ def test_flapping_reuses_the_thread_and_a_late_retry_starts_no_run(world):
     assert [deliver(world, body).json()["status"] for body in bodies] == [
         "resolved",
         "ignored",
-        "repeated",
-        "resolved",
+        "ignored",
+        "ignored",
         "started",
     ]
     thread.sees("Second look.")

@@ -1,8 +1,12 @@
 """Deliveries as their senders write them."""
 
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode
+
 import httpx
 
 SECRET = "a-secret-for-pages"
+EXPRESSION = 'rate(errors{job="api"}[5m]) > 0.1'
 
 
 def group(name, *members, status="firing", started="2026-01-01T00:00:00Z", **labels):
@@ -35,3 +39,27 @@ def deliver(world, body=None, trigger="pages", secret=SECRET, headers=None, **op
     headers = ({"Authorization": f"Bearer {secret}"} if secret else {}) | (headers or {})
     url = f"{world.bots[-1].url}/triggers/{trigger}"
     return httpx.post(url, json=body, headers=headers, trust_env=False, timeout=20, **options)
+
+
+def alert(name, at=0, **labels):
+    """One firing alert, which began `at` seconds into the year."""
+    return {
+        "status": "firing",
+        "labels": {"alertname": name, "severity": "page"} | labels,
+        "annotations": {"runbook_url": "https://wiki.example/runbook"},
+        "startsAt": (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=at)).isoformat(),
+        "endsAt": "0001-01-01T00:00:00Z",
+        "generatorURL": "http://prometheus.example/graph?" + urlencode({"g0.expr": EXPRESSION, "g0.tab": 1}),
+    }
+
+
+def notification(*alerts, key=None, url=None, **fields):
+    """Alertmanager's webhook for these alerts. By default their group is named by the first."""
+    labels = [each["labels"] for each in alerts]
+    return {
+        "groupKey": key or labels[0]["alertname"],
+        "status": "firing" if any(each["status"] == "firing" for each in alerts) else "resolved",
+        "commonLabels": {k: v for k, v in labels[0].items() if all(each.get(k) == v for each in labels)},
+        "externalURL": url or "http://alertmanager.example",
+        "alerts": list(alerts),
+    } | fields

@@ -124,7 +124,7 @@ class Nod:
         self.outside.slack.Rejected = SlackRejected
         identity = Identity(BOT, "B0NOD0001", TEAM, None)
         frontend = SlackFrontend(config, self.store, Directory(self.outside.slack, identity))
-        self.listeners = MessageListeners(self.store, frontend.directory, config.triggers)
+        self.listeners = MessageListeners(self.store, frontend.directory, config)
         self.routes = trigger_routes(config, self.store) | client_routes(config, self.store)
         self.tick = Ticker(config, self.store, frontend.intake.admit_again).look
         if (declared := repr((config.tools, config.subagents))) not in TOOLBOXES:

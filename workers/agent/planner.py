@@ -22,6 +22,7 @@ from nod.conversation.events import (
     UndoLapsed,
 )
 from nod.conversation.fold import Fold
+from nod.conversation.incidents import fired_again
 from nod.conversation.request import Message, Request
 from nod.conversation.state import State
 from nod.conversation.undo_requests import offered_until
@@ -144,7 +145,7 @@ class Planner:
                 state, situation, [call.innermost for call in request.turn if not call.result]
             )
             asked = next(
-                (each for each in state.inbox if not (each.call or each.unattended)), None
+                (each for each in state.inbox if each.is_side_question(request.first)), None
             )  # a ready call waits its turn
             return (
                 AnswerSideQuestion(asked) if asked and isinstance(step, Wait) and not state.arrivals else step
@@ -288,6 +289,10 @@ def end_of_wait(state: State, call: Call, said: list[Message], now: float) -> Fi
         return Finished(call=call.id, outcome="ok" if call.answer.ok else "failed", text=call.answer.text)
     if call.child:
         return None
+    if fired_again(state):
+        return Finished(
+            call=call.id, outcome="withdrawn", text="Withdrawn, because the alert has fired again."
+        )
     if call.is_question and (reply := next((each for each in said if each.at > call.suspension.at), None)):
         return Finished(
             call=call.id, outcome="ok", text=f"{reply.person.name} replied: {reply.text}", said=reply.position

@@ -15,6 +15,7 @@ from nod.conversation.calls import Call, Vote
 from nod.conversation.events import Commanded, Finished
 from nod.conversation.fold import Fold
 from nod.conversation.history import History
+from nod.conversation.incidents import is_alerts_run
 from nod.conversation.origin import SLACK
 from nod.conversation.request import Message
 from nod.conversation.state import State
@@ -27,6 +28,7 @@ from nod.policy.rules import Policy, Verdict
 from nod.store import blobs, call_refs, journal, rates
 from nod.store.lease import Conversation
 from nod.typed_arguments import parse_words, typed_arguments
+from workers.agent import briefing
 from workers.agent.plan_tool import AlertsResolved, RunPlan
 from workers.agent.planner import Planner, Step, Think, Wait
 from workers.hooks import Hooks
@@ -163,8 +165,9 @@ class Run:
     def fresh_prompt(self, channel: str) -> Prompt:
         self._tools = None
         standing = standing_instructions(self.agent.config.folder, channel)
+        for_alert = briefing.INSTRUCTIONS * is_alerts_run(self.state)
         system = "\n\n".join(
-            filter(None, [INSTRUCTIONS, standing, self.role.instructions if self.role else ""])
+            filter(None, [INSTRUCTIONS, for_alert, standing, self.role.instructions if self.role else ""])
         )
         return Prompt(system=system, tools=tuple(self._offered(channel)))
 

@@ -6,12 +6,14 @@ from itertools import takewhile
 
 from nod.conversation.events import Ended, Event, Heard, Replied, Retried
 from nod.conversation.history import Pictured
+from nod.conversation.incidents import is_alerts_run
 from nod.conversation.origin import TERMINAL
 from nod.conversation.request import Request
 from nod.conversation.turns import Reply, Turn, Usage, UserText
 from nod.masking import StreamMask
 from nod.store import blobs, rates
 from workers.agent.backoff import back_off, held
+from workers.agent.briefing import briefing
 from workers.agent.builtins.memory import notes_to_read
 from workers.agent.compaction import CHARACTERS_PER_TOKEN, compact, history_tokens, near_window
 from workers.agent.run import Run
@@ -57,8 +59,16 @@ def listen(run: Run) -> bool:
             fresh = run.fresh_prompt(state.inbox[0].place.channel)
             prompt = blobs.save_prompt(run.conversation.store, run.conversation.id, fresh)
         only_people = len(joining) < len(state.inbox)
+        of_alert = is_alerts_run(state) and any(each.unattended for each in joining[:count])
         heard = Heard(
-            count=count, only_people=only_people, prompt=prompt, hooked=hooked, notes=notes_to_read(run)
+            count=count,
+            only_people=only_people,
+            prompt=prompt,
+            hooked=hooked,
+            notes=notes_to_read(run),
+            briefing=briefing(run.conversation.store, run.conversation.id, state, run.now)
+            if of_alert
+            else "",
         )
         return run.conversation.append(heard, if_unchanged=True)
     if not state.request and (command := run.command_in(state.inbox[0])):
@@ -133,6 +143,7 @@ def gave_up(text: str, usage: Usage | None = None) -> Ended:
 
 
 MAX_FAILURES = 3
+UNATTENDED_SHARE = 0.8
 
 
 def limit_reached(run: Run) -> str:
@@ -144,8 +155,10 @@ def limit_reached(run: Run) -> str:
     if limits.tokens and tokens >= limits.tokens:
         return f"the limit of {limits.tokens:,} tokens for one request (limits.tokens)"
     daily = limits.daily_tokens
-    if daily and rates.tokens_today(store, run.now) >= daily:
-        return f"the limit of {daily:,} tokens a day (limits.daily_tokens), which resets at 00:00 UTC"
+    unattended = state.under_way.first.origin.unattended  # The last fifth is kept for people.
+    if daily and rates.tokens_today(store, run.now) >= daily * (UNATTENDED_SHARE if unattended else 1):
+        part = "four fifths of " * unattended
+        return f"{part}the limit of {daily:,} tokens a day (limits.daily_tokens), which resets at 00:00 UTC"
     if any(count >= MAX_FAILURES for count in state.under_way.failures.values()):
         return "the limit on failures: the model made the same failing call three times"
     return ""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import structlog
 
@@ -20,15 +21,18 @@ from bot.slack.directory import Directory
 from bot.slack.views import pointers
 from bot.slack.views.blocks import context
 from bot.slack.views.card import Audience
+from bot.slack.views.incidents import page_blocks, page_words
 from bot.slack.views.messages import Message, card_message, messages_for, own_words
 from bot.slack.views.overlap import Locate
 from bot.slack.views.permits import reason
 from nod.conversation.calls import Approval, Status
+from nod.conversation.incidents import is_alerts_run
 from nod.conversation.posts import Post
 from nod.conversation.values import Place
 from nod.data import Data
 from nod.groups import is_group, rota_name
 from nod.policy.votes import Ballot
+from nod.store import journal
 from nod.store.ledger import Ledger, Sent
 
 log = structlog.get_logger()
@@ -134,7 +138,8 @@ class Delivery:
         away = state.approvals[key].terms.channel if post.kind == "card" else None
         locate = partial(self._locate, {post.place.channel, away or post.place.channel})
         if post.kind != "card":
-            return messages_for(key, post, state, self.ledger.conversation.id, locate)
+            messages = messages_for(key, post, state, self.ledger.conversation.id, locate)
+            return chain(messages, self._direct_pages(key, post))
         return routed(
             partial(self._card, key, post.place.channel, locate),
             state.approvals[key],
@@ -142,6 +147,18 @@ class Delivery:
             self.ledger,
             self.directory,
         )
+
+    def _direct_pages(self, key: str, post: Post) -> Iterator[Message]:
+        """A mention notifies only a channel's members. The others learn the alert's name only if it is public."""
+        ledger, directory = self.ledger, self.directory
+        if not (post.page and post.page.absent and (sent := ledger.get("sent", key))):
+            return
+        page = post.page.model_copy(update={"to": ()})
+        words = page_words(page, post.text if directory.is_public(sent.channel) else "An incident")
+        words += f" <{directory.link(sent.channel, sent.ts)}|Open its thread>."
+        for user in page.absent:
+            if not ledger.get("sent", f"{key}/{user}"):
+                yield Message(f"{key}/{user}", words, page_blocks(words, ledger.conversation.id), to=user)
 
     def _card(self, key: str, asked_in: str, locate: Locate, to: str) -> Message:
         """Draws the card for its own thread, or for the channel or person that `to` names."""
@@ -214,9 +231,18 @@ def routed(
         if route.unsatisfiable:
             yield own_words(f"{card.key}/unsatisfiable", pointers.unsatisfiable(approval))
         for user in route.links:
-            yield from pointer(f"link/{user}", user, pointers.summons)
+            alert = alert_title(ledger) if not away or directory.is_public(asked_in) else ""
+            yield from pointer(f"link/{user}", user, partial(pointers.summons, alert=alert))
         for user in route.copies:
             yield draw(user)
+
+
+def alert_title(ledger: Ledger) -> str:
+    """Returns nothing unless an alert began the run. A subagent's card is for its parent's alert."""
+    state = ledger.conversation.state
+    if state.parent and state.parent.origin.kind == "trigger":
+        state = journal.read(ledger.conversation.store, state.parent.conversation).state
+    return state.incident.alert.title if state.incident and is_alerts_run(state) else ""
 
 
 def alarms(

@@ -108,9 +108,10 @@ GRANT, REVOKE, UNDO, RELEASE = "grant", "revoke", "undo", "release"
 BREAK_GLASS, ACKNOWLEDGE = "break_glass", "acknowledge"
 KEEP, RETRY = "keep", "retry"
 REMOVE = "remove"
-INVESTIGATE = "investigate"
+INVESTIGATE, SILENCE = "investigate", "silence"
 LABELS = {
     INVESTIGATE: "Investigate",
+    SILENCE: "Silence",
     STOP: "Stop",
     APPROVE: "Approve",
     DENY: "Deny",

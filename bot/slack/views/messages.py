@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from bot.slack.views.blocks import (
     CHOOSE,
+    INVESTIGATE,
     STOP,
     buttons,
     chunks,
@@ -18,7 +19,7 @@ from bot.slack.views.blocks import (
     span,
 )
 from bot.slack.views.card import Audience, card_blocks, summary, title
-from bot.slack.views.incidents import incident_blocks, storm_blocks
+from bot.slack.views.incidents import incident_blocks, page_blocks, page_words, storm_blocks, unresolved_words
 from bot.slack.views.lists import item_blocks
 from bot.slack.views.markdown import defuse, size, split
 from bot.slack.views.overlap import Locate, lock_blocks
@@ -95,10 +96,16 @@ def messages_for(key: str, post: Post, state: State, conversation: str, locate: 
             text = notification(post.title)
             return [Message(f"{key}/{n}", text, boxes[n : n + 3]) for n in range(0, len(boxes), 3)]
         case "incident":
-            assert state.incident
-            return [Message(key, notification(post.text), incident_blocks(state.incident))]
+            return [Message(key, notification(post.text), incident_blocks(state, conversation))]
+        case "unresolved":
+            text = unresolved_words(post.text, post.owner)
+            return [Message(key, text, [markup(text), buttons(conversation, "", INVESTIGATE)])]
+        case "page":
+            assert post.page
+            text = page_words(post.page, post.text)
+            return [Message(key, text, page_blocks(text, conversation))]
         case "storm":
-            return [Message(key, "Some alerts were not investigated.", storm_blocks(state.listed.values()))]
+            return [Message(key, "Some alerts were not investigated.", storm_blocks(state))]
         case "request":
             blocks = [context(f"{mention(post.owner)} asked:"), *plain(shorten(post.text, 8000))]
             return [Message(key, notification(post.text), blocks)]

@@ -70,7 +70,9 @@ def elsewhere(approval: Approval, link: str) -> str:
     return f"The card for {linked(approval, link)} is in <#{approval.terms.channel}>."
 
 
-def summons(approval: Approval, link: str) -> str:
+def summons(approval: Approval, link: str, alert: str = "") -> str:
+    if alert:
+        return f"🔥 {notification(alert, 150)} needs your decision on {described(approval, link)}"
     return f"{mention(approval.requester.id)} needs your decision on {linked(approval, link)}."
 
 

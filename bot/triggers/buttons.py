@@ -1,0 +1,61 @@
+"""What a tap on an incident's buttons does: Acknowledge, Investigate and Silence."""
+
+import re
+from collections.abc import Callable, Collection
+
+from nod.conversation import events as e
+from nod.conversation.escalation import needs_person
+from nod.conversation.incidents import Incident, may_investigate
+from nod.conversation.state import State
+from nod.conversation.values import Invocation, Person, Place
+from nod.errors import NotServed
+from nod.store.connection import new_id
+
+DURATION, MOST_MATCHERS = "1h", 20
+OVER = "That incident has resolved, so your tap changed nothing."
+
+
+def on_incident(
+    state: State,
+    tap: e.Tapped,
+    person: Person,
+    admit: Callable[[Person, Place], None],
+    approvers: Collection[str],
+) -> e.Event:
+    incident = state.incident
+    if tap.action == "acknowledge":
+        paged = any(person.id in page.people for page in state.escalation.pages)
+        if not (paged or person.among(approvers)):
+            admit(person, tap.place)
+        if not (incident or state.listed):
+            raise NotServed("I have no record of this incident, so your tap changed nothing.")
+        if incident and incident.resolved_at and not needs_person(state):
+            raise NotServed(OVER)
+        return e.Owned(of=tap.id, person=person)
+    admit(person, tap.place)
+    if tap.action == "investigate":
+        if not may_investigate(state):
+            raise NotServed(
+                OVER if incident and incident.resolved_at else "That alert is being investigated already."
+            )
+        return e.Investigated(of=tap.id, person=person)
+    if not (call := incident and silence_of(incident)):
+        raise NotServed("No alert of that incident is known to fire, so nothing was silenced.")
+    return e.SilenceRequested(of=tap.id, person=person, conversation=new_id(), place=tap.place, call=call)
+
+
+def silence_of(incident: Incident) -> Invocation | None:
+    """It matches the labels that all of the firing alerts have, with only the values that they have."""
+    alerts = [each for each in incident.having("firing") if each.labels]
+    if not (alerts and incident.alert.can_silence):
+        return None
+    names = [name for name in alerts[0].labels if all(name in each.labels for each in alerts)]
+    matchers = []
+    for name in sorted(names, key=lambda name: name != "alertname")[:MOST_MATCHERS]:
+        first, *rest = values = sorted({each.labels[name] for each in alerts})
+        value = (
+            "|".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", each) for each in values) if rest else first
+        )
+        quoted = re.sub(r'["\\]', r"\\\g<0>", value)
+        matchers.append(f'{name}{"=~" if rest else "="}"{quoted}"')
+    return Invocation(tool="alertmanager_silence", arguments={"matchers": matchers, "duration": DURATION})

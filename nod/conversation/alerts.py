@@ -1,0 +1,60 @@
+"""An alert as the journal knows it, and the conclusion that a run comes to about it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from nod.conversation.values import Id, Masked
+from nod.data import Data
+from nod.text import on_one_line
+
+AlertStatus = Literal["firing", "resolved", "stale"]  # Of a stale alert, Nod cannot tell whether it fires.
+UNRANKED = 99
+
+
+class Alert(Data):
+    """One alert, from its start to its resolution. When it fires again, it has another id."""
+
+    id: Id
+    name: Masked[str] = ""
+    status: AlertStatus = "firing"
+    labels: Masked[dict[str, str]] = {}  # noqa: RUF012 (pydantic copies it)
+    severity: Masked[str] = ""
+    rank: int = UNRANKED  # its severity's place in the trigger's list, from 0 for the worst
+    since: float = 0  # by its sender's clock, if that says
+    expression: Masked[str] = ""
+    runbook: Masked[str] = ""
+    source: Masked[str] = ""  # a link to where it came from
+    note: Masked[str] = ""  # why it is stale
+
+
+def shared_labels(alerts: Iterable[Alert]) -> dict[str, str]:
+    first, *rest = [alert.labels for alert in alerts] or [{}]
+    return {name: value for name, value in first.items() if all(each.get(name) == value for each in rest)}
+
+
+def names_of(alerts: Iterable[Alert]) -> list[str]:
+    """Lists each name once, the worst first."""
+    return list(dict.fromkeys(each.name for each in sorted(alerts, key=lambda a: a.rank) if each.name))
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """The last lines of the model's answer. The instructions of an alert's run ask for them."""
+
+    cause: str
+    confidence: str  # high, medium or low; empty if the model did not say
+    noise: bool
+    position: int  # of the reply, whose post has this as its key
+
+    @classmethod
+    def read(cls, answer: str, position: int) -> Self | None:
+        """Models add bullets and bold type. A quoted line is not the model's own, and does not count."""
+        lines = re.findall(r"(?im)^[ \t*_#-]*(cause|confidence|verdict)[*_ ]*:[*_ ]*(.*)", answer)
+        found = {name.lower(): value.strip(" \t\r*_") for name, value in lines}
+        if not found.get("cause"):
+            return None
+        confidence = re.match(r"high|medium|low", found.get("confidence", "").lower())
+        noise = found.get("verdict", "").lower().rstrip(".") == "noise"
+        return cls(on_one_line(found["cause"], 300), confidence[0] if confidence else "", noise, position)
