@@ -67,7 +67,8 @@ def script(request: Request) -> Say:
     if about_alert:
         return explain(about_alert, results)
     if results and results[0].startswith("The plan "):
-        return Say(results[0].partition("\n")[0])  # its card has the steps
+        outcome = results[0].partition("\n")[0]  # Its card has the steps.
+        return Say(outcome + earlier_conclusion(request))
     if re.search(r"\bgraph\b", asked, re.IGNORECASE) and all(each.startswith("{") for each in results):
         return investigate(results)
     if results and results[0].startswith('{"errors"') and (release := RELEASE.search(asked)):
@@ -95,13 +96,25 @@ def investigate(results: list[str]) -> Say:
     [(usual, count)] = Counter(nodes.values()).most_common(1)
     odd = [node for node, release in nodes.items() if release != usual]
     if errors <= THRESHOLD or not odd:
-        return Say(f"{errors:.1%} of requests fail now, and {count} of {len(nodes)} nodes run {usual}.")
+        seen = f"{errors:.1%} of requests fail now, and {count} of {len(nodes)} nodes run {usual}."
+        return Say(seen + conclusion("unknown", "low"))
     plan = {"title": f"Roll back to {usual}", "steps": deploys(odd, usual)}
+    cause = f"{nodes[odd[0]]} on node{'s' * bool(odd[1:])} {' and '.join(odd)}; the other {count} run {usual}."
     return Say(
-        f"Errors rose from {graphed['series'][0]['min']:.0%} to {errors:.1%}. The likely cause is "
-        f"{nodes[odd[0]]} on node{'s' * bool(odd[1:])} {' and '.join(odd)}; the other {count} run {usual}.",
+        f"Errors rose from {graphed['series'][0]['min']:.0%} to {errors:.1%}." + conclusion(cause, "high"),
         calls=[Call("run_plan", plan)],
     )
+
+
+def conclusion(cause: str, confidence: str) -> str:
+    return f"\n\nCause: {cause}\nConfidence: {confidence}\nVerdict: needs a person"
+
+
+def earlier_conclusion(request: Request) -> str:
+    """Repeats what it concluded when it proposed the plan, if an alert began that."""
+    last = next(each for each in reversed(request.body["messages"]) if each["role"] == "assistant")
+    found = re.search(r"Cause: (.+?)\\nConfidence: (\w+)", json.dumps(last))
+    return conclusion(found[1], found[2]) if found else ""
 
 
 def deploys(chosen: list[str], release: str) -> list[Json]:

@@ -1,6 +1,6 @@
 route:
   receiver: nod  # beside a pager, give Nod a route of its own with `continue: true`
-  group_by: [alertname, job]  # one group is one thread
+  group_by: [alertname, job]  # one group is one thread, unless the trigger has a group_by
   group_wait: 10s
   group_interval: 1m  # a resolution can take this long to arrive
 

@@ -37,7 +37,7 @@ class Installation(World):
         )
         super().__init__(
             folder,
-            RULES + triggers.TRIGGER + clients.CLIENT,
+            RULES + triggers.TRIGGER + triggers.ESCALATE + clients.CLIENT,
             env=env,
             redis=redis,
             afresh=bool(source),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tests.chaos.interruptions import ASIDE, STOPPED, ask_aside, steer_during, stop
 from tests.chaos.lockdown import NOTICES, while_frozen
 from tests.chaos.people import GRANT, Edit, LateTap, Tap, keep_tapping, read_answer, read_card, say
-from tests.chaos.triggers import RESOLVED, fire, grow, resolve, tick
+from tests.chaos.triggers import RESOLVED, fire, grow, resolve, sleep_through_every_tier, tick
 from tests.harness.world import ANA, BEN, CARL, DORA, calls, plan, step
 
 ANSWER = ()  # a turn without calls, in which the model reports every result so far
@@ -139,6 +139,14 @@ SCENARIOS = {
         [("restart",), ANSWER],
         [read_card("restart"), resolve],
         {"restart": WITHDRAWN},
+        notices=(RESOLVED,),
+        trigger=fire,
+    ),
+    "nobody answers a page": Scenario(
+        [("restart",), ANSWER],
+        [read_card("restart"), sleep_through_every_tier, resolve],
+        {"restart": WITHDRAWN},
+        weight=2,
         notices=(RESOLVED,),
         trigger=fire,
     ),

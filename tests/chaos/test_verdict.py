@@ -3,7 +3,7 @@
 from nod_demo.slack import Fail
 from tests.chaos.case import Case
 from tests.chaos.clients import ClientCase
-from tests.chaos.triggers import roots, send
+from tests.chaos.triggers import pages, roots, send
 from tests.chaos.verdict import judge
 from tests.harness.alerts import group
 from tests.harness.processes import until
@@ -47,6 +47,16 @@ def test_a_doubled_incident_is_counted(world):
     until(lambda: roots(case.thread)[1:])
     (finding,) = judge(world, patience=0).findings["triggers"]
     assert "2 threads" in finding
+
+
+def test_a_tier_that_is_skipped_is_counted(world):
+    world.start()
+    case = Case(world, "nobody answers a page").begin()
+    until(lambda: not case.playing and "Resolved" in case.thread.root.shown)
+    assert judge(world).passed
+    world.slack.delete(pages(case)[1])
+    (finding,) = judge(world).findings["triggers"]
+    assert "its tiers were told as" in finding
 
 
 def test_a_call_that_its_client_runs_twice_is_counted(world):

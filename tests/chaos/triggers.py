@@ -13,6 +13,7 @@ from nod.store import keys
 from nod_demo.model import Say
 from tests.chaos.people import ATTEMPTS, TRY_AGAIN_AFTER
 from tests.harness.alerts import SECRET, group
+from tests.harness.world import BEN, CARL, DORA
 
 ALERTS, PROMPT, RESOLVED = "C0ALERTS1", "Find the cause.", "The alert has resolved"
 ENVIRONMENT = {"PAGES_SECRET": SECRET}
@@ -24,6 +25,8 @@ channel = "{ALERTS}"
 prompt = "{PROMPT}"
 runs_per_hour = 100000
 """
+TIERS = (CARL, BEN, DORA)
+ESCALATE = "escalate = [{}]\n".format(", ".join(f'{{ to = "{id}", after = "1s" }}' for id in TIERS))
 CLOCK = """
 [triggers.clock]
 source = "schedule"
@@ -86,6 +89,14 @@ def resolve(case):
     send(case, group(case.thread.tag, status="resolved"))
 
 
+def pages(case):
+    return [post for post in case.posts if "needs a person." in post.shown]
+
+
+def sleep_through_every_tier(case):
+    case.world.wait(lambda: any(TIERS[-1] in page.pings for page in pages(case)))
+
+
 def tick(case):
     """A yearly schedule that has missed three ticks, so that every bot finds the last one due at once."""
     thread = case.thread
@@ -110,11 +121,17 @@ def tick(case):
 
 
 def faults_of(case):
-    """One thread and one run; and an alert's first message says how it ended."""
+    """One thread and one run; each tier is told once, in order; and the first message says how it ended."""
     found, record = roots(case.thread), case.world.record
     late = {str(write.subject) for write in record.beyond_repair(case.thread.channel)}
     if len(found) != 1 and not any(str(root.metadata) in late for root in found):
         yield f"it has {len(found)} threads"
+    excused = {str(page.metadata): page for page in pages(case) if str(page.metadata) in late}
+    once = [page for page in pages(case) if excused.get(str(page.metadata), page) is page]
+    told = tuple(id for page in once for id in page.pings)
+    climbed = sleep_through_every_tier in case.scenario.people and not case.playing
+    if told != (TIERS if climbed else TIERS[: len(told)]):
+        yield f"its tiers were told as {told}"
     root = case.thread.root
     over = resolve in case.scenario.people and not case.playing
     if over and root and "Resolved" not in root.shown and root.ts not in late:

@@ -19,7 +19,7 @@ COUNTS = {
     "disorder": "calls run out of order or under another's lock",
     "frozen": "calls started during a freeze",
     "lost": "acknowledged requests or votes lost",
-    "triggers": "incidents or ticks lost or doubled",
+    "triggers": "incidents, tiers or ticks lost or doubled",
     "clients": "clients told something untrue",
     "untidy": "doubled or stale messages",
     "stuck": "stuck conversations",
