@@ -107,9 +107,8 @@ class Intake:
         check_limits(self.limits, conversation.store, received)
         if word == "pending":
             return e.HandledByBot(of=received.id, answer=frontend.pending(person))
-        if word == "status" and (
-            received.place.thread in ("", received.ts)
-        ):  # In a thread it asks of the run.
+        # In a thread, "status" is a question for the model.
+        if word == "status" and received.place.thread in ("", received.ts):
             answer = frontend.status(person, conversation.now, conversation.frozen_by)
             return e.HandledByBot(of=received.id, answer=answer)
         if word == "grants":

@@ -99,7 +99,9 @@ def investigate(results: list[str]) -> Say:
         seen = f"{errors:.1%} of requests fail now, and {count} of {len(nodes)} nodes run {usual}."
         return Say(seen + conclusion("unknown", "low"))
     plan = {"title": f"Roll back to {usual}", "steps": deploys(odd, usual)}
-    cause = f"{nodes[odd[0]]} on node{'s' * bool(odd[1:])} {' and '.join(odd)}; the other {count} run {usual}."
+    cause = (
+        f"{nodes[odd[0]]} on node{'s' * bool(odd[1:])} {' and '.join(odd)}; the other {count} run {usual}."
+    )
     return Say(
         f"Errors rose from {graphed['series'][0]['min']:.0%} to {errors:.1%}." + conclusion(cause, "high"),
         calls=[Call("run_plan", plan)],

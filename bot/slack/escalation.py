@@ -55,9 +55,9 @@ def next_page_at(state: State, config: Config) -> float:
     pages = state.escalation.pages
     if state.arrivals or not needs_person(state) or not (tiers := tiers_of(state, config)[len(pages) :]):
         return inf
-    if not pages:
-        return state.escalation.needed_at + tiers[0].after
-    return pages[-1].at + (0 if pages[-1].partial else tiers[0].after)
+    if pages and pages[-1].partial:
+        return pages[-1].at
+    return (pages[-1].at if pages else state.escalation.needed_at) + (tiers[0].after or 0)
 
 
 def next_page(state: State, config: Config, directory: Directory) -> Paged:

@@ -103,7 +103,12 @@ ABOUT_THIS = "What does this message mean, and what should be done about it?"
 
 class MessageListeners:
     def __init__(self, store: Store, directory: Directory, config: Config) -> None:
-        self.store, self.slack, self.identity, self.config = store, directory.slack, directory.identity, config
+        self.store, self.slack, self.identity, self.config = (
+            store,
+            directory.slack,
+            directory.identity,
+            config,
+        )
 
     def register(self, app: App) -> None:
         app.event("app_mention")(self.message)

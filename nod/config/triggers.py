@@ -31,7 +31,7 @@ def bot_id(written: str) -> str:
 
 class Tier(Section):
     to: Annotated[People, Field(min_length=1)]
-    after: Duration = 0  # from when the tier before it was told
+    after: Duration | None = None  # from when the tier before it was told
 
 
 class TriggerConfig(Section):

@@ -50,30 +50,55 @@ def world(new_world):
 def monitor(world, target):
     manager, pace = f"127.0.0.1:{free_port()}", "500ms"
     rules = [
-        {"alert": name, "expr": f'broken{{what="{name}"}} > 0', "labels": {"severity": "page"}} for name in NAMES
+        {"alert": name, "expr": f'broken{{what="{name}"}} > 0', "labels": {"severity": "page"}}
+        for name in NAMES
     ]
-    hook = {"url": f"{world.bots[0].url}/triggers/pages", "http_config": {"authorization": {"credentials": SECRET}}}
+    hook = {
+        "url": f"{world.bots[0].url}/triggers/pages",
+        "http_config": {"authorization": {"credentials": SECRET}},
+    }
     files = {
         "rules.yml": {"groups": [{"name": "all", "rules": rules}]},
         "prometheus.yml": {
             "global": {"scrape_interval": pace, "evaluation_interval": pace},
             "rule_files": ["rules.yml"],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": [manager]}]}]},
-            "scrape_configs": [{"job_name": "shop", "static_configs": [{"targets": [f"127.0.0.1:{target}"]}]}],
+            "scrape_configs": [
+                {"job_name": "shop", "static_configs": [{"targets": [f"127.0.0.1:{target}"]}]}
+            ],
         },
         "alertmanager.yml": {
-            "route": {"receiver": "nod", "group_by": ["alertname"], "group_wait": pace, "group_interval": "1s"},
+            "route": {
+                "receiver": "nod",
+                "group_by": ["alertname"],
+                "group_wait": pace,
+                "group_interval": "1s",
+            },
             "receivers": [{"name": "nod", "webhook_configs": [hook]}],
         },
     }
     for name, content in files.items():
         (world.folder / name).write_text(json.dumps(content))
     for argv in (
-        [ALERTMANAGER, "--config.file=alertmanager.yml", "--storage.path=silences", "--cluster.listen-address=", f"--web.listen-address={manager}"],
-        ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", f"--web.listen-address=127.0.0.1:{free_port()}"],
+        [
+            ALERTMANAGER,
+            "--config.file=alertmanager.yml",
+            "--storage.path=silences",
+            "--cluster.listen-address=",
+            f"--web.listen-address={manager}",
+        ],
+        [
+            "prometheus",
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=tsdb",
+            f"--web.listen-address=127.0.0.1:{free_port()}",
+        ],
     ):
         world.processes.append(Process(argv, world.folder / f"monitor-{len(argv)}.log", cwd=world.folder))
-        until(lambda: "Listening on" in world.processes[-1].output or "listening" in world.processes[-1].output, 60)
+        until(
+            lambda: "Listening on" in world.processes[-1].output or "listening" in world.processes[-1].output,
+            60,
+        )
 
 
 def test_fifty_episodes_of_flapping_and_overlapping_alerts_lose_none(world):
@@ -91,7 +116,9 @@ def test_fifty_episodes_of_flapping_and_overlapping_alerts_lose_none(world):
     def flap(service, dice):
         try:
             for episode in range(1, 11):
-                alerts = [(dice.choice(NAMES[:2]), service, pod) for pod in dice.sample("abc", dice.randint(1, 2))]
+                alerts = [
+                    (dice.choice(NAMES[:2]), service, pod) for pod in dice.sample("abc", dice.randint(1, 2))
+                ]
                 for alert in alerts:
                     world.broken.add(alert)
                     until(lambda a=alert: open_alerts(world) >= {a}, 60)

@@ -20,6 +20,8 @@ PEOPLE = (ANA, BEN, CARL, DORA)
 COMMITS = ("ebf5831", "951fd85e")  # the releases, each of which has a sample
 PATIENCE = 60  # seconds for all of a sample's conversations to come to rest
 TIME = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d)?|(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\w*(?= \d)")
+# No earlier release said these things, so saying one repeats nothing.
+NEW_KINDS = re.compile(r"needs a person\.|This run has ended, and|is due, but its last run still waits")
 
 
 @cache
@@ -144,7 +146,8 @@ class Opened:
         return self
 
     def new_messages(self, channel):
-        return [m for m in self.world.slack.messages(channel) if m.bot_id and m not in self.old_messages]
+        messages = (m for m in self.world.slack.messages(channel) if not NEW_KINDS.search(m.shown))
+        return [m for m in messages if m.bot_id and m not in self.old_messages]
 
     def seen(self, name):
         """What has happened in a scenario since the opening, in a form that is the same every time."""

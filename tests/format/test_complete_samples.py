@@ -55,12 +55,13 @@ def now_and_then(opened, aspect):
 
 
 def steady(opened, seen):
-    """A wake-up tells the time, and a new call or conversation has a random id."""
+    """A wake-up tells the time, an alert's run hears of the others, and a new call or conversation has a random id."""
     old = str(opened.old_journals)
     text = re.sub(r" It is now [-\d :]+ UTC\.", "", json.dumps(seen))
     text = re.sub(
         r"\[Setting: [^]]*\]\\n\\n", "", text
     )  # A message that is read today says where it was written.
+    text = re.sub(r"\\n\\n\[Material: what else is going on.*?\[End of the material.]", "", text)
     ids = r'toolu_\w+|(?<="conversation": ")\w+'
     return json.loads(re.sub(ids, lambda id: id[0] if id[0] in old else "(new)", text))
 
@@ -69,6 +70,7 @@ def test_every_conversation_ends(opened):
     for name, scenario in opened.scenarios.items():
         assert scenario.has_ended(), name
         messages = opened.world.slack.messages(scenario.channel)
+        messages = [each for each in messages if not stored.NEW_KINDS.search(each.shown)]
         buttons = [button for message in messages if not message.only_for for button in message.buttons]
         assert buttons == list(scenario.buttons_left), name
     assert opened.client.keys("nod:waiting*") + opened.client.keys("nod:lock:*") == []

@@ -5,6 +5,7 @@ Each seed turns some actions off and others up: see themes.py.
 """
 
 import json
+from datetime import UTC, datetime
 from functools import partial
 
 from tests.stateful.config import CHANGES, CLIENT_TOOLS
@@ -391,32 +392,60 @@ def unfreeze(world, dice):
 
 @action(2)
 def alert(world, dice):
-    name, status = dice.choice(["Disk", "Disk", "Load"]), dice.choice(["firing", "firing", "resolved"])
-    return deliver(world, dice, name, status, anew=dice.random() < 0.3)
+    name, pod = dice.choice(["Disk", "Disk", "Load", "Queue"]), dice.choice("aab")
+    return deliver(world, dice, name, pod, dice.choice(["firing", "firing", "resolved"]))
 
 
 @action(1)
 def flap(world, dice):
-    return (
-        f"{deliver(world, dice, 'Disk', 'resolved')}, and {deliver(world, dice, 'Disk', 'firing', anew=True)}"
-    )
+    return ", and ".join(deliver(world, dice, "Disk", "a", status) for status in ("resolved", "firing"))
 
 
-def deliver(world, dice, name, status, anew=False):
-    """The alert's summary is marked, so that the oracle sees which request reads it."""
-    if anew or name not in world.alerts:
-        world.alerts[name] = f"{world.now}"
+@action(1)
+def retry_an_alert(world, dice):
+    if not (body := pick(dice, (body for at, body in world.sent if at > world.now - 50), 5)):
+        return None
+    post_alerts(world, dice, body)
+    return f"an earlier delivery of {body['groupKey']} comes again"
+
+
+def deliver(world, dice, name, pod, status):
+    """Alertmanager groups by name, and Nod by service. A summary is marked, so the oracle sees who reads it."""
+    world.nod.clock.advance(0.01)
+    now, ended = datetime.fromtimestamp(world.now, UTC).isoformat(), []
+    labels = {"alertname": name, "pod": pod, "service": "queue" if name == "Queue" else "shop"}
+    labels["severity"] = "critical" if name == "Load" else "warning"
+    member = world.alerts.setdefault((name, pod), {"status": "firing", "labels": labels, "startsAt": now})
+    if status == "resolved":
+        ended = [world.alerts.pop((name, pod)) | {"status": "resolved", "endsAt": now}]
+        world.oracle.incidents.firing.discard((name, pod))
+    members = [*ended, *(each for (other, _), each in world.alerts.items() if other == name)]
     notes = {"summary": world.marked("trigger:pages")}
-    member = {"status": status, "labels": {"alertname": name}, "startsAt": world.alerts[name]}
-    body = {"status": status, "groupKey": name, "alerts": [member | {"annotations": notes}]}
+    body = {"status": member["status"], "groupKey": name, "alerts": members, "commonAnnotations": notes}
+    world.sent.append((world.now, body))
+    post_alerts(world, dice, body)
+    return f"the alert {name} of pod {pod} is {status}"
+
+
+def post_alerts(world, dice, body):
     assert world.nod.http("POST", "/triggers/pages", body).status_code == 202
+    world.judge()
+    world.oracle.incidents.check_named(set(world.alerts))
     verify(world, dice)
-    return f"the alert {name} is {status}"
+
+
+@action(0.5)
+def acknowledge_an_incident(world, dice):
+    if not (thread := pick(dice, (each for each in world.record.threads.values() if each.has_alert))):
+        return None
+    world.tap(user := dice.choice(MEMBERS), thread, "acknowledge")
+    verify(world, dice)
+    return f"{user} acknowledges an incident"
 
 
 @action(0.5)
 def investigate(world, dice):
-    if not (thread := pick(dice, (each for each in world.record.threads.values() if each.held_alert))):
+    if not (thread := pick(dice, (each for each in world.record.threads.values() if each.has_alert))):
         return None
     world.tap(user := dice.choice(MEMBERS), thread, "investigate")
     verify(world, dice)

@@ -11,6 +11,7 @@ ALERT_TOOLS = ["status", "flush", "restart", "scale", "failover", "drop", "purge
 CLIENT_TOOLS = ["status", "flush", "restart", "failover", "drop", "purge", "release"]
 DEFAULTS = {"scale": {"replicas": 3}, "purge": {"limit": None}, "release": {"version": "v2"}}
 GRANT = {"grant": f"{GRANT_LASTS}s", "grant_uses": 2, "grant_any": ["note"]}
+TIERS = [{"to": ONCALL}, {"to": BEN, "after": "30s"}, {"to": CY, "after": "30s"}]
 LOCK = {"lock": "args.service"}
 
 # The Python raises KeyError where the CEL cannot be evaluated.
@@ -84,6 +85,7 @@ class Setup:
     @property
     def settings(self):
         alerts = {"source": "alertmanager", "secret_env": "PAGES_TOKEN", "prompt": "Look into it."}
+        alerts |= {"escalate": TIERS, "group_by": ["service"], "stale_after": "20m"}
         return {
             "model": {"provider": "anthropic", "name": "m"},
             "approvals": APPROVALS,

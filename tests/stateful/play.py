@@ -51,7 +51,7 @@ def calm_down(world):
         world.drain("bot", "worker")
         if world.record.frozen:
             world.say(ANA, OPS, "", "unfreeze")
-        elif not world.record.open_work():
+        elif not (world.record.open_work() or world.oracle.incidents.unattended()):
             return
         for call in world.record.unfinished():
             if call.queued:

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
+from math import inf
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,9 +23,11 @@ from bot.api.calls import client_routes
 from bot.api.triggers import trigger_routes
 from bot.slack.api import SlackRejected
 from bot.slack.directory import Directory, Identity
+from bot.slack.escalation import keep_watch
 from bot.slack.frontend import SlackFrontend
 from bot.slack.listeners import MessageListeners
 from bot.slack.views.card import card_blocks
+from bot.triggers.incidents import admit_held
 from bot.triggers.schedules import Ticker
 from nod.config.schema import Config, ModelConfig
 from nod.conversation import undo_requests
@@ -85,6 +88,7 @@ GUARDS = {
 SAFEGUARDS = {
     "the end of a grant": [(Grant, "end", lambda grant, why: None if "time" not in why else END(grant, why))],
     "the order of undos": [(Plan, "rollback_calls", property(lambda plan: ROLLBACK(plan)[::-1]))],
+    "the escalation": [("bot.slack.escalation.needs_person", lambda _: False)],
     "one Undo": [("bot.intake.undo_of", undo_for_ever)],
     "every step's own terms": [(plans, "verdict_on", lambda *given: replace(VERDICT_ON(*given), also=()))],
     "who may break the glass": [(module, "may_break_glass", lambda *_: True) for module in (votes, gate)],
@@ -126,6 +130,7 @@ class Nod:
         frontend = SlackFrontend(config, self.store, Directory(self.outside.slack, identity))
         self.listeners = MessageListeners(self.store, frontend.directory, config)
         self.routes = trigger_routes(config, self.store) | client_routes(config, self.store)
+        self.admit_held = partial(admit_held, self.store, config)
         self.tick = Ticker(config, self.store, frontend.intake.admit_again).look
         if (declared := repr((config.tools, config.subagents))) not in TOOLBOXES:
             TOOLBOXES[declared] = open_toolbox(config)
@@ -136,7 +141,7 @@ class Nod:
         agents = [Agent(config, toolbox) for _ in range(2)]
         for agent in agents:
             agent.loaded_at -= age
-        sides = {"bot": [frontend.intake.verify_arrivals] * 2, "worker": [partial(work, a) for a in agents]}
+        sides = {"bot": [partial(bot_work, frontend)] * 2, "worker": [partial(work, a) for a in agents]}
         self.services = {
             side: [self._service(side, each, config.workers.lease) for each in works]
             for side, works in sides.items()
@@ -275,6 +280,12 @@ class Nod:
 
 
 SILENT = structlog.wrap_logger(structlog.ReturnLogger(), processors=[])
+
+
+def bot_work(frontend, conversation):
+    frontend.intake.verify_arrivals(conversation)
+    timer = keep_watch(conversation, frontend.config, frontend.directory)
+    return conversation.now if conversation.state.arrivals else None if timer == inf else timer
 
 
 def reraise(_conversation, error):

@@ -34,5 +34,7 @@ class Slack:
         raise AssertionError(f"{method} is not played")
 
     def pages(self, method, _field, **_):
+        if method == "conversations.members":
+            return MEMBERS
         assert method == "conversations.replies", f"{method} is not played"
         return []

@@ -47,6 +47,7 @@ FINDINGS = {
     "lease": ("races", "append without the lease"),
     "the end of a grant": ("grants", "start under a grant that"),
     "the order of undos": ("plans", "start out of order"),
+    "the escalation": ("alerts", "stuck: .*has no owner"),
     "one Undo": ("plans", "second Undo"),
     "every step's own terms": ("plans", "start without the votes"),
     "who may break the glass": ("clients", "start without the votes"),

@@ -23,9 +23,9 @@ THEMES = {
     "anything": Theme(reaches=("permit rule", "permit votes", "outcome expired", "stopped", "held")),
     "alerts": Theme(
         ("flush", "scale", "deploy"),
-        "alert flap investigate",
+        "alert flap retry_an_alert investigate acknowledge_an_incident",
         (MAL, DAN, BEN),
-        reaches=("start for trigger", "resolved", "investigated"),
+        reaches=("start for trigger", "resolved", "investigated", "paged", "owned"),
     ),
     "grants": Theme(
         ("restart", "scale"),

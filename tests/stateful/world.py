@@ -24,7 +24,7 @@ class World:
         self.jobs = []  # Those that have begun, and are paused.
         self.log = []  # What was done and what was stored, to print after a failure.
         self.systems_changed = 0  # What a preview shows.
-        self.alerts = {}  # When each began to fire, by its name.
+        self.alerts, self.sent = {}, []  # Those that fire, by name and pod; and the latest deliveries.
         self._notes, self.setup = deque(), Setup()
         self.restart()
 
@@ -163,6 +163,7 @@ class World:
         for gap in (max(seconds - 2.2, 0), 1.1, 1.1):
             self.nod.clock.advance(gap)
             self.nod.sweep()
+        self.nod.admit_held()
 
 
 def brief(event):

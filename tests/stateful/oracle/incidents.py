@@ -35,7 +35,9 @@ class Incidents:
                     del incident.alerts[id]
                 incident.may_start_over |= "worse" in event
             case "resolved" if not (thread.parent or "relayed" in event):
-                assert not (left := self.firing & set(incident.alerts.values())), f"resolved while {left} fire"
+                assert not (left := self.firing & set(incident.alerts.values())), (
+                    f"resolved while {left} fire"
+                )
                 incident.resolved = True
             case "investigated" | "admitted":
                 incident.listed = False
@@ -55,7 +57,9 @@ class Incidents:
 
     def check_named(self, firing):
         self.firing = firing
-        named = {alert for each in self.by_thread.values() if not each.resolved for alert in each.alerts.values()}
+        named = {
+            alert for each in self.by_thread.values() if not each.resolved for alert in each.alerts.values()
+        }
         assert not (lost := firing - named), f"firing, and in no open incident: {lost}"
 
     def unattended(self):

@@ -6,6 +6,7 @@ leaves stuck. It does not notice Nod asking for more than it must: the tables in
 
 from collections import Counter, defaultdict
 
+from tests.stateful.oracle.incidents import Incidents
 from tests.stateful.oracle.plans import Plans
 from tests.stateful.oracle.record import MARK, Record, Thread
 from tests.stateful.oracle.rules import demands, in_full, is_person
@@ -17,6 +18,7 @@ class Oracle:
     def __init__(self):
         self.record, self.seen = Record(), Counter()
         self.setup, self.shared, self.access_version = None, frozenset(), 0
+        self.incidents = Incidents()
         self.job = None  # That stored the event in hand.
         self.leases = {}  # The job that last took each.
         self.may_run = defaultdict(list)  # By job, the calls that it has started and not run.
@@ -79,12 +81,13 @@ class Oracle:
             if check := getattr(judge, f"before_{event['type']}", None):
                 check(thread, event)
         self.record.add(thread, event)
+        self.incidents.stored(thread, event)
         if check := getattr(self, f"after_{event['type']}", None):
             check(thread, event)
         self.seen[event["type"]] += 1
 
     def at_rest(self):
-        assert not (work := self.record.open_work()), f"stuck: {work}"
+        assert not (work := self.record.open_work() or self.incidents.unattended()), f"stuck: {work}"
 
     # What it checks as each type of event is stored
 

@@ -32,7 +32,7 @@ class Thread:
     stopped: bool = False  # The request in hand.
     client: bool = False
     trigger: str = ""
-    held_alert: bool = False
+    has_alert: bool = False
     parent: "Call | None" = None
     arrivals: dict = field(default_factory=dict)
     words: dict = field(default_factory=dict)  # By mark.
@@ -224,7 +224,7 @@ class Record:
             words.owed = not event["text"].startswith("run ")
 
     def on_triggered(self, thread, event):
-        thread.trigger, thread.held_alert = event["trigger"], bool(event.get("held"))
+        thread.trigger, thread.has_alert = event["trigger"], "alerts" in event
         self.keep_words(thread, event.get("summary"))
         for mark in MARK.findall(event["prompt"]):
             thread.words[mark] = Words({f"trigger:{event['trigger']}", *self.schedules[mark]})
