@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 RUN_PATIENCE = 900  # A run that has come to no end by then may be stuck, or have no worker.
 NOISE_WAITS = 3600
+FIX_TAKES = 600  # An alert resolves some time after its fix.
 SLOW = "The investigation has not ended."
 WAITS = "A card waits for a decision."
 LISTED = "An alert of a top severity is firing, and was not investigated."
@@ -28,7 +29,8 @@ class Escalation:
     why: str = ""
     pages: list[e.Paged] = field(default_factory=list)  # of this climb
     owner: Person | None = None
-    acknowledged: bool = False  # The owner has taken the whole incident, and not only acted on one card.
+    answered: bool = False  # This climb is over, because someone has acted.
+    acknowledged: bool = False  # The owner has taken the whole incident, so no other climb begins.
     cards: set[str] = field(default_factory=set)  # those that have been taken into account
     subagents: set[str] = field(default_factory=set)  # the calls of those whose card waits
 
@@ -36,21 +38,25 @@ class Escalation:
         if at < self.needed_at:
             self.needed_at, self.why = at, why
 
+    def answer(self, person: Person, acknowledged: bool = False) -> None:
+        self.owner = self.owner if self.acknowledged and not acknowledged else person
+        self.answered, self.acknowledged = True, self.acknowledged or acknowledged
+
     def start_over(self) -> None:
         if not self.acknowledged:
-            self.needed_at, self.pages, self.owner = inf, [], None
+            self.needed_at, self.pages, self.answered = inf, [], False
 
-    def need_decision(self, at: float) -> None:
+    def need_again(self, why: str, at: float) -> None:
         """Whoever acted on an earlier card may have gone back to bed."""
-        if self.owner:
+        if self.answered:
             self.start_over()
-        self.need(WAITS, at)
+        self.need(why, at)
 
 
 def needs_person(state: State) -> bool:
     """Whether the tiers are to be climbed, from `needed_at` on."""
     escalation, incident = state.escalation, state.incident
-    if escalation.owner or escalation.needed_at == inf:
+    if escalation.answered or escalation.needed_at == inf:
         return False
     if not incident:
         return any(each.urgent and each.status == "firing" for each in state.listed.values())
@@ -65,13 +71,11 @@ def fold(state: State, event: e.EscalationEvent) -> None:
     match event:
         case e.Paged():
             escalation.pages.append(event)
-        case e.Owned() if event.of:
-            escalation.owner, escalation.acknowledged = event.person, True
         case e.Owned():
-            escalation.owner = escalation.owner or event.person
+            escalation.answer(event.person, acknowledged=bool(event.of))
         case e.SubagentAsked():
             escalation.subagents.add(event.call)
-            escalation.need_decision(event.at)
+            escalation.need_again(WAITS, event.at)
 
 
 def observe(state: State, request: Request | None, event: e.Event) -> None:
@@ -80,18 +84,20 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
     if not incident or incident.alert.scheduled:
         return
     if person := actor(event):
-        escalation.owner = escalation.owner or person
+        escalation.answer(person)
     if not (request and request.first.unattended):
         return
     for id, card in state.approvals.items():
         if card.open and id not in escalation.cards:
             escalation.cards.add(id)
             if not follows_edit(card.asked, card.call):
-                escalation.need_decision(event.at)
+                escalation.need_again(WAITS, event.at)
     if isinstance(event, e.Suspended) and event.text and not event.child:
         escalation.need("The investigation has a question.", event.at)
     elif state.request or any(message.unattended for message in state.inbox):
         return  # The model has more to do.
+    elif escalation.answered and not fell_short(request, event):
+        escalation.need_again("It has not resolved in the ten minutes since its run ended.", event.at + FIX_TAKES)
     elif not (isinstance(event, e.Replied) and incident.conclusion):
         escalation.need("The investigation ended without a conclusion.", event.at)
     elif incident.conclusion.noise and incident.conclusion.position == state.length:
@@ -100,6 +106,12 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         escalation.need("It was taken for noise an hour ago.", event.at + NOISE_WAITS)
     else:
         escalation.need("The investigation has ended.", event.at)
+
+
+def fell_short(request: Request, last: e.Event) -> bool:
+    """Whether a run that ends with this event has failed, or has had a card whose call did not succeed."""
+    calls = (each for call in request.calls for each in (call, *call.made))
+    return isinstance(last, e.Ended) or any(call.halts_turn for call in calls if call.approval or call.child)
 
 
 def follows_edit(card: e.Card, call: Call) -> bool:

@@ -137,7 +137,7 @@ def fold(state: State, event: e.TriggerEvent) -> None:
         case e.Listed():
             _list(state, event)
         case e.SilenceRequested() if event.of:
-            state.escalation.owner = state.escalation.owner or event.person
+            state.escalation.answer(event.person)
         case e.SilenceRequested():
             state.inbox.append(
                 Message(SLACK, event.person, event.place, "Silence", state.length, event.at, call=event.call)
@@ -204,7 +204,7 @@ def _list(state: State, event: e.Listed) -> None:
     if not event.urgent:
         return
     others = (each for id, each in state.listed.items() if id != event.conversation)
-    if state.escalation.owner or not any(each.urgent and each.status == "firing" for each in others):
+    if state.escalation.answered or not any(each.urgent and each.status == "firing" for each in others):
         state.escalation = Escalation()
     state.escalation.need(LISTED, event.at)
 
@@ -251,12 +251,11 @@ def post_on_run(outbox: Posts, before: State, event: e.Event) -> None:
     ends = request and request.first.unattended and before.ends_request(event)
     if conclusion_in(request, event, 0):
         _redraw(outbox, can_wait=False)
-    elif escalation.actor(event) and not before.escalation.owner:
+    elif (actor := escalation.actor(event)) and actor != before.escalation.owner:
         _redraw(outbox, can_wait=True)  # The card needs Slack's next update more.
     if not (request and ends) or incident.resolved_at or any(each.unattended for each in before.inbox):
         return
-    changed = (each for call in request.calls for each in (call, *call.made) if each.approval or each.child)
-    if isinstance(event, e.Ended) or any(changed):
+    if escalation.fell_short(request, event):
         owner = before.escalation.owner
         told = owner.id if owner and not request.stopped_by else request.first.person.id
         outbox.add(

@@ -86,7 +86,7 @@ def grow(case):
 
 
 def resolve(case):
-    send(case, group(case.thread.tag, status="resolved"))
+    send(case, group(case.thread.tag, "one", "two", status="resolved"))
 
 
 def pages(case):

@@ -11,7 +11,7 @@ from nod_demo.model import HttpError, Say
 from tests.e2e.test_triggers import ALERTS, ENV, roots, trigger, with_channel
 from tests.harness.alerts import SECRET, alert, deliver, notification
 from tests.harness.processes import until
-from tests.harness.world import ANA, BEN, CARL, DORA, ONCALL, calls, report
+from tests.harness.world import ANA, BEN, CARL, DORA, ONCALL, calls, plan, report, step
 
 CONCLUDED = "The pool is full.\n\n**Cause:** A leak in v2.\n**Confidence:** high\n**Verdict:** needs a person"
 TIERS = f'escalate = [{{ to = "{CARL}" }}, {{ to = "{ONCALL}", after = "1.5s" }}]'
@@ -223,7 +223,7 @@ def test_a_run_is_told_what_else_fires_and_what_was_just_changed_in_its_channel(
     thread = opened(world, Say("Seen."))
     thread.sees("Seen.")
     told = heard(thread)
-    assert f"Also firing: {sibling.tag}" in told and 'restart {"name": "sibling"}: ok' in told
+    assert f"Also firing: {sibling.tag}" in told and "restart (name: sibling): ok" in told
     assert "Changed in another channel" in told and "a private matter" not in told
 
 
@@ -250,6 +250,62 @@ def test_a_tier_that_cannot_be_read_passes_to_the_next_with_the_reason(world):
     page = until(lambda: pages(thread)[1:])[0]
     assert (page.pings, "cannot tell who is in the user group S0MISSING" in page.shown) == ({BEN}, True)
     world.slack.rejected.clear()
+
+
+def test_a_fix_gets_ten_minutes_to_take_effect(world):
+    thread = opened(world, calls(("restart", "slowly")), report)
+    thread.tap()
+    thread.sees("restarted slowly")
+    until(lambda: 500 < (world.redis.client.zscore(keys.due("bot"), thread.id) or 0) - time.time() <= 600)
+    assert not any("still fires" in post.shown for post in thread.posts)
+
+
+@pytest.mark.slow
+def test_a_hold_fetches_a_person_again_and_a_stale_alert_is_no_verdict(world):
+    check = {"until_resolved": "3s"}
+    thread = opened(world, plan(step("restart", "held", undo=("notify", "held")), check), report, to="brief")
+    until(lambda: pages(thread))
+    thread.tap()
+    until(lambda: any("Keep" in post.buttons for post in thread.posts) and pages(thread)[1:])
+    assert world.ran("held") == ["restart"]
+
+
+def test_until_resolved_waits_for_every_alert(world):
+    thread = opened(world, plan(step("restart", "both"), {"until_resolved": "10m"}), report)
+    send(world, thread.alert, twin := alert(thread.tag, pod="b"))
+    thread.tap()
+    until(lambda: world.ran("both"))
+    send(world, over(thread.alert), twin)
+    until(lambda: "1 firing" in thread.card().shown)
+    send(world, over(twin))
+    thread.sees("The plan succeeded")
+
+
+def test_a_resolution_leaves_the_card_of_a_persons_own_request(world):
+    thread = opened(world, Say("Looked."), calls(("restart", "mine")), report)
+    thread.sees("Looked.")
+    thread.say("restart it")
+    thread.card()
+    send(world, over(thread.alert))
+    thread.sees("has resolved")
+    thread.tap()
+    thread.sees("restarted mine")
+
+
+@pytest.mark.slow
+def test_what_is_said_in_a_direct_message_reaches_no_other_run(new_world):
+    world = new_world(trigger("pages", more='flap_window = "0.001s"'), env=ENV).start()
+    replies = Say("Looked."), calls(("notify", "a secret")), Say("It was a secret.")
+    thread = world.thread(*replies, channel=world.slack.dm(ANA))
+    send(world, alert(thread.tag))
+    thread.root = world.direct(ANA, thread.tag)
+    thread.sees("Looked.")
+    thread.say("and?", user=ANA)
+    thread.sees("It was a secret.")
+    world.slack.rejected.clear()
+    send(with_channel(world), alert(thread.tag, at=60))
+    until(lambda: thread.requests[3:])
+    assert ("Looked." in heard(thread), "a secret" in heard(thread)) == (True, False)
 
 
 def test_noise_only_delays_the_page_by_an_hour(world):

@@ -198,7 +198,7 @@ def test_a_later_episode_gets_a_new_thread_and_hears_of_the_last(world):
     told = thread.requests[2].texts[0]
     assert (
         "it resolved at" in told,
-        'restart {"name": "remembered"}: ok' in told,
+        "restart (name: remembered): ok" in told,
         "The disk was full." in told,
     ) == (True, True, True)
 
@@ -390,7 +390,7 @@ def test_counts_that_wait_for_their_turn_hold_up_nothing_else(new_world):
         until(lambda: thread.progress)
     thread.sees("restarted counted")
     assert "2 alerts" not in thread.root.shown
-    deliver(world, group(thread.tag, status="resolved"))
+    deliver(world, group(thread.tag, "one", "two", status="resolved"))
     until(lambda: "Resolved" in thread.root.shown)
 
 

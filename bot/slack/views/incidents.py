@@ -137,12 +137,10 @@ def status_line(state: State, title: str, link: str) -> str:
     incident, owner = state.incident, state.escalation.owner
     assert incident
     name = notification(visible(title), 150)
-    if owner:
-        handled = f"owner {mention(owner.id)}"
-    elif incident.held:
-        handled = "not investigated"
+    if needs_person(state) and state.escalation.pages:
+        handled = "needs a person"
     else:
-        handled = "needs a person" if needs_person(state) and state.escalation.pages else "no owner"
+        handled = f"owner {mention(owner.id)}" if owner else "not investigated" if incident.held else "no owner"
     since = f"{incident.status} since {moment(incident.alert.at)}" if incident.status == "firing" else "stale"
     return f"• {SIGNS[incident.status]} {f'<{link}|{name}>' if link else name}: {since}, {handled}"
 
