@@ -97,7 +97,9 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
     elif state.request or any(message.unattended for message in state.inbox):
         return  # The model has more to do.
     elif escalation.answered and not fell_short(request, event):
-        escalation.need_again("It has not resolved in the ten minutes since its run ended.", event.at + FIX_TAKES)
+        escalation.need_again(
+            "It has not resolved in the ten minutes since its run ended.", event.at + FIX_TAKES
+        )
     elif not (isinstance(event, e.Replied) and incident.conclusion):
         escalation.need("The investigation ended without a conclusion.", event.at)
     elif incident.conclusion.noise and incident.conclusion.position == state.length:

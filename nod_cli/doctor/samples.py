@@ -12,6 +12,7 @@ from bot.slack.views.modals import notice_modal
 from bot.slack.views.overlap import nowhere
 from bot.slack.views.pointers import home_view
 from nod.conversation import events as e
+from nod.conversation.alerts import Alert
 from nod.conversation.fold import Fold
 from nod.conversation.turns import Reply, ToolCall
 from nod.conversation.values import (
@@ -161,14 +162,19 @@ def a_plan(journal: Journal) -> Iterator[e.Event]:
     yield e.Finished(call=call, outcome="unknown", text="The change was kept.")
 
 
-def an_incident(_: Journal) -> Iterator[e.Event]:
+def an_incident(journal: Journal) -> Iterator[e.Event]:
+    alert = Alert(id="1", name="PoolFull", labels={"pod": "a"}, runbook="https://example.com/runbook")
+    place, people = Place(channel=PLACE.channel), (journal.person.id,)
     yield (
-        alert := e.Triggered(
-            trigger="pages", place=Place(channel=PLACE.channel), prompt="Look.", title="PoolFull"
+        triggered := e.Triggered(
+            trigger="pages", place=place, prompt="Look.", title="PoolFull", alerts=(alert,), can_silence=True
         )
     )
+    yield e.Heard(count=1, prompt="")
+    yield e.Ended(text="The model failed.")
+    yield e.Paged(trigger="pages", tier=0, why="The investigation has ended.", to=people)
     yield e.Resolved()
-    yield alert
+    yield triggered
 
 
 def a_storm(_: Journal) -> Iterator[e.Event]:

@@ -140,7 +140,9 @@ def status_line(state: State, title: str, link: str) -> str:
     if needs_person(state) and state.escalation.pages:
         handled = "needs a person"
     else:
-        handled = f"owner {mention(owner.id)}" if owner else "not investigated" if incident.held else "no owner"
+        handled = (
+            f"owner {mention(owner.id)}" if owner else "not investigated" if incident.held else "no owner"
+        )
     since = f"{incident.status} since {moment(incident.alert.at)}" if incident.status == "firing" else "stale"
     return f"• {SIGNS[incident.status]} {f'<{link}|{name}>' if link else name}: {since}, {handled}"
 
