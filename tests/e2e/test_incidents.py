@@ -93,6 +93,7 @@ def test_the_first_message_is_the_incident_and_the_approvers_are_told_once(world
     assert f"owner <@{BEN}>" in thread.told(CARL, thread.tag).shown
 
 
+@pytest.mark.slow
 def test_a_resolved_alert_beside_a_new_one_is_a_new_episode(world):
     thread = opened(world, Say("First look."), Say("Second look."), pod="a")
     thread.sees("First look.")
@@ -122,6 +123,7 @@ def test_when_does_not_drop_a_page_in_a_mixed_group(world):
     until(lambda: thread.requests)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("west", [{"labels": {"cluster": "west"}}, {"url": "http://west.example"}])
 def test_two_clusters_that_send_one_key_are_told_apart(world, west):
     thread = opened(world, Say("East."), Say("West too."), cluster="east")
@@ -134,6 +136,7 @@ def test_two_clusters_that_send_one_key_are_told_apart(world, west):
     assert send(world, over(other), url=url) == "resolved"
 
 
+@pytest.mark.slow
 def test_a_truncated_resolution_leaves_the_card(world):
     thread = opened(world, calls(("restart", "cut")), report)
     thread.card()
@@ -144,6 +147,7 @@ def test_a_truncated_resolution_leaves_the_card(world):
     until(lambda: "Withdrawn" in thread.card().shown)
 
 
+@pytest.mark.slow
 def test_a_merged_pagerduty_incident_has_not_resolved(world):
     thread = world.thread(calls(("restart", "merged")), report, channel=ALERTS)
 
@@ -161,6 +165,7 @@ def test_a_merged_pagerduty_incident_has_not_resolved(world):
     assert "Approve" in thread.card().buttons
 
 
+@pytest.mark.slow
 def test_a_new_episode_ends_the_last_ones_question(world):
     thread = opened(world, calls(("ask_person", {"question": "Which pod?"})), Say("Second look."))
     thread.sees("Which pod?")
@@ -183,6 +188,7 @@ def test_a_run_that_fixed_nothing_says_that_it_still_fires(world, end):
     thread.sees("Looked again.")
 
 
+@pytest.mark.slow
 def test_an_alert_that_its_group_leaves_out_is_stale_and_holds_back_no_other(world):
     thread = opened(world, Say("Looked."), pod="silenced")
     later = alert(thread.tag, at=60, pod="b")
@@ -200,6 +206,7 @@ def test_an_alert_that_is_never_heard_of_again_becomes_stale(world):
     shows(thread, "Stale", "nothing was heard of it for 1s")
 
 
+@pytest.mark.slow
 def test_group_by_gives_an_outage_one_thread_one_card_and_one_tap(world):
     def script(request):
         return Say("The same cause.") if request.is_aside else report(request)
@@ -252,6 +259,7 @@ def test_a_tier_that_cannot_be_read_passes_to_the_next_with_the_reason(world):
     world.slack.rejected.clear()
 
 
+@pytest.mark.slow
 def test_a_fix_gets_ten_minutes_to_take_effect(world):
     thread = opened(world, calls(("restart", "slowly")), report)
     thread.tap()
@@ -270,6 +278,7 @@ def test_a_hold_fetches_a_person_again_and_a_stale_alert_is_no_verdict(world):
     assert world.ran("held") == ["restart"]
 
 
+@pytest.mark.slow
 def test_until_resolved_waits_for_every_alert(world):
     thread = opened(world, plan(step("restart", "both"), {"until_resolved": "10m"}), report)
     send(world, thread.alert, twin := alert(thread.tag, pod="b"))
@@ -281,6 +290,7 @@ def test_until_resolved_waits_for_every_alert(world):
     thread.sees("The plan succeeded")
 
 
+@pytest.mark.slow
 def test_a_resolution_leaves_the_card_of_a_persons_own_request(world):
     thread = opened(world, Say("Looked."), calls(("restart", "mine")), report)
     thread.sees("Looked.")
@@ -308,6 +318,7 @@ def test_what_is_said_in_a_direct_message_reaches_no_other_run(new_world):
     assert ("Looked." in heard(thread), "a secret" in heard(thread)) == (True, False)
 
 
+@pytest.mark.slow
 def test_noise_only_delays_the_page_by_an_hour(world):
     thread = opened(world, Say("Cause: A test alert.\nConfidence: high\nVerdict: noise"))
     shows(thread, "A test alert.")
@@ -326,6 +337,7 @@ def test_silence_goes_through_the_rules_and_waits_behind_no_card(world):
     assert "Approve" in thread.card().buttons
 
 
+@pytest.mark.slow
 def test_noise_leaves_room_for_the_worst_which_is_taken_first_and_notifies_meanwhile(world):
     def fire(severity):
         thread = world.thread(Say("Seen."), channel=ALERTS)
@@ -342,6 +354,7 @@ def test_noise_leaves_room_for_the_worst_which_is_taken_first_and_notifies_meanw
     assert [len(each.requests) for each in threads[3:5]] == [0, 0]
 
 
+@pytest.mark.slow
 def test_an_alerts_flaps_count_once(world):
     thread = opened(world, Say("Seen."), to="flaps")
     for at in range(100, 2000, 100):

@@ -126,6 +126,20 @@ def test_two_bots_fire_each_tick_once_and_runs_never_overlap(new_world):
     assert "late" in roots(world, thread.channel)[1].shown
 
 
+@pytest.mark.slow
+def test_a_card_that_holds_up_a_schedule_is_announced_once(new_world):
+    world = new_world()
+    thread = world.thread(calls(("restart", "nightly")), Say("Done."))
+    world.configure(ticking(thread, "* * * * * *"))
+    world.start(bots=2)
+    until(lambda: world.logs.count("a tick waits") == 2 and roots(world, thread.channel)[1:])
+    world.settle()
+    assert ["its last run still waits" in each.shown for each in roots(world, thread.channel)] == [
+        False,
+        True,
+    ]
+
+
 def test_a_bad_cron_stops_start_up(new_world):
     world = new_world()
     world.configure(ticking(world.thread(), "0 25 * * *"))
