@@ -132,12 +132,13 @@ def test_a_card_that_holds_up_a_schedule_is_announced_once(new_world):
     thread = world.thread(calls(("restart", "nightly")), Say("Done."))
     world.configure(ticking(thread, "* * * * * *"))
     world.start(bots=2)
-    until(lambda: world.logs.count("a tick waits") == 2 and roots(world, thread.channel)[1:])
+
+    def notices():
+        return [m for m in world.slack.messages(thread.channel) if "its last run still waits" in m.shown]
+
+    until(lambda: world.logs.count("a tick waits") == 2 and notices())
     world.settle()
-    assert ["its last run still waits" in each.shown for each in roots(world, thread.channel)] == [
-        False,
-        True,
-    ]
+    assert (len(notices()), len(roots(world, thread.channel))) == (1, 1)
 
 
 def test_a_bad_cron_stops_start_up(new_world):

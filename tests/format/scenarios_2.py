@@ -353,6 +353,7 @@ class IncidentOpen(Alerted, Scenario):
 
 class IncidentSteered(Alerted, Scenario):
     runs, ending = ("get_status", "notify"), "Results: notified"
+    buttons_left = ("Acknowledge", "Investigate")  # It still fires.
     script = IncidentOpen.script
 
     def begin(self):
