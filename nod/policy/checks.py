@@ -97,7 +97,8 @@ def true_since(call: Call) -> float:
 def cannot_tell(call: Call, result: Finished) -> Finished | Hold:
     """Not knowing undoes nothing, unless the step chose that."""
     assert call.check and call.of_plan
-    undecided = call.check.on_error == "hold" and call.of_plan.in_effect and not call.trial_of
+    at_stake = call.of_plan.in_effect or call.of_plan.rollback_calls  # A read may have an undo too.
+    undecided = call.check.on_error == "hold" and at_stake and not call.trial_of
     return Hold(call, result.text) if undecided else result
 
 
