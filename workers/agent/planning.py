@@ -127,9 +127,8 @@ def hold_card(run: Run, hold: Hold) -> OnHold:
     outer = hold.check.outer
     assert outer and outer.plan
     card = outer.approval
-    changes = sorted(
-        (run.judge(step).terms for step in outer.plan.in_effect), key=lambda terms: -terms.quorum
-    )
+    at_stake = outer.plan.in_effect or outer.plan.rollback_calls
+    changes = sorted((run.judge(call).terms for call in at_stake), key=lambda terms: -terms.quorum)
     terms, *also = card.all_terms if card else combined(changes)
     return OnHold(
         id=new_id(),
