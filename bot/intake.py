@@ -235,7 +235,7 @@ class Intake:
 
     def release(self, state: State, tap: e.Tapped, person: Person) -> e.Event:
         call = state.calls.get(tap.approval)
-        if not (call and call.queued and call.queued.holder.status == "unknown"):
+        if not (call and call.queued and call.queued.holder.releasable):
             raise NotServed("That call no longer waits for such a lock, so your tap changed nothing.")
         if not person.among(self.approvers):
             raise self.only_approvers(person, "release a lock")

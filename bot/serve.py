@@ -6,6 +6,7 @@ from functools import partial
 
 import structlog
 
+from bot.api.abandoned import WATCH_EVERY, Watch
 from bot.api.calls import client_routes
 from bot.api.http import warn_of_unknown_secrets
 from bot.api.triggers import WAITING_THREADS, trigger_routes
@@ -53,6 +54,7 @@ def serve(config: Config, environment: Environment) -> None:
         Ticker(config, store.impatient, slack.frontend.intake.admit_again).look, LOOK_EVERY, service.stopping
     )
     repeat(partial(admit_held, store.impatient, config), LOOK_EVERY, service.stopping)
+    repeat(Watch(store.impatient).look, WATCH_EVERY, service.stopping)
     log.info("bot ready", mode="socket" if slack.socket else "http", port=environment.port)
 
     service.wait_for_signal()

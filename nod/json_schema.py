@@ -23,8 +23,11 @@ from referencing import Registry
 
 from nod.data import Json
 from nod.patterns import Matcher, PatternError, compiled, with_exact_end
+from nod.typed_arguments import referred_to
 
 # The keywords of any dialect that hold a schema or a list of them, and those that hold schemas by name.
+DEFINITIONS, MOST_INLINED = ("$defs", "definitions"), 200
+ANNOTATIONS = {"title", "description", "default", "examples"}
 HOLD_SCHEMAS = (
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "contentSchema"),
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
@@ -119,3 +122,21 @@ def modernised(schema: Json) -> Json:
             if isinstance(part.get(exclusive), bool) and part.pop(exclusive) and bound in part:
                 part[exclusive] = part.pop(bound)
     return schema
+
+
+def inlined(schema: Json) -> Json:
+    """Returns a copy with each `$ref` replaced by its target, for clients that follow none.
+
+    A schema that is recursive, or that would grow past `MOST_INLINED` references, stays as it is.
+    """
+    copy, count = deepcopy({key: part for key, part in schema.items() if key not in DEFINITIONS}), 0
+    for part in parts_of(copy):
+        while isinstance(part.get("$ref"), str):
+            target = referred_to(part.pop("$ref"), schema)
+            if (count := count + 1) > MOST_INLINED or not isinstance(target, dict):
+                return schema
+            if all(part[key] == target[key] for key in part.keys() & target.keys() - ANNOTATIONS):
+                part.update(deepcopy(target) | part)
+            else:
+                part["allOf"] = [*part.get("allOf", ()), deepcopy(target)]
+    return copy

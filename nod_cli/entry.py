@@ -21,9 +21,10 @@ def refuse_shadowed_packages() -> None:
 
 def main() -> None:
     if sys.argv[1:2] == ["gate"]:
+        from nod_cli.clients.asking import leave
         from nod_cli.clients.usage import run_gate
 
-        sys.exit(run_gate(sys.argv[2:]))
+        leave(run_gate(sys.argv[2:]))
 
     refuse_shadowed_packages()
     from nod_cli.main import main

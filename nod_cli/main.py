@@ -15,7 +15,7 @@ import typer
 
 from nod.errors import SetupError, StoreUnavailable
 from nod_cli.clients.api import GaveUp
-from nod_cli.clients.asking import say
+from nod_cli.clients.asking import leave, say
 from nod_cli.clients.usage import duration, run_gate
 from nod_cli.runs.status import Status
 from nod_cli.up.child import hold_lifeline
@@ -183,6 +183,14 @@ def worker() -> None:
 def gate() -> None:
     """Ask a running Nod, wait for approval, then run a program here. Also a hook for Claude Code."""
     raise typer.Exit(run_gate(sys.argv[sys.argv.index("gate") + 1 :]))
+
+
+@app.command()
+def export_gate(file: Path) -> None:
+    """Write `nod gate` to FILE, as one program that needs only Python."""
+    from nod_cli.clients.one_file import export_gate
+
+    export_gate(file)
 
 
 @app.command()
@@ -427,7 +435,7 @@ def main() -> None:
         sys.exit(os.EX_CONFIG)
     except GaveUp as error:
         say(str(error))
-        sys.exit(error.status)
+        leave(error.status)
     except StoreUnavailable as error:
         typer.echo(f"nod: Redis is away or full: {error}", err=True)
         sys.exit(os.EX_UNAVAILABLE)

@@ -1,9 +1,11 @@
 """/v1: a client asks Nod to run a tool, or for leave to run one of its own. A worker judges either."""
 
 import json
+import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from hashlib import sha256
 from importlib.resources import files
 from typing import Annotated, Any, Literal, TypeVar
@@ -31,9 +33,9 @@ from nod.conversation import events as e
 from nod.conversation.client_calls import CLAIM_LASTS
 from nod.conversation.values import Client, Invocation, Place
 from nod.data import Data, Json, spelled
-from nod.errors import SetupError
+from nod.errors import SetupError, StoreUnavailable
 from nod.masking import mask
-from nod.store import clients
+from nod.store import clients, journal, locks
 from nod.store.clients import ClientCallStatus
 from nod.store.commit import commit
 from nod.store.connection import Store, new_id
@@ -73,6 +75,7 @@ class Start(Data):
 class Finish(Data):
     ok: StrictBool
     result: Any = ""
+    handed_over: StrictBool = False
 
 
 def client_routes(config: Config, store: Store) -> dict[str, WSGIApplication]:
@@ -112,6 +115,7 @@ class Calls:
             raise RequestEntityTooLarge(
                 f"The arguments are larger than {largest:,} bytes (limits.arguments)."
             )
+        patience = withdraw_after(request)
         key = request.headers.get("Idempotency-Key", "").strip()
         id = digest([name, key])[:24] if key else new_id()
         called = e.Called(
@@ -134,7 +138,7 @@ class Calls:
                     f"More than {client.calls_per_minute} calls in a minute (clients.{name}.calls_per_minute).",
                     retry_after=int(60 - now % 60) + 1,
                 )
-            self.post(id, None, called)
+            self.post(id, None, called, clients.awaited(id, patience) if patience else ())
         if self.find(name, id).digest != called.digest:
             raise Conflict("That Idempotency-Key was used for a different call.")
         pending = ("waiting",) if body.run_by == "client" else UNDER_WAY
@@ -169,17 +173,23 @@ class Calls:
             self.config.tools.output_limit,
         )
         cut = f"\n[Cut from {len(text):,} characters.]" if len(text) > limit else ""
-        report = e.Reported(client=name, ok=body.ok, text=text[:limit] + cut)
+        report = e.Reported(client=name, ok=body.ok, text=text[:limit] + cut, handed_over=body.handed_over)
         while (call := self.find(name, id)).run_by == "client" and call.started and not call.reported:
-            self.post(id, call, report)
+            self.post(id, call, report, self.ended_late(id) if call.status == "unknown" else ())
         if not call.reported:
             return conflict(id, call, "Only a call that the client has started can be finished.")
         if call.status != report.outcome:
             return conflict(id, call, "The call was finished already, with another outcome.")
         return answer(200, id, call)
 
+    def ended_late(self, id: str) -> list[list[str]]:
+        """Its locks were kept only because it might still be running."""
+        calls = journal.read(self.store, id).state.calls.values()
+        freed = (locks.freed(lock, id) for call in calls for lock in call.locks)
+        return [clients.reported_late(id), *freed]
+
     def withdraw(self, name: str, _: Request, id: str) -> Response:
-        while (call := self.find(name, id)).status in UNDER_WAY and not call.started:
+        while (call := self.find(name, id)).withdrawable:
             self.post(id, call, e.Withdrawn(client=name))
         if call.status != "withdrawn":
             return conflict(id, call, f"The call cannot be withdrawn: its status is {call.status}.")
@@ -199,11 +209,20 @@ class Calls:
         call = clients.status_of(self.store, id)
         if not call or call.client != name:
             raise NotFound("This client has no call with that id.")
+        if call.withdraw_after and call.withdrawable:
+            with suppress(StoreUnavailable):  # A full Redis can still be read.
+                clients.still_awaited(self.store, id, call.withdraw_after)
         return call
 
-    def post(self, id: str, known: ClientCallStatus | None, event: e.ClientEvent) -> bool:
+    def post(
+        self,
+        id: str,
+        known: ClientCallStatus | None,
+        event: e.ClientEvent,
+        commands: Iterable[list[str]] = (),
+    ) -> bool:
         """Returns False if the call has changed since it was read."""
-        return not commit(self.store, [(id, event)], [clients.unchanged(id, known)]).failed
+        return not commit(self.store, [(id, event)], [clients.unchanged(id, known)], commands).failed
 
     def soon(self, name: str, id: str, decided: Callable[[ClientCallStatus], bool]) -> ClientCallStatus:
         """Saves the client a poll, if a thread can be spared."""
@@ -216,6 +235,13 @@ class Calls:
             return call
         finally:
             self.waiters.release()
+
+
+def withdraw_after(request: Request) -> int:
+    written = request.headers.get("Withdraw-After", "").strip()
+    if written and not (re.fullmatch(r"[0-9]{1,5}", written) and int(written) >= 2):
+        raise BadRequest("Withdraw-After must be a number of seconds, from 2 to 99999.")
+    return int(written or 0)
 
 
 def parsed(kind: type[B], request: Request) -> B:
@@ -235,6 +261,7 @@ def answer(status: int, id: str, call: ClientCallStatus, **more: object) -> Resp
     shown = call.model_dump(include={"status", "result", "link"}, exclude_none=True)
     if call.waits_for and call.status in UNDER_WAY:
         shown["waits_for"] = call.waits_for
+    shown |= call.model_dump(include={"late", "abandoned"}, exclude_defaults=True)
     response = reply(status, id=id, **shown, **more)
     if call.status in UNDER_WAY:
         response.headers["Retry-After"] = "2" if call.status == "waiting" and call.link else "1"

@@ -186,7 +186,7 @@ class Session:
                 return self._decide_hold(id, call.hold)
             if call.is_question and not (call.answer or state.inbox):
                 return self._answer(call)
-            if call.queued and call.queued.holder.status == "unknown":
+            if call.queued and call.queued.holder.releasable:
                 if self.released != call.queued.holder:  # a worker has yet to see that
                     return self._release(id, call.queued)
             elif isinstance(call.obstacle, e.Held):

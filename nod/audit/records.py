@@ -205,8 +205,12 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
     e.Called: called,
     e.Reported: lambda _, event: [
         {"kind": "finish", "person": Origin.client(event.client), "outcome": event.outcome}
+        | ({"reason": event.text} if event.handed_over else {})
     ],
-    e.Withdrawn: lambda _, event: [{"kind": "withdraw", "person": Origin.client(event.client)}],
+    e.Withdrawn: lambda _, event: [
+        {"kind": "withdraw", "person": Origin.client(event.client)}
+        | ({"reason": event.text} if event.abandoned else {})
+    ],
     e.Triggered: triggered,
     e.Resolved: lambda _, event: () if event.relayed else [{"kind": "resolved"}],
     e.Investigated: lambda _, event: [

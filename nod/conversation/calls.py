@@ -111,6 +111,7 @@ class Call:
     stopped: bool = False  # a worker has yet to withdraw it
     ask_again: str | None = None  # why it needs a new card, whatever the rules say
     obstacle: Obstacle | None = None  # what last kept it from starting
+    queued_at: float = 0  # when it first waited for a lock, which fixes its place in the queue
 
     # From then on
     starts: list[Started] = field(default_factory=list)

@@ -23,7 +23,7 @@ class ClientCall:
     cleared_at: float = 0
     claim: e.Claimed | None = None  # the latest
     report: e.Reported | None = None
-    withdrawn: bool = False
+    withdrawn: e.Withdrawn | None = None
 
     def claimed(self, now: float) -> bool:
         return bool(self.claim and now < self.claim.at + CLAIM_LASTS)
@@ -43,8 +43,8 @@ def fold(state: State, event: e.ClientEvent) -> None:
             asked.claim = claim
         case e.Reported() as report, ClientCall() as asked:
             asked.report = report
-        case e.Withdrawn(), ClientCall() as asked:
-            asked.withdrawn = True
+        case e.Withdrawn() as withdrawal, ClientCall() as asked:
+            asked.withdrawn = withdrawal
             for each in state.calls.values():
                 each.stopped = True
 
@@ -58,7 +58,7 @@ def needs_people(before: State, event: e.Event) -> bool:
     """A client gets its news from the API. People see only a card, or a lock that they must release."""
     match event:
         case e.Queued():
-            return event.holder.status == "unknown"
+            return event.holder.releasable
         case e.Stalled():
             return bool(before.approvals)
     return isinstance(event, e.Asked | e.Edited)

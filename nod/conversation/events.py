@@ -241,6 +241,7 @@ class Reported(Stamped):
     client: Id
     ok: bool
     text: Masked[str]
+    handed_over: bool = False  # The client passed the call on, and will never learn how it ends.
 
     @property
     def outcome(self) -> Outcome:
@@ -250,9 +251,12 @@ class Reported(Stamped):
 class Withdrawn(Stamped):
     type: Literal["withdrawn"] = "withdrawn"
     client: Id
+    abandoned: bool = False  # Nod withdrew it, because the client had stopped asking about it.
 
-
-WITHDRAWN = "Withdrawn by the client. It did not run."
+    @property
+    def text(self) -> str:
+        why = ", because the client no longer waits for it" if self.abandoned else " by the client"
+        return f"Withdrawn{why}. It did not run."
 
 
 class Restored(Stamped):
@@ -552,7 +556,8 @@ class Queued(Stamped):
     type: Literal["queued"] = "queued"
     call: Id
     lock: Id
-    holder: Verbatim[CallRef]
+    holder: Verbatim[CallRef]  # or, while the lock is free, the call whose turn it is
+    calls_approvers: bool = False  # They are told that only they can release it.
 
 
 class Previewing(Stamped):

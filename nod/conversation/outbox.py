@@ -149,8 +149,11 @@ class Outbox(Posts):
                 self.whisper(
                     approval.edit.tap, f"Your edit was not accepted, and the card stands. {event.refusal}"
                 )
-            case e.Queued() if not call.approval and f"{call.id}-lock" not in self.posts:
-                self.show(request, "lock", call.id, f"{call.id}-lock")
+            case e.Queued():
+                if not call.approval and f"{call.id}-lock" not in self.posts:
+                    self.show(request, "lock", call.id, f"{call.id}-lock")
+                if event.calls_approvers:
+                    self.show(request, "stuck_lock", call.id)
             case e.Held() if not call.card:
                 text = f"{call.name} is held, because Nod is frozen. It goes on after /nod unfreeze."
                 self.show(request, "notice", text)

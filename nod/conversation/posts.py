@@ -27,6 +27,7 @@ PostKind = Literal[
     "card",  # its key is the approval's id
     "question",  # its key is the call's id
     "lock",  # why a call with no card waits; its text is the call's id
+    "stuck_lock",  # It tells the approvers of a lock that only they can release. Its text is the call's id.
 ]
 
 

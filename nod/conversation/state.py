@@ -252,7 +252,9 @@ class State:
             case e.Objected():
                 self.calls[event.call].objection = event
             case e.Held() | e.Queued() | e.Stalled() | e.Deferred():
-                self.calls[event.call].obstacle = event
+                (call := self.calls[event.call]).obstacle = event
+                if isinstance(event, e.Queued):
+                    call.queued_at = call.queued_at or event.at
             case e.Paused():
                 (script := self.calls[event.call]).move(Status.PAUSED)
                 script.inner = self.add_call([], event.tool, event.arguments)

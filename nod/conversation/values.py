@@ -183,8 +183,21 @@ class CallRef(Data):
     tool: str
     place: Place
     at: float
-    status: Literal["waiting", "started", "unknown"]
+    status: Literal["waiting", "started", "unknown", "set_aside"]
     title: str = Field(default="", exclude_if=lambda title: not title)  # A guard compares the stored text.
+
+    @property
+    def releasable(self) -> bool:
+        """Nothing but an approver would ever free a lock that it holds."""
+        return self.status in ("unknown", "set_aside")
+
+
+class Waiter(Data):
+    """A call's place in the queue for locks."""
+
+    call: CallRef  # Its time is when it first had to wait.
+    locks: tuple[str, ...]
+    until: float  # It is passed over unless it has looked again by then.
 
 
 class Note(Data):
@@ -277,6 +290,7 @@ class Guard(Data):
         "tick",
         "schedule",
         "lock",
+        "waiters",
         "changed",
         "start",
         "seen",

@@ -9,12 +9,13 @@ from math import inf
 from typing import Any
 
 from nod.conversation.calls import Approval, Call, Status
-from nod.conversation.events import WITHDRAWN, Deferred, Finished, Lapsed, Outcome, Probing, Queued
+from nod.conversation.events import Deferred, Finished, Lapsed, Outcome, Probing, Queued
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.plans import Plan
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard, Invocation, Permit, Person, Preview, Shown
+from nod.policy.locks import WAITERS, ahead_of
 from nod.policy.plans import account_of, as_step, changes_watched, malformed_check, needs_trials
 from nod.policy.rules import Verdict, who_must_vote, with_objection
 from nod.policy.votes import Ballot, may_break_glass
@@ -293,18 +294,28 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
     """The permit, guarded by all the shared state that it relies on, unless some of that is in its way."""
     held = {*call.locks, *(call.outer.locks if call.outer else ())}
     locks = [Guard(subject="lock", name=lock) for lock in verdict.locks if lock not in held]
+    kept = [] if verdict.read_only else [Guard(subject="lock", name=lock) for lock in sorted(held)]
     approved = as_approved(call, verdict) if permit.kind != "grant" else {}
     starts = {
         Guard(subject="start", name=own.definition.fingerprint(each.arguments)): shown
         for each, (own, shown) in approved.items()
         if own.definition and not own.repeatable
     }
-    if unread := tuple(at for at in (*locks, *starts) if at not in situation.shared):
+    if unread := tuple(at for at in (*locks, *kept, *starts) if at not in situation.shared):
         return ReadSharedState(unread)
 
     for at in locks:
         if holder := situation.call_ref(at):
             return locked_out(call, at.name, holder)
+    for at in kept:
+        if not (holder := situation.call_ref(at)) or holder.conversation != situation.conversation:
+            text = f"It did not run: the lock {at.name!r} was released while this conversation was set aside."
+            return result_of(call, verdict, "failed", text)
+    if locks and not (call.of_plan or call.locks):
+        if WAITERS not in situation.shared:
+            return ReadSharedState((WAITERS,))
+        if behind := ahead_of(call, situation.conversation, verdict.locks, situation.shared[WAITERS]):
+            return behind
     for at, shown in starts.items():
         other = situation.call_ref(at)
         if other and other.conversation != situation.conversation and other not in shown.elsewhere:
@@ -317,7 +328,9 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
         return stale
 
     watched = changes_watched(state, call, call.plan, verdict) if call.plan else []
-    guards = [at.model_copy(update={"expected": situation.shared[at]}) for at in (*locks, *starts, *watched)]
+    guards = [
+        at.model_copy(update={"expected": situation.shared[at]}) for at in (*locks, *kept, *starts, *watched)
+    ]
     if not verdict.read_only:
         guards.append(Guard(subject="freeze"))
     if state.parent and situation.parent:
@@ -352,7 +365,7 @@ def locked_out(call: Call, lock: str, holder: CallRef) -> Queued | Finished:
     if call.of_plan or call.locks:
         text = f"It did not run: it now needs the lock {lock!r}, which another call holds."
         return Finished(call=call.id, outcome="failed", text=text)
-    return Queued(call=call.id, lock=lock, holder=holder)
+    return Queued(call=call.id, lock=lock, holder=holder, calls_approvers=holder.releasable)
 
 
 def unsettled(state: State, situation: Situation) -> bool:
@@ -398,7 +411,7 @@ def already_ended(call: Call, verdict: Verdict, now: float) -> Finished | None:
     """Ends a call for what has happened to it, whatever the rules say."""
     approval, end = call.approval, partial(result_of, call, verdict)
     if call.client_call and call.client_call.withdrawn:
-        return end("withdrawn", WITHDRAWN)
+        return end("withdrawn", call.client_call.withdrawn.text)
     if approval and (denial := approval.denial):
         note = f" Their note: {denial.tap.note}" if denial.tap.note else ""
         return end("denied", f"Denied by {denial.person.name}. It did not run.{note}")

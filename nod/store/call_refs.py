@@ -7,18 +7,24 @@ from nod.conversation.calls import Approval, Call
 from nod.conversation.plans import Plan
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard
-from nod.store import keys
+from nod.store import keys, locks
 from nod.store.connection import Store
 
 RECENT = 3600  # a start is worth mentioning for this long
 SHOWN = 4
 CHANGES_KEPT = 30 * 86400
 QUEUED_FOR = 86400  # an approved call may wait this long behind others
+LEAVES_QUEUE = e.Asked | e.Held | e.Stalled | e.Deferred | e.Started | e.Finished
 
 
 def look_at(store: Store, guards: Sequence[Guard]) -> dict[Guard, str]:
-    found = store.together(*map(keys.guarded, guards))
-    return {guard: (value or b"").decode() for guard, value in zip(guards, found, strict=True)}
+    def read(guard: Guard) -> bytes:
+        return locks.holder(store, guard.name) if guard.subject == "lock" else locks.waiters(store)
+
+    found = {guard: read(guard) for guard in guards if guard.subject in ("lock", "waiters")}
+    if plain := [guard for guard in guards if guard not in found]:
+        found |= zip(plain, store.together(*map(keys.guarded, plain)), strict=True)
+    return {guard: (value or b"").decode() for guard, value in found.items()}
 
 
 def duplicates(store: Store, fingerprint: str) -> list[CallRef]:
@@ -39,6 +45,8 @@ def ref_changes(conversation: str, state: State, event: e.Event, now: float) -> 
     def changed(*subjects: str) -> Iterator[list[str]]:
         return (["SET", keys.changed(subject), repr(now), "EX", str(CHANGES_KEPT)] for subject in subjects)
 
+    if isinstance(event, LEAVES_QUEUE) and state.calls[event.call].queued:
+        yield locks.place_left(conversation)
     match event:
         case e.Asked():
             seconds = event.terms.expires + event.terms.start_within + QUEUED_FOR
@@ -61,18 +69,15 @@ def ref_changes(conversation: str, state: State, event: e.Event, now: float) -> 
         case e.Finished():
             call = state.calls[event.call]
             yield from changed(*(f"lock:{lock}" for lock in call.locks if not event.read_only))
-            for key in map(keys.lock, call.locks):  # after an unknown outcome, it may still be running
-                yield ["SET", key, call_ref(call, "unknown")] if event.outcome == "unknown" else ["DEL", key]
+            for lock in call.locks:  # after an unknown outcome, it may still be running
+                unknown = event.outcome == "unknown"
+                yield (
+                    locks.kept(lock, conversation, call_ref(call, "unknown"))
+                    if unknown
+                    else locks.freed(lock, conversation)
+                )
         case e.Released():
             yield ["DEL", keys.lock(event.lock)]
-
-
-def abandon_locks(store: Store, conversation: str) -> None:
-    """The conversation will never end its calls, so its locks become ones that an approver can release."""
-    for key in store.redis.scan_iter(keys.lock("*"), count=1000):
-        holder = (stored := store.command("GET", key)) and CallRef.model_validate_json(stored)
-        if holder and holder.conversation == conversation and holder.status == "started":
-            store.command("SET", key, holder.model_copy(update={"status": "unknown"}).model_dump_json())
 
 
 def no_longer_waiting(conversation: str, card: Approval) -> Iterator[list[str]]:

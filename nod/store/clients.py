@@ -36,7 +36,14 @@ class ClientCallStatus(Data):
     started: bool = False
     unreplicated: bool = False  # its start is stored, but the client may not act on it yet
     reported: bool = False
+    late: bool = False  # Its report came after "outcome unknown".
+    withdraw_after: int = 0  # seconds for which its client may be silent, if there is a limit
+    abandoned: bool = False
     changes: int = 0
+
+    @property
+    def withdrawable(self) -> bool:
+        return self.status in ("waiting", "approved") and not self.started
 
 
 def status_of(store: Store, id: str) -> ClientCallStatus | None:
@@ -76,7 +83,7 @@ def changes(state: State, event: e.Event) -> dict[str, object]:
         case e.Reported():
             return {"status": event.outcome, "result": event.text, "reported": True}
         case e.Withdrawn():
-            return {"status": "withdrawn", "result": e.WITHDRAWN}
+            return {"status": "withdrawn", "result": event.text, "abandoned": event.abandoned}
         case _ if not state.client_call:
             return {}
         case e.Posted() if event.link:
@@ -101,6 +108,32 @@ def changes(state: State, event: e.Event) -> dict[str, object]:
         case e.Finished() if (call := state.calls[event.call]).client_call:
             return {"status": event.outcome, "result": edits_of(call) + (event.whole or event.text)}
     return {}
+
+
+def awaited(id: str, seconds: int) -> list[list[str]]:
+    """Returns the commands that have a new call withdrawn once its client is silent for so long."""
+    until = f"{time.time() + seconds:.3f}"
+    return [["HSET", keys.call(id), "withdraw_after", str(seconds)], ["ZADD", keys.AWAITED, until, id]]
+
+
+def still_awaited(store: Store, id: str, seconds: int) -> None:
+    """Only some polls write, since each write waits for the disk."""
+    now, until = time.time(), store.command("ZSCORE", keys.AWAITED, id)
+    if until is not None and float(until) < now + seconds:
+        store.command("ZADD", keys.AWAITED, "XX", now + seconds * 1.25, id)
+
+
+def unawaited(store: Store) -> list[str]:
+    found = store.command("ZRANGEBYSCORE", keys.AWAITED, "-inf", time.time(), "LIMIT", 0, 500)
+    return [id.decode() for id in found]
+
+
+def stop_watching(store: Store, id: str) -> None:
+    store.command("ZREM", keys.AWAITED, id)
+
+
+def reported_late(id: str) -> list[str]:
+    return ["HSET", keys.call(id), "late", "True"]
 
 
 def calls_this_minute(store: Store, client: str, now: float) -> int:

@@ -24,6 +24,8 @@ REVIEWS = "nod:reviews"  # cards whose glass was broken, until another approver 
 INCIDENTS = "nod:incidents"  # the open ones, by the time they become stale
 BRIEFS = "nod:incident-briefs"  # of the same, by conversation
 CHANGES = "nod:changes"  # the past hour's calls that may have changed something, as conversation:id
+LOCK_WAITERS = "nod:lock-waiters"  # by conversation
+AWAITED = "nod:awaited"  # clients' calls, by when they count as abandoned
 LATEST_START = "started"
 ABANDONED = "nod:abandoned"  # how many timed-out functions still run, by worker
 REPLICATED = "nod:replicated"  # written only so that WAIT has a write to wait for
@@ -236,6 +238,8 @@ def guarded(guard: Guard) -> list[str]:
             return ["GET", lock(guard.name)]
         case "changed":
             return ["GET", changed(guard.name)]
+        case "waiters":
+            return ["HVALS", LOCK_WAITERS]
         case "seen":
             return ["EXISTS", seen(guard.name)]
         case "thread":

@@ -8,7 +8,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.state import State
 from nod.conversation.values import SIDES
 from nod.errors import Damaged
-from nod.store import call_refs, incidents, journal, keys
+from nod.store import incidents, journal, keys
 from nod.store.connection import FULL, Store
 from nod.store.effects import effects_of, unlisted
 from nod.store.lease import Conversation
@@ -93,7 +93,6 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
 
 def unlist_all(store: Store, conversation: str) -> None:
     """A damaged journal cannot say which indexes hold its cards, so all of them are searched."""
-    call_refs.abandon_locks(store, conversation)
     for index in (keys.WAITING, *store.redis.scan_iter(keys.waiting_for("*"), count=1000)):
         for member, _ in store.redis.zscan_iter(index, f"{conversation}:*", count=1000):
             store.command("ZREM", index, member)

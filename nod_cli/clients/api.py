@@ -67,10 +67,10 @@ class Api:
     def tools(self) -> list[dict[str, Any]]:
         return list(self.send("GET", "tools").body["tools"])
 
-    def send(self, method: str, path: str, body: object = None, key: str = "") -> Answer:
+    def send(self, method: str, path: str, body: object = None, more: dict[str, str] | None = None) -> Answer:
         """Returns a success or a conflict (409). Raises GaveUp otherwise."""
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
-        headers |= {"User-Agent": "nod"} | ({"Idempotency-Key": key} if key else {})
+        headers |= {"User-Agent": "nod"} | (more or {})
         try:
             data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
         except UnicodeEncodeError:

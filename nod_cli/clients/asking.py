@@ -5,15 +5,23 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 from urllib.parse import quote
 
 from nod.terminal import printable
 from nod_cli.clients.api import Answer, Api, GaveUp
 
 OPEN = ("waiting", "approved", "running")
+OBSTACLES = {
+    "unfreeze": "Nod is frozen",
+    "lock": "it waits for a lock",
+    "replicas": "too few of Redis's replicas answer",
+    "worker_with_tool": "no worker has its tool",
+}
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 PARTING = 3.0  # seconds for a last request by a client that is about to end
+WITHDRAW_AFTER = 30  # seconds of silence, after which Nod takes this client to be gone
+RECEIVED: set[int] = set()  # the signals that this process has had
 
 
 def say(message: str) -> None:
@@ -27,16 +35,29 @@ def random_key() -> str:
 
 
 def on_signals(handle: Callable[[int], None], numbers: tuple[int, ...] = ENDING_SIGNALS) -> None:
+    def receive(number: int, _frame: object) -> None:
+        RECEIVED.add(number)
+        handle(number)
+
     for number in numbers:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, lambda received, _: handle(received))
+            signal.signal(number, receive)
+
+
+def leave(status: int) -> NoReturn:
+    """A shell goes on with its loop or script after Ctrl-C, unless the command itself dies of the signal."""
+    if status == 128 + signal.SIGINT and signal.SIGINT in RECEIVED:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+    sys.exit(status)
 
 
 class Call:
     def __init__(self, api: Api, id: str = "") -> None:
         self.api, self.id = api, id
         self.status = self.result = self.link = self.told = ""
-        self.retry_after, self.held = 0.0, False
+        self.retry_after, self.held = 0.0, ""
+        self.request: dict[str, Any] = {}  # to make again, if Nod takes this client to be gone
 
     @property
     def path(self) -> str:
@@ -46,19 +67,31 @@ class Call:
     def outcome(self) -> str:
         return f"Status: {self.status}. {self.result}".strip()
 
-    def ask(self, request: dict[str, Any], key: str = "") -> None:
+    def ask(self, request: dict[str, Any], key: str, outlives_client: bool = False) -> None:
         given = {name: value for name, value in request.items() if value is not None}
-        self.note(self.api.send("POST", "calls", given, key or random_key()))
+        headers = {"Idempotency-Key": key}
+        headers |= {} if outlives_client else {"Withdraw-After": str(WITHDRAW_AFTER)}
+        self.note(self.api.send("POST", "calls", given, headers))
+
+    def ask_anew(self, request: dict[str, Any]) -> None:
+        self.request = request
+        self.ask(request, random_key())
 
     def look(self) -> None:
-        self.note(self.api.send("GET", self.path))
+        answer = self.api.send("GET", self.path)
+        if answer.body.get("abandoned") and self.request:  # It never started, so nothing can run twice.
+            say("Nod withdrew the call while it did not hear from this client. Asking again.")
+            self.ask_anew(self.request)
+        else:
+            self.note(answer)
 
     def note(self, answer: Answer) -> None:
         if answer.code == 409 or not answer.body.keys() >= {"id", "status"}:
             raise GaveUp(answer.error)
-        if self.status == answer.body["status"] == "approved" and not self.held:
-            self.held = True
-            say("Approved, but it may not start yet: Nod is frozen or busy, or a lock is held.")
+        obstacle = answer.body.get("waits_for", "")
+        if obstacle in OBSTACLES and obstacle != self.held:
+            say(f"It may not start yet: {OBSTACLES[obstacle]}.")
+        self.held = obstacle
         self.id, self.status, self.retry_after = answer.body["id"], answer.body["status"], answer.retry_after
         self.result, self.link = answer.body.get("result") or "", answer.body.get("link") or self.link
         if self.status == "waiting" and self.link != self.told:
@@ -95,11 +128,19 @@ class Call:
             if self.status == "approved":
                 self.api.pause(answer.retry_after)
 
-    def finish(self, ok: bool, result: str) -> None:
+    def finish(self, ok: bool, result: str, **more: bool) -> None:
         try:
-            self.api.send("POST", f"{self.path}/finish", {"ok": ok, "result": result})
+            answer = self.api.send("POST", f"{self.path}/finish", {"ok": ok, "result": result} | more)
+            if answer.code == 409:
+                raise GaveUp(answer.error)
         except GaveUp as error:
-            say(f"The outcome is not recorded, and Nod will call it unknown. {error}")
+            say(f"The outcome is not recorded. Nod will call it unknown, and keep any lock. {error}")
+            return
+        if answer.body.get("late"):
+            say(
+                "Nod had called the outcome unknown, because the call was stopped or ran past finish_within. "
+                "It is recorded now, and any lock that it held is free."
+            )
 
     def withdraw(self) -> None:
         self.api = self.api.within(PARTING)

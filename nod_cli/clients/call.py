@@ -22,7 +22,9 @@ def call_tool(name: str, words: list[str], reason: str | None, timeout: float) -
     call.api.pause(0)
     try:
         with call.withdrawn_on_failure(own=False):
-            call.ask({"tool": name, "arguments": typed_arguments(schemas[name], texts), "reason": reason})
+            call.ask_anew(
+                {"tool": name, "arguments": typed_arguments(schemas[name], texts), "reason": reason}
+            )
             call.wait(*OPEN)
     except GaveUp as error:
         if not call.id and error.status not in (os.EX_NOPERM, os.EX_DATAERR):

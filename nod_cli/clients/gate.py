@@ -3,16 +3,17 @@
 import os
 import shutil
 import signal
-import subprocess
-from contextlib import suppress
 from pathlib import Path
 
-from nod_cli.clients.api import TOKEN, Api, GaveUp
-from nod_cli.clients.asking import ENDING_SIGNALS, Call, on_signals, say
+from nod.terminal import without_escapes
+from nod_cli.clients.api import Api, GaveUp
+from nod_cli.clients.asking import Call, say
+from nod_cli.clients.program import CANNOT_RUN, run
 
 MAX_PREVIEW = 100_000
 REPORTING = 60.0  # seconds for which a finished program's outcome waits for Nod
-CANNOT_RUN, NOT_FOUND = 126, 127  # as in a shell
+NOT_FOUND = 127  # as in a shell
+EMPTY = "The preview is empty, so it shows nothing of what this would do."
 
 
 def gate(argv: list[str], name: str, reason: str | None, preview: str | None, timeout: float) -> int:
@@ -25,7 +26,7 @@ def gate(argv: list[str], name: str, reason: str | None, preview: str | None, ti
     call = Call(Api.from_environment(timeout))
     call.heed_signals()
     with call.withdrawn_on_failure(own=True):
-        call.ask(request)
+        call.ask_anew(request)
         call.start()
         if call.api.stop:
             raise call.api.stop
@@ -34,6 +35,8 @@ def gate(argv: list[str], name: str, reason: str | None, preview: str | None, ti
     call.api = call.api.within(REPORTING)
     call.heed_signals()
     call.finish(status == 0, result)
+    if call.api.stop and call.api.stop.status == 128 + signal.SIGINT:
+        return call.api.stop.status
     return status
 
 
@@ -48,38 +51,7 @@ def read_preview(name: str) -> str:
     text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
     if "\0" in text:
         raise GaveUp(f"The preview {name!r} is not text.", os.EX_DATAERR)
+    if not without_escapes(text).strip():
+        say(EMPTY)
+        return EMPTY
     return text
-
-
-def run(argv: list[str]) -> tuple[int, str]:
-    """The exit status as a shell would give it, and in words."""
-    child: subprocess.Popen[bytes] | None = None
-    early: list[int] = []
-
-    def pass_on(number: int) -> None:
-        if child is None:
-            early.append(number)
-        # A terminal signals the program too, and to many programs a second Ctrl-C means "do not clean up".
-        elif not (number in (signal.SIGINT, signal.SIGQUIT) and in_foreground()):
-            child.send_signal(number)
-
-    on_signals(pass_on, (*ENDING_SIGNALS, signal.SIGUSR1, signal.SIGUSR2))
-    environment = {name: value for name, value in os.environ.items() if name != TOKEN}
-    try:
-        child = subprocess.Popen(argv, env=environment, close_fds=False)  # a word may be /dev/fd/63
-    except OSError as error:
-        message = f"{argv[0]!r} could not be started: {error.strerror}."
-        say(message)
-        return CANNOT_RUN, message
-    for number in early:
-        child.send_signal(number)
-    status = child.wait()
-    if status < 0:
-        return 128 - status, f"Ended by signal {-status}."
-    return status, f"Exited with status {status}."
-
-
-def in_foreground() -> bool:
-    with suppress(OSError), Path("/dev/tty").open("rb", buffering=0) as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    return False

@@ -47,10 +47,10 @@ def permit_tool_use(timeout: float) -> None:
     signal.setitimer(signal.ITIMER_REAL, timeout + PARTING, PARTING + 1)
     request = read_event()
     with call.withdrawn_on_failure(own=True):
-        call.ask(request)
+        call.ask_anew(request)
         call.start()
     call.api = call.api.within(PARTING)
-    call.finish(True, "Handed to Claude Code, which does not report the outcome.")
+    call.finish(True, "Handed to Claude Code, which does not report the outcome.", handed_over=True)
 
 
 def read_event() -> dict[str, object]:

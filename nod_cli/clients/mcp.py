@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -15,8 +17,9 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
+from nod.json_schema import inlined
 from nod_cli.clients.api import FIRST_PATIENCE, Api, GaveUp, OutOfTime
-from nod_cli.clients.asking import OPEN, Call, on_signals, random_key
+from nod_cli.clients.asking import OPEN, PARTING, WITHDRAW_AFTER, Call, on_signals, random_key
 
 STATUS, WITHDRAW, KEY = "nod_status", "nod_withdraw", "nod_key"
 PENDING = {
@@ -96,7 +99,8 @@ class Session:
                 return "" if call.status == "withdrawn" else "It is too late to withdraw this call.\n"
             call.look()
         elif key := arguments.pop(KEY, None):
-            call.ask({"tool": name, "arguments": arguments}, hashlib.sha256(ascii(key).encode()).hexdigest())
+            digest = hashlib.sha256(ascii(key).encode()).hexdigest()
+            call.ask({"tool": name, "arguments": arguments}, digest, outlives_client=True)
         else:
             request = {"tool": name, "arguments": arguments}
             earlier = self.unanswered.setdefault(json.dumps(request, sort_keys=True), Unanswered())
@@ -110,15 +114,25 @@ class Session:
             call.wait(*OPEN)
         return note
 
+    def pending(self) -> list[Call]:
+        return [Call(self.api.within(PARTING), each.id) for each in list(self.unanswered.values()) if each.id]
+
+    def keep_asking(self) -> None:
+        """Tells Nod that the session still waits, however seldom its model asks."""
+        while True:
+            time.sleep(WITHDRAW_AFTER / 6)
+            for call in self.pending():
+                with suppress(GaveUp):
+                    call.api.send("GET", call.path)
+
     def close(self) -> None:
-        """Nobody is left to hear these outcomes, and a new session would ask for the same again."""
-        for each in list(self.unanswered.values()):
-            if each.id:
-                Call(self.api, each.id).give_up(own=False)
+        """Nobody is left to hear these outcomes. If the process is killed first, Nod withdraws them soon after."""
+        for call in self.pending():
+            call.give_up(own=False)
 
 
 def offered(tool: dict[str, Any]) -> types.Tool:
-    schema = {"type": "object", **tool["parameters"]}
+    schema = {"type": "object", **inlined(tool["parameters"])}
     schema["properties"] = {**schema.get("properties", {}), KEY: KEY_SCHEMA}
     return types.Tool(name=tool["name"], description=tool["description"], input_schema=schema)
 
@@ -150,10 +164,12 @@ def serve_mcp(wait: float) -> None:
             await server.run(reading, writing, server.create_initialization_options())
 
     def end(number: int) -> None:
+        on_signals(lambda _: None)  # A host sends its next signal within a moment.
         session.close()
         os._exit(128 + number)  # the thread that reads standard input cannot be stopped
 
     on_signals(end)
+    threading.Thread(target=session.keep_asking, daemon=True).start()
     try:
         anyio.run(serve)
     finally:

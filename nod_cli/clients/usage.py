@@ -3,10 +3,11 @@
 import argparse
 import math
 import re
+import sys
 from typing import NoReturn
 
 from nod_cli.clients.api import GaveUp
-from nod_cli.clients.asking import say
+from nod_cli.clients.asking import leave, say
 from nod_cli.clients.gate import gate
 from nod_cli.clients.hook import DEADLINE, answer_hook, permit_tool_use
 
@@ -26,6 +27,11 @@ def duration(written: str) -> float:
     if not found or not float(found[1]):
         raise ValueError(f"{written!r} is not a duration such as 30s, 15m or 2h.")
     return float(found[1]) * UNITS[found[2]]
+
+
+def main() -> NoReturn:
+    """Where the gate starts when it is a file of its own."""
+    leave(run_gate(sys.argv[1:]))
 
 
 def run_gate(words: list[str]) -> int:

@@ -114,7 +114,7 @@ def a_typed_call(journal: Journal) -> Iterator[e.Event]:
     yield e.Said(of="1", person=journal.person, text="run restart")
     yield e.Commanded(tool="restart", arguments=ARGUMENTS)
     holder = CallRef(conversation="other", call="1.0", tool="restart", place=PLACE, at=0, status="unknown")
-    yield e.Queued(call=(call := journal.last_call), lock="api", holder=holder)
+    yield e.Queued(call=(call := journal.last_call), lock="api", holder=holder, calls_approvers=True)
     yield e.Started(call=call)
     file = File(id="1", media_type="text/plain", name="log.txt", size=1)
     yield e.Finished(call=call, outcome="ok", text="Restarted.", files=(file,))

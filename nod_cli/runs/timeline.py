@@ -200,7 +200,7 @@ class Narrator:
             case e.Reported():
                 return f"by {event.client}: {event.outcome}{_quote(event.text)}"
             case e.Withdrawn():
-                return f"by {event.client}"
+                return f"because {event.client} no longer waits" if event.abandoned else f"by {event.client}"
             case e.Triggered():
                 return f"by {event.trigger}: {quoted(event.title)}" + (
                     f", and only listed{_quote(event.held)}" if event.held else ""

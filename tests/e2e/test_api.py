@@ -258,6 +258,22 @@ def test_silence_is_outcome_unknown_and_a_late_finish_is_recorded(world, api):
     assert [each["outcome"] for each in audit(world, id) if "outcome" in each] == ["unknown", "ok"]
 
 
+@pytest.mark.slow
+def test_only_a_call_that_asks_for_it_is_withdrawn_when_nobody_polls(world, api):
+    def post(name, seconds):
+        body = {"tool": "backup", "arguments": {"name": name}, "run_by": "client"}
+        return api.send("POST", "calls", body, more={"Withdraw-After": seconds})
+
+    assert "Withdraw-After" in post("unwatched-0", "soon").json()["error"]["message"]
+    plain, polled, left = (
+        post(f"unwatched-{n}", each).json()["id"] for n, each in enumerate(["", "5", "5"], 1)
+    )
+    card = thread_of(world, "unwatched-3").root
+    until(lambda: api.get(polled) and "no longer waits" in card.shown)
+    assert [api.get(id)["status"] for id in (plain, polled, left)] == ["waiting", "waiting", "withdrawn"]
+    assert api.get(left)["abandoned"]
+
+
 def test_a_client_sees_only_its_own_calls_and_tools(world, api):
     cron, id = Api(world, ENV["CRON_TOKEN"]), api.own("destroy", "mine", key="shared")
     assert cron.own("destroy", "mine", key="shared") != id

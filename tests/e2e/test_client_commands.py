@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -19,7 +20,9 @@ import pytest
 from mcp import Client
 from mcp.client.stdio import StdioServerParameters
 
-from tests.harness.clients import CHANNEL, CONFIG, ENV, NOD, Clients  # noqa: F401 (for the world)
+from nod_cli.clients.mcp import offered
+from tests.harness.api import TOKEN, Api
+from tests.harness.clients import CHANNEL, CONFIG, ENV, NOD, Clients
 from tests.harness.processes import free_port, until
 from tests.harness.world import ANA
 
@@ -173,27 +176,108 @@ def test_a_freeze_holds_an_approved_program(clients, world, tmp_path):
     assert (tmp_path / "thawed").exists()
 
 
-@pytest.mark.parametrize("in_terminal", [False, True])
-def test_the_program_hears_each_signal_once(clients, tmp_path, in_terminal):
+@pytest.mark.parametrize("to", ["gate", "group", "gate and group", "terminal", "gate in a terminal"])
+def test_the_program_hears_each_signal_once(clients, tmp_path, to):
     keyboard, terminal = pty.openpty()
     attach = f"import os, sys; os.login_tty({terminal}); os.execv(sys.argv[1], sys.argv[1:])"
     argv = [*NOD, "gate", "--name", "free", "--", sys.executable, "-c", COUNTS_SIGNALS]
     with subprocess.Popen(
-        [sys.executable, "-c", attach, *argv] if in_terminal else argv,
+        [sys.executable, "-c", attach, *argv] if "terminal" in to else argv,
         env=clients.env,
         cwd=tmp_path,
         pass_fds=[terminal],
-        start_new_session=not in_terminal,
+        start_new_session="terminal" not in to,
     ) as gate:
         try:
             until((tmp_path / "ready").exists)
-            os.write(keyboard, b"\x03") if in_terminal else gate.send_signal(signal.SIGINT)
+            if to == "terminal":
+                os.write(keyboard, b"\x03")
+            if "gate" in to:
+                gate.send_signal(signal.SIGINT)
+            if "group" in to:
+                os.killpg(gate.pid, signal.SIGINT)
             until((tmp_path / "heard").exists)
         finally:
             gate.terminate()
     os.close(keyboard)
     os.close(terminal)
     assert (gate.returncode, (tmp_path / "heard").read_text()) == (9, "2 15 ")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "gate -- echo loop-1",
+        "call restart name=loop-2",
+        "gate --name free -- sh -c 'touch ready; exec sleep 60'",
+    ],
+)
+def test_ctrl_c_ends_a_shell_loop(clients, tmp_path, words):
+    loop = f"for n in 1 2; do {shlex.join(NOD)} {words}; touch went-on; done"
+    shell = clients.start(loop, program=["bash", "-c"])
+    until(lambda: "Waiting for approval" in shell.output or (tmp_path / "ready").exists())
+    os.killpg(shell.pid, signal.SIGINT)
+    until(lambda: not shell.alive or (tmp_path / "went-on").exists())
+    assert not (tmp_path / "went-on").exists()
+
+
+def test_an_empty_preview_is_named_on_the_card_and_by_the_gate(clients, tmp_path):
+    (tmp_path / "plan.txt").write_text("\x1b[0m\r\n")
+    gate = clients.start("gate", "--preview", "plan.txt", "--", "echo", "blank-1")
+    assert "preview is empty" in clients.card("blank-1").shown
+    assert "preview is empty" in gate.output
+
+
+def test_the_gate_as_one_file_needs_no_package(clients, world, tmp_path):
+    file = tmp_path / "nod-gate"
+    assert world.nod("export-gate", str(file))[0] == 0
+    assert os.access(file, os.X_OK)
+    assert file.stat().st_size < 40_000
+    bare = [sys.executable, "-IS", str(file)]
+    done = clients.run("--name", "free", "--", "sh", "-c", "exit 3", program=bare)
+    assert (done.returncode, done.stderr) == (3, "")
+    assert decision(clients.run(*HOOK[1:], input=event("Read"), program=bare))[0] == "allow"
+
+
+@pytest.mark.slow
+def test_nod_withdraws_what_a_killed_client_asked_for_and_nothing_else(clients, world):
+    killed = [clients.start("gate", "--", "echo", "gone-1"), clients.start("call", "restart", "name=gone-2")]
+    asleep, waiting = (clients.start("gate", "--", "echo", tag) for tag in ("asleep-1", "kept-1"))
+
+    async def use():
+        async with session(clients) as mcp:
+            await mcp.call_tool("restart", {"name": "kept-2"})
+            for tag in ("gone-1", "gone-2", "asleep-1", "kept-1"):
+                clients.card(tag)
+            asleep.freeze()
+            for each in killed:
+                each.kill()
+            clients.tap("gone-1")
+            for tag in ("gone-1", "gone-2", "asleep-1"):
+                until(lambda tag=tag: "no longer waits" in clients.card(tag).shown, 60)
+            clients.tap("kept-2")
+            assert "restarted kept-2" in (await outcome(mcp, "restart", {"name": "kept-2"}))[0]
+
+    anyio.run(use)
+    clients.tap("kept-1")
+    asleep.thaw()
+    assert world.slack.tap(ANA, until(lambda: clients.cards("asleep-1")[1:])[0], "Approve").ok
+    assert (waiting.wait(), asleep.wait(), world.ran("gone-2")) == (0, 0, [])
+    assert len(clients.cards("kept-")) == 2
+
+
+@pytest.mark.slow
+def test_a_gate_past_finish_within_says_so_and_frees_its_lock(new_world, tmp_path):
+    config = CONFIG.replace("tools =", 'finish_within = "1s"\ntools =')
+    world = new_world(config.replace("unattended = true", "unattended = true\nlock = '1'"), env=ENV).start()
+    with Clients(world, tmp_path) as clients:
+        gate = clients.start(
+            "gate", "--name", "free", "--", "sh", "-c", "until [ -e go ]; do sleep 0.1; done"
+        )
+        until(lambda: "unknown" in world.logs)
+        (tmp_path / "go").touch()
+        assert (gate.wait(), "finish_within" in gate.output) == (0, True)
+        assert clients.run("gate", "--name", "free", "--timeout", "10s", "--", "true").returncode == 0
 
 
 def event(tool, **input):
@@ -244,6 +328,64 @@ def test_the_hooks_deadline_is_a_denial_and_withdraws_the_card(clients):
     verdict, why = decision(clients.run(*HOOK, "--timeout", "2s", input=event("Bash", command="late-1")))
     assert (verdict, "ran out" in why) == ("deny", True)
     clients.settled("late-1", "withdrawn")
+
+
+def test_the_hooks_card_claims_no_success(clients, tmp_path):
+    (tmp_path / "event").write_text(event("Bash", command="handed-1"))
+    hook = clients.start(f"{shlex.join([*NOD, *HOOK])} <event", program=["sh", "-c"])
+    clients.tap("handed-1")
+    assert (hook.wait(), '"allow"' in hook.output) == (0, True)
+    clients.settled("handed-1", "Handed over")
+    clients.world.settle()
+    assert "succeeded" not in clients.card("handed-1").shown
+
+
+@pytest.mark.slow
+def test_the_manuals_rules_free_searches_and_nothing_that_runs_or_writes(new_world):
+    rules = re.search(r'```toml\n(\[\[rules\]\]\ntool = \["claude.*?)```', MANUAL, re.DOTALL)[1]
+    world = new_world(
+        CONFIG.replace('"ci.Read", ', "") + rules.replace("claude.", "ci."), env={"CI_TOKEN": TOKEN}
+    )
+    world.start().slack.add_channel(CHANNEL, "clients", members=[ANA])
+    api = Api(world)
+
+    def status(tool, **arguments):
+        id = api.send("POST", "calls", {"tool": tool, "arguments": arguments, "run_by": "client"}).json()[
+            "id"
+        ]
+        return until(
+            lambda: ((call := api.get(id))["status"] != "waiting" or call.get("link")) and call["status"]
+        )
+
+    assert status("TodoWrite", todos=[]) == "approved"
+    for command in ['grep -rn "def main" src', "rg -i 'a|$b' .", "find . -name '*.py' -type f", "ls -la"]:
+        assert status("Bash", command=command) == "approved", command
+    for command in [
+        *("find . -delete", "find . '-delete'", "find . -exec rm x +", "rg --pre sh x", "rg x *", "lsof"),
+        *("ls; rm x", "ls\nrm x", "ls >x", "ls $(rm x)", 'grep "a$(rm x)"', "grep 'a'; rm 'b'"),
+    ]:
+        assert status("Bash", command=command) == "waiting", command
+
+
+def test_mcp_offers_schemas_with_no_references():
+    port = {"type": "integer", "description": "A port", "minimum": 1}
+    defined = {"Port": port, "Host": {"properties": {"$ref": {"$ref": "#/$defs/Port"}}}}
+    own = {
+        "hosts": {"items": {"$ref": "#/$defs/Host"}},
+        "ssh": {"$ref": "#/$defs/Port", "description": "SSH"},
+    }
+    own["low"] = {"$ref": "#/$defs/Port", "minimum": 0}
+
+    def offer(properties):
+        schema = {"properties": properties, "$defs": defined}
+        return offered({"name": "t", "description": "", "parameters": schema}).input_schema
+
+    assert "$defs" not in (schema := offer(own))
+    assert schema["properties"]["hosts"] == {"items": {"properties": {"$ref": port}}}
+    assert schema["properties"]["ssh"] == port | {"description": "SSH"}
+    assert schema["properties"]["low"] == {"minimum": 0, "allOf": [port]}
+    defined["Tree"] = {"properties": {"left": {"$ref": "#/$defs/Tree"}, "right": {"$ref": "#/$defs/Tree"}}}
+    assert offer({"tree": {"$ref": "#/$defs/Tree"}})["$defs"] == defined
 
 
 def test_the_manuals_hook_blocks_even_without_nod(clients):

@@ -29,11 +29,11 @@ class Api:
     def __init__(self, world, token=TOKEN):
         self.world, self.token = world, token
 
-    def send(self, method, path, body=None, key="", **options):
+    def send(self, method, path, body=None, key="", more=None, **options):
         headers = {"Authorization": f"Bearer {self.token}"} | ({"Idempotency-Key": key} if key else {})
         url = f"{self.world.bots[-1].url}/v1/{path}"
         with httpx.Client(trust_env=False, verify=False, timeout=20) as http:
-            return check(http.request(method, url, json=body, headers=headers, **options))
+            return check(http.request(method, url, json=body, headers=headers | (more or {}), **options))
 
     def ask(self, tool, name, key="", **more):
         response = self.send("POST", "calls", {"tool": tool, "arguments": {"name": name}} | more, key)

@@ -1,7 +1,7 @@
 """What comes next, as a pure function of a conversation's state, the rules and the situation."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from math import inf
 
@@ -26,8 +26,8 @@ from nod.conversation.incidents import fired_again
 from nod.conversation.request import Message, Request
 from nod.conversation.state import State
 from nod.conversation.undo_requests import offered_until
-from nod.conversation.values import Permit
-from nod.policy import gate, plans
+from nod.conversation.values import Permit, Waiter
+from nod.policy import gate, locks, plans
 from nod.policy.checks import Hold, after_hold, cannot_tell
 from nod.policy.gate import MAX_STARTS, Ask, Needs, Prepare, ReadSharedState, Situation
 from nod.policy.plans import account_of
@@ -85,6 +85,8 @@ class Record:
 @dataclass(frozen=True)
 class Wait:
     until: float | None = None
+    waiter: Waiter | None = None  # its place in the queue for locks
+    next_up: str = ""  # the conversation whose turn it is to take a free lock
 
 
 Step = (
@@ -124,7 +126,7 @@ class Planner:
                 *map(offered_until, state.undo_offers),
             ]
         ):
-            return Wait(min([*ends, step.until or inf]))
+            return replace(step, until=min([*ends, step.until or inf]))
         return step
 
     def next_for(self, state: State, situation: Situation) -> Step:
@@ -197,11 +199,16 @@ class Planner:
             return wait_for(calls, now)
         known = first.obstacle
         match decision := decisions[first]:
-            case Queued(lock=lock, holder=holder):
-                if not isinstance(known, Queued) or (known.lock, known.holder) != (lock, holder):
-                    return Record(decision)
-                pause = min(LOOK_AT_LOCK + (now - known.at) // 60, LOOK_AT_OLD_LOCK)
-                return wait_for(calls, now, now + pause)
+            case Queued() if locks.is_news(decision, first.queued):
+                return Record(decision)
+            case Queued(holder=holder):
+                pause = min(LOOK_AT_LOCK + (now - first.queued_at) // 60, LOOK_AT_OLD_LOCK)
+                place = state.under_way.instruction.place
+                return Wait(
+                    wait_for(calls, now, now + pause).until,
+                    locks.waiter(first, situation.conversation, place, verdicts[first].locks, now),
+                    holder.conversation if holder.status == "waiting" else "",
+                )
             case Needs.DRY_RUN:
                 return Recheck(first)
             case Needs.UNFREEZE if not (isinstance(known, Held) and known.by == situation.frozen_by):

@@ -25,7 +25,7 @@ from nod.data import TOO_DEEP, too_deep
 from nod.errors import InvalidArguments
 from nod.policy.gate import ReadSharedState, Situation
 from nod.policy.rules import Policy, Verdict
-from nod.store import blobs, call_refs, journal, rates
+from nod.store import blobs, call_refs, journal, locks, rates
 from nod.store.lease import Conversation
 from nod.typed_arguments import parse_words, typed_arguments
 from workers.agent import briefing
@@ -138,6 +138,10 @@ class Run:
         )
         while isinstance(step := planner.next_step(conversation.fold, situation), ReadSharedState):
             shared |= call_refs.look_at(conversation.store, step.at)
+        if isinstance(step, Wait) and step.waiter:
+            locks.keep_place(conversation.store, step.waiter)
+            if step.next_up:  # It may not look by itself for some seconds.
+                conversation.store.enqueue("worker", [step.next_up])
         if isinstance(step, Think) and self._gives_way():
             return Wait(self.now + GIVE_WAY)
         return step

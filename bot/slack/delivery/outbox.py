@@ -19,10 +19,10 @@ from bot.slack.delivery.progress import (
 from bot.slack.delivery.sender import Blocked, MessageSender, is_user
 from bot.slack.directory import Directory
 from bot.slack.views import pointers
-from bot.slack.views.blocks import context
+from bot.slack.views.blocks import context, mentions
 from bot.slack.views.card import Audience
 from bot.slack.views.incidents import page_blocks, page_words
-from bot.slack.views.messages import Message, card_message, messages_for, own_words
+from bot.slack.views.messages import Message, card_message, messages_for, own_words, stuck_lock
 from bot.slack.views.overlap import Locate
 from bot.slack.views.permits import reason
 from nod.conversation.calls import Approval, Status
@@ -137,6 +137,8 @@ class Delivery:
         state = self.ledger.conversation.state
         away = state.approvals[key].terms.channel if post.kind == "card" else None
         locate = partial(self._locate, {post.place.channel, away or post.place.channel})
+        if post.kind == "stuck_lock":
+            return self._call_approvers(key, post, locate)
         if post.kind != "card":
             messages = messages_for(key, post, state, self.ledger.conversation.id, locate)
             return chain(messages, self._direct_pages(key, post))
@@ -159,6 +161,19 @@ class Delivery:
         for user in page.absent:
             if not ledger.get("sent", f"{key}/{user}"):
                 yield Message(f"{key}/{user}", words, page_blocks(words, ledger.conversation.id), to=user)
+
+    def _call_approvers(self, key: str, post: Post, locate: Locate) -> list[Message]:
+        """They are mentioned in the thread or, if none of them is in its channel, told directly."""
+        conversation, directory = self.ledger.conversation, self.directory
+        call = conversation.state.calls[post.text]
+        if not (call.queued and call.queued.holder.releasable):
+            return []
+        directory.await_rotas(self.approvers)
+        everyone = directory.everyone_in(self.approvers)
+        draw = partial(stuck_lock, key, call, conversation.id, locate)
+        if present := directory.who_is_in(post.place.channel, everyone):
+            return [draw(who=mentions(sorted(present), MAX_RECIPIENTS))]
+        return [draw(to=user) for user in sorted(everyone)[:MAX_RECIPIENTS]]
 
     def _card(self, key: str, asked_in: str, locate: Locate, to: str) -> Message:
         """Draws the card for its own thread, or for the channel or person that `to` names."""

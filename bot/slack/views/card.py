@@ -308,8 +308,12 @@ def progress(approval: Approval) -> Iterator[str]:
         )
     elif call.plan and call.starts:
         yield from plan.plan_status(call, call.plan)
-    elif call.client_call and call.client_call.report:
-        yield f"{ENDINGS[call.client_call.report.outcome]} So the client says."
+    elif report := call.client_call and call.client_call.report:
+        yield (
+            "➡️ Handed over. Nod will not learn whether it ran, or how it ended."
+            if report.handed_over
+            else f"{ENDINGS[report.outcome]} So the client says."
+        )
     elif call.result:
         yield ENDINGS[call.result.outcome]
     elif approval.denial:
@@ -325,6 +329,8 @@ def progress(approval: Approval) -> Iterator[str]:
 def outcome_blocks(approval: Approval, in_thread: bool) -> list[Json]:
     client_call = approval.call.client_call
     result = (client_call and client_call.report) or approval.call.result
+    if client_call and client_call.report and client_call.report.handed_over:
+        return []
     if approval.denial:
         label, text = "Note", beginning(approval.denial.tap.note, 20, 2000)
     elif not (result and in_thread) or approval.replaced or result.outcome == "expired":

@@ -82,6 +82,8 @@ def messages_for(key: str, post: Post, state: State, conversation: str, locate: 
             return [
                 Message(key, notification(f"{name} waits for a lock"), [line(span(name, "bold")), *waits])
             ]
+        case "stuck_lock":
+            return [stuck_lock(key, state.calls[post.text], conversation, locate)]
         case "notice" | "fired" | "resolved":
             text = SIGNS.get(post.kind, "") + post.text
             return [Message(key, notification(text), plain(shorten(text, 8000)))]
@@ -109,6 +111,17 @@ def messages_for(key: str, post: Post, state: State, conversation: str, locate: 
         case "request":
             blocks = [context(f"{mention(post.owner)} asked:"), *plain(shorten(post.text, 8000))]
             return [Message(key, notification(post.text), blocks)]
+
+
+def stuck_lock(
+    key: str, call: Call, conversation: str, locate: Locate, who: str = "", to: str = ""
+) -> Message:
+    """A call with no card has a message of its own, so in its thread this only points to that."""
+    text = f"{who} A call waits for a lock that only an approver can release.".strip()
+    details = [line(span(title(call), "bold")), *lock_blocks(call, conversation, locate)]
+    return Message(
+        f"{key}/{to}" if to else key, text, [markup(text), *details * bool(to or call.approval)], to=to
+    )
 
 
 def own_words(key: str, mrkdwn: str) -> Message:

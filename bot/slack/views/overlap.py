@@ -56,7 +56,10 @@ def lock_blocks(call: Call, conversation: str, locate: Locate) -> list[Json]:
     name = f"The plan “{escape(one_line(holder.title, 150))}”" if holder.title else f"`{holder.tool}`"
     who = f"{name} {where}" if (where := locate(holder.place)) else "A call elsewhere"
     waits = line(span("🔒 Waits for the lock "), span(one_line(queued.lock, 100) or '""', "code"))
-    if holder.status != "unknown":
-        return [waits, context(f"{who} holds it. This goes on when that ends.")]
-    advice = "Its outcome is unknown, so it may still be running. Once it surely is not, an approver can release the lock."
+    if holder.status == "waiting":
+        return [waits, context(f"{who} has waited longer, and goes first.")]
+    if not holder.releasable:
+        return [waits, context(f"{who} holds it. Calls that wait for it go on in turn.")]
+    why = "Its conversation is set aside" if holder.status == "set_aside" else "Its outcome is unknown"
+    advice = f"{why}, so it may still be running. Once it surely is not, an approver can release the lock."
     return [waits, context(f"{who} holds it. {advice}"), buttons(conversation, call.id, RELEASE)]

@@ -177,6 +177,11 @@ class Oracle:
             self.locks = {name: holder for name, holder in self.locks.items() if holder is not call}
         self.seen[f"outcome {outcome}"] += 1
 
+    def before_reported(self, thread, _event):
+        """A report that comes after "outcome unknown" frees the call's lock."""
+        late = [call for call in thread.calls.values() if call.outcome == "unknown"]
+        self.locks = {name: holder for name, holder in self.locks.items() if holder not in late}
+
     def before_released(self, _thread, event):
         assert event["person"]["id"] in APPROVERS, "lock released by someone who is no approver"
         holder = self.locks.pop(event["lock"], None)
