@@ -293,6 +293,23 @@ def test_an_undo_that_changes_during_the_plan_is_on_its_steps_card(world):
     assert world.ran("n4") == ["restart", "deploy bad4", "deploy v7"]
 
 
+def test_an_undo_that_changes_while_its_steps_own_card_waits_is_asked_about_again(world):
+    put(world, "free4", "v1")
+    thread = world.ask(
+        plan(step("notify", "free4"), step("deploy", {"node": "free4", "release": "bad"})), report
+    )
+    with world.holding("free4"):
+        until(lambda: world.ran("free4"))
+        (world.folder / "free4").unlink()
+    assert "could not work out its undo" in thread.card().shown
+    put(world, "free4", "v7")
+    thread.tap()
+    assert "release: v7" in thread.card(1).shown
+    thread.tap(index=1)
+    thread.sees("Its undos ran")
+    assert world.ran("free4") == ["notify", "deploy bad", "deploy v7"]
+
+
 def test_the_models_undo_is_asked_about_again_after_another_change_under_its_lock(world):
     thread = world.ask(plan(step("restart", "locked-1", undo=("notify", "locked-1"))), report)
     thread.card()

@@ -5,6 +5,7 @@ A list takes the place of RQ, which only wakes, and nothing is delivered to Slac
 """
 
 import json
+import math
 import random
 import sys
 import time
@@ -31,14 +32,14 @@ from bot.triggers.incidents import admit_held
 from bot.triggers.schedules import Ticker
 from nod.config.schema import Config, ModelConfig
 from nod.conversation import undo_requests
-from nod.conversation.events import Tapped
+from nod.conversation.events import OnHold, Tapped
 from nod.conversation.grants import Grant
 from nod.conversation.plans import Plan
 from nod.conversation.turns import Reply, ToolCall
 from nod.conversation.values import Place, Preview
-from nod.policy import gate, plans, votes
+from nod.policy import checks, gate, plans, votes
 from nod.runtime.service import Service
-from nod.store import connection, journal, keys
+from nod.store import call_refs, connection, journal, keys
 from nod.store.commit import LeaseLost, receive
 from nod_demo.model import check_request
 from nod_demo.slack.block_kit import check_message
@@ -46,7 +47,7 @@ from tests.stateful.clock import Clock, ClockedRedis
 from tests.stateful.jobs import InlinePool, Job, current_job
 from tests.stateful.slack import BOT, TEAM
 from tests.workers.models.bodies import body_of
-from workers.agent import execution
+from workers.agent import execution, planning
 from workers.agent.assembly import open_toolbox
 from workers.agent.run import Agent
 from workers.models.client import Model
@@ -75,6 +76,21 @@ def undo_for_ever(card, now, real=undo_requests.undo_of):
     return real(card, now)
 
 
+def on_hold(command, real=call_refs.ref_changes):
+    """A hold also sends this command to Redis, which is given the name under which the hold is listed."""
+
+    def changes(conversation, state, event, now):
+        yield from real(conversation, state, event, now)
+        if isinstance(event, OnHold):
+            yield command(f"{conversation}:{event.id}")
+
+    return changes
+
+
+def watching_unless(blind):
+    return lambda state, *more: [] if blind(state) else plans.changes_watched(state, *more)
+
+
 # For the mutation tests: what to replace in commit.lua and by what, and which attributes to replace in Python.
 GUARDS = {
     "freeze": unguarded(f"key == '{keys.FREEZE}'"),
@@ -92,6 +108,18 @@ SAFEGUARDS = {
     "one Undo": [("bot.intake.undo_of", undo_for_ever)],
     "every step's own terms": [(plans, "verdict_on", lambda *given: replace(VERDICT_ON(*given), also=()))],
     "who may break the glass": [(module, "may_break_glass", lambda *_: True) for module in (votes, gate)],
+    "the hold": [(checks, "cannot_tell", lambda _, result: result)],
+    "a hold's locks": [(call_refs, "ref_changes", on_hold(lambda *_: ["DEL", keys.lock("api")]))],
+    "a hold's listing": [(call_refs, "ref_changes", on_hold(lambda name: ["ZREM", keys.WAITING, name]))],
+    "who may decide a hold": [("bot.intake.may_decide_hold", lambda *_: True)],
+    "a plan's clock": [(Plan, "attended_at", lambda *_: math.inf)],
+    "a fresh undo": [(execution, "changed_undos", lambda *given: planning.changed_undos(*given)[:0])],
+    "the watch on an Undo": [(gate, "changes_watched", watching_unless(lambda state: state.undoes))],
+    "the watch on a model's undo": [
+        (gate, "changes_watched", watching_unless(lambda state: not state.undoes))
+    ],
+    "false before true": [(Plan, "verified", property(lambda plan: bool(plan.checks) and not plan.setback))],
+    "staying true": [(Plan, "must_last", lambda *_: 0)],
 }
 END, ROLLBACK, VERDICT_ON = Grant.end, Plan.rollback_calls.fget, plans.verdict_on
 
@@ -191,8 +219,11 @@ class Nod:
     # What the stand-ins for Slack and the model would reject
 
     def check_cards(self, conversation):
-        for card in list(journal.read(self.store, conversation).state.approvals.values())[-3:]:
-            check_message(card_blocks(card, "0"))
+        """Returns the blocks of the latest cards."""
+        cards = list(journal.read(self.store, conversation).state.approvals.values())[-3:]
+        for blocks in (drawn := [card_blocks(card, "0") for card in cards]):
+            check_message(blocks)
+        return drawn
 
     def _check_history(self, prompt, history):
         for provider in ("anthropic", "openai"):

@@ -51,6 +51,16 @@ FINDINGS = {
     "one Undo": ("plans", "second Undo"),
     "every step's own terms": ("plans", "start without the votes"),
     "who may break the glass": ("clients", "start without the votes"),
+    "the hold": ("holds", "undo on a check that cannot tell"),
+    "a hold's locks": ("holds", "hold has lost its lock"),
+    "a hold's listing": ("holds", "hold is not listed"),
+    "who may decide a hold": ("holds", "hold decided by someone who could not"),
+    "a plan's clock": ("holds", "start after its approval had lapsed"),
+    "a fresh undo": ("holds", "start with a stale undo"),
+    "the watch on an Undo": ("holds", "Undo on top of a later change"),
+    "the watch on a model's undo": ("holds", "start with an overtaken undo"),
+    "false before true": ("holds", "verified, though no check"),
+    "staying true": ("holds", "check passed without staying true"),
 }
 
 

@@ -103,7 +103,7 @@ def changed_undos(run: Run, call: Call) -> list[UndoChanged]:
         if spelt(Invocation(tool=old.name, arguments=old.arguments) if old else None) == spelt(new):
             return None
         was = brief_call(old.name, old.arguments) if old else "none"
-        asks = troubles or (step.outer and step.outer.approval)
+        asks = troubles or step.card
         why = " ".join(
             [
                 f"The undo of step {plan.number(step)} has changed since the last card. It was {was}.",

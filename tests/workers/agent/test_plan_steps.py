@@ -1,5 +1,7 @@
 """Plans, grants and locks. Each row is a turn, what happens to it, and the real loop's next step."""
 
+import json
+
 import pytest
 
 BEGUN = "work, ana approve, work"
@@ -36,6 +38,7 @@ RAN = "other: begin one, other: work, other: ana approve, other: ok"
         ("plan one/write check", f"{ON_HOLD}, ben undo, work, after 50", "ask write"),
         ("plan one/write check", f"{ON_HOLD}, ben retry", "start read:plan"),
         ("plan one/write check", f"{ON_HOLD}, ben keep, work", "ok"),
+        ("plan read/one check", ON_HOLD, "wait"),
         ("plan one/locked", "work, eve break_glass", "start run_plan:break_glass"),
         ("plan one/two", "work, eve break_glass", "wait 100"),
         ("plan one one", f"work, ana approve, {RAN}", "ask run_plan"),
@@ -78,3 +81,17 @@ def test_the_account_of_a_hundred_steps_is_short_and_begins_with_what_is_still_i
     account = story.last("main", "finished")["text"]
     assert account.startswith("The plan failed. Still in effect: step 1, 2")
     assert len(account) < 9000
+
+
+def test_undo_is_offered_for_a_day(new_story):
+    story = new_story().tell("plan one/write", f"{BEGUN}, ok, work, work, after 86390")
+    assert story.work() == "wait 10"
+    assert offers_undo(story)
+    story.happen("main", "after 10")
+    assert (story.work(), offers_undo(story)) == ("undo_lapsed", False)
+    story.happen("main", "ana undo")
+    assert "offered for a day" in story.journals[story.ids["main"]][-1]["answer"]
+
+
+def offers_undo(story):
+    return '"text": "Undo"' in json.dumps(story.nod.check_cards(story.ids["main"]))
