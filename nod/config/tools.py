@@ -90,11 +90,17 @@ def check_companion(
         raise ValueError(f"{key} needs {missing[0]}")
     for name in call.keys() & {"within", "every", "for"}:
         seconds(call[name])
+    if call.get("on_error", "hold") not in ("hold", "undo"):
+        raise ValueError('on_error is "hold" or "undo"')
+    if not isinstance(call.get("arguments", {}), dict):
+        raise ValueError(f"arguments in {key} must be a table")
     if "before" in written:
         check_source(written["before"])
     for name in sorted(names_in([*strings_in(call)]) - params.keys()):
-        if not ("before" in written and name.partition(".")[0] == "before"):
+        if name.partition(".")[0] != "before":
             raise ValueError(f"{{{name}}} in {key} is not in params; declare it there, or {BRACES}")
+        if "before" not in written:
+            raise ValueError(f"{{{name}}} in {key} needs before, which reads the present state; add it")
 
 
 class CommandConfig(Section):

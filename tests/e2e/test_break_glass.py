@@ -72,6 +72,16 @@ def test_the_modal_shows_all_of_a_call_that_the_card_could_not(world):
     assert "the end" in shown(world.slack.modal(BEN)["blocks"])
 
 
+def test_whoever_reviews_a_broken_glass_can_see_the_whole_call(world):
+    thread = world.ask(calls(("restart", {"name": "vast", "note": "x" * 4000 + "the end"})), report)
+    break_glass(thread, "no time")
+    thread.sees("Results: restarted vast")
+    until(lambda: sorted(thread.card().buttons) == ["Acknowledge", "Review"])
+    thread.tap("Review", user=ANA)
+    modal = until(lambda: world.slack.modal(ANA))
+    assert "the end" in shown(modal["blocks"]) and "submit" not in modal
+
+
 def test_approvers_who_cannot_see_the_card_acknowledge_a_copy(world):
     private = world.channel(private=True, members=[BEN, CARL, DORA])
     thread = world.ask(calls(("restart", "unseen")), report, channel=private)

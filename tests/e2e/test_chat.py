@@ -85,6 +85,10 @@ REPLIES = {
         step("restart", {"unit": "web"}),
         step("get_nothing", {}) | {"until": "result == 'up'", "within": "1s", "every": "0.3s"},
     ),
+    "hold": plan(
+        step("add_note", {"text": "do"}, undo=("add_note", {"text": "undo"})),
+        step("get_nothing", {}) | {"until": "result.errors == 0", "within": "0.2s", "every": "0.2s"},
+    ),
     "hang": Say(calls=[Call("hang")]),
     "long": Say(LONG, pause=0.001),
     "endless": Say(LONG, pause=0.2),
@@ -353,3 +357,18 @@ def test_a_conversation_that_is_set_aside_ends_the_chat_with_the_cause(project):
 def test_the_tools_and_rules_can_be_looked_at_before_there_are_approvers(project):
     assert "restart" in project.run("tools")[1]
     assert "Approvers: none yet" in project.run("policy", "explain", "add_note", "text=a")[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("typed", "asked", "told", "notes"),
+    [
+        ("t\nwhat?\nU\n", 3, "Its undos ran", ["do", "undo"]),
+        ("Keep.\n", 1, "chose to keep it", ["do"]),
+        ("", 1, "Still in effect: step 1", ["do"]),
+    ],
+)
+def test_a_plan_on_hold_is_decided_at_the_prompt(project, typed, asked, told, notes):
+    _, out, errors = project.run("chat", typed=f"hold\ny\n{typed}")
+    assert "On hold: Nod cannot tell" in out and told in out, out + errors
+    assert (out.count("Keep, undo or try again?"), project.notes) == (asked, notes)

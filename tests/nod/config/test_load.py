@@ -59,6 +59,38 @@ def test_a_mistake_names_the_file_the_key_and_the_fix(load, tmp_path, text, expe
     assert expected in str(raised.value)
 
 
+COMMAND = '[tools.commands.t]\ndescription = "d"\nargv = ["echo", "{n}"]\nparams.n = { type = "string" }\n'
+HTTP = '[tools.http.t]\ndescription = "d"\nurl = "http://127.0.0.1/{n}"\nparams.n = { type = "string" }\n'
+
+
+@pytest.mark.parametrize(
+    ("tool", "line", "expected"),
+    [
+        (COMMAND, 'undo = { tool = "t", args = {} }', "undo has no key args; it takes arguments, tool and"),
+        (COMMAND, 'undo = { tool = "t", until = "true" }', "undo has no key until"),
+        (COMMAND, "undo = { arguments = {} }", "undo needs tool"),
+        (HTTP, 'check = { tool = "t" }', "check needs until"),
+        (HTTP, 'check = { tool = "t", until = "true", within = "soon" }', "such as"),
+        (HTTP, 'check = { tool = "t", until = "true", on_error = "retry" }', 'on_error is "hold" or "undo"'),
+        (HTTP, 'undo = { tool = "t", arguments = "n" }', "arguments in undo must be a table"),
+        (HTTP, 'check = { tool = "t", until = "result == {m}" }', "{m} in check is not in params"),
+        (
+            COMMAND,
+            'undo = { tool = "t", arguments = { n = "{before.n}" } }',
+            "{before.n} in undo needs before",
+        ),
+        (COMMAND, 'undo = { tool = "t", before = ["cat", "{m}"] }', "{m} in a command"),
+        (COMMAND, 'undo = ["undo.sh", "{m}"]', "{m} in a command"),
+        (HTTP, 'undo = "http://127.0.0.1/{m}"', "{m} in http://127.0.0.1/{m} is not in params"),
+        (HTTP, 'undo = { tool = "t", before = ["cat", "x"] }', "http"),
+    ],
+)
+def test_a_mistake_in_an_undo_or_a_check_is_found_at_once(load, tool, line, expected):
+    with pytest.raises(SetupError) as raised:
+        load(f"{MINIMAL}\n{tool}{line}")
+    assert ".t: " in str(raised.value) and expected in str(raised.value)
+
+
 @pytest.mark.parametrize(
     ("written", "meant"),
     [
