@@ -1,14 +1,15 @@
 """A world that runs a chosen source tree, knows which bot makes each Slack call, and records its faults."""
 
 import random
+import shutil
 import threading
 import time
 from pathlib import Path
 
-from nod_demo.http_server import HttpServer
+from nod_demo.http_server import HttpServer, Response
 from nod_demo.slack import http_mode
 from nod_demo.slack.stand_in import ACK_SECONDS
-from tests.chaos import clients, triggers
+from tests.chaos import clients, holds, triggers
 from tests.chaos.interruptions import answer_aside
 from tests.chaos.record import Record
 from tests.chaos.scenarios import RULES
@@ -27,6 +28,11 @@ def _record(*args, **more):
     _record_at_once(*args, **more)
     time.sleep(0.2)
 """
+# A check that is true before its plan would have to stay true for a time.
+CHECK_TOOL = """
+def get_runs(name: str) -> int:
+    return (HERE / "ledger").read_text().count(json.dumps(name))
+"""
 
 
 class Installation(World):
@@ -37,7 +43,7 @@ class Installation(World):
         )
         super().__init__(
             folder,
-            RULES + triggers.TRIGGER + triggers.ESCALATE + clients.CLIENT,
+            holds.CONFIG + RULES + triggers.TRIGGER + triggers.ESCALATE + clients.CLIENT,
             env=env,
             redis=redis,
             afresh=bool(source),
@@ -57,7 +63,8 @@ class Installation(World):
         super().__enter__()
         self.redis_urls = dict.fromkeys(("bot", "worker"), self.redis.url)  # a side may go through a proxy
         with (self.folder / "ops.py").open("a") as ops:
-            ops.write(SLOW_TOOLS)
+            ops.write(SLOW_TOOLS + CHECK_TOOL)
+        shutil.copy(Path(__file__).with_name("rollouts.py"), self.folder)
         self.slack.offers_status = False  # so that even a quick run has a progress message to leave behind
         self.slack.add_channel(triggers.ALERTS, "alerts", members=[ANA])
         self.slack.add_channel(clients.DEPLOYS, "deploys", members=[ANA])
@@ -139,6 +146,7 @@ class Installation(World):
                 SLACK_API_URL=f"{self._door.url}/{number}/api/",
             )
         process.side, process.url = side, f"http://127.0.0.1:{port}"
+        process.is_release = self.program != World.program
         return process
 
     def _join(self, process):
@@ -153,6 +161,9 @@ class Installation(World):
     def _answer(self, request):
         _, number, path = request.path.split("/", 2)
         self._request.caller = self.processes[int(number)]
+        # A release sets a thread's status by a method that the stand-in no longer plays.
+        if self.caller.is_release and path.endswith("assistant.threads.setStatus"):
+            return Response(200, "application/json", b'{"ok": false, "error": "feature_disabled"}')
         request.path = f"/{path}"
         return self.slack.answer(request)
 

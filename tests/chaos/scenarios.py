@@ -1,8 +1,9 @@
 """The kinds of conversation. To add one, add an entry to SCENARIOS."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from tests.chaos.holds import UNDO, by_hand, choose_undo, read_hold, roll
 from tests.chaos.interruptions import ASIDE, STOPPED, ask_aside, steer_during, stop
 from tests.chaos.lockdown import NOTICES, while_frozen
 from tests.chaos.people import GRANT, Edit, LateTap, Tap, keep_tapping, read_answer, read_card, say
@@ -88,6 +89,8 @@ class Series(Scenario):
     turns: Callable = list  # given the prefix of its targets, the model's replies before its answer
     runs: tuple[str, ...] = ()  # each a tool, and its target without that prefix
     result: str = ""
+    # Runs that nothing but a person's choice may cause, each with the count under which it is otherwise found.
+    by_choice: dict[str, str] = field(default_factory=dict)
 
 
 def series(turns, people, runs, result, **more):
@@ -96,7 +99,7 @@ def series(turns, people, runs, result, **more):
 
 def rollout(tag, fail):
     steps = [step("restart", tag + node, undo=("notify", tag + node)) for node in "ab"]
-    check = step("get_status", f"{tag}a") | {"until": 'result.endsWith("is up")', "every": "1s"}
+    check = step("get_runs", f"{tag}b") | {"until": "result > 0", "every": "1s"}
     return [plan(*steps, check, step("drain", {"name": f"{tag}c", "fail": fail}), title="run_plan")]
 
 
@@ -104,13 +107,13 @@ SCENARIOS = {
     "a plan succeeds": series(
         lambda tag: rollout(tag, fail=False),
         [Tap(ANA, "run_plan")],
-        "restart a, restart b, get_status a, drain c",
+        "restart a, restart b, drain c",
         "The plan succeeded",
     ),
     "a plan rolls back": series(
         lambda tag: rollout(tag, fail=True),
         [Tap(ANA, "run_plan")],
-        "restart a, restart b, get_status a, drain c, notify b, notify a",
+        "restart a, restart b, drain c, notify b, notify a",
         "Its undos ran",
     ),
     "two calls want a grant's last use": series(
@@ -125,6 +128,46 @@ SCENARIOS = {
         "drain a-locked, drain b-locked",
         "The plan succeeded",
         weight=2,
+    ),
+    "an undo goes stale while its card waits": series(
+        roll("bad"),
+        [read_card("roll"), by_hand("v7"), Tap(ANA, "roll"), keep_tapping(ANA, "Approve")],
+        "roll a-bad, roll a-v7",
+        "Its undos ran",
+        by_choice={UNDO: "stale"},
+    ),
+    "a hold is kept": series(
+        roll("mute"),
+        [Tap(ANA, "roll"), keep_tapping(BEN, "Keep")],
+        "roll a-mute",
+        "Ben chose to keep it",
+        by_choice={UNDO: "blind"},
+    ),
+    "a hold is undone": series(
+        roll("mute"),
+        [Tap(ANA, "roll"), read_hold, choose_undo],
+        f"roll a-mute, {UNDO}",
+        "Its undos ran",
+        by_choice={UNDO: "blind"},
+    ),
+    "a hold is tried again": series(
+        roll("mute"),
+        [Tap(ANA, "roll"), read_hold, by_hand("good"), keep_tapping(BEN, "Try again")],
+        "roll a-mute",
+        "The change is verified",
+        by_choice={UNDO: "blind"},
+    ),
+    "a step is late, and its card expires": series(
+        lambda tag: [
+            plan(
+                step("notify", f"{tag}a-free", undo=("notify", f"{tag}undo")),
+                step("roll", {"name": f"{tag}a-free", "to": "late"}),
+            )
+        ],
+        [],
+        "notify a-free",
+        "was not approved in time",
+        by_choice={"roll a-free-late": "lapsed", "notify undo": "lapsed"},
     ),
     # A person could have `notify` run unasked.
     "an alert is fixed, and resolves": Scenario(

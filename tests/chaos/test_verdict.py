@@ -1,5 +1,7 @@
 """The counts that no mutation raises can rise too."""
 
+import pytest
+
 from nod_demo.slack import Fail
 from tests.chaos.case import Case
 from tests.chaos.clients import ClientCase
@@ -67,3 +69,20 @@ def test_a_call_that_its_client_runs_twice_is_counted(world):
     ledger = world.folder / "ledger"
     ledger.write_text(ledger.read_text() * 2)
     assert list(judge(world).findings) == ["twice"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("scenario", "old", "new", "count"),
+    [
+        ("a hold is kept", '"every": "1s"', '"every": "1s", "on_error": "undo"', "blind"),
+        ("a step is late, and its card expires", "sleep(2.5)", "sleep(0)", "lapsed"),
+        ("an undo goes stale while its card waits", '"to": _version(name)', '"to": "v1"', "stale"),
+    ],
+)
+def test_a_step_or_an_undo_that_nobody_chose_is_counted(world, scenario, old, new, count):
+    tools = world.folder / "rollouts.py"
+    tools.write_text(tools.read_text().replace(old, new))
+    world.start()
+    Case(world, scenario).begin()
+    assert judge(world).findings[count]

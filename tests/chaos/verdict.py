@@ -17,6 +17,9 @@ COUNTS = {
     "twice": "calls run twice",
     "unapproved": "calls run unapproved",
     "disorder": "calls run out of order or under another's lock",
+    "blind": "undos run on a check that could not tell",
+    "lapsed": "steps or undos run on a lapsed approval",
+    "stale": "stale undos run",
     "frozen": "calls started during a freeze",
     "lost": "acknowledged requests or votes lost",
     "triggers": "incidents, tiers or ticks lost or doubled",
@@ -108,10 +111,10 @@ def hear_series(case, ledger, cut, verdict):
         for at, e in enumerate(ledger)
         if e["name"].startswith(tag)
     }
-    # A check only reads: it may be repeated, even late by a worker that froze.
-    ran, expected = (
-        [run for run in runs if not run.startswith("get_")] for runs in (own.values(), scenario.runs)
-    )
+    ran, expected = list(own.values()), list(scenario.runs)
+    for at, run in own.items():
+        if run in scenario.by_choice and at < case.approved_at.get(run, len(ledger)):
+            verdict.add(scenario.by_choice[run], case, f"{run} ran, and nobody had chosen that")
     if len(set(ran)) < len(ran):
         verdict.add("twice", case, ran)
     elif ran != expected[: len(ran)]:

@@ -290,7 +290,8 @@ def tap_an_old_card(world, dice):
 
 @action(2)
 def undo(world, dice):
-    if not (card := pick(dice, ended_plans(world), 2)):
+    ended = [card for card in ended_plans(world) if card.call.left_to_undo or dice.random() < 0.05]
+    if not (card := pick(dice, ended, 2)):
         return None
     world.tap(user := dice.choice([*MEMBERS, world.setup.excluded or MAL]), card.call.thread, "undo", card.id)
     verify(world, dice)

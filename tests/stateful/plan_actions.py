@@ -64,6 +64,26 @@ def release_by_hand(world, dice):
     return f"someone puts {version} on {service}, outside Nod"
 
 
+@action(0.5)
+def type_a_release(world, dice):
+    user, service, version = dice.choice([DAN, BEN]), dice.choice(["api", "db"]), dice.choice(VERSIONS)
+    world.say(user, OPS, "", f"run release service={service} version={version} note={world.marked(user)}")
+    verify(world, dice)
+    return f"{user} types a release of {version} on {service}"
+
+
+@action(1)
+def see_a_plan_through(world, dice):
+    """Ana approves a plan, and it runs with nothing in its way, so that there is something to undo."""
+    if not (card := pick(dice, (card for card in waiting_cards(world) if card.call.steps))):
+        return None
+    world.tap(ANA, card.call.thread, "approve", card.id)
+    for _ in range(3):
+        world.drain("bot", "worker")
+        world.pass_time(10.1)
+    return f"Ana approves {card.call}, and it runs"
+
+
 def change_elsewhere(world, tool, arguments):
     world.model.told.append([(tool, arguments)])
     known = set(world.record.cards)

@@ -35,14 +35,15 @@ THEMES = {
     ),
     "plans": Theme(
         ("restart", "scale", "flush", "failover"),
-        "plan undo approve deny deny_a_plan_under_a_grant change_access",
+        "plan undo see_a_plan_through approve deny deny_a_plan_under_a_grant change_access",
         (DAN,),
         failures=12,
         reaches=("permit plan", "checked", "start of an undo", "requested"),
     ),
     "holds": Theme(
         ("release", "release", "flush", "restart", "status"),
-        "checked_plan approve go_away switch_monitoring release_by_hand overtake_a_plan undo undo_after_a_change",
+        "checked_plan see_a_plan_through decide_a_hold go_away switch_monitoring release_by_hand "
+        "overtake_a_plan undo undo_after_a_change",
         (DAN,),
         failures=2,
         reaches=(
@@ -52,7 +53,7 @@ THEMES = {
     ),
     "lone calls": Theme(
         ("release",),
-        "edit type_a_call client_calls alert delegate script switch_the_inventory release_by_hand undo",
+        "edit type_a_release client_calls alert delegate script switch_the_inventory release_by_hand undo",
         (DAN, DAN, BEN),
         failures=2,
         reaches=tuple(
