@@ -16,6 +16,7 @@ from nod.conversation.plans import HoldCard
 from nod.conversation.state import State
 from nod.conversation.undo_requests import undo_of
 from nod.conversation.values import Person, Place
+from nod.drafts import as_file, can_be_saved, draft_of
 from nod.errors import NotServed
 from nod.policy.votes import judge_vote, may_decide_hold
 from nod.store import rates
@@ -160,7 +161,7 @@ class Intake:
         call = state.calls.get(tap.approval)
         card = state.approvals.get(tap.approval) or (call.card if call else None)
         deciders: tuple[str, ...] = ()
-        if card and (isinstance(card, HoldCard) or tap.action not in ("review", "undo", "revoke")):
+        if card and (isinstance(card, HoldCard) or tap.action not in ("review", "undo", "revoke", "save")):
             deciders = (
                 *card.deciders,
                 *card.escalates_to,
@@ -196,7 +197,7 @@ class Intake:
         return e.HoldDecided(of=tap.id, person=person)
 
     def on_card(self, card: Approval, tap: e.Tapped, person: Person) -> e.Event:
-        if tap.action == "undo" or (tap.action == "revoke" and not person.among(self.approvers)):
+        if tap.action in ("undo", "save") or (tap.action == "revoke" and not person.among(self.approvers)):
             self.admit(person, card.place)
         match tap.action:
             case "review":
@@ -213,6 +214,12 @@ class Intake:
                     call=call,
                     undoes=tap.approval,
                     journal=new_id(),
+                )
+            case "save":
+                if card.drafted or not can_be_saved(card.call):
+                    raise NotServed("Only a verified plan can be saved, and its file is posted once.")
+                return e.Drafted(
+                    of=tap.id, person=person, file=as_file(draft_of(card.call, card.origin), tap.id)
                 )
             case "revoke":
                 if not card.grant or card.grant.ended:

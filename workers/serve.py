@@ -16,7 +16,7 @@ from nod.runtime.logs import masked_output
 from nod.runtime.metrics import metrics
 from nod.runtime.service import Service, repeat
 from nod.runtime.web import health, listen
-from nod.store import catalogue, clients, journal
+from nod.store import catalogue, clients, journal, trust
 from nod.store.connection import Store
 from nod.store.lease import Conversation
 from nod.store.retention import make_room, retire, was_removed
@@ -24,11 +24,13 @@ from nod.store.server import note_abandoned, open_store
 from workers.agent.assembly import open_toolbox
 from workers.agent.loop import run_until_blocked
 from workers.agent.run import Agent, Run
+from workers.agent.runbook_tool import runbooks_in
 from workers.models.client import check_keys
 from workers.tools.clients import listed_for
 from workers.tools.function import abandoned
 from workers.tools.process import kill_all
 from workers.tools.shell import remove_workspace, workspaces
+from workers.trust_notices import tell_of_trust
 
 log = structlog.get_logger()
 
@@ -52,6 +54,8 @@ def work_until_signal(config: Config, environment: Environment) -> None:
         log.warning(warning)
     if len(tools) > 128:
         log.warning("OpenAI refuses more than 128 tools. Narrow the MCP servers' `include` lists.")
+    runbooks = runbooks_in(tools)
+    trust.note_versions(store, {each.name: each.book.version for each in runbooks})
     service = Service(store, "worker", partial(work, agent), config.workers.lease)
     if environment.worker_port:
         listen(
@@ -65,6 +69,7 @@ def work_until_signal(config: Config, environment: Environment) -> None:
     repeat(lambda: note_abandoned(store.impatient, service.name, len(abandoned())), 5, service.stopping)
     repeat(partial(make_room, store.impatient, config.limits.retention), 5, service.stopping)
     repeat(partial(publish_tools, store.impatient, agent), 5, service.stopping)
+    repeat(partial(tell_of_trust, store.impatient, agent), 2 if runbooks else 60, service.stopping)
     log.info("worker ready", tools=len(tools))
     service.wait_for_signal()
     service.hand_over(config.workers.grace)

@@ -96,7 +96,7 @@ def voted(state: State, event: e.Voted | e.Reviewed) -> Iterator[Json]:
 
 
 def on_card(
-    state: State, event: e.UndoRequested | e.HoldDecided | e.Revoked | e.Acknowledged
+    state: State, event: e.UndoRequested | e.HoldDecided | e.Drafted | e.Revoked | e.Acknowledged
 ) -> Iterator[Json]:
     approval, vote = state.vote_in(event)
     yield {"kind": vote.tap.action, **about(state, approval.call), **tapped(vote.tap)}
@@ -193,6 +193,10 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
     e.OnHold: lambda state, event: [
         {"kind": "hold", **about(state, state.calls[event.call]), "approval": event.id, "reason": event.why}
     ],
+    e.Drafted: on_card,
+    e.TrustChanged: lambda _, event: [
+        {"kind": "trust", "runbook": event.runbook, "channel": event.place.channel, "text": event.text}
+    ],
     e.Revoked: on_card,
     e.Acknowledged: on_card,
     e.Released: released,
@@ -239,6 +243,8 @@ NOT_AUDITED = (
     ),  # the model's talk
     *(
         e.Commanded,
+        e.Prepared,
+        e.Receipt,
         e.Paused,
         e.Objected,
         e.Held,
@@ -272,7 +278,9 @@ NOT_AUDITED = (
 def about(state: State, call: Call) -> Json:
     requester = state.request.instruction.person.id if state.request else ""
     step_of = call.outer.id if call.outer and call.outer.plan else ""
-    return {"person": requester, "tool": call.name, "call": call.id, "step_of": step_of}
+    plan = call.plan or call.of_plan
+    runbook = plan.runbook if plan else ""
+    return {"person": requester, "tool": call.name, "call": call.id, "step_of": step_of, "runbook": runbook}
 
 
 def tapped(tap: e.Tapped) -> Json:
@@ -292,6 +300,8 @@ def judged(state: State, call: Call, verdict: str, rule: int) -> Json:
         "channel": facts.channel,
         "origin": "" if facts.origin == SLACK else facts.origin,
         "sources": facts.sources,
+        "alert": facts.alert or None,
+        "unknown": facts.unknown,
         "plan": True if call.plan else None,  # its steps have verdicts of their own
         "groups": person.groups,
         "not_in": person.not_in,
@@ -323,4 +333,7 @@ def recorded_facts(record: Json, at: float) -> Facts:
         origin=record.get("origin", SLACK),
         at=at,
         sources=record.get("sources", ()),
+        runbook=record.get("runbook", "") if record.get("step_of") else "",
+        alert=record.get("alert") or {},
+        unknown=record.get("unknown", ()),
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from functools import cache, lru_cache
 from typing import Any
 
@@ -16,7 +17,7 @@ from nod.data import Json
 from nod.groups import ROTA
 from nod.masking import mask
 
-VARIABLES = "args, tool, reads, requester, groups, channel, origin, sources and now"
+VARIABLES = "args, tool, reads, requester, groups, channel, origin, sources, runbook, alert and now"
 
 QUOTED = r"""(?:"[^"\n]*"|'[^'\n]*')"""
 ID_COMPARISON = re.compile(
@@ -57,6 +58,12 @@ ARGUMENT = re.compile(
 def arguments_in(source: str) -> list[str]:
     """The names of the arguments that a condition spells out."""
     return [name for found in ARGUMENT.findall(source) for name in found if name]
+
+
+def may_read(source: str, arguments: Collection[str]) -> bool:
+    """Whether a condition names one of these arguments, or uses `args` in a way that could reach any."""
+    whole = re.search(r"""(?<![\w.])args\b(?!\s*(\.\s*\w+\b(?!\s*\()|\[\s*["']))""", source)
+    return bool(arguments) and bool(whole or set(arguments_in(source)) & set(arguments))
 
 
 PRESENCE = regex.compile(
@@ -107,7 +114,8 @@ def environment(over: str) -> Any:
     text = cel.Type.STRING
     variables = {"args": cel.Type.Map(text, cel.Type.DYN), "now": cel.Type.TIMESTAMP, "reads": cel.Type.BOOL}
     variables |= dict.fromkeys(("groups", "sources"), cel.Type.List(text))
-    variables |= dict.fromkeys(("tool", "requester", "channel", "origin"), text)
+    variables |= dict.fromkeys(("tool", "requester", "channel", "origin", "runbook"), text)
+    variables["alert"] = cel.Type.Map(text, text)
     return cel.NewEnv(
         variables={over: cel.Type.DYN} if over else variables, extensions=[ext_strings.ExtStrings()]
     )

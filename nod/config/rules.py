@@ -27,6 +27,7 @@ from nod.config.values import (
     Section,
     Word,
     listed,
+    seconds,
 )
 from nod.groups import is_group
 
@@ -34,6 +35,7 @@ NO_APPROVERS = (
     "nobody may approve yet. List Slack user or user-group ids under [approvals], "
     f'as in approvers = ["U012AB3CD"]. {FINDING_IDS}'
 )
+MOST_USES = 10_000  # that a limit can count
 STAND_IN = "stand-in"  # the validation context of `nod chat`, where one person approves for everyone
 
 
@@ -79,6 +81,13 @@ class ApprovalsConfig(Demands):
         return self
 
 
+def uses_per(written: str) -> tuple[int, float]:
+    uses, _, window = (part.strip() for part in written.partition("/"))
+    if not (uses.isdecimal() and 0 < int(uses) <= MOST_USES and window):
+        raise ValueError(f'write 1 to {MOST_USES:,} uses and a time, such as "2/24h"')
+    return int(uses), seconds(window if window[0].isdigit() else f"1{window}")
+
+
 class Rule(Demands):
     tool: Globs = Field(min_length=1)
     action: Annotated[Literal["allow", "ask", "deny"], Word]
@@ -92,6 +101,8 @@ class Rule(Demands):
     grant: Duration | None = None
     grant_any: Annotated[tuple[Annotated[str, AfterValidator(str.strip)], ...], BeforeValidator(listed)] = ()
     grant_uses: PositiveInt = 20
+    limit: Annotated[str, AfterValidator(lambda written: uses_per(written) and written)] | None = None
+    earn: PositiveInt | None = None
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -99,7 +110,14 @@ class Rule(Demands):
             raise ValueError('grant_any and grant_uses need a grant, such as grant = "1h"')
         if (self.grant or self.break_glass) and self.action != "ask":
             raise ValueError('grant and break_glass are buttons on a card, so they need action = "ask"')
+        if (self.limit or self.earn) and self.action != "allow":
+            raise ValueError('limit and earn say when a rule waives the card, so they need action = "allow"')
         return self
+
+    @property
+    def scope(self) -> str:
+        """A limit's count goes on while its rule matches the same calls, wherever the rule is moved."""
+        return sha256(repr((sorted(self.tool), self.when)).encode()).hexdigest()[:16]
 
     def digest(self, defaults: Demands) -> str:
         whole = self.model_dump_json(exclude_defaults=True) + self.demands(defaults).model_dump_json(

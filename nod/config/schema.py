@@ -185,7 +185,9 @@ class Config(Section):
     @model_validator(mode="after")
     def satisfiable(self, info: ValidationInfo) -> Self:
         for number, rule in enumerate(self.rules, 1):
-            if rule.action == "ask" and (flaw := rule.demands(self.approvals).flaw(info)):
+            if (rule.action == "ask" or rule.limit or rule.earn) and (
+                flaw := rule.demands(self.approvals).flaw(info)
+            ):
                 raise ValueError(f"rule {number}: {flaw}")
         if missing := self.unknown_rota(self.people_named):
             raise ValueError(missing)
@@ -204,13 +206,18 @@ class Config(Section):
         """Where the file lies. Paths inside it are relative to this."""
         return self._folder
 
+    @property
+    def runbook_files(self) -> list[Path]:
+        """Editors and Kubernetes keep files of their own in the folder, whose names begin with a dot."""
+        return sorted((self.folder / "runbooks").glob("[!.]*.toml"))
+
     def digest(self, with_code: bool = False) -> str:
-        """Digests what the file says, however it is laid out; then, after a space, the tool and hook files."""
+        """Digests what the file says, however it is laid out; then, after a space, the files that it loads."""
         parts = [json.dumps(self.model_dump(mode="json", exclude_unset=True), sort_keys=True).encode()]
         if with_code:
             hooks = (name for _, names in self.hooks if isinstance(names, tuple) for name in names)
             files = (*self.tools.functions, *(name.rpartition(":")[0] for name in hooks))
-            paths = (self.folder / file for file in files)
+            paths = (*(self.folder / file for file in files), *self.runbook_files)
             parts.append(
                 b"\0".join(path.read_bytes() for path in paths if os.access(path, os.R_OK) and path.is_file())
             )

@@ -1,5 +1,6 @@
 """A [triggers.NAME] section."""
 
+from fnmatch import fnmatchcase
 from math import ceil
 from typing import Annotated, Literal, Self
 
@@ -57,6 +58,9 @@ class TriggerConfig(Section):
     ) = None
     cron: Annotated[str, AfterValidator(clean_cron)] | None = None
     timezone: Annotated[str, AfterValidator(clean_timezone)] = "UTC"
+
+    def lists(self, tool: str) -> bool:
+        return any(fnmatchcase(tool, glob) for glob in self.tools)
 
     def rank(self, severity: str) -> int:
         word = severity.strip().lower()

@@ -25,7 +25,7 @@ from nod.conversation.events import (
     Tapped,
 )
 from nod.conversation.origin import Origin
-from nod.conversation.values import Definition, Person, Place, Shown, Step, Terms
+from nod.conversation.values import Definition, Person, Place, Shown, Step, Templates, Terms
 from nod.data import Json
 from nod.text import call_in_words
 
@@ -101,6 +101,8 @@ class Call:
     status: Status = Status.NEW
     for_side_question: bool = False  # made to answer a question while the request's own calls wait
     client_call: ClientCall | None = None  # if a client asked for this very call
+    by_nod: bool = False  # Nod made it for an alert, so it answers no reply of the model's.
+    alert: dict[str, str] = field(default_factory=dict)  # as the rules saw it when the call started
     restored: bool = False  # its request is from a backup, so it may have run since
 
     # Before it starts
@@ -129,6 +131,8 @@ class Call:
     trial_of: Call | None = None  # the check that it tries beforehand
     round: int = 0  # how many of a check's starts came before its latest hold
     hold: HoldCard | None = None
+    receipt: Approval | None = None  # It shows a plan that needed no card.
+    later: Templates | None = None  # what it has yet to take from an earlier step
     checks: list[Checked] = field(default_factory=list)
     outer: Call | None = field(default=None, repr=False)  # the script or plan that makes this call
     inner: Call | None = None  # the call at which this script last paused
@@ -198,6 +202,10 @@ class Call:
             self.outer.approval,
         )
         return next((card for card in cards if card and card.shows(self)), None)
+
+    @property
+    def shown_on(self) -> Approval | None:
+        return self.approval or self.receipt
 
     @property
     def locks(self) -> tuple[str, ...]:
@@ -276,6 +284,7 @@ class Approval:
     acknowledged: Vote | None = None
     plan: Plan | None = None  # as the card shows it; a later card may have other steps
     undo_lapsed: bool = False
+    drafted: bool = False  # Its plan has been posted as a runbook.
     void: bool = False  # it is from a backup, so it takes no vote and permits nothing
 
     @property
@@ -341,7 +350,7 @@ class Approval:
 
     @property
     def replaced(self) -> bool:
-        return self.call.approval is not self
+        return self.call.shown_on is not self
 
     @property
     def open(self) -> bool:

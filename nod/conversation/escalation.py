@@ -100,6 +100,10 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         escalation.need_again(
             "It has not resolved in the ten minutes since its run ended.", event.at + FIX_TAKES
         )
+    elif (runbook := request.runbook_alone) and runbook.result and runbook.result.verified:
+        if escalation.why == SLOW and not escalation.pages:
+            escalation.needed_at = inf
+        escalation.need("It has not resolved in the ten minutes since its runbook ran.", event.at + FIX_TAKES)
     elif not (isinstance(event, e.Replied) and incident.conclusion):
         escalation.need("The investigation ended without a conclusion.", event.at)
     elif incident.conclusion.noise and incident.conclusion.position == state.length:
@@ -113,7 +117,8 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
 def fell_short(request: Request, last: e.Event) -> bool:
     """Whether a run that ends with this event has failed, or has had a card whose call did not succeed."""
     calls = (each for call in request.calls for each in (call, *call.made))
-    return isinstance(last, e.Ended) or any(call.halts_turn for call in calls if call.approval or call.child)
+    gave_up = isinstance(last, e.Ended) and not (request.runbook_alone and request.runbook_alone.succeeded)
+    return gave_up or any(call.halts_turn for call in calls if call.shown_on or call.child)
 
 
 def follows_edit(card: e.Card, call: Call) -> bool:
@@ -130,7 +135,7 @@ def actor(event: e.Event) -> Person | None:
 def from_subagent(state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
     """A subagent's cards are in its own journal, so its parent is told of them."""
     if (task := state.parent) and task.origin.kind == "trigger" and not state.undoes:
-        if isinstance(event, e.Card) and not follows_edit(event, state.calls[event.call]):
+        if isinstance(event, e.Asked | e.OnHold) and not follows_edit(event, state.calls[event.call]):
             yield task.conversation, e.SubagentAsked(call=task.call)
         elif person := actor(event):
             yield task.conversation, e.Owned(person=person)

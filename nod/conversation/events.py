@@ -15,6 +15,7 @@ from nod.conversation.alerts import UNRANKED, Alert
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.turns import Reply, Usage
 from nod.conversation.values import (
+    Binding,
     CallRef,
     ChannelItem,
     CheckVerdict,
@@ -32,6 +33,7 @@ from nod.conversation.values import (
     Place,
     Preview,
     Reading,
+    Record,
     Shown,
     Step,
     Terms,
@@ -62,6 +64,7 @@ Action = Literal[
     "acknowledge",
     "release",
     "investigate",
+    "save",
     "silence",
 ]
 
@@ -315,6 +318,22 @@ class UndoLapsed(Stamped):
     undoes: Id
 
 
+class Drafted(Verified):
+    """Someone asks for a verified plan as a runbook's file."""
+
+    type: Literal["drafted"] = "drafted"
+    file: Masked[File]
+
+
+class TrustChanged(Stamped):
+    """A runbook has earned trust or lost it. This notice is all that its conversation holds."""
+
+    type: Literal["trust_changed"] = "trust_changed"
+    runbook: Id
+    place: Verbatim[Place]
+    text: Masked[str]
+
+
 class HoldDecided(Verified):
     """The tap says whether a plan on hold is kept, undone or checked again."""
 
@@ -441,6 +460,14 @@ class Commanded(Stamped):
     hooked: bool = False
 
 
+class Prepared(Stamped):
+    """Nod makes calls of its own for an alert, before the model is asked."""
+
+    type: Literal["prepared"] = "prepared"
+    calls: Masked[tuple[Invocation, ...]]
+    purpose: Literal["runbook", "evidence"]
+
+
 class Replied(Stamped):
     type: Literal["replied"] = "replied"
     reply: Masked[Reply]
@@ -503,6 +530,8 @@ class Planned(Stamped):
     lone: bool = False
     why: Masked[str] = ""  # It needs a card for this reason, whatever the rules say.
     with_trials: bool = True  # Before format 3, no check was tried beforehand.
+    version: Id = ""  # of the runbook that it comes from
+    params: Masked[Json] = Field(default_factory=dict)  # that runbook's, with their defaults
 
 
 class Probing(Stamped):
@@ -577,6 +606,7 @@ class Previewed(Stamped):
 class Card(Stamped):
     """All that a card shows, so that the bot needs nothing else."""
 
+    type: Verbatim[str]
     id: Id
     call: Id
     definition: Verbatim[Definition]
@@ -592,6 +622,7 @@ class Card(Stamped):
     steps: Masked[tuple[Shown, ...]] = ()  # of a plan, its undos included
     step_tools: Verbatim[tuple[Definition, ...]] = ()
     client: Masked[Client | None] = None
+    record: Verbatim[Record | None] = None  # of a runbook
     edit_counts: bool = False  # the edit that led to this card is its first vote
     approved: bool = False  # and the only one that it needs
 
@@ -605,6 +636,12 @@ class OnHold(Card):
 
     type: Literal["on_hold"] = "on_hold"
     check: Id
+
+
+class Receipt(Card):
+    """A plan starts with no card. This shows it in the thread, and later offers Undo."""
+
+    type: Literal["receipt"] = "receipt"
 
 
 class Escalated(Stamped):
@@ -658,6 +695,7 @@ class Started(Stamped):
     repeatable: bool = False
     nonce: Id = ""  # under which a client runs it
     fingerprint: Id = Field(default="", exclude=True)  # if other conversations should know of it
+    earn: int = Field(default=0, exclude=True)  # the streak that would waive this runbook's card
     replicas: int = Field(default=0, exclude=True)  # that must hold this event before the call runs
 
 
@@ -713,6 +751,7 @@ class Delegated(Stamped):
     tools: Verbatim[tuple[str, ...]] = ("*",)
     sources: Verbatim[tuple[str, ...]] = ()
     denied: Masked[tuple[Invocation, ...]] = ()
+    alert: Masked[dict[str, str]] = Field(default_factory=dict)
     restored: bool = False  # the parent's request is from a backup
     undo: Masked[UndoTask | None] = None  # With this, it is no subagent's journal, but that of a tap on Undo.
 
@@ -750,6 +789,8 @@ class Finished(Stamped):
     cut: bool = False
     reading: Masked[Reading | None] = None  # of a check
     verified: bool = False  # A check of this plan that was false became true.
+    gives: Masked[Json] = Field(default_factory=dict)  # what a runbook takes from this step's result
+    bound: Masked[tuple[Binding, ...]] = ()  # the calls that now have all their values
     ended_at: float = 0  # when a step's tool returned, which is earlier than `at` if Redis was away
     said: int = 0  # the position of the message that answered a question
     shares: Id = ""  # the call whose whole output goes to the thread as a file
@@ -772,12 +813,14 @@ Obstacle = Held | Queued | Stalled | Deferred
 Spending = Replied | SideAnswer | SideCallsRequested | Retried | Compacted | Ended
 
 MessageEvent = Arrival | Said | HandledByBot | Stopped | FreezeChanged | Removed | Redraw
-ModelEvent = Heard | Commanded | Spending
+ModelEvent = Heard | Commanded | Prepared | Spending
 CardEvent = Asked | Voted | Reviewed | Escalated | Edited | Acknowledged | Posted
 CallEvent = (
     Previewing | Previewed | Objected | Obstacle | Released | Started | Paused | Suspended | Chose | Finished
 )
-PlanEvent = Planned | Probing | UndoChanged | Checked | OnHold | HoldDecided
+PlanEvent = (
+    Planned | Probing | UndoChanged | Checked | OnHold | HoldDecided | Receipt | Drafted | TrustChanged
+)
 UndoEvent = UndoRequested | UndoEnded | UndoLapsed
 GrantEvent = Covered | Lapsed | Revoked
 EscalationEvent = Paged | Owned | SubagentAsked

@@ -36,6 +36,7 @@ class Incident:
     deliveries: int = 0
     resolved_at: float = 0
     conclusion: Conclusion | None = None
+    opened: bool = False  # A runbook or the model has had its turn.
 
     def having(self, *statuses: AlertStatus) -> list[Alert]:
         """Lists the worst first."""
@@ -150,6 +151,12 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
     """Follows an incident's run. `state` has folded the event, and `request` was in hand before it."""
     if state.incident and (conclusion := conclusion_in(request, event, state.length)):
         state.incident.conclusion = conclusion
+    if state.incident and state.request and is_alerts_run(state) and not fired_again(state):
+        # A fix that ends the alert must not change which rules apply to the rest of its run.
+        state.request.alert = (
+            state.incident.labels if state.incident.having("firing") else state.request.alert
+        )
+        state.incident.opened |= isinstance(event, e.Prepared | e.Replied | e.Retried)
     escalation.observe(state, request, event)
 
 

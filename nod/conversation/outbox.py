@@ -8,6 +8,7 @@ from nod.conversation import events as e
 from nod.conversation.posts import ROOT, Post, Posts
 from nod.conversation.request import Request
 from nod.conversation.state import State
+from nod.text import brief_call
 
 CUT_OFF = "(This answer was cut off at the model's output limit. Ask me to go on.)"
 FROZEN = "Nod is frozen: only read-only calls will start, anywhere, until an approver says /nod unfreeze."
@@ -194,6 +195,12 @@ class Outbox(Posts):
             event.outcome == "unknown" and not (call.made or call.of_plan)
         ):
             self.show(request, "notice", f"{name}: {event.text}")
+        elif plans.ran_unseen(request, call, event):
+            self.show(
+                request,
+                "notice",
+                f"A rule let this run with no card: {brief_call(call.name, call.arguments)}: {event.outcome}.",
+            )
         elif event.explained and (key := f"{request.first.position}-rule-{event.rule}") not in self.posts:
             self.show(request, "notice", f"{name}: {event.text}", key)
 

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call, Status, Vote
-from nod.conversation.posts import Posts
-from nod.conversation.values import Invocation, Reading, Step
+from nod.conversation.origin import Origin
+from nod.conversation.posts import Post, Posts
+from nod.conversation.values import Binding, Invocation, Reading, Step
 
 if TYPE_CHECKING:
+    from nod.conversation.request import Request
     from nod.conversation.state import State
     from nod.conversation.undo_requests import UndoRequest
 
@@ -31,6 +33,7 @@ class Plan:
     )  # the steps whose undo is not the one on the plan's card
     hold: HoldCard | None = None  # the latest
     undo_request: UndoRequest | None = None  # the latest tap on Undo
+    runbook: str = ""  # that it is, or that it undoes
 
     @property
     def title(self) -> str:
@@ -48,6 +51,11 @@ class Plan:
     @property
     def checks(self) -> list[Call]:
         return [step for step in self.steps if step.check]
+
+    @property
+    def triable(self) -> list[Call]:
+        """The checks that can be tried beforehand, since they need no earlier result."""
+        return [check for check in self.checks if not check.later]
 
     @property
     def rollback_calls(self) -> list[Call]:
@@ -178,6 +186,11 @@ class HoldCard(Approval):
 
 
 def fold(state: State, event: e.PlanEvent) -> None:
+    if isinstance(event, e.TrustChanged):
+        return
+    if isinstance(event, e.Drafted):
+        state.vote_in(event)[0].drafted = True
+        return
     if isinstance(event, e.HoldDecided):
         card, vote = state.vote_in(event)
         assert isinstance(card, HoldCard) and isinstance(card.asked, e.OnHold)
@@ -190,7 +203,7 @@ def fold(state: State, event: e.PlanEvent) -> None:
         case e.Planned():
             _planned(state, call, event)
         case e.Probing() if plan := call.plan:
-            for number, check in enumerate(plan.checks):
+            for number, check in enumerate(plan.triable):
                 plan.trials.append(trial := _add(state, call, check.step, f"{number}t"))
                 trial.trial_of = check
         case e.UndoChanged() if (plan := call.of_plan) and call.outer:
@@ -209,11 +222,37 @@ def fold(state: State, event: e.PlanEvent) -> None:
                 event, call, request.first.origin, request.instruction.place, "", request.hooked, plan=plan
             )
             state.approvals[event.id] = plan.hold = check.hold = card
+        case e.Receipt():
+            request = state.under_way
+            state.approvals[event.id] = call.receipt = Approval(
+                event,
+                call,
+                request.first.origin,
+                request.instruction.place,
+                request.explanation,
+                request.hooked,
+                link="",
+                plan=call.plan,
+            )
+
+
+def bind(state: State, binding: Binding) -> None:
+    """An undo is now judged with its step, so that the step never runs with a way back that is refused."""
+    call = state.calls[binding.call]
+    call.later, call.unreadable = None, binding.missing
+    call.arguments = call.arguments | binding.arguments
+    if step := call.step:
+        call.step = step.model_copy(
+            update={"arguments": call.arguments, "until": binding.until or step.until}
+        )
+    elif plan := call.of_plan:
+        plan.recomputed.add(plan.step_of(call))
 
 
 def _planned(state: State, outer: Call, event: e.Planned) -> None:
     undoes = state.undoes if not outer.plan else None
     plan = outer.plan = Plan(event, since=undoes.since if undoes else event.at)
+    plan.runbook = outer.name if event.version else state.undoes.runbook if state.undoes else ""
     outer.ask_again = event.why if event.why or outer.approval else None
     for number, step in enumerate(event.steps):
         plan.steps.append(call := _add(state, outer, step, str(number)))
@@ -229,6 +268,7 @@ def _add(
     call.outer, call.of_plan = outer, outer.plan
     call.step = wanted if isinstance(wanted, Step) else None
     call.from_tool = undoes.own_undo if undoes else bool(call.step and call.step.own_check)
+    call.later = (undoes.undo_later if undoes else call.step and call.step.later) or None
     return call
 
 
@@ -236,7 +276,13 @@ def post(outbox: Posts, before: State, event: e.PlanEvent) -> None:
     match event:
         case e.Checked() | e.UndoChanged():
             outbox.touch_cards(before.calls[event.call])
-        case e.OnHold():
+        case e.TrustChanged():
+            outbox.add(Post("notice", event.text, event.place, Origin.trigger(event.runbook)))
+        case e.Drafted():
+            card, _ = before.vote_in(event)
+            outbox.touch(card.asked.id)
+            outbox.add(Post("file", "", card.place, event.person.id, title=event.file.name, file=event.file))
+        case e.OnHold() | e.Receipt():
             outbox.touch_cards(before.calls[event.call])
             outbox.show(before.under_way, "card", key=event.id)
         case e.HoldDecided():
@@ -250,4 +296,11 @@ def needs_notice(call: Call, result: e.Finished) -> bool:
     if call.plan.lone and not call.plan.steps[0].succeeded:  # It ended as a plain call does.
         return result.outcome == "unknown"
     undone = all(undo.succeeded for undo in call.plan.rollback_calls)
-    return not (result.outcome == "failed" and call.approval and undone)
+    return not (result.outcome == "failed" and call.shown_on and undone)
+
+
+def ran_unseen(request: Request, call: Call, result: e.Finished) -> bool:
+    """Whether a rule let an alert or a schedule make a change that no card shows."""
+    unattended = request.first.unattended and request.first.origin.kind == "trigger"
+    by_rule = any(start.permit and start.permit.kind == "rule" for start in call.starts)
+    return unattended and by_rule and not (result.read_only or call.plan or call.of_plan or result.v < 3)

@@ -79,7 +79,7 @@ class Posts:
     def touch_cards(self, call: Call) -> None:
         """A card also says what its call waits for, so a change to one call concerns the whole turn."""
         for each in (*call.turn, *(call.outer.turn if call.outer and call.outer.plan else ())):
-            self.touch(each.approval.asked.id if each.approval else "")
+            self.touch(each.shown_on.asked.id if each.shown_on else "")
             self.touch(f"{each.id}-lock")
             self.touch(each.plan.hold.asked.id if each.plan and each.plan.hold else "")
 

@@ -80,6 +80,10 @@ class Request:
     failures: Counter[str] = field(default_factory=Counter)
     stopped_by: Person | None = None
     resolved: e.Resolved | None = None  # its alert is over, and no person has spoken since
+    alert: dict[str, str] = field(default_factory=dict)  # the labels that its firing alerts share
+    prepared: list[str] = field(default_factory=list)  # the purposes of the calls that Nod made itself
+    unheard: bool = False  # The model has been sent nothing since those calls.
+    replied: bool = False
     cost: Cost = field(default_factory=Cost)
 
     def requesters(self, call: Call) -> tuple[Person, ...]:
@@ -118,7 +122,15 @@ class Request:
             sources=tuple(
                 sorted(self.sources | self.side_sources if call.for_side_question else self.sources)
             ),
+            runbook=call.of_plan.runbook if call.of_plan else "",
+            alert=call.outer.alert if call.of_plan and call.outer and call.outer.starts else self.alert,
+            unknown=tuple(call.later.arguments) if call.later else (),
         )
+
+    @property
+    def runbook_alone(self) -> Call | None:
+        """The runbook that an alert began, while the model has had no part in the request."""
+        return self.calls[0] if self.prepared == ["runbook"] and self.unheard else None
 
     @property
     def in_hand(self) -> Call | None:

@@ -197,7 +197,7 @@ class State:
                 messages = self.heard_by(event)
                 self.inbox = [each for each in self.inbox if each not in messages]
                 request = self.request or self._begin(messages[0], event.hooked)
-                request.instruction = messages[-1]
+                request.instruction, request.unheard = messages[-1], False
                 request.behind += [person for message in messages for person in message.behind]
                 request.message_authors |= {message.person.id: message.person for message in messages}
                 over = messages[-1].unattended and self.incident and self.incident.resolved_at
@@ -205,8 +205,14 @@ class State:
                 self.sources.update(["note"] if event.notes else [], *(each.sources for each in messages))
             case e.Commanded():
                 self.begin_typed(self.inbox.pop(0), event).client_call = self.client_call
+            case e.Prepared():
+                request = self.under_way
+                request.prepared, request.unheard = [*request.prepared, event.purpose], True
+                for wanted in event.calls:
+                    self.add_call(request.turn, wanted.tool, wanted.arguments).by_nod = True
             case e.Replied():
                 request = self.under_way
+                request.replied, request.unheard = True, False
                 request.retries, request.explanation = [], event.reply.text
                 for made in event.reply.calls:
                     self.add_call(request.turn, made.name, made.arguments, made.error).provider_id = made.id
@@ -269,7 +275,9 @@ class State:
     def _restored(self) -> None:
         self.restored, self.restored_at = True, self.length
         for card in self.approvals.values():
-            card.void = isinstance(card.asked, e.Asked)  # A hold permits nothing, so it can still be decided.
+            card.void = not isinstance(
+                card.asked, e.OnHold
+            )  # A hold permits nothing, so it can still be decided.
         grants.end_all(self, "Nod was restored from a backup")
         for call in self.calls.values():
             call.restored |= not call.result
@@ -302,7 +310,7 @@ class State:
         request.behind += first.behind
         if self.parent:
             request.message_authors = {person.id: person for person in self.parent.people}
-            request.denied = list(self.parent.denied)
+            request.denied, request.alert = list(self.parent.denied), self.parent.alert
         return request
 
     def _end(self, request: Request) -> None:
@@ -321,6 +329,7 @@ class State:
         if call.plan:
             call.move(Status.STEPPING)
         call.starts.append(event)
+        call.alert = self.under_way.alert
         call.tries += 1
 
     def _asked(self, event: e.Asked) -> None:
@@ -407,6 +416,8 @@ class State:
         if call.for_side_question or call.trial_of:
             return
         undo_requests.note_offer(self, call)
+        for binding in event.bound:
+            plans.bind(self, binding)
         if call.of_plan and call.outer and call not in call.outer.made:
             call.outer.made.append(call)
         if not call.succeeded:

@@ -93,6 +93,7 @@ def _task(conversation: str, state: State, event: e.Suspended) -> e.Delegated:
         tools=request.first.tools,
         sources=tuple(sorted(request.sources)),
         denied=tuple(request.denied),
+        alert=request.alert,
         restored=state.restored,
     )
 

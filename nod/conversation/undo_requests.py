@@ -36,9 +36,11 @@ def offered_until(card: Approval) -> float:
 def left_to_undo(card: Approval) -> list[Call]:
     """The steps whose undos never started, the latest first. A tap uses them up only once one of them starts."""
     plan = card.call.plan
-    if not (plan and card.call.result) or card is not card.call.approval or card.undo_lapsed:
+    if not (plan and card.call.result) or card is not card.call.shown_on or card.undo_lapsed:
         return []
     if (asked := plan.undo_request) and (asked.outcomes or not asked.ended):
+        return []
+    if any(undo.unreadable for undo in plan.rollback_calls):  # It lacks a value, and the others follow it.
         return []
     return [plan.step_of(undo) for undo in plan.rollback_calls if not undo.starts]
 
@@ -54,8 +56,8 @@ def undo_of(card: Approval, now: float) -> Invocation | None:
 
 
 def note_offer(state: State, call: Call) -> None:
-    if call.approval and left_to_undo(call.approval):
-        state.undo_offers.append(call.approval)
+    if call.shown_on and left_to_undo(call.shown_on):
+        state.undo_offers.append(call.shown_on)
 
 
 def under_way(state: State) -> list[UndoRequest]:
@@ -120,7 +122,7 @@ def messages(conversation: str, state: State, event: e.Event) -> Iterator[tuple[
 
 def _task(conversation: str, state: State, event: e.UndoRequested) -> e.Delegated:
     card = state.approvals[event.undoes]
-    assert card.call.result
+    assert card.call.result and card.plan
     tools = tuple(dict.fromkeys(step.name for step in left_to_undo(card)))
     return e.Delegated(
         conversation=conversation,
@@ -132,7 +134,13 @@ def _task(conversation: str, state: State, event: e.UndoRequested) -> e.Delegate
         origin=card.origin,
         sources=tuple(sorted(state.sources)),
         restored=card.void,
+        alert=card.call.alert,
         undo=UndoTask(
-            call=event.call, card=event.undoes, since=card.call.result.at, tools=tools, hooked=card.hooked
+            call=event.call,
+            card=event.undoes,
+            since=card.call.result.at,
+            tools=tools,
+            hooked=card.hooked,
+            runbook=card.plan.runbook,
         ),
     )

@@ -136,6 +136,31 @@ class Client(Data):
     preview: Masked[str] = ""
 
 
+class Templates(Data):
+    """The parts of a runbook's call that take a value from an earlier step, as its file has them."""
+
+    arguments: Masked[Json]
+    until: Masked[str] = ""
+
+
+class Binding(Data):
+    """Those parts, once the earlier steps have run."""
+
+    call: Id
+    arguments: Masked[Json] = Field(default_factory=dict)
+    until: Masked[str] = ""
+    missing: Masked[str] = ""  # why the call can never run
+
+
+class Record(Data):
+    """How this version of a runbook has done."""
+
+    runs: int = 0
+    verified: int = 0
+    streak: int = 0  # of the latest runs, which is what `earn` reads
+    last_at: float = 0  # of the latest verified run
+
+
 class Step(Invocation):
     """A step of a plan. With `until` it is a check, which is repeated."""
 
@@ -148,6 +173,9 @@ class Step(Invocation):
     until_resolved: bool = False
     own_check: bool = False  # An earlier step's tool brought this check.
     own_undo: bool = False  # Its tool computed its undo, or that there is none.
+    name: Id = ""  # by which a runbook's later steps take values from its result
+    later: Masked[Templates | None] = None
+    undo_later: Masked[Templates | None] = None
 
     @property
     def is_check(self) -> bool:
@@ -173,6 +201,7 @@ class UndoTask(Data):
     since: float  # when the plan ended
     tools: Verbatim[tuple[str, ...]]  # of the steps that it undoes
     hooked: bool = False
+    runbook: Id = ""
 
 
 class CallRef(Data):
@@ -250,6 +279,9 @@ class Facts(Data):
     at: float
     origin: Origin = SLACK  # of the request; each requester also has their own
     sources: tuple[str, ...] = ()  # what the conversation has read
+    runbook: str = ""  # of which it is a step or an undo
+    alert: dict[str, str] = Field(default_factory=dict)
+    unknown: tuple[str, ...] = ()  # the arguments that wait for an earlier step's result
 
 
 class GrantTerms(Data):
@@ -299,9 +331,23 @@ class Guard(Data):
         "runs",
         "storm",
         "call",
+        "limit",
+        "record",
+        "restore",
+        "told",
     ]
     name: str = ""  # which one, where there are many
     expected: str = ""  # what must be found there; for the time, the moment that must not have come
+
+
+class Allowance(Data):
+    """The `limit` and `earn` of an allow rule."""
+
+    rule: int
+    name: str  # under which its uses are counted
+    uses: int = 0
+    per: float = 0
+    earn: int = 0
 
 
 class Permit(Data):
@@ -311,4 +357,5 @@ class Permit(Data):
     approval: str = ""  # the card that was approved
     until: float = 0
     locks: tuple[str, ...] = ()  # taken as it starts
+    allowances: tuple[Allowance, ...] = ()  # drawn on as it starts
     guards: tuple[Guard, ...] = Field(default=(), exclude=True)

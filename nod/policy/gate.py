@@ -40,6 +40,7 @@ OVERTAKEN = (
     "Another change under the same lock has run since this plan was written, so its undos may be out of date."
 )
 UNDO_OVERTAKEN = "Another change has run since that plan ended. This undo would land on top of it."
+EDITED = "The runbook's file has changed since the last card."
 PREVIEW_GIVEN_UP = Preview(
     ok=False, text="It was cut short three times, and may be what stops the worker.", digest=""
 )
@@ -134,6 +135,8 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
         if call.status is Status.ASKED:
             return Needs.VOTES
         return Needs.UNFREEZE if situation.frozen_by else Needs.WORKER
+    if from_older_file(call, verdict):
+        return Prepare(call, EDITED * bool(call.approval))
     if result := refusal(state, call, verdict, situation):
         return result
     if verdict.is_plan and not (call.plan or call.of_plan or call.starts):
@@ -150,6 +153,11 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
     if situation.frozen_by and not verdict.read_only:
         return Needs.UNFREEZE
     return add_guards(state, call, verdict, permit, situation)
+
+
+def from_older_file(call: Call, verdict: Verdict) -> bool:
+    version = call.plan and not call.starts and call.plan.planned.version
+    return bool(version and verdict.definition and verdict.definition.implementation != version)
 
 
 def before_plan(
@@ -189,6 +197,8 @@ def find_permit(
         return Ask()  # Neither a rule nor a grant can know whether it ran.
     if card and card.void:
         return Permit(kind="rule") if verdict.action == "allow" and not call.approval else Ask(VOTES_VOID)
+    if call.by_nod and call.plan and not card and state.under_way.resolved:
+        return result_of(call, verdict, "withdrawn", RESOLVED)
     if verdict.action == "allow" and not call.approval:
         free = Permit(kind="plan", approval=card.asked.id) if card else Permit(kind="rule")
         return in_time(call, verdict, free, situation.now) if call.of_plan and not verdict.read_only else free
@@ -336,13 +346,14 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
     if state.parent and situation.parent:
         length = str(situation.parent.length)
         guards.append(Guard(subject="journal", name=state.parent.conversation, expected=length))
-    return permit.model_copy(update={"guards": tuple(guards), "locks": tuple(at.name for at in locks)})
+    taken = {"locks": tuple(at.name for at in locks), "allowances": verdict.allowances}
+    return permit.model_copy(update={"guards": (*guards, *verdict.guards), **taken})
 
 
 def computes_undo(call: Call) -> bool:
     """A plan that waited on a card does so for all its steps at once, so that it asks again only once."""
     steps = call.plan.steps if call.plan and call.approval else [call]
-    return not call.starts and any(each.step and each.step.own_undo for each in steps)
+    return not call.starts and any(each.step and each.step.own_undo and not each.later for each in steps)
 
 
 def as_approved(call: Call, verdict: Verdict) -> dict[Call, tuple[Verdict, Shown]]:

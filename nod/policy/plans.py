@@ -45,6 +45,9 @@ def verdict_on(plan: Plan, own: Verdict, alone: Mapping[Call, Verdict]) -> Verdi
         needs_other_worker=any(each.needs_other_worker for each in parts),
         read_only=all(each.read_only for each in parts),
         locks=locks_of(parts),
+        allowances=tuple(dict.fromkeys(each for part in parts for each in part.allowances)),
+        guards=tuple(each for part in parts for each in part.guards),
+        earn=max(part.earn for part in parts),
     )
     if own.action in ("invalid", "deny"):
         return own
@@ -72,8 +75,8 @@ def malformed_check(plan: Plan) -> str:
 
 def needs_trials(call: Call, plan: Plan, now: float | None = None) -> bool:
     """With a time, it also asks whether the readings are too old to say how things stood before the change."""
-    if not (plan.planned.with_trials and plan.checks) or not plan.trials:
-        return plan.planned.with_trials and bool(plan.checks)
+    if not (plan.planned.with_trials and plan.triable) or not plan.trials:
+        return plan.planned.with_trials and bool(plan.triable)
     read_at = max(trial.result.at for trial in plan.trials if trial.result)
     overtaken = any(each.result and each.result.at > read_at for each in call.earlier)
     return now is not None and (overtaken or now > read_at + READING_LASTS)

@@ -1,7 +1,7 @@
 """The verdict on one call: is it valid, and what do the rules say? The first match wins; with none, ask."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -10,12 +10,12 @@ from functools import partial
 from typing import Literal, NamedTuple, Protocol
 
 from nod.arguments import null_overrides_default, unseen_by_rules, with_whole_numbers
-from nod.config.conditions import ConditionFailed, evaluate, holds
-from nod.config.rules import Rule
+from nod.config.conditions import ConditionFailed, evaluate, holds, may_read
+from nod.config.rules import Rule, uses_per
 from nod.config.schema import Config
 from nod.conversation.calls import Call
 from nod.conversation.origin import Origin
-from nod.conversation.values import Definition, Facts, GrantTerms, Invocation, Person, Terms
+from nod.conversation.values import Allowance, Definition, Facts, GrantTerms, Guard, Invocation, Person, Terms
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import InvalidArguments
 from nod.masking import holds_secret
@@ -34,6 +34,7 @@ class Traits:
     pauses: bool = False  # it has no effects of its own, and may wait for something
     starts_subagent: bool = False  # so it may start while others like it wait
     has_steps: bool = False  # a plan
+    runbook: bool = False  # a plan from the operator's file, which triggers and clients must have listed
     reads: bool = False  # it is a read tool of one of Nod's own toolsets
     for_subagents: Literal["if listed", "always", "never"] = "if listed"
 
@@ -62,6 +63,8 @@ class Judged(Protocol):
 
     def check(self, arguments: Json) -> None: ...
 
+    def check_known(self, arguments: Json, unknown: Collection[str]) -> None: ...
+
     def as_read(self, arguments: Json) -> Json: ...
 
     def locks(self, arguments: Json) -> tuple[str, ...]: ...
@@ -86,6 +89,9 @@ class Verdict:
     recheck: bool = False  # its preview is run again just before it starts
     needs_other_worker: bool = False  # another worker may have the tool as it was offered; this one has not
     locks: tuple[str, ...] = ()
+    allowances: tuple[Allowance, ...] = ()  # It is allowed only while these last: see `nod.policy.trust`.
+    guards: tuple[Guard, ...] = ()  # what shows that they do
+    earn: int = 0
     steps: Mapping[Call, "Verdict"] = field(default_factory=dict)  # of a plan, its undos included
 
 
@@ -118,7 +124,7 @@ class Policy:
 
     def judge(self, tool: Judged, facts: Facts, unreadable: str = "") -> Verdict:
         definition = tool.definition
-        if fault := unreadable or self.fault(tool, facts.arguments):
+        if fault := unreadable or self.fault(tool, facts.arguments, facts.unknown):
             # Its rule still says whether it is read-only, and so whether the turn may go on.
             return replace(
                 self.decide(facts, tool.traits),
@@ -127,6 +133,9 @@ class Policy:
                 explained=False,
             )
         full = definition.with_defaults(facts.arguments)
+        if facts.unknown:  # None of the tool's code is given a placeholder.
+            verdict = self.decide(facts.model_copy(update={"arguments": full}), tool.traits)
+            return replace(verdict, definition=definition, traits=tool.traits)
         others = []
         if any(rule.when or rule.lock for _, rule in rules_for(self.rules, facts.tool, tool.traits)):
             read = definition.with_defaults(tool.as_read(facts.arguments))
@@ -184,14 +193,23 @@ class Policy:
             read_only=all(each.read_only for each in verdicts),
             repeatable=all(each.repeatable for each in verdicts),
             locks=locks_of(verdicts),
+            allowances=tuple(dict.fromkeys(each for verdict in verdicts for each in verdict.allowances)),
         )
 
     def _matches(self, subject: "Subject") -> list[Verdict]:
-        """Returns the first match, after each rule above it whose condition failed and so may have matched."""
+        """Returns the first match, after each rule above it whose condition failed and so may have matched.
+
+        A rule that needs a value which is not known yet may waive the others for now. It is judged again later.
+        """
         verdicts: list[Verdict] = []
+        possible: list[Verdict] = []
         trace: list[tuple[int, str]] = []
         for number, rule in rules_for(self.rules, subject.facts.tool, subject.traits):
             terms = self.terms[number]
+            if subject.must_wait_for(rule):
+                trace.append((number, "needs an earlier step's result"))
+                possible.append(locked(matched(rule, terms, subject.person.origin), rule, subject))
+                continue
             try:
                 matches = not rule.when or subject.evaluate(holds, rule.when, rule)
             except ConditionFailed as failure:
@@ -211,6 +229,7 @@ class Policy:
             verdicts.append(
                 Verdict("allow" if free else "ask", self.terms[0], read_only=free, repeatable=free)
             )
+        verdicts[-1] = max([verdicts[-1], *possible], key=strictness)
         return [replace(each, trace=tuple(trace)) for each in verdicts]
 
     def outlook(
@@ -235,7 +254,7 @@ class Policy:
             try:
                 known = setting(tool, traits, origin, channel) | (identity(person, rule) if person else {})
                 if not rule.when or holds(rule.when, known):
-                    yield outcome
+                    yield from (outcome, "asks") if verdict.allowances else (outcome,)
                     return
             except ConditionFailed:  # It depends on the call.
                 yield from (outcome, "asks") if rule.action == "allow" else (outcome,)
@@ -248,7 +267,7 @@ class Policy:
             return f"they are larger than {self.largest:,} bytes (limits.arguments)."
         return ""
 
-    def fault(self, tool: Judged, arguments: Json) -> str:
+    def fault(self, tool: Judged, arguments: Json, unknown: Collection[str] = ()) -> str:
         if excess := self.excess(arguments):
             return excess
         if unseen := unseen_by_rules(arguments):
@@ -256,7 +275,7 @@ class Policy:
         if holds_secret(arguments):
             return "they hold a secret, so the call is refused. A tool must get secrets from its environment."
         try:
-            tool.check(arguments)
+            tool.check_known(arguments, unknown) if unknown else tool.check(arguments)
         except InvalidArguments as error:
             return str(error)
         return ""
@@ -282,6 +301,16 @@ class Subject:
         except ConditionFailed:
             return by(source, variables, null_is_absent=True)
 
+    def must_wait_for(self, rule: Rule) -> bool:
+        """Whether the rule's condition turns on an argument that is not known yet."""
+        unknown = self.facts.unknown
+        if not (rule.when and may_read(rule.when, unknown)):
+            return False
+        with suppress(ConditionFailed):  # Another part of it may settle it, whatever the arguments are.
+            holds(rule.when, {name: value for name, value in self.variables(rule).items() if name != "args"})
+            return False
+        return True
+
     def variables(self, rule: Rule) -> Json:
         """A trigger or a client has no `requester` or `groups`, so a condition on them fails closed."""
         facts, person = self.facts, self.person
@@ -289,6 +318,8 @@ class Subject:
         known |= {
             "args": facts.arguments,
             "sources": list(facts.sources),
+            "runbook": facts.runbook,
+            "alert": facts.alert,
             "now": datetime.fromtimestamp(facts.at, UTC),
         }
         return known if person.origin.unattended else known | identity(person, rule)
@@ -312,8 +343,8 @@ def is_same(tool: Judged, arguments: Json, other: Invocation) -> bool:
 
 
 def setting(tool: str, traits: Traits, origin: Origin, channel: str) -> Json:
-    """The variables of a condition that are known before any call is made."""
-    return {"tool": tool, "origin": str(origin), "channel": channel, "reads": traits.reads}
+    """The variables of a condition that are known before any call is made by itself."""
+    return {"tool": tool, "origin": str(origin), "channel": channel, "reads": traits.reads, "runbook": ""}
 
 
 def matched(rule: Rule, terms: Terms, requester: Origin) -> Verdict:
@@ -322,9 +353,14 @@ def matched(rule: Rule, terms: Terms, requester: Origin) -> Verdict:
         reason = f"Denied by rule {terms.rule} of the operator's config. {rule.reason}".strip()
     elif action == "allow" and requester.unattended and not (rule.read_only or rule.unattended):
         action, reason = "ask", f"Rule {terms.rule} allows this only when a person asks for it."
-    return Verdict(
+    verdict = Verdict(
         action, terms, reason, bool(rule.reason), rule.read_only, rule.read_only or rule.idempotent
     )
+    if not (rule.limit or rule.earn):
+        return verdict
+    uses, per = uses_per(rule.limit) if rule.limit else (0, 0)
+    allowance = Allowance(rule=terms.rule, name=rule.scope, uses=uses, per=per, earn=rule.earn or 0)
+    return replace(verdict, allowances=(allowance,))
 
 
 def strictness(verdict: Verdict) -> tuple[int, int, bool]:
@@ -332,7 +368,7 @@ def strictness(verdict: Verdict) -> tuple[int, int, bool]:
 
 
 def locked(verdict: Verdict, rule: Rule, subject: Subject) -> Verdict:
-    if not rule.lock or verdict.action == "deny":
+    if not rule.lock or verdict.action == "deny" or may_read(rule.lock, subject.facts.unknown):
         return verdict
     try:
         name = with_whole_numbers(subject.evaluate(evaluate, rule.lock, rule))

@@ -107,7 +107,8 @@ def guard_option(guard: Guard) -> Json:
 def entry(conversation: str, event: e.Event, wake: Iterable[Side]) -> Json:
     """Any event but one that opens a conversation is dropped if that has been removed."""
     opens = isinstance(
-        event, e.Received | e.Triggered | e.Skipped | e.Called | e.Delegated | e.SilenceRequested
+        event,
+        e.Received | e.Triggered | e.Skipped | e.Called | e.Delegated | e.SilenceRequested | e.TrustChanged,
     )
     counts = isinstance(event, e.Listed) or (isinstance(event, e.Updated) and not event.material)
     return wake_options(conversation, wake) | {

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator
 
 from nod.audit.records import audit_records
-from nod.conversation import escalation, grants, subagents, undo_requests
+from nod.conversation import escalation, grants, plans, subagents, undo_requests
 from nod.conversation import events as e
 from nod.conversation.calls import Approval
 from nod.conversation.state import State
 from nod.conversation.values import SIDES, Place, Side
-from nod.store import audit, call_refs, channel_items, clients, incidents, keys
+from nod.store import audit, call_refs, channel_items, clients, incidents, keys, trust
 from nod.store.rates import QUEUED_AFTER
 
 Command = list[str]
@@ -39,6 +39,7 @@ def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
             | e.Announced()
             | e.Planned()
             | e.Probing()
+            | e.Prepared()
             | e.SideCallsRequested()
         ):
             shows = False
@@ -48,10 +49,16 @@ def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
             shows = not event.reply.calls
         case e.Started() | e.Finished():
             posts = isinstance(event, e.Finished) and (
-                event.outcome == "unknown" or bool(event.shares or event.files or event.explained)
+                event.outcome == "unknown"
+                or bool(event.shares or event.files or event.explained)
+                or plans.ran_unseen(state.under_way, state.calls[event.call], event)
             )
             has_cards = any(
-                call.card or call.suspension or call.obstacle or call.plan
+                call.card
+                or call.suspension
+                or call.obstacle
+                or call.plan
+                or (call.outer and call.outer.receipt)
                 for call in state.calls[event.call].turn
             )
             shows = posts or has_cards or state.under_way.direct or state.stopping
@@ -65,6 +72,7 @@ def effects_of(conversation: str, state: State, event: e.Event, now: float) -> I
     yield from counted(conversation, state, event, now)
     yield from incidents.episode_summary(conversation, state, event)
     yield from incidents.note_change(conversation, state, event, now)
+    yield from trust.changes(conversation, state, event, now)
     yield from clients.status_changes(conversation, state, event)
     yield from call_refs.ref_changes(conversation, state, event, now)
     yield from channel_items.item_changes(conversation, state, event, now)
@@ -74,6 +82,8 @@ def effects_of(conversation: str, state: State, event: e.Event, now: float) -> I
         case e.Said():
             for picture in event.pictures:
                 yield from blob(conversation, keys.picture(conversation, picture.id), picture.data)
+        case e.Drafted():
+            yield from blob(conversation, keys.picture(conversation, event.file.id), event.file.data)
         case e.Stopped():
             yield signal_stop(conversation, state.length + 1)
             others = (*subagents.at_work(state), *(each.journal for each in undo_requests.under_way(state)))

@@ -26,6 +26,8 @@ BRIEFS = "nod:incident-briefs"  # of the same, by conversation
 CHANGES = "nod:changes"  # the past hour's calls that may have changed something, as conversation:id
 LOCK_WAITERS = "nod:lock-waiters"  # by conversation
 AWAITED = "nod:awaited"  # clients' calls, by when they count as abandoned
+RUNBOOKS = "nod:runbooks"  # the names of those that have a record
+RESTORED_AT = "nod:restored-at"
 LATEST_START = "started"
 ABANDONED = "nod:abandoned"  # how many timed-out functions still run, by worker
 REPLICATED = "nod:replicated"  # written only so that WAIT has a write to wait for
@@ -219,6 +221,21 @@ def tools_of(client: str) -> str:
     return f"nod:tools-of:{client}"
 
 
+def record(runbook: str) -> str:
+    """A hash: its present version, each version's runs and streak, and what its channel was last told."""
+    return f"nod:record:{runbook}"
+
+
+def fixes(runbook: str, version: str) -> str:
+    """Its verified runs, by the time they ended."""
+    return f"nod:fixes:{runbook}:{version}"
+
+
+def uses(rule: str) -> str:
+    """When a rule with a limit let calls start, the newest first."""
+    return f"nod:uses:{rule}"
+
+
 def guarded(guard: Guard) -> list[str]:
     """The command that reads what a guard is about."""
     match guard.subject:
@@ -252,5 +269,15 @@ def guarded(guard: Guard) -> list[str]:
             return ["GET", storm(guard.name)]
         case "call":
             return ["HGET", call(guard.name), "changes"]
+        case "limit":
+            rule, _, limit = guard.name.partition(":")
+            return ["LINDEX", uses(rule), str(int(limit) - 1)]
+        case "record":
+            runbook, _, version = guard.name.partition(":")
+            return ["HGET", record(runbook), f"{version}:streak"]
+        case "told":
+            return ["HGET", record(guard.name), "told"]
+        case "restore":
+            return ["GET", RESTORED_AT]
         case "start":
             return ["HGET", same_call(guard.name), LATEST_START]

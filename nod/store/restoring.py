@@ -14,7 +14,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.undo_requests import undo_of
 from nod.conversation.values import SIDES
 from nod.errors import Damaged, SetupError
-from nod.store import archiving, journal, keys, ticks
+from nod.store import archiving, journal, keys, ticks, trust
 from nod.store.audit import chain_all, verify
 from nod.store.commit import commit
 from nod.store.connection import Store
@@ -77,6 +77,7 @@ def reconcile(store: Store, archive: Path | None, force: bool) -> Outcome:
         for lease in store.redis.scan_iter(keys.lease(side, "*"), count=1000):
             store.command("DEL", lease)
     now = ticks.skip_past(store)
+    trust.after_restore(store, now)
     unfinished = sum(_mark(store, id, now) for id in journal.last_active(store))
     outcome = Outcome(unfinished, report.head.hex(), fault or report.fault)
     record = {"kind": "restore", "conversation": "", "head": outcome.head, "reason": outcome.fault}

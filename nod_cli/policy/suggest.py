@@ -17,6 +17,7 @@ from nod.policy.rules import Judged, Policy
 from nod.store.audit import entries
 from nod.store.connection import Store
 from nod.terminal import as_json, show
+from nod.toml_text import as_toml
 from nod_cli.options import moment
 from nod_cli.policy.replay import judged_again
 from nod_cli.policy.supposed import all_tools
@@ -110,7 +111,7 @@ def _advice(config: Config, policy: Policy, tools: Mapping[str, Judged], facts: 
         keys |= asking.model_dump(
             include={"approvers", "quorum", "self_approve"}, exclude_unset=True
         )  # if that fails
-    lines = ["[[rules]]", *(f"{key} = {_toml(value)}" for key, value in keys.items())]
+    lines = ["[[rules]]", *(f"{key} = {as_toml(value)}" for key, value in keys.items())]
     if len(when) > LONGEST_CONDITION or not _allows(config, tools, facts, "\n".join(lines), number):
         yield "# No rule: none that is short and exact would allow it."
         return
@@ -127,9 +128,3 @@ def _allows(config: Config, tools: Mapping[str, Judged], facts: Facts, text: str
         return False
     rules.insert(number - 1 if number else len(rules), rule)
     return judged_again(Policy(config.model_copy(update={"rules": rules})), tools, facts).action == "allow"
-
-
-def _toml(value: object) -> str:
-    if isinstance(value, str) and '"' in value and "'" not in value and value.isprintable():
-        return f"'{value}'"
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

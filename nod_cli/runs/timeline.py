@@ -245,6 +245,16 @@ class Narrator:
                 return quoted(event.text)
             case e.Skipped():
                 return f"by {event.trigger}{_quote(event.text)}"
+            case e.Prepared():
+                return f"Nod's own {event.purpose}" + "".join(
+                    f", calls {each.tool} {quoted(each.arguments)}" for each in event.calls
+                )
+            case e.Receipt():
+                return f"{self._call(event.call)} is shown in the thread, with no card"
+            case e.Drafted():
+                return f"{event.person.name} gets {event.file.title}"
+            case e.TrustChanged():
+                return quoted(event.text)
         assert_never(event)
 
     def _call(self, id: str) -> str:

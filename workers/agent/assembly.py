@@ -1,6 +1,8 @@
 """Puts the config's tools and Nod's own into one toolbox."""
 
 from nod.config.schema import Config
+from nod.errors import SetupError
+from nod.policy.dead_rules import silent_servers
 from nod.store.connection import Store
 from workers.agent.builtins.builtin import Builtin, BuiltinTool
 from workers.agent.builtins.memory import Remember, SearchHistory
@@ -11,6 +13,7 @@ from workers.agent.builtins.scripts import Python
 from workers.agent.builtins.skills import LoadSkill
 from workers.agent.builtins.waits import AskPerson, Delegate, WaitAndResume
 from workers.agent.plan_tool import RunPlan
+from workers.agent.runbook_tool import load_runbooks
 from workers.instructions import check_instructions
 from workers.registry import load_tools
 from workers.tools.interpreter import LANGUAGE_NOTES
@@ -59,4 +62,12 @@ def assemble(config: Config, store: Store | None = None) -> Toolbox:
         for tool in (RunPlan(), BuiltinTool(Remember), BuiltinTool(SearchHistory), Scheduling())
     }
     toolbox.changing.append(lambda: unreserved)  # last, so that an operator's tool keeps the name
+    # A runbook may use the tools of a server that is down, or one that is saved later.
+    tools = toolbox.current()
+    unseen = (*silent_servers(config, tools), *[""] * config.tools.python.saved_tools)
+    try:
+        toolbox.fixed |= load_runbooks(config, tools, unseen)
+    except SetupError:
+        toolbox.close()
+        raise
     return toolbox

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
 from nod.audit.records import thread_link
@@ -15,6 +16,7 @@ from nod.conversation.events import (
     Event,
     Finished,
     Objected,
+    Receipt,
     Stalled,
     Started,
 )
@@ -22,7 +24,7 @@ from nod.conversation.hook_queue import hook_details
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.origin import SLACK
 from nod.conversation.posts import ROOT
-from nod.conversation.values import Permit, Shown
+from nod.conversation.values import Permit, Shown, Terms
 from nod.policy.checks import Hold, after_try
 from nod.policy.gate import Ask
 from nod.policy.rules import Verdict, with_objection, without_grant
@@ -31,7 +33,9 @@ from nod.store import call_refs, clients
 from nod.store.connection import new_id
 from nod.store.lease import NotReplicated
 from nod.store.ledger import sent_as
+from nod.store.trust import record_of
 from workers.agent.activity import activity_in
+from workers.agent.bindings import with_bindings
 from workers.agent.builtins.builtin import InnerTool
 from workers.agent.dry_runs import dry_run, in_parallel, preview_of
 from workers.agent.planner import on_last_try
@@ -49,7 +53,7 @@ def post_cards(run: Run, calls: dict[Call, tuple[Verdict, Ask]]) -> None:
     if not passes_hooks(run, (call for call in (*calls, *steps) if not call.objection)):
         return
     # An undo's preview would be of a world in which its step has not run.
-    asking = (step for step, own in steps.items() if own.action == "ask" and not step.is_undo)
+    asking = (step for step, own in steps.items() if own.action == "ask" and not (step.is_undo or step.later))
     fresh = run.fresh_previews
     if unseen := [
         c for c in (*calls, *asking) if run.tool(c).has_preview and not c.plan and c.id not in fresh
@@ -76,10 +80,37 @@ def card(run: Run, call: Call, verdict: Verdict, ask: Ask) -> Asked:
         preview=own.preview,
         difference=ask.difference,
         elsewhere=own.elsewhere,
-        steps=tuple(shown(run, *each) for each in verdict.steps.items()),
-        step_tools=tuple({step.name: run.tool(step).definition for step in verdict.steps}.values()),
+        **of_steps(run, call, verdict),
     )
     return with_editors_vote(run.state, call, asked)
+
+
+def of_steps(run: Run, call: Call, verdict: Verdict) -> dict[str, Any]:
+    version = call.plan and call.plan.planned.version
+    return {
+        "steps": tuple(shown(run, *each) for each in verdict.steps.items()),
+        "step_tools": tuple({step.name: run.tool(step).definition for step in verdict.steps}.values()),
+        "record": record_of(run.conversation.store, call.name, version) if version else None,
+    }
+
+
+def receipts(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> Iterator[Receipt]:
+    """A runbook, or any plan that no person asked for, is shown even if it needs no card. A client has no thread."""
+    request = run.state.under_way
+    for call, (verdict, _) in calls.items():
+        unseen = call.plan and not (
+            call.approval or verdict.read_only or run.state.client_call or run.state.undoes
+        )
+        if unseen and (verdict.traits.runbook or request.first.unattended):
+            yield Receipt(
+                id=new_id(),
+                call=call.id,
+                definition=run.tool(call).definition,
+                arguments=call.arguments,
+                requesters=request.requesters(call),
+                terms=Terms(approvers=()),
+                **of_steps(run, call, verdict),
+            )
 
 
 def shown(run: Run, call: Call, verdict: Verdict) -> Shown:
@@ -147,6 +178,7 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
             rule=verdict.terms.rule,
             repeatable=verdict.repeatable,
             replicas=replicas,
+            earn=verdict.earn,
             nonce=call.client_call.claim.nonce if call.client_call and call.client_call.claim else "",
             fingerprint=""
             if verdict.read_only or verdict.traits.pauses or call.plan
@@ -156,7 +188,7 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
     ]
     with LAST_TRY if any(map(on_last_try, calls)) else nullcontext(), run.conversation.uninterrupted():
         try:
-            if not run.conversation.append(*starts):
+            if not run.conversation.append(*starts, *receipts(run, calls)):
                 return
         except NotReplicated:
             run.conversation.append(*map(unreplicated, calls))
@@ -201,10 +233,12 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     event = finished(run, call, result, verdict.read_only)
     event = event.model_copy(update={"ended_at": run.now}) if call.of_plan else event
     if not call.check:
-        return event
+        return with_bindings(event, call, result)
     tried = after_try(
         call, event, reading if call.check.until_resolved else read(call.check.until, result), run.now
     )
+    if isinstance(tried, Finished):
+        return with_bindings(tried, call, result)
     return hold_card(run, tried) if isinstance(tried, Hold) else tried
 
 
@@ -237,7 +271,7 @@ def passes_hooks(run: Run, calls: Iterable[Call]) -> bool:
     """Stores the first objection that changes anything, for the gate to weigh."""
     if "before_tool" not in run.agent.hooks.functions:
         return True
-    for call in calls:
+    for call in (each for each in calls if not each.later):
         details = hook_details(run.state.under_way, call) | {"conversation": run.conversation.id}
         details["arguments"] = run.tool(call).definition.with_defaults(call.arguments)
         action, reason = run.agent.hooks.objection(details) or (None, "")

@@ -263,6 +263,7 @@ def runs_alone(call: Call, verdict: Verdict, permit: Permit) -> bool:
     return bool(
         permit.kind != "rule"
         or permit.locks
+        or permit.allowances
         or call.outer
         or call.plan
         or verdict.traits.pauses

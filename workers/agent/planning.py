@@ -34,7 +34,9 @@ def prepare(run: Run, call: Call, why: str = "") -> None:
     tools = [None if run.state.undoes else with_companions(run, call, step) for step in steps]
     if any(tools):
         work = partial(
-            in_parallel, lambda n: completed(call, steps[n], tools[n], troubles), range(len(steps))
+            in_parallel,
+            lambda n: completed(call, steps[n], tools[n], troubles, tool.traits.runbook),
+            range(len(steps)),
         )
         if not (found := dry_run(run, [call], work)):
             return
@@ -47,23 +49,33 @@ def prepare(run: Run, call: Call, why: str = "") -> None:
         steps=tuple(steps),
         lone=lone,
         why=" ".join([why, *sorted(set(troubles))]).strip(),
+        version=tool.definition.implementation if tool.traits.runbook else "",
+        params=tool.definition.with_defaults(call.arguments) if tool.traits.runbook else {},
     )
     run.conversation.append(planned, if_unchanged=True)
 
 
 def with_companions(run: Run, outer: Call, step: Step) -> Tool | None:
     """Returns the step's tool if it brings an undo or a check. None of its code runs for a call that is refused."""
-    tool = run.tools.get(step.tool)
+    runbook = outer.name if run.tool(outer).traits.runbook else ""
+    tool = (run.agent.toolbox.current() if runbook else run.tools).get(step.tool)
     if step.is_check or not (tool and (tool.has_undo or tool.has_check)):
         return None
+    unknown = tuple(step.later.arguments) if step.later else ()
     facts = run.state.under_way.facts(outer, run.now).model_copy(
-        update={"tool": step.tool, "arguments": step.arguments}
+        update={"tool": step.tool, "arguments": step.arguments, "runbook": runbook, "unknown": unknown}
     )
     return tool if run.agent.policy.judge(tool, facts).action in ("allow", "ask") else None
 
 
-def completed(outer: Call, step: Step, tool: Tool | None, troubles: list[str]) -> list[Step]:
-    if tool and tool.has_undo:
+def completed(
+    outer: Call, step: Step, tool: Tool | None, troubles: list[str], by_operator: bool
+) -> list[Step]:
+    """A runbook's own undo wins over its tool's. A tool cannot be asked about a call that lacks a value."""
+    computes = tool and tool.has_undo and not (step.undo and by_operator)
+    if step.later:
+        return [step.model_copy(update={"own_undo": bool(computes)})]
+    if tool and computes:
         step = step.model_copy(update={"undo": own_undo(outer, tool, step, troubles), "own_undo": True})
     check = computed(outer, tool, "check", step, troubles) if tool and tool.has_check else None
     return [step, check.model_copy(update={"own_check": True})] if check else [step]
@@ -114,7 +126,12 @@ def changed_undos(run: Run, call: Call) -> list[UndoChanged]:
 
     steps = call.plan.steps if call.plan else [call]
     return list(
-        filter(None, in_parallel(compare, [step for step in steps if step.step and step.step.own_undo]))
+        filter(
+            None,
+            in_parallel(
+                compare, [step for step in steps if step.step and step.step.own_undo and not step.later]
+            ),
+        )
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 
 from nod.config.schema import Config
@@ -25,10 +25,12 @@ from nod.data import TOO_DEEP, too_deep
 from nod.errors import InvalidArguments
 from nod.policy.gate import ReadSharedState, Situation
 from nod.policy.rules import Policy, Verdict
+from nod.policy.trust import within_allowances
 from nod.store import blobs, call_refs, journal, locks, rates
 from nod.store.lease import Conversation
 from nod.typed_arguments import parse_words, typed_arguments
 from workers.agent import briefing
+from workers.agent.opening import runbook_due, runbook_sufficed
 from workers.agent.plan_tool import AlertsResolved, RunPlan
 from workers.agent.planner import Planner, Step, Think, Wait
 from workers.hooks import Hooks
@@ -151,6 +153,8 @@ class Run:
         first, store = self.state.current, self.conversation.store
         if self.state.client_call or not (first and first.unattended):
             return False
+        if runbook_due(self.state, self.tools) or runbook_sufficed(self.state):  # They need no model.
+            return False
         self.has_spare_slot = self.has_spare_slot or self.agent.spare_slots.acquire(blocking=False)
         return not self.has_spare_slot or rates.jobs_waiting(store) > 0
 
@@ -222,10 +226,12 @@ class Run:
         verdict = policy.judge(
             self.tool(call), self.state.under_way.facts(call, self.now, edit), call.unreadable
         )
+        look = partial(call_refs.look_at, self.conversation.store)
+        verdict = within_allowances(policy, call, verdict, look, self.now)
         return replace(verdict, needs_other_worker=True) if self._another_version_asked(call) else verdict
 
     def _was_offered(self, call: Call) -> bool:
-        if call.card or (self.state.under_way.direct and not (call.outer or call.client_call)):
+        if call.card or call.by_nod or (self.state.under_way.direct and not (call.outer or call.client_call)):
             return True
         return bool(self.history.prompt) and any(
             spec.name == call.name
@@ -245,12 +251,14 @@ class Run:
         )
 
     def find_tool(self, call: Call) -> Tool | None:
-        """The operator wrote a tool's own undo and check, so their tools need not be listed for a trigger or a client."""
+        """The operator wrote a runbook's steps and a tool's own undo and check, so their tools need no listing."""
         if call.check and call.check.until_resolved:
             return AlertsResolved()
         if self.state.undoes and not call.outer:
             return RunPlan(call.name)
-        if call.name not in self.tools and (call.from_tool or self.state.undoes):
+        if call.name not in self.tools and (
+            call.from_tool or self.state.undoes or (call.of_plan and call.of_plan.runbook)
+        ):
             return self.agent.toolbox.current().get(call.name)
         return self.tools.get(call.name)
 
@@ -290,7 +298,8 @@ def among(tools: Mapping[str, Tool], globs: tuple[str, ...]) -> dict[str, Tool]:
     return {
         name: tool
         for name, tool in tools.items()
-        if tool.traits.harmless or any(fnmatchcase(name, glob) for glob in globs)
+        if (tool.traits.harmless and not tool.traits.runbook)
+        or any(fnmatchcase(name, glob) for glob in globs)
     }
 
 

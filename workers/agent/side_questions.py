@@ -2,7 +2,7 @@
 
 from nod.conversation.calls import Call
 from nod.conversation.events import SideAnswer, SideCallsRequested
-from nod.conversation.history import Pictured, as_turn, without_images
+from nod.conversation.history import Pictured, as_turn, made_by_nod, without_images
 from nod.conversation.request import Message
 from nod.conversation.turns import Reply, ToolResult, Turn, Usage, UserText
 from nod.store import journal
@@ -60,6 +60,8 @@ def side_reply(run: Run, question: list[Turn]) -> Reply:
         waiting: list[Turn] = [
             UserText(f"[Nod] This call, typed by a person, waits: {request.turn[0].summary}")
         ]
+    elif request.turn[0].by_nod:
+        waiting = [made_by_nod(call, call.result) for call in request.turn]
     else:
         waiting = [*results]
     rest = [*waiting, *run.history.side_talk, *question]

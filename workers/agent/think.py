@@ -4,11 +4,13 @@ import time
 from collections.abc import Sequence
 from itertools import takewhile
 
-from nod.conversation.events import Ended, Event, Heard, Replied, Retried
+from nod.conversation.calls import Call
+from nod.conversation.events import Ended, Event, Heard, Prepared, Replied, Retried
 from nod.conversation.history import Pictured
 from nod.conversation.incidents import is_alerts_run
 from nod.conversation.origin import TERMINAL
 from nod.conversation.request import Request
+from nod.conversation.state import distinct
 from nod.conversation.turns import Reply, Turn, Usage, UserText
 from nod.masking import StreamMask
 from nod.store import blobs, rates
@@ -16,6 +18,7 @@ from workers.agent.backoff import back_off, held
 from workers.agent.briefing import briefing
 from workers.agent.builtins.memory import notes_to_read
 from workers.agent.compaction import CHARACTERS_PER_TOKEN, compact, history_tokens, near_window
+from workers.agent.opening import evidence_for, runbook_due, runbook_sufficed
 from workers.agent.run import Run
 from workers.models.errors import Interrupted, ModelError
 
@@ -29,7 +32,13 @@ TOO_LONG = (
 
 
 def think(run: Run) -> None:
+    if ended := runbook_sufficed(run.state):
+        run.conversation.append(ended, if_unchanged=True)
+        return
     if not listen(run):
+        return
+    if prepared := runbook_due(run.state, run.tools) or evidence_due(run):
+        run.conversation.append(prepared, if_unchanged=True)
         return
     if limit := limit_reached(run):
         run.conversation.append(Ended(text=f"I stopped at {limit}.\n{run.state.under_way.account()}"))
@@ -75,6 +84,17 @@ def listen(run: Run) -> bool:
         run.conversation.append(command.model_copy(update={"hooked": hooked}), if_unchanged=True)
         return False
     return True
+
+
+def evidence_due(run: Run) -> Prepared | None:
+    """Only reads that need no card are made, so that the model's first request waits for nobody."""
+    state, request = run.state, run.state.under_way
+    if not (state.incident and is_alerts_run(state)) or request.replied or "evidence" in request.prepared:
+        return None
+    wanted = distinct(*evidence_for(state.incident, run.tools))
+    verdicts = (run.judge(Call("", each.tool, each.arguments, [])) for each in wanted)
+    free = [each for each, v in zip(wanted, verdicts, strict=True) if v.action == "allow" and v.read_only]
+    return Prepared(calls=tuple(free), purpose="evidence") if free else None
 
 
 def attempt(run: Run) -> list[Event]:

@@ -24,7 +24,7 @@ def listed_for(client: ClientConfig | None, toolbox: Toolbox) -> dict[str, Tool]
 
 
 def may_ask_for(client: ClientConfig, name: str, traits: Traits) -> bool:
-    if traits.harmless:  # these serve a model in a thread, and a client has neither
+    if traits.harmless and not traits.runbook:  # these serve a model in a thread, and a client has neither
         return False
     # A note, a schedule or a saved tool shapes later runs, which have every tool. No glob hands that out.
     return name in client.tools if traits.always_asks or traits.allowed_by_name else client.lists(name)

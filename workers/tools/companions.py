@@ -36,11 +36,15 @@ def from_config(written: Any, values: Json, fetch: Callable[[Any], Result]) -> J
         before = json_in(fetch(written["before"]))
         wanted = (name for name in names_in([*strings_in(call)]) if name.partition(".")[0] == "before")
         values = values | {name: found_in(before, name) for name in wanted}
-    if "until" in call:  # A value goes in as a literal, so that it cannot change the condition.
-        parts = pieces(call["until"])
-        call["until"] = "".join(text + (literal(values.get(name)) if name else "") for text, name in parts)
+    if "until" in call:
+        call["until"] = filled_condition(call["until"], values)
     arguments = filled(call.get("arguments", {}), values)
     return call | {"arguments": {} if arguments is ABSENT else arguments}
+
+
+def filled_condition(template: str, values: Json) -> str:
+    """A value goes in as a literal, so that it cannot change the condition."""
+    return "".join(text + (literal(values.get(name)) if name else "") for text, name in pieces(template))
 
 
 def found_in(value: Any, path: str) -> Any:

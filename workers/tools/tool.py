@@ -2,13 +2,14 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from nod.conversation.values import Definition, File, Person, Preview
 from nod.data import Json
 from nod.policy.rules import PLAIN
+from workers.tools.arguments import check_arguments
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,15 @@ class Tool(ABC):
     @abstractmethod
     def check(self, arguments: Json) -> None:
         """Raise InvalidArguments unless these exact arguments can run. Has no effects."""
+
+    def check_known(self, arguments: Json, unknown: Collection[str]) -> None:
+        """Checks what it can of a call in which the named arguments have no value yet."""
+        schema = self.definition.spec.parameters
+        properties: Json = {
+            name: {} if name in unknown else each for name, each in schema.get("properties", {}).items()
+        }
+        kept = {name: schema[name] for name in schema.keys() & {"required", "additionalProperties", "$defs"}}
+        check_arguments(kept | {"properties": properties}, arguments)
 
     def as_read(self, arguments: Json) -> Json:
         """Checked arguments as the tool's own code gets them, if it changes or adds to them unseen by its schema."""

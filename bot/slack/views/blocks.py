@@ -106,7 +106,7 @@ APPROVE, DENY, REVIEW, NOTE, EDIT = "approve", "deny", "review", "note", "edit"
 CHOOSE, STOP, MENU = "choose", "stop", "menu"
 GRANT, REVOKE, UNDO, RELEASE = "grant", "revoke", "undo", "release"
 BREAK_GLASS, ACKNOWLEDGE = "break_glass", "acknowledge"
-KEEP, RETRY = "keep", "retry"
+KEEP, RETRY, SAVE = "keep", "retry", "save"
 REMOVE = "remove"
 INVESTIGATE, SILENCE = "investigate", "silence"
 LABELS = {
@@ -121,6 +121,7 @@ LABELS = {
     REVOKE: "Revoke",
     UNDO: "Undo",
     KEEP: "Keep",
+    SAVE: "Save as runbook",
     RETRY: "Try again",
     RELEASE: "Release",
     BREAK_GLASS: "Break glass",

@@ -87,6 +87,7 @@ def card_blocks(
     )
     blocks = [
         *heading(approval, wider),
+        *plan.record_blocks(approval),
         *shown,
         *edit_blocks(approval),
         *overlap.same_call_blocks(approval, locate),
@@ -113,7 +114,7 @@ def card_blocks(
         *permits.glass_blocks(approval, conversation, shown_whole(approval)),
         *outcome_blocks(approval, in_thread),
         *plan.hold_blocks(approval, conversation),
-        *plan.undo_blocks(approval, conversation),
+        *plan.undo_blocks(approval, conversation, in_thread),
         *[buttons(conversation, asked.id, menu=[STOP])] * can_be_stopped(approval),
     ]
 
@@ -169,6 +170,8 @@ def shown_whole(approval: Approval) -> bool:
 
 def title(call: Call) -> str:
     """The model names a plan, so its title must not pass for a tool's."""
+    if call.plan and call.plan.planned.version:
+        return f"Runbook: {call.name}"
     return f"Plan: {one_line(call.plan.title, 140)}" if call.plan and not call.plan.lone else call.name
 
 
@@ -181,9 +184,9 @@ def summary(approval: Approval) -> str:
 
 def heading(approval: Approval, wider: bool = False) -> list[Json]:
     call, description = approval.call, approval.asked.definition.spec.description
-    if approval.plan:
+    if approval.plan and not approval.plan.planned.version:
         return [header(title(call))]
-    blocks = [header(call.name), *plain(one_line(description.strip().partition("\n\n")[0], 160))]
+    blocks = [header(title(call)), *plain(one_line(description.strip().partition("\n\n")[0], 160))]
     if call.run_by_client:
         blocks.append(context("The client will run this itself. Nod cannot check what it runs."))
     if outer := call.of_plan:
@@ -267,6 +270,8 @@ def queue_blocks(approval: Approval, in_thread: bool) -> list[Json]:
 
 
 def decisions(approval: Approval) -> Iterator[str]:
+    if approval is approval.call.receipt:
+        yield f"The rules let it start with no card, {moment(approval.asked.at)}."
     for vote in approval.votes[:10]:
         grant = approval.terms.grant if vote.tap.action == "grant" else None
         how_long = f" for {period(grant.seconds)}" if grant else ""

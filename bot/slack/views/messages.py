@@ -25,7 +25,6 @@ from bot.slack.views.markdown import defuse, size, split
 from bot.slack.views.overlap import Locate, lock_blocks
 from bot.slack.views.status import status_line
 from nod.conversation.calls import Approval, Call
-from nod.conversation.plans import HoldCard
 from nod.conversation.posts import Post
 from nod.conversation.request import Cost, Request
 from nod.conversation.state import State
@@ -47,9 +46,8 @@ class Message:
 
 
 def card_message(card: Approval, conversation: str, audience: Audience, locate: Locate) -> Message:
-    text = notification(
-        f"{'Glass broken:' if card.glass else 'On hold:' if isinstance(card, HoldCard) else 'Approve?'} {summary(card)}"
-    )
+    leads = {"asked": "Approve?", "on_hold": "On hold:", "receipt": "Running with no card:"}
+    text = notification(f"{'Glass broken:' if card.glass else leads[card.asked.type]} {summary(card)}")
     return Message(
         card.asked.id,
         text,
@@ -204,7 +202,9 @@ def activity(request: Request | None) -> str:
     call = request and request.in_hand
     if not request or not call:
         return "⏳ Working…"
-    if call.of_plan and call.card:  # Two messages that are redrawn apart would disagree about the step.
+    if (
+        call.of_plan and call.outer and call.outer.shown_on
+    ):  # Two messages that are redrawn apart would disagree about the step.
         return "⏳ The plan is under way. Its card shows each step."
     if call.of_plan or call.obstacle or (call.suspension and not (call.is_question or call.answer)):
         return status_line(call)

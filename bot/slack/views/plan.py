@@ -3,8 +3,21 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
-from bot.slack.views.blocks import KEEP, RETRY, UNDO, buttons, context, line, mention, moment, span, visible
+from bot.slack.views.blocks import (
+    KEEP,
+    RETRY,
+    SAVE,
+    UNDO,
+    buttons,
+    context,
+    line,
+    mention,
+    moment,
+    span,
+    visible,
+)
 from bot.slack.views.call import (
     RUNS_AS,
     argument,
@@ -16,10 +29,13 @@ from bot.slack.views.call import (
     previewed,
 )
 from bot.slack.views.status import status_line
+from nod.config.runbooks import placeholders, step_named_in
 from nod.conversation.calls import Approval, Call, Status
 from nod.conversation.plans import HoldCard, Plan
 from nod.conversation.undo_requests import left_to_undo, offered_until
+from nod.conversation.values import Templates
 from nod.data import Json
+from nod.drafts import can_be_saved
 from nod.policy.checks import in_words
 from nod.policy.plans import kept_by, verification
 from nod.text import on_one_line, period, shorten
@@ -142,11 +158,43 @@ class Layout:
 
 def parts(card: Approval, call: Call) -> Parts:
     """Nod's own labels hold a space, which an argument's bare name cannot. A check's defaults are left out."""
+    if later := templates_of(call):
+        return [
+            from_step(call, name, later) or argument(name, value) for name, value in call.proposed.items()
+        ]
     showing = card if card.shows(call) else call.card
     if not showing or call.check:
         return [argument(name, value) for name, value in call.proposed.items()]
     tool, shown = showing.shown(call)
     return parts_of(tool, call.proposed, shown.rendered) + previewed(shown.preview, "Its preview")
+
+
+def templates_of(call: Call) -> Templates | None:
+    assert call.of_plan
+    step = call.of_plan.step_of(call).step
+    return (step.undo_later if call.is_undo else step.later) if step else None
+
+
+def from_step(call: Call, name: str, later: Templates) -> tuple[str, str] | None:
+    """Nod's own label says where the value comes from, so that no parameter can pass for such a value."""
+    assert call.of_plan
+    names = set(map(step_named_in, placeholders(later.arguments.get(name))))
+    steps = [each for each in call.of_plan.steps if each.step and each.step.name and each.step.name in names]
+    label, text = argument(name, call.proposed[name])
+    return (f"{label} (from the result of step {call.of_plan.numbers(steps)})", text) if steps else None
+
+
+def record_blocks(card: Approval) -> list[Json]:
+    if not (record := card.asked.record):
+        return []
+    last = f", last on {day(record.last_at)}" * bool(record.verified)
+    fixed = f"Fixed this {record.verified} of {record.runs} time{'s' * (record.runs != 1)}{last}."
+    return [context(fixed if record.runs else "This version of the runbook has not run yet.")]
+
+
+def day(at: float) -> str:
+    date = datetime.fromtimestamp(at, UTC)
+    return f"{date.day} {date:%B}"
 
 
 def template(own: Parts) -> str:
@@ -236,7 +284,11 @@ def new_undo(card: Approval) -> list[Json]:
     if not ((undo := step.of_plan.undos.get(step)) and card.shows(undo)):
         return [] if undo else [line(span("No undo.", "bold"))]
     return entry(
-        [span("Way back", "bold"), span(" (the tool's own): "), span(visible(undo.name), "bold")],
+        [
+            span("Way back", "bold"),
+            span(" (the tool's own)" * undo.from_tool + ": "),
+            span(visible(undo.name), "bold"),
+        ],
         parts(card, undo),
     )
 
@@ -283,15 +335,16 @@ def hold_blocks(card: Approval, conversation: str) -> list[Json]:
     )
 
 
-def undo_blocks(card: Approval, conversation: str) -> list[Json]:
+def undo_blocks(card: Approval, conversation: str, in_thread: bool) -> list[Json]:
     asked = card.plan.undo_request if card.plan and not card.replaced else None
     blocks = []
     if asked:
         outcome = "" if asked.outcomes or not asked.ended else " Nothing was undone."
         blocks.append(context(f"↩️ {mention(asked.by.id)} asked to undo it.{outcome}"))
+    offers = [SAVE] * (in_thread and can_be_saved(card.call) and not (card.drafted or card.replaced))
     if left_to_undo(card):
         offer = (
             f"Undo is a new request, judged by the rules. It is offered until {moment(offered_until(card))}."
         )
-        blocks += [context(offer), buttons(conversation, card.asked.id, UNDO)]
-    return blocks
+        blocks, offers = [*blocks, context(offer)], [UNDO, *offers]
+    return [*blocks, buttons(conversation, card.asked.id, *offers)] if offers else blocks

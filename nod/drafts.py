@@ -1,0 +1,124 @@
+"""A runbook's file, drafted from a plan that was verified. People review and install it."""
+
+import re
+from base64 import b64encode
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nod.config.conditions import TEXT, literal
+from nod.conversation.calls import Call
+from nod.conversation.origin import Origin
+from nod.conversation.values import File, Step
+from nod.data import Json
+from nod.masking import mask
+from nod.text import UNITS
+from nod.toml_text import as_key, as_toml
+
+# A label that fits this cannot pass for an option, or break out of the query that it is put in.
+PLAIN_VALUE = "^[A-Za-z0-9][A-Za-z0-9_.-]{0,252}$"
+OF_THE_ALERT = ("alertname", "severity")
+
+
+class Draft(NamedTuple):
+    name: str
+    text: str
+
+
+def can_be_saved(call: Call) -> bool:
+    plan = call.plan
+    return bool(plan and call.result and call.result.verified and not (plan.runbook or plan.undo_request))
+
+
+def draft_of(call: Call, origin: Origin) -> Draft:
+    assert call.plan
+    plan, alertname = call.plan, call.alert.get("alertname", "")
+    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", alertname or plan.title).lower())
+    name = "_".join(["fix", *words])[:64]
+    filler = Filler(call.alert)
+    steps = [list(filler.lines(each.step)) for each in plan.steps if each.step and not each.from_tool]
+    lines = [f"# Review this, save it as runbooks/{name}.toml beside nod.toml, and restart the workers."]
+    lines.append(
+        f"description = {as_toml(f'Fix {alertname} with {plan.title}' if plan.lone and alertname else plan.title)}"
+    )
+    lines += [
+        f"params.{label} = {as_toml({'type': 'string', 'pattern': PLAIN_VALUE})}" for label in filler.used
+    ]
+    if alertname and origin.kind == "trigger":
+        lines += ["", "[on]", f"trigger = {as_toml(origin.name)}"]
+        lines.append(f"when = {as_toml(f'alert.alertname == {literal(alertname)}')}")
+        lines.append(f"arguments = {as_toml({label: f'{{alert.{label}}}' for label in filler.used})}")
+    for step in steps:
+        lines += ["", "[[steps]]", *step]
+    return Draft(name, "\n".join(lines) + "\n")
+
+
+def as_file(draft: Draft, id: str) -> File:
+    data, name = mask(draft.text).encode(errors="replace"), f"{draft.name}.toml"
+    return File(
+        id=id,
+        media_type="text/plain",
+        data=b64encode(data).decode(),
+        name=name,
+        title=f"runbooks/{name}",
+        size=len(data),
+    )
+
+
+class Filler:
+    """Puts a parameter wherever a step holds the value of one of the alert's labels."""
+
+    def __init__(self, alert: dict[str, str]) -> None:
+        self.labels = {
+            label: value
+            for label, value in alert.items()
+            if label not in OF_THE_ALERT
+            and re.fullmatch(r"\w{1,64}", label, re.ASCII)
+            and re.fullmatch(PLAIN_VALUE, value)
+        }
+        self.used: dict[str, None] = {}
+
+    def lines(self, step: Step) -> Iterator[str]:
+        """A tool's own undo is left out, so that it is computed for each run."""
+        keys: Json = {"tool": step.tool, "arguments": self.template(step.arguments)}
+        if step.undo and not step.own_undo:
+            keys["undo"] = {"tool": step.undo.tool, "arguments": self.template(step.undo.arguments)}
+        if step.until_resolved:
+            keys = {"until_resolved": duration(step.within)}
+        elif step.until:
+            until = re.sub(TEXT, lambda text: self.parameter(text[0][1:-1]) or text[0], escaped(step.until))
+            keys |= {"until": until, "within": duration(step.within), "every": duration(step.every)}
+        keys |= {"for": duration(step.lasts)} if step.lasts else {}
+        keys |= {"on_error": step.on_error} if step.on_error != "hold" else {}
+        return (f"{as_key(key)} = {as_toml(value)}" for key, value in keys.items())
+
+    def template(self, value: object, key: str = "") -> object:
+        """Inside a longer text, only a value in quotes is taken, as in a query's selector."""
+        if isinstance(value, dict):
+            return {name: self.template(item, name) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.template(item, key) for item in value]
+        if not isinstance(value, str):
+            return value
+        return self.parameter(value, key) or re.sub(
+            r'(\w*)(=?")([\w.-]+)(?=")',
+            lambda found: found[1] + found[2] + (self.parameter(found[3], found[1]) or found[3]),
+            escaped(value),
+        )
+
+    def parameter(self, value: str, key: str = "") -> str:
+        """Of the labels with this value, it prefers the one named like the argument, then one already used."""
+        labels = [label for label, each in self.labels.items() if each == value]
+        if not labels:
+            return ""
+        label = min(labels, key=lambda each: (each != key, each not in self.used, each == "job"))
+        self.used[label] = None
+        return f"{{{label}}}"
+
+
+def escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def duration(seconds: float) -> str:
+    unit = next((unit for unit in "hm" if seconds % UNITS[unit] == 0), "s")
+    return f"{seconds / UNITS[unit]:g}{unit}"

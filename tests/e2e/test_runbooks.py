@@ -1,0 +1,313 @@
+"""A runbook runs as its file says, needs no model, and is trusted only as far as the config and its record allow."""
+
+import shutil
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from nod_demo.model import Say
+from tests.e2e.test_triggers import ALERTS, roots, trigger, with_channel
+from tests.harness.alerts import SECRET, alert, deliver, notification
+from tests.harness.processes import until
+from tests.harness.world import ANA, BEN, CARL, World, calls, plan, report, step
+
+CONFIG = f"""
+tools.functions = ["ops.py", "runbooks.py"]
+{trigger("pages", more="runs_per_hour = 500")}
+{trigger("narrow", more='tools = ["get_*"]')}
+[[rules]]
+tool = "errors"
+action = "allow"
+read_only = true
+
+[[rules]]
+tool = "mend"
+when = 'args.service == "barred"'
+action = "deny"
+
+[[rules]]
+tool = "restore"
+when = 'args.id.startsWith("denied")'
+action = "deny"
+
+[[rules]]
+tool = "restore"
+when = 'args.id.startsWith("grave")'
+action = "ask"
+quorum = 2
+
+[[rules]]
+tool = "snapshot"
+when = 'runbook == ""'
+action = "deny"
+reason = "Use the runbook."
+
+[[rules]]
+tool = ["snapshot", "bounce", "restore"]
+when = 'runbook == "earner"'
+action = "allow"
+unattended = true
+earn = 2
+
+[[rules]]
+tool = ["snapshot", "bounce", "restore"]
+when = 'runbook == "capped" && alert.team == "db"'
+action = "allow"
+unattended = true
+limit = "2/24h"
+
+[[rules]]
+tool = "drain"
+action = "allow"
+unattended = true
+limit = "1/1h"
+"""
+RUNBOOK = """
+description = "Snapshot a service, then restart it"
+params.service = { type = "string", pattern = "^[a-z{}.0-9-]+$" }
+
+[on]
+trigger = "pages"
+when = 'alert.fix == "NAME"'
+arguments = { service = "{alert.service}" }
+
+[[steps]]
+name = "snap"
+tool = "snapshot"
+arguments = { service = "{service}" }
+
+[[steps]]
+tool = "bounce"
+arguments = { service = "{service}" }
+undo = { tool = "restore", arguments = { id = "{steps.snap.id}" } }
+
+[[steps]]
+tool = "errors"
+arguments = { service = "{service}" }
+until = "result.count < {steps.snap.size} - 2"
+within = "0.4s"
+every = "0.2s"
+
+[[steps]]
+tool = "errors"
+arguments = { service = "{service}" }
+until = "result.count == 0"
+"""
+
+
+def install(world, name, text=RUNBOOK):
+    (world.folder / "runbooks").mkdir(exist_ok=True)
+    (world.folder / f"runbooks/{name}.toml").write_text(text.replace("NAME", name))
+
+
+def prepared(world):
+    shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", world.folder)
+    for name in ("mend", "earner", "capped"):
+        install(world, name)
+    return with_channel(world).start()
+
+
+@pytest.fixture(scope="module")
+def shared_world(tmp_path_factory):
+    with World(tmp_path_factory.mktemp("world"), CONFIG, env={"PAGES_SECRET": SECRET}) as world:
+        yield prepared(world)
+
+
+@pytest.fixture
+def own_world(tmp_path):
+    with World(tmp_path, CONFIG, env={"PAGES_SECRET": SECRET}) as world:
+        yield prepared(world)
+
+
+def page(world, *replies, to="pages", wait=True, **labels):
+    thread = world.thread(*replies or [Say("I looked.")], channel=ALERTS)
+    thread.alert = alert(thread.tag, **labels)
+    assert deliver(world, notification(thread.alert), to).status_code == 202
+    return rooted(world, thread) if wait else thread
+
+
+def rooted(world, thread):
+    thread.root = until(lambda: roots(world, thread.tag))[0]
+    return thread
+
+
+def heard(thread):
+    return "\n".join(until(lambda: thread.requests)[-1].texts)
+
+
+def fixed(world, service, fix="earner"):
+    thread = page(world, fix=fix, service=service)
+    thread.tap()
+    thread.sees("with no model. The change is verified")
+    return thread
+
+
+def test_an_alert_begins_its_runbook_with_no_model(world):
+    thread = page(world, fix="mend", service="pool")
+    card = thread.card().shown
+    assert "Runbook: mend" in card and "id (from the result of step 1)" in card
+    assert world.ran("pool") == []
+    thread.tap()
+    thread.sees("The runbook mend has run, with no model. The change is verified")
+    assert (world.ran("pool"), thread.requests) == (["snapshot", "bounce"], [])
+    thread.tap("Undo")
+    thread.tap(index=1)
+    until(lambda: world.ran("pool")[2:] == ["restore pool-snap"])
+
+
+def test_a_runbook_that_fails_is_undone_and_the_model_is_told(world):
+    (world.folder / "stubborn-mule").touch()
+    thread = page(world, fix="mend", service="mule")
+    thread.tap()
+    assert "Nod itself called mend" in heard(thread) and "> The plan failed. Its undos ran." in heard(thread)
+    assert world.ran("mule") == ["snapshot", "bounce", "restore mule-snap"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "told"),
+    [
+        ({"service": "a; rm -rf"}, "must match the pattern"),
+        ({}, "service"),
+        ({"service": "barred"}, "Denied by rule 2"),
+    ],
+)
+def test_the_model_takes_over_from_a_runbook_that_does_not_fit(world, labels, told):
+    thread = page(world, fix="mend", **labels)
+    assert told in heard(thread).partition("Nod itself called mend")[2]
+    assert not thread.cards
+
+
+def test_a_denied_runbook_goes_to_the_model_and_is_not_asked_about_again(world):
+    thread = page(world, calls(("mend", {"service": "refused"})), report, fix="mend", service="refused")
+    thread.tap("Deny")
+    thread.sees("denied earlier in this request")
+    assert "> Denied by Ana" in heard(thread) and len(thread.cards) == 1
+
+
+def test_a_label_stays_a_value(world):
+    thread = page(world, fix="mend", service="{steps.snap.id}")
+    thread.tap()
+    thread.sees("with no model")
+    assert world.ran("{steps.snap.id}") == ["snapshot", "bounce"]
+
+
+@pytest.mark.parametrize(
+    ("service", "told"), [("lost", "no usable value for {steps.snap.id}"), ("denied", "Denied by rule 3")]
+)
+def test_a_step_does_not_run_if_its_undo_lacks_its_value_or_is_denied_with_it(world, service, told):
+    thread = world.ask(calls(("mend", {"service": service})), report)
+    thread.tap()
+    assert told in thread.sees("Results:").shown
+    assert world.ran(service) == ["snapshot"]
+
+
+def test_stricter_terms_for_a_value_ask_again(world):
+    thread = world.ask(calls(("mend", {"service": "grave"})), report)
+    thread.tap()
+    assert "grave-snap" in thread.card(1).shown and world.ran("grave") == ["snapshot"]
+    thread.tap(index=1)
+    thread.tap(index=1, user=BEN)
+    thread.sees("Results: The plan succeeded")
+
+
+def test_a_rule_can_bar_a_tool_outside_its_runbook(world):
+    thread = world.ask(plan(step("snapshot", {"service": "bare"}), title="mend"), report)
+    assert "Use the runbook." in thread.sees("Results:").shown and not thread.cards
+
+
+def test_a_trigger_that_does_not_list_a_runbook_cannot_call_it(world):
+    thread = page(world, calls(("mend", {"service": "unlisted"})), report, to="narrow")
+    thread.sees("There is no tool named 'mend'")
+
+
+def test_trust_is_earned_and_an_undo_takes_it_away(world):
+    assert "has not run yet" in fixed(world, "one").card().shown
+    assert "Fixed this 1 of 1 time, last on" in fixed(world, "two").card().shown
+    until(lambda: roots(world, "The runbook earner has earned trust"))
+    thread = page(world, fix="earner", service="three")
+    thread.sees("with no model. The change is verified")
+    receipt = thread.sees("The rules let it start with no card")
+    until(lambda: receipt.buttons == ["Undo"])
+    world.slack.tap(CARL, receipt, "Undo")
+    until(lambda: roots(world, "earner is no longer trusted, because someone tapped Undo"))
+    card = page(world, fix="earner", service="four").card().shown
+    assert "Fixed this 2 of 3 times" in card and "this runbook has 0" in card
+    assert world.ran("four") == []
+
+
+def test_a_limit_counts_each_plan_once_and_exactly(own_world):
+    world = own_world.start(bots=0, workers=2)
+    assert page(world, fix="capped", service="other", team="web").card().buttons[0] == "Approve"
+    services = [f"s{n}" for n in range(6)]
+    threads = [page(world, fix="capped", service=each, team="db", wait=False) for each in services]
+    shown = [rooted(world, thread).sees("Runbook: capped").shown for thread in threads]
+    world.settle()
+    assert sum("that limit is reached" in each for each in shown) == 4
+    assert sorted(world.ran(*services)) == ["bounce"] * 2 + ["snapshot"] * 2
+
+
+def test_a_limit_holds_within_one_turn_and_the_change_is_shown(world):
+    thread = page(world, calls(("drain", "first"), ("drain", "second")), report)
+    thread.sees("A rule let this run with no card: drain")
+    assert "second" in thread.card().shown and world.ran("first", "second") == ["drain"]
+
+
+def test_an_edit_asks_again_and_resets_the_record(own_world):
+    world = own_world
+    fixed(world, "one")
+    waiting = page(world, fix="earner", service="two")
+    waiting.card()
+    install(world, "earner", RUNBOOK.replace('within = "0.4s"', 'within = "0.5s"'))
+    world.restart()
+    until(lambda: roots(world, "because its file was edited"))
+    waiting.tap()
+    again = waiting.card(1).shown
+    assert "file has changed" in again and "has not run yet" in again and world.ran("two") == []
+
+
+def test_a_verified_plan_becomes_a_runbook_that_works(own_world):
+    world = own_world
+    check = step("errors", {"service": "api"}) | {"until": "result.count == 0"}
+    change = step("bounce", {"service": "api"}, undo=("restore", {"id": "{golden}"}))
+    thread = page(world, plan(change, check), report, service="api")
+    thread.tap()
+    thread.tap("Save as runbook", user=ANA)
+    [file] = until(lambda: [file for post in thread.posts for file in post.files])
+    assert tomllib.loads(file.content.decode())["on"]["arguments"] == {"service": "{alert.service}"}
+    assert not (world.folder / "runbooks" / file.name).exists()
+
+    (world.folder / "runbooks" / file.name).write_bytes(file.content)
+    world.restart()
+    asked = len(thread.requests)
+    deliver(world, notification(alert(thread.tag, service="web"), key="another"))
+    thread.root = until(lambda: roots(world, thread.tag)[1:])[0]
+    assert "{golden}" in thread.card().shown
+    thread.tap()
+    thread.sees("with no model. The change is verified")
+    assert world.ran("web") == ["bounce"] and len(thread.requests) == asked
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ('tool = "bounce"', 'tool = "bonce"', "steps[2]: there is no tool named 'bonce'"),
+        (
+            'tool = "bounce"',
+            'tool = "earner"',
+            "steps[2]: there is no tool named 'earner' that can be a step",
+        ),
+        ("{ id =", "{ key =", "steps[2].undo: restore"),
+        ("steps.snap.id", "steps.snip.id", 'needs an earlier step with name = "snip"'),
+        ('name = "snap"', 'nmae = "snap"', 'steps[1].nmae: unknown key. The nearest valid one is "name"'),
+        ("result.count == 0", "result.name == '{service}' &&", "steps[4]:"),
+        ('"pages"', '"narrow"', "add broken to triggers.narrow.tools"),
+        ("{alert.service}", "{service}", "is not a label"),
+    ],
+)
+def test_a_fault_in_a_file_is_named_with_its_place(tmp_path, old, new, fault):
+    with World(tmp_path, CONFIG, env={"PAGES_SECRET": SECRET}) as world:
+        shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", world.folder)
+        install(world, "broken", RUNBOOK.replace(old, new))
+        status, output = world.nod("tools")
+        assert status and "runbooks/broken.toml" in output and fault in output
