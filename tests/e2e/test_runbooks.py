@@ -151,6 +151,7 @@ def test_an_alert_begins_its_runbook_with_no_model(world):
     thread.tap()
     thread.sees("The runbook mend has run, with no model. The change is verified")
     assert (world.ran("pool"), thread.requests) == (["snapshot", "bounce"], [])
+    until(lambda: thread.card().buttons == ["Undo"])
     thread.tap("Undo")
     thread.tap(index=1)
     until(lambda: world.ran("pool")[2:] == ["restore pool-snap"])
@@ -256,6 +257,7 @@ def test_a_limit_holds_within_one_turn_and_the_change_is_shown(world):
 def test_an_edit_asks_again_and_resets_the_record(own_world):
     world = own_world
     fixed(world, "one")
+    until(lambda: world.redis.client.hget("nod:record:earner", "told") == "1")
     waiting = page(world, fix="earner", service="two")
     waiting.card()
     install(world, "earner", RUNBOOK.replace('within = "0.4s"', 'within = "0.5s"'))
@@ -272,6 +274,7 @@ def test_a_verified_plan_becomes_a_runbook_that_works(own_world):
     change = step("bounce", {"service": "api"}, undo=("restore", {"id": "{golden}"}))
     thread = page(world, plan(change, check), report, service="api")
     thread.tap()
+    until(lambda: thread.card().buttons == ["Undo", "Save as runbook"])
     thread.tap("Save as runbook", user=ANA)
     [file] = until(lambda: [file for post in thread.posts for file in post.files])
     assert tomllib.loads(file.content.decode())["on"]["arguments"] == {"service": "{alert.service}"}
@@ -300,7 +303,11 @@ def test_a_verified_plan_becomes_a_runbook_that_works(own_world):
         ("{ id =", "{ key =", "steps[2].undo: restore"),
         ("steps.snap.id", "steps.snip.id", 'needs an earlier step with name = "snip"'),
         ('name = "snap"', 'nmae = "snap"', 'steps[1].nmae: unknown key. The nearest valid one is "name"'),
-        ("result.count == 0", "result.name == '{service}' &&", "steps[4]:"),
+        (
+            "result.count == 0",
+            "result.name == '{service}'",
+            "steps[4]: a placeholder in until is quoted for you",
+        ),
         ('"pages"', '"narrow"', "add broken to triggers.narrow.tools"),
         ("{alert.service}", "{service}", "is not a label"),
     ],

@@ -44,25 +44,28 @@ class RunbookTool(RunPlan):
         values = self.definition.with_defaults(arguments)
         return self.name, [self._step(number, values) for number in range(len(self.book.steps))]
 
-    def _step(self, number: int, values: Json) -> Step:
+    def _step(self, number: int, values: Json, unknown: frozenset[str] = frozenset()) -> Step:
         """What takes a value from an earlier step keeps its placeholder for the card, and its template for later."""
         written = self.book.steps[number]
-        step = written.as_planned
-        values = values | {name: f"{{{name}}}" for name in placeholders(step) if step_named_in(name)}
+        step, until = written.as_planned, written.until or ""
+        shown = {name: f"{{{name}}}" for name in unknown | set(filter(step_named_in, placeholders(step)))}
         if "arguments" in step:
-            step["arguments"] = filled(written.arguments, values)
+            step["arguments"] = filled(written.arguments, values | shown)
         if written.undo:
-            step["undo"] = {"tool": written.undo.tool, "arguments": filled(written.undo.arguments, values)}
-        if written.until:
-            step["until"] = filled_condition(written.until, values)
+            step["undo"] = {
+                "tool": written.undo.tool,
+                "arguments": filled(written.undo.arguments, values | shown),
+            }
         try:
-            found = parsed(step)
+            checked = filled_condition(until, values, lambda name: "dyn(0)" if name in shown else "null")
+            found = parsed(step | ({"until": checked} if until else {}))
         except ValueError as error:
             raise ValueError(f"steps[{number + 1}]: {error}") from None
         return found.model_copy(
             update={
                 "name": written.name or "",
-                "later": templates(written.arguments, written.until),
+                "until": filled_condition(until, values, lambda name: shown.get(name, "null")),
+                "later": templates(written.arguments, until),
                 "undo_later": templates(written.undo.arguments) if written.undo else None,
             }
         )
@@ -99,7 +102,7 @@ class RunbookTool(RunPlan):
             yield f"on.trigger: add {self.name} to triggers.{book.on.trigger}.tools"
         for number, step in enumerate(book.steps):
             try:
-                self._step(number, dict.fromkeys(book.params, "x"))
+                self._step(number, {}, frozenset(book.params))
             except ValueError as error:
                 yield str(error)
             for part, call in (("", step), (".undo", step.undo)):

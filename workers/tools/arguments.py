@@ -10,9 +10,9 @@ from jsonschema import ValidationError
 from nod.data import Json
 from nod.errors import InvalidArguments
 from nod.json_schema import faults_in
+from nod.masking import masked_start
 from nod.patterns import PatternError
 from nod.text import brief_value
-from workers.tools.output import capped
 
 MAX_FAULTS = 10
 MAX_FAULT_LENGTH = 500
@@ -98,4 +98,6 @@ def in_words(error: ValidationError) -> Iterator[tuple[tuple[str | int, ...], st
 def invalid(faults: Iterable[tuple[Iterable[str | int], str]]) -> InvalidArguments:
     """One line for each fault, given as the path to a value and what is wrong with it."""
     lines = (f"{'.'.join(map(str, path)) or 'arguments'}: {message}" for path, message in faults)
-    return InvalidArguments("\n".join(capped(line, MAX_FAULT_LENGTH) for line in islice(lines, MAX_FAULTS)))
+    return InvalidArguments(
+        "\n".join(masked_start(line, MAX_FAULT_LENGTH) for line in islice(lines, MAX_FAULTS))
+    )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from nod.config.conditions import literal
+from nod.config.conditions import TEXT, literal
 from nod.config.params import ABSENT, filled, names_in, pieces, strings_in
 from nod.data import Json, parse_json
 from workers.tools.output import capped
@@ -42,9 +42,16 @@ def from_config(written: Any, values: Json, fetch: Callable[[Any], Result]) -> J
     return call | {"arguments": {} if arguments is ABSENT else arguments}
 
 
-def filled_condition(template: str, values: Json) -> str:
-    """A value goes in as a literal, so that it cannot change the condition."""
-    return "".join(text + (literal(values.get(name)) if name else "") for text, name in pieces(template))
+def filled_condition(template: str, values: Json, unknown: Callable[[str], str] = lambda name: "null") -> str:
+    """A value goes in as a literal, so that it cannot change the condition. Raises ValueError."""
+    parts = pieces(template)
+    outline = "".join(text + "\0" * bool(name) for text, name in parts)
+    if any("\0" in quoted for quoted in re.findall(rf"\"{{3}}[\s\S]*|'{{3}}[\s\S]*|{TEXT}|//.*", outline)):
+        raise ValueError("a placeholder in until is quoted for you, so take it out of its quotes.")
+    return "".join(
+        text + ("" if not name else literal(values[name]) if name in values else unknown(name))
+        for text, name in parts
+    )
 
 
 def found_in(value: Any, path: str) -> Any:

@@ -158,15 +158,14 @@ class Layout:
 
 def parts(card: Approval, call: Call) -> Parts:
     """Nod's own labels hold a space, which an argument's bare name cannot. A check's defaults are left out."""
-    if later := templates_of(call):
-        return [
-            from_step(call, name, later) or argument(name, value) for name, value in call.proposed.items()
-        ]
+    if card.plan and (later := templates_of(call)):  # The value itself is a tool's result, and is not shown.
+        written = call.proposed.items()
+        return [from_step(call, name, later) or argument(name, value) for name, value in written]
     showing = card if card.shows(call) else call.card
     if not showing or call.check:
         return [argument(name, value) for name, value in call.proposed.items()]
     tool, shown = showing.shown(call)
-    return parts_of(tool, call.proposed, shown.rendered) + previewed(shown.preview, "Its preview")
+    return parts_of(tool, call.arguments, shown.rendered) + previewed(shown.preview, "Its preview")
 
 
 def templates_of(call: Call) -> Templates | None:
@@ -181,6 +180,7 @@ def from_step(call: Call, name: str, later: Templates) -> tuple[str, str] | None
     names = set(map(step_named_in, placeholders(later.arguments.get(name))))
     steps = [each for each in call.of_plan.steps if each.step and each.step.name and each.step.name in names]
     label, text = argument(name, call.proposed[name])
+    label = label.removesuffix(" (text)")
     return (f"{label} (from the result of step {call.of_plan.numbers(steps)})", text) if steps else None
 
 
