@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 Json = dict[str, Any]
 
 MAX_DEPTH = 32  # far below the depth at which a stored event could no longer be read
+UNRANKED = 99  # the rank of a severity that its trigger does not list
 TOO_DEEP = f"The arguments are nested more than {MAX_DEPTH} levels deep."
 
 

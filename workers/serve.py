@@ -25,12 +25,12 @@ from workers.agent.assembly import open_toolbox
 from workers.agent.loop import run_until_blocked
 from workers.agent.run import Agent, Run
 from workers.agent.runbook_tool import runbooks_in
+from workers.agent.trust_notices import tell_of_trust
 from workers.models.client import check_keys
 from workers.tools.clients import listed_for
 from workers.tools.function import abandoned
 from workers.tools.process import kill_all
 from workers.tools.shell import remove_workspace, workspaces
-from workers.trust_notices import tell_of_trust
 
 log = structlog.get_logger()
 

@@ -11,9 +11,10 @@ from nod.config.conditions import ConditionFailed, holds
 from nod.config.schema import Config
 from nod.config.triggers import TriggerConfig
 from nod.conversation import events as e
-from nod.conversation.alerts import UNRANKED, Alert
+from nod.conversation.alerts import Alert
 from nod.conversation.format2 import WHOLE_GROUP
 from nod.conversation.values import Guard, Place
+from nod.data import UNRANKED
 from nod.errors import Damaged
 from nod.store import incidents, journal
 from nod.store.commit import commit, unchanged

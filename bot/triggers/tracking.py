@@ -6,8 +6,9 @@ from hashlib import sha256
 
 from pydantic import BaseModel
 
-from nod.conversation.alerts import UNRANKED, Alert, AlertStatus
+from nod.conversation.alerts import Alert, AlertStatus
 from nod.conversation.format2 import WHOLE_GROUP
+from nod.data import UNRANKED
 
 # Alertmanager resolves an alert that Prometheus has stopped sending. If that comes back, it keeps its start, and
 # so looks like a late retry. After this many seconds it is taken to fire.

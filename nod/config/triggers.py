@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, String
 
 from nod.config.conditions import compiles
 from nod.config.values import ChannelId, Duration, Globs, People, Section, Variable, Word, listed
-from nod.conversation.alerts import UNRANKED
 from nod.cron import Cron, clean_cron, clean_timezone
+from nod.data import UNRANKED
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]  # it goes in a URL
 RANKED = ("alertmanager", "pagerduty")  # Their alerts have labels and severities.

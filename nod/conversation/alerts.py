@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from nod.conversation.values import Id, Masked
-from nod.data import Data
+from nod.data import UNRANKED, Data
 from nod.text import on_one_line
 
 AlertStatus = Literal["firing", "resolved", "stale"]  # Of a stale alert, Nod cannot tell whether it fires.
-UNRANKED = 99
 
 
 class Alert(Data):

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_origin
 from pydantic import Field, TypeAdapter
 from pydantic.fields import FieldInfo
 
-from nod.conversation.alerts import UNRANKED, Alert
+from nod.conversation.alerts import Alert
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.turns import Reply, Usage
 from nod.conversation.values import (
@@ -40,7 +40,7 @@ from nod.conversation.values import (
     UndoTask,
     Verbatim,
 )
-from nod.data import Data, Json
+from nod.data import UNRANKED, Data, Json
 from nod.errors import SetupError
 from nod.masking import mask_json
 

@@ -110,3 +110,7 @@ def news_in(runbook: str, fields: Mapping[str, str], earns: Collection[int]) -> 
         )
     earned = f"The runbook {runbook} has earned trust: its last {earn} run(s) were verified."
     return streak, f"{earned} Where the rules say so, it now runs with no card." * (told < earn <= streak)
+
+
+def telling(runbook: str, streak: int) -> list[str]:
+    return ["HSET", keys.record(runbook), "told", str(streak)]

@@ -272,7 +272,7 @@ def passes_hooks(run: Run, calls: Iterable[Call]) -> bool:
     if "before_tool" not in run.agent.hooks.functions:
         return True
     for call in (each for each in calls if not each.later):
-        details = hook_details(run.state.under_way, call) | {"conversation": run.conversation.id}
+        details = hook_details(run.state.under_way, call) | {"conversation": run.hooked_as}
         details["arguments"] = run.tool(call).definition.with_defaults(call.arguments)
         action, reason = run.agent.hooks.objection(details) or (None, "")
         if action == "deny" or (action == "ask" and not call.objection and may_go_unasked(run.judge(call))):
@@ -289,5 +289,5 @@ def announce(run: Run) -> None:
     """Hooks are told at least once: a worker that dies in between leaves them to be told again."""
     pending = list(run.conversation.fold.hooks.pending)
     for moment, details in pending:
-        run.agent.hooks.tell(moment, details | {"conversation": run.conversation.id})
+        run.agent.hooks.tell(moment, details | {"conversation": run.hooked_as})
     run.conversation.append(Announced(count=len(pending)))

@@ -110,6 +110,15 @@ class Run:
         return self.conversation.now
 
     @property
+    def hooked_as(self) -> str:
+        """Hooks know an Undo by the conversation whose plan it undoes."""
+        return (
+            self.state.parent.conversation
+            if self.state.parent and self.state.undoes
+            else self.conversation.id
+        )
+
+    @property
     def history(self) -> History:
         return self.conversation.fold.history
 

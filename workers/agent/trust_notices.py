@@ -2,7 +2,7 @@
 
 from nod.conversation.events import TrustChanged
 from nod.conversation.values import Guard, Place
-from nod.store import keys, trust
+from nod.store import trust
 from nod.store.commit import commit
 from nod.store.connection import Store, new_id
 from workers.agent.run import Agent
@@ -26,5 +26,5 @@ def tell_of_trust(store: Store, agent: Agent) -> None:
             store,
             [(new_id(), notice)] * bool(text),
             [told],
-            [["HSET", keys.record(runbook), "told", str(streak)]],
+            [trust.telling(runbook, streak)],
         )
