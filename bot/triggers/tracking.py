@@ -120,7 +120,7 @@ class Tracker(BaseModel):
     ) -> bool:
         alert, firing = report.episode, report.alert.status == "firing"
         track = self.tracks.get(alert.id)
-        if firing and not report.wanted and not (track and track.conversation):
+        if firing and not report.wanted and not (track and track.status != "resolved"):
             return False
         others = {id: self.tracks[id] for id in episodes if id != alert.id}
         begins = firing and not track

@@ -239,13 +239,15 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
             if root and incident:
                 outbox.add(Post("resolved", "The alert has resolved.", root.place, root.owner))
         case e.Paged():
-            place = incident.alert.place if incident else outbox.posts[ROOT].place
-            outbox.add(Post("page", _subject(before), place, Origin.trigger(event.trigger))).page = event
-        case e.Owned() if event.of and not root:  # The thread is another bot's, whose message cannot show it.
-            arrival = before.arrivals[event.of]
             outbox.add(
-                Post("notice", f"{event.person.name} has acknowledged it.", arrival.place, arrival.user)
-            )
+                Post("page", _subject(before), _place(outbox, before), Origin.trigger(event.trigger))
+            ).page = event
+        case e.Owned() if event.of and before.escalation.pages:  # Whoever was called learns that it is taken.
+            place, tap = _place(outbox, before), before.arrivals[event.of]
+            text = f"{event.person.name} has acknowledged it."
+            outbox.add(Post("notice", text, place, tap.user), f"{outbox.position}-owned")
+            if tap.place.channel != place.channel:
+                outbox.whisper(tap, "You own that incident now.")
     if root and not isinstance(event, e.Paged | e.SubagentAsked):
         _redraw(outbox, can_wait=_only_counts(before, event))
 
@@ -276,6 +278,10 @@ def _redraw(outbox: Posts, can_wait: bool) -> None:
         outbox.touch(ROOT)
 
 
+def _place(outbox: Posts, state: State) -> Place:
+    return state.incident.alert.place if state.incident else outbox.posts[ROOT].place
+
+
 def _subject(state: State) -> str:
     """Names what needs a person."""
     if not (incident := state.incident):
@@ -290,10 +296,9 @@ def _only_counts(before: State, event: e.TriggerEvent) -> bool:
         return event.status != "investigated" and not event.urgent
     if not (isinstance(event, e.Updated) and before.incident):
         return False
-    known = names_of(before.incident.having("firing"))
-    return before.incident.status == "firing" and not (
-        event.material or event.stale or set(names_of(event.alerts)) - set(known)
-    )
+    new = {each.name for each in event.alerts if each.status == "firing"}
+    new -= {each.name for each in before.incident.having("firing")}
+    return before.incident.status == "firing" and not (event.material or event.stale or new)
 
 
 def _start_thread(outbox: Posts, alert: e.Triggered) -> None:

@@ -89,6 +89,8 @@ class Stored:
         if self.events and isinstance(alert := self.events[0], e.Triggered | e.Listed):
             people, words = [Origin.trigger(alert.trigger)], alert.title
             channel = alert.channel if isinstance(alert, e.Listed) else alert.place.channel
+        if self.events and isinstance(tap := self.events[0], e.SilenceRequested):
+            people, words, channel = [tap.person.id], "Silence", tap.place.channel
         if self.events and isinstance(called := self.events[0], e.Called):
             people, channel = [Origin.client(called.client.name)], called.place.channel
             words = f"{called.call.tool} {called.client.reason}"

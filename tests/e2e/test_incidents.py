@@ -82,9 +82,12 @@ def test_the_first_message_is_the_incident_and_the_approvers_are_told_once(world
     assert 'rate(errors{job=\\"api\\"}[5m]) > 0.1' in heard(thread)
     assert "nobody is there" in thread.requests[0].system
     assert until(lambda: pages(thread))[0].pings == {ANA, ONCALL}
-    world.direct(DORA, thread.tag)  # She is not in the channel, so a mention would not reach her.
+    direct = world.direct(DORA, thread.tag)  # She is not in the channel, so a mention would not reach her.
     send(world, thread.alert)
-    world.slack.tap(BEN, thread.root, "Acknowledge")
+    world.slack.tap(DORA, direct, "Acknowledge")
+    world.direct(DORA, "You own that incident")
+    thread.sees("Dora has acknowledged it")
+    world.slack.tap(BEN, pages(thread)[0], "Acknowledge")
     shows(thread, f"owner <@{BEN}>")
     thread.say("thanks")
     until(lambda: len(thread.requests) == 2)
@@ -114,6 +117,13 @@ def test_a_new_kind_is_named_and_heard_while_the_card_waits_and_a_repeat_costs_n
     shows(thread, "DatabaseDown", "severity critical")
     assert ("DatabaseDown" in heard(thread), len(thread.requests), len(thread.cards)) == (True, 2, 1)
     assert "DatabaseDown" in until(lambda: pages(thread)[1:])[0].shown
+
+
+def test_a_cards_direct_message_names_the_alert_and_the_change_and_the_app_home_lists_it(world):
+    thread = opened(world, calls(("restart", "named")), report)
+    assert "name: named" in world.direct(DORA, f"{thread.tag} needs your decision").shown
+    world.slack.open_home(CARL)
+    until(lambda: thread.tag in str(world.slack.homes.get(CARL)))
 
 
 def test_when_does_not_drop_a_page_in_a_mixed_group(world):
@@ -309,7 +319,7 @@ def test_what_is_said_in_a_direct_message_reaches_no_other_run(new_world):
     thread = world.thread(*replies, channel=world.slack.dm(ANA))
     send(world, alert(thread.tag))
     thread.root = world.direct(ANA, thread.tag)
-    thread.sees("Looked.")
+    world.direct(BEN, "An incident needs a person")
     thread.say("and?", user=ANA)
     thread.sees("It was a secret.")
     world.slack.rejected.clear()

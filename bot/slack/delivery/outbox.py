@@ -153,12 +153,16 @@ class Delivery:
     def _direct_pages(self, key: str, post: Post) -> Iterator[Message]:
         """A mention notifies only a channel's members. The others learn the alert's name only if it is public."""
         ledger, directory = self.ledger, self.directory
-        if not (post.page and post.page.absent and (sent := ledger.get("sent", key))):
+        if not (post.page and (sent := ledger.get("sent", key))):
             return
         page = post.page.model_copy(update={"to": ()})
+        # If Slack has refused the channel, the thread is in one person's direct messages.
+        absent = page.absent if sent.channel == post.place.channel else page.people[:MAX_RECIPIENTS]
+        if not absent:
+            return
         words = page_words(page, post.text if directory.is_public(sent.channel) else "An incident")
         words += f" <{directory.link(sent.channel, sent.ts)}|Open its thread>."
-        for user in page.absent:
+        for user in absent:
             if not ledger.get("sent", f"{key}/{user}"):
                 yield Message(f"{key}/{user}", words, page_blocks(words, ledger.conversation.id), to=user)
 

@@ -54,7 +54,9 @@ def tell_thread(directory: Directory, conversation: Conversation, stored: list[b
         return  # they share a thread
     text = NOTICE.format(what="a subagent's task" if parent else "this conversation", id=conversation.id)
     events = [
-        event for event in map(readable, stored) if isinstance(event, e.Arrival | e.Delegated | e.Triggered)
+        event
+        for event in map(readable, stored)
+        if isinstance(event, e.Arrival | e.Delegated | e.Triggered | e.SilenceRequested)
     ]
     places = [
         journal.thread_of(store, parent or conversation.id),
