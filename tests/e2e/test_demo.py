@@ -174,7 +174,7 @@ def test_an_alert_is_fixed_with_no_words_and_one_tap_and_can_be_played_again():
             expect(thread).to_contain_text("HighErrorRate")
             expect(thread).to_contain_text("Errors rose from 0% to 4.2%.")
             expect(thread).to_contain_text("Cause (high confidence): v3 on nodes 1 and 2")
-            expect(thread).to_contain_text("Undo: deploy node: 2, release: v3")
+            expect(thread).to_contain_text("Step 2: deploy node: 2, release: v3")
             expect(thread.get_by_alt_text("api: failed requests")).not_to_have_js_property("naturalWidth", 0)
             expect(button(thread, "Approve")).to_be_in_viewport()
             assert not scrolls_sideways(page)

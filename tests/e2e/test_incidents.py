@@ -119,9 +119,10 @@ def test_a_new_kind_is_named_and_heard_while_the_card_waits_and_a_repeat_costs_n
     assert "DatabaseDown" in until(lambda: pages(thread)[1:])[0].shown
 
 
+@pytest.mark.slow
 def test_a_cards_direct_message_names_the_alert_and_the_change_and_the_app_home_lists_it(world):
     thread = opened(world, calls(("restart", "named")), report)
-    assert "name: named" in world.direct(DORA, f"{thread.tag} needs your decision").shown
+    assert 'name="named"' in world.direct(DORA, f"{thread.tag} needs your decision").shown
     world.slack.open_home(CARL)
     until(lambda: thread.tag in str(world.slack.homes.get(CARL)))
 

@@ -96,7 +96,7 @@ def test_one_tap_fixes_what_paged_and_a_wrong_fix_undoes_itself(new_world):
     thread = Thread(world, "", [], CHANNEL)
     [thread.root] = until(roots, 40)
     assert "HighErrorRate job=shop" in thread.root.shown
-    assert "Undo: deploy release: v2" in thread.card().shown
+    assert "Step 1: deploy release: v2" in thread.card().shown
     [graph] = [file for post in thread.posts for file in post.files]
     assert graph.content.startswith(b"\x89PNG") and errors() > 0.01
     thread.tap()
