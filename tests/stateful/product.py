@@ -39,7 +39,7 @@ from nod.conversation.turns import Reply, ToolCall
 from nod.conversation.values import Place, Preview
 from nod.policy import checks, gate, plans, votes
 from nod.runtime.service import Service
-from nod.store import call_refs, connection, journal, keys
+from nod.store import commit, connection, journal, keys
 from nod.store.commit import LeaseLost, receive
 from nod_demo.model import check_request
 from nod_demo.slack.block_kit import check_message
@@ -76,7 +76,7 @@ def undo_for_ever(card, now, real=undo_requests.undo_of):
     return real(card, now)
 
 
-def on_hold(command, real=call_refs.ref_changes):
+def on_hold(command, real=commit.effects_of):
     """A hold also sends this command to Redis, which is given the name under which the hold is listed."""
 
     def changes(conversation, state, event, now):
@@ -109,8 +109,8 @@ SAFEGUARDS = {
     "every step's own terms": [(plans, "verdict_on", lambda *given: replace(VERDICT_ON(*given), also=()))],
     "who may break the glass": [(module, "may_break_glass", lambda *_: True) for module in (votes, gate)],
     "the hold": [(checks, "cannot_tell", lambda _, result: result)],
-    "a hold's locks": [(call_refs, "ref_changes", on_hold(lambda *_: ["DEL", keys.lock("api")]))],
-    "a hold's listing": [(call_refs, "ref_changes", on_hold(lambda name: ["ZREM", keys.WAITING, name]))],
+    "a hold's locks": [(commit, "effects_of", on_hold(lambda *_: ["DEL", keys.lock("api")]))],
+    "a hold's listing": [(commit, "effects_of", on_hold(lambda name: ["ZREM", keys.WAITING, name]))],
     "who may decide a hold": [("bot.intake.may_decide_hold", lambda *_: True)],
     "a plan's clock": [(Plan, "attended_at", lambda *_: math.inf)],
     "a fresh undo": [(execution, "changed_undos", lambda *given: planning.changed_undos(*given)[:0])],
