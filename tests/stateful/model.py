@@ -19,6 +19,7 @@ class Model:
         self.dice, self.titles = dice, itertools.count(1)
         self.latest = {}  # By thread, the last calls that it made there.
         self.told = []  # What it will reply next, if an action has said so.
+        self.only_answers = False
         self.favourites = theme.tools or dice.sample(TOOLS, 3)
         self.habits = {habit: theme.weight(habit, weight, dice) for habit, weight in HABITS.items()}
         self.habits |= {Model.answer: 3, Model.calls: 5}
@@ -27,7 +28,7 @@ class Model:
     def reply(self, thread, offered):
         """A list of calls, or the kind of a failure."""
         dice, latest = self.dice, self.latest.get(thread.root)
-        if not offered or (thread.parent and dice.random() < 0.3):
+        if self.only_answers or not offered or (thread.parent and dice.random() < 0.3):
             return []
         if self.told:
             return self.told.pop(0)

@@ -4,7 +4,6 @@ import pytest
 
 from tests.stateful import plan_actions  # noqa: F401 (It adds its actions.)
 from tests.stateful.actions import ACTIONS
-from tests.stateful.model import Model
 from tests.stateful.slack import ANA, APPROVERS, OPS
 from tests.stateful.world import World
 
@@ -43,7 +42,7 @@ def act(world):
 def calm_down(world):
     """Nobody does anything but end the freeze, keep what is on hold and release abandoned locks."""
     world.log.append("calm")
-    world.model.habits, world.model.persistence = {Model.answer: 1}, 0
+    world.model.only_answers = True
     for job in list(world.jobs):
         world.finish(job)
     for _ in range(40):
