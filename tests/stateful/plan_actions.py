@@ -84,34 +84,50 @@ def see_a_plan_through(world, dice):
     return f"Ana approves {card.call}, and it runs"
 
 
-def change_elsewhere(world, tool, arguments):
-    world.model.told.append([(tool, arguments)])
-    known = set(world.record.cards)
+def ask_in_a_new_thread(world, tool, arguments):
+    """Returns the call's card, if it gets one."""
+    world.drain("bot", "worker")
+    world.model.told += [[(tool, arguments)], []]
     world.say(DAN, OPS, "", f"Change it. {world.marked(DAN)}")
     world.drain("bot", "worker")
-    for card in waiting_cards(world):
-        if card.id not in known:
-            world.tap(ANA, card.call.thread, "approve", card.id)
-    world.drain("bot", "worker")
+    return next((card for card in waiting_cards(world) if card.arguments == arguments), None)
 
 
-@action(1)
+def approve_and_run(world, card):
+    if card:
+        world.tap(ANA, card.call.thread, "approve", card.id)
+        world.drain("bot", "worker")
+
+
+def plan_a_restart(world):
+    """No other action names this service, so its lock is usually free."""
+    restart, flush = ({"tool": tool, "arguments": {"service": "web"}} for tool in ("restart", "flush"))
+    plan = {"title": f"Plan {next(world.model.titles)}", "steps": [restart | {"undo": flush}]}
+    return ask_in_a_new_thread(world, "run_plan", plan)
+
+
+@action(0.5)
 def overtake_a_plan(world, dice):
-    """Another change takes the lock of a plan that waits for its approval."""
-    if not (card := pick(dice, (card for card in waiting_cards(world) if card.call.steps))):
-        return None
-    change_elsewhere(world, "flush", {"service": "api"})
+    """Another change is made to a plan's service while the plan waits for its approval."""
+    waiting = (card for card in waiting_cards(world) if card.call.steps)
+    if not (card := pick(dice, [*waiting, None]) or plan_a_restart(world)):
+        return "Dan asks for a plan, which gets no card"
+    service = dice.choice(card.call.parts).arguments.get("service", "api")
+    tool, more = dice.choice([("flush", {}), ("release", {"version": dice.choice(VERSIONS)})])
+    approve_and_run(world, ask_in_a_new_thread(world, tool, {"service": service} | more))
     world.tap(BEN, card.call.thread, "approve", card.id)
     verify(world, dice)
-    return f"api is flushed, and then Ben approves {card.call}"
+    return f"{service} gets a {tool}, and then Ben approves {card.call}"
 
 
-@action(1)
+@action(0.5)
 def undo_after_a_change(world, dice):
+    if dice.random() < 0.4:
+        approve_and_run(world, plan_a_restart(world))
     if not (card := pick(dice, (card for card in ended_plans(world) if card.call.left_to_undo), 2)):
-        return None
+        return "there is nothing to undo"
     step = dice.choice(card.call.left_to_undo)
-    change_elsewhere(world, step.tool, step.arguments | {"note": "Later."})
+    approve_and_run(world, ask_in_a_new_thread(world, step.tool, step.arguments | {"note": "Later."}))
     world.tap(DAN, card.call.thread, "undo", card.id)
     verify(world, dice)
     return f"{step} is made again elsewhere, and then Dan taps Undo"
