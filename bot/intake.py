@@ -190,9 +190,10 @@ class Intake:
     def on_hold(self, card: HoldCard, tap: e.Tapped, person: Person) -> e.Event:
         if not card.open or tap.action not in ("keep", "undo", "retry"):
             raise NotServed("That plan is no longer on hold, so your tap changed nothing.")
-        # A hold never expires, so whoever decides it must still be named in today's config.
+        # A hold never expires, so whoever decides it must be named in today's config.
         named = (*self.approvers, *(id for rule in self.config.rules for id in rule.break_glass))
-        if not (may_decide_hold(card, person) and person.among(named)):
+        inherited = not set(card.deciders) & set(named) and person.among(self.config.approvals.approvers)
+        if not (inherited or (may_decide_hold(card, person) and person.among(named))):
             raise NotServed("Only someone who could approve this plan can decide, so nothing has changed.")
         return e.HoldDecided(of=tap.id, person=person)
 
@@ -205,7 +206,7 @@ class Intake:
             case "undo":
                 if not (call := undo_of(card, tap.at)):
                     raise NotServed(
-                        "Undo is offered for a day, until one starts, so your tap changed nothing."
+                        "Undo is offered for a day, and each undo starts only once, so your tap changed nothing."
                     )
                 return e.UndoRequested(
                     of=tap.id,

@@ -258,6 +258,7 @@ NOT_AUDITED = (
         e.Chose,
         e.Delegated,
         e.SubagentDenied,
+        e.SubagentUndoing,
         e.Returned,
     ),  # likewise, and who answered is among the requesters
     *(

@@ -763,6 +763,14 @@ class SubagentDenied(Stamped):
     call: Masked[Invocation]
 
 
+class SubagentUndoing(Stamped):
+    """The Undo of a subagent's plan has begun or ended. Meanwhile, a stop in the thread must reach it."""
+
+    type: Literal["subagent_undoing"] = "subagent_undoing"
+    journal: Id
+    ended: bool = False
+
+
 class Returned(Stamped):
     """A subagent's report, in its parent's journal."""
 
@@ -836,7 +844,7 @@ TriggerEvent = (
     | EscalationEvent
 )
 ClientEvent = Called | Cleared | Claimed | Reported | Withdrawn
-SubagentEvent = Delegated | SubagentDenied | Returned
+SubagentEvent = Delegated | SubagentDenied | SubagentUndoing | Returned
 FeatureEvent = PlanEvent | UndoEvent | GrantEvent | TriggerEvent | ClientEvent | SubagentEvent
 Event = MessageEvent | ModelEvent | CardEvent | CallEvent | FeatureEvent | Announced | Restored
 

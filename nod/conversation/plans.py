@@ -143,7 +143,7 @@ class Plan:
         for call in outer.made:
             if call.approval and call.approval.approved:
                 at = max(at, call.approval.approved_at)
-            if call.hold and call.hold.decision:
+            if call.hold and call.hold.decision and call.hold.renews:
                 at = max(at, call.hold.decision.at)
             starts = call.starts[call.round :]
             if not (starts and call.result and starts[0].at <= at + start_within):
@@ -175,6 +175,12 @@ class HoldCard(Approval):
     @property
     def expires_at(self) -> float:
         return inf
+
+    @property
+    def renews(self) -> bool:
+        """One person may send a plan back, but sends it on only if one could have approved it."""
+        going_on = self.decision and self.decision.tap.action == "retry"
+        return not going_on or all(terms.quorum == 1 for terms in self.all_terms)
 
     @property
     def approved_by(self) -> list[Vote]:

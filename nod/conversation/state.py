@@ -45,6 +45,7 @@ class State:
     grants: list[Approval] = field(default_factory=list)  # every card that gave one
     undo_offers: list[Approval] = field(default_factory=list)  # the cards whose Undo has yet to lapse
     undo_requests: list[UndoRequest] = field(default_factory=list)
+    subagent_undos: dict[str, bool] = field(default_factory=dict)  # whether each has ended, by its journal
     calls: dict[str, Call] = field(default_factory=dict)
     approvals: dict[str, Approval] = field(default_factory=dict)
     restored: bool = False  # the work in hand is from a backup, and may have been done since

@@ -18,6 +18,9 @@ def fold(state: State, event: e.SubagentEvent) -> None:
     if isinstance(event, e.SubagentDenied):
         state.deny([event.call])
         return
+    if isinstance(event, e.SubagentUndoing):
+        state.subagent_undos[event.journal] = event.ended
+        return
     state.sources.update(event.sources)
     match event:
         case e.Delegated(people=people):

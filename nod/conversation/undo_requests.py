@@ -10,6 +10,7 @@ from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call
 from nod.conversation.posts import Posts
 from nod.conversation.request import Message
+from nod.conversation.targets import targets_of
 from nod.conversation.values import Invocation, Person, UndoTask
 
 if TYPE_CHECKING:
@@ -25,7 +26,9 @@ class UndoRequest:
     journal: str  # Format 2 had none, and made it the thread's next request.
     steps: list[Call]  # those to undo, in that order
     ended: bool = False
-    outcomes: dict[Call, e.Outcome] = field(default_factory=dict)  # of the undos that started, by step
+    outcomes: dict[Call, e.Outcome] = field(
+        default_factory=dict
+    )  # of every tap's undos that started, by step
 
 
 def offered_until(card: Approval) -> float:
@@ -34,15 +37,16 @@ def offered_until(card: Approval) -> float:
 
 
 def left_to_undo(card: Approval) -> list[Call]:
-    """The steps whose undos never started, the latest first. A tap uses them up only once one of them starts."""
+    """The steps whose undos never started, the latest first."""
     plan = card.call.plan
     if not (plan and card.call.result) or card is not card.call.shown_on or card.undo_lapsed:
         return []
-    if (asked := plan.undo_request) and (asked.outcomes or not asked.ended):
+    if (asked := plan.undo_request) and not asked.ended:
         return []
     if any(undo.unreadable for undo in plan.rollback_calls):  # It lacks a value, and the others follow it.
         return []
-    return [plan.step_of(undo) for undo in plan.rollback_calls if not undo.starts]
+    steps = (plan.step_of(undo) for undo in plan.rollback_calls if not undo.starts)
+    return [step for step in steps if not (asked and step in asked.outcomes)]
 
 
 def undo_of(card: Approval, now: float) -> Invocation | None:
@@ -60,8 +64,10 @@ def note_offer(state: State, call: Call) -> None:
         state.undo_offers.append(call.shown_on)
 
 
-def under_way(state: State) -> list[UndoRequest]:
-    return [each for each in state.undo_requests if each.journal and not each.ended]
+def under_way(state: State) -> list[str]:
+    """Lists the journals of the thread's Undos that have not ended."""
+    own = (each.journal for each in state.undo_requests if each.journal and not each.ended)
+    return [*own, *(journal for journal, ended in state.subagent_undos.items() if not ended)]
 
 
 def fold(state: State, event: e.UndoEvent) -> None:
@@ -70,7 +76,8 @@ def fold(state: State, event: e.UndoEvent) -> None:
     assert plan
     match event:
         case e.UndoRequested():
-            plan.undo_request = UndoRequest(event.person, event.journal, left_to_undo(card))
+            earlier = plan.undo_request.outcomes if plan.undo_request else {}
+            plan.undo_request = UndoRequest(event.person, event.journal, left_to_undo(card), outcomes=earlier)
             state.undo_requests.append(plan.undo_request)
             if not event.journal:
                 state.restored |= card.void
@@ -89,7 +96,7 @@ def fold(state: State, event: e.UndoEvent) -> None:
                 )
         case e.UndoEnded() if asked := plan.undo_request:
             asked.ended = True
-            asked.outcomes = {
+            asked.outcomes = asked.outcomes | {
                 step: outcome for step, outcome in zip(asked.steps, event.outcomes, strict=False) if outcome
             }
         case e.UndoLapsed():
@@ -106,8 +113,10 @@ def messages(conversation: str, state: State, event: e.Event) -> Iterator[tuple[
     match event:
         case e.UndoRequested():
             yield event.journal, _task(conversation, state, event)
+            if state.parent and not state.undoes:
+                yield state.parent.conversation, e.SubagentUndoing(journal=event.journal)
         case e.Stopped():
-            yield from ((each.journal, e.Stopped(person=event.person)) for each in under_way(state))
+            yield from ((journal, e.Stopped(person=event.person)) for journal in under_way(state))
         case e.Finished() if state.parent and state.undoes and state.ends_request(event):
             plan = state.calls[event.call].plan
             ended = [
@@ -118,12 +127,14 @@ def messages(conversation: str, state: State, event: e.Event) -> Iterator[tuple[
                 state.parent.conversation,
                 e.UndoEnded(undoes=state.undoes.card, outcomes=tuple(ended), text=event.text),
             )
+            if state.undoes.thread != state.parent.conversation:
+                yield state.undoes.thread, e.SubagentUndoing(journal=conversation, ended=True)
 
 
 def _task(conversation: str, state: State, event: e.UndoRequested) -> e.Delegated:
     card = state.approvals[event.undoes]
     assert card.call.result and card.plan
-    tools = tuple(dict.fromkeys(step.name for step in left_to_undo(card)))
+    targets = (each for step in left_to_undo(card) for each in targets_of(step, card.plan.undos[step]))
     return e.Delegated(
         conversation=conversation,
         call=card.call.id,
@@ -139,7 +150,9 @@ def _task(conversation: str, state: State, event: e.UndoRequested) -> e.Delegate
             call=event.call,
             card=event.undoes,
             since=card.call.result.at,
-            tools=tools,
+            targets=tuple(targets),
+            locks=card.call.locks,
+            thread=state.parent.conversation if state.parent else conversation,
             hooked=card.hooked,
             runbook=card.plan.runbook,
         ),

@@ -193,13 +193,23 @@ class Reading(Data):
     malformed: bool = False  # No later try could do better.
 
 
+class Target(Data):
+    """Calls of this tool that have all of these arguments change what a step has changed."""
+
+    tool: Id
+    marks: Verbatim[tuple[str, ...]]
+    since: float
+
+
 class UndoTask(Data):
     """What a tap on Undo asks for."""
 
     call: Masked[Invocation]
     card: Id
     since: float  # when the plan ended
-    tools: Verbatim[tuple[str, ...]]  # of the steps that it undoes
+    targets: Verbatim[tuple[Target, ...]]  # of the steps that it undoes
+    locks: Verbatim[tuple[str, ...]]  # that the plan held
+    thread: Id  # the thread's own conversation, which is not the plan's if a subagent made it
     hooked: bool = False
     runbook: Id = ""
 
@@ -324,6 +334,7 @@ class Guard(Data):
         "lock",
         "waiters",
         "changed",
+        "calls",
         "start",
         "seen",
         "thread",

@@ -16,7 +16,8 @@ from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard, Invocation, Permit, Person, Preview, Shown
 from nod.policy.locks import WAITERS, ahead_of
-from nod.policy.plans import account_of, as_step, changes_watched, malformed_check, needs_trials
+from nod.policy.overtaken import changes_watched, is_overtaken, to_read
+from nod.policy.plans import account_of, as_step, malformed_check, needs_trials
 from nod.policy.rules import Verdict, who_must_vote, with_objection
 from nod.policy.votes import Ballot, may_break_glass
 
@@ -39,7 +40,7 @@ LAPSED = "It could not start in time (start_within), so the earlier approval no 
 OVERTAKEN = (
     "Another change under the same lock has run since this plan was written, so its undos may be out of date."
 )
-UNDO_OVERTAKEN = "Another change has run since that plan ended. This undo would land on top of it."
+UNDO_OVERTAKEN = "Another change has run since the step that this undoes. This undo would land on top of it."
 EDITED = "The runbook's file has changed since the last card."
 PREVIEW_GIVEN_UP = Preview(
     ok=False, text="It was cut short three times, and may be what stops the worker.", digest=""
@@ -141,7 +142,9 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
         return result
     if verdict.is_plan and not (call.plan or call.of_plan or call.starts):
         return Prepare(call)
-    if call.plan and (first := before_plan(state, call, call.plan, verdict, situation)):
+    if call.plan and (first := try_checks(call, call.plan, verdict)):
+        return first
+    if first := outdated_undo(state, call, verdict, situation):
         return first
     if call.status is Status.CHECKING and not try_is_due(situation.parent or state, call, now):
         return Needs.NEXT_TRY
@@ -160,21 +163,22 @@ def from_older_file(call: Call, verdict: Verdict) -> bool:
     return bool(version and verdict.definition and verdict.definition.implementation != version)
 
 
-def before_plan(
-    state: State, call: Call, plan: Plan, verdict: Verdict, situation: Situation
-) -> Decision | None:
-    """Its checks are tried, and nothing may have overtaken its undos."""
+def try_checks(call: Call, plan: Plan, verdict: Verdict) -> Decision | None:
     if fault := malformed_check(plan):
         return result_of(call, verdict, "invalid", fault)
     if needs_trials(call, plan):
         return Probing(call=call.id)
+    return None
+
+
+def outdated_undo(state: State, call: Call, verdict: Verdict, situation: Situation) -> Decision | None:
     if call.status not in (Status.NEW, Status.APPROVED) or call.ask_again is not None:
         return None
-    watched = changes_watched(state, call, plan, verdict)
-    if unread := tuple(at for at in watched if at not in situation.shared):
+    if unread := tuple(at for at in to_read(state, call, verdict) if at not in situation.shared):
         return ReadSharedState(unread)
-    overtaken = any(float(situation.shared[at] or 0) > plan.since for at in watched)
-    return Prepare(call, UNDO_OVERTAKEN if state.undoes else OVERTAKEN) if overtaken else None
+    if not is_overtaken(state, call, verdict, situation.shared, situation.conversation):
+        return None
+    return Prepare(call, UNDO_OVERTAKEN if state.undoes else OVERTAKEN) if call.plan else Ask(UNDO_OVERTAKEN)
 
 
 def try_is_due(thread: State, call: Call, now: float) -> bool:
@@ -330,14 +334,14 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
         other = situation.call_ref(at)
         if other and other.conversation != situation.conversation and other not in shown.elsewhere:
             return Ask("The same call has started elsewhere since the last card.")
-    if call.plan and needs_trials(call, call.plan, situation.now):
+    if call.plan and call.id not in situation.previews and needs_trials(call, call.plan, situation.now):
         return Probing(call=call.id)
     if computes_undo(call) and call.id not in situation.previews:
         return Needs.DRY_RUN
     if call in approved and verdict.recheck and (stale := stale_preview(call, approved[call][1], situation)):
         return stale
 
-    watched = changes_watched(state, call, call.plan, verdict) if call.plan else []
+    watched = changes_watched(state, call, verdict)
     guards = [
         at.model_copy(update={"expected": situation.shared[at]}) for at in (*locks, *kept, *starts, *watched)
     ]

@@ -6,8 +6,6 @@ from dataclasses import replace
 from nod.conversation.calls import Call
 from nod.conversation.events import Finished, Outcome
 from nod.conversation.plans import Plan
-from nod.conversation.state import State
-from nod.conversation.values import Guard
 from nod.policy.rules import Verdict, combined, locks_of, with_objection, without_grant
 
 RESULT_SHOWN, RESULTS_SHOWN = 300, 4000  # characters of one result, and of all that succeeded
@@ -78,20 +76,11 @@ def needs_trials(call: Call, plan: Plan, now: float | None = None) -> bool:
     if not (plan.planned.with_trials and plan.triable) or not plan.trials:
         return plan.planned.with_trials and bool(plan.triable)
     read_at = max(trial.result.at for trial in plan.trials if trial.result)
-    overtaken = any(each.result and each.result.at > read_at for each in call.earlier)
-    return now is not None and (overtaken or now > read_at + READING_LASTS)
-
-
-def changes_watched(state: State, call: Call, plan: Plan, verdict: Verdict) -> list[Guard]:
-    """Where a later change would outdate an undo that no tool computes again."""
-    names = [f"lock:{lock}" for lock in verdict.locks]
-    if state.parent and (task := state.undoes):
-        # Another call of the same tool is reason enough for a card, but not for a second one.
-        tools = {} if call.approval else dict.fromkeys((*task.tools, *(step.name for step in plan.steps)))
-        names = [*(names or (f"tool:{tool}" for tool in tools)), f"thread:{state.parent.conversation}"]
-    elif all(undo.from_tool for undo in plan.undos.values()):
-        names = []
-    return [Guard(subject="changed", name=name) for name in names]
+    waited = [each.result.at for each in call.earlier if each.result]
+    waited += [
+        each.at for each in (call.obstacle, *(call.approval.approved_by if call.approval else ())) if each
+    ]
+    return now is not None and (max(waited, default=0) > read_at or now > read_at + READING_LASTS)
 
 
 def account_of(call: Call, stopped_by: str = "") -> Finished:
@@ -142,8 +131,9 @@ def ending_of(plan: Plan, stopped_by: str) -> tuple[Outcome, str]:
         return "failed", f"{plan.name_of(expired)} was not approved in time, so nothing more ran."
     if setback.result and setback.result.outcome == "withdrawn":
         return "failed", f"{plan.name_of(setback)} was withdrawn, so nothing more ran."
-    if not all(undo.succeeded for undo in plan.rollback_calls):
-        return "failed", "The plan failed, and so did an undo, so nothing more ran."
+    if undo := next((undo for undo in plan.rollback_calls if not undo.succeeded), None):
+        how = "so did an undo" if undo.starts else "an undo was refused"
+        return "failed", f"The plan failed, and {how}, so nothing more ran."
     return "failed", "The plan failed." + (" Its undos ran." if plan.rollback_calls else "")
 
 
@@ -156,7 +146,9 @@ def verification(plan: Plan) -> str:
     if name := kept_by(plan):
         return f"The change is not verified: a check could not tell, and {name} chose to keep it."
     if plan.verified:
-        return "The change is verified: a check that was false is now true."
+        later = [step for step in plan.in_effect if plan.number(step) > plan.number(plan.checks[-1])]
+        unchecked = f" No check followed step {plan.numbers(later)}." * bool(later)
+        return f"The change is verified: a check that was false is now true.{unchecked}"
     if any(plan.was(check, "true") for check in plan.checks):
         return "The change is not verified: its check was true before it, too."
     if any(plan.was(check, "unknown") for check in plan.checks):

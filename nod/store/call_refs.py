@@ -7,11 +7,13 @@ from nod.conversation.calls import Approval, Call
 from nod.conversation.plans import Plan
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard
+from nod.policy.overtaken import LISTED, as_listed
 from nod.store import keys, locks
 from nod.store.connection import Store
 
 RECENT = 3600  # a start is worth mentioning for this long
 SHOWN = 4
+DELEGATE = "delegate"  # A subagent's plan may offer Undo too.
 CHANGES_KEPT = 30 * 86400
 QUEUED_FOR = 86400  # an approved call may wait this long behind others
 LEAVES_QUEUE = e.Asked | e.Held | e.Stalled | e.Deferred | e.Started | e.Finished
@@ -24,7 +26,10 @@ def look_at(store: Store, guards: Sequence[Guard]) -> dict[Guard, str]:
     found = {guard: read(guard) for guard in guards if guard.subject in ("lock", "waiters")}
     if plain := [guard for guard in guards if guard not in found]:
         found |= zip(plain, store.together(*map(keys.guarded, plain)), strict=True)
-    return {guard: (value or b"").decode() for guard, value in found.items()}
+    return {
+        guard: (b"\n".join(value) if isinstance(value, list) else value or b"").decode()
+        for guard, value in found.items()
+    }
 
 
 def duplicates(store: Store, fingerprint: str) -> list[CallRef]:
@@ -58,7 +63,13 @@ def ref_changes(conversation: str, state: State, event: e.Event, now: float) -> 
             for lock in event.permit.locks if event.permit else ():
                 yield ["SET", keys.lock(lock), call_ref(call, "started")]
             if event.fingerprint:
-                yield from changed(f"tool:{call.name}", *[f"thread:{conversation}"] * bool(state.undo_offers))
+                if state.undo_offers or state.parent or DELEGATE in state.sources:
+                    yield from changed(
+                        f"thread:{state.parent.conversation if state.parent else conversation}"
+                    )
+                latest = keys.latest_calls(call.name)
+                yield ["LPUSH", latest, as_listed(now, conversation, call)]
+                yield ["LTRIM", latest, "0", str(LISTED - 1)]
                 yield [
                     "HSET",
                     keys.same_call(event.fingerprint),

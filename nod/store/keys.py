@@ -177,8 +177,13 @@ def lock(name: str) -> str:
 
 
 def changed(subject: str) -> str:
-    """When something last changed under a lock, by a tool, or in a thread that offers Undo."""
+    """When something last changed under a lock, or in a thread that offers Undo."""
     return f"nod:changed:{subject}"
+
+
+def latest_calls(tool: str) -> str:
+    """The starts of a tool that changes things, the newest first."""
+    return f"nod:latest-calls:{tool}"
 
 
 def same_call(fingerprint: str) -> str:
@@ -257,6 +262,8 @@ def guarded(guard: Guard) -> list[str]:
             return ["GET", changed(guard.name)]
         case "waiters":
             return ["HVALS", LOCK_WAITERS]
+        case "calls":
+            return ["LRANGE", latest_calls(guard.name), "0", "-1"]
         case "seen":
             return ["EXISTS", seen(guard.name)]
         case "thread":

@@ -245,6 +245,8 @@ class Narrator:
                 return quoted(event.text)
             case e.Skipped():
                 return f"by {event.trigger}{_quote(event.text)}"
+            case e.SubagentUndoing():
+                return f"{event.journal} has {'ended' if event.ended else 'begun'}"
             case e.Prepared():
                 return f"Nod's own {event.purpose}" + "".join(
                     f", calls {each.tool} {quoted(each.arguments)}" for each in event.calls

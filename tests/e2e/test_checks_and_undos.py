@@ -39,6 +39,17 @@ params.count = {{ type = "integer" }}
 undo = {{ tool = "write", arguments = {{ file = "{{file}}", count = "{{before}}" }}, before = ["cat", "{{file}}"] }}
 check = {{ tool = "get_file", arguments = {{ file = "{{file}}" }}, until = "result == {{count}}" }}
 
+[subagents.fixer]
+description = "Fixes"
+tools = ["*"]
+
+[[rules]]
+tool = "restart"
+when = 'args.name == "pair"'
+action = "ask"
+quorum = 2
+start_within = "2s"
+
 [[rules]]
 tool = "health"
 action = "allow"
@@ -420,3 +431,109 @@ def test_time_away_renews_nothing(new_world):
     assert world.ran("away") == ["restart"]
     thread.tap(index=1)
     thread.sees("The plan succeeded")
+
+
+def test_an_undo_asks_before_it_lands_on_a_later_change_to_the_same_thing(world):
+    for node in ("free-near", "free-far"):
+        put(world, node, "v1")
+    near, far = (world.ask(deploy(node, "mute"), report) for node in ("free-near", "free-far"))
+    near.card(), far.card()
+    world.ask(deploy("free-near", "v5"), report).sees("Results")
+    near.tap("Undo"), far.tap("Undo")
+    assert "would land on top of it" in near.card(1).shown
+    far.sees("Its undos ran")
+    assert world.ran("free-near") == ["deploy mute", "deploy v5"]
+    near.tap(index=1)
+    near.sees("Its undos ran")
+
+
+def test_undo_after_keep_asks_about_a_change_during_the_hold_and_again_about_one_since_its_card(world):
+    def change_elsewhere(note):
+        other = world.ask(calls(("restart", {"name": "kept-late", "note": note})), report)
+        other.tap()
+        other.sees("Results")
+
+    thread = on_hold(world, "kept-late")
+    change_elsewhere("first")
+    thread.tap("Keep", index=1)
+    until(lambda: "Undo" in thread.card().buttons and "Keep" not in thread.card().buttons)
+    thread.tap("Undo")
+    assert "would land on top of it" in thread.card(2).shown
+    change_elsewhere("second")
+    thread.tap(index=2)
+    assert "would land on top of it" in thread.card(3).shown and "drain" not in world.ran("kept-late")
+
+
+def test_undo_asks_after_a_change_under_its_steps_lock(world):
+    thread = world.ask(plan(step("restart", "locked-step", undo=("notify", "locked-step"))), report)
+    thread.tap()
+    until(lambda: thread.card().buttons == ["Undo"])
+    other = world.ask(calls(("drain", "locked-step")), report)
+    other.tap()
+    other.sees("Results")
+    thread.tap("Undo")
+    assert "would land on top of it" in thread.card(1).shown and "notify" not in world.ran("locked-step")
+
+
+def test_a_check_that_healed_before_the_tap_verifies_nothing(world):
+    put(world, "healed", '{"errors": 1}')
+    thread = world.ask(plan(step("restart", "healed"), check("healed")), report)
+    thread.card()
+    put(world, "healed", '{"errors": 0}')
+    thread.tap()
+    assert "is not verified" in thread.sees("Results").shown
+
+
+def test_one_tap_on_try_again_renews_no_quorum_of_two(world):
+    put(world, "brief", "{}")
+    thread = world.ask(plan(step("restart", "brief"), check("brief"), step("restart", "pair")), report)
+    thread.tap(), thread.tap(user=BEN)
+    held_at = float(thread.card(1).ts)
+    until(lambda: time.time() > held_at + 2)
+    put(world, "brief", '{"errors": 0}')
+    thread.tap("Try again", index=1, user=DORA)
+    assert "start_within" in thread.card(2).shown and world.ran("pair") == []
+
+
+def test_the_undos_after_one_that_failed_are_still_offered(world):
+    failing = ("drain", {"name": "last", "fail": True})
+    thread = world.ask(
+        plan(step("restart", "early", undo=("notify", "early")), step("restart", "last", undo=failing)),
+        report,
+    )
+    thread.tap()
+    until(lambda: thread.card().buttons == ["Undo"])
+    thread.tap("Undo"), thread.tap(index=1)
+    thread.sees("pods would not leave")
+    until(lambda: thread.card().buttons == ["Undo"])
+    thread.tap("Undo"), thread.tap(index=2)
+    until(lambda: world.ran("early", "last") == ["restart", "restart", "drain", "notify"])
+
+
+def test_a_subagents_change_counts_for_its_thread_and_stop_reaches_its_undo(world):
+    put(world, "delegated", "v1")
+    thread = world.thread()
+    task = {
+        "role": "fixer",
+        "task": f"Deploy {(helper := world.thread(deploy('delegated', 'v2'), report)).tag}",
+    }
+    thread.replies = [calls(("delegate", task)), calls(("notify", "after-it")), report]
+    thread.root = world.slack.say(CARL, thread.channel, f"<@{world.slack.bot_user_id}> go {thread.tag}")
+    thread.tap()
+    thread.sees("Results")
+    until(lambda: "Undo" in thread.card().buttons)
+    thread.tap("Undo")
+    assert "would land on top of it" in thread.card(1).shown and helper.requests
+    thread.say("stop")
+    thread.sees("No further tool will start")
+    until(lambda: thread.card(1).buttons == [])
+
+
+def test_todays_approvers_decide_a_hold_whose_own_are_gone(tmp_path):
+    with World(tmp_path, CONFIG, env={"PAGES_SECRET": SECRET, "CI_TOKEN": TOKEN}) as world:
+        thread = on_hold(prepared(world), "orphan")
+        world.restart(f'approvals.approvers = ["{CARL}", "U0ELSE001"]\n{CONFIG}')
+        thread.tap("Keep", user=ANA, index=1)
+        thread.told(ANA, "Only someone who could approve")
+        thread.tap("Keep", user=CARL, index=1)
+        thread.sees("Carl chose to keep it")

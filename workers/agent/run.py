@@ -235,6 +235,8 @@ class Run:
         verdict = policy.judge(
             self.tool(call), self.state.under_way.facts(call, self.now, edit), call.unreadable
         )
+        if self.state.undoes and not call.outer:  # It takes the locks of the plan that it undoes.
+            verdict = replace(verdict, locks=tuple(sorted({*verdict.locks, *self.state.undoes.locks})))
         look = partial(call_refs.look_at, self.conversation.store)
         verdict = within_allowances(policy, call, verdict, look, self.now)
         return replace(verdict, needs_other_worker=True) if self._another_version_asked(call) else verdict
