@@ -132,9 +132,10 @@ def on_hold(world, name, *later):
         report,
         channel=world.channel(members=[ANA, BEN, CARL]),
     )
-    thread.card()
-    put(world, name, "{}")
-    thread.tap()
+    with world.holding(name):
+        thread.tap()
+        until(lambda: world.ran(name))
+        put(world, name, "{}")
     assert thread.card(1).buttons == ["Keep", "Undo", "Try again"]
     return thread
 

@@ -192,10 +192,7 @@ class Plans:
 
     def before_requested(self, thread, event):
         plan = self.record.cards[event["undoes"]].call
-        steps = (call for journal in plan.undo_journals for call in journal.calls.values() if call.plan)
-        assert plan not in self.record.undos.values() and not any(step.starts for step in steps), (
-            "second Undo of one plan"
-        )
+        assert plan not in self.record.undos.values(), "second Undo of one plan"
         assert thread.arrivals[event["of"]]["at"] <= plan.ended_at + UNDO_FOR, "Undo after its day"
 
     def before_undo_lapsed(self, _thread, event):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 BEGUN = "work, ana approve, work"
-CHECKING = f"it reads ill, ok, {BEGUN}, ok, ok"
+CHECKING = "it reads ill, ok, work, ana approve, ok, work, ok, ok"
 ON_HOLD = f"{CHECKING}, after 20, failed"
 HOLDS = "other: begin write, other: work"
 ABANDONS = "other: begin write, other: unknown"
