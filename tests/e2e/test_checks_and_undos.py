@@ -390,6 +390,16 @@ def test_a_reference_to_a_result_is_refused(world, reference):
     thread.sees("cannot use another's result")
 
 
+def test_undo_restores_a_value_that_looks_like_a_reference(world):
+    put(world, "blank", "{{result}}")
+    thread = world.ask(deploy("blank", "v2"), report)
+    thread.tap()
+    thread.sees("Results")
+    thread.tap("Undo")
+    thread.tap(index=1)
+    until(lambda: world.ran("blank") == ["deploy v2", "deploy {{result}}"])
+
+
 def test_stop_leaves_one_message_in_words(world):
     steps = step("restart", "halt", undo=("drain", "halt")), check("never", within="1m")
     thread = world.ask(calls(("notify", "before")), plan(*steps), report)

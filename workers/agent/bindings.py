@@ -48,7 +48,7 @@ def value_at(placeholder: str, result: Result) -> Any:
     if result.empty or result.incomplete or CUT_NOTICE in result.text:
         return None
     try:
-        value = found_in(value_in(result, ""), placeholder.removeprefix("steps."))
+        value = found_in(value_in(result), placeholder.removeprefix("steps."))
     except CannotCompute:
         return None
     return None if value == "" or MARKER in spelled(value) or holds_secret(value) else value

@@ -24,10 +24,19 @@ DESCRIPTION = (
     f"At most {MAX_STEPS} steps, each a plain tool. Arguments are literal: no step or undo can use another's result."
 )
 CALL: Json = {"tool": {"type": "string"}, "arguments": {"type": "object"}}
-# These are the ways in which models refer to a result that they do not have yet.
-PLACEHOLDER = re.compile(
-    r"[{<$]\s*\.?(steps?[\[._ ]?\d|steps\.\w|(prev|previous|last)[_. ]?(step|result)|(results?|outputs?)[.\[])"
-    r"|<[^<>]*\b(from|of|by) (step \d|the (previous|first|last) step)[^<>]*>",
+PATH = r"""[a-z_][\w-]*(?:\.\w+|\[[\w'"-]+\])*"""
+EARLIER = r"(?:steps?[\[._ ]?\d|steps[.\[]|(?:prev|previous|last)[_. ]?(?:step|result))"
+# A value that is nothing but a blank to fill in. `<none>` and Go's `{{.Name}}` are ordinary values.
+BLANK = re.compile(
+    rf"\$?\{{\{{\s*{PATH}\s*\}}\}}|\$\{{{PATH}\}}|<(?:id|result|output|[a-z]+(?:[_. -]\w+)+)>"
+    rf"|\$\d+(?:\.[a-z_]\w*)+|(?={EARLIER}){PATH}\.(?:result|output)\b\S*",
+    re.IGNORECASE,
+)
+# Within a longer value, a placeholder is closed, and names a step or a result.
+REFERENCE = re.compile(
+    rf"\{{\{{\s*(?:\.?{EARLIER}|(?:{PATH}\.)?(?:results?|outputs?|before)\b)[^{{}}]*\}}\}}"
+    rf"|[{{<]\s*(?={EARLIER}|(?:results?|outputs?)[.\[]){PATH}(?:\s*}}|>)|\$(?={EARLIER})\w+[.\[]"
+    r"|<[^<>]*\b(?:from|of|by) (?:step \d|the (?:previous|first|last) step)[^<>]*>",
     re.IGNORECASE,
 )
 LONGEST_REFERENCE = 200  # A longer text is a file or a script, in which such words may be meant.
@@ -69,7 +78,8 @@ PARAMETERS = closed(
 class RunPlan(Tool):
     traits = Traits(harmless=True, pauses=True, has_steps=True, for_subagents="never")
 
-    def __init__(self, name: str = RUN_PLAN) -> None:
+    def __init__(self, name: str = RUN_PLAN, by_model: bool = True) -> None:
+        self.by_model = by_model  # An Undo's values were shown or computed before, so they are meant.
         spec = ToolSpec(name=name, description=DESCRIPTION, parameters=PARAMETERS)
         self.definition = Definition(spec=spec, implementation="built in")
 
@@ -81,7 +91,8 @@ class RunPlan(Tool):
             )
         for number, step in enumerate(arguments["steps"], 1):
             try:
-                refuse_references(step)
+                if self.by_model:
+                    refuse_references(step)
                 parsed(step)
             except ValueError as error:
                 raise InvalidArguments(f"Step {number}: {error}") from None
@@ -105,7 +116,7 @@ class AlertsResolved(Tool):
 
 def refuse_references(step: Json) -> None:
     for value in strings_in([step.get("arguments"), step.get("undo")]):
-        if len(value) <= LONGEST_REFERENCE and PLACEHOLDER.search(value):
+        if len(value) <= LONGEST_REFERENCE and (BLANK.fullmatch(value.strip()) or REFERENCE.search(value)):
             raise ValueError(
                 f"{value!r} would run as written: a step cannot use another's result. Make that call first, alone."
             )

@@ -266,7 +266,7 @@ class Run:
         if call.check and call.check.until_resolved:
             return AlertsResolved()
         if self.state.undoes and not call.outer:
-            return RunPlan(call.name)
+            return RunPlan(call.name, by_model=False)
         if call.name not in self.tools and (
             call.from_tool or self.state.undoes or (call.of_plan and call.of_plan.runbook)
         ):
