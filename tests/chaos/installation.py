@@ -146,7 +146,7 @@ class Installation(World):
                 SLACK_API_URL=f"{self._door.url}/{number}/api/",
             )
         process.side, process.url = side, f"http://127.0.0.1:{port}"
-        process.is_release = self.program != World.program
+        process.is_release = self.extra_env["PYTHONPATH"] != str(self.source)
         return process
 
     def _join(self, process):
