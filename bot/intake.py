@@ -22,6 +22,9 @@ from nod.policy.votes import judge_vote, may_decide_hold
 from nod.store import rates
 from nod.store.connection import Store, new_id
 from nod.store.lease import Conversation
+from nod.text import UNITS
+
+REPORT = re.compile(r"report(?:\s+(\d{1,4})\s*([hd]))?")
 
 
 class Frontend(Protocol):
@@ -49,6 +52,8 @@ class Frontend(Protocol):
     def grants(self, person: Person, now: float) -> str: ...
 
     def status(self, person: Person, now: float, frozen_by: str) -> str: ...
+
+    def report(self, channel: str, since: float) -> str: ...
 
 
 class Intake:
@@ -124,6 +129,9 @@ class Intake:
             return e.HandledByBot(of=received.id, answer=frontend.help)
         if word == "tools":
             return e.HandledByBot(of=received.id, answer=self.lists.tools(person, received))
+        if (asked := REPORT.fullmatch(word)) and received.place.thread in ("", received.ts):
+            since = max(conversation.now - int(asked[1] or 30) * UNITS[asked[2] or "d"], 0)
+            return e.HandledByBot(of=received.id, answer=frontend.report(received.place.channel, since))
         slash = not received.place.thread
         if received.addressed and (usage := usage_for(frontend.words(received), frontend.help, slash)):
             raise NotServed(usage)
@@ -177,7 +185,8 @@ class Intake:
                 )
             if tap.action == "remove":
                 return self.lists.remove(tap, person)
-            if tap.action in ("investigate", "silence", "acknowledge") and not tap.approval:
+            on_first_message = tap.action in ("investigate", "silence", "acknowledge") and not tap.approval
+            if on_first_message or tap.action in ("right", "wrong"):
                 return on_incident(state, tap, person, self.admit, self.approvers)
             if not (card := state.approvals.get(tap.approval)):
                 raise NotServed("I have no record of this card, so nothing ran.")

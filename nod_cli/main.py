@@ -426,6 +426,49 @@ def suggest(
     suggest_rules(load_config(stand_in=True), at_least, since)
 
 
+evals = typer.Typer(help="Record runs as cases, and replay them against any model.", no_args_is_help=True)
+app.add_typer(evals, name="eval")
+
+
+@evals.command("record")
+def record_case(
+    id: RunId, to: Annotated[str, typer.Option(metavar="FOLDER", help="Where cases lie.")]
+) -> None:
+    """Save a run as a case: its request, its tools' results, and what was approved or denied."""
+    from nod.config.values import written_path
+    from nod_cli.evals.record import record
+
+    record(id, written_path("--to", to))
+
+
+@evals.command("run")
+def run_evaluation(
+    folder: Annotated[
+        Path | None, typer.Argument(help="A folder of cases, or one case. By default, Nod's own ten.")
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A model's name, or a .toml file with a \\[model]. Repeatable."),
+    ] = None,
+    repeat: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="Tries for each case.")] = 1,
+    json: AsJson = False,
+) -> None:
+    """Replay cases against a model. None of your tools or hooks runs. Exits with 1 if a case fails."""
+    from nod_cli.evals.run import evaluate
+
+    raise typer.Exit(0 if evaluate(folder, model or [], repeat, json) else 1)
+
+
+@app.command()
+def report(
+    since: Annotated[str, typer.Option(metavar="TIME", help=TIME_HELP)] = "30d", json: AsJson = False
+) -> None:
+    """Say what Nod did, how well, and at what cost."""
+    from nod_cli.report import show_report
+
+    show_report(since, json)
+
+
 def main() -> None:
     hold_lifeline()
     try:

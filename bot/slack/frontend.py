@@ -17,6 +17,7 @@ from bot.slack.delivery.progress import show_progress
 from bot.slack.directory import Directory
 from bot.slack.escalation import keep_watch
 from bot.slack.pending import Pending
+from bot.slack.report import channel_report
 from nod.config.schema import Config
 from nod.conversation.events import NewerFormat, Posted, Received, Said, Tapped
 from nod.conversation.state import State
@@ -40,6 +41,7 @@ to go on. Before a sensitive tool runs, I post a card with the exact call, and a
 `/nod tools` lists the tools, and what the rules let you do with each here.
 `/nod pending` lists the cards that wait for you, and each broken glass that needs your review.
 `/nod status` lists the open incidents, and says whether Nod is frozen.
+`/nod report` says what I did in this channel in 30 days, and how well. `/nod report 7d` covers a week.
 `/nod grants` lists the grants in force: calls that run without a card for a while, until someone taps Revoke.
 `/nod memory` lists this channel's notes, and `/nod schedules` its schedules.
 `/nod freeze` holds every call that is not read-only, until `/nod unfreeze` (approvers only).
@@ -112,6 +114,9 @@ class SlackFrontend:
 
     def status(self, person: Person, now: float, frozen_by: str) -> str:
         return self.waiting.status(person, now, frozen_by)
+
+    def report(self, channel: str, since: float) -> str:
+        return channel_report(self.config, self.store, channel, since)
 
     def grants(self, person: Person, now: float) -> str:
         return self.waiting.grants(person, now)

@@ -50,6 +50,9 @@ class TerminalFrontend:
     def status(self, person: Person, now: float, frozen_by: str) -> str:
         return "Nod is frozen." if frozen_by else "Nod is not frozen."
 
+    def report(self, channel: str, since: float) -> str:
+        return "A terminal keeps no record. `nod report` tells of your installation."
+
     def grants(self, person: Person, now: float) -> str:
         return "A terminal has no grants: each card is answered by itself."
 

@@ -1,4 +1,4 @@
-"""What a tap on an incident's buttons does: Acknowledge, Investigate and Silence."""
+"""What a tap on an incident's buttons does: Acknowledge, Investigate, Silence, Right and Wrong."""
 
 import re
 from collections.abc import Callable, Collection
@@ -33,6 +33,10 @@ def on_incident(
             raise NotServed(OVER)
         return e.Owned(of=tap.id, person=person)
     admit(person, tap.place)
+    if tap.action in ("right", "wrong"):
+        if tap.approval not in state.conclusions:
+            raise NotServed("I have no record of that conclusion, so your tap changed nothing.")
+        return e.Rated(of=tap.id, person=person, conclusion=tap.approval, right=tap.action == "right")
     if tap.action == "investigate":
         if not may_investigate(state):
             raise NotServed(

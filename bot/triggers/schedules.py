@@ -25,6 +25,10 @@ MAX_TITLE = 150
 FROM_CHAT = "chat-"  # The trigger of a schedule that was made in chat is named by this and its id.
 
 
+def is_schedule(config: Config, trigger: str) -> bool:
+    return trigger.startswith(FROM_CHAT) or trigger in configured(config)
+
+
 def configured(config: Config) -> dict[str, Schedule]:
     """The key is the trigger's name. With other times it is another schedule, which has missed nothing."""
     return {

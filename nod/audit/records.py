@@ -1,16 +1,23 @@
 """The audit trail's records of an event. They must make sense after the conversation is gone."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, get_args
 
 from nod.conversation import events as e
+from nod.conversation.alerts import names_of
 from nod.conversation.calls import Call
+from nod.conversation.incidents import conclusion_in
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.state import State
 from nod.conversation.values import ChannelItem, Facts, Permit, Person, Place, Terms
 from nod.data import Json
 
-LONGEST_TEXT = 2000
+LONGEST_TEXT, MOST_ALERTS = 2000, 20
+BEGINNINGS = (
+    e.Said,
+    e.Triggered,
+    e.SilenceRequested,
+)  # Their records tell the report what later ones will hold.
 
 
 def audit_records(state: State, event: e.Event) -> Iterable[Json]:
@@ -22,11 +29,12 @@ def audit_records(state: State, event: e.Event) -> Iterable[Json]:
     else:
         made = [{"kind": event.type} | event.model_dump(mode="json", exclude={"type", "at"})]
     place, parent = place_of(state, event), state.parent
-    shared = {
+    shared: Json = {
         "name": event.person.name if isinstance(event, e.Verified) else "",
         "thread": thread_link(place.channel, place.thread) if place and place.thread else "",
         "parent": parent.conversation if parent else "",
     }
+    shared |= {"format": e.FORMAT_VERSION} if isinstance(event, BEGINNINGS) else {}
     return [record | {name: value for name, value in shared.items() if value} for record in made]
 
 
@@ -64,7 +72,28 @@ def triggered(_: State, event: e.Triggered) -> Iterator[Json]:
         **where,
         "text": event.title,
         "reason": event.held,
+        "scheduled": event.scheduled or None,
+        "alerts": tuple(names_of(event.alerts)[:MOST_ALERTS]),
     }
+
+
+def joined(_: State, event: e.Updated) -> Iterator[Json]:
+    """An alert that only repeats is left out."""
+    if event.material and (names := names_of(event.alerts)):
+        yield {"kind": "joined", "alerts": names[:MOST_ALERTS]}
+
+
+def replied(state: State, event: e.Spending) -> Iterator[Json]:
+    """It holds what a reply of the model took, and none of its words."""
+    if event.usage.model:
+        conclusion = state.incident and conclusion_in(state.request, event, 0)
+        noise = {"noise": conclusion.noise} if conclusion else {}
+        yield {"kind": "reply", **event.usage.model_dump(exclude_defaults=True), **noise}
+
+
+def rated(_: State, event: e.Rated) -> Iterator[Json]:
+    decision = "right" if event.right else "wrong"
+    yield {"kind": "rating", "person": event.person.id, "conclusion": event.conclusion, "decision": decision}
 
 
 def called(_: State, event: e.Called) -> Iterator[Json]:
@@ -89,7 +118,8 @@ def voted(state: State, event: e.Voted | e.Reviewed) -> Iterator[Json]:
         if vote.tap.action in ("edit", "review", "break_glass")
         else "vote"
     )
-    yield {"kind": kind, **about(state, approval.call), **tapped(vote.tap), "reason": refusal}
+    approves = {"approves": True} if isinstance(event, e.Voted) and event.approves else {}
+    yield {"kind": kind, **about(state, approval.call), **tapped(vote.tap), "reason": refusal, **approves}
     if isinstance(event, e.Voted) and event.grants and (terms := approval.terms.grant):
         scope = {"arguments": approval.call.arguments, "grant": terms.model_dump(exclude={"rule"})}
         yield {"kind": "grant", **about(state, approval.call), **tapped(vote.tap), **scope}
@@ -226,21 +256,16 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
     e.SilenceRequested: lambda _, event: [
         {"kind": "request", "person": event.person.id, "channel": event.place.channel, "text": "Silence"}
     ],
+    e.Updated: joined,
+    e.Rated: rated,
+    **dict.fromkeys(get_args(e.Spending), replied),
     e.Asked: asked,
     e.Started: started,
     e.Finished: finished,
 }
 NOT_AUDITED = (
     *(e.Received, e.Tapped),  # until they are verified
-    *(
-        e.Heard,
-        e.Replied,
-        e.SideAnswer,
-        e.SideCallsRequested,
-        e.Retried,
-        e.Compacted,
-        e.Ended,
-    ),  # the model's talk
+    e.Heard,  # The request has a record.
     *(
         e.Commanded,
         e.Prepared,
@@ -270,7 +295,7 @@ NOT_AUDITED = (
         e.Queued,
     ),  # each start and outcome has its own record
     *(e.Cleared, e.Claimed),  # the start names the nonce
-    *(e.Updated, e.Listed),  # counts
+    e.Listed,  # counts
     e.SubagentAsked,  # its card has a record
     *(e.Posted, e.Redraw, e.Announced, e.UndoEnded, e.UndoLapsed),  # bookkeeping
 )

@@ -162,6 +162,18 @@ class LimitsConfig(Section):
     retention: Duration = 30 * 86400
 
 
+Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Price(Section):
+    """What a million tokens of one model cost, in any one currency."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None  # With None, they cost as much as other input.
+    cache_write: Rate | None = None
+
+
 class SecretsConfig(Section):
     env: tuple[Variable, ...] = ()
 
@@ -180,6 +192,7 @@ class Config(Section):
     clients: dict[Name, ClientConfig] = Field(default_factory=dict)
     rotas: dict[Annotated[Name, AfterValidator(str.lower)], RotaConfig] = Field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
+    prices: dict[str, Price] = Field(default_factory=dict)  # by the model's name
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
     @model_validator(mode="after")

@@ -66,6 +66,8 @@ Action = Literal[
     "investigate",
     "save",
     "silence",
+    "right",
+    "wrong",
 ]
 
 
@@ -360,6 +362,14 @@ class SilenceRequested(Verified):
     conversation: Id
     place: Verbatim[Place]
     call: Masked[Invocation]
+
+
+class Rated(Verified):
+    """Someone says whether the conclusion of an alert's run was right."""
+
+    type: Literal["rated"] = "rated"
+    conclusion: Id  # the position of that answer
+    right: bool
 
 
 class Revoked(Verified):
@@ -841,6 +851,7 @@ TriggerEvent = (
     | Investigated
     | Admitted
     | SilenceRequested
+    | Rated
     | EscalationEvent
 )
 ClientEvent = Called | Cleared | Claimed | Reported | Withdrawn

@@ -157,7 +157,15 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
             state.incident.labels if state.incident.having("firing") else state.request.alert
         )
         state.incident.opened |= isinstance(event, e.Prepared | e.Replied | e.Retried)
+    if concludes(state, request, event):
+        state.conclusions.add(str(state.length))
     escalation.observe(state, request, event)
+
+
+def concludes(state: State, request: Request | None, event: e.Event) -> bool:
+    """Whether the event is the answer with which an alert's run ends."""
+    of_alert = request and request.first.unattended and state.incident and not state.incident.alert.scheduled
+    return bool(of_alert and isinstance(event, e.Replied) and event.v >= 3 and state.ends_request(event))
 
 
 def conclusion_in(request: Request | None, event: e.Event, position: int) -> Conclusion | None:
@@ -248,7 +256,10 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
             outbox.add(Post("notice", text, place, tap.user), f"{outbox.position}-owned")
             if tap.place.channel != place.channel:
                 outbox.whisper(tap, "You own that incident now.")
-    if root and not isinstance(event, e.Paged | e.SubagentAsked):
+        case e.Rated():
+            told = f"You marked that conclusion {'right' if event.right else 'wrong'}. The latest tap counts."
+            outbox.whisper(before.arrivals[event.of], told)
+    if root and not isinstance(event, e.Paged | e.SubagentAsked | e.Rated):
         _redraw(outbox, can_wait=_only_counts(before, event))
 
 

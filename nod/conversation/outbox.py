@@ -182,6 +182,7 @@ class Outbox(Posts):
                 answered = isinstance(event, e.Replied)
                 post = self.show(request, "answer" if answered else "notice", last_word(event))
                 post.cost = request.cost if answered and request.calls else None
+                post.concludes = incidents.concludes(before, request, event)
 
     def _finished(self, before: State, request: Request, event: e.Finished) -> None:
         call, typed = before.calls[event.call], before.ends_request(event)

@@ -37,6 +37,7 @@ class State:
     shaped_by: list[list[Person]] = field(default_factory=list)  # each of the last few requests, newest first
     incident: Incident | None = None
     escalation: Escalation = field(default_factory=Escalation)  # of the incident, or of a storm's list
+    conclusions: set[str] = field(default_factory=set)  # the positions of the answers of an alert's runs
     client_call: ClientCall | None = None  # if this is a client's conversation
     listed: dict[str, e.Listed] = field(default_factory=dict)  # by conversation, if this is a storm's
     sources: set[str] = field(default_factory=set)

@@ -31,6 +31,9 @@ class ToolCall(Data):
 class Usage(Data):
     input: int = 0  # cached tokens included
     output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    model: str = ""  # its name in the config; empty if no model answered, or before format 3
 
     @property
     def total(self) -> int:

@@ -19,7 +19,7 @@ FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one 
 def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
     """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
     match event:
-        case e.Received() | e.Tapped() | e.Redraw() | e.Paged() | e.Owned() | e.SubagentAsked():
+        case e.Received() | e.Tapped() | e.Redraw() | e.Paged() | e.Owned() | e.Rated() | e.SubagentAsked():
             return ("bot",)
         case e.Updated():
             return SIDES if event.alerts or event.resolved or event.stale or event.replaced else ("bot",)

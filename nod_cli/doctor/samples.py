@@ -175,6 +175,8 @@ def an_incident(journal: Journal) -> Iterator[e.Event]:
     yield e.Paged(trigger="pages", tier=0, why="The investigation has ended.", to=people)
     yield e.Resolved()
     yield triggered
+    yield e.Heard(count=1, prompt="")
+    yield e.Replied(reply=Reply(text="Cause: The pool is full.", stop="done"))
 
 
 def a_storm(_: Journal) -> Iterator[e.Event]:

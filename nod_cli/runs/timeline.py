@@ -91,6 +91,8 @@ class Narrator:
                 return f"{_who(event.person)} asked to undo the plan on card {event.undoes}{_quote(event.journal)}"
             case e.Revoked() | e.Acknowledged() | e.Investigated() | e.Owned() | e.SilenceRequested():
                 return f"by {_who(event.person)}"
+            case e.Rated():
+                return f"{'right' if event.right else 'wrong'}, says {_who(event.person)}"
             case e.Released():
                 return f"the lock {quoted(event.lock)}, by {_who(event.person)}"
             case e.Removed():

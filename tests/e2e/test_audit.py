@@ -46,5 +46,7 @@ def test_records_name_the_voter_and_are_found_by_their_thread(world):
         thread.tap()
     world.settle()
     assert world.nod("runs", "purge", mentioned.id)[0] == 0
-    assert exported(mentioned.channel, mentioned.root.ts) == exported(typed.channel, typed.root.ts) == story
+    assert exported(typed.channel, typed.root.ts) == story
+    reply = ("reply", None)
+    assert exported(mentioned.channel, mentioned.root.ts) == [story[0], reply, *story[1:], reply]
     assert "not a link" in world.nod("audit", "export", "--thread", "ops")[1]

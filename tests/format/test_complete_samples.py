@@ -128,3 +128,16 @@ def test_the_audit_trail_still_holds_its_head(opened):
     status, output = opened.world.nod("audit", "verify", "--head", head)
     assert status == 0, output
     assert head not in output  # it has grown from there
+
+
+def test_the_report_reads_old_records_and_invents_nothing(opened):
+    status, output = opened.world.nod("report", "--since", "2000-01-01", "--json")
+    assert status == 0, output
+    report = json.loads(output)
+    total, triggers = report["total"], report["triggers"]
+    assert total["cards_approved"] > total["cards_denied"] > 0 and total["waiting_for_people"]["total"] > 0
+    assert not total["tokens"]["complete"] and total["cost"]["value"] is None
+    assert all("earlier release" in gap or "no [prices]" in gap for gap in report["gaps"])
+    if triggers:  # Format 1 had neither triggers nor plans.
+        assert (total["plans_run"], total["plans_undone"], total["plans_verified"]["value"]) == (6, 3, None)
+        assert all(bool(each["incidents"]) != name.startswith("chat-") for name, each in triggers.items())

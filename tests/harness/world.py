@@ -285,10 +285,10 @@ class Thread:
 
     @property
     def audit(self):
-        """This conversation's records in the audit trail."""
+        """This conversation's records in the audit trail, without those that count the model's tokens."""
         records = (json.loads(entry["r"]) for _, entry in self.world.redis.client.xrange("nod:audit"))
         id = self.id
-        return [record for record in records if record["conversation"] == id]
+        return [record for record in records if record["conversation"] == id and record["kind"] != "reply"]
 
     def card(self, index=0):
         return until(lambda: self.cards[index:])[0]

@@ -17,21 +17,21 @@ from workers.agent.runbook_tool import load_runbooks
 from workers.instructions import check_instructions
 from workers.registry import load_tools
 from workers.tools.interpreter import LANGUAGE_NOTES
-from workers.tools.tool import Toolbox
+from workers.tools.tool import Tool, Toolbox
 
 BUILTIN_TRAITS = {kind.tool_name: kind.traits for kind in Builtin.__subclasses__()} | {
     RunPlan().name: RunPlan.traits
 }
 
 
-def open_toolbox(config: Config, store: Store | None = None) -> Toolbox:
+def open_toolbox(config: Config, store: Store | None = None, given: dict[str, Tool] | None = None) -> Toolbox:
     """Returns once each MCP server has answered or timed out. Saved tools need the store."""
     check_instructions(config.folder)
-    return assemble(config, store)
+    return assemble(config, store, given)
 
 
-def assemble(config: Config, store: Store | None = None) -> Toolbox:
-    """The tools alone, whatever state the instructions are in."""
+def assemble(config: Config, store: Store | None = None, given: dict[str, Tool] | None = None) -> Toolbox:
+    """The tools alone, whatever state the instructions are in. An evaluation gives its recorded tools."""
     plain: list[type[Builtin]] = [ReadOutput, ShareOutput, AskPerson, WaitAndResume]
     builtins = [
         BuiltinTool(Python, LANGUAGE_NOTES),
@@ -39,7 +39,7 @@ def assemble(config: Config, store: Store | None = None) -> Toolbox:
     ]
     if roles := "; ".join(f"{name}: {role.description}" for name, role in config.subagents.items()):
         builtins.append(BuiltinTool(Delegate, f"Roles: {roles}"))
-    toolbox = Toolbox(load_tools(config) | {tool.name: tool for tool in builtins})
+    toolbox = Toolbox(load_tools(config) | (given or {}) | {tool.name: tool for tool in builtins})
     load_skill = BuiltinTool(LoadSkill)
     toolbox.changing.append(
         lambda: {load_skill.name: load_skill} if (config.folder / "skills").is_dir() else {}

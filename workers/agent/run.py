@@ -58,6 +58,7 @@ MARKS = {
     "free": "Runs with no approval.",
     "asks": "Asks for approval.",
 }
+BRINGS = "It brings its own {}, so call it alone or write none."
 
 GIVE_WAY = 0.3
 
@@ -206,11 +207,7 @@ class Run:
             )
             if tool.has_undo or tool.has_check:
                 brings = " and ".join(["undo"] * tool.has_undo + ["check"] * tool.has_check)
-                spec = spec.model_copy(
-                    update={
-                        "description": f"{spec.description}\nIt brings its own {brings}, so call it alone or write none."
-                    }
-                )
+                spec = spec.model_copy(update={"description": f"{spec.description}\n{BRINGS.format(brings)}"})
             if outlook in MARKS and not (
                 tool.traits.harmless or tool.traits.pauses or (outlook == "free" and tool.has_undo)
             ):

@@ -165,6 +165,8 @@ class MessageReader:
         usage = Usage(
             input=sum(self._counts.get(name, 0) for name in INPUT_COUNTS),
             output=self._counts.get("output_tokens", 0),
+            cache_read=self._counts.get("cache_read_input_tokens", 0),
+            cache_write=self._counts.get("cache_creation_input_tokens", 0),
         )
         if stop in ("refused", "invalid"):
             return Reply(stop=stop, detail=self._detail(stop), usage=usage, dialect=NAME)

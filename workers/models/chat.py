@@ -155,7 +155,9 @@ class ChunkReader:
             raise ProviderError(chunk)
         if usage := chunk.get("usage"):
             self._usage = Usage(
-                input=usage.get("prompt_tokens") or 0, output=usage.get("completion_tokens") or 0
+                input=usage.get("prompt_tokens") or 0,
+                output=usage.get("completion_tokens") or 0,
+                cache_read=(usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0,
             )
         known = len(self._pieces["content"])
         for choice in chunk.get("choices") or ():

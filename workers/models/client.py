@@ -160,6 +160,7 @@ class Model:
             stopped=stopped,
         )
         reply = reader.reply(ids)
+        reply = reply.model_copy(update={"usage": reply.usage.model_copy(update={"model": config.name})})
         if len(to_json(reply)) > MAX_REPLY_BYTES:
             return Reply(stop="invalid", detail="the reply is too large to keep", usage=reply.usage)
         return reply

@@ -95,7 +95,11 @@ class ResponseReader:
         by_index = dict(enumerate(self._response.get("output") or ())) | self._items
         items: list[Json] = clean([by_index[index] for index in sorted(by_index)])
         counts = self._response.get("usage") or {}
-        usage = Usage(input=counts.get("input_tokens") or 0, output=counts.get("output_tokens") or 0)
+        usage = Usage(
+            input=counts.get("input_tokens") or 0,
+            output=counts.get("output_tokens") or 0,
+            cache_read=(counts.get("input_tokens_details") or {}).get("cached_tokens") or 0,
+        )
         stop, detail = self._stop(items)
         if stop in ("refused", "invalid"):
             return Reply(stop=stop, detail=clean(detail), usage=usage, dialect=NAME)

@@ -109,7 +109,10 @@ BREAK_GLASS, ACKNOWLEDGE = "break_glass", "acknowledge"
 KEEP, RETRY, SAVE = "keep", "retry", "save"
 REMOVE = "remove"
 INVESTIGATE, SILENCE = "investigate", "silence"
+RIGHT, WRONG = "right", "wrong"
 LABELS = {
+    RIGHT: "Right",
+    WRONG: "Wrong",
     INVESTIGATE: "Investigate",
     SILENCE: "Silence",
     STOP: "Stop",

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from bot.slack.views.blocks import (
     CHOOSE,
     INVESTIGATE,
+    RIGHT,
     STOP,
+    WRONG,
     buttons,
     chunks,
     context,
@@ -72,6 +74,8 @@ def messages_for(key: str, post: Post, state: State, conversation: str, locate: 
             ]
             if post.cost and messages:
                 messages[-1].blocks.append(cost_line(post.cost))
+            if post.concludes and messages:
+                messages[-1].blocks.append(buttons(conversation, key, RIGHT, WRONG))
             return messages
         case "lock":
             call = state.calls[post.text]

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from nod.conversation.turns import Image, Usage, UserText
+from nod.conversation.turns import Image, UserText
 from nod_demo.model import HttpError, Say, Stall
 from workers.models.errors import Interrupted, ModelError
 
@@ -15,7 +15,7 @@ def test_text_arrives_in_pieces_without_reasoning(ask, provider):
     say = Say("The disk on db-1 is full.", thinking="Hmm.", usage=(70, 9))
     reply = ask(provider, say, options={"on_text": pieces.append})
     assert len(pieces) > 1 and all(pieces) and "".join(pieces) == reply.text == say.text
-    assert reply.usage == Usage(input=70, output=9)
+    assert (reply.usage.input, reply.usage.output) == (70, 9) and reply.usage.model
 
 
 @pytest.mark.parametrize("kind", ["application/json", "text/plain", "Text/Event-Stream"])
