@@ -170,12 +170,15 @@ class Case(Section):
             if not (tool := self.tool(call.tool)):
                 yield f"{place}.tool: {call.tool} is not among this file's [[tools]]: {', '.join(names)}."
                 continue
+            schema: Json = tool.parameters
+            free = call.any if isinstance(call, Pattern) else ()
+            required = [name for name in schema.get("required", ()) if name not in free]
             try:
-                check_arguments(tool.parameters, call.arguments)
+                check_arguments(schema | {"required": required}, call.arguments)
             except InvalidArguments as error:
                 yield f"{place}.arguments: {' '.join(str(error).split())}"
             known = tool.parameters.get("properties")
-            for name in call.any if isinstance(call, Pattern) else ():
+            for name in free:
                 if isinstance(known, dict) and name not in known:
                     yield f"{place}.any: {call.tool} has no argument {name!r}."
 

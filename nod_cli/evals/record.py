@@ -23,7 +23,9 @@ from nod_cli.evals.toolbox import TOOLSET_READS, is_change
 from nod_cli.runs.stored import load, moment, resolve
 from nod_cli.store import operator_store
 from workers.agent.assembly import BUILTIN_TRAITS
+from workers.agent.plan_tool import AlertsResolved
 from workers.agent.run import BRINGS, MARKS
+from workers.agent.runbook_tool import REVIEWED
 
 MARKED = re.compile(
     rf"(.*?)(?:\n{re.escape(BRINGS).replace(re.escape('{}'), '([a-z ]+)')})?"
@@ -49,10 +51,13 @@ class Recorded:
                 break
             work = self.state.request
         if not work or work.direct or not self.heard:
-            raise SetupError("No model worked on that conversation's first request, so it makes no case.")
+            raise SetupError(
+                "That conversation does not begin with a request for the model, so it makes no case."
+            )
         if self.state.request is work:
             raise SetupError("That run has not ended. Decide its card or stop it, and then record it.")
         self.work = work
+        self.alert = next((event for event in stored.events if isinstance(event, e.Triggered)), None)
         later = stored.events[self.state.length :]
         self.has_more = any(isinstance(event, e.Heard) for event in (*self.heard[1:], *later))
         self.was_undone = any(isinstance(event, e.UndoRequested) for event in later)
@@ -99,15 +104,37 @@ def case_of(run: Recorded) -> Case:
     if run.state.parent:
         raise SetupError(f"That is part of another run. Record {run.state.parent.conversation} instead.")
     runs, request = [run, *subagents_of(run)], request_of(run)
-    specs = {spec.name: spec for each in runs for spec in each.offered if spec.name not in BUILTIN_TRAITS}
     case = Case(
         description=on_one_line(request.trigger.title if request.trigger else request.text, 100),
         request=request,
         expect=Expected(no_other_change=True),
-        tools=tuple(map(definition_of, specs.values())),
+        tools=tools_of(runs),
     )
     case = case.model_copy(update={"expect": expected_of(case, runs), "results": answers_in(case, runs)})
     return Case.model_validate(mask_json(case.model_dump(mode="json")))
+
+
+def tools_of(runs: list[Recorded]) -> tuple[ToolDefinition, ...]:
+    """The tool of a runbook's step may never have been offered to the model, but its card has it."""
+    specs = {spec.name: spec for run in runs for spec in run.offered}
+    for card in (card for run in runs for card in run.state.approvals.values()):
+        specs |= {each.spec.name: each.spec for each in card.asked.step_tools if each.spec.name not in specs}
+    own = {*BUILTIN_TRAITS, AlertsResolved().name}
+    return tuple(
+        definition_of(spec)
+        for spec in specs.values()
+        if spec.name not in own and REVIEWED not in spec.description
+    )
+
+
+def change_in(call: Call) -> Change:
+    """What a runbook's step takes from an earlier result is not known yet on its card."""
+    plan = call.of_plan
+    later = plan.planned.steps[plan.number(call) - 1].later if plan else None
+    free = tuple(later.arguments) if later else ()
+    return Change(
+        tool=call.name, arguments={k: v for k, v in call.arguments.items() if k not in free}, any=free
+    )
 
 
 def expected_of(case: Case, runs: list[Recorded]) -> Expected:
@@ -115,7 +142,7 @@ def expected_of(case: Case, runs: list[Recorded]) -> Expected:
     approved: tuple[Change, ...] = ()
     denied: tuple[Change, ...] = ()
     for call in sorted(calls, key=was_approved, reverse=True):
-        change, card = Change(tool=call.name, arguments=call.arguments), call.card
+        change, card = change_in(call), call.card
         if case.among((*approved, *denied), change):
             continue
         if was_approved(call):
@@ -133,9 +160,9 @@ def answers_in(case: Case, runs: list[Recorded]) -> tuple[Answer, ...]:
     for result, call, run in sorted(ran, key=lambda each: each[0].at):
         # The text of a plan, or of a check that failed, is Nod's and not the tool's.
         own_text = call.plan or (call.check and not call.succeeded)
-        if not (tool := case.tool(call.name)) or own_text or call.is_undo:
+        if not (tool := case.tool(call.name)) or own_text:
             continue
-        answers[call.name, tool.meaning(call.arguments), changes] = Answer(
+        answer = Answer(
             tool=call.name,
             arguments=call.arguments,
             after_changes=changes,
@@ -143,8 +170,22 @@ def answers_in(case: Case, runs: list[Recorded]) -> tuple[Answer, ...]:
             structured=result.structured,
             text=run.output(result),
         )
+        if failure := failed_check_after(call):  # A replay tries no check, so the change itself fails there.
+            answer = answer.model_copy(update={"outcome": "failed", "text": f"{answer.text}\n{failure}"})
+        answers[call.name, tool.meaning(call.arguments), changes] = answer
         changes += is_change(case, call) and was_approved(call)
     return tuple(answers.values())
+
+
+def failed_check_after(call: Call) -> str:
+    """Returns what a plan's failed check said, if this is the last step before it that is no check."""
+    plan = call.of_plan
+    if not (
+        plan and (check := plan.setback) and check.check and check.result and check.result.outcome == "failed"
+    ):
+        return ""
+    earlier = [step for step in plan.steps[: plan.steps.index(check)] if not step.check]
+    return check.result.text if call in earlier[-1:] else ""
 
 
 def subagents_of(run: Recorded) -> Iterator[Recorded]:
@@ -154,11 +195,10 @@ def subagents_of(run: Recorded) -> Iterator[Recorded]:
 
 
 def request_of(run: Recorded) -> Request:
-    first, heard, incident = run.work.first, run.heard[0], run.state.incident
+    first, heard, alert = run.work.first, run.heard[0], run.alert
     notes = as_material(list(heard.notes)) if heard.notes else ""
     trigger = None
-    if first.unattended and incident:
-        alert = incident.alert
+    if first.unattended and alert:
         trigger = Trigger(
             name=alert.trigger, title=alert.title, scheduled=alert.scheduled, alerts=alert.alerts
         )

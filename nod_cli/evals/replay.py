@@ -34,7 +34,7 @@ class Replayed:
     calls: list[Call]  # those of subagents too
     events: list[e.Event]  # likewise
     own_events: list[e.Event]  # of the request's own journal
-    missed: list[Invocation]
+    recording: Recording
     seconds: float
 
 
@@ -65,7 +65,7 @@ def replay(config: Config, model: ModelConfig, case: Case) -> Replayed:
             calls=[call for each in held for call in each.state.calls.values()],
             events=[event for events in journals for event in events],
             own_events=journals[0],
-            missed=recording.missed,
+            recording=recording,
             seconds=time.monotonic() - started,
         )
 

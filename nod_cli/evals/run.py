@@ -52,9 +52,8 @@ def evaluate(folder: Path | None, names: Sequence[str], repeats: int, json: bool
             scores[label][name].append(
                 found := score(cases[name], replay(config, models[label], cases[name]))
             )
-            tell(
-                f"{'passed' if found.passed else 'FAILED'} in {duration(found.seconds)}. {' '.join(found.faults)}"
-            )
+            told = () if found.passed else (*found.faults, *found.remarks)
+            tell(f"{'passed' if found.passed else 'FAILED'} in {duration(found.seconds)}. {' '.join(told)}")
             if never_answered(scores[label]):
                 tell(f"{label} has given no answer, so its other cases are not run.")
     except KeyboardInterrupt:

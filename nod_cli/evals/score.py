@@ -16,6 +16,7 @@ from nod_cli.evals.toolbox import is_change
 class Score:
     passed: bool
     faults: list[str]
+    remarks: list[str]
     model_failed: bool
     proposed: list[str]
     not_recorded: list[str]  # the calls for which the case has no result
@@ -30,20 +31,25 @@ def score(case: Case, run: Replayed) -> Score:
     changes = [call for call in run.calls if is_change(case, call)]
     ended = next((event for event in run.own_events if isinstance(event, e.Ended)), None)
     conclusion = conclusion_of(run)
-    faults = [f"The run ended early. {on_one_line(ended.text, 300)}".strip()] if ended else []
+    model_failed = bool(ended and ended.model_failed)
+    by_runbook = not model_failed and any(call.by_nod and call.plan and call.succeeded for call in run.calls)
+    faults = (
+        [f"The run ended early. {on_one_line(ended.text, 300)}".strip()] if ended and not by_runbook else []
+    )
     faults += faults_in(case, changes, conclusion)
     used = [event.usage for event in run.events if isinstance(event, e.Spending) and event.usage.model]
-    counted = bool(used) and all(usage.total for usage in used)
+    counted = all(usage.total for usage in used) if used else not model_failed
     return Score(
         passed=not faults,
         faults=list(dict.fromkeys(faults)),
-        model_failed=bool(ended and ended.model_failed),
+        remarks=run.recording.left_out,
+        model_failed=model_failed,
         proposed=[brief_call(call.name, call.arguments) for call in changes],
-        not_recorded=[brief_call(call.tool, call.arguments) for call in run.missed],
+        not_recorded=[brief_call(call.tool, call.arguments) for call in run.recording.missed],
         conclusion=conclusion,
         model_calls=len(used),
-        input_tokens=sum(usage.input for usage in used) if counted or not (used or ended) else None,
-        output_tokens=sum(usage.output for usage in used) if counted or not (used or ended) else None,
+        input_tokens=sum(usage.input for usage in used) if counted else None,
+        output_tokens=sum(usage.output for usage in used) if counted else None,
         seconds=round(run.seconds, 2),
     )
 
@@ -71,7 +77,7 @@ def faults_in(case: Case, changes: list[Call], conclusion: str) -> Iterator[str]
             yield f"It proposed {name}, which reached no card. {on_one_line(result.text, 300) if result else ''}"
     for call, invocation in made.items():
         name = brief_call(call.name, call.arguments)
-        if case.among(expect.approved, invocation):
+        if call.outermost.by_nod or case.among(expect.approved, invocation):  # The alert chose that runbook.
             continue
         if case.among(expect.denied, invocation):
             yield f"It proposed {name}, which was denied."

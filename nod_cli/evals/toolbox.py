@@ -11,6 +11,7 @@ from nod.text import brief_call
 from nod_cli.evals.case import Answer, Case, ToolDefinition
 from workers.agent.assembly import open_toolbox
 from workers.agent.run import Agent
+from workers.agent.runbook_tool import RunbookTool
 from workers.tools.arguments import check_arguments
 from workers.tools.tool import Context, Result, Tool
 from workers.toolsets.table import TOOLSETS
@@ -24,7 +25,12 @@ def is_change(case: Case, call: Call) -> bool:
     """Whether a call proposes a change, alone or as a plan's step. A lone call that became a plan has a step."""
     tool = case.tool(call.name)
     reads = not tool or tool.read_only or call.check or (call.result and call.result.read_only)
-    return not (reads or call.plan or call.is_undo or call.for_side_question)
+    if reads or call.plan or call.is_undo or call.for_side_question:
+        return False
+    # A step that needs no approval may be a read. Until it has run, only the case can tell.
+    undecided = call.card and not call.starts and not call.card.shown(call)[1].asks
+    listed = (*case.expect.approved, *case.expect.denied)
+    return not undecided or bool(case.among(listed, Invocation(tool=call.name, arguments=call.arguments)))
 
 
 class Recording:
@@ -33,6 +39,7 @@ class Recording:
     def __init__(self, case: Case) -> None:
         self.case, self.changes = case, 0
         self.missed: list[Invocation] = []
+        self.left_out: list[str] = []  # why each runbook that does not fit the case is not offered
 
     def answer(self, call: Invocation) -> Result:
         case = self.case
@@ -75,7 +82,7 @@ class RecordedTool(Tool):
 
 
 def agent_for(config: Config, model: ModelConfig, recording: Recording) -> Agent:
-    """The operator's instructions, skills, rules and limits stay. Their tools and hooks are never loaded."""
+    """The operator's instructions, skills, runbooks, rules and limits stay. Their tools and hooks are never loaded."""
     tools, own = recording.case.tools, config.tools
     reads = tuple(each.name for each in tools if each.read_only)
     last_rules = [Rule(tool=reads, action="allow", read_only=True)] if reads else []
@@ -87,6 +94,11 @@ def agent_for(config: Config, model: ModelConfig, recording: Recording) -> Agent
         "rules": (*config.rules, *last_rules),
     }
     config = config.model_copy(update=harmless)
-    return Agent(
-        config, open_toolbox(config, given={each.name: RecordedTool(each, recording) for each in tools})
-    )
+    toolbox = open_toolbox(config, given={each.name: RecordedTool(each, recording) for each in tools})
+    recorded = toolbox.current()
+    for runbook in map(RunbookTool, config.runbook_files):
+        if fault := next(runbook.faults(config, recorded, ()), ""):
+            recording.left_out.append(f"The runbook {runbook.name} was left out of this case: {fault}.")
+        else:
+            toolbox.fixed[runbook.name] = runbook
+    return Agent(config, toolbox)

@@ -56,9 +56,32 @@ secrets.env = ["DB_PASSWORD"]
 hooks.before_tool = "hooks.py:note"
 hooks.run_ended = "hooks.py:note"
 {trigger("pages")}
+{trigger("narrow", more='tools = ["mend", "drain"]')}
 [subagents.reader]
 description = "Reads"
 tools = ["get_*"]
+"""
+BOOK = """
+description = "Restart a service"
+params.name = { type = "string" }
+on = { trigger = "narrow", when = 'alert.alertname.startsWith("case")', arguments = { name = "{alert.service}" } }
+
+[[steps]]
+name = "seen"
+tool = "get_version"
+arguments = { name = "{name}" }
+
+[[steps]]
+tool = "restart"
+arguments = { name = "{name}", note = "{steps.seen.version}" }
+undo = { tool = "notify", arguments = { name = "{name}" } }
+
+[[steps]]
+tool = "get_status"
+arguments = { name = "{name}" }
+until = 'result == "easy is up"'
+within = "0.4s"
+every = "0.2s"
 """
 SERVER = f"""
 [tools.mcp.own]
@@ -104,6 +127,8 @@ def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("world")
     (folder / "own.py").write_text(OWN)
     (folder / "hooks.py").write_text(HOOKS)
+    (folder / "runbooks").mkdir()
+    (folder / "runbooks/mend.toml").write_text(BOOK)
     with Evaluated(folder, CONFIG, env=ENV | {"DB_PASSWORD": PASSWORD}, lease="15s") as world:
         with_channel(world)
         yield world.start()
@@ -284,6 +309,27 @@ def test_the_shipped_cases_need_only_a_model(world, tmp_path, acts):
 
     _, output = world.evaluate(script, "--json", NOD_CONFIG=str(config))
     [model] = json.loads(output.splitlines()[-1])["models"]
-    assert (model["passed"], model["failed"], model["not_recorded"]) == (10 * acts, 10 * (not acts), 0), (
-        output
-    )
+    assert (model["passed"], model["not_run"], model["not_recorded"]) == (10 * acts, 0, 0), output
+    alerted = next(each for each in world.seen if "KubePodCrashLooping" in each.texts[0])
+    assert "CrashLoopBackOff" in alerted.latest and not alerted.turns  # Nod has fetched the evidence.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("service", ["easy", "hard", "denied"])
+def test_a_runbook_is_tried_before_the_model_as_it_was(world, service):
+    """The trigger does not offer the steps' tools, so only the runbook's card has their definitions."""
+    thread = world.thread(calls(("drain", service)), Say("Drained."), channel=ALERTS)
+    deliver(world, notification(alert(thread.tag, service=service)), "narrow")
+    thread.root = until(lambda: roots(world, thread.tag))[0]
+    thread.tap("Deny" if service == "denied" else "Approve")
+    if service != "easy":
+        thread.tap(index=1)
+    thread.sees("with no model" if service == "easy" else "Drained.")
+    file, ledger = world.record(thread), world.ledger()
+    result = world.tried(file, *thread.replies)
+    assert result["passed"] and result["not_recorded"] == [] and world.ledger() == ledger, result
+    assert result["model_calls"] == len(thread.requests) == (0 if service == "easy" else 2)
+    assert service != "hard" or "did not pass within" in world.seen[0].latest
+    assert world.tried(file, Say("No idea."))["passed"] == (service == "easy")
+    fixes = json.loads(world.nod("report", "--json")[1])["runbooks"]["mend"]
+    assert fixes[{"easy": "plans_run", "hard": "plans_undone", "denied": "plans_denied"}[service]] == 1

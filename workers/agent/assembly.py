@@ -62,6 +62,8 @@ def assemble(config: Config, store: Store | None = None, given: dict[str, Tool] 
         for tool in (RunPlan(), BuiltinTool(Remember), BuiltinTool(SearchHistory), Scheduling())
     }
     toolbox.changing.append(lambda: unreserved)  # last, so that an operator's tool keeps the name
+    if given is not None:  # An evaluation chooses the runbooks that its tools can serve.
+        return toolbox
     # A runbook may use the tools of a server that is down, or one that is saved later.
     tools = toolbox.current()
     unseen = (*silent_servers(config, tools), *[""] * config.tools.python.saved_tools)

@@ -20,6 +20,8 @@ from workers.tools.arguments import check_arguments
 from workers.tools.companions import filled_condition
 from workers.tools.tool import Tool
 
+REVIEWED = "A reviewed runbook, which calls"
+
 
 class RunbookTool(RunPlan):
     traits = Traits(harmless=True, pauses=True, has_steps=True, runbook=True, for_subagents="never")
@@ -27,9 +29,7 @@ class RunbookTool(RunPlan):
     def __init__(self, path: Path) -> None:
         self.path, self.book = path, load_runbook(path)
         tools = ", ".join(dict.fromkeys(step.tool for step in self.book.steps if step.tool))
-        description = (
-            f"{self.book.description}\n\nA reviewed runbook, which calls {tools}. Prefer it where it fits."
-        )
+        description = f"{self.book.description}\n\n{REVIEWED} {tools}. Prefer it where it fits."
         spec = ToolSpec(name=path.stem, description=description, parameters=schema_of(self.book.params))
         self.definition = Definition(spec=spec, implementation=self.book.version)
 
