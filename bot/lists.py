@@ -3,21 +3,23 @@
 import textwrap
 
 from bot.triggers.schedules import configured
+from nod.config.conditions import runbooks_named_in
 from nod.config.schema import Config
 from nod.conversation import events as e
 from nod.conversation.values import ChannelItem, Person
 from nod.cron import Cron
 from nod.errors import NotServed
-from nod.policy.rules import Outlook, Policy
+from nod.policy.rules import Policy, Traits, rules_for
 from nod.store import catalogue, channel_items
 from nod.store.connection import Store
 
 LISTS = ("memory", "schedules")
-OUTLOOKS: dict[Outlook, str] = {
+OUTLOOKS = {
     "read-only": "Read-only, and run at once",
     "free": "Run with no approval",
     "asks": "Ask for approval",
     "uncertain": "Depend on the call",
+    "runbook": "Runbooks, which are judged by their steps",
     "denied": "Denied to you here",
 }
 MAX_TOOLS, LINE = 8000, 600  # characters, which keep a list within Slack's limits
@@ -36,10 +38,14 @@ class Lists:
         if (tools := catalogue.published(self.store)) is None:
             return "No worker has listed its tools yet. Try again when one is running."
         policy, channel = Policy(self.config), received.place.channel
-        found: dict[Outlook, list[str]] = {outlook: [] for outlook in OUTLOOKS}
+        found: dict[str, list[str]] = {outlook: [] for outlook in OUTLOOKS}
         for name, traits in sorted(tools.items()):
-            if not traits.harmless:  # These are the model's own aids.
-                found[policy.outlook(name, traits, [received.origin], channel, person)].append(f"`{name}`")
+            if traits.harmless and not traits.runbook:  # These are the model's own aids.
+                continue
+            outlook: str = policy.outlook(name, traits, [received.origin], channel, person)
+            outlook = "runbook" if traits.runbook and outlook != "denied" else outlook
+            limits = self._allowances(name, traits) if outlook in ("runbook", "uncertain") else ""
+            found[outlook].append(f"`{name}`" + f" ({limits})" * bool(limits))
         lines = ["*Your tools here.* Ask in words, or type `/nod run TOOL name=value …`."]
         for outlook, names in found.items():
             room = MAX_TOOLS // sum(map(bool, found.values())) if names else 0
@@ -52,6 +58,16 @@ class Lists:
             )
             lines += [f"*{OUTLOOKS[outlook]}*", *rows] if names else []
         return "\n".join(lines)
+
+    def _allowances(self, name: str, traits: Traits) -> str:
+        """A rule whose condition names a runbook is shown with that runbook, and not with its tools."""
+        rules = [
+            rule
+            for _, rule in rules_for(self.config.rules, name, traits)
+            if not runbooks_named_in(rule.when or "")
+        ]
+        rules += [rule for rule in self.config.rules if name in runbooks_named_in(rule.when or "")]
+        return "; ".join(dict.fromkeys(filter(None, (rule.allowance_in_words for rule in rules))))
 
     def _notes(self, channel: str) -> tuple[str, tuple[ChannelItem, ...]]:
         notes = tuple(channel_items.notes(self.store, channel))

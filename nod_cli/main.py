@@ -294,6 +294,27 @@ def purge(id: RunId) -> None:
     purge_run(id)
 
 
+runbooks = typer.Typer(help="List the runbooks, and draft new ones.", no_args_is_help=True)
+app.add_typer(runbooks, name="runbooks")
+
+
+@runbooks.command("list")
+def list_runbooks() -> None:
+    """List them, each with its trigger and its record."""
+    from nod.config.load import load_config
+    from nod_cli.runbooks import list_runbooks
+
+    list_runbooks(load_config(stand_in=True))
+
+
+@runbooks.command()
+def draft(id: RunId) -> None:
+    """Print a runbook's file, made from a conversation's latest verified plan."""
+    from nod_cli.runbooks import draft_runbook
+
+    draft_runbook(id)
+
+
 schedules = typer.Typer(help="List and cancel the schedules that were made in chat.", no_args_is_help=True)
 app.add_typer(schedules, name="schedules")
 
@@ -386,15 +407,28 @@ def explain(
         list[str] | None,
         typer.Option(metavar="NAME", help="A tool whose result was read, or thread or file. Repeatable."),
     ] = None,
+    runbook: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The runbook that the call is a step of.")
+    ] = None,
+    alert: Annotated[
+        list[str] | None, typer.Option(metavar="LABEL=VALUE", help="A label of the alert. Repeatable.")
+    ] = None,
+    verified: Annotated[
+        int, typer.Option(min=0, metavar="N", help="The runbook's verified runs in a row, for `earn`.")
+    ] = 0,
+    used: Annotated[int, typer.Option(min=0, metavar="N", help="The uses so far of a `limit`.")] = 0,
     json: AsJson = False,
 ) -> None:
     """Say which rule decides a call, and why."""
     from nod.config.load import load_config
-    from nod_cli.policy.explain import explain_call
+    from nod_cli.policy.explain import explain_call, named_values
+    from nod_cli.policy.judging import Past
     from nod_cli.policy.supposed import Setting
 
-    setting = Setting(user, group or [], channel, at, origin, source or [])
-    explain_call(load_config(stand_in=True), tool, words or [], setting, json)
+    setting = Setting(
+        user, group or [], channel, at, origin, source or [], runbook, named_values(alert or [], "label")
+    )
+    explain_call(load_config(stand_in=True), tool, words or [], setting, Past(verified, used), json)
 
 
 @policy.command()
@@ -419,7 +453,7 @@ def suggest(
     at_least: Annotated[int, typer.Option("--min", min=1, metavar="N", help="Cards for one call.")] = 3,
     since: Annotated[str | None, typer.Option(metavar="TIME", help=TIME_HELP)] = None,
 ) -> None:
-    """Print the calls that are always approved, each with a rule, and those that never are."""
+    """Print the calls, plans and runbooks that are always approved, with advice, and the calls that never are."""
     from nod.config.load import load_config
     from nod_cli.policy.suggest import suggest_rules
 

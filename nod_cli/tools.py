@@ -16,6 +16,7 @@ from nod.terminal import as_json, printable, show
 from nod.text import period
 from nod_cli.store import operator_store
 from workers.agent.assembly import open_toolbox
+from workers.agent.runbook_tool import RunbookTool
 from workers.tools.tool import Tool
 
 COLOURS = {"allow": "green", "ask": "yellow", "deny": "red"}
@@ -36,7 +37,11 @@ def show_tools(config: Config) -> None:
 def _describe(config: Config, tool: Tool) -> Text:
     rules = rules_for(config.rules, tool.name, tool.traits)
     lines = [_rule(config, number, rule, tool) for number, rule in rules]
-    if all(rule.when not in SETTLED_BY_TOOL for _, rule in rules):
+    if tool.traits.has_steps:  # Of the rules that name it, only one that denies has the last word.
+        if not any(rule.action == "deny" and rule.when in SETTLED_BY_TOOL for _, rule in rules):
+            steps = f": {', '.join(tool.book.tools)}" if isinstance(tool, RunbookTool) else ""
+            lines.append(Text(f"{'also ' * bool(rules)}judged by its steps{steps}"))
+    elif all(rule.when not in SETTLED_BY_TOOL for _, rule in rules):
         why = " (otherwise)" if rules else " (no rule matches)"
         asks = Text.assemble(("ask", COLOURS["ask"]), _quorum(config.approvals.quorum), why)
         lines.append(
@@ -55,6 +60,7 @@ def _rule(config: Config, number: int, rule: Rule, tool: Tool) -> Text:
         f"\n  grant {grant_scope(rule.grant, rule.grant_uses, rule.grant_any)}"
         if rule.grant and not tool.has_preview
         else "",
+        f"\n  {printable(rule.allowance_in_words)}" if rule.allowance_in_words else "",
         f"\n  break glass {', '.join(rule.break_glass)}" if rule.break_glass else "",
         f"\n  lock {printable(' '.join(rule.lock.split()))}" if rule.lock else "",
     )

@@ -128,6 +128,8 @@ class Session:
                 screen.show(f"Trying the model again: {views.brief(event.detail)}", "yellow")
             case e.Started() if not ((call := state.calls[event.call]).checks or call.trial_of):
                 screen.show(f"{role}{views.place_in_plan(call)}→ {views.call_line(call)}", "cyan")
+            case e.Receipt():
+                screen.show(views.receipt(state.approvals[event.id]), "cyan")
             case e.Checked():
                 place = views.place_in_plan(state.calls[event.call])
                 screen.show(f"{place}… not yet · {views.brief(event.text)}", "yellow")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from nod.config.runbooks import placeholders, step_named_in
 from nod.conversation.calls import Approval, Call
 from nod.conversation.events import Finished, Obstacle, Queued, Suspended
 from nod.conversation.plans import Plan
@@ -55,9 +56,7 @@ def card(approval: Approval, role: str) -> str:
     """Nothing is cut, and all that a model or a tool wrote is indented, so it cannot pass for a label."""
     call = approval.call
     title = (
-        f"the plan {as_json(call.plan.title)}"
-        if call.plan and not call.plan.lone
-        else approval.asked.definition.spec.name
+        _plan_title(call.plan) if call.plan and not call.plan.lone else approval.asked.definition.spec.name
     )
     if call.outer:
         title += (
@@ -66,6 +65,19 @@ def card(approval: Approval, role: str) -> str:
     title += f", for the subagent {role}" if role else ""
     lines = [f"┌ Approval needed: {printable(title)}", *(f"│ {printable(line)}" for line in _body(approval))]
     return "\n".join([*lines, "└ Here you stand in for every approver."])
+
+
+def receipt(shown: Approval) -> str:
+    """Shows a plan that needs no card. It asks nothing."""
+    assert shown.plan
+    lines = (f"│ {printable(line)}" for line in _steps(shown, shown.plan))
+    return "\n".join(
+        [f"┌ Starting {printable(_plan_title(shown.plan))}", *lines, "└ The rules let it start with no card."]
+    )
+
+
+def _plan_title(plan: Plan) -> str:
+    return f"the runbook {plan.runbook}" if plan.planned.version else f"the plan {as_json(plan.title)}"
 
 
 def _body(approval: Approval) -> Iterator[str]:
@@ -83,8 +95,15 @@ def _body(approval: Approval) -> Iterator[str]:
 
 def _steps(approval: Approval, plan: Plan) -> Iterator[str]:
     def details(call: Call) -> Iterator[str]:
-        return (f"   {line}" for line in _call(call.arguments, *approval.shown(call)))
+        return (f"   {line}" for line in _call(call.arguments, *approval.shown(call), _sources(plan, call)))
 
+    if record := approval.asked.record:
+        fixed = f"Fixed this {record.verified} of {record.runs} time{'s' * (record.runs != 1)}"
+        yield (
+            f"{fixed} in this chat."
+            if record.runs
+            else "It has not run in this chat, which keeps its own record."
+        )
     for number, step in enumerate(plan.steps, 1):
         yield f"{number}. {'Check with ' if step.check else ''}{step.name}"
         yield from details(step)
@@ -106,9 +125,21 @@ def _steps(approval: Approval, plan: Plan) -> Iterator[str]:
         yield "If a step fails, the undos of those before it run in reverse, unasked."
 
 
-def _call(given: Json, definition: Definition, shown: Shown) -> Iterator[str]:
+def _sources(plan: Plan, call: Call) -> dict[str, str]:
+    """Numbers the steps whose results each argument waits for."""
+    waiting = call.later.arguments if call.later else {}
+    named = {name: {*map(step_named_in, placeholders(template))} - {""} for name, template in waiting.items()}
+    return {
+        name: plan.numbers([each for each in plan.steps if each.step and each.step.name in steps])
+        for name, steps in named.items()
+    }
+
+
+def _call(given: Json, definition: Definition, shown: Shown, sources: Json | None = None) -> Iterator[str]:
     for name, value in definition.with_defaults(given).items():
         label = (name if name.isidentifier() else as_json(name)) + " (default)" * (name not in given)
+        if sources and name in sources:
+            label += f" (from the result of step {sources[name]})"
         if isinstance(value, str) and "\n" in value.strip():
             yield from _block(f"  {label}", value)
         else:

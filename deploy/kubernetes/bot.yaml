@@ -55,11 +55,14 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/nod, readOnly: true}
+            - {name: runbooks, mountPath: /etc/nod/runbooks, readOnly: true}
             - {name: data, mountPath: /var/lib/nod}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: config
           configMap: {name: nod-config}
+        - name: runbooks
+          configMap: {name: nod-runbooks}
         - name: data
           emptyDir: {}
         - name: tmp

@@ -10,3 +10,5 @@ images:
 configMapGenerator:  # its name follows its content, so a change restarts both sides
   - name: nod-config
     files: [config/nod.toml]  # and your tool files
+  - name: nod-runbooks  # A ConfigMap has no folders, so this one is mounted as runbooks/.
+    files: []  # such as config/runbooks/restart_pooler.toml

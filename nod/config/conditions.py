@@ -60,6 +60,17 @@ def arguments_in(source: str) -> list[str]:
     return [name for found in ARGUMENT.findall(source) for name in found if name]
 
 
+RUNBOOK = re.compile(
+    rf"(?<![\w.])runbook\s*([=!]=\s*{QUOTED}|in\s*\[[^\]]*\])|({QUOTED})\s*[=!]=\s*runbook\b(?![.(])"
+    rf"|{TEXT}|//.*"  # passed over
+)
+
+
+def runbooks_named_in(source: str) -> list[str]:
+    compared = " ".join(part for found in RUNBOOK.findall(source) for part in found)
+    return [name[1:-1] for name in dict.fromkeys(re.findall(QUOTED, compared)) if name[1:-1]]
+
+
 def may_read(source: str, arguments: Collection[str]) -> bool:
     """Whether a condition names one of these arguments, or uses `args` in a way that could reach any."""
     whole = re.search(r"""(?<![\w.])args\b(?!\s*(\.\s*\w+\b(?!\s*\()|\[\s*["']))""", source)

@@ -130,6 +130,10 @@ class Rule(Demands):
         return defaults.model_copy(update={name: getattr(self, name) for name in own})
 
     @property
+    def allowance_in_words(self) -> str:
+        return ", ".join([f"limit {self.limit}"] * bool(self.limit) + [f"earn {self.earn}"] * bool(self.earn))
+
+    @property
     def groups_in_condition(self) -> list[str]:
         return groups_in(self.when or "")
 

@@ -73,6 +73,12 @@ class Runbook(Section):
             dumps(self.model_dump(mode="json", exclude_unset=True), sort_keys=True).encode()
         ).hexdigest()[:16]
 
+    @property
+    def tools(self) -> list[str]:
+        """Names what its steps and their written undos call."""
+        calls = (call for step in self.steps for call in (step, step.undo))
+        return list(dict.fromkeys(call.tool for call in calls if call and call.tool))
+
     @model_validator(mode="after")
     def _templates_fit(self) -> Self:
         if flaw := next(self._flaws(), ""):

@@ -220,6 +220,14 @@ class Config(Section):
         return self._folder
 
     @property
+    def code_files(self) -> list[Path]:
+        hooks = (name for _, names in self.hooks if isinstance(names, tuple) for name in names)
+        return [
+            self.folder / file
+            for file in (*self.tools.functions, *(name.rpartition(":")[0] for name in hooks))
+        ]
+
+    @property
     def runbook_files(self) -> list[Path]:
         """Editors and Kubernetes keep files of their own in the folder, whose names begin with a dot."""
         return sorted((self.folder / "runbooks").glob("[!.]*.toml"))
@@ -228,9 +236,7 @@ class Config(Section):
         """Digests what the file says, however it is laid out; then, after a space, the files that it loads."""
         parts = [json.dumps(self.model_dump(mode="json", exclude_unset=True), sort_keys=True).encode()]
         if with_code:
-            hooks = (name for _, names in self.hooks if isinstance(names, tuple) for name in names)
-            files = (*self.tools.functions, *(name.rpartition(":")[0] for name in hooks))
-            paths = (*(self.folder / file for file in files), *self.runbook_files)
+            paths = (*self.code_files, *self.runbook_files)
             parts.append(
                 b"\0".join(path.read_bytes() for path in paths if os.access(path, os.R_OK) and path.is_file())
             )

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from nod.config.conditions import arguments_in
+from nod.config.conditions import ConditionFailed, arguments_in, holds, runbooks_named_in
 from nod.config.rules import Rule
+from nod.config.runbooks import load_runbook
 from nod.config.schema import Config
 from nod.config.tools import MONITORING_READS
 from nod.policy.rules import PLAIN, SETTLED_BY_TOOL, Judged, Traits, covers
@@ -21,11 +22,56 @@ def dead_rules(config: Config, tools: Mapping[str, Judged]) -> list[str]:
     # How the names begin of the tools that may exist besides these. A saved tool can have any name.
     unseen = (*silent_servers(config, tools), *(f"{client}." for client in config.clients))
     survey = Survey(config.rules, tools, (*unseen, "") if config.tools.python.saved_tools else unseen)
+    runbooks = {
+        path.stem: load_runbook(path).tools if path.stem in tools else None for path in config.runbook_files
+    }
     return [
         f"Rule {number}: {flaw}"
         for number, rule in enumerate(config.rules, 1)
-        for flaw in survey.flaws(number, rule)
+        for flaw in (*survey.flaws(number, rule), *runbook_flaws(rule, config.rules, tools, runbooks))
     ]
+
+
+def runbook_flaws(
+    rule: Rule, rules: tuple[Rule, ...], tools: Mapping[str, Judged], runbooks: Mapping[str, list[str] | None]
+) -> Iterator[str]:
+    """`runbooks` holds the tools that each one calls, or None for one that has not been loaded."""
+
+    def reaches(rule: Rule, tool: str, runbook: str) -> bool:
+        return covers(rule, tool, tools[tool].traits if tool in tools else PLAIN) and may_hold_in(
+            rule, runbook
+        )
+
+    def may_be_earned_by(runbook: str, calls: list[str] | None) -> bool:
+        """A tool's own undo or check may call any tool."""
+        if calls is None or any(
+            name in tools and (tools[name].has_undo or tools[name].has_check) for name in calls
+        ):
+            return may_hold_in(rule, runbook) or runbook in rule.tool
+        return runbook in rule.tool or any(reaches(rule, name, runbook) for name in calls)
+
+    missing = [name for name in runbooks_named_in(rule.when or "") if name not in runbooks]
+    for name in missing:
+        yield f"there is no runbook named {name!r}. Check its spelling, or add runbooks/{name}.toml."
+    if rule.earn and not missing and not any(may_be_earned_by(*each) for each in runbooks.items()):
+        yield "only a runbook can meet earn, and none makes a call that this rule matches, so it always asks."
+    for name in rule.tool if rule.action == "allow" else ():
+        if asking := [
+            tool
+            for tool in runbooks.get(name) or ()
+            if not any(each.action == "allow" and reaches(each, tool, name) for each in rules)
+        ]:
+            yield (
+                f"allowing the runbook {name} does not allow its steps. "
+                f"Allow {', '.join(asking)} with when = 'runbook == \"{name}\"'."
+            )
+
+
+def may_hold_in(rule: Rule, runbook: str) -> bool:
+    try:
+        return not rule.when or holds(rule.when, {"runbook": runbook})
+    except ConditionFailed:  # It depends on the call.
+        return True
 
 
 def silent_servers(config: Config, tools: Mapping[str, Judged]) -> tuple[str, ...]:

@@ -104,6 +104,7 @@ def _check_agent(report: Report, config: Config, live: bool) -> None:
     report.check("Command", tools.check_commands, config)
     report.check("Toolsets", tools.check_toolsets, config)
     report.check("MCP", inventory.check_servers)
+    report.check("Runbooks", inventory.check_runbooks)
     report.check("Clients", clients.check_clients, config, inventory.tools)
     report.check("Sandbox", tools.check_scripts, config)
     report.check("Sandbox", tools.check_shell, config)

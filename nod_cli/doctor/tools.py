@@ -7,11 +7,13 @@ from contextlib import closing
 from nod.config.environment import Environment
 from nod.config.schema import Config
 from nod.config.tools import ShellConfig
+from nod.errors import SetupError
 from nod.policy.dead_rules import dead_rules
-from nod.policy.rules import covers
+from nod.policy.rules import Judged, covers
 from nod_cli.doctor.report import Findings, failure, ok, warning
 from nod_cli.policy.supposed import offline_tools
 from workers.agent.assembly import BUILTIN_TRAITS
+from workers.agent.runbook_tool import checked_runbook
 from workers.hooks import Hooks
 from workers.instructions import check_instructions, ignored_files, skill_files, team_files
 from workers.registry import load_tools
@@ -65,13 +67,37 @@ class Inventory:
             else:
                 yield warning(f"{name} offers no usable tool. Check tools.mcp.{name}.include.")
 
+    def check_runbooks(self) -> Findings:
+        config, folder = self.config, self.config.folder / "runbooks"
+        for path in sorted({*folder.glob("[!.]*")} - {*config.runbook_files}):
+            if path.suffix.lower() != ".md":
+                yield warning(f"{path} is ignored. A runbook is a file runbooks/NAME.toml.")
+        if not config.runbook_files:
+            return
+        if "own" in self.missing:
+            yield warning("They cannot be checked until your own tools load.")
+            return
+        tools = self._builtins() | self.tools
+        unseen = (*(f"{server}__" for server in self.missing), *[""] * config.tools.python.saved_tools)
+        for path in config.runbook_files:
+            try:
+                runbook = checked_runbook(path, config, tools, unseen)
+            except SetupError as error:
+                yield failure(str(error))
+                continue
+            self.tools[runbook.name], book = runbook, runbook.book
+            start = f"the trigger {book.on.trigger} starts it" if book.on else "no alert starts it"
+            yield ok(f"{runbook.name} has {len(book.steps)} step(s), and {start}.")
+
+    def _builtins(self) -> dict[str, Judged]:
+        without_servers = self.config.tools.model_copy(update={"mcp": {}, "functions": ()})
+        return offline_tools(self.config.model_copy(update={"tools": without_servers}), with_runbooks=False)
+
     def check_rules(self) -> Findings:
         if "own" in self.missing:
             yield warning("They cannot be compared with the tools until those load.")
             return
-        without_servers = self.config.tools.model_copy(update={"mcp": {}, "functions": ()})
-        others = offline_tools(self.config.model_copy(update={"tools": without_servers}))
-        dead = dead_rules(self.config, others | self.tools)
+        dead = dead_rules(self.config, self._builtins() | self.tools)
         yield from map(warning, dead)
         if not dead:
             yield ok(f"Each of the {len(self.config.rules)} rule(s) matches a tool, and can be reached.")

@@ -1,21 +1,30 @@
 """`nod policy test`: hold the rules to a file of cases."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveInt,
+    model_validator,
+)
 
 from nod.config.load import mistakes_explained
 from nod.config.schema import Config
 from nod.config.values import Section, Word, listed
 from nod.errors import SetupError
 from nod.policy.dead_rules import dead_rules, silent_servers
-from nod.policy.rules import Judged, Policy
+from nod.policy.rules import Verdict
 from nod.terminal import as_json, show
-from nod_cli.policy.explain import by_rule
+from nod_cli.policy.explain import by_rule, step_lines, unjudged_lines
+from nod_cli.policy.judging import Judge, Past
 from nod_cli.policy.supposed import Setting, offline_tools, supposed_facts, tool_named
 
 Words = Annotated[tuple[str, ...], BeforeValidator(listed)]
@@ -35,6 +44,10 @@ class Case(Section):
     )
     origin: str | None = None
     sources: Words = ()
+    runbook: str | None = None
+    alert: dict[str, str] = Field(default_factory=dict)
+    verified: NonNegativeInt = 0
+    used: NonNegativeInt = 0
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:
@@ -50,16 +63,16 @@ class Cases(Section):
 def run_cases(config: Config, file: Path) -> bool:
     if not file.is_file():
         raise SetupError(f"{file} is not a file. Give the path of a file of [[cases]].")
-    cases, tools, policy = _read(file), offline_tools(config), Policy(config)
-    failed = 0
+    cases, tools = _read(file), offline_tools(config)
+    judge, failed = Judge(config, tools), 0
     for number, case in enumerate(cases, 1):
-        problems = list(_problems(config, policy, tools, case))
+        problems, notes = _tried(judge, case)
         failed += bool(problems)
         show(
             f"{'FAILED' if problems else 'ok':<8} Case {number}: {case.name or f'{case.tool} {as_json(case.args)}'}"
         )
-        for problem in problems:
-            show(f"{'':<9}{problem}")
+        for line in (*problems, *notes):
+            show(f"{'':<9}{line}")
     unloaded = silent_servers(config, tools)
     for start in unloaded:
         show(
@@ -76,14 +89,20 @@ def _read(file: Path) -> tuple[Case, ...]:
         return Cases.model_validate(tomllib.loads(file.read_text(encoding="utf-8-sig"))).cases
 
 
-def _problems(config: Config, policy: Policy, tools: Mapping[str, Judged], case: Case) -> Iterator[str]:
+def _tried(judge: Judge, case: Case) -> tuple[list[str], list[str]]:
+    """Returns what is wrong, and what else to show."""
     setting = Setting(**case.model_dump(include=set(Setting._fields)))
     try:
-        tool = tool_named(config, tools, case.tool)
-        verdict = policy.judge(tool, supposed_facts(config, tools, case.tool, case.args, setting, {}))
+        tool_named(judge.config, judge.tools, case.tool)
+        facts = supposed_facts(judge.config, judge.tools, case.tool, case.args, setting, {})
     except SetupError as error:
-        yield str(error)
-        return
+        return [str(error)], []
+    verdict = judge.verdict(facts, Past(case.verified, case.used))
+    problems = list(_problems(case, verdict))
+    return problems, [*(step_lines(verdict) if problems else ()), *unjudged_lines(judge, facts, verdict)]
+
+
+def _problems(case: Case, verdict: Verdict) -> Iterator[str]:
     if verdict.action != case.expect:
         why = "" if verdict.action == "invalid" else f", {by_rule(verdict)}"
         yield f"Expected {case.expect}, but got {verdict.action}{why}. {verdict.reason}".strip()

@@ -15,9 +15,11 @@ from nod.policy.rules import PLAIN, Judged, Policy, Verdict
 from nod.store.audit import entries
 from nod.store.connection import Store
 from nod.terminal import as_json, show
+from nod_cli.policy.judging import EXHAUSTED, TRUSTED, Past, within
 from nod_cli.policy.supposed import all_tools
 from nod_cli.store import operator_store
 from workers.agent.assembly import BUILTIN_TRAITS
+from workers.agent.plan_tool import AlertsResolved
 
 
 def replay_calls(file: Path, json: bool) -> None:
@@ -32,7 +34,12 @@ def replay_calls(file: Path, json: bool) -> None:
         for call in _past_calls(store):
             total += 1
             facts = recorded_facts(call, call["time"].timestamp())
-            verdict = judged_again(policy, tools, facts)
+            past = (
+                EXHAUSTED
+                if call["verdict"] == "ask" and _waived(current or policy, tools, facts)
+                else TRUSTED
+            )
+            verdict = judged_again(policy, tools, facts, past)
             old = {
                 "verdict": call["verdict"],
                 "rule": call.get("rule") or None,
@@ -40,7 +47,7 @@ def replay_calls(file: Path, json: bool) -> None:
             }
             if call["verdict"] == "ask" and not old["demands"] and current:
                 # A plan's steps and the first release's cards were recorded without them.
-                old["demands"] = _outcome(judged_again(current, tools, facts))["demands"]
+                old["demands"] = _outcome(judged_again(current, tools, facts, past))["demands"]
             new = _outcome(verdict)
             if old["verdict"] != new["verdict"] or old["demands"] not in ([], new["demands"]):
                 failed = any(result.startswith("failed") for _, result in verdict.trace)
@@ -60,12 +67,17 @@ def replay_calls(file: Path, json: bool) -> None:
     show(f"{len(changes)} of {total} verdict(s) would change.")
 
 
-def judged_again(policy: Policy, tools: Mapping[str, Judged], facts: Facts) -> Verdict:
+def _waived(policy: Policy, tools: Mapping[str, Judged], facts: Facts) -> bool:
+    """Whether only `limit` or `earn` can make these rules ask. A card then shows that one was not met."""
+    return judged_again(policy, tools, facts).action != judged_again(policy, tools, facts, EXHAUSTED).action
+
+
+def judged_again(policy: Policy, tools: Mapping[str, Judged], facts: Facts, past: Past = TRUSTED) -> Verdict:
     tool = tools.get(facts.tool)
     traits = tool.traits if tool else BUILTIN_TRAITS.get(facts.tool, PLAIN)
     if tool:
         facts = facts.model_copy(update={"arguments": tool.definition.with_defaults(facts.arguments)})
-    return policy.decide(facts, traits)
+    return within(policy, facts, policy.decide(facts, traits), past)
 
 
 def _outcome(verdict: Verdict) -> Json:
@@ -105,12 +117,19 @@ def _tools(config: Config) -> tuple[Mapping[str, Judged], str]:
     return {}, "The tools cannot be loaded, so conditions see no default arguments."
 
 
+def _for_alerts(record: Json) -> bool:
+    """A plan's wait for its alerts to resolve calls no tool."""
+    return bool(record.get("step_of")) and record.get("tool") == AlertsResolved().name
+
+
 def _past_calls(store: Store) -> Iterator[Json]:
     """Yields each call once, as it was first judged. An edit makes a new call."""
     seen: set[int] = set()
     for entry in entries(store):
         record = entry.fields
-        if record.get("verdict") in ("allow", "ask", "deny") and not record.get("plan"):
+        if record.get("verdict") in ("allow", "ask", "deny") and not (
+            record.get("plan") or _for_alerts(record)
+        ):
             identity = hash(
                 as_json([record.get(part) for part in ("conversation", "call", "tool", "arguments")])
             )

@@ -34,6 +34,8 @@ class Setting(NamedTuple):
     at: str | None
     origin: str | None
     sources: Sequence[str]
+    runbook: str | None
+    alert: Mapping[str, str]
 
 
 class ShellSchema(OwnTool):
@@ -48,10 +50,10 @@ class ShellSchema(OwnTool):
         check_arguments(shell.PARAMETERS, arguments)
 
 
-def offline_tools(config: Config) -> dict[str, Judged]:
+def offline_tools(config: Config, with_runbooks: bool = True) -> dict[str, Judged]:
     """With no Redis, sandbox or secret, none of which a verdict depends on. Saved tools are left out."""
     sections = config.tools.without_headers().model_copy(update={"shell": ShellConfig()})
-    with closing(assemble(config.model_copy(update={"tools": sections}))) as box:
+    with closing(assemble(config.model_copy(update={"tools": sections}), None, None if with_runbooks else {})) as box:
         return {**box.current(), **({"shell": ShellSchema()} if config.tools.shell.enabled else {})}
 
 
@@ -83,7 +85,7 @@ def supposed_facts(
     labels: Mapping[str, str],
 ) -> Facts:
     """`labels` holds what the person knows each part of the setting as, if not by its own name."""
-    requester, groups, channel, at, origin, sources = setting
+    requester, groups, channel, at, origin, sources, runbook, alert = setting
 
     def label(name: str) -> str:
         return labels.get(name, name)
@@ -112,6 +114,11 @@ def supposed_facts(
         raise SetupError(
             f"{label('sources')}: {stranger!r} is neither a tool nor one of {', '.join(MATERIAL)}."
         )
+    runbook = (runbook or "").strip()
+    if runbook and not (runbook in tools and tools[runbook].traits.runbook):
+        raise SetupError(
+            f"{label('runbook')}: there is no runbook named {runbook!r}. `nod runbooks list` shows them."
+        )
     return Facts(
         tool=tool,
         arguments=arguments,
@@ -120,4 +127,6 @@ def supposed_facts(
         at=moment(label("at"), at).timestamp() if at else time.time(),
         origin=origin,
         sources=tuple(sorted(read)),
+        runbook=runbook,
+        alert=dict(alert),
     )

@@ -1,33 +1,67 @@
-"""SIGHUP: tell a reload from a closed terminal, and try the new config before anything is stopped."""
+"""Reloading: notice a changed runbook, tell SIGHUP from a closed terminal, and try the new config first."""
 
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
+from pathlib import Path
 
 from nod.config.environment import Environment, drop_slack_variables
-from nod.config.load import load_config
+from nod.config.load import config_path, load_config
 from nod.config.schema import Config
 from nod.masking import learn_secrets
 from nod.store.server import reach
 
 KEPT = ("REDIS_URL", "NOD_DATA_DIR", "NOD_HOST", "PORT")  # `nod up` itself relies on these
 HANG_UP_WITHIN = 5  # seconds between a terminal's end and its SIGHUP, in either order
+LOOK_EVERY = 1  # A changed runbook must look the same twice, so that it is not read half written.
+
+
+Stamps = dict[Path, tuple[int, int]]
+
+
+def stamps(paths: Iterable[Path]) -> Stamps:
+    found = {}
+    for path in paths:
+        with suppress(OSError):
+            found[path] = (stat := path.stat()).st_mtime_ns, stat.st_size
+    return found
 
 
 class Files:
-    """nod.toml and .env, which can be read again."""
+    """nod.toml, .env and the runbooks, which can be read again."""
 
     def __init__(self) -> None:
         self._inherited = set(os.environ)
         self.config = load_config()
+        self._others = self._stamp_others()
+        self._runbooks = self._seen = stamps(self.config.runbook_files)
+        self._looked_at = time.monotonic()
+
+    def runbooks_changed(self) -> bool:
+        """Call this often. It is true once for each change."""
+        if (now := time.monotonic()) < self._looked_at + LOOK_EVERY:
+            return False
+        before, self._seen, self._looked_at = self._seen, stamps(self.config.runbook_files), now
+        if changed := before == self._seen != self._runbooks:
+            self._runbooks = self._seen
+        return changed
+
+    @property
+    def others_changed(self) -> bool:
+        return self._others != self._stamp_others()
+
+    def _stamp_others(self) -> Stamps:
+        return stamps([config_path(), config_path().with_name(".env"), *self.config.code_files])
 
     def read_again(self, running: Mapping[str, str]) -> tuple[Config, dict[str, str]]:
         """The config, and the sides' variables."""
         for name in os.environ.keys() - self._inherited:  # or the old .env would win over the new one
             del os.environ[name]
-        config = load_config()
+        self._runbooks = self._seen = stamps(self.config.runbook_files)
+        config = self.config = load_config()
+        self._others = self._stamp_others()
         return config, {**os.environ, **{name: running.get(name, "") for name in KEPT}}
 
 

@@ -33,7 +33,7 @@ def up(
 ) -> int:
     """Run until told to stop, and return the exit status. Call it from the main thread.
 
-    With `files`, SIGHUP reloads them.
+    With `files`, SIGHUP reloads them, and so does a change to the runbooks alone.
     """
     environment, terminal = Environment.read(env), Terminal()
     with ExitStack() as cleanup:
@@ -49,6 +49,12 @@ def up(
                 return 0
             if received and files:
                 sides.try_out(files)
+            elif files and files.runbooks_changed():
+                if files.others_changed:  # Those edits may not be meant to take effect yet.
+                    report("The runbooks have changed, and so have other files. SIGHUP reloads them all.")
+                else:
+                    report("The runbooks have changed, so Nod is reloading.")
+                    sides.try_out(files)
             if sides.hand_over_if_sound():
                 on_ready = partial(report, "Nod has handed over to the new config.")
             for side in sides.children:

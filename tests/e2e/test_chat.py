@@ -2,7 +2,9 @@
 
 import os
 import pty
+import re
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +15,7 @@ from pathlib import Path
 import pytest
 
 from nod_demo.model import Broken, Call, HttpError, ModelServer, Say
+from tests.e2e.test_runbooks import RUNBOOK, install
 from tests.harness.processes import free_port, until
 from tests.harness.world import plan, step
 
@@ -372,3 +375,34 @@ def test_a_plan_on_hold_is_decided_at_the_prompt(project, typed, asked, told, no
     _, out, errors = project.run("chat", typed=f"hold\ny\n{typed}")
     assert "On hold: Nod cannot tell" in out and told in out, out + errors
     assert (out.count("Keep, undo or try again?"), project.notes) == (asked, notes)
+
+
+@pytest.mark.slow
+def test_a_runbook_shows_its_record_and_its_later_values_and_then_a_receipt(project):
+    shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", project.folder)
+    install(project, "mend", re.sub(r"(?s)\[on\].*?\n\n", "", RUNBOOK))
+    rules = """
+[[rules]]
+tool = "errors"
+action = "allow"
+read_only = true
+
+[[rules]]
+tool = ["snapshot", "bounce", "restore"]
+action = "allow"
+earn = 1
+"""
+    project.config.write_text(
+        project.config.read_text().replace("functions = [", 'functions = ["runbooks.py", ') + rules
+    )
+    status, output, _ = project.run("chat", typed="run mend service=a\ny\nrun mend service=b\n")
+    card, receipt = output.split("┌ Starting the runbook mend")
+    assert (
+        status == 0 and "Approval needed: the runbook mend" in card and "It has not run in this chat" in card
+    )
+    assert 'id (from the result of step 1) = "{steps.snap.id}"' in card
+    assert (
+        "Fixed this 1 of 1 time" in receipt
+        and "The change is verified" in receipt
+        and "Approve?" not in receipt
+    )

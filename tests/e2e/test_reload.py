@@ -109,3 +109,31 @@ def test_under_nohup_it_outlives_its_terminal(new_world, start_up):
     os.close(window)
     world.ask(calls(("notify", "alive")), report).sees("Results")
     assert up.poll() is None
+
+
+@pytest.mark.slow
+def test_a_changed_runbook_reloads_by_itself_unless_it_is_faulty_or_other_files_changed(new_world, start_up):
+    up = start_up(world := new_world())
+    (world.folder / "runbooks").mkdir()
+    file = world.folder / "runbooks/tell.toml"
+    text = 'description = "Tell"\n[[steps]]\ntool = "notify"\narguments.name = "WHO"\n'
+
+    def told():
+        return world.ask(calls(("tell", {})), report).sees("Results", 60).shown
+
+    for times, who in enumerate(("first", "second"), 1):
+        file.write_text(text.replace("WHO", who))
+        up.says("handed over", times)
+        assert "The plan succeeded" in told() and world.ran(who) == ["notify"]
+    file.write_text(text.replace("notify", "notfy"))
+    up.says("no tool named 'notfy'")
+    up.says("keeps the old config")
+    assert "The plan succeeded" in told()
+    file.unlink()
+    up.says("handed over", 3)
+    assert "no tool named 'tell'" in told()
+
+    world.configure(DENY)
+    file.write_text(text)
+    up.says("and so have other files")
+    assert "no tool named 'tell'" in told()

@@ -12,7 +12,7 @@ from nod.conversation.values import Definition, Invocation, Step, Templates, Too
 from nod.data import Json
 from nod.errors import InvalidArguments, SetupError
 from nod.masking import holds_known_secret
-from nod.policy.rules import Traits
+from nod.policy.rules import Judged, Traits
 from nod.typed_arguments import typed_arguments
 from workers.agent.plan_tool import MAX_STEPS, RunPlan, parsed
 from workers.registry import USABLE_NAME
@@ -83,7 +83,7 @@ class RunbookTool(RunPlan):
                 return Invocation(tool=self.name, arguments=given | typed)
         return None
 
-    def faults(self, config: Config, tools: Mapping[str, Tool], unseen: tuple[str, ...]) -> Iterator[str]:
+    def faults(self, config: Config, tools: Mapping[str, Judged], unseen: tuple[str, ...]) -> Iterator[str]:
         """`unseen` holds how the names begin of tools that cannot be listed now."""
         book = self.book
         if not USABLE_NAME.fullmatch(self.name):
@@ -122,7 +122,7 @@ def templates(arguments: Json, until: str | None = None) -> Templates | None:
     return later if later.arguments or later.until else None
 
 
-def call_faults(tool: Tool | None, name: str, arguments: Json) -> Iterator[str]:
+def call_faults(tool: Judged | None, name: str, arguments: Json) -> Iterator[str]:
     """Checks the names of the arguments, and those values that are written out."""
     if not tool:
         yield f"there is no tool named {name!r} that can be a step; `nod tools` lists them"
@@ -138,12 +138,17 @@ def call_faults(tool: Tool | None, name: str, arguments: Json) -> Iterator[str]:
             yield f"{name}: {error}"
 
 
+def checked_runbook(
+    path: Path, config: Config, tools: Mapping[str, Judged], unseen: tuple[str, ...]
+) -> RunbookTool:
+    runbook = RunbookTool(path)
+    if faults := list(runbook.faults(config, tools, unseen)):
+        raise SetupError("\n  ".join([f"{path} needs correcting:", *faults]))
+    return runbook
+
+
 def load_runbooks(config: Config, tools: Mapping[str, Tool], unseen: tuple[str, ...]) -> dict[str, Tool]:
-    runbooks = [RunbookTool(path) for path in config.runbook_files]
-    for runbook in runbooks:
-        if faults := list(runbook.faults(config, tools, unseen)):
-            raise SetupError("\n  ".join([f"{runbook.path} needs correcting:", *faults]))
-    return {runbook.name: runbook for runbook in runbooks}
+    return {path.stem: checked_runbook(path, config, tools, unseen) for path in config.runbook_files}
 
 
 def runbooks_in(tools: Mapping[str, object]) -> list[RunbookTool]:
