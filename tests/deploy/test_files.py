@@ -68,6 +68,15 @@ def test_each_side_has_its_own_secrets(side):
 
 
 @each_side
+def test_each_side_finds_the_runbooks_beside_its_config(side):
+    assert "./config:/etc/nod:ro" in SERVICES[side]["volumes"]
+    mounts = {each["mountPath"]: each["name"] for each in pod(side)["containers"][0]["volumeMounts"]}
+    [volume] = (each for each in pod(side)["volumes"] if each["name"] == mounts["/etc/nod/runbooks"])
+    made = yaml.safe_load((DEPLOY / "kubernetes/kustomization.yaml").read_text())["configMapGenerator"]
+    assert volume["configMap"]["name"] in [each["name"] for each in made]
+
+
+@each_side
 def test_an_outage_of_redis_restarts_no_pod(side):
     (container,) = pod(side)["containers"]
     assert container["readinessProbe"]["httpGet"]["path"] == "/healthz"

@@ -41,7 +41,8 @@ when = 'runbook in ["mend", "mnd"]'
 action = "ask"
 
 [[rules]]
-tool = "notify"
+tool = "wipe"
+when = 'channel != ""'
 action = "allow"
 earn = 1
 
@@ -111,7 +112,7 @@ def test_the_lists_and_the_doctor_tell_the_truth(idle):
     assert (
         "mend has 4 step(s), and the trigger pages starts it" in output and "other.yaml is ignored" in output
     )
-    assert "Each of the 8 rule(s) matches a tool" in output
+    assert "rule(s) matches a tool, and can be reached" in output
 
 
 @pytest.mark.slow
@@ -129,11 +130,13 @@ def test_a_proven_runbook_gets_rules_that_work_until_it_is_undone(running):
     world.slack.command(CARL, channel := world.channel(), "tools")
     shown = privately(world, channel, CARL).shown
     assert "`earner` (earn 2)" in shown and "`drain` (limit 1/1h)" in shown
-    assert "0 of " in world.nod("policy", "replay", str(world.folder / "nod.toml"))[1]
+    page(world, calls(("drain", "within"), ("drain", "past")), report).card()
+    page(world, plan(step("bounce", {"service": "f"}), {"until_resolved": "1m"}), report).card()
+    assert "\n0 of " in "\n" + world.nod("policy", "replay", str(world.folder / "nod.toml"))[1]
     (freer := world.folder / "freer.toml").write_text(
         (world.folder / "nod.toml").read_text().replace("earn = 2", "")
     )
-    assert "3 of " in world.nod("policy", "replay", str(freer))[1]
+    assert "\n3 of " in world.nod("policy", "replay", str(freer))[1]
 
     output = world.nod("policy", "suggest")[1]
     common = {

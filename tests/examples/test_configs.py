@@ -8,6 +8,8 @@ from nod.conversation.values import Facts, Person
 from nod.errors import InvalidArguments
 from nod.policy.dead_rules import dead_rules
 from nod.policy.rules import Policy
+from nod_cli.policy.judging import Judge, Past
+from nod_cli.policy.supposed import offline_tools
 from workers.registry import load_tools
 from workers.tools.clients import OwnTool
 
@@ -25,6 +27,15 @@ def test_it_loads_and_each_rule_names_a_tool(example, name):
     config = example(name)
     remote = [f"{server}__{tool}" for server, mcp in config.tools.mcp.items() for tool in mcp.include]
     assert not dead_rules(config, load_tools(config) | {each: OwnTool(each) for each in remote})
+
+
+def test_the_runbook_asks_for_its_restart_and_not_for_its_check(example):
+    config = example("systemd")
+    facts = Facts(
+        tool="restart_service", arguments={"service": "api"}, requesters=(Person(id="U1"),), channel="", at=0
+    )
+    verdict = Judge(config, offline_tools(config)).verdict(facts, Past())
+    assert [step.action for step in (verdict, *verdict.steps.values())] == ["ask", "ask", "allow"]
 
 
 @pytest.mark.parametrize(
