@@ -53,7 +53,9 @@ class ShellSchema(OwnTool):
 def offline_tools(config: Config, with_runbooks: bool = True) -> dict[str, Judged]:
     """With no Redis, sandbox or secret, none of which a verdict depends on. Saved tools are left out."""
     sections = config.tools.without_headers().model_copy(update={"shell": ShellConfig()})
-    with closing(assemble(config.model_copy(update={"tools": sections}), None, None if with_runbooks else {})) as box:
+    with closing(
+        assemble(config.model_copy(update={"tools": sections}), None, None if with_runbooks else {})
+    ) as box:
         return {**box.current(), **({"shell": ShellSchema()} if config.tools.shell.enabled else {})}
 
 
