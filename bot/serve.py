@@ -12,6 +12,7 @@ from bot.api.http import warn_of_unknown_secrets
 from bot.api.triggers import WAITING_THREADS, trigger_routes
 from bot.rotas.rota import READ_EVERY
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
+from bot.slack.delivery.leftovers import clear_leftovers
 from bot.slack.delivery.quarantine import tell_quarantined
 from bot.triggers.incidents import admit_held
 from bot.triggers.schedules import LOOK_EVERY, Ticker
@@ -21,6 +22,7 @@ from nod.masking import learn_secrets
 from nod.runtime.logs import configure_logs
 from nod.runtime.metrics import metrics
 from nod.runtime.service import Service, repeat
+from nod.runtime.succession import take_over
 from nod.runtime.web import health, listen
 from nod.store.server import claim_for_app, open_store
 
@@ -39,25 +41,32 @@ def serve(config: Config, environment: Environment) -> None:
     store = open_store(environment.redis_url)
     webhooks = trigger_routes(config, store.impatient) | client_routes(config, store.impatient)
     warn_of_unknown_secrets(config)
+    # Alerts and clients need no Slack, so the port opens first. What they post waits in the journal.
+    starting = health(store, lambda: "waiting for Slack")
+    routes = webhooks | {"/readyz": health(store), "/metrics": metrics(store)}
+    routes |= {"/healthz": starting} | ({} if environment.slack_app_token else {"/slack/events": starting})
+    threads = LISTENER_THREADS + WAITING_THREADS * bool(webhooks)
+    give_up_port = listen(environment.host, environment.port, routes, threads, succeeds=take_over())
     slack = SlackApp(config, environment, token, store)
     directory = slack.frontend.directory
     claim_for_app(store, directory.identity.user)
     service = Service(
         store, "bot", slack.frontend.work, config.workers.lease, partial(tell_quarantined, directory)
     )
-    routes = slack.routes | webhooks | {"/healthz": health(store, slack.trouble), "/metrics": metrics(store)}
-    listen(environment.host, environment.port, routes, LISTENER_THREADS + WAITING_THREADS * bool(webhooks))
+    routes |= slack.routes | {"/healthz": health(store, slack.trouble)}
     repeat(directory.refresh_rotas, READ_EVERY, service.stopping)
-    slack.connect()
     service.start(JOB_THREADS, config.digest())
     repeat(
         Ticker(config, store.impatient, slack.frontend.intake.admit_again).look, LOOK_EVERY, service.stopping
     )
     repeat(partial(admit_held, store.impatient, config), LOOK_EVERY, service.stopping)
     repeat(Watch(store.impatient).look, WATCH_EVERY, service.stopping)
+    repeat(partial(clear_leftovers, store.impatient, directory.slack), 2, service.stopping)
+    slack.connect(service.stopping)
     log.info("bot ready", mode="socket" if slack.socket else "http", port=environment.port)
 
     service.wait_for_signal()
+    give_up_port()
     slack.close()
     service.hand_over(config.workers.grace)
     os._exit(0)  # the socket client's threads cannot be relied on to end

@@ -10,7 +10,7 @@ from pathlib import Path
 from nod.audit.archive import NAMES
 from nod.config.environment import Environment
 from nod.config.load import config_path, load_variables
-from nod.errors import SetupError
+from nod.errors import SetupError, StoreUnavailable
 from nod.files import opened, replacing, sync
 from nod.store import restoring
 from nod.store.server import reach
@@ -44,6 +44,7 @@ def restore(file: Path, archive: Path | None, force: bool = False) -> None:
     staging = staging_of(folder)
     _require_snapshot(file)
     _require_archive(archive)
+    freezer = _freezer(folder)
     with stopped_redis(folder):
         with stopped_redis(staging):  # a restore that was killed leaves its server and its files
             for path in staging.iterdir():
@@ -53,7 +54,7 @@ def restore(file: Path, archive: Path | None, force: bool = False) -> None:
             _copy(file, staging / "appendonly.aof")
             with private_redis(staging) as url:
                 store = reach(url)[0]
-                outcome = restoring.reconcile(store, archive_folder(store, archive), force)
+                outcome = restoring.reconcile(store, archive_folder(store, archive), force, freezer or "")
         except (SetupError, OSError) as error:
             shutil.rmtree(staging)
             cause = "Redis cannot load it: it is damaged, or from a newer Redis."
@@ -67,7 +68,15 @@ def restore(file: Path, archive: Path | None, force: bool = False) -> None:
             shutil.rmtree(folder)
         staging.rename(folder)
         sync(folder.parent)
-    _tell(outcome)
+    _tell(outcome, knows_freeze=freezer is not None)
+
+
+def _freezer(folder: Path) -> str | None:
+    """Returns who has frozen the present data, "" if nobody has, or None if that cannot be read."""
+    if any(folder.glob("appendonly*")):
+        with suppress(SetupError, StoreUnavailable), private_redis(folder) as url:
+            return restoring.frozen_by(reach(url)[0])
+    return None
 
 
 def restore_in_place(archive: Path | None, force: bool) -> None:
@@ -107,11 +116,17 @@ def _copy(source: Path, target: Path) -> None:
         shutil.copyfileobj(content, copy)
 
 
-def _tell(outcome: restoring.Outcome) -> None:
+def _tell(outcome: restoring.Outcome, knows_freeze: bool = False) -> None:
     print(
         f"Restored, with {outcome.unfinished} unfinished conversation(s). Their votes and grants are void, "
         "and each call that may have run since the backup is asked about again. Start Nod."
     )
+    if outcome.frozen:
+        print("Nod is frozen, as it was in the backup or just before the restore. `/nod unfreeze` ends that.")
+    elif not knows_freeze:
+        print(
+            "Nod is NOT frozen. A freeze that began after the backup is lost: say `/nod freeze` to renew it."
+        )
     if outcome.fault:
         print(f"WARNING: the audit trail is not whole. {outcome.fault}")
     else:

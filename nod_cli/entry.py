@@ -1,5 +1,6 @@
 """Where `nod` starts. A hook runs `nod gate` at every tool call, so that is reached before any library loads."""
 
+import io
 import os
 import sys
 from importlib.util import find_spec
@@ -20,6 +21,8 @@ def refuse_shadowed_packages() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a letter of a name or a result.
+        sys.stdout.reconfigure(errors="backslashreplace")
     if sys.argv[1:2] == ["gate"]:
         from nod_cli.clients.asking import leave
         from nod_cli.clients.usage import run_gate

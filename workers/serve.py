@@ -15,6 +15,7 @@ from nod.policy.dead_rules import dead_rules
 from nod.runtime.logs import masked_output
 from nod.runtime.metrics import metrics
 from nod.runtime.service import Service, repeat
+from nod.runtime.succession import take_over
 from nod.runtime.web import health, listen
 from nod.store import catalogue, clients, journal, trust
 from nod.store.connection import Store
@@ -57,13 +58,10 @@ def work_until_signal(config: Config, environment: Environment) -> None:
     runbooks = runbooks_in(tools)
     trust.note_versions(store, {each.name: each.book.version for each in runbooks})
     service = Service(store, "worker", partial(work, agent), config.workers.lease)
-    if environment.worker_port:
-        listen(
-            environment.host,
-            environment.worker_port,
-            {"/healthz": health(store), "/metrics": metrics(store)},
-            threads=2,
-        )
+    succeeds, give_up_port = take_over(), None
+    if port := environment.worker_port:
+        routes = {"/healthz": health(store), "/metrics": metrics(store)}
+        give_up_port = listen(environment.host, port, routes, threads=2, succeeds=succeeds)
     service.start(config.workers.concurrency, loaded)
     repeat(partial(clear_workspaces, store.impatient, environment.data_dir, set()), 60, service.stopping)
     repeat(lambda: note_abandoned(store.impatient, service.name, len(abandoned())), 5, service.stopping)
@@ -72,6 +70,8 @@ def work_until_signal(config: Config, environment: Environment) -> None:
     repeat(partial(tell_of_trust, store.impatient, agent), 2 if runbooks else 60, service.stopping)
     log.info("worker ready", tools=len(tools))
     service.wait_for_signal()
+    if give_up_port and not service.in_a_hurry:
+        give_up_port()
     service.hand_over(config.workers.grace)
     kill_all()
     agent.toolbox.close()

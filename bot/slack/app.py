@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from http.client import HTTPException
 from typing import Any, TypeVar
 from wsgiref.types import WSGIApplication
 
@@ -73,9 +74,9 @@ class SlackApp:
     def trouble(self) -> str:
         return "no socket to Slack" if self.socket and not self.socket.client.is_connected() else ""
 
-    def connect(self) -> None:
-        if self.socket:
-            when_slack_answers("SLACK_APP_TOKEN", self.socket.connect)
+    def connect(self, stopping: threading.Event) -> None:
+        if socket := self.socket:
+            when_slack_answers("SLACK_APP_TOKEN", lambda: None if stopping.is_set() else socket.connect())  # type: ignore[no-untyped-call]
 
     def close(self) -> None:
         """Slack then sends to the other bots. Closing waits for the listeners, so it gets a thread."""
@@ -96,6 +97,6 @@ def when_slack_answers(variable: str, call: Callable[[], T]) -> T:
                     f"Slack rejects {variable} ({code}). Copy it again from your app's settings."
                 ) from None
             log.warning("waiting for Slack", error=str(error))
-        except OSError as error:
+        except (OSError, HTTPException) as error:
             log.warning("waiting for Slack", error=str(error))
         time.sleep(2)

@@ -56,8 +56,23 @@ class Ticker:
         self.store, self.configured, self.admit = store, configured(config), admit
         self.awaited: dict[str, Fold] = {}  # the runs that hold up a tick, as far as they have been read
         self.told: set[str] = set()  # those of them of which the channel knows
+        self.first_look = True
+
+    def _follow_config(self) -> None:
+        """A schedule that is put back has missed nothing.
+
+        After the first look, it is absent only from another bot's config, as during a deploy, and so goes on.
+        """
+        now, latest = ticks.latest(self.store)
+        own = {schedule.id for schedule in self.configured.values()}
+        absent = {id for id in latest if " " in id} - own  # The id of one from chat has no space.
+        for id in ticks.note_absences(self.store, own, absent):
+            tick = latest[id].model_copy(update={"due": now}) if self.first_look and id in latest else None
+            ticks.put_back(self.store, id, tick)
+        self.first_look = False
 
     def look(self) -> None:
+        self._follow_config()
         now, latest = ticks.latest(self.store)
         self.awaited = {
             tick.conversation: self.awaited[tick.conversation]

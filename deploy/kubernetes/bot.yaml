@@ -39,8 +39,9 @@ spec:
             tcpSocket: {port: http}
             periodSeconds: 2
             failureThreshold: 150
+          # Not /healthz: a bot must take alerts while Slack is away.
           readinessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
           # Not /healthz: it fails while Redis or Slack is away, and a restart brings back neither.
           livenessProbe:

@@ -23,6 +23,7 @@ from nod.conversation.values import (
     Definition,
     File,
     FileRef,
+    Guard,
     Id,
     Invocation,
     Masked,
@@ -816,6 +817,7 @@ class Finished(Stamped):
     whole: Verbatim[str] = Field(default="", exclude=True)  # masked as the tool wrote it
     saved: Verbatim[Json | None] = Field(default=None, exclude=True)  # a new tool, exactly as approved
     keeps: Masked[ChannelItem | None] = Field(default=None, exclude=True)
+    guards: Verbatim[tuple[Guard, ...]] = Field(default=(), exclude=True)  # what its keeping relies on
 
 
 class Ended(Stamped):

@@ -333,6 +333,7 @@ class Guard(Data):
         "schedule",
         "lock",
         "waiters",
+        "items",
         "changed",
         "calls",
         "start",

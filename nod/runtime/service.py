@@ -19,6 +19,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.values import Side
 from nod.errors import Damaged, StoreUnavailable
 from nod.runtime.rq_thread import ThreadWorker
+from nod.runtime.succession import RETIRE
 from nod.store.audit import extend_chain
 from nod.store.commit import LeaseLost
 from nod.store.connection import TIMEOUT, Store, connect, outage, reconnect
@@ -44,6 +45,7 @@ class Service:
         self.tell_quarantined = tell_quarantined
         self.store, self.side, self.work, self.lease = store, side, work, lease
         self.stopping = threading.Event()
+        self.in_a_hurry = False  # It was told to stop, and not only to retire.
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.recent: LRUCache[str, Fold] = LRUCache(CACHED_BYTES, weight)  # a job folds only what is new
         self.recent_lock = threading.Lock()
@@ -53,8 +55,8 @@ class Service:
     def start(self, threads: int, loaded: str = "") -> None:
         """`loaded` is the digest of its config, for `nod doctor`."""
         gc.freeze()  # what start-up loaded stays, so no collection need walk it again
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: self.stopping.set())
+        for number in (signal.SIGTERM, signal.SIGINT, RETIRE):
+            signal.signal(number, self.on_signal)
         queue_connection = connect(self.store.url)  # RQ lengthens the timeouts of the one that it is given
         queue, turns = self.store.queues[self.side].name, threading.Semaphore(POLLING_THREADS)
 
@@ -74,6 +76,10 @@ class Service:
         if self.side == "worker":
             repeat(lambda: self.for_all_held(note_stops), 0.25, threading.Event())
         repeat(lambda: self.for_all_held(renew), min(self.lease / 4, 1), threading.Event())
+
+    def on_signal(self, number: int, _frame: object) -> None:
+        self.in_a_hurry |= number != RETIRE
+        self.stopping.set()
 
     def wait_for_signal(self) -> None:
         """Any thread may be handed the signal, but its handler runs only once the main thread wakes."""
@@ -138,16 +144,24 @@ class Service:
 
     def hand_over(self, grace: float) -> None:
         """Give up every conversation, each as soon as it is not in the middle of an effect."""
+        if not self.in_a_hurry:
+            threads = self.begin_hand_over(threading.TIMEOUT_MAX)
+            while not self.in_a_hurry and any(thread.is_alive() for thread in threads):
+                time.sleep(0.1)
         deadline = time.monotonic() + grace + TIMEOUT  # with Redis away, the leases just run out
+        threads = self.begin_hand_over(grace)
+        for thread in threads:
+            thread.join(deadline - time.monotonic())
+        with suppress(StoreUnavailable):
+            self.store.impatient.sign_off(self.side, self.name)
+
+    def begin_hand_over(self, grace: float) -> list[threading.Thread]:
         threads = [
             threading.Thread(target=each.hand_over, args=[grace], daemon=True) for each in list(self.held)
         ]
         for thread in threads:
             thread.start()
-        for thread in threads:
-            thread.join(deadline - time.monotonic())
-        with suppress(StoreUnavailable):
-            self.store.impatient.sign_off(self.side, self.name)
+        return threads
 
 
 def weight(fold: Fold) -> int:

@@ -5,11 +5,16 @@ from collections.abc import Iterator
 from nod.audit.records import removed
 from nod.conversation import events as e
 from nod.conversation.state import State
-from nod.conversation.values import ChannelItem, Note, Schedule
+from nod.conversation.values import ChannelItem, Guard, Note, Schedule
 from nod.store import audit, keys
 from nod.store.connection import Store
 
 INDEXED = 2000  # conversations of one channel
+
+
+def none_added(store: Store) -> Guard:
+    """Take this before counting notes or schedules. The count is then never too low while it holds."""
+    return Guard(subject="items", expected=(store.command("GET", keys.ITEMS_ADDED) or b"").decode())
 
 
 def notes(store: Store, channel: str) -> list[Note]:
@@ -32,6 +37,7 @@ def item_changes(conversation: str, state: State, event: e.Event, now: float) ->
     match event:
         case e.Finished() if event.keeps:
             yield ["HSET", home_of(event.keeps), event.keeps.id, event.keeps.model_dump_json()]
+            yield ["INCR", keys.ITEMS_ADDED]
         case e.Removed():
             yield from removal(event.item)
         case e.Heard() | e.Commanded() if state.inbox and not (

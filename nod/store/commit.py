@@ -90,6 +90,8 @@ def guards_of(state: State, conversation: str, event: e.Event) -> Iterator[Guard
             yield from permit.guards
             if permit.until:
                 yield Guard(subject="time", expected=str(permit.until))
+        case e.Finished():
+            yield from event.guards
         case e.Released():
             yield Guard(subject="lock", name=event.lock, expected=event.holder.model_dump_json())
 

@@ -28,6 +28,9 @@ LOCK_WAITERS = "nod:lock-waiters"  # by conversation
 AWAITED = "nod:awaited"  # clients' calls, by when they count as abandoned
 RUNBOOKS = "nod:runbooks"  # the names of those that have a record
 RESTORED_AT = "nod:restored-at"
+LEFTOVERS = "nod:leftovers"  # what Slack still shows of purged conversations
+ABSENT_SCHEDULES = "nod:ticks:absent"  # those that have a tick, but have left the config
+ITEMS_ADDED = "nod:items-added"  # how many notes and schedules were ever kept
 LATEST_START = "started"
 ABANDONED = "nod:abandoned"  # how many timed-out functions still run, by worker
 REPLICATED = "nod:replicated"  # written only so that WAIT has a write to wait for
@@ -264,6 +267,8 @@ def guarded(guard: Guard) -> list[str]:
             return ["HVALS", LOCK_WAITERS]
         case "calls":
             return ["LRANGE", latest_calls(guard.name), "0", "-1"]
+        case "items":
+            return ["GET", ITEMS_ADDED]
         case "seen":
             return ["EXISTS", seen(guard.name)]
         case "thread":

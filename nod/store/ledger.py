@@ -1,5 +1,9 @@
 """Delivery's own record for one conversation: how far it has come, and which message is where."""
 
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Literal
+
 from nod.data import Data
 from nod.errors import Damaged
 from nod.store import keys
@@ -95,3 +99,36 @@ def all_sent(store: Store, conversation: str) -> dict[str, Sent]:
     return {
         name.decode().removeprefix("sent:"): _sent(each) for name, each in fields if name.startswith(b"sent:")
     }
+
+
+class Leftover(Data):
+    """Something in Slack that has buttons, and whose conversation is purged."""
+
+    kind: Literal["progress", "session", "card"]
+    sent: Sent
+
+
+def left_behind(store: Store, conversation: str, unanswered: Collection[str]) -> Iterator[list[str]]:
+    """Yields the commands that hand them to the bots. `unanswered` has the keys of open cards and questions."""
+    for name, stored in store.command("HGETALL", keys.delivery(conversation)).items():
+        field, _, key = name.decode().partition(":")
+        post, _, copy = key.partition("/")
+        with suppress(Damaged):
+            if (field, key) == ("status", "session"):
+                leftover = Leftover(kind="session", sent=_sent(stored))
+            elif field == "sent" and post == "progress":
+                leftover = Leftover(kind="progress", sent=_sent(stored))
+            elif (
+                field == "sent" and post in unanswered and (not copy or copy.isupper())
+            ):  # or a person's copy
+                leftover = Leftover(kind="card", sent=_sent(stored))
+            else:
+                continue
+            yield ["SADD", keys.LEFTOVERS, leftover.model_dump_json()]
+
+
+def leftovers(store: Store) -> Iterator[Leftover]:
+    """Each is forgotten once the caller has dealt with it."""
+    for stored in store.command("SRANDMEMBER", keys.LEFTOVERS, 10):
+        yield Leftover.model_validate_json(stored)
+        store.command("SREM", keys.LEFTOVERS, stored)

@@ -26,6 +26,7 @@ class Outcome:
     unfinished: int  # conversations
     head: str  # from which the audit trail goes on
     fault: str  # in the trail or its archive
+    frozen: bool
 
 
 def snapshot(store: Store) -> None:
@@ -54,11 +55,20 @@ def require_stopped(store: Store) -> None:
         time.sleep(0.2)
 
 
-def reconcile(store: Store, archive: Path | None, force: bool) -> Outcome:
-    """Every step can be repeated, and no bot or worker starts between the first and the last."""
+def frozen_by(store: Store) -> str:
+    return str((store.command("GET", keys.FREEZE) or b"").decode())
+
+
+def reconcile(store: Store, archive: Path | None, force: bool, freezer: str = "") -> Outcome:
+    """Every step can be repeated, and no bot or worker starts between the first and the last.
+
+    `freezer` had frozen the data that this replaces.
+    """
     if not stored_format(store):
         raise SetupError("That holds no data of Nod's.")
     store.command("MSET", keys.RESTORING, "", keys.FORMAT, FORMAT_VERSION)
+    if freezer:
+        store.command("SET", keys.FREEZE, freezer)
     fault = ""
     try:  # before any new record, which would fork the chain
         if archive:
@@ -79,7 +89,7 @@ def reconcile(store: Store, archive: Path | None, force: bool) -> Outcome:
     now = ticks.skip_past(store)
     trust.after_restore(store, now)
     unfinished = sum(_mark(store, id, now) for id in journal.last_active(store))
-    outcome = Outcome(unfinished, report.head.hex(), fault or report.fault)
+    outcome = Outcome(unfinished, report.head.hex(), fault or report.fault, bool(frozen_by(store)))
     record = {"kind": "restore", "conversation": "", "head": outcome.head, "reason": outcome.fault}
     store.together(["XADD", keys.AUDIT, "*", "r", json.dumps(record)], ["DEL", keys.RESTORING])
     chain_all(store)

@@ -12,6 +12,7 @@ from nod.store import incidents, journal, keys
 from nod.store.connection import FULL, Store
 from nod.store.effects import effects_of, unlisted
 from nod.store.lease import Conversation
+from nod.store.ledger import left_behind
 from nod.store.server import trouble
 
 LOOK_AT_LEAST_EVERY = 86400  # so that a shortened setting reaches old conversations
@@ -57,6 +58,8 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         if call.status in (Status.RUNNING, Status.STEPPING, Status.CHECKING, Status.ON_HOLD)
     )
     place = journal.thread_of(store, conversation)
+    unanswered = {id for id, card in state.approvals.items() if card.open and not card.call.result}
+    unanswered |= {call.id for call in state.calls.values() if call.is_question and not call.result}
     options = {
         "id": conversation,
         "read": state.length if if_unchanged else None,
@@ -85,6 +88,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
             *(["ZREM", keys.due(side), conversation] for side in SIDES),
             *(each for approval in state.approvals.values() for each in unlisted(conversation, approval)),
             *(each for event in cut for each in effects_of(conversation, state, event, state.last_at)),
+            *left_behind(store, conversation, unanswered),
             *incidents.forgotten(conversation, state),
         ],
     }

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import redis
 import structlog
 from redis.backoff import NoBackoff
+from redis.exceptions import NoPermissionError
 from redis.retry import Retry
 
 from nod.conversation.events import FORMAT_VERSION, NewerFormat
@@ -21,9 +22,18 @@ from nod.store.connection import Store, outage
 log = structlog.get_logger()
 
 SILENT_FOR = 5  # seconds without a sweep, after which a process counts as gone
+ACL = "~nod:* ~rq:* resetchannels +@all -@dangerous +info"
 NOT_DURABLE = (
     "Redis keeps no append-only file, so a restart of Redis loses waiting approvals. "
     "Set `appendonly yes` and `appendfsync always` in its configuration."
+)
+EVICTION_UNKNOWN = (
+    "Redis does not say whether it evicts keys, which would lose approvals. "
+    "Check in your provider's settings that the eviction policy is noeviction."
+)
+DURABILITY_UNKNOWN = (
+    "Redis does not say whether it keeps an append-only file, without which a restart loses waiting approvals. "
+    "Check in your provider's settings that every write is saved."
 )
 
 
@@ -32,8 +42,10 @@ def open_store(url: str | None) -> Store:
     store, info = reach(url)
     if problem := unsuitable(info):
         raise SetupError(problem)
+    if "maxmemory_policy" not in info:
+        log.warning(EVICTION_UNKNOWN)
     if not info.get("aof_enabled"):
-        log.warning(NOT_DURABLE)
+        log.warning(NOT_DURABLE if "aof_enabled" in info else DURABILITY_UNKNOWN)
     if store.command("EXISTS", keys.RESTORING):
         raise SetupError("A restore of this Redis has not finished. Run `nod restore --in-place` again.")
     store.patient = True
@@ -56,6 +68,12 @@ def reach(url: str | None) -> tuple[Store, Json]:
         store = Store(url).impatient
         while (info := store.command("INFO")).get("loading"):
             time.sleep(0.2)
+        if "maxmemory_policy" not in info and (policy := setting(store, "maxmemory-policy")):
+            info["maxmemory_policy"] = policy
+    except NoPermissionError as error:
+        raise SetupError(
+            f"Redis answers, but its ACL forbids what Nod needs: {error}. Give Nod's user the rules `{ACL}`."
+        ) from None
     except (ValueError, TypeError):  # not quoted: what follows a "?" may be part of a password
         raise SetupError(
             "REDIS_URL has an option that is not valid. Write it as redis://127.0.0.1:6379/0, "
@@ -63,6 +81,10 @@ def reach(url: str | None) -> tuple[Store, Json]:
         ) from None
     except (redis.RedisError, StoreUnavailable) as error:
         address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path
+        if isinstance(error.__cause__ or error, redis.AuthenticationError):
+            raise SetupError(
+                f"Redis at {address} answers, but refuses the user or password in REDIS_URL. Correct them."
+            ) from None
         raise SetupError(
             f"Cannot reach Redis at {address}: {error} Start it, or correct REDIS_URL."
         ) from None
@@ -83,7 +105,7 @@ def unsuitable(info: Json) -> str:
 
 def memory(info: Json) -> tuple[int, int]:
     """The bytes that Redis uses, and may use: its maxmemory, or else its machine's. 0 if it does not say."""
-    return info["used_memory"], info.get("maxmemory") or info.get("total_system_memory", 0)
+    return info.get("used_memory", 0), info.get("maxmemory") or info.get("total_system_memory", 0)
 
 
 def setting(store: Store, name: str) -> str | None:

@@ -24,6 +24,20 @@ def begin(store: Store, schedule: str, now: float) -> None:
     store.command("HSETNX", keys.TICKS, schedule, Tick(due=now).model_dump_json())
 
 
+def note_absences(store: Store, configured: set[str], absent: set[str]) -> set[str]:
+    """Records which schedules have left the config. Returns those that are back in it."""
+    noted = {id.decode() for id in store.command("SMEMBERS", keys.ABSENT_SCHEDULES)}
+    if absent - noted:
+        store.command("SADD", keys.ABSENT_SCHEDULES, *absent)
+    return noted & configured
+
+
+def put_back(store: Store, schedule: str, tick: Tick | None) -> None:
+    """With a tick, the schedule goes on from that."""
+    moves = [["HSET", keys.TICKS, schedule, tick.model_dump_json()]] if tick else []
+    store.together(*moves, ["SREM", keys.ABSENT_SCHEDULES, schedule])
+
+
 def skip_past(store: Store) -> float:
     """After a restore, any tick up to now may have fired. Returns that time."""
     now, known = latest(store)

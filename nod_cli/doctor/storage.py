@@ -15,6 +15,8 @@ from nod.errors import SetupError, StoreUnavailable
 from nod.store.connection import Store
 from nod.store.journal import all_quarantined
 from nod.store.server import (
+    DURABILITY_UNKNOWN,
+    EVICTION_UNKNOWN,
     NOT_DURABLE,
     check_app,
     live_processes,
@@ -38,9 +40,12 @@ def check_redis(environment: Environment, bot_user: str = "", config: Config | N
     with _address(environment) as url:
         store, info = reach(url)
         name = f"{'The private ' if private else ''}Redis {info['redis_version']}"
-        yield (
-            failure(problem) if (problem := unsuitable(info)) else ok(f"{name} answers, and evicts nothing.")
-        )
+        if problem := unsuitable(info):
+            yield failure(problem)
+        elif "maxmemory_policy" in info:
+            yield ok(f"{name} answers, and evicts nothing.")
+        else:
+            yield warning(EVICTION_UNKNOWN)
         yield _durability(store, info)
         if problem := trouble(store):
             yield failure(problem)
@@ -77,7 +82,9 @@ def _address(environment: Environment) -> Iterator[str]:
 
 
 def _durability(store: Store, info: Json) -> Finding:
-    if not info.get("aof_enabled"):
+    if "aof_enabled" not in info:
+        return warning(DURABILITY_UNKNOWN)
+    if not info["aof_enabled"]:
         return failure(NOT_DURABLE)
     if info.get("aof_last_write_status", "ok") != "ok":
         return failure("Redis cannot write its append-only file. Free some space on its disk.")

@@ -25,28 +25,11 @@ class Child:
         self.process = self._launch()
         self._started_at = time.monotonic()
         self._restart_at: float | None = None
-        self._kill_at: float | None = None
-
-    @property
-    def leaving(self) -> bool:
-        return self._kill_at is not None
-
-    def replace(self, patience: float) -> None:
-        """Ask it to stop. `keep_alive` starts the next one as soon as it has."""
-        if not self.leaving:
-            self.process.terminate()
-            self._kill_at = time.monotonic() + patience
 
     def keep_alive(self) -> None:
         """Call this often. It never blocks, and pauses for longer after each quick death."""
         status, now = self.process.returncode, time.monotonic()
-        if self._kill_at is not None:
-            if self.process.poll() is not None:
-                self._start()
-            elif now > self._kill_at:
-                report(f"{self.name} did not stop in time; killing it.")
-                self.process.kill()
-        elif status is None:
+        if status is None:
             # A death is acted on at the next call, so that the caller sees the status first.
             self.process.poll()
         elif self._restart_at is None:

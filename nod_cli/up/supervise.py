@@ -1,11 +1,12 @@
 """`nod up`: start and watch one bot, one worker and, if need be, a private Redis."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, NamedTuple
@@ -13,7 +14,9 @@ from typing import IO, NamedTuple
 import httpx
 
 from nod.config.environment import Environment
+from nod.conversation.values import SIDES, Side
 from nod.errors import SetupError
+from nod.runtime.succession import LOADED, RETIRE
 from nod.store.server import reach
 from nod_cli.up.child import LIFELINE, Child, offer_lifeline, report, stop
 from nod_cli.up.private_redis import private_redis
@@ -57,15 +60,10 @@ def up(
                     sides.try_out(files)
             if sides.hand_over_if_sound():
                 on_ready = partial(report, "Nod has handed over to the new config.")
-            for side in sides.children:
-                side.keep_alive()
-                if side.process.returncode == os.EX_CONFIG:
-                    return os.EX_CONFIG
-            if (
-                on_ready
-                and not any(side.leaving for side in sides.children)
-                and _healthy(client, environment)
-            ):
+            sides.tend()
+            if any(side.process.returncode == os.EX_CONFIG for side in sides.children.values()):
+                return os.EX_CONFIG
+            if on_ready and sides.settled and _healthy(client, environment):
                 on_ready()
                 on_ready = None
             time.sleep(0.1)
@@ -78,14 +76,43 @@ class Trial(NamedTuple):
     deadline: float
 
 
+class Succession(NamedTuple):
+    side: Side
+    old: Child
+    loaded: int  # a pipe that can be read once its successor has loaded
+
+
 class Sides:
     def __init__(self, env: dict[str, str], grace: float, lifeline: int) -> None:
         self.env, self.grace, self.lifeline = env, grace, lifeline
         self.trial: Trial | None = None
-        self.children = [Child(f"The {side}", partial(self._launch, side)) for side in ("bot", "worker")]
+        self.successions: list[Succession] = []
+        self.retiring: list[tuple[Side, Child]] = []
+        self.children = {side: Child(f"The {side}", partial(self._launch, side, [])) for side in SIDES}
 
-    def _launch(self, side: str) -> subprocess.Popen[bytes]:
-        return launch_side(self.env, self.lifeline, side)
+    def _launch(self, side: Side, pipes: list[int]) -> subprocess.Popen[bytes]:
+        """A successor gets a pipe through which to say that it has loaded. Its restarts get none."""
+        if not pipes:
+            return launch_side(self.env, self.lifeline, side)
+        with os.fdopen(loaded := pipes.pop(), "wb"):
+            return launch_side(self.env | {LOADED: str(loaded)}, self.lifeline, side, more=[loaded])
+
+    @property
+    def settled(self) -> bool:
+        """An old worker may go on for long with a slow tool, but it takes nothing new."""
+        return not self.successions and all(side == "worker" for side, _ in self.retiring)
+
+    def tend(self) -> None:
+        """Call this often."""
+        for each in list(self.successions):
+            if select.select([each.loaded], [], [], 0)[0]:  # or the successor has died, and will be restarted
+                self.successions.remove(each)
+                os.close(each.loaded)
+                each.old.process.send_signal(RETIRE if each.side == "worker" else signal.SIGTERM)
+                self.retiring.append((each.side, each.old))
+        self.retiring = [(side, old) for side, old in self.retiring if old.process.poll() is None]
+        for child in self.children.values():
+            child.keep_alive()
 
     def try_out(self, files: Files) -> None:
         self._end_trial()
@@ -98,8 +125,8 @@ class Sides:
         self.trial = Trial(process, env, config.workers.grace, time.monotonic() + LONGEST_TRIAL)
 
     def hand_over_if_sound(self) -> bool:
-        """Each side is replaced as soon as it has stopped, so the bot does not wait for a slow tool."""
-        if not (trial := self.trial):
+        """The old processes go on working until their successors have loaded."""
+        if not (trial := self.trial) or self.successions:
             return False
         if (status := trial.process.poll()) is None and time.monotonic() < trial.deadline:
             return False
@@ -108,9 +135,11 @@ class Sides:
             why = f"took over {LONGEST_TRIAL} s" if status is None else f"ended with status {status}"
             report(KEEPING if status == os.EX_CONFIG else f"Loading the new config {why}. {KEEPING}")
             return False
-        for child in self.children:
-            child.replace(patience=self.grace + 15)
-        self.env, self.grace = trial.env, trial.grace
+        self.env, self.grace = trial.env, max(self.grace, trial.grace)
+        for side, old in self.children.items():
+            ours, theirs = os.pipe()
+            self.successions.append(Succession(side, old, ours))
+            self.children[side] = Child(old.name, partial(self._launch, side, [theirs]))
         return True
 
     def _end_trial(self) -> None:
@@ -121,7 +150,8 @@ class Sides:
 
     def stop(self) -> None:
         self._end_trial()
-        stop(*self.children, patience=self.grace + 15)
+        old = [*(each.old for each in self.successions), *(child for _, child in self.retiring)]
+        stop(*self.children.values(), *old, patience=self.grace + 15)
 
 
 @contextmanager
@@ -140,12 +170,16 @@ def _signals() -> Iterator[list[int]]:
 
 
 def launch_side(
-    env: Mapping[str, str], lifeline_descriptor: int, side: str, log: IO[bytes] | None = None
+    env: Mapping[str, str],
+    lifeline_descriptor: int,
+    side: str,
+    log: IO[bytes] | None = None,
+    more: Sequence[int] = (),
 ) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         [sys.executable, "-P", "-m", "nod_cli", side],  # -P: a folder in the cwd must not shadow ours
         env={**env, LIFELINE: str(lifeline_descriptor)},
-        pass_fds=[lifeline_descriptor],
+        pass_fds=[lifeline_descriptor, *more],
         stdin=subprocess.DEVNULL,
         stdout=log,
         stderr=log,

@@ -79,7 +79,7 @@ def test_each_side_finds_the_runbooks_beside_its_config(side):
 @each_side
 def test_an_outage_of_redis_restarts_no_pod(side):
     (container,) = pod(side)["containers"]
-    assert container["readinessProbe"]["httpGet"]["path"] == "/healthz"
+    assert container["readinessProbe"]["httpGet"]["path"] == {"bot": "/readyz", "worker": "/healthz"}[side]
     assert "tcpSocket" in container["livenessProbe"]
     assert "tcpSocket" in container["startupProbe"]
 

@@ -158,3 +158,12 @@ def test_an_operators_tool_keeps_the_name(new_world):
     names = ("remember", "search_history", "schedule_request")
     (world.folder / "own.py").write_text("".join(f"def {n}(name: str):\n    return 'own'\n" for n in names))
     world.start().ask(calls(*((name, "x") for name in names)), report).sees("own | own | own")
+
+
+def test_notes_that_are_kept_at_once_pass_no_cap_and_are_not_doubled(world):
+    channel = world.channel()
+    wanted = [("remember", {"text": f"free {number // 2}"}) for number in range(48)]
+    for thread in [world.ask(calls(*wanted[n : n + 16]), report, channel=channel) for n in (0, 16, 32)]:
+        assert "unknown" not in thread.sees("Results", 60).shown
+    texts = [json.loads(note)["text"] for note in world.redis.client.hvals(f"nod:notes:{channel}")]
+    assert len(texts) == len(set(texts)) == 20

@@ -5,6 +5,7 @@ import pty
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -26,11 +27,11 @@ os.execv(sys.executable, [sys.executable, "-m", "nod_cli", "up"])
 def start_up(tmp_path):
     started, log = [], tmp_path / "up.log"
 
-    def start(world, on_hangup="SIG_DFL", stdin=subprocess.DEVNULL):
+    def start(world, on_hangup="SIG_DFL", stdin=subprocess.DEVNULL, **more):
         port = free_port()
         with log.open("w") as out:
             argv = [sys.executable, "-c", IN_SESSION, on_hangup]
-            env = world.environment() | {"PORT": str(port)}
+            env = world.environment() | {"PORT": str(port)} | more
             up = subprocess.Popen(argv, env=env, stdin=stdin, stdout=out, stderr=out, start_new_session=True)
         started.append(up)
         up.says = lambda words, times=1: until(lambda: log.read_text().count(words) >= times, 90)
@@ -88,6 +89,36 @@ def test_sighup_keeps_the_old_config_until_the_new_one_loads(new_world, start_up
     waiting.sees("Results")
     assert (world.ran("old", "new", "api"), len(waiting.cards)) == (["notify", "restart"], 1)
     assert later.requests[0].headers["x-api-key"] == "the-new-key"
+
+
+@pytest.mark.slow
+def test_a_slow_tool_neither_holds_up_a_reload_nor_is_cut_off_by_it(new_world, start_up):
+    world = new_world('workers.grace = "0.3s"\n', lease="20s")
+    up = start_up(world, NOD_WORKER_PORT=str(free_port()))
+    with world.holding("slow"):
+        (slow := world.ask(calls(("restart", "slow")), report)).tap()
+        until(lambda: world.ran("slow"))
+        for reloads in (1, 2):
+            up.send_signal(signal.SIGHUP)
+            up.says("handed over", reloads)
+            world.ask(calls(("notify", "meanwhile")), report).sees("Results: notified", 60)
+    slow.sees("Results: restarted slow")
+    pids = [entry["pid"] for entry in world.ledger()]
+    assert len(set(pids)) == 3
+    until(lambda: not any(Path(f"/proc/{pid}").exists() for pid in pids[:2]))
+
+
+@pytest.mark.slow
+def test_a_retiring_worker_that_is_told_to_stop_has_only_the_grace_period(new_world):
+    world = new_world('workers.grace = "0.3s"\n').start()
+    with world.holding("slow"):
+        world.ask(calls(("notify", "slow")), report)
+        until(lambda: world.ran("slow"))
+        world.workers[0].popen.send_signal(signal.SIGUSR1)
+        until(lambda: "No worker is running" in world.nod("doctor")[1], 60)
+        assert world.workers[0].alive
+        world.workers[0].terminate()
+        assert world.workers[0].wait(20) == 0
 
 
 @pytest.mark.slow

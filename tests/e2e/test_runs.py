@@ -3,6 +3,9 @@
 import json
 import re
 
+import pytest
+
+from nod_demo.slack import Error
 from tests.harness.processes import until
 from tests.harness.world import CARL, calls, report
 
@@ -24,6 +27,24 @@ def test_purging_a_running_call_says_so_and_records_it_even_with_a_broken_config
         assert "notify had started" in world.nod("runs", "purge", thread.id)[1]
     last = json.loads(world.nod("audit", "export")[1].splitlines()[-1])
     assert (last["kind"], last["tool"], last["outcome"]) == ("outcome", "notify", "unknown")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sessions", [False, True])
+def test_a_purged_run_keeps_no_button(world, sessions):
+    if not sessions:
+        world.slack.intercept = lambda method, _: (
+            Error("not_allowed") if method.startswith("agents.") else None
+        )
+    (waiting := world.ask(calls(("restart", "purged")), report)).card()
+    with world.holding("purged"):
+        running = world.ask(calls(("notify", "purged")), report)
+        until(lambda: running.progress)
+        for thread in (waiting, running):
+            assert world.nod("runs", "purge", thread.id)[0] == 0
+            until(lambda t=thread: not any(each.buttons for each in world.slack.messages(t.channel)))
+            until(lambda t=thread: not world.slack.statuses.get((t.channel, t.root.ts)))
+    waiting.sees("removed this conversation")
 
 
 def test_a_run_is_listed_and_told(world):

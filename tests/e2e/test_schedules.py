@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from nod.store.ticks import Tick
 from nod_demo.model import Say
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, calls, report
@@ -139,6 +140,25 @@ def test_a_card_that_holds_up_a_schedule_is_announced_once(new_world):
     until(lambda: world.logs.count("a tick waits") == 2 and notices())
     world.settle()
     assert (len(notices()), len(roots(world, thread.channel))) == (1, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("was_absent", [False, True])
+def test_a_schedule_makes_up_for_an_outage_but_not_for_its_absence(new_world, was_absent):
+    world = new_world()
+    thread = world.thread(Say("Handed over."))
+    world.configure(config := ticking(thread, "0 9 1 1 *"))
+    world.start(workers=0)
+    [id] = until(lambda: world.redis.client.hkeys("nod:ticks"))
+    if was_absent:
+        world.restart("")
+        until(lambda: world.redis.client.exists("nod:ticks:absent"))
+    for process in world.processes:
+        process.kill()
+    world.redis.client.hset("nod:ticks", id, old := Tick(due=time.time() - 400 * 86400).model_dump_json())
+    world.restart(config)
+    until(lambda: world.redis.client.hget("nod:ticks", id) != old)
+    assert bool(world.redis.client.keys("nod:journal:*")) != was_absent
 
 
 def test_a_bad_cron_stops_start_up(new_world):

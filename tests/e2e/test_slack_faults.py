@@ -3,6 +3,7 @@
 import re
 import time
 
+import httpx
 import pytest
 
 from nod.config.environment import Environment
@@ -10,7 +11,8 @@ from nod.errors import SetupError
 from nod_cli.doctor.slack import sign_in
 from nod_demo.model import Say
 from nod_demo.slack import DropReply, Error, Fail, Throttle
-from tests.harness.processes import until
+from tests.harness import alerts
+from tests.harness.processes import free_port, until
 from tests.harness.world import ANA, BEN, CARL, DORA, OUTSIDER, calls, report
 
 
@@ -211,3 +213,27 @@ def test_an_answer_that_slack_finds_too_long_is_split_and_arrives_whole(world):
     world.settle()
     assert re.findall(r"\bw\d+", " ".join(post.shown for post in thread.posts)) == words
     assert throttles == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("socket", [False, True])
+def test_a_bot_that_starts_while_slack_is_down_takes_alerts(new_world, socket):
+    world = new_world(socket=socket, env={"PAGES_SECRET": alerts.SECRET})
+    thread = world.thread(calls(("get_status", "dark")), report)
+    world.configure(
+        f'[triggers.pages]\nsource = "alertmanager"\nsecret_env = "PAGES_SECRET"\nchannel = "{thread.channel}"\n'
+        'prompt = "Look"\n'
+    )
+    world.slack.intercept = lambda *_: Fail(503)
+    world.start(bots=0)
+    port = free_port()
+    world.bots.append(bot := world.launch("bot", PORT=str(port)))
+    bot.url = f"http://127.0.0.1:{port}"
+    until(lambda: "waiting for Slack" in bot.output, 60)
+    assert not world.healthy(bot)
+    assert httpx.get(f"{bot.url}/readyz", trust_env=False).is_success
+    assert alerts.deliver(world, alerts.group(thread.tag)).is_success
+    until(lambda: world.ran("dark"))
+    world.slack.intercept = None
+    until(lambda: any("dark is up" in each.shown for each in world.slack.messages(thread.channel)), 60)
+    until(lambda: world.healthy(bot))

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -45,6 +46,16 @@ def test_a_restore_skips_ticks_drops_leases_and_keeps_the_old_data(nod, backup, 
         assert store.redis.keys("nod:lease:*") == []
     assert len(list(folder.parent.glob("redis.before-*/appendonly*"))) == 1
     assert backup.stat().st_mode & 0o077 == 0
+
+
+def test_a_restore_keeps_the_freeze_or_says_that_it_cannot_tell(nod, backup, folder):
+    with private_redis(folder) as url:
+        open_store(url).redis.set(keys.FREEZE, "U0ANA0001")
+    assert "Nod is frozen" in nod("restore", "nod.rdb").stdout
+    with private_redis(folder) as url:
+        assert open_store(url).redis.get(keys.FREEZE) == b"U0ANA0001"
+    shutil.rmtree(folder)
+    assert "NOT frozen" in nod("restore", "nod.rdb").stdout
 
 
 def test_a_backup_replaces_neither_a_pipe_nor_a_link(nod, backup, tmp_path):

@@ -1,7 +1,7 @@
 import ast
 import sys
 import tomllib
-from importlib.metadata import packages_distributions
+from importlib.metadata import packages_distributions, version
 from pathlib import Path
 
 import pytest
@@ -66,3 +66,10 @@ def test_each_list_of_pins_holds_the_one_before():
         for name in ("", "-kubernetes", "-dev")
     )
     assert base <= extra <= dev, "Regenerate the pins as requirements-build.in describes"
+
+
+@pytest.mark.parametrize("name", ["jsonschema", "rq", "waitress"])
+def test_a_library_whose_private_parts_are_used_is_held_to_its_tested_minor_version(name):
+    [requirement] = [each for each in requirements(None) if each.name == name]
+    major, minor, *_ = map(int, version(name).split("."))
+    assert f"{major}.{minor + 1}" not in requirement.specifier

@@ -1,6 +1,8 @@
 """`nod policy test`, with no Redis, Slack token, model key or tool's secret."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -83,3 +85,11 @@ def test_a_wrong_file_is_no_pass(run, cases, advice):
 def test_explain_agrees_about_a_clients_own_tool(run, nod):
     said = json.loads(nod("policy", "explain", "ci.command", 'argv=["ls"]', "--json").stdout)
     assert (said["verdict"], said["rule"], said["facts"]["origin"]) == ("allow", 4, "client:ci")
+
+
+def test_an_ascii_locale_costs_only_the_letters_that_it_lacks(run, tmp_path, clean_env):
+    run(f'name = "Zoë scales", {SCALE}, expect = "deny"')
+    env = clean_env | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    argv = [sys.executable, "-m", "nod_cli", "policy", "test", "cases.toml"]
+    done = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr, "Zo\\xeb scales" in done.stdout) == (1, "", True)

@@ -200,7 +200,10 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
             run,
             {call: verdict for call, (verdict, _) in calls.items() if not (call.plan or call.run_by_client)},
         ):
-            run.conversation.append(event)
+            # Only a built-in's result has guards. Storing it is its whole effect, so it can be worked out again.
+            while not run.conversation.append(event) and isinstance(event, Finished):
+                call = run.state.calls[event.call]
+                event = perform(run, call, calls[call][0])
 
 
 def as_they_end(run: Run, calls: dict[Call, Verdict]) -> Iterator[Event]:

@@ -30,6 +30,7 @@ class Remember(Builtin):
     def perform(self, run: Run, call: Call) -> Event:
         asked = run.state.under_way.instruction
         channel, text = asked.place.channel, " ".join(self.text.split())
+        guard = channel_items.none_added(run.conversation.store)
         notes = channel_items.notes(run.conversation.store, channel)
         if any(note.text == text for note in notes):
             return Finished(call=call.id, outcome="ok", text="This channel has that note already.")
@@ -37,7 +38,9 @@ class Remember(Builtin):
             full = f"Not kept: a channel has at most {MAX_NOTES} notes. People forget them with /nod memory."
             return Finished(call=call.id, outcome="failed", text=full)
         note = Note(id=new_id(), channel=channel, text=text, author=asked.person, at=run.now)
-        return Finished(call=call.id, outcome="ok", text="Kept. /nod memory lists the notes.", keeps=note)
+        return Finished(
+            call=call.id, outcome="ok", text="Kept. /nod memory lists the notes.", keeps=note, guards=(guard,)
+        )
 
 
 def notes_to_read(run: Run) -> tuple[Note, ...] | None:

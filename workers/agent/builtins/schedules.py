@@ -32,6 +32,7 @@ class ScheduleRequest(Builtin):
 
     def perform(self, run: Run, call: Call) -> Event:
         request, cron = run.state.under_way, Cron.read(self.cron, self.timezone)
+        guard = channel_items.none_added(run.conversation.store)
         channel, existing = request.instruction.place.channel, channel_items.schedules(run.conversation.store)
         if channel == TERMINAL:
             return Finished(call=call.id, outcome="failed", text="Not scheduled: a schedule needs Slack.")
@@ -54,7 +55,7 @@ class ScheduleRequest(Builtin):
         )
         first = cron.local(next_tick(cron, schedule.at))
         text = f"Scheduled. The first run is {first}. /nod schedules lists and cancels schedules."
-        return Finished(call=call.id, outcome="ok", text=text, keeps=schedule)
+        return Finished(call=call.id, outcome="ok", text=text, keeps=schedule, guards=(guard,))
 
 
 class Scheduling(BuiltinTool):
