@@ -28,6 +28,7 @@ def test_the_manuals_acl_carries_a_request_through(new_world):
     world.extra_env["REDIS_URL"] = as_user(world)
     (thread := world.start().ask(calls(("restart", "api")), report)).tap()
     thread.sees("Results: restarted api")
+    world.model.script = lambda request: calls(("probe", {"word": "ready"}))
     assert "1 live worker" in world.nod("doctor")[1]
     assert world.nod("runs", "purge", thread.id)[0] == 0
     assert {entry["object"].partition("|")[0] for entry in world.redis.client.acl_log()} <= {"config"}

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from nod.store.connection import Store
+from nod.store.server import live_processes
 from tests.harness.processes import free_port, until
 from tests.harness.world import calls, report
 
@@ -115,7 +117,7 @@ def test_a_retiring_worker_that_is_told_to_stop_has_only_the_grace_period(new_wo
         world.ask(calls(("notify", "slow")), report)
         until(lambda: world.ran("slow"))
         world.workers[0].popen.send_signal(signal.SIGUSR1)
-        until(lambda: "No worker is running" in world.nod("doctor")[1], 60)
+        until(lambda: not live_processes(Store(world.redis.url), "worker"))
         assert world.workers[0].alive
         world.workers[0].terminate()
         assert world.workers[0].wait(20) == 0

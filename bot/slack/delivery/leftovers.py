@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from bot.slack.api import SlackApi, SlackRejected, SlackRetryable
 from bot.slack.delivery.session import set_status
-from bot.slack.views.blocks import context
+from bot.slack.views.blocks import line, span
 from nod.store.connection import Store
 from nod.store.ledger import leftovers
 
@@ -26,5 +26,5 @@ def clear_leftovers(store: Store, slack: SlackApi) -> None:
                         channel=sent.channel,
                         ts=sent.ts,
                         text=REMOVED,
-                        blocks=[context(REMOVED)],
+                        blocks=[line(span(REMOVED))],
                     )
