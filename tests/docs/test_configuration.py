@@ -12,6 +12,7 @@ from nod.config.environment import INSTALLED_DATA_DIR, Environment
 from nod.config.load import config_path
 from nod.config.rules import Demands, Rule
 from nod.config.schema import Config
+from nod.runtime.succession import LOADED
 from nod_cli.up.child import LIFELINE
 from workers.models.client import PROVIDERS
 
@@ -80,7 +81,12 @@ def test_the_variables_are_the_same():
     own = re.findall(r'"(NOD_[A-Z_]+)"', source)
     read = re.findall(r'"([A-Z][A-Z_]+)"', (ROOT / "nod/config/environment.py").read_text())
     keys = [provider.key_variable for provider in PROVIDERS.values()]
-    assert DOCUMENTED["Environment"].keys() == {*own, *read, *keys} - {"SLACK_", LIFELINE, INSTALLED_DATA_DIR}
+    assert DOCUMENTED["Environment"].keys() == {*own, *read, *keys} - {
+        "SLACK_",
+        LIFELINE,
+        LOADED,
+        INSTALLED_DATA_DIR,
+    }
 
 
 def test_the_variables_defaults(monkeypatch):
