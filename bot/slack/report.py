@@ -1,5 +1,6 @@
 """`/nod report`: the report for one channel, which names nothing from any other."""
 
+import threading
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
@@ -14,7 +15,8 @@ from nod.errors import NotServed
 from nod.store import audit
 from nod.store.connection import Store
 
-MAX_RECORDS = 200_000  # of all channels; reading more would keep the bot from its other work
+MAX_RECORDS = 100_000  # of all channels; reading more would keep the bot from its other work
+ONE_AT_A_TIME = threading.Lock()  # Reports must not take every thread from the cards.
 LISTED = 5
 TOO_MUCH = (
     "That period holds too much to read here. Try `/nod report 1d`, or have the operator run `nod report`."
@@ -24,11 +26,15 @@ BRIEFLY = ("Incidents", "Plans run", "Plans verified", "Plans undone", "Median t
 
 
 def channel_report(config: Config, store: Store, channel: str, since: float) -> str:
+    if not ONE_AT_A_TIME.acquire(blocking=False):
+        raise NotServed("I am making another report. Ask again in a few seconds.")
     try:
         trail, gaps = read_trail(config, store, since), []
     except BrokenArchive:  # It may lie on a disk that only the operator's commands have.
         since = time_of(audit.archive_of(store).last_id).timestamp()
         trail, gaps = read_trail(config, store, since, skip_archive=True), [NO_ARCHIVE]
+    finally:
+        ONE_AT_A_TIME.release()
     report = report_on([run for run in trail.runs if run.channel == channel], config.prices, trail.unreadable)
     lines = [f"*This channel, since {moment(since)}*", *report_lines(report)]
     return "\n".join([*lines, *gaps, *(notification(gap, 500) for gap in report.gaps)])
