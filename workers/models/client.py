@@ -119,7 +119,7 @@ class Model:
 
     def _body(self, prompt: Prompt, max_tokens: int, tools_allowed: bool) -> Json:
         dialect = self._provider.dialect
-        prompt = with_fitted_tools(prompt, needs_items=not isinstance(dialect, AnthropicMessages))
+        prompt = with_fitted_tools(prompt, openai_style=not isinstance(dialect, AnthropicMessages))
         body = dialect.body(self.config, prompt, max_tokens)
         if prompt.tools and not tools_allowed:
             body["tool_choice"] = dialect.no_tools  # the tools stay: signatures and the cache cover them
