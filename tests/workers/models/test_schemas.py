@@ -33,3 +33,11 @@ def test_a_pattern_that_a_provider_may_refuse_goes_as_words(ask, server, provide
     spec = Signature("resize", resize).spec.model_copy(update={"parameters": parameters})
     sent = sent_for(spec, ask, server, provider)
     assert sent == {"a": {"description": r"Must match ^\p{L}$"}, "pattern": {"pattern": "^b$"}}
+
+
+def test_what_llama_cpp_cannot_make_a_grammar_of_goes_as_words(ask, server, provider):
+    written = {"a": {"pattern": r"\S", "maxLength": 2000}, "b": {"pattern": "^b$", "maxLength": 1000}}
+    parameters = {"type": "object", "properties": written}
+    spec = Signature("resize", resize).spec.model_copy(update={"parameters": parameters})
+    in_words = written | {"a": {"description": r"Must match \S At most 2000 characters."}}
+    assert sent_for(spec, ask, server, provider) == (written if provider == "anthropic" else in_words)
