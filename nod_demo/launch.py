@@ -34,8 +34,9 @@ def launch(port: int | None, up: Callable[..., int]) -> int:
 
         def begin() -> None:
             if monitor := agent.monitor:
-                monitor.break_service()
                 cleanup.enter_context(monitor.watching(f"http://127.0.0.1:{env['PORT']}/triggers/pages"))
+                with suppress(RuntimeError):  # The monitor sends the alert again.
+                    monitor.break_service()
             typer.secho(f"Open {slack.url} in your browser. Ctrl-C stops the demo.", bold=True)
 
         return up(env, config.workers.grace, on_ready=begin)

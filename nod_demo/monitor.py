@@ -3,7 +3,7 @@
 import importlib.util
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -51,18 +51,27 @@ class Monitor:
             thread.join()
 
     def break_service(self) -> None:
-        """End any earlier incident, then put the bad release on the canaries."""
+        """Ends any earlier incident, puts the bad release on the canaries, and sends the alert or says why not."""
         with self.lock:
-            running = set(self.ops.service_health("api")["nodes"].values())
-            self.release(max(running - {BAD_RELEASE}, default="v1"), and_skip=4 * FIRES_AFTER)
-            with suppress(httpx.HTTPError):
+            nodes = self.ops.service_health("api")["nodes"]
+            bad = [int(node) for node, release in nodes.items() if release == BAD_RELEASE]
+            try:
+                self.release(
+                    bad, max(set(nodes.values()) - {BAD_RELEASE}, default="v1"), and_skip=4 * FIRES_AFTER
+                )
                 self.evaluate()
-            self.release(BAD_RELEASE, and_skip=FIRES_AFTER)
+                was_mended = not self.firing_since
+                self.release(CANARIES, BAD_RELEASE, and_skip=FIRES_AFTER)
+                self.evaluate()
+            except httpx.HTTPError:
+                raise RuntimeError("Nod did not take the alert") from None
+            if not (was_mended and self.firing_since):
+                raise RuntimeError("No new alert fired, because a plan is changing the api")
 
-    def release(self, release: str, and_skip: float) -> None:
+    def release(self, nodes: Iterable[int], release: str, and_skip: float) -> None:
         """Nobody wants to wait for an alert, so the history moves back as if that time had passed."""
-        for node in CANARIES:
-            self.ops.deploy(node, release)
+        for node in nodes:
+            self.ops._switch(node, release)
         self.scrape()
         self.changes = [(at - and_skip, errors) for at, errors in self.changes]
 

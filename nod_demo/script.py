@@ -39,7 +39,8 @@ INTENTS = (
     Intent("is the api running?", "status|running|up|uptime|pid|healthy?", "", "service_status"),
     Intent("show the api logs", "logs?", "", "service_logs"),
 )
-SUGGESTIONS = tuple(intent.suggestion for intent in INTENTS if intent.suggestion)
+FIX, FIX_WORDS = "fix the api", "fix|roll ?back|investigate"
+SUGGESTIONS = (FIX, *(intent.suggestion for intent in INTENTS if intent.suggestion))
 MATERIAL = re.compile(rf"^\[Material .*?^{re.escape(ENDING)}|^\[Setting: [^\n]*", re.DOTALL | re.MULTILINE)
 EDIT_NOTE = re.compile(r"^\[Nod\] .*\n", re.MULTILINE)  # meant for the model alone
 IMAGES_NOTE = "[Nod] These are "
@@ -69,8 +70,13 @@ def script(request: Request) -> Say:
     if results and results[0].startswith("The plan "):
         outcome = results[0].partition("\n")[0]  # Its card has the steps.
         return Say(outcome + earlier_conclusion(request))
-    if re.search(r"\bgraph\b", asked, re.IGNORECASE) and all(each.startswith("{") for each in results):
-        return investigate(results)
+    for_alert, to_fix = (re.search(rf"\b({words})\b", asked, re.IGNORECASE) for words in ("graph", FIX_WORDS))
+    if results and results[0].startswith("Denied by"):
+        again = f"The api is still failing. Ask me to **{FIX}**" if for_alert or to_fix else "Ask me again"
+        offer = f"{again}, and I will post a new card."
+        return Say(f"{results[0]}\n\n{offer}{earlier_conclusion(request)}")
+    if (for_alert or to_fix) and all(each.startswith("{") for each in results):
+        return investigate(results, concludes=bool(for_alert))
     if results and results[0].startswith('{"errors"') and (release := RELEASE.search(asked)):
         return roll_out(release[0].lower(), json.loads(results[0])["nodes"], "try" in asked.lower())
     if results:
@@ -86,8 +92,8 @@ def script(request: Request) -> Say:
     )
 
 
-def investigate(results: list[str]) -> Say:
-    """It blames the nodes that differ from the rest."""
+def investigate(results: list[str], concludes: bool) -> Say:
+    """It blames the nodes that differ from the rest. Only an alert's own run ends with a conclusion."""
     if not results:
         graph = {"query": METRIC, "window": "15m", "title": "api: failed requests", "unit": "ratio"}
         return Say(calls=[Call("prometheus_graph", graph), Call("service_health", {"service": "api"})])
@@ -97,13 +103,14 @@ def investigate(results: list[str]) -> Say:
     odd = [node for node, release in nodes.items() if release != usual]
     if errors <= THRESHOLD or not odd:
         seen = f"{errors:.1%} of requests fail now, and {count} of {len(nodes)} nodes run {usual}."
-        return Say(seen + conclusion("unknown", "low"))
+        return Say(seen + conclusion("unknown", "low") * concludes)
     plan = {"title": f"Roll back to {usual}", "steps": deploys(odd, usual)}
     cause = (
         f"{nodes[odd[0]]} on node{'s' * bool(odd[1:])} {' and '.join(odd)}; the other {count} run {usual}."
     )
     return Say(
-        f"Errors rose from {graphed['series'][0]['min']:.0%} to {errors:.1%}." + conclusion(cause, "high"),
+        f"Errors rose from {graphed['series'][0]['min']:.0%} to {errors:.1%}."
+        + (conclusion(cause, "high") if concludes else f" The likely cause is {cause}"),
         calls=[Call("run_plan", plan)],
     )
 

@@ -14,6 +14,9 @@ from uuid import uuid4
 from pydantic import Field
 
 FOLDER = Path(__file__).parent
+_DEPLOY_SECONDS = float(
+    os.environ.get("NOD_DEMO_DEPLOY_SECONDS") or 2.5
+)  # time to follow a plan, and to stop it
 _Process = dict[str, Any]
 
 
@@ -80,10 +83,15 @@ def deploy(node: Annotated[int, Field(ge=1, le=12)], release: Literal["v1", "v2"
         node: The node's number.
         release: The release to run there.
     """
+    time.sleep(_DEPLOY_SECONDS)
+    _switch(node, release)
+    return f"Node {node} runs {release}."
+
+
+def _switch(node: int, release: str) -> None:
     _replace(f"node-{node}.release", release)
     _signal("api", signal.SIGHUP)
     _wait_for("api", lambda process: process["nodes"][str(node)] == release)
-    return f"Node {node} runs {release}."
 
 
 def _undo_deploy(node: int, release: str) -> dict[str, object] | None:

@@ -46,6 +46,7 @@ class PageInput(Data):
     text: str = ""
     ts: str = ""
     label: str = ""
+    value: str = ""
     values: dict[str, str] = Field(default_factory=dict)
 
 
@@ -114,7 +115,7 @@ class Page:
 
     def tap(self, visit: PageInput) -> Json:
         shown = {each.ts: each for each in visible_messages(self.slack, visit.user, self.channel(visit))}
-        return outcome(self.slack.tap(visit.user, shown[visit.ts], visit.label))
+        return outcome(self.slack.tap(visit.user, shown[visit.ts], visit.label, visit.value))
 
     def submit(self, visit: PageInput) -> Json:
         return outcome(self.slack.submit(visit.user, visit.values))

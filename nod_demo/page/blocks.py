@@ -53,10 +53,12 @@ def element(item: Json, names: Names) -> str:
             return escape(local_time(item["timestamp"], item["format"]) or item.get("fallback", ""))
         case "button":
             label, style = escape(item["text"]["text"]), escape(item.get("style", ""))
-            return f'<button type="button" class="button {style}" data-label="{label}">{label}</button>'
+            data = f'data-label="{label}" data-value="{escape(item.get("value", ""))}"'
+            return f'<button type="button" class="button {style}" {data}>{label}</button>'
         case "overflow":
-            choices = "".join(element(each | {"type": "button"}, names) for each in item["options"])
-            return f'<details><summary class="button" aria-label="More actions">⋯</summary>{div("menu", choices)}</details>'
+            choices = elements(({"type": "button", "text": each["text"]} for each in item["options"]), names)
+            opener = '<button type="button" class="button more" aria-label="More actions">⋯</button>'
+            return f'{opener}<div class="menu" popover>{choices}</div>'
         case "rich_text_section":
             return div("text", elements(item["elements"], names))
         case "rich_text_preformatted":

@@ -115,7 +115,8 @@ def command(slack: Workspace, user: str, channel: Channel, name: str, text: str)
     }
 
 
-def tap(slack: Workspace, user: str, message: Message, label: str) -> Json:
+def tap(slack: Workspace, user: str, message: Message, label: str, value: str = "") -> Json:
+    """`value` tells apart buttons that have one label."""
     visible = slack.find(message.channel, message.ts) and message.only_for in (None, user)
     blocks = message.all_blocks if visible else []
     matches = [
@@ -126,8 +127,9 @@ def tap(slack: Workspace, user: str, message: Message, label: str) -> Json:
         for block, menu, option in display.menu_options(blocks)
         if option["text"]["text"] == label
     ]
-    if not matches:
-        raise LookupError(f"{user} sees no {label!r} button on message {message.ts}")
+    matches = [(block, button) for block, button in matches if not value or button.get("value") == value]
+    if len(matches) != 1:
+        raise LookupError(f"{user} sees {len(matches) or 'no'} {label!r} button(s) on message {message.ts}")
     block, button = matches[0]
     action = {"action_id": slack.new_id("a"), "block_id": block.get("block_id") or slack.new_id("b")}
     echoed = ("type", "action_id", "text", "value", "style", "selected_option")

@@ -100,12 +100,12 @@ class People(Gateway, ABC):
             payload = payloads.session_stopped(self, id_of(user), channel, thread_ts)
         return self.send(payload)
 
-    def tap(self, user: User | str, message: Message, label: str) -> Ack:
-        return self.send(self.tap_payload(user, message, label))
+    def tap(self, user: User | str, message: Message, label: str, value: str = "") -> Ack:
+        return self.send(self.tap_payload(user, message, label, value))
 
-    def tap_payload(self, user: User | str, message: Message, label: str) -> Json:
+    def tap_payload(self, user: User | str, message: Message, label: str, value: str = "") -> Json:
         with self.lock:
-            return payloads.tap(self, id_of(user), message, label)
+            return payloads.tap(self, id_of(user), message, label, value)
 
     def submit(self, user: User | str, values: Mapping[str, str] | None = None) -> Ack:
         user = id_of(user)

@@ -20,12 +20,13 @@ DOT_ENV = "REDIS_URL=not-a-url\nSLACK_API_URL=not-a-url\n"
 
 
 @contextmanager
-def running_demo(nod):
+def running_demo(nod, deploy_seconds="0"):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, ".env").write_text(DOT_ENV)
         env = {
             "PATH": os.environ["PATH"],
             "HOME": folder,
+            "NOD_DEMO_DEPLOY_SECONDS": deploy_seconds,
             "REDIS_URL": "not-a-url",
             "SLACK_API_URL": "nor-this",
         }
@@ -97,6 +98,7 @@ def ask_about_the_alert(page):
 
 def change_a_setting_with_two_approvers(page, pid):
     become(page, "Cleo")
+    page.locator("#replying").click()
     button(page, "turn on debug logging").click()
     card = page.locator("article").filter(has_text='+log_level = "debug"')
     expect(card).to_contain_text('-log_level = "info"')
@@ -176,6 +178,9 @@ def test_an_alert_is_fixed_with_no_words_and_one_tap_and_can_be_played_again():
             expect(thread).to_contain_text("Cause (high confidence): v3 on nodes 1 and 2")
             expect(thread).to_contain_text("Step 2: deploy node: 2, release: v3")
             expect(thread.get_by_alt_text("api: failed requests")).not_to_have_js_property("naturalWidth", 0)
+            expect(thread.get_by_text("HighErrorRate").first).to_be_in_viewport()
+            expect(thread.get_by_alt_text("api: failed requests")).to_be_in_viewport(ratio=0.9)
+            button(page, "↓ A card waits below").click()
             expect(button(thread, "Approve")).to_be_in_viewport()
             assert not scrolls_sideways(page)
             return thread
@@ -213,6 +218,12 @@ def test_the_rarer_actions_and_a_reload():
         expect(page.locator("#people [aria-pressed=true]")).to_contain_text("Ben")
 
         button(page, "restart the api").click()
+        for width in (320, 360):
+            page.set_viewport_size(PHONE | {"width": width})
+            page.get_by_label("More actions").last.click()
+            expect(page.locator(".menu").last).to_be_in_viewport(ratio=1)
+            page.keyboard.press("Escape")
+            expect(page.locator(".menu").last).to_be_hidden()
         choose(page, "Deny with note")
         expect(page.locator("#modal-submit")).to_have_class("button danger")
         button(page, "Close").click()
@@ -229,3 +240,79 @@ def test_the_rarer_actions_and_a_reload():
         become(page, "Ada")
         button(page, "Approve").click()
         expect(page.locator(".markdown").last).to_have_text(re.compile(r"^api .* now logs at level info"))
+
+        send(page, "@Nod is the api running?")
+        expect(page.locator(".thread").last).to_contain_text(
+            re.compile("restart the api.*is running as pid", re.S)
+        )
+        expect(page.get_by_label("Message")).to_have_value("@Nod ")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+def test_a_denial_has_a_way_on_and_a_plan_can_be_followed_and_stopped():
+    with running_demo(NOD, deploy_seconds="") as url, browser_page(url) as page:
+        button(page, "Deny").click()
+        expect(page.get_by_text("Ask me to fix the api")).to_be_in_viewport()
+        button(page, "fix the api").click()
+        button(page, "Approve").click()
+        expect(page.get_by_text("The plan succeeded")).to_be_visible(timeout=30_000)
+
+        button(page, "roll out v2").click()
+        button(page, "Approve").click()
+        thread = page.locator(".thread").last
+        expect(thread).to_contain_text(re.compile(r"[Ss]tep [234] of"))
+        button(thread, "Stop").first.click()
+        expect(thread).to_contain_text("Still in effect")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+def test_each_link_from_home_leads_to_its_own_card_and_the_api_can_always_be_broken_again():
+    with running_demo(NOD) as url, browser_page(url) as page:
+        expect(button(page, "Approve")).to_have_count(1)
+        for count, request in enumerate(["roll out v2", "/nod run deploy node=7 release=v3"], 2):
+            send(page, request if request.startswith("/") else f"@Nod {request}")
+            expect(button(page, "Approve")).to_have_count(count)
+        for number in range(3):
+            button(page, "Home").click()
+            links = page.locator("#home a[href*=archives]")
+            expect(links).to_have_count(3)
+            digits = re.search(r"/p(\d+)", links.nth(number).get_attribute("href"))[1]
+            links.nth(number).click()
+            card = page.locator(f'article[data-ts="{digits[:-6]}.{digits[-6:]}"]')
+            expect(card.locator(".header")).to_be_in_viewport()
+            for earlier in button(page, "Approve").all()[:number]:
+                expect(earlier).not_to_be_in_viewport()
+
+        button(card, "Approve").click()  # The bad release is now beyond the canaries too.
+        expect(page.locator(".thread").last).to_contain_text(re.compile(r"[Ss]tep 2 of"))
+        button(page, "Stop").first.click()
+        expect(page.locator(".thread").last).to_contain_text("Still in effect")
+        button(page, "🔥 break the api again").click()
+        expect(page.locator(".thread")).to_have_count(4)
+        expect(page.locator(".thread").last.get_by_text("HighErrorRate").first).to_be_in_viewport()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+def test_forget_and_cancel_remove_the_row_that_was_tapped():
+    with running_demo(NOD) as url, browser_page(url) as page:
+        button(page, "# ops").click()
+        schedule = "schedule_request cron=@daily timezone=UTC prompt="
+        for call, listing, label in (
+            ("remember text=", "memory", "Forget"),
+            (schedule, "schedules", "Cancel"),
+        ):
+            for word in ("first", "second"):
+                send(page, f"/nod run {call}{word}-{listing}")
+                card = page.locator("article:has(.header)").filter(has_text=f"{word}-{listing}")
+                button(card, "Approve").click()
+                expect(card).to_contain_text("succeeded")
+            send(page, f"/nod {listing}")
+            expect(button(page, label)).to_have_count(2)
+            button(page, label).last.click()
+            expect(page.locator("article.private").last).not_to_contain_text(f"first-{listing}")
+            send(page, f"/nod {listing}")
+            expect(page.locator("article.private").last).to_contain_text(f"first-{listing}")
+            expect(page.locator("article.private").last).not_to_contain_text(f"second-{listing}")

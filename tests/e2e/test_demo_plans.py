@@ -12,7 +12,11 @@ from tests.harness.processes import until
 
 @pytest.mark.slow
 def test_twelve_nodes_take_one_tap_and_a_bad_release_rolls_itself_back(new_world):
-    world = new_world("[[rules]]" + (EXAMPLE / "nod.toml").read_text().partition("[[rules]]")[2], "openai")
+    world = new_world(
+        "[[rules]]" + (EXAMPLE / "nod.toml").read_text().partition("[[rules]]")[2],
+        "openai",
+        env={"NOD_DEMO_DEPLOY_SECONDS": "0"},
+    )
     for name in ("api.py", "api.toml", "ops.py"):
         shutil.copy(EXAMPLE / name, world.folder)
     world.model.script = script

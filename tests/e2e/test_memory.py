@@ -70,13 +70,12 @@ def test_forget_is_for_the_author_or_an_approver_and_reaches_open_threads(world)
     world.slack.command(CARL, desk.channel, "Memory")
     listed = desk.told(CARL, "free lunch <!channel>")
     assert listed.buttons == ["Forget", "Forget"]
-    on_tea = world.slack.tap_payload(CARL, listed, "Forget")
-    on_tea["actions"][0]["value"] = listed.blocks[-2]["accessory"]["value"]
-    world.slack.send(on_tea)
+    lunch, tea = (block["accessory"]["value"] for block in listed.blocks if "accessory" in block)
+    world.slack.tap(CARL, listed, "Forget", tea)
     desk.told(CARL, "Only its author or an approver")
-    world.slack.tap(CARL, listed, "Forget")
+    world.slack.tap(CARL, listed, "Forget", lunch)
     desk.told(CARL, "Forgotten.")
-    world.slack.tap(CARL, listed, "Forget")
+    world.slack.tap(CARL, listed, "Forget", lunch)
     desk.told(CARL, "gone already")
 
     reader.say("again")

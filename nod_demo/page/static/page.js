@@ -10,7 +10,8 @@ const here = { user: "", place: "", thread: null };
 let shownVersion = null;
 let shownModal = null;
 let shownHome = null;
-let linkedTs = null;
+let pinned = null; // finds the message to keep at the top, until the reader scrolls or acts
+let pinnedAt = null;
 let latestRefresh = 0;
 let following = true;
 
@@ -19,11 +20,11 @@ async function refresh() {
   const query = new URLSearchParams({ user: here.user, place: here.place, seen: shownVersion });
   const view = await (await fetch(`/demo/view?${query}`)).json();
   if (turn !== latestRefresh || view.version === shownVersion) return;
+  if ($(".menu:popover-open")) return; // A redraw would close it.
   shownVersion = view.version;
   drawThreads(view.threads);
   drawHome(view.home);
   drawModal(view.modal);
-  showLinkedMessage();
 }
 
 async function poll() {
@@ -66,12 +67,52 @@ function drawThreads(threads) {
   reconcile($("#messages"), threads, ([root]) => root.ts, threadNode).forEach((node, index) =>
     reconcile($(".posts", node), threads[index], JSON.stringify, messageNode),
   );
+  replyTo(here.thread);
   $("#empty").hidden = threads.length > 0 || here.place === "home";
   follow();
 }
 
 function follow() {
-  if (following) $("#scroller").scrollTop = $("#scroller").scrollHeight;
+  const scroller = $("#scroller");
+  const node = pinned?.();
+  if (node) {
+    // The spacer lets even the last message reach the top, so that no other card's buttons come before it.
+    const rest = $("#messages").getBoundingClientRect().bottom - node.getBoundingClientRect().top;
+    $("#spacer").style.height = `${Math.max(0, scroller.clientHeight - rest)}px`;
+    scroller.scrollTop += node.getBoundingClientRect().top - scroller.getBoundingClientRect().top;
+    pinnedAt = scroller.scrollTop;
+  } else if (following) {
+    toBottom();
+  }
+  pointBelow();
+}
+
+function toBottom() {
+  $("#spacer").style.height = 0;
+  $("#scroller").scrollTop = $("#scroller").scrollHeight;
+}
+
+function pin(find) {
+  pinned = find;
+  pinnedAt = null;
+  $("#scroller").classList.toggle("pinned", Boolean(find));
+}
+
+function scrolled() {
+  if (pinnedAt !== null && Math.abs($("#scroller").scrollTop - pinnedAt) > 2) pin(null);
+  pointBelow();
+}
+
+const newestAlert = () => $$(".posts > .from-bot:not(.private):first-child").at(-1);
+
+function approveBelow() {
+  const edge = $("#scroller").getBoundingClientRect();
+  const next = $$("[data-label=Approve]").find((node) => node.getBoundingClientRect().bottom > edge.top);
+  return next?.getBoundingClientRect().bottom > edge.bottom ? next : null;
+}
+
+function pointBelow() {
+  $("#below").hidden = !approveBelow();
 }
 
 function drawHome(html) {
@@ -84,13 +125,12 @@ function followPermalink(event) {
   const [, channel, seconds, fraction] = path.match(/^\/archives\/(\w+)\/p(\d+)(\d{6})$/) ?? [];
   if (!channel) return;
   event.preventDefault();
-  linkedTs = `${seconds}.${fraction}`;
   choose("place", channel.startsWith("D") ? "dm" : channel);
-}
-
-function showLinkedMessage() {
-  $$("article").find((node) => node.dataset.ts === linkedTs)?.scrollIntoView({ block: "center" });
-  linkedTs = null;
+  pin(() => {
+    const node = $(`article[data-ts="${seconds}.${fraction}"]`);
+    node?.classList.add("linked");
+    return node;
+  });
 }
 
 function threadNode([root]) {
@@ -113,12 +153,28 @@ function messageNode(message) {
   $("b", node).textContent = message.author;
   $("time", node).textContent = new Date(message.ts * 1000).toLocaleTimeString([], { timeStyle: "short" });
   $(".blocks", node).innerHTML = message.html;
+  for (const menu of node.querySelectorAll(".menu")) attachMenu(menu, menu.previousElementSibling);
   node.onclick = ({ target }) => {
     if (!target.dataset.label) return;
-    target.closest("details")?.removeAttribute("open");
-    act("tap", { ts: message.ts, label: target.dataset.label });
+    target.closest(".menu")?.hidePopover();
+    pin(null);
+    const decides = ["Approve", "Deny"].includes(target.dataset.label);
+    if (decides && node.closest(".thread:last-child")) toBottom(); // What comes of it appears there.
+    act("tap", { ts: message.ts, label: target.dataset.label, value: target.dataset.value });
   };
   return node;
+}
+
+// As a popover, it closes on Escape and on a tap elsewhere.
+function attachMenu(menu, opener) {
+  const within = (wanted, most) => `${Math.max(8, Math.min(wanted, most - 8))}px`;
+  opener.popoverTargetElement = menu;
+  menu.ontoggle = () => {
+    const { right, top, bottom } = opener.getBoundingClientRect();
+    const { offsetWidth: width, offsetHeight: height } = menu;
+    menu.style.left = within(right - width, innerWidth - width);
+    menu.style.top = within(top > height + 12 ? top - height - 4 : bottom + 4, innerHeight - height);
+  };
 }
 
 function paintAvatar(node, name) {
@@ -152,7 +208,12 @@ function choose(field, value) {
   for (const button of $$(`[data-${field}]`)) button.setAttribute("aria-pressed", button.dataset[field] === value);
   shownVersion = null;
   latestRefresh++;
-  replyTo(null);
+  if (field === "place") {
+    replyTo(null);
+    pin(null);
+    $("#spacer").style.height = 0;
+    for (const node of $$(".linked")) node.classList.remove("linked");
+  }
   const atHome = here.place === "home";
   $("#home").hidden = !atHome;
   for (const node of $$("#messages, #suggestions, #composer")) node.hidden = atHome;
@@ -165,8 +226,10 @@ const addressed = (text) => (here.place === "dm" ? text : `@Nod ${text}`);
 async function send(text) {
   const { problem } = await act("say", { text });
   if (problem) return false;
-  if (!here.thread) $("#scroller").scrollTop = $("#scroller").scrollHeight;
-  replyTo(null);
+  const { thread } = here;
+  pin(null);
+  if (!thread || $(".thread.marked:last-child")) toBottom();
+  else $(".thread.marked .reply")?.scrollIntoView({ block: "center" });
   return true;
 }
 
@@ -192,10 +255,12 @@ function suggestionNode(text) {
 
 function replayNode(channel) {
   const node = suggestionNode("🔥 break the api again");
-  node.onclick = () => {
+  node.onclick = async () => {
     choose("place", channel);
-    $("#scroller").scrollTop = $("#scroller").scrollHeight;
-    act("replay");
+    pin(newestAlert);
+    node.disabled = true;
+    await act("replay");
+    node.disabled = false;
   };
   return node;
 }
@@ -203,7 +268,6 @@ function replayNode(channel) {
 function alertQuestionNode({ channel, ts, question }) {
   const node = suggestionNode(question);
   node.onclick = () => {
-    linkedTs = ts;
     choose("place", channel);
     replyTo(ts);
     send(addressed(question));
@@ -215,7 +279,9 @@ $("#composer").onsubmit = async (event) => {
   event.preventDefault();
   const text = draft.value.trim();
   draft.value = "";
-  if (text && !(await send(text))) draft.value ||= text;
+  if (!text) return;
+  if (!(await send(text))) draft.value ||= text;
+  else if (here.thread) draft.value ||= addressed("");
 };
 draft.onkeydown = (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -230,6 +296,8 @@ $("#modal").onsubmit = async (event) => {
 $("#modal-close").onclick = $("dialog").oncancel = () => act("close");
 $("#scroller").onclick = followPermalink;
 $("#scroller").addEventListener("load", follow, true); // an image takes its room late
+$("#scroller").onscroll = scrolled;
+$("#below").onclick = () => approveBelow()?.closest("article").scrollIntoView({ block: "end" });
 $("#replying").onclick = () => replyTo(null);
 
 if (top !== self) throw new Error("A page that framed this one could trick you into approving.");
@@ -247,4 +315,5 @@ for (const field of ["user", "place"]) {
   const offered = $$(`[data-${field}]`).map((button) => button.dataset[field]);
   choose(field, offered.find((value) => value === sessionStorage.getItem(field)) ?? offered[0]);
 }
+if (here.place === stage.story) pin(newestAlert);
 poll();
