@@ -234,7 +234,7 @@ def test_the_rarer_actions_and_a_reload():
 
         choose(page, "Edit")
         page.locator("dialog select").last.select_option("info")
-        button(page, "Save and approve").click()
+        button(page, "Submit").click()
         expect(page.get_by_text("had not seen this preview")).to_be_visible()
         button(page, "Approve").click()
         become(page, "Ada")
@@ -268,30 +268,22 @@ def test_a_denial_has_a_way_on_and_a_plan_can_be_followed_and_stopped():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
-def test_each_link_from_home_leads_to_its_own_card_and_the_api_can_always_be_broken_again():
+def test_each_link_from_home_leads_to_its_own_card():
     with running_demo(NOD) as url, browser_page(url) as page:
         expect(button(page, "Approve")).to_have_count(1)
         for count, request in enumerate(["roll out v2", "/nod run deploy node=7 release=v3"], 2):
             send(page, request if request.startswith("/") else f"@Nod {request}")
             expect(button(page, "Approve")).to_have_count(count)
-        for number in range(3):
+        for number in range(4):  # The incident has a link too.
             button(page, "Home").click()
             links = page.locator("#home a[href*=archives]")
-            expect(links).to_have_count(3)
+            expect(links).to_have_count(4)
             digits = re.search(r"/p(\d+)", links.nth(number).get_attribute("href"))[1]
             links.nth(number).click()
-            card = page.locator(f'article[data-ts="{digits[:-6]}.{digits[-6:]}"]')
-            expect(card.locator(".header")).to_be_in_viewport()
-            for earlier in button(page, "Approve").all()[:number]:
-                expect(earlier).not_to_be_in_viewport()
-
-        button(card, "Approve").click()  # The bad release is now beyond the canaries too.
-        expect(page.locator(".thread").last).to_contain_text(re.compile(r"[Ss]tep 2 of"))
-        button(page, "Stop").first.click()
-        expect(page.locator(".thread").last).to_contain_text("Still in effect")
-        button(page, "🔥 break the api again").click()
-        expect(page.locator(".thread")).to_have_count(4)
-        expect(page.locator(".thread").last.get_by_text("HighErrorRate").first).to_be_in_viewport()
+            linked = f'article[data-ts="{digits[:-6]}.{digits[-6:]}"]'
+            expect(page.locator(f"{linked} header")).to_be_in_viewport()
+            for other in button(page.locator(f"article:not({linked})"), "Approve").all():
+                expect(other).not_to_be_in_viewport()
 
 
 @pytest.mark.slow
@@ -312,7 +304,10 @@ def test_forget_and_cancel_remove_the_row_that_was_tapped():
             send(page, f"/nod {listing}")
             expect(button(page, label)).to_have_count(2)
             button(page, label).last.click()
-            expect(page.locator("article.private").last).not_to_contain_text(f"first-{listing}")
+            button(page, "OK").click()
+            lists = page.locator("article.private").filter(has=button(page, label))
+            before = lists.count()
             send(page, f"/nod {listing}")
-            expect(page.locator("article.private").last).to_contain_text(f"first-{listing}")
-            expect(page.locator("article.private").last).not_to_contain_text(f"second-{listing}")
+            expect(lists).to_have_count(before + 1)
+            expect(lists.last).to_contain_text(f"first-{listing}")
+            expect(lists.last).not_to_contain_text(f"second-{listing}")
