@@ -13,8 +13,8 @@ def test_tokens_are_counted_across_a_pause_and_the_end_gives_an_account(world):
     thread = world.ask(*costly, Say("never"))
     thread.tap()
     account = thread.sees("limit of 5,000 tokens").shown
-    assert 'Done: restart {"name": "dear"}' in account
-    assert 'Not done, or not known to be: wipe {"name": "dear"}: denied' in account
+    assert "Done: restart (name: dear)" in account
+    assert "Not done, or not known to be: wipe (name: dear): denied" in account
 
 
 def test_a_model_that_repeats_a_failing_call_is_stopped(world):

@@ -221,7 +221,7 @@ def test_a_plan_is_shown_whole_and_followed_step_by_step(project):
         "state of web\n│    No undo\n│ 3. Check with get_nothing",
         """Until "result == 'up'", every 0.3 s for up to 1 s""",
         "[2/3] ✓ restart: ok",
-        "[3/3] … not yet · down",
+        '[3/3] … not yet · the result is "down"',
         "[3/3] ✗ get_nothing: failed",
         "[undo 1/3] ✓ add_note: ok",
     ):
