@@ -15,8 +15,8 @@ from nod.data import Json
 from nod_demo.prometheus import Series
 
 METRIC, THRESHOLD = "api_errors_ratio", 0.01
-ALERT_NAME = "HighErrorRate"
-BAD_RELEASE, CANARIES = "v3", (1, 2)
+ALERT_NAME, NODE_ALERT = "HighErrorRate", "NodeFailing"
+BAD_RELEASE, CANARIES, LONE_NODE = "v3", (1, 2), 7
 # In seconds. A plan that undoes itself is over long before the alert would fire.
 FIRES_AFTER, RESOLVES_AFTER, SCRAPE_EVERY = 180, 3, 0.25
 
@@ -30,6 +30,7 @@ class Monitor:
         self.secret, self.webhook = token_urlsafe(), ""
         self.changes: list[tuple[float, float]] = []  # when the error rate changed, and to what
         self.firing_since: datetime | None = None
+        self.labels = {"alertname": ALERT_NAME}  # of the alert that fires, or would fire next
         self.lock = threading.Lock()
 
     @contextmanager
@@ -50,18 +51,23 @@ class Monitor:
             done.set()
             thread.join()
 
-    def break_service(self) -> None:
-        """Ends any earlier incident, puts the bad release on the canaries, and sends the alert or says why not."""
+    def break_service(self, one_node: bool = False) -> None:
+        """Ends any earlier incident, puts the bad release on the canaries, and sends the alert or says why not.
+
+        One node alone has an alert of its own, for which the example has a runbook.
+        """
         with self.lock:
             nodes = self.ops.service_health("api")["nodes"]
             bad = [int(node) for node, release in nodes.items() if release == BAD_RELEASE]
+            stable = max(set(nodes.values()) - {BAD_RELEASE}, default="v1")
             try:
-                self.release(
-                    bad, max(set(nodes.values()) - {BAD_RELEASE}, default="v1"), and_skip=4 * FIRES_AFTER
-                )
+                self.release(bad, stable, and_skip=4 * FIRES_AFTER)
                 self.evaluate()
                 was_mended = not self.firing_since
-                self.release(CANARIES, BAD_RELEASE, and_skip=FIRES_AFTER)
+                if was_mended:
+                    of_node = {"alertname": NODE_ALERT, "node": str(LONE_NODE), "stable_release": stable}
+                    self.labels = of_node if one_node else {"alertname": ALERT_NAME}
+                self.release([LONE_NODE] if one_node else CANARIES, BAD_RELEASE, and_skip=FIRES_AFTER)
                 self.evaluate()
             except httpx.HTTPError:
                 raise RuntimeError("Nod did not take the alert") from None
@@ -94,25 +100,25 @@ class Monitor:
             self.firing_since = now
         elif self.firing_since and not failing and lasted >= RESOLVES_AFTER:
             self.send("resolved", self.firing_since)
-            self.firing_since = None
+            self.firing_since, self.labels = None, {"alertname": ALERT_NAME}
 
     def send(self, status: str, since: datetime) -> None:
         headers = {"Authorization": f"Bearer {self.secret}"}
         httpx.post(
-            self.webhook, json=group(status, since), headers=headers, trust_env=False
+            self.webhook, json=group(status, since, self.labels), headers=headers, trust_env=False
         ).raise_for_status()
 
 
-def group(status: str, since: datetime) -> Json:
+def group(status: str, since: datetime, own: dict[str, str]) -> Json:
     """As Alertmanager's webhook writes it."""
-    labels = {"alertname": ALERT_NAME, "job": "api", "severity": "page"}
+    name, labels = own["alertname"], own | {"job": "api", "severity": "page"}
     notes = {"summary": f"Over {THRESHOLD:.0%} of the api's requests are failing."}
     return {
         "version": "4",
-        "groupKey": f'{{}}:{{alertname="{ALERT_NAME}"}}',
+        "groupKey": f'{{}}:{{alertname="{name}"}}',
         "status": status,
         "receiver": "nod",
-        "groupLabels": {"alertname": ALERT_NAME},
+        "groupLabels": {"alertname": name},
         "commonLabels": labels,
         "commonAnnotations": notes,
         "alerts": [{"status": status, "labels": labels, "annotations": notes, "startsAt": since.isoformat()}],

@@ -128,7 +128,7 @@ class Page:
         if not self.agent.monitor:
             raise LookupError
         try:
-            self.agent.monitor.break_service()
+            self.agent.monitor.break_service(one_node=visit.value == "node")
         except (RuntimeError, TimeoutError) as error:
             return {"problem": f"{error}. Try again in a moment."}
         return {}

@@ -198,6 +198,44 @@ def test_an_alert_is_fixed_with_no_words_and_one_tap_and_can_be_played_again():
         expect(button(page, "Approve")).to_have_count(1)
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+def test_a_fix_takes_the_model_and_a_tap_then_a_runbook_and_a_tap_then_no_tap():
+    with running_demo(NOD) as url, browser_page(url) as page:
+
+        def break_one_node(times):
+            button(page, "🔥 break one node").click()
+            return page.locator(".thread").filter(has_text="NodeFailing").nth(times - 1)
+
+        expect(page.locator("#guide")).to_be_in_viewport()
+        first = page.locator(".thread").first
+        expect(first).to_contain_text("v3 on nodes 1 and 2")
+        button(first, "Approve").click()
+        expect(first).to_contain_text("The alert has resolved", timeout=30_000)
+
+        second = break_one_node(1)
+        expect(second).to_contain_text("has not run yet")
+        button(second, "Approve").click()
+        expect(second).to_contain_text("has run, with no model. The change is verified")
+        expect(page.get_by_text("roll_back_node has earned trust")).to_be_visible()
+
+        third = break_one_node(2)
+        for words in (
+            "with no card",
+            "Fixed this 1 of 1 time",
+            "has run, with no model. The change is verified",
+        ):
+            expect(third).to_contain_text(words)
+        expect(button(page, "Approve")).to_have_count(0)
+        button(third, "Undo").click()
+        expect(page.get_by_text("roll_back_node is no longer trusted")).to_be_visible()
+        expect(button(third, "Approve")).to_be_visible()
+
+        denied = break_one_node(3)
+        button(denied, "Deny").click()
+        expect(denied).to_contain_text("v3 on node 7")
+
+
 def choose(page, action):
     page.get_by_label("More actions").last.click()
     page.locator(".menu").last.get_by_text(action, exact=True).click()

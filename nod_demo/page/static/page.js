@@ -253,13 +253,13 @@ function suggestionNode(text) {
   return Object.assign(document.createElement("button"), { textContent: text, onclick: () => send(addressed(text)) });
 }
 
-function replayNode(channel) {
-  const node = suggestionNode("🔥 break the api again");
+function replayNode(channel, label, value) {
+  const node = suggestionNode(label);
   node.onclick = async () => {
     choose("place", channel);
     pin(newestAlert);
     node.disabled = true;
-    await act("replay");
+    await act("replay", { value });
     node.disabled = false;
   };
   return node;
@@ -305,7 +305,11 @@ const stage = await (await fetch("/demo/stage")).json();
 $("#notice").textContent = stage.notice;
 $("#notice").classList.toggle("real", stage.real);
 $("#people").append(...stage.people.map(personNode));
-if (stage.story) $("#suggestions").append(replayNode(stage.story));
+if (stage.story) {
+  $("#guide").hidden = false;
+  $("#suggestions").append(replayNode(stage.story, "🔥 break one node", "node"));
+  $("#suggestions").append(replayNode(stage.story, "🔥 break the api again", ""));
+}
 if (stage.alert) $("#suggestions").append(alertQuestionNode(stage.alert));
 $("#suggestions").append(...stage.suggestions.map(suggestionNode));
 $("nav").prepend(...stage.channels.map(channelNode));
