@@ -138,7 +138,7 @@ def _decision(verdict: Verdict) -> Iterator[str]:
         for terms in verdict.also:
             yield f"  Also needed, by rule {terms.rule}: {terms.quorum} of {', '.join(terms.approvers)}"
     yield from (f"  Lock: {as_json(lock)}" for lock in verdict.locks)
-    if verdict.action != "deny" and verdict.repeatable:
+    if verdict.action != "deny" and verdict.repeatable and not verdict.traits.has_steps:
         during_freeze = ", and runs during a freeze" if verdict.read_only else ""
         yield f"  It may be repeated after a crash{during_freeze}."
 
