@@ -71,7 +71,7 @@ def script(request: Request) -> Say:
         outcome = results[0].partition("\n")[0]  # Its card has the steps.
         return Say(outcome + earlier_conclusion(request))
     for_alert, to_fix = (re.search(rf"\b({words})\b", asked, re.IGNORECASE) for words in ("graph", FIX_WORDS))
-    if results and results[0].startswith("Denied by"):
+    if results and results[0].startswith(("Denied by", "A plan with these same steps was denied")):
         again = f"The api is still failing. Ask me to **{FIX}**" if for_alert or to_fix else "Ask me again"
         offer = f"{again}, and I will post a new card."
         return Say(f"{results[0]}\n\n{offer}{earlier_conclusion(request)}")

@@ -234,6 +234,7 @@ def test_a_fix_takes_the_model_and_a_tap_then_a_runbook_and_a_tap_then_no_tap():
         denied = break_one_node(3)
         button(denied, "Deny").click()
         expect(denied).to_contain_text("v3 on node 7")
+        expect(denied).to_contain_text("Ask me to fix the api")
 
 
 def choose(page, action):
