@@ -207,12 +207,12 @@ def test_a_fix_takes_the_model_and_a_tap_then_a_runbook_and_a_tap_then_no_tap():
             button(page, "🔥 break one node").click()
             return page.locator(".thread").filter(has_text="NodeFailing").nth(times - 1)
 
-        expect(page.locator("#guide")).to_be_in_viewport()
         first = page.locator(".thread").first
         expect(first).to_contain_text("v3 on nodes 1 and 2")
         button(first, "Approve").click()
         expect(first).to_contain_text("The alert has resolved", timeout=30_000)
 
+        expect(page.locator("#guide")).to_be_in_viewport()
         second = break_one_node(1)
         expect(second).to_contain_text("has not run yet")
         button(second, "Approve").click()
