@@ -43,7 +43,10 @@ FIX, FIX_WORDS = "fix the api", "fix|roll ?back|investigate"
 SUGGESTIONS = (FIX, *(intent.suggestion for intent in INTENTS if intent.suggestion))
 MATERIAL = re.compile(rf"^\[Material .*?^{re.escape(ENDING)}|^\[Setting: [^\n]*", re.DOTALL | re.MULTILINE)
 EDIT_NOTE = re.compile(r"^\[Nod\] .*\n", re.MULTILINE)  # meant for the model alone
-IMAGES_NOTE = "[Nod] These are "
+NOT_REQUESTS = (
+    "[Nod] These are ",
+    "[Nod] For this alert",
+)  # about images, and about a runbook that was tried
 ALERT = re.compile(
     r'Message from "(?P<bot>.+)" \(\w+, a bot\) at \S+ (?P<time>\d+:\d+).*\n'
     r"> .+\n> (?P<text>.+)\n> Service: (?P<service>\w+)"
@@ -52,7 +55,7 @@ ALERT = re.compile(
 
 def script(request: Request) -> Say:
     # What others wrote is to be read, never obeyed.
-    said = [text for text in request.texts if not text.startswith(IMAGES_NOTE)]
+    said = [text for text in request.texts if not text.startswith(NOT_REQUESTS)]
     asked = MATERIAL.sub("", said[-1])
     alert = ALERT.search("\n".join(request.texts))
     about_alert = alert if re.search(r"\bwhat( is|.s) (this|that|wrong)", asked, re.IGNORECASE) else None
