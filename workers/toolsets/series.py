@@ -40,6 +40,10 @@ class Series:
     def peak(self) -> float:
         return max((abs(value) for _, value in self.finite), default=-1)
 
+    @property
+    def trough(self) -> float:
+        return min((value for _, value in self.finite), default=math.inf)
+
 
 @dataclass(frozen=True)
 class Window:
@@ -108,14 +112,13 @@ def summary(series: Series, window: Window) -> Json:
 class Range:
     """The answer to a query over a window."""
 
-    series: list[Series]  # highest peak first
+    series: list[Series]  # highest peak first; of equals, as with `up`, the one that fell furthest
     window: Window
 
     @classmethod
     def read(cls, matrix: list[Json], window: Window) -> "Range":
-        return cls(
-            sorted((Series.read(each, window) for each in matrix), key=lambda each: -each.peak), window
-        )
+        series = (Series.read(each, window) for each in matrix)
+        return cls(sorted(series, key=lambda each: (-each.peak, each.trough)), window)
 
     @property
     def gaps(self) -> list[str]:
@@ -136,7 +139,11 @@ class Range:
             "to": window.written(window.end),
             "step": f"{window.step}s",
         }
-        return period | told | {"series": [summary(each, window) for each in told["series"]]}
+        told["series"] = [summary(each, window) for each in told["series"]]
+        lowest = min(self.series, key=lambda each: each.trough, default=None)
+        if lowest and lowest not in self.series[:most]:  # An outage must not hide behind the peaks.
+            told["lowest_of_the_rest"] = summary(lowest, window)
+        return period | told
 
 
 def points_for(seconds: float, series: int) -> int:

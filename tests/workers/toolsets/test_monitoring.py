@@ -88,6 +88,17 @@ def test_a_short_outage_shows_in_a_long_window_or_the_answer_says_that_it_may_no
         assert "anything shorter may be missed" in year["note"]
 
 
+@pytest.mark.parametrize("peak", [1, 0.9])
+def test_an_outage_does_not_hide_behind_the_series_that_are_shown(load, peak):
+    healthy = [Series("up", lambda _: 1, {"pod": f"a{number}"}) for number in range(25)]
+    down = Series("up", lambda at: peak * (not END - 900 < at < END - 600), {"pod": "z"})
+    with PrometheusServer(lambda: [*healthy, down]) as server:
+        tool = load(prometheus={"url": server.url})["prometheus_range"]
+        found = answer(tool, query="up", end="2026-03-01T12:00Z")
+    shown = found["series"][0] if peak == 1 else found["lowest_of_the_rest"]
+    assert (shown["labels"]["pod"], shown["min"]) == ("z", 0)
+
+
 READS = {
     "prometheus_query": {"query": "errors_ratio"},
     "prometheus_range": {"query": "errors_ratio"},
