@@ -108,8 +108,8 @@ class Leftover(Data):
     sent: Sent
 
 
-def left_behind(store: Store, conversation: str, unanswered: Collection[str]) -> Iterator[list[str]]:
-    """Yields the commands that hand them to the bots. `unanswered` has the keys of open cards and questions."""
+def left_behind(store: Store, conversation: str, unfinished: Collection[str]) -> Iterator[list[str]]:
+    """Yields the commands that hand them to the bots. `unfinished` has the keys of such cards and questions."""
     for name, stored in store.command("HGETALL", keys.delivery(conversation)).items():
         field, _, key = name.decode().partition(":")
         post, _, copy = key.partition("/")
@@ -119,7 +119,7 @@ def left_behind(store: Store, conversation: str, unanswered: Collection[str]) ->
             elif field == "sent" and post == "progress":
                 leftover = Leftover(kind="progress", sent=_sent(stored))
             elif (
-                field == "sent" and post in unanswered and (not copy or copy.isupper())
+                field == "sent" and post in unfinished and (not copy or copy.isupper())
             ):  # or a person's copy
                 leftover = Leftover(kind="card", sent=_sent(stored))
             else:

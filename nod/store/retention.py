@@ -58,8 +58,8 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
         if call.status in (Status.RUNNING, Status.STEPPING, Status.CHECKING, Status.ON_HOLD)
     )
     place = journal.thread_of(store, conversation)
-    unanswered = {id for id, card in state.approvals.items() if card.open and not card.call.result}
-    unanswered |= {call.id for call in state.calls.values() if call.is_question and not call.result}
+    unfinished = {id for id, card in state.approvals.items() if not (card.replaced or card.call.result)}
+    unfinished |= {call.id for call in state.calls.values() if call.is_question and not call.result}
     options = {
         "id": conversation,
         "read": state.length if if_unchanged else None,
@@ -88,7 +88,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
             *(["ZREM", keys.due(side), conversation] for side in SIDES),
             *(each for approval in state.approvals.values() for each in unlisted(conversation, approval)),
             *(each for event in cut for each in effects_of(conversation, state, event, state.last_at)),
-            *left_behind(store, conversation, unanswered),
+            *left_behind(store, conversation, unfinished),
             *incidents.forgotten(conversation, state),
         ],
     }

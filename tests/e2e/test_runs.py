@@ -39,12 +39,15 @@ def test_a_purged_run_keeps_no_button(world, sessions):
     (waiting := world.ask(calls(("restart", "purged")), report)).card()
     with world.holding("purged"):
         running = world.ask(calls(("notify", "purged")), report)
-        until(lambda: running.progress)
-        for thread in (waiting, running):
+        (approved := world.ask(calls(("drain", "purged")), report)).tap()
+        until(lambda: running.progress and "drain" in world.ran("purged") and approved.card().buttons == [])
+        for thread in (waiting, running, approved):
             assert world.nod("runs", "purge", thread.id)[0] == 0
             until(lambda t=thread: not any(each.buttons for each in world.slack.messages(t.channel)))
             until(lambda t=thread: not world.slack.statuses.get((t.channel, t.root.ts)))
     waiting.sees("removed this conversation")
+    approved.sees("the outcome is unknown")
+    assert "overflow" not in str([each.blocks for each in approved.posts])
 
 
 def test_a_run_is_listed_and_told(world):

@@ -8,7 +8,10 @@ from bot.slack.views.blocks import line, span
 from nod.store.connection import Store
 from nod.store.ledger import leftovers
 
-REMOVED = "Whoever runs Nod removed this conversation, so this can no longer be answered."
+REMOVED = (
+    "Whoever runs Nod removed this conversation, so this can no longer be answered. "
+    "If its call had started, the outcome is unknown."
+)
 
 
 def clear_leftovers(store: Store, slack: SlackApi) -> None:
