@@ -1,6 +1,7 @@
 """`nod audit`: export, verify and archive the audit trail."""
 
 import csv
+import io
 import re
 import sys
 import unicodedata
@@ -135,6 +136,8 @@ def _matches(row: Json, person: str | None, tool: str | None) -> bool:
 
 
 def _write_csv(rows: Iterable[Json]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An export must be exact, whatever the locale lacks.
+        sys.stdout.reconfigure(encoding="utf-8")
     writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
     writer.writerow([*COLUMNS, "other", "thread"])  # a new column goes last, so that none moves
     for row in rows:

@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 
 from nod.store import keys
 from nod.store.audit import extend_chain
@@ -42,6 +44,13 @@ def test_text_acts_in_neither_a_spreadsheet_nor_a_terminal(nod, store):
     [row] = csv.DictReader(io.StringIO(table))
     assert row["text"].startswith("' =1+1")
     assert (lines + table).replace("\n", "").isprintable()
+
+
+def test_a_table_is_exact_in_an_ascii_locale(store, clean_env, tmp_path):
+    record(store, kind="request", text="Zoë")
+    env = clean_env | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    argv = [sys.executable, "-m", "nod_cli", "audit", "export", "--format", "csv"]
+    assert "Zoë".encode() in subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True).stdout
 
 
 def test_a_kept_head_outlives_growth_but_not_a_rewrite(nod, store):
