@@ -1,13 +1,11 @@
 """Builds every outgoing HTTP client, so that all trust the same authorities and use the same proxies."""
 
 import os
-import re
 import ssl
 import sys
 import threading
 from contextlib import suppress
 from functools import cache
-from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -18,11 +16,11 @@ import httpx
 import truststore
 
 from nod.errors import SetupError
+from nod.no_proxy import exceptions, is_direct
 
 if TYPE_CHECKING:
     import httpx2
 
-LOOPBACK = ("localhost", "127.0.0.0/8", "::1")  # never through a proxy
 HTTP = ("http", "https")
 
 _loading = threading.Lock()
@@ -58,8 +56,8 @@ def slack_settings(url: str) -> dict[str, Any]:
     proxy = proxy_for(url, ("https", "http"), HTTP)
     known = getproxies()
     # Given no proxy, the SDK reads the variables again, and of NO_PROXY it understands only plain names.
-    if not proxy and known.keys() & {*HTTP} and (host := urlsplit(url).netloc) not in _exceptions(known):
-        os.environ["no_proxy"] = ",".join([*_exceptions(known), host])
+    if not proxy and known.keys() & {*HTTP} and (host := urlsplit(url).netloc) not in exceptions():
+        os.environ["no_proxy"] = ",".join([*exceptions(), host])
     return {"proxy": proxy, "ssl": ssl_context() if url.startswith("https") else None}
 
 
@@ -70,7 +68,7 @@ def proxy_for(
 ) -> str | None:
     url, known = httpx.URL(url), getproxies()
     name = next((name for name in variables or (url.scheme, "all") if known.get(name, "").strip()), None)
-    if not name or any(_covers(each, url) for each in (*LOOPBACK, *_exceptions(known))):
+    if not name or is_direct(url.scheme, url.host, url.port):
         return None
     scheme, _, rest = known[name].strip().rpartition("://")
     scheme = {"": "http", "socks": "socks5"}.get(scheme.lower(), scheme.lower())  # GNOME writes socks://
@@ -81,24 +79,6 @@ def proxy_for(
         f"{name.upper()}_PROXY is no proxy that Nod can use for {url.host}. "
         "Write it as http://HOST:PORT, or add that host to NO_PROXY."
     )
-
-
-def _exceptions(known: dict[str, str]) -> list[str]:
-    return re.findall(r"[^\s,;]+", known.get("no", "").lower())
-
-
-def _covers(exception: str, url: httpx.URL) -> bool:
-    """An entry of NO_PROXY is *, a range of addresses, or a host with its subdomains and perhaps a port."""
-    with suppress(ValueError):
-        return ip_address(url.host) in ip_network(
-            re.sub(r"^\[(.*)\](/\d+)?$", r"\1\2", exception), strict=False
-        )
-    with suppress(ValueError):
-        named = urlsplit("//" + exception.rpartition("://")[2].lstrip("*."))
-        port = url.port or (443 if url.scheme == "https" else 80)
-        if named.hostname and named.port in (None, port):
-            return f".{url.host.rstrip('.')}".endswith(f".{named.hostname}")
-    return exception == "*"
 
 
 def ssl_context() -> ssl.SSLContext:

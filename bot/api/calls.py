@@ -212,6 +212,8 @@ class Calls:
         if call.withdraw_after and call.withdrawable:
             with suppress(StoreUnavailable):  # A full Redis can still be read.
                 clients.still_awaited(self.store, id, call.withdraw_after)
+        if call.status in UNDER_WAY and journal.why_quarantined(self.store, id):
+            return call.model_copy(update={"waits_for": "operator"})  # It does not even expire meanwhile.
         return call
 
     def post(

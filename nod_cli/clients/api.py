@@ -14,6 +14,8 @@ from http.client import HTTPException
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from nod.no_proxy import is_direct
+
 TOKEN = "NOD_TOKEN"
 REQUEST_TIMEOUT = 15.0
 FIRST_PATIENCE = 20.0  # short, because a Nod that has never answered may be a wrong address
@@ -142,12 +144,14 @@ def is_address(url: str) -> bool:
 
 @cache
 def opener(url: str) -> urllib.request.OpenerDirector:
-    """It follows no redirect, which would carry the token elsewhere, and uses no proxy for loopback."""
+    """It follows no redirect, which would carry the token elsewhere."""
     parts, director = urlsplit(url), urllib.request.OpenerDirector()
     director.add_handler(urllib.request.UnknownHandler())
     director.add_handler(urllib.request.HTTPHandler())
     if parts.scheme == "https":
-        director.add_handler(urllib.request.HTTPSHandler(context=ssl.create_default_context()))
-    if parts.hostname not in ("127.0.0.1", "localhost", "::1"):
+        context = ssl.create_default_context()
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Many companies' authorities fail it.
+        director.add_handler(urllib.request.HTTPSHandler(context=context))
+    if not is_direct(parts.scheme, parts.hostname or "", parts.port):
         director.add_handler(urllib.request.ProxyHandler())
     return director

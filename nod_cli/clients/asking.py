@@ -13,10 +13,12 @@ from nod_cli.clients.api import Answer, Api, GaveUp
 
 OPEN = ("waiting", "approved", "running")
 OBSTACLES = {
-    "unfreeze": "Nod is frozen",
-    "lock": "it waits for a lock",
-    "replicas": "too few of Redis's replicas answer",
-    "worker_with_tool": "no worker has its tool",
+    "unfreeze": "It may not start yet: Nod is frozen.",
+    "lock": "It may not start yet: it waits for a lock.",
+    "replicas": "It may not start yet: too few of Redis's replicas answer.",
+    "worker_with_tool": "It may not start yet: no worker has its tool.",
+    "decision": "Its plan is on hold, until an approver decides in Slack.",
+    "operator": "Nod has set it aside after a fault. It waits until whoever runs Nod brings it back.",
 }
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 PARTING = 3.0  # seconds for a last request by a client that is about to end
@@ -74,7 +76,8 @@ class Call:
         self.note(self.api.send("POST", "calls", given, headers))
 
     def ask_anew(self, request: dict[str, Any]) -> None:
-        self.request = request
+        """An earlier id is forgotten first, so that its withdrawal cannot pass for this call's."""
+        self.request, self.id, self.link, self.told = request, "", "", ""
         self.ask(request, random_key())
 
     def look(self) -> None:
@@ -90,7 +93,7 @@ class Call:
             raise GaveUp(answer.error)
         obstacle = answer.body.get("waits_for", "")
         if obstacle in OBSTACLES and obstacle != self.held:
-            say(f"It may not start yet: {OBSTACLES[obstacle]}.")
+            say(OBSTACLES[obstacle])
         self.held = obstacle
         self.id, self.status, self.retry_after = answer.body["id"], answer.body["status"], answer.retry_after
         self.result, self.link = answer.body.get("result") or "", answer.body.get("link") or self.link

@@ -19,7 +19,7 @@ from mcp.shared.exceptions import MCPError
 
 from nod.json_schema import inlined
 from nod_cli.clients.api import FIRST_PATIENCE, Api, GaveUp, OutOfTime
-from nod_cli.clients.asking import OPEN, PARTING, WITHDRAW_AFTER, Call, on_signals, random_key
+from nod_cli.clients.asking import OBSTACLES, OPEN, PARTING, WITHDRAW_AFTER, Call, on_signals, random_key
 
 STATUS, WITHDRAW, KEY = "nod_status", "nod_withdraw", "nod_key"
 PENDING = {
@@ -139,7 +139,9 @@ def offered(tool: dict[str, Any]) -> types.Tool:
 
 def result_of(call: Call, note: str) -> types.CallToolResult:
     if call.status in OPEN:
-        text = f'pending: the call {PENDING[call.status]}. Call {STATUS} with id "{call.id}" for its result. {call.link}'
+        why = f" {OBSTACLES[call.held]}" if call.held in OBSTACLES else ""
+        text = f"pending: the call {PENDING[call.status]}.{why} "
+        text += f'Call {STATUS} with id "{call.id}" for its result. {call.link}'
         return types.CallToolResult(
             content=[types.TextContent(text=note + text.strip())],
             structured_content={

@@ -42,10 +42,16 @@ def run(argv: list[str]) -> tuple[int, str]:
                 time.sleep(SETTLE)
                 heard -= numbers
             for number in numbers:
-                with suppress(ProcessLookupError):
+                try:
                     # To Terraform and many others, a second signal means "do not clean up".
                     if not went_to_all(number) or number in early or os.getpgid(child.pid) != os.getpgrp():
                         child.send_signal(number)
+                except ProcessLookupError:
+                    break
+                except PermissionError:  # as under sudo
+                    say(
+                        f"The program is another user's, so it goes on without {signal.Signals(number).name}."
+                    )
             early -= numbers
             with suppress(subprocess.TimeoutExpired):
                 child.wait(0.1)

@@ -20,6 +20,8 @@ import pytest
 from mcp import Client
 from mcp.client.stdio import StdioServerParameters
 
+from nod.store import journal
+from nod.store.connection import Store
 from nod_cli.clients.mcp import offered
 from tests.harness.api import TOKEN, Api
 from tests.harness.clients import CHANNEL, CONFIG, ENV, NOD, Clients
@@ -278,6 +280,37 @@ def test_a_gate_past_finish_within_says_so_and_frees_its_lock(new_world, tmp_pat
         (tmp_path / "go").touch()
         assert (gate.wait(), "finish_within" in gate.output) == (0, True)
         assert clients.run("gate", "--name", "free", "--timeout", "10s", "--", "true").returncode == 0
+
+
+@pytest.mark.slow
+def test_a_call_that_is_set_aside_is_not_silent(new_world, tmp_path):
+    world = new_world(CONFIG, env=ENV).start(workers=0)
+    with Clients(world, tmp_path) as clients:
+        gate = clients.start("gate", "--name", "free", "--", "true")
+        [id] = until(lambda: world.redis.client.zrange("nod:awaited", 0, -1))
+        store = Store(world.redis.url)
+        journal.quarantine(store, id, "It is damaged.")
+        until(lambda: "set it aside" in gate.output)
+        until(lambda: any("set it aside" in each.shown for each in world.slack.messages(CHANNEL)))
+        journal.bring_back(store, id)
+        world.start(bots=0)
+        assert gate.wait() == 0
+
+
+def test_a_program_that_cannot_be_signalled_is_still_followed_to_its_end(clients):
+    """It is another user's, as under sudo."""
+    gate = """
+import subprocess
+def refuse(self, number):
+    if "-ISc" not in self.args:
+        raise PermissionError
+subprocess.Popen.send_signal = refuse
+from nod_cli.entry import main
+main()
+"""
+    words = ("gate", "--name", "free", "--", "sh", "-c", "kill $PPID; sleep 1; exit 7")
+    done = clients.run(*words, program=(sys.executable, "-c", gate))
+    assert (done.returncode, "goes on without SIGTERM" in done.stderr) == (7, True)
 
 
 def event(tool, **input):

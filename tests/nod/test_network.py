@@ -4,6 +4,7 @@ import os
 import ssl
 from contextlib import closing
 from unittest.mock import patch
+from urllib.request import ProxyHandler
 
 import pytest
 
@@ -12,6 +13,7 @@ from nod import network
 from nod.config.schema import Config, ModelConfig
 from nod.conversation.turns import Prompt, UserText
 from nod.errors import SetupError
+from nod_cli.clients.api import opener
 from nod_demo.http_server import HttpServer
 from nod_demo.model import ModelServer, Say
 from nod_demo.prometheus import PrometheusServer
@@ -140,6 +142,16 @@ def test_no_proxy(environment, exceptions, direct, proxied):
     assert network.proxy_for(f"https://{proxied}") == "http://proxy.test:3128"
     environment["NO_PROXY"] += ",*"
     assert network.proxy_for(f"https://{proxied}") is None
+
+
+def test_the_clients_commands_know_ranges_too(company, environment):
+    environment.update(HTTP_PROXY=f"http://{company.proxy}", NO_PROXY="192.0.2.0/25")
+
+    def is_proxied(host):
+        handlers = opener.__wrapped__(f"http://{host}").handlers
+        return any(isinstance(each, ProxyHandler) for each in handlers)
+
+    assert [is_proxied(host) for host in ("192.0.2.3", "127.0.0.2", "192.0.2.200")] == [False, False, True]
 
 
 def test_slack_takes_http_proxy_for_any_address_and_speaks_no_socks(environment):

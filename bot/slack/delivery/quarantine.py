@@ -56,7 +56,7 @@ def tell_thread(directory: Directory, conversation: Conversation, stored: list[b
     events = [
         event
         for event in map(readable, stored)
-        if isinstance(event, e.Arrival | e.Delegated | e.Triggered | e.SilenceRequested)
+        if isinstance(event, e.Arrival | e.Delegated | e.Triggered | e.SilenceRequested | e.Called)
     ]
     places = [
         journal.thread_of(store, parent or conversation.id),
