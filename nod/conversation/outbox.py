@@ -5,6 +5,7 @@ from itertools import chain
 
 from nod.conversation import client_calls, grants, incidents, plans, undo_requests
 from nod.conversation import events as e
+from nod.conversation.calls import Call
 from nod.conversation.posts import ROOT, Post, Posts
 from nod.conversation.request import Request
 from nod.conversation.state import State
@@ -156,11 +157,11 @@ class Outbox(Posts):
                 if event.calls_approvers:
                     self.show(request, "stuck_lock", call.id)
             case e.Held() if not call.card:
-                text = f"{call.name} is held, because Nod is frozen. It goes on after /nod unfreeze."
+                text = f"{name_of(call)} is held, because Nod is frozen. It goes on after /nod unfreeze."
                 self.show(request, "notice", text)
             case e.Stalled():
                 text = "is waiting, because too few of Redis's replicas answer (workers.replicas)."
-                self.show(request, "notice", f"{call.name} {text} It goes on when they are back.")
+                self.show(request, "notice", f"{name_of(call)} {text} It goes on when they are back.")
             case e.Suspended():
                 key = f"{request.turn[0].id}-remark"
                 on_a_card = any(each.approval for each in request.turn)  # The card shows the same words.
@@ -186,12 +187,13 @@ class Outbox(Posts):
 
     def _finished(self, before: State, request: Request, event: e.Finished) -> None:
         call, typed = before.calls[event.call], before.ends_request(event)
-        name = call.plan.title if call.plan else call.name
+        name = name_of(call)
         self.touch(call.id)  # This is the key of its question, if it asked one.
         if shared := event.shares or (call.id if typed and event.cut else ""):
             self.show(request, "file", shared, f"{self.position}-file", before.calls[shared].name)
         if typed and event.text:
-            self.show(request, "output", event.text, title=f"{name}: {event.outcome}")
+            undone = call.plan and call.plan.undoing and event.outcome == "ok"  # The title says it all.
+            self.show(request, "output", "" if undone else event.text, title=f"{name}: {event.outcome}")
         elif plans.needs_notice(call, event) or (
             event.outcome == "unknown" and not (call.made or call.of_plan)
         ):
@@ -204,6 +206,10 @@ class Outbox(Posts):
             )
         elif event.explained and (key := f"{request.first.position}-rule-{event.rule}") not in self.posts:
             self.show(request, "notice", f"{name}: {event.text}", key)
+
+
+def name_of(call: Call) -> str:
+    return call.plan.title if call.plan else call.name
 
 
 def last_word(event: e.Replied | e.Ended | e.Finished) -> str:

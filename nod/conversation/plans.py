@@ -34,6 +34,8 @@ class Plan:
     hold: HoldCard | None = None  # the latest
     undo_request: UndoRequest | None = None  # the latest tap on Undo
     runbook: str = ""  # that it is, or that it undoes
+    undoing: bool = False  # It comes from a tap on Undo.
+    first_undos: dict[Call, Call] = field(default_factory=dict)  # before any was computed again
 
     @property
     def title(self) -> str:
@@ -132,7 +134,11 @@ class Plan:
     @property
     def effects_in_words(self) -> list[str]:
         kinds = (("Still in effect", self.in_effect), ("May be in effect", self.maybe_in_effect))
-        return [f"{label}: step {self.numbers(steps)}." for label, steps in kinds if steps]
+        return [
+            f"{label}: {self.title if self.lone else 'step ' + self.numbers(steps)}."
+            for label, steps in kinds
+            if steps
+        ]
 
     def attended_at(self, outer: Call, start_within: float) -> float:
         """The time from which `start_within` counts for the plan's next call.
@@ -264,6 +270,7 @@ def _planned(state: State, outer: Call, event: e.Planned) -> None:
         plan.steps.append(call := _add(state, outer, step, str(number)))
         if step.undo:
             plan.undos[call] = _add(state, outer, step.undo, f"{number}u", step)
+    plan.undoing, plan.first_undos = bool(state.undoes), dict(plan.undos)
 
 
 def _add(

@@ -25,6 +25,7 @@ class UndoRequest:
     by: Person
     journal: str  # Format 2 had none, and made it the thread's next request.
     steps: list[Call]  # those to undo, in that order
+    at: float = 0
     ended: bool = False
     outcomes: dict[Call, e.Outcome] = field(
         default_factory=dict
@@ -79,6 +80,7 @@ def fold(state: State, event: e.UndoEvent) -> None:
             earlier = plan.undo_request.outcomes if plan.undo_request else {}
             plan.undo_request = UndoRequest(event.person, event.journal, left_to_undo(card), outcomes=earlier)
             state.undo_requests.append(plan.undo_request)
+            plan.undo_request.at = event.at
             if not event.journal:
                 state.restored |= card.void
                 state.inbox.append(

@@ -18,6 +18,7 @@ _VISIBLE_PARTS = ("title", "label", "text", "fields", "elements", "element", "ac
 _INLINE_CONTAINERS = ("rich_text_section", "rich_text_preformatted", "rich_text_quote")
 _INLINE_FORMATS = {
     "user": "<@{user_id}>",
+    "date": "<!date^{timestamp}^{format}|{fallback}>",
     "usergroup": "<!subteam^{usergroup_id}>",
     "channel": "<#{channel_id}>",
     "broadcast": "<!{range}>",

@@ -143,7 +143,12 @@ def on_hold(world, name, *later):
 def test_a_check_that_cannot_tell_puts_the_plan_on_hold_with_its_locks(world):
     thread = on_hold(world, "locked-kept", step("notify", "locked-kept"))
     assert ANA in thread.card(1).pings and "errors is missing" in thread.card(1).shown
-    until(lambda: thread.card().buttons == ["Keep", "Undo", "Try again"])
+    assert thread.card(1).shown.splitlines()[:3] == [
+        "On hold: The change",
+        "In effect: restart (name: locked-kept). Nod cannot tell whether errors is 0.",
+        "Undo runs: drain name: locked-kept, fail (default): false",
+    ]
+    assert thread.sees("The change\n✋ *On hold.*").buttons == []
     other = world.ask(calls(("drain", "locked-kept")), report, channel=thread.channel)
     other.tap()
     assert "The plan “The change”" in other.sees("Waits for the lock").shown
@@ -186,7 +191,7 @@ def test_a_step_may_choose_to_undo_on_an_error(world):
         plan(step("restart", "probe", undo=("drain", "probe")), check("absent", on_error="undo")), report
     )
     assert "If it cannot be read, the plan is undone." in thread.card().shown
-    assert "Now: It cannot be read." in thread.card().shown
+    assert "(now unreadable)\nIt cannot be read: " in thread.card().shown
     thread.tap()
     thread.sees("Its undos ran")
 
@@ -209,15 +214,14 @@ def test_a_check_that_was_true_before_must_stay_true_and_verifies_nothing(world)
 def test_a_lone_call_is_a_plan_with_its_tools_undo_and_check(world):
     put(world, "n1", "bad1")
     thread = world.ask(deploy("n1", "v2"), report)
-    assert thread.card().shown.splitlines()[:8] == [
-        "deploy",
+    assert thread.card().shown.splitlines()[:7] == [
+        "deploy: n1, v2",
         "The model said: The last release is at fault.",
         "deploy node: n1, release: v2",
-        "Check (the tool's own): errors is 0 within 0.6s.",
-        "\N{EM SPACE}Now: errors is 1",
-        "\N{EM SPACE}Every 0.2s, health node: n1, passes when: result.errors == 0",
-        "Way back (the tool's own), if a step or a check fails:",
-        "\N{EM SPACE}deploy node: n1, release: bad1",
+        "Check: errors is 0 within 0.6s (now 1)",
+        "Check (the tool's own), every 0.2s: health node: n1, passes when: result.errors == 0",
+        "Way back (the tool's own), if it fails:",
+        "deploy node: n1, release: bad1",
     ]
     thread.edit({"release": "v3"})
     thread.tap(index=1)
@@ -240,10 +244,7 @@ def test_a_typed_call_of_a_command_gets_its_undo_and_check(world):
     thread.root = world.slack.say(
         CARL, thread.channel, f"<@{world.slack.bot_user_id}> run write file=replicas count=5"
     )
-    assert (
-        "write file: replicas, count: 3" in thread.card().shown
-        and "Now: the result is 3" in thread.card().shown
-    )
+    assert "write file: replicas, count: 3" in thread.card().shown and "(now 3)" in thread.card().shown
     thread.tap()
     thread.sees("The change is verified")
 
@@ -303,6 +304,8 @@ def test_an_undo_that_changes_during_the_plan_is_on_its_steps_card(world):
     thread.tap(index=1)
     thread.sees("Its undos ran")
     assert world.ran("n4") == ["restart", "deploy bad4", "deploy v7"]
+    approved = thread.card().shown
+    assert "release: v1" in approved and "release: v7" not in approved and "has changed since" in approved
 
 
 def test_an_undo_that_changes_while_its_steps_own_card_waits_is_asked_about_again(world):
@@ -420,7 +423,7 @@ def test_until_resolved_waits_for_the_threads_alerts(world):
     thread.root = until(lambda: [m for m in world.slack.messages(ALERTS) if thread.tag in m.shown])[0]
     assert "the alerts resolve within 1h" in thread.card().shown
     thread.tap()
-    thread.sees("Checking until it passes")
+    thread.sees("⏳ Checking")
     deliver(world, group(thread.tag, status="resolved"))
     thread.sees("The change is verified")
 

@@ -8,6 +8,7 @@ import pytest
 
 from nod_demo.http_server import HttpServer, Response
 from nod_demo.prometheus import PrometheusServer
+from tests.harness.processes import until
 from tests.harness.world import World, calls, plan, report, step
 
 UNDO_PROGRAM = """
@@ -110,7 +111,7 @@ def shared_world(tmp_path_factory, apps):
 @pytest.mark.parametrize("tool", ["scale", "resize"], ids=["tables", "addresses"])
 def test_an_http_tool_is_verified_and_undone_by_its_own_check_and_undo(world, apps, tool):
     fits = world.ask(calls((tool, {"name": tool, "replicas": 5})), report)
-    assert "Now: ready is 3" in fits.card().shown
+    assert "(now 3)" in fits.card().shown
     fits.tap()
     fits.sees("The change is verified")
     too_many = world.ask(calls((tool, {"name": tool, "replicas": 9})), report)
@@ -160,5 +161,5 @@ def test_a_step_that_timed_out_may_be_in_effect_and_nothing_is_undone(world):
     thread = world.ask(plan(step("restart", "slow", undo=("drain", "slow")), step("hang", {})), report)
     thread.tap()
     assert "Still in effect: step 1. May be in effect: step 2." in thread.sees("Results: ").shown
-    thread.sees("Step 2 may be in effect.")
+    until(lambda: "May be in effect: " in thread.card().shown)
     assert world.ran("slow") == ["restart"]

@@ -187,7 +187,7 @@ def test_an_alert_is_fixed_with_no_words_and_one_tap_and_can_be_played_again():
 
         first = proposal(0)
         button(first, "Approve").click()
-        expect(first).to_contain_text("3 of 3 steps succeeded")
+        expect(first).to_contain_text("Done. The change is verified")
         expect(first.get_by_text("The alert has resolved")).to_be_in_viewport()
 
         button(page, "🔥 break the api again").click()

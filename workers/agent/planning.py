@@ -115,10 +115,10 @@ def changed_undos(run: Run, call: Call) -> list[UndoChanged]:
         if spelt(Invocation(tool=old.name, arguments=old.arguments) if old else None) == spelt(new):
             return None
         was = brief_call(old.name, old.arguments) if old else "none"
-        asks = troubles or step.card
+        asks, which = troubles or step.card, "" if plan.lone else f" of step {plan.number(step)}"
         why = " ".join(
             [
-                f"The undo of step {plan.number(step)} has changed since the last card. It was {was}.",
+                f"The undo{which} has changed since the last card. It was {was}.",
                 *troubles,
             ]
         )

@@ -45,6 +45,16 @@ def span(text: str, *styles: str) -> Json:
     return {"type": "text", "text": text} | ({"style": dict.fromkeys(styles, True)} if styles else {})
 
 
+def user(id: str) -> Json:
+    return {"type": "user", "user_id": id}
+
+
+def date(at: float) -> Json:
+    """A piece of a line, which Slack shows in the reader's own time zone."""
+    shown = "{date_short_pretty} at {time}"
+    return {"type": "date", "timestamp": int(at), "format": shown, "fallback": utc(at)}
+
+
 def line(*spans: Json) -> Json:
     return {"type": "rich_text", "elements": [{"type": "rich_text_section", "elements": list(spans)}]}
 

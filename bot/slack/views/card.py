@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from enum import Enum, auto
 
-from bot.slack.views import overlap, permits, plan
+from bot.slack.views import overlap, permits, plan, plan_state
 from bot.slack.views.blocks import (
     APPROVE,
     BREAK_GLASS,
@@ -25,6 +25,7 @@ from bot.slack.views.blocks import (
     plain,
     small_print,
     span,
+    user,
     visible,
 )
 from bot.slack.views.call import (
@@ -39,6 +40,7 @@ from bot.slack.views.call import (
     visible_call,
 )
 from bot.slack.views.explanation import explanation_blocks
+from bot.slack.views.hold import hold_card_blocks
 from bot.slack.views.status import status_line
 from nod.conversation.calls import Approval, Call, Vote
 from nod.conversation.plans import HoldCard
@@ -81,12 +83,15 @@ def card_blocks(
     unexplained = asked.client or wider or edits_before(approval) or call.of_plan
     cause = [] if unexplained else explanation_blocks(approval.explanation)
     shown = (
-        [*cause, *plan.checklist(approval)]
+        [*cause, *plan.checklist(approval, in_thread)]
         if approval.plan
         else [*call_blocks(asked), *plan.new_undo(approval)]
     )
+    name, *about = heading(approval, wider)
     blocks = [
-        *heading(approval, wider),
+        name,
+        *plan_state.state_blocks(approval, in_thread),
+        *about,
         *plan.record_blocks(approval),
         *shown,
         *edit_blocks(approval),
@@ -113,36 +118,15 @@ def card_blocks(
         *permits.grant_blocks(approval, conversation, listed=not wider),
         *permits.glass_blocks(approval, conversation, shown_whole(approval)),
         *outcome_blocks(approval, in_thread),
-        *plan.hold_blocks(approval, conversation),
-        *plan.undo_blocks(approval, conversation, in_thread),
+        *plan_state.offer_blocks(approval, conversation, in_thread),
         *[buttons(conversation, asked.id, menu=[STOP])] * can_be_stopped(approval),
     ]
-
-
-def hold_card_blocks(card: HoldCard, conversation: str, in_thread: bool) -> list[Json]:
-    """What the check found is a tool's result, so only the thread is shown it."""
-    assert card.plan
-    blocks = [header(shorten(f"On hold: {title(card.call)}", 150))]
-    blocks += plain(
-        "Nod cannot tell whether this change worked. " + one_line(card.asked.why, 600) * in_thread
-    )
-    blocks += plan.checklist(card)
-    if card.open:
-        who = mentions(dict.fromkeys(card.deciders))
-        blocks.append(
-            markup(
-                f"*{' '.join(card.plan.effects_in_words)}* Nothing more runs, and its locks are kept, until {who} decides."
-            )
-        )
-    elif not card.decision:
-        blocks.append(context("⏹️ Stopped. Nothing was undone."))
-    return blocks + plan.hold_blocks(card, conversation)
 
 
 def can_be_stopped(card: Approval) -> bool:
     """Nod cannot stop what a client is running."""
     call = card.call
-    on_hold = card.plan and card.plan.hold and card.plan.hold.open  # Its buttons have the menu.
+    on_hold = card.plan and card.plan.hold and card.plan.hold.open  # The hold's card has the menu.
     return not (
         on_hold
         or card.replaced
@@ -172,6 +156,8 @@ def title(call: Call) -> str:
     """The model names a plan, so its title must not pass for a tool's."""
     if call.plan and call.plan.planned.version:
         return f"Runbook: {call.name}"
+    if call.plan and call.plan.undoing:  # Nod wrote the start of this title.
+        return one_line(call.plan.title, 140)
     return f"Plan: {one_line(call.plan.title, 140)}" if call.plan and not call.plan.lone else call.name
 
 
@@ -179,17 +165,19 @@ def summary(approval: Approval) -> str:
     call = approval.call
     if not approval.plan or approval.plan.lone:
         return visible_call(call.name, approval.asked.arguments or call.arguments)
-    return f"{title(call)} ({plan.tally(approval.plan)})"
+    return f"{title(call)} ({plan.tally(approval.plan.steps)})"
 
 
 def heading(approval: Approval, wider: bool = False) -> list[Json]:
     call, description = approval.call, approval.asked.definition.spec.description
     if approval.plan and not approval.plan.planned.version:
-        return [header(title(call))]
+        return [header(plan.lone_title(approval.plan) if approval.plan.lone else title(call))]
     blocks = [header(title(call)), *plain(one_line(description.strip().partition("\n\n")[0], 160))]
     if call.run_by_client:
         blocks.append(context("The client will run this itself. Nod cannot check what it runs."))
-    if outer := call.of_plan:
+    if (outer := call.of_plan) and outer.lone:
+        blocks += [small_print(f"This is the undo of {outer.title}.")] * call.is_undo
+    elif outer:
         whole = "a plan" if wider else f"the plan “{one_line(outer.title, 150)}”"
         blocks.append(small_print(f"{outer.name_of(call)} of {whole}. The rest of the plan follows it."))
     return blocks
@@ -207,7 +195,7 @@ def edit_blocks(approval: Approval) -> list[Json]:
     if not edits:
         return []
     old, new = edits[-2].tap.arguments if edits[1:] else call.proposed, edits[-1].tap.arguments
-    spans = [{"type": "user", "user_id": edits[-1].person.id}, span(" changed ")]
+    spans = [user(edits[-1].person.id), span(" changed ")]
     changes = [
         (name, *(visible(brief_value(each[name])) if name in each else "(not given)" for each in (old, new)))
         for name in old | new
@@ -312,7 +300,7 @@ def progress(approval: Approval) -> Iterator[str]:
             else "↩️ Replaced by a newer card. Nothing ran on this one."
         )
     elif call.plan and call.starts:
-        yield from plan.plan_status(call, call.plan)
+        return  # Its state is under the header.
     elif report := call.client_call and call.client_call.report:
         yield (
             "➡️ Handed over. Nod will not learn whether it ran, or how it ended."
@@ -343,7 +331,7 @@ def outcome_blocks(approval: Approval, in_thread: bool) -> list[Json]:
     elif approval.call.plan and approval.call.starts:
         steps = approval.call.plan
         first = steps.steps[0].result if steps.lone and result.outcome == "ok" else None
-        label, text = "Result", beginning(first.text, 4, 200) if first else plan.setbacks(steps)
+        label, text = "Result", beginning(first.text, 4, 200) if first else plan_state.setbacks(steps)
     elif result.outcome == "ok":
         label, text = "Result", beginning(result.text, 4, 200)
     else:

@@ -145,7 +145,13 @@ def review_pages(approval: Approval) -> list[list[Json]]:
     pages: list[list[Json]] = [[]]
     room = PAGE_BYTES
     asked, plan = approval.asked, approval.plan
-    for block in Layout(approval).blocks() if plan else part_blocks(call_parts(asked) + preview_parts(asked)):
+    # A modal can be opened from any copy of the card, so it shows no value that a check has read.
+    blocks = (
+        chain.from_iterable(Layout(approval, in_thread=False).paragraphs())
+        if plan
+        else part_blocks(call_parts(asked) + preview_parts(asked))
+    )
+    for block in blocks:
         size = len(json.dumps(block))
         if size > room or len(pages[-1]) == PAGE_BLOCKS:
             pages.append([])

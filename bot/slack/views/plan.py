@@ -1,65 +1,47 @@
-"""A plan on its card: the changes and checks as a list that follows the run, and then the way back."""
+"""What a plan would run, on its card: the changes and checks as a list that follows the run, and the way back."""
 
+import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from itertools import groupby
 
-from bot.slack.views.blocks import (
-    KEEP,
-    RETRY,
-    SAVE,
-    UNDO,
-    buttons,
-    context,
-    line,
-    mention,
-    moment,
-    span,
-    visible,
-)
-from bot.slack.views.call import (
-    RUNS_AS,
-    argument,
-    beginning,
-    fits_line,
-    one_line,
-    part_blocks,
-    parts_of,
-    previewed,
-)
-from bot.slack.views.status import status_line
+from bot.slack.views.blocks import chunks, context, line, small_print, span, visible
+from bot.slack.views.call import RUNS_AS, argument, fits_line, one_line, part_blocks, parts_of, previewed
+from bot.slack.views.checks import Wording, latest
 from nod.config.runbooks import placeholders, step_named_in
 from nod.conversation.calls import Approval, Call, Status
+from nod.conversation.events import Asked
 from nod.conversation.plans import HoldCard, Plan
-from nod.conversation.undo_requests import left_to_undo, offered_until
 from nod.conversation.values import Templates
-from nod.data import Json
-from nod.drafts import can_be_saved
-from nod.policy.checks import in_words
-from nod.policy.plans import kept_by, verification
-from nod.text import on_one_line, period, shorten
+from nod.data import Json, spelled
+from nod.text import call_in_words, on_one_line, period, shorten
 
 Parts = list[tuple[str, str]]
 
 PLAN_CHARACTERS, PLAN_LINES = 5000, 80
 NEARBY = 5  # steps that the card of a longer plan lists
-INDENT = "\N{EM SPACE}"
+PARAGRAPHS = 7  # A plan that goes back and forth between changes and checks more often is one list.
+A_FEW_WORDS = 60  # characters
 MARKS = {"ok": "✅", "failed": "❌", "unknown": "⚠️"}
 
 
 class Layout:
     """What all calls of one kind share is said once, and each call lists the rest."""
 
-    def __init__(self, card: Approval) -> None:
+    def __init__(self, card: Approval, in_thread: bool = False) -> None:
         assert card.plan
-        self.card, self.plan = card, card.plan
+        self.card, self.plan, self.in_thread = card, card.plan, in_thread
         self.begun = bool(card.call.starts and not card.replaced)
-        self.own = {call: parts(card, call) for call in self.plan.calls}
+        self.changes = [step for step in self.plan.steps if not step.check]
+        self.undos = {step: undo for step in reversed(self.changes) if (undo := undo_on(card, step))}
+        self.step_of = {undo: step for step, undo in self.undos.items()}
+        self.own = {call: parts(card, call) for call in (*self.plan.steps, *self.step_of)}
         self.shared: dict[tuple[str, str], Parts] = {}
         kinds = defaultdict(list)
-        for call in self.plan.calls:
-            role = "undo" if self.plan.is_undo(call) else "check" if call.check else "step"
+        for call in self.own:
+            role = "undo" if call in self.step_of else "check" if call.check else "step"
             kinds[call.name, role].append(call)
         for kind, calls in kinds.items():
             if calls[2:]:
@@ -78,82 +60,185 @@ class Layout:
         if shared:
             self.shared[kind] = shared
 
-    def blocks(self) -> Iterator[Json]:
-        yield from self.common("step", "check")
-        for step in self.plan.steps:
-            yield from self.check(step) if step.check else entry(self.lead(step), self.own[step])
-        yield from self.way_back()
+    def paragraphs(self) -> Iterator[list[Json]]:
+        runs = [list(run) for _, run in groupby(self.plan.steps, key=lambda step: bool(step.check))]
+        listed = [
+            [each for step in run for each in self.check(step)]
+            if run[0].check
+            else [*self.listed(run, self.sign)]
+            for run in runs
+        ]
+        listed[0][:0] = self.common("step")
+        yield from [[each for run in listed for each in run]] if listed[PARAGRAPHS:] else listed
+        yield from self.exact_checks()
+        yield [*self.way_back()]
 
-    def common(self, *roles: str) -> Iterator[Json]:
-        for (tool, role), shared in self.shared.items():
-            if role in roles:
+    def common(self, role: str) -> Iterator[Json]:
+        for (tool, its_role), shared in self.shared.items():
+            if its_role == role:
                 yield from entry([span("Every "), span(visible(tool), "bold"), span(f" {role} has")], shared)
 
-    def lead(self, call: Call, name: str = "") -> list[Json]:
-        plan = self.plan
-        sign = mark(plan, call) if self.begun else ""
-        number = (
-            "" if plan.lone else f"Step {plan.number(call)}:" if call.is_undo else f"{plan.number(call)}."
-        )
+    def sign(self, call: Call) -> str:
+        if not self.begun or (call in self.step_of and not call.is_undo):  # Another undo has taken its place.
+            return ""
+        return mark(self.plan, call)
+
+    def lead(self, calls: list[Call], sign: str, name: str = "") -> list[Json]:
+        plan, first = self.plan, calls[0]
+        numbers = ranges([plan.number(self.step_of.get(call, call)) for call in calls])
+        if first not in self.step_of:
+            number = f"{numbers}." * numbered(plan)
+        else:
+            number = f"Step {numbers}:" * bool(self.changes[1:] and not isinstance(self.card, HoldCard))
         before = " ".join(filter(None, (sign, number)))
-        return [*[span(f"{before} ")] * bool(before), span(name or visible(call.name), "bold")]
+        return [*[span(f"{before} ")] * bool(before), span(name or visible(first.name), "bold")]
+
+    def listed(self, calls: list[Call], sign: Callable[[Call], str]) -> Iterator[Json]:
+        """Three or more calls in a row that differ in just one short value share a line."""
+
+        def likeness(call: Call) -> object:
+            own = self.own[call]
+            alike = len(own) == 1 and fits_line(own[0][1])
+            return (call.name, own[0][0], sign(call), call.from_tool) if alike else call
+
+        for _, like in groupby(calls, key=likeness):
+            run = list(like)
+            for some in [run] if run[2:] else [[call] for call in run]:
+                first = some[0]
+                lead = self.lead(some, sign(first))
+                if first in self.step_of and len({undo.from_tool for undo in self.step_of}) > 1:
+                    lead.append(span(f" ({self.whose(first)})"))
+                if some[1:]:
+                    values = [
+                        each for call in some for each in (span(", "), span(self.own[call][0][1], "code"))
+                    ]
+                    yield line(*lead, span(f" each {self.own[first][0][0]}: "), *values[1:])
+                else:
+                    yield from entry(lead, self.own[first])
+
+    def whose(self, call: Call) -> str:
+        planned = "the runbook's" if self.plan.planned.version else "as planned"
+        return "the tool's own" if call.from_tool else planned
 
     def check(self, call: Call) -> Iterator[Json]:
-        """The plain words come first. The exact call and condition follow them."""
-        check = call.check
+        check, plan = call.check, self.plan
         assert check
-        wanted = (
-            "the alerts resolve" if check.until_resolved else in_words(check.until) or "its condition is true"
-        )
-        lasts = f", and stays so for {period(seconds)}" if (seconds := self.plan.must_last(call)) else ""
-        whose = "" if check.until_resolved else " (the tool's own)" if call.from_tool else " (as planned)"
+        words = Wording(check, self.in_thread)
+        condition = visible(check.until)
+        wanted = span(condition, "code") if fits_line(condition) else span("its condition is true")
+        lasts = f", and stays so for {period(seconds)}" if (seconds := plan.must_last(call)) else ""
+        before, after = plan.before(call), latest(call) if self.begun else None
+        readings = (("was" if self.begun else "now", before), ("then" if call.result else "now", after))
+        values = ", ".join(f"{when} {words.value(reading)}" for when, reading in readings if reading)
         yield line(
-            *self.lead(call, "Check"),
-            span(f"{whose}: {one_line(wanted, 300)} within {period(check.within)}{lasts}."),
+            *self.lead([call], self.sign(call), "Check"),
+            span(": "),
+            span(words.wanted) if words.wanted else wanted,
+            span(f" within {period(check.within)}{lasts}" + f" ({values})" * bool(values)),
         )
-        if present := self.present_value(call):
-            yield line(span(INDENT), *present)
+        if plan.was(call, "true"):
+            yield line(
+                span(f"It {'was' if self.begun else 'is'} true already, so it cannot verify the change.")
+            )
+        if before and before.verdict == "unknown" and self.in_thread and not self.begun:
+            yield line(span(f"It cannot be read: {one_line(before.text, 200)}"))
         if check.on_error == "undo":
-            yield line(span(f"{INDENT}If it cannot be read, the plan is undone."))
-        if not check.until_resolved:
-            lead = [span(f"{INDENT}Every {period(check.every)}, {visible(call.name)}", "italic")]
-            yield from entry(lead, [*self.own[call], ("passes when", visible(check.until))])
+            yield line(span("If it cannot be read, the plan is undone."))
 
-    def present_value(self, call: Call) -> list[Json]:
-        before, after = self.plan.before(call), call.result and call.result.reading
-        if not before:
-            return []
-        label = "Before: " if self.begun else "Now: "
-        remark = {
-            "unknown": "It cannot be read. ",
-            "true": "It is true already, so it cannot verify the change. ",
-        }
-        told = (
-            remark.get(before.verdict, "")
-            if self.plan.was(call, "true") or before.verdict == "unknown"
-            else ""
-        )
-        spans = [span(label, "bold"), span(told + one_line(before.text, 200))]
-        return [*spans, span(" After: ", "bold"), span(one_line(after.text, 200))] if after else spans
+    def exact_checks(self) -> Iterator[list[Json]]:
+        """Each check's call and condition are small print, unless only a box can show them exactly."""
+        small, boxed = [], [*self.common("check")]
+        for call in self.plan.checks:
+            if not (check := call.check) or check.until_resolved:
+                continue
+            number = f" {self.plan.number(call)}" * bool(self.plan.checks[1:] and numbered(self.plan))
+            lead = f"Check{number} ({self.whose(call)}), every {period(check.every)}: {visible(call.name)}"
+            own, condition = self.own[call], ("passes when", visible(check.until))
+            if any(len(text) > 300 or "\n" in text or "  " in text for _, text in (*own, condition)):
+                boxed += entry([span(lead, "italic")], [*own, condition])
+            else:
+                said = [*(f"{label}: {quoted(text)}" for label, text in own), ": ".join(condition)]
+                small.append(f"{lead} {', '.join(said)}")
+        yield boxed
+        yield from ([small_print(chunk)] for chunk in chunks("\n".join(small)))
 
-    def way_back(self) -> Iterator[Json]:
-        plan = self.plan
-        changes = [step for step in plan.steps if not step.check]
-        if not plan.undos:
-            yield from [line(span("No undo.", "bold"))] * bool(changes)
-            return
-        by_tools = {undo.from_tool for undo in plan.undos.values()}
-        whose = {True: " (the tool's own)", False: " (as planned)"}
-        yield line(
-            span("Way back", "bold"),
-            span(whose[min(by_tools)] * (len(by_tools) == 1) + ", if a step or a check fails:"),
-        )
-        yield from self.common("undo")
-        for undo in (plan.undos[step] for step in reversed(changes) if step in plan.undos):
-            lead = [span(INDENT), *self.lead(undo), *[span(whose[undo.from_tool])] * (len(by_tools) > 1)]
-            yield from entry(lead, self.own[undo])
-        if bare := [step for step in changes if step not in plan.undos]:
-            yield line(span(f"{INDENT}No undo for step {shorten(plan.numbers(bare), 500)}.", "bold"))
+    def mirrored(self) -> str:
+        """If one tool undoes every change, with the values that set that change apart, this names them."""
+        own, undos = self.own, self.undos
+        kinds = {(undo.name, undo.from_tool, *(label for label, _ in own[undo])) for undo in undos.values()}
+        same = all(step in undos and own[step] == own[undos[step]] for step in self.changes)
+        if not (same and self.changes[2:] and len(kinds) == 1):
+            return ""
+        return " and ".join(label for label, _ in own[self.changes[0]])
+
+    def way_back(self, whole: bool = True) -> Iterator[Json]:
+        plan, undos = self.plan, list(self.step_of)
+        if undos:
+            whose = {self.whose(undo) for undo in undos}
+            lead = [span("Way back", "bold"), span(f" ({min(whose)})" * (len(whose) == 1) + ", if it fails:")]
+            if labels := self.mirrored():
+                tool = span(f" {visible(undos[0].name)}", "bold")
+                yield line(*lead, tool, span(f" each, in reverse, with the same {shorten(labels, 300)}"))
+            elif whole:
+                yield line(*lead)
+                yield from self.listed(undos, self.sign)
+            else:
+                yield line(*lead, span(f" {tally(undos)}, in reverse"))
+            yield from self.common("undo") if whole else ()
+        if (bare := [step for step in self.changes if step not in self.undos]) and not plan.undoing:
+            yield line(span(f"No undo for step {numbers(plan, bare)}." if undos else "No undo.", "bold"))
+        if changed := [step for step in self.changes if self.undos.get(step) is not plan.undos.get(step)]:
+            which = f" of step {numbers(plan, changed)}" * numbered(plan)
+            yield line(span(f"The undo{which} has changed since this card. A later card shows it.", "bold"))
+
+
+def undo_on(card: Approval, step: Call) -> Call | None:
+    """A card that asked keeps the undo that it asked about, even if a tool has since computed another."""
+    assert card.plan
+    undo = card.plan.undos.get(step)
+    as_it_is = not isinstance(card.asked, Asked) or (undo and card.shows(undo))
+    return undo if as_it_is else card.plan.first_undos.get(step)
+
+
+def numbered(plan: Plan) -> bool:
+    return not plan.lone and bool(plan.steps[1:])
+
+
+def ranges(numbers: list[int]) -> str:
+    """Three or more numbers in a row, up or down, become a range."""
+    way = -1 if numbers[0] > numbers[-1] else 1
+    runs = (
+        [n for _, n in run] for _, run in groupby(enumerate(numbers), lambda each: each[1] - way * each[0])
+    )
+    return ", ".join(f"{run[0]}\N{EN DASH}{run[-1]}" if run[2:] else ", ".join(map(str, run)) for run in runs)
+
+
+def numbers(plan: Plan, steps: list[Call]) -> str:
+    return ranges([plan.number(step) for step in steps])
+
+
+def in_a_few_words(steps: list[Call]) -> str:
+    """It has no value that a step took from a result, and is empty if it would be long."""
+    words = visible(", ".join(call_in_words(step.name, step.proposed) for step in steps))
+    return words if len(words) <= A_FEW_WORDS else ""
+
+
+def named(plan: Plan, steps: list[Call]) -> str:
+    return in_a_few_words(steps) or (f"step {numbers(plan, steps)}" if numbered(plan) else steps[0].name)
+
+
+def lone_title(plan: Plan) -> str:
+    """The tool, and those of its values that are short enough to say what it acts on."""
+    values = (
+        spelled(value) for value in plan.steps[0].proposed.values() if not isinstance(value, dict | list)
+    )
+    target = ", ".join([value for value in values if 0 < len(value) <= 30 and value.isprintable()][:3])
+    return one_line(f"{plan.title}: {target}" if target else plan.title, 140)
+
+
+def quoted(text: str) -> str:
+    """Small print has no style for code, so quotation marks keep a value from passing for several."""
+    return text if re.fullmatch(r'[\w./-]+|""', text) else json.dumps(text, ensure_ascii=False)
 
 
 def parts(card: Approval, call: Call) -> Parts:
@@ -242,38 +327,53 @@ def fits(card: Approval) -> bool:
     return len(groups) + boxed <= PLAN_LINES and size <= PLAN_CHARACTERS
 
 
-def checklist(card: Approval) -> list[Json]:
-    layout = Layout(card)
-    blocks = list(layout.blocks() if fits(card) else outline(layout))
-    return [{"type": "rich_text", "elements": [each for block in blocks for each in block["elements"]]}]
+def joined(blocks: Iterable[Json]) -> Json:
+    """Makes one block of several, so that no space is left between their lines."""
+    return {"type": "rich_text", "elements": [each for block in blocks for each in block["elements"]]}
 
 
-def outline(layout: Layout) -> Iterator[Json]:
-    """A plan that is too long for a card shows what its steps share, and the steps around the present one."""
+def checklist(card: Approval, in_thread: bool) -> list[Json]:
+    layout = Layout(card, in_thread)
+    paragraphs = filter(None, layout.paragraphs() if fits(card) else outline(layout))
+    return [joined(blocks) if blocks[1:] else blocks[0] for blocks in paragraphs]
+
+
+def outline(layout: Layout) -> Iterator[list[Json]]:
+    """A long plan shows what its steps share, the changes around the present one, its checks and its way back."""
 
     def brief(own: Parts, limit: int) -> Json:
         shortest_first = sorted(own, key=lambda part: not fits_line(part[1]))
         return span(" " + on_one_line(", ".join(f"{label}: {text}" for label, text in shortest_first), limit))
 
+    def around_the_present(steps: list[Call], count: int) -> tuple[list[Call], list[Json]]:
+        done = sum(step.succeeded for step in steps)
+        first = max(min(done - count // 2, len(steps) - count), 0)
+        rest = len(steps[first + count :])
+        return steps[first : first + count], [line(span(f"… and {rest} more"))] * bool(rest)
+
     plan = layout.plan
-    yield line(span("Too long for a card. ", "bold"), span(tally(plan)))
     shared = [(tool, own) for (tool, role), own in layout.shared.items() if role == "step"]
-    for tool, own in shared[:NEARBY]:
-        yield line(span("Every "), span(visible(tool), "bold"), span(" step has"), brief(own, 300))
-    done = sum(step.succeeded for step in plan.steps)
-    first = max(min(done - NEARBY // 2, len(plan.steps) - NEARBY), 0)
-    for step in plan.steps[first : first + NEARBY]:
-        yield line(*layout.lead(step), brief(layout.own[step], 80))
-    if rest := len(plan.steps[first + NEARBY :]):
-        yield line(span(f"… and {rest} more"))
+    changes, more = around_the_present(layout.changes, NEARBY)
+    yield [
+        line(span("Too long for a card. ", "bold"), span(tally(plan.steps))),
+        *(
+            line(span("Every "), span(visible(tool), "bold"), span(" step has"), brief(own, 300))
+            for tool, own in shared[:NEARBY]
+        ),
+        *(line(*layout.lead([step], layout.sign(step)), brief(layout.own[step], 80)) for step in changes),
+        *more,
+    ]
+    checks, more = around_the_present(plan.checks, NEARBY // 2)
+    yield [*(each for check in checks for each in layout.check(check)), *more]
+    yield [*layout.way_back(whole=False)]
 
 
-def tally(plan: Plan) -> str:
-    counts = Counter(visible(step.name) for step in plan.steps)
+def tally(calls: list[Call]) -> str:
+    counts = Counter(visible(call.name) for call in calls)
     tools = ", ".join(
         f"{count} {tool}" if counts.total() > count > 1 else tool for tool, count in counts.items()
     )
-    return f"{len(plan.steps)} step{'s' * bool(plan.steps[1:])}: {shorten(tools, 150)}"
+    return f"{len(calls)} step{'s' * bool(calls[1:])}: {shorten(tools, 150)}"
 
 
 def new_undo(card: Approval) -> list[Json]:
@@ -291,60 +391,3 @@ def new_undo(card: Approval) -> list[Json]:
         ],
         parts(card, undo),
     )
-
-
-def plan_status(call: Call, plan: Plan) -> Iterator[str]:
-    """The plan must have started."""
-    if not call.result:
-        yield "⏹️ Stopping. No further step will start." if call.stopped else status_line(call.innermost)
-        return
-    done = f"{sum(step.succeeded for step in plan.steps)} of {len(plan.steps)} steps"
-    if kept_by(plan):
-        yield f"❔ Kept after {done}. The change is not verified."
-    elif call.succeeded:
-        yield f"✅ {'It ran and succeeded.' if plan.lone else f'Done: {done} succeeded.'} {verification(plan)}".strip()
-    elif call.result.outcome == "unknown":
-        yield f"⚠️ Halted after {done}: one call was not seen to end, so its outcome is unknown."
-    else:
-        yield f"⏹️ Stopped after {done}." if call.stopped else f"❌ Failed after {done}."
-    undone = [step for step in plan.steps if plan.undo_outcome(step) == "ok"]
-    if undone:
-        yield f"Undone: step {plan.numbers(undone)}."
-    if (undone or not call.succeeded) and plan.in_effect:
-        yield f"*Still in effect: step {plan.numbers(plan.in_effect)}.*"
-    if plan.maybe_in_effect:
-        yield f"*Step {plan.numbers(plan.maybe_in_effect)} may be in effect.*"
-
-
-def setbacks(plan: Plan) -> str:
-    """At most two calls end badly: a step, and then an undo."""
-    ended = (
-        (call, call.result) for call in plan.calls if call.result and not (call.succeeded or call.stopped)
-    )
-    return "\n".join(f"{plan.name_of(call)}: {beginning(result.text, 8, 600)}" for call, result in ended)
-
-
-def hold_blocks(card: Approval, conversation: str) -> list[Json]:
-    """Both the hold's own card and the plan's have its buttons."""
-    hold = card if isinstance(card, HoldCard) else card.plan.hold if card.plan and not card.replaced else None
-    if hold and (vote := hold.decision):
-        chose = {KEEP: "Keep", UNDO: "Undo", RETRY: "Try again"}[vote.tap.action]
-        return [context(f"{mention(vote.person.id)} chose {chose}, {moment(vote.at)}.")]
-    return (
-        [buttons(conversation, hold.asked.id, KEEP, UNDO, RETRY, menu=["stop"])] if hold and hold.open else []
-    )
-
-
-def undo_blocks(card: Approval, conversation: str, in_thread: bool) -> list[Json]:
-    asked = card.plan.undo_request if card.plan and not card.replaced else None
-    blocks = []
-    if asked:
-        outcome = "" if asked.outcomes or not asked.ended else " Nothing was undone."
-        blocks.append(context(f"↩️ {mention(asked.by.id)} asked to undo it.{outcome}"))
-    offers = [SAVE] * (in_thread and can_be_saved(card.call) and not (card.drafted or card.replaced))
-    if left_to_undo(card):
-        offer = (
-            f"Undo is a new request, judged by the rules. It is offered until {moment(offered_until(card))}."
-        )
-        blocks, offers = [*blocks, context(offer)], [UNDO, *offers]
-    return [*blocks, buttons(conversation, card.asked.id, *offers)] if offers else blocks

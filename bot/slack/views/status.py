@@ -41,7 +41,9 @@ def status_line(call: Call) -> str:
         status = WaitsFor.RESULT
     who = mention(obstacle.by) if isinstance(obstacle, Held) else ""
     sign, words = WORDS[status].format(tool=call.name, who=who, until=moment(until)).split(" ", 1)
-    if (plan := call.of_plan) and (call.is_undo or not plan.lone):
+    if (plan := call.of_plan) and (plan.lone or not plan.steps[1:]):
+        words = "Undoing it. " * call.is_undo + words
+    elif plan:
         words = (
             f"{'Undoing step' if call.is_undo else 'Step'} {plan.number(call)} of {len(plan.steps)}: {words}"
         )
