@@ -159,4 +159,4 @@ def test_a_plan_that_slack_refuses_at_full_length_goes_through_review(world):
         return Error("msg_blocks_too_long") if too_long else None
 
     world.slack.intercept = refuse
-    assert world.ask(rolling(), report).card().buttons == ["Review", "Deny"]
+    assert world.ask(rolling(odd_one="v3"), report).card().buttons == ["Review", "Deny"]

@@ -2,20 +2,35 @@
 
 import json
 
+import pytest
+
 from nod_demo.slack.display import shown
-from tests.e2e.test_checks_and_undos import CARDS, check, deploy, put, shared_world  # noqa: F401
+from tests.e2e.test_checks_and_undos import ALERTS, CARDS, check, deploy, put, shared_world  # noqa: F401
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, plan, report, step
 
 
-def test_no_reading_leaves_its_thread(world):
-    put(world, "pay", '{"errors": 7771}')
+def test_a_copy_of_a_card_has_a_checks_verdict_and_no_value(world):
+    put(world, "wage", '{"errors": 88.81}')
+    steps = step("restart", "grave-wage", undo=("notify", "grave-wage")), check("wage")
+    thread = world.thread(plan(*steps), report, channel=world.slack.dm(CARL))
+    thread.root = world.slack.say(CARL, thread.channel, f"go {thread.tag}")
+    card = until(lambda: world.slack.messages(ALERTS))[0]
+    waiting = card.shown
+    world.slack.tap(ANA, card, "Approve")
+    until(lambda: "Rolled back: the check is false." in card.shown)
+    assert "(now false)" in waiting and "88.8" not in waiting + card.shown
+
+
+@pytest.mark.slow
+def test_a_long_plan_on_hold_can_be_reviewed_and_leaks_no_reading(world):
+    put(world, "pay", '{"errors": 77.71}')
     steps = [step("drain", f"grave-pay{n}", undo=("notify", f"grave-pay{n}")) for n in range(42)]
     thread = world.thread(plan(*steps, check("pay")), report, channel=world.slack.dm(CARL))
     thread.root = world.slack.say(CARL, thread.channel, f"go {thread.tag}")
     card = until(lambda: world.slack.messages(CARDS))[0]
     assert "Check: errors is 0 within 0.6s (now false)" in card.shown
-    put(world, "pay", '{"errors": "7772"}')
+    put(world, "pay", '{"errors": "77.72"}')
     world.slack.tap(BEN, card, "Break glass")
     seen = [card.shown, shown(world.slack.modal(BEN)["blocks"])]
     world.slack.submit(BEN, {"note": "Alone."})
@@ -28,8 +43,7 @@ def test_no_reading_leaves_its_thread(world):
     world.slack.tap(BEN, hold, "Keep")
     until(lambda: f"Kept by <@{BEN}>. Not verified." in card.shown and "chose Keep" in hold.shown)
     assert "\n" not in hold.shown
-    words = [line for text in (*seen, card.shown) for line in text.splitlines() if "<!date" not in line]
-    assert not [line for line in words if "7771" in line or "7772" in line]
+    assert "77.7" not in "".join([*seen, card.shown])
 
 
 def test_a_checking_card_leads_with_the_latest_reading(world):

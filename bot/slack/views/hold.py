@@ -24,7 +24,7 @@ from nod.conversation.calls import Call
 from nod.conversation.plans import HoldCard, Plan
 from nod.data import Json
 
-UNDO_LINES, UNDO_CHARACTERS = 8, 600  # More than this is left to Review.
+UNDO_LINES, UNDO_CHARACTERS = 8, 400  # More than this is left to Review.
 
 
 def hold_card_blocks(card: HoldCard, conversation: str, in_thread: bool) -> list[Json]:
