@@ -129,6 +129,6 @@ def is_answer(post):
 
 
 def is_card_for(post, tool):
-    return any(
-        block["type"] == "header" and block["text"]["text"].split()[-1] == tool for block in post.blocks
-    )
+    """A header is the tool's name, after a word such as "Plan:", or before the values that it acts on."""
+    headers = (block["text"]["text"] for block in post.blocks if block["type"] == "header")
+    return any(tool in header.split(": ") for header in headers)

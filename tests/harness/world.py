@@ -281,7 +281,12 @@ class Thread:
 
     @property
     def cards(self):
-        return [m for m in self.posts if any(block["type"] == "header" for block in m.blocks)]
+        """A hold's card has no header once it is decided."""
+        return [
+            m
+            for m in self.posts
+            if any(block["type"] == "header" for block in m.blocks) or " was on hold. " in m.shown
+        ]
 
     @property
     def audit(self):

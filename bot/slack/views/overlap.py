@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from bot.slack.views.blocks import RELEASE, buttons, context, escape, line, markup, moment, span
 from bot.slack.views.call import one_line
+from bot.slack.views.plan import numbers
 from nod.conversation.calls import Approval, Call
 from nod.conversation.values import CallRef, Place
 from nod.data import Json
@@ -33,7 +34,9 @@ def same_call_blocks(card: Approval, locate: Locate) -> list[Json]:
         if not plan or len(plan.steps) - len(plan.checks) == 1:
             return "The same call"
         whole = all(step in calls or step.check for step in plan.steps)
-        return "The same plan" if whole else f"Step {plan.numbers(list(dict.fromkeys(calls)))}: the same call"
+        return (
+            "The same plan" if whole else f"Step {numbers(plan, list(dict.fromkeys(calls)))}: the same call"
+        )
 
     lines = list(
         dict.fromkeys(f"⚠️ {subject(calls)} {sighted(other, locate)}." for other, calls in found.values())
