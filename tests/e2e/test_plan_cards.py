@@ -112,7 +112,7 @@ def test_undo_is_a_new_request_and_is_offered_once(world):
     until(lambda: thread.card().buttons == ["Undo"])
     for tap in [world.slack.tap_payload(CARL, thread.card(), "Undo") for _ in range(2)]:
         world.slack.send(tap)
-    thread.told(CARL, "until one starts")
+    thread.told(CARL, "each undo starts only once")
     assert thread.card(1).shown.startswith("Undo: The change") and "No undo" not in thread.card(1).shown
     assert thread.sees("Undo asked for by").buttons == []
     assert world.ran("undo-1", "undo-2") == ["restart"] * 2
