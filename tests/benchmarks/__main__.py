@@ -50,7 +50,8 @@ def run(part, quick):
     with tempfile.TemporaryDirectory() as folder, running_model(Path(folder)) as model:
         result = module.measure(model, quick) | {"quick": quick, "hardware": hardware()}
     file.write_text(json.dumps(result, indent=1))
-    print(f"\n{tables(result)}\n\nTook {time.monotonic() - started:.0f} s. Saved as {file}", flush=True)
+    shown = tables(result, with_targets=True)
+    print(f"\n{shown}\n\nTook {time.monotonic() - started:.0f} s. Saved as {file}", flush=True)
 
 
 def main():

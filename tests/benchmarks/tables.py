@@ -20,12 +20,16 @@ def contenders(rows):
     return table(head, [cells(row) for row in sorted(rows, key=lambda row: row["calls"])])
 
 
-def tables(result):
-    rows = [[each[key] for key in ("name", "shown", "target", "verdict")] for each in result["figures"]]
+def tables(result, with_targets=False):
+    """The manual gives only the figures. The terminal also shows their targets, to point out a regression."""
+    columns = {"name": "", "shown": "Measured"}
+    if with_targets:
+        columns |= {"target": "Target", "verdict": ""}
+    rows = [[each[key] for key in columns] for each in result["figures"]]
     parts = [contenders(result["rows"])] if "rows" in result else []
     if "table" in result:
         parts.append(table(result["table"][0], result["table"][1:]))
-    parts.append(table(["", "Measured", "Target", ""], rows))
+    parts.append(table(list(columns.values()), rows))
     if result["quick"]:
         parts.append("Measured with `--quick`, at a reduced size.")
     return "\n\n".join(parts)
