@@ -162,6 +162,19 @@ def a_plan(journal: Journal) -> Iterator[e.Event]:
     yield e.Finished(call=call, outcome="unknown", text="The change was kept.")
 
 
+def a_plan_that_worked(journal: Journal) -> Iterator[e.Event]:
+    yield from journal.ask("run_plan", {})
+    change = Step(tool="restart", arguments=ARGUMENTS)
+    yield e.Planned(call=(call := journal.last_call), title="Restart the api", steps=(change,))
+    plan = journal.fold.state.calls[call].plan
+    assert plan
+    yield journal.card(call, steps=[Shown(call=plan.steps[0].id)], step_tools=[RESTART])
+    yield from journal.vote("approve")
+    yield e.Started(call=call)
+    yield from journal.run(plan.steps[0].id)
+    yield e.Finished(call=call, outcome="ok", text="The plan succeeded.", verified=True)
+
+
 def an_incident(journal: Journal) -> Iterator[e.Event]:
     alert = Alert(id="1", name="PoolFull", labels={"pod": "a"}, runbook="https://example.com/runbook")
     place, people = Place(channel=PLACE.channel), (journal.person.id,)
@@ -185,7 +198,17 @@ def a_storm(_: Journal) -> Iterator[e.Event]:
     )
 
 
-STORIES = (a_granted_call, a_long_call, a_denied_call, a_typed_call, a_question, a_plan, an_incident, a_storm)
+STORIES = (
+    a_granted_call,
+    a_long_call,
+    a_denied_call,
+    a_typed_call,
+    a_question,
+    a_plan,
+    a_plan_that_worked,
+    an_incident,
+    a_storm,
+)
 
 
 def samples(user: str) -> Iterator[tuple[str, Json]]:
