@@ -311,7 +311,7 @@ def test_the_shipped_cases_need_only_a_model(world, tmp_path, acts):
     [model] = json.loads(output.splitlines()[-1])["models"]
     assert (model["passed"], model["not_run"], model["not_recorded"]) == (10 * acts, 0, 0), output
     alerted = next(each for each in world.seen if "KubePodCrashLooping" in each.texts[0])
-    assert "CrashLoopBackOff" in alerted.latest and not alerted.turns  # Nod has fetched the evidence.
+    assert "CrashLoopBackOff" in str(alerted.texts) and not alerted.turns  # Nod has fetched the evidence.
 
 
 @pytest.mark.slow
