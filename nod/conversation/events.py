@@ -806,6 +806,7 @@ class Finished(Stamped):
     explained: bool = False  # That rule gives a reason, which the thread is shown.
     structured: bool = False
     cut: bool = False
+    partial: bool = False  # The call failed, but a part of its change is in effect.
     reading: Masked[Reading | None] = None  # of a check
     verified: bool = False  # A check of this plan that was false became true.
     gives: Masked[Json] = Field(default_factory=dict)  # what a runbook takes from this step's result

@@ -123,7 +123,8 @@ class Plan:
 
     @property
     def in_effect(self) -> list[Call]:
-        done = (step for step in self.steps if step.result and step.succeeded and not step.result.read_only)
+        changes = ((step, step.result) for step in self.steps if step.result and not step.result.read_only)
+        done = (step for step, result in changes if step.succeeded or result.partial)
         return [step for step in done if self.undo_outcome(step) not in ("ok", "unknown")]
 
     @property

@@ -54,11 +54,12 @@ def proposing(release, within):
 
     def script(request):
         if not request.new_results:
-            metric = json.loads(re.search(r'"metric": ?(".*?[^\\]")', request.latest)[1])
-            return calls(("get_releases", {}), ("prometheus_graph", {"query": metric, "window": "1m"}))
+            return calls(("get_releases", {}))
         if request.new_results[0].startswith("The plan "):
             return Say(request.new_results[0])
-        releases, graphed = map(json.loads, request.new_results)
+        releases = json.loads(request.new_results[0])
+        evidence = [text for text in request.texts if "Nod itself called prometheus_graph" in text]
+        graphed = json.loads(evidence[-1].partition("\n> ")[2])
         assert graphed["series"][0]["max"] > 0.01 and "image/png" in request.images
         fix = step("deploy", {"release": release}, undo=("deploy", {"release": releases["running"]}))
         check = {"until": "result.value < 0.01", "within": within, "every": "1s"}
@@ -96,7 +97,7 @@ def test_one_tap_fixes_what_paged_and_a_wrong_fix_undoes_itself(new_world):
     thread = Thread(world, "", [], CHANNEL)
     [thread.root] = until(roots, 40)
     assert "HighErrorRate job=shop" in thread.root.shown
-    assert "Step 1: deploy release: v2" in thread.card().shown
+    assert "deploy release: v2" in thread.card().shown.partition("Way back")[2]
     [graph] = [file for post in thread.posts for file in post.files]
     assert graph.content.startswith(b"\x89PNG") and errors() > 0.01
     thread.tap()

@@ -19,7 +19,7 @@ CHANNEL = "C024BE91L"
 
 @pytest.fixture
 def paged(cluster, tmp_path):  # noqa: F811
-    """Rolls a bad image out and sends its alert. The model diagnoses, and then proposes the fix that it is given."""
+    """Rolls a bad image out and sends its alert. The model quotes the evidence, and proposes the given fix."""
     example = (EXAMPLES / "kubernetes/nod.toml").read_text()
     config = example[example.index("[tools.") :].replace("contexts =", 'rollout_timeout = "20s"\ncontexts =')
     env = {"KUBECONFIG": str(cluster.kubeconfig), "PAGES_SECRET": SECRET}
@@ -28,10 +28,9 @@ def paged(cluster, tmp_path):  # noqa: F811
         web = {"context": "staging", "namespace": namespace, "name": "web"}
 
         def script(request):
+            thread.requests.append(request)
             if not request.turns:
-                return calls(("kubernetes_diagnose", web))
-            if request.turns == 1:
-                cause = re.search(r"Failed to pull .*", request.new_results[0])[0]
+                cause = re.search(r"Failed to pull .*", "\n".join(request.texts))[0]
                 return calls((tool, web | more), text=cause)
             return Say(f"Result: {request.new_results[0]}")
 
@@ -39,8 +38,9 @@ def paged(cluster, tmp_path):  # noqa: F811
         cluster.kubectl(f"-n {namespace} set image deployment/web app=shop/web:missing")
         until(lambda: "ImagePullBackOff" in cluster.kubectl(f"-n {namespace} get pods"))
         world.model.script = script
-        assert deliver(world, group("RolloutStuck", namespace=namespace, deployment="web")).is_success
         thread = Thread(world, "", [], CHANNEL)
+        labels = {"cluster": "staging", "namespace": namespace, "deployment": "web"}
+        assert deliver(world, group("RolloutStuck", **labels)).is_success
         [thread.root] = until(lambda: [each for each in world.slack.messages(CHANNEL) if not each.thread_ts])
         return thread
 
@@ -63,7 +63,7 @@ def test_one_tap_rolls_a_bad_image_back_and_its_check_passes(cluster, paged):  #
     thread = paged("shop", "kubernetes_rollback")
     card = thread.card().shown
     assert "not found" in card and "shop/web:missing → shop/web:1.0" in card
-    assert image(cluster, "shop") == "shop/web:missing"
+    assert image(cluster, "shop") == "shop/web:missing" and len(thread.requests) == 1
     thread.tap()
     assert "The change is verified" in thread.sees("Result: ", 60).shown
     assert image(cluster, "shop") == "shop/web:1.0" and len(thread.cards) == 1

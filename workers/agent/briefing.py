@@ -10,6 +10,7 @@ LISTED = 10
 INSTRUCTIONS = """\
 An alert began this run, and nobody is there. Do not ask a question that a tool can answer.
 Gather evidence first: query the alert's expression, read logs, and look at what changed shortly before it began.
+If Nod has fetched some of that for you, do not fetch it again. If it shows the cause, propose the fix at once.
 Consider the other alerts that fire, and what other threads have just changed: that may be the cause, or the fix.
 Propose a change only if the evidence supports it, and one change for the whole incident.
 Say how sure you are. If you do not know, say so, and say what you ruled out.

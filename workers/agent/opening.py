@@ -1,6 +1,8 @@
 """What Nod does about an alert before it asks the model: it tries a runbook, and then fetches the evidence."""
 
+import re
 from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 
 from nod.conversation.events import Ended, Prepared
 from nod.conversation.incidents import Incident, is_alerts_run
@@ -10,8 +12,13 @@ from nod.data import Json
 from nod.policy.plans import verification
 from workers.agent.runbook_tool import runbooks_in
 from workers.tools.tool import Tool
+from workers.toolsets.kubernetes.kinds import possible_owners
 
-WORKLOAD_LABELS = ("deployment", "statefulset", "daemonset", "workload", "cronjob", "job_name", "pod")
+OBJECT_LABELS = (
+    *("deployment", "statefulset", "daemonset", "workload", "cronjob", "job_name"),
+    *("horizontalpodautoscaler", "persistentvolumeclaim", "poddisruptionbudget"),
+)
+EXPORTER = re.compile("kube-state-metrics|exporter")
 CLUSTER_LABELS = ("cluster", "context", "prometheus")
 MAX_GRAPHS, MAX_DIAGNOSES = 2, 3
 
@@ -45,33 +52,57 @@ def runbook_sufficed(state: State) -> Ended | None:
 def evidence_for(incident: Incident, tools: Mapping[str, Tool]) -> Iterator[Invocation]:
     """Yields the reads that the worst alerts suggest. Each has yet to pass its tool's schema and the rules."""
     alerts = incident.having("firing")
-    expressions = {alert.expression: alert for alert in reversed(alerts) if alert.expression}
-    for expression, alert in list(expressions.items())[: -MAX_GRAPHS - 1 : -1]:
-        yield from reading(tools, "prometheus_graph", alert.labels, query=expression, title=alert.name[:100])
-    for labels in list({workload(alert.labels): alert.labels for alert in alerts}.values())[:MAX_DIAGNOSES]:
-        namespace, name = workload(labels)
-        if namespace:
-            yield from reading(tools, "kubernetes_diagnose", labels, namespace=namespace, name=name)
-            yield from reading(tools, "kubernetes_changes", labels, namespace=namespace)
+    graphs: dict[object, list[Invocation]] = {}
+    diagnoses: dict[object, list[Invocation]] = {}
+    for alert in alerts:
+        labels = alert.labels
+        cluster = tuple(map(labels.get, CLUSTER_LABELS))
+        if alert.expression and (cluster, alert.expression) not in graphs:
+            graph = reading(tools, "prometheus_graph", labels, query=alert.expression, title=alert.name[:100])
+            graphs[cluster, alert.expression] = list(graph)
+        if subject := subject_of(labels):
+            namespace, name = subject
+            owner = next((each.name for each in possible_owners(namespace, name)), name)
+            reads = [
+                *reading(tools, "kubernetes_diagnose", labels, namespace=namespace, name=name),
+                *reading(tools, "kubernetes_changes", labels, namespace=namespace),
+            ]
+            diagnoses.setdefault((cluster, namespace, owner if name == labels.get("pod") else name), reads)
+    for found, most in ((graphs, MAX_GRAPHS), (diagnoses, MAX_DIAGNOSES)):
+        yield from chain(*islice(filter(None, found.values()), most))
 
 
-def workload(labels: dict[str, str]) -> tuple[str, str]:
-    """An exporter's own pod is also a label of its series, so a workload's name comes first."""
-    name = next((labels[key] for key in WORKLOAD_LABELS if labels.get(key)), "")
-    return labels.get("namespace", ""), name
+def subject_of(labels: dict[str, str]) -> tuple[str, str] | None:
+    """The namespace and the name to diagnose. Both are empty for the whole cluster.
+
+    A series also has the labels of the pod that exported it. Where the two clash, its own begin with `exported_`.
+    """
+    namespace = labels.get("exported_namespace") or labels.get("namespace", "")
+    pod, job = labels.get("pod", ""), labels.get("job", "")
+    from_exporter = "exported_namespace" in labels or bool(EXPORTER.search(job) and job in pod)
+    names = (*map(labels.get, OBJECT_LABELS), labels.get("exported_pod"), "" if from_exporter else pod)
+    if namespace and (name := next(filter(None, names), "")):
+        return namespace, name
+    if "exported_namespace" not in labels and (labels.get("node") or from_exporter):
+        return "", labels.get("node", "")
+    return (namespace, "") if namespace else None
 
 
 def reading(
     tools: Mapping[str, Tool], tool: str, labels: dict[str, str], **given: str
 ) -> Iterator[Invocation]:
-    """Among several servers or clusters, a label must name one. A guess could show the wrong one as healthy."""
+    """Among several servers or clusters, a label must name one. A guess could show the wrong one as healthy.
+
+    An only one is spelled out, so that the model can see if the alert is about another.
+    """
     if not ((found := tools.get(tool)) and found.traits.reads):
         return
     arguments: Json = {name: value for name, value in given.items() if value}
-    schema = found.definition.spec.parameters
-    for name in {"server", "context"} & set(schema.get("required", ())):
-        choices = schema["properties"][name]["enum"]
-        if not (named := [labels[key] for key in CLUSTER_LABELS if labels.get(key) in choices]):
+    properties = found.definition.spec.parameters["properties"]
+    for name in {"server", "context"} & set(properties):
+        choices = properties[name].get("enum", ())
+        named = (labels[key] for key in CLUSTER_LABELS if labels.get(key) in choices)
+        if not (choice := next(named, properties[name].get("default"))):
             return
-        arguments[name] = named[0]
+        arguments[name] = choice
     yield Invocation(tool=tool, arguments=arguments)

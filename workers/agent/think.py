@@ -87,13 +87,17 @@ def listen(run: Run) -> bool:
 
 
 def evidence_due(run: Run) -> Prepared | None:
-    """Only reads that need no card are made, so that the model's first request waits for nobody."""
+    """Only reads that need no card and no lock are made, so that the model's first request waits for nobody."""
     state, request = run.state, run.state.under_way
     if not (state.incident and is_alerts_run(state)) or request.replied or "evidence" in request.prepared:
         return None
     wanted = distinct(*evidence_for(state.incident, run.tools))
     verdicts = (run.judge(Call("", each.tool, each.arguments, [])) for each in wanted)
-    free = [each for each, v in zip(wanted, verdicts, strict=True) if v.action == "allow" and v.read_only]
+    free = [
+        each
+        for each, v in zip(wanted, verdicts, strict=True)
+        if v.action == "allow" and v.read_only and not v.locks
+    ]
     return Prepared(calls=tuple(free), purpose="evidence") if free else None
 
 

@@ -21,6 +21,7 @@ class Result:
     incomplete: str = ""  # why an "ok" result is partial or holds no data, and so proves nothing
     empty: bool = False  # The tool gave no output, and the text only says so.
     rejected: bool = False  # The server found fault with the request itself, so repeating it is no use.
+    partial: bool = False  # The call failed, but a part of its change is in effect.
 
 
 @dataclass(frozen=True)

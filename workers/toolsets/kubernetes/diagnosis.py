@@ -4,23 +4,27 @@ import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 from workers.tools.tool import Result
 from workers.toolsets.kubernetes import kinds as k
 from workers.toolsets.kubernetes.cluster import Cluster, Refused
+from workers.toolsets.kubernetes.dependencies import edited_config_maps
 from workers.toolsets.kubernetes.diffs import shortened, template_differences
 from workers.toolsets.kubernetes.kinds import Ref, ago, ref_of, some
 from workers.toolsets.kubernetes.pods import explain, has_run, log_lines, statuses
 from workers.toolsets.kubernetes.rollouts import Revision, revisions, template_id
-from workers.toolsets.kubernetes.survey import Finding, LikePods, Rank, Survey, Warned
+from workers.toolsets.kubernetes.survey import REMOVALS, Finding, LikePods, Rank, Survey, Warned
 from workers.toolsets.log_patterns import patterns
 
 IN_FULL, IN_BRIEF = 3200, 4700  # characters, after which findings are given in brief, and then only counted
-LONGEST_LINE, LOG_CHARACTERS, LOG_LINES = 450, 500, 500
+LONGEST_LINE, LOG_CHARACTERS, LOG_LINES, WARNINGS_SHOWN = 450, 500, 500, 3
 BOILERPLATE = re.compile(
     r"\(combined from similar events\): |\.(?: no new claims to deallocate,)? preemption: [^;]*"
 )
+MAX_LOOKUPS, MAX_NAMESPACES = 10, 3  # of the Services that a workload names in other namespaces
 RECENT = 900  # a warning about something that looks well is reported for this long
+RECENT_EDIT = 3600  # an edit of a ConfigMap is reported for this long, and until the next rollout
 # Many workloads share these, so what else uses them has no bearing on the one that was asked about.
 SHARED = (k.NODE.name, k.INGRESS.name, k.QUOTA.name, k.NETWORK_POLICY.name)
 
@@ -28,7 +32,13 @@ SHARED = (k.NODE.name, k.INGRESS.name, k.QUOTA.name, k.NETWORK_POLICY.name)
 def diagnose(cluster: Cluster, namespace: str, name: str) -> Result:
     cluster.get("/version")  # if the server is away, that is the whole answer
     survey = Survey(cluster, namespace, name)
-    survey.read()
+    survey.read(namespace)
+    gone = Ref(k.POD.name, namespace, name)
+    if heir := None if any(each.name == name for each in survey.seen) else survey.owner_of(gone):
+        survey.name = name = heir.name
+        survey.links[heir].add(gone)
+    if namespace and name:
+        read_other_namespaces(survey)
     where = namespace or ("the configured namespaces" if cluster.limited else "the cluster")
     scope = in_scope(survey)
     if not survey.seen and cluster.unread:
@@ -47,20 +57,45 @@ def diagnose(cluster: Cluster, namespace: str, name: str) -> Result:
         rest := [
             str(f.ref)
             for f in survey.findings.values()
-            if f.ref not in scope and f.ref.namespace and f.rank < Rank.NOTE
+            if f.ref not in scope
+            and f.ref.namespace
+            and namespace in ("", f.ref.namespace)
+            and f.rank < Rank.NOTE
         ]
     ):
         lines.append(f"Also unhealthy in {where}: {some(rest)}.")
-    subject = f"{name} and what it depends on" if name else f"{where} ({len(survey.owners):,} pods)"
+    related = "what runs on it" if Ref(k.NODE.name, "", name) in scope else "what it depends on"
+    subject = f"{name} and {related}" if name else f"{where} ({len(survey.owners):,} pods)"
     if count := sum(each.rank < Rank.NOTE for each in findings):
         heading = f"{count} unhealthy in {subject}:"
     elif cluster.unread:
         heading = f"Cannot tell whether {subject} is healthy."
+    elif name and not scope & survey.seen:
+        heading = f"Only the warnings about {name} were read: it has gone, or is a custom resource."
     elif lines:
         heading = f"Kubernetes reports nothing unhealthy in {subject}, but these may matter:"
     else:
         heading = f"Kubernetes reports nothing unhealthy in {subject}. That says nothing of errors inside a program."
+    if heir:
+        heading = f"The pod {gone.name} is gone. By its name, it belonged to {heir}.\n{heading}"
     return Result("ok", "\n".join(filter(None, [heading, cluster.gaps, *lines])), incomplete=cluster.gaps)
+
+
+def read_other_namespaces(survey: Survey) -> None:
+    """Follows the Services that the workload names there, by one step."""
+    cluster, found = survey.cluster, set[str]()
+    named = (each for each in in_scope(survey) if each.namespace not in ("", survey.namespace))
+    for service in sorted(named, key=lambda each: (each not in survey.surely_named, each))[:MAX_LOOKUPS]:
+        surely = service in survey.surely_named
+        with cluster.noting(str(service)) if surely else suppress(Refused):
+            if cluster.find(k.SERVICE, service.namespace, service.name):
+                found.add(service.namespace)
+            elif surely:
+                survey.report(service, Rank.NOTE, "a setting names it, but it does not exist")
+    for namespace in sorted(found)[:MAX_NAMESPACES]:
+        survey.read(namespace)
+    for namespace in sorted(found)[MAX_NAMESPACES:]:
+        cluster.unread.setdefault("too many namespaces; diagnose it by itself", []).append(namespace)
 
 
 def in_scope(survey: Survey) -> set[Ref]:
@@ -69,7 +104,8 @@ def in_scope(survey: Survey) -> set[Ref]:
         hosts = {each for linked in survey.links.values() for each in linked}
         whole = not survey.namespace and not survey.cluster.limited
         return {each for each in known if each.namespace or whole or each in hosts}
-    pending = [each for each in known if each.name == survey.name]
+    here = (each for each in known if not survey.namespace or each.namespace in ("", survey.namespace))
+    pending = [each for each in here if each.name == survey.name]
     scope = set(pending)
     while pending:
         linked = survey.links[pending.pop()] - scope
@@ -128,6 +164,9 @@ class Report:
             with self.cluster.noting(f"the revisions of {finding.ref.name}"):
                 history = revisions(self.cluster, finding.workload)
             yield from latest_change(history)
+            since = min([time.time() - RECENT_EDIT, *(each.at for each in history[-1:])])
+            with self.cluster.noting(f"the ConfigMaps of {finding.ref.name}"):
+                yield from (f"  {each}" for each in edited_config_maps(self.cluster, finding.workload, since))
         groups = sorted(finding.pods.items(), key=lambda pair: -pair[1].count)
         for (found, label), like in groups[:3]:
             pod = like.example
@@ -210,11 +249,32 @@ def other_warnings(survey: Survey, scope: set[Ref]) -> list[str]:
         owner = survey.owners.get(ref, ref)
         finding = survey.findings.get(owner)
         if owner in scope and not (finding and (finding.pods or owner == ref)):
-            recent = (each for each in warnings.values() if time.time() - each.at < RECENT)
+            # An alert may fire long after a pod was taken away.
+            recent = (
+                each
+                for each in warnings.values()
+                if time.time() - each.at < RECENT or each.reason in REMOVALS
+            )
             latest |= {(owner, each.reason): each for each in recent}
-    ranked = sorted(latest.items(), key=lambda pair: (pair[0][0].kind == k.POD.name, -pair[1].at))
+    ranked = sorted(
+        latest.items(),
+        key=lambda pair: (pair[1].reason not in REMOVALS, pair[0][0].kind == k.POD.name, -pair[1].at),
+    )
+    for _, warning in ranked[:WARNINGS_SHOWN]:
+        name_preemptor(survey.cluster, warning)
     lines = [
         f"  {ref}{' (gone)' if ref.kind == k.POD.name and ref not in survey.seen else ''}: {warning_text(each)[:200]}"
         for (ref, _), each in ranked
     ]
-    return ["Other recent warnings:", *shortened(lines, 3)] if lines else []
+    return ["Other recent warnings:", *shortened(lines, WARNINGS_SHOWN)] if lines else []
+
+
+def name_preemptor(cluster: Cluster, warning: Warned) -> None:
+    """The scheduler gives only the uid of the pod that took another's place."""
+    if not (found := re.fullmatch(r"Preempted by (pod (\S+)) on node ([a-z0-9.-]+)", warning.message)):
+        return
+    with suppress(Refused):
+        for pod in cluster.items(k.POD, fieldSelector=f"spec.nodeName={found[3]}"):
+            if pod["metadata"]["uid"] == found[2]:
+                who = f"{k.owner_of(pod)} (priority class {pod['spec'].get('priorityClassName')})"
+                warning.message = warning.message.replace(found[1], who)

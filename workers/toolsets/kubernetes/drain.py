@@ -3,12 +3,14 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from nod.data import Json
 from workers.toolsets.kubernetes import kinds as k
 from workers.toolsets.kubernetes.change import Change, Patch
 from workers.toolsets.kubernetes.cluster import Cluster, Refused
 from workers.toolsets.kubernetes.kinds import at, ref_of, some
+from workers.toolsets.toolset import RequestFailed
 
 RETRY_SECONDS = 2
 
@@ -101,9 +103,11 @@ def drain(cluster: Cluster, name: str, evicts: bool, force: bool) -> Change:
 
     def make() -> str:
         patch.send()
-        return (
-            f"Node {name} is cordoned. {evict_all(cluster, name, pods) if evicts else 'No pod was evicted.'}"
-        )
+        try:
+            evicted = evict_all(cluster, name, pods) if evicts else "No pod was evicted."
+        except Refused as refusal:
+            raise RequestFailed(replace(refusal.result, partial=refusal.result.outcome == "failed")) from None
+        return f"Node {name} is cordoned. {evicted}"
 
     until = "result.drain.cordoned" + (" && result.drain.pods_left == 0" if evicts else "")
     undo = None if patch.before else ("uncordon", {"node": name})

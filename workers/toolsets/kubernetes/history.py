@@ -25,7 +25,10 @@ WATCHED = (
 )
 NODE_EVENTS = ("NodeNotReady", "NodeNotSchedulable", "NodeSchedulable", "Rebooted", "RemovingNode")
 MAX_ENTRIES, MAX_WORKLOADS = 30, 30
-UNSEEN = "Not visible here: deletions, Secrets, custom resources, and scaling whose events have expired (about 1h)."
+UNSEEN = (
+    "Not visible here: deletions, Secrets, custom and cluster-wide objects, "
+    "and scaling whose events have expired (about 1h)."
+)
 
 Entry = tuple[float, str]
 

@@ -49,6 +49,15 @@ BAD_IF_TRUE = re.compile(
 BAD_UNLESS_TRUE = re.compile(r"Ready$|^(?:Available|Progressing|AbleToScale|ScalingActive)$")
 # The counts say these already, or they are no trouble.
 DULL_REASONS = ("MinimumReplicasUnavailable", "TooFewReplicas", "DeploymentPaused", "ScalingDisabled")
+# What a controller adds to its own name to name a pod. Generated parts have no vowels.
+GENERATED = "[b-df-hj-np-tv-z0-9]"
+POD_SUFFIXES = {
+    DEPLOYMENT.name: rf"-{GENERATED}{{5,10}}-{GENERATED}{{5}}$",
+    CRON_JOB.name: rf"-\d+-{GENERATED}{{5}}$",
+    STATEFUL_SET.name: r"-\d+$",
+    DAEMON_SET.name: rf"-{GENERATED}{{5}}$",
+    JOB.name: rf"-{GENERATED}{{5}}$",
+}
 
 
 class Ref(NamedTuple):
@@ -84,6 +93,12 @@ def owner_of(pod: Json) -> Ref:
     if owner["kind"] == REPLICA_SET.name and owner["name"].endswith(suffix):
         return Ref(DEPLOYMENT.name, namespace, owner["name"].removesuffix(suffix))
     return Ref(owner["kind"], namespace, owner["name"])
+
+
+def possible_owners(namespace: str, pod: str) -> list[Ref]:
+    """The workloads that would give a pod this name, the likeliest first."""
+    found = ((kind, re.search(suffix, pod)) for kind, suffix in POD_SUFFIXES.items())
+    return [Ref(kind, namespace, pod[: suffix.start()]) for kind, suffix in found if suffix]
 
 
 def bad_conditions(item: Json) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -61,6 +62,8 @@ def show(cluster: Cluster, kind: Kind, namespace: str, name: str) -> Result:
     shown = without_noise(redacted(item))
     if kind == k.POD:  # a program's last words are in its status
         shown["status"] = without_noise(shown["status"], secrets_of(item["spec"]))
+    if kind.name == k.EVENT.name:
+        shown = without_noise(shown, secrets_in(cluster, namespace))
     if k.WORKLOADS.get(kind.name) == kind:
         shown = {"rollout": rollout(item)} | shown
         with cluster.noting("its pods"):
@@ -72,6 +75,17 @@ def show(cluster: Cluster, kind: Kind, namespace: str, name: str) -> Result:
             drain["pods_left"] = len(pods_to_evict(cluster, name))
         shown = {"drain": drain} | shown
     return as_result(shown, cluster.gaps)
+
+
+def secrets_in(cluster: Cluster, namespace: str) -> list[str]:
+    """An event may quote a pod's command or output, and outlives the pod."""
+    found = {
+        secret
+        for kind in (k.POD, *k.WORKLOADS.values(), k.REPLICA_SET)
+        for each in cluster.readable(kind, namespace)
+        for secret in secrets_of(each["spec"].get("template", each)["spec"])
+    }
+    return sorted(found, key=len, reverse=True)
 
 
 def without_noise(value: Any, secrets: Sequence[str] = ()) -> Any:
@@ -105,7 +119,7 @@ def table(cluster: Cluster, kind: Kind, namespace: str, selector: str, page: int
 
 
 def rows(cluster: Cluster, kind: Kind, namespace: str, selector: str) -> Iterator[dict[str, str]]:
-    everywhere = kind.namespaced and not namespace
+    everywhere, secrets = kind.namespaced and not namespace, cache(partial(secrets_in, cluster))
     for each in cluster.namespaces if everywhere else [namespace]:
         query = {"labelSelector": selector, "includeObject": "Metadata" if everywhere else "None"}
         while query.get("continue") != "":
@@ -116,15 +130,16 @@ def rows(cluster: Cluster, kind: Kind, namespace: str, selector: str) -> Iterato
             for row in answer["rows"] or []:
                 if kind != k.NAMESPACE or cluster.permits(row["cells"][0]):
                     place = {"Namespace": row["object"]["metadata"]["namespace"]} if everywhere else {}
-                    yield place | cells(answer["columnDefinitions"], row)
+                    known = secrets(place.get("Namespace", each)) if kind.name == k.EVENT.name else []
+                    yield place | cells(answer["columnDefinitions"], row, known)
 
 
-def cells(columns: list[Json], row: Json) -> dict[str, str]:
+def cells(columns: list[Json], row: Json, secrets: list[str]) -> dict[str, str]:
     """The columns that kubectl shows by default, and a pod's node."""
     return {
         column["name"]: MARKER
         if SECRET_NAME.search(column["name"]) and isinstance(cell, str)
-        else " ".join(scrubbed("" if cell is None else spelled(cell)).split())[:300]
+        else " ".join(scrubbed("" if cell is None else spelled(cell), secrets).split())[:300]
         for column, cell in zip(columns, row["cells"], strict=False)
         if not column.get("priority") or column["name"] in ("Node", "Images")
     }

@@ -39,7 +39,10 @@ def symptoms(pod: Json) -> tuple[Symptom, ...]:
     """Empty for a pod that is well, has finished, or is still within its time to shut down."""
     status = pod.get("status", {})
     if deadline := pod["metadata"].get("deletionTimestamp"):
-        return (Symptom("", "stuck terminating"),) if time.time() > moment(deadline) + 30 else ()
+        # Once its kubelet has let it go, only finalizers keep it. A Job's is lifted at once.
+        finalizers = set(pod["metadata"].get("finalizers", [])) - {"batch.kubernetes.io/job-tracking"}
+        held = finalizers and not pod["metadata"].get("deletionGracePeriodSeconds")
+        return (Symptom("", "stuck terminating"),) if held or time.time() > moment(deadline) + 30 else ()
     if status.get("phase") == "Succeeded":
         return ()
     if status.get("reason"):
@@ -91,7 +94,8 @@ def described(pod: Json, symptom: Symptom) -> str:
         status, spec = pod.get("status", {}), pod["spec"]
         failing = [each.get("message") for each in status.get("conditions", []) if each["status"] != "True"]
         times = [each.get("lastTransitionTime") or "" for each in status.get("conditions", [])]
-        since = moment(max([pod["metadata"]["creationTimestamp"], *times]))
+        deleted = pod["metadata"].get("deletionTimestamp")
+        since = moment(deleted or max([pod["metadata"]["creationTimestamp"], *times]))
         parts = [
             f"{symptom.state} since {ago(since)}",
             status.get("message") or next(filter(None, failing), ""),

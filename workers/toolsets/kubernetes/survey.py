@@ -4,7 +4,6 @@ Kubernetes reports trouble in five ways, and each is read for every object that 
 short, the states of containers, warning events, and references that lead nowhere.
 """
 
-import re
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -13,12 +12,15 @@ from enum import IntEnum
 from nod.data import Json
 from workers.toolsets.kubernetes import kinds as k
 from workers.toolsets.kubernetes.cluster import Cluster
+from workers.toolsets.kubernetes.dependencies import services_named
 from workers.toolsets.kubernetes.kinds import Ref, at, bad_conditions, moment, pairs, ref_of, selects, some
 from workers.toolsets.kubernetes.pods import Symptom, symptoms
 from workers.toolsets.kubernetes.redaction import scrubbed, secrets_of
 from workers.toolsets.kubernetes.rollouts import rollout
 
 WARNINGS_KEPT = 4  # for each object
+# These events are of the type Normal, though they say why a pod was taken away.
+REMOVALS = ("Preempted", "TaintManagerEviction")
 
 
 class Rank(IntEnum):
@@ -80,9 +82,10 @@ class Survey:
         self.taints: Counter[str] = Counter()  # how many nodes have each
         self.last_success: dict[Ref, float] = {}  # of CronJobs
         self.policies: dict[Ref, list[Json]] = defaultdict(list)  # by the workload that they select
+        self.surely_named: set[Ref] = set()  # Services that a setting names in full
 
-    def read(self) -> None:
-        """Each kind comes after those that it refers to."""
+    def read(self, namespace: str) -> None:
+        """Each kind comes after those that it refers to. A later call adds another namespace."""
         readers = (
             (k.POD, self.pod),
             *((kind, self.workload) for kind in k.WORKLOADS.values()),
@@ -95,18 +98,26 @@ class Survey:
             (k.BUDGET, self.budget),
             (k.QUOTA, self.quota),
             (k.NETWORK_POLICY, self.network_policy),
-            (k.NODE, self.node),
+            *([(k.NODE, self.node)] if namespace == self.namespace else []),
         )
         for kind, reader in readers:
-            for item in self.cluster.readable(kind, self.namespace):
+            for item in self.cluster.readable(kind, namespace):
                 self.seen.add(ref := ref_of(item))
                 if deleted := kind is not k.POD and moment(item["metadata"].get("deletionTimestamp")):
                     waits = ", ".join(item["metadata"].get("finalizers", []))
                     self.report(ref, Rank.DEGRADED, f"deleted {k.ago(deleted)}, and waits for {waits}")
                 reader(ref, item)
         self.isolation()
-        for event in self.cluster.readable(k.EVENT, self.namespace, fieldSelector="type=Warning"):
-            self.warning(event)
+        self.policies.clear()
+        removals = REMOVALS if namespace else ()  # For each, the server would scan all the cluster's events.
+        for selector in ("type=Warning", *(f"type=Normal,reason={reason}" for reason in removals)):
+            for event in self.cluster.readable(k.EVENT, namespace, fieldSelector=selector):
+                self.warning(event)
+
+    def owner_of(self, ref: Ref) -> Ref | None:
+        """The workload of a pod that has gone is known only by the pod's name."""
+        possible = k.possible_owners(ref.namespace, ref.name) if ref.kind == k.POD.name else []
+        return self.owners.get(ref) or next((each for each in possible if each in self.seen), None)
 
     def has_all(self, kind: k.Kind, namespace: str) -> bool:
         """A reference leads nowhere only if the whole list was read."""
@@ -141,7 +152,9 @@ class Survey:
         owner = self.owners[ref] = k.owner_of(pod)
         self.seen.add(owner)
         if node := pod["spec"].get("nodeName"):
-            self.links[owner].add(Ref(k.NODE.name, "", node))
+            self.links[owner].add(host := Ref(k.NODE.name, "", node))
+            if node == self.name:
+                self.links[host].add(owner)
         for volume in pod["spec"].get("volumes", []):
             if claim := at(volume, "persistentVolumeClaim", "claimName"):
                 self.link(owner, Ref(k.CLAIM.name, ref.namespace, claim))
@@ -160,18 +173,16 @@ class Survey:
     def workload(self, ref: Ref, workload: Json) -> None:
         template, state = workload["spec"]["template"], rollout(workload)
         self.with_labels(ref, template)
-        for container in template["spec"]["containers"]:  # a setting that names a Service is a dependency
-            for value in (
-                *(each.get("value", "") for each in container.get("env", [])),
-                *container.get("args", []),
-            ):
-                if host := re.search(r"(?:^|[@=]|//)([a-z][a-z0-9-]*)(?:[.:/][^@]*)?$", value[:300]):
-                    self.links[ref].add(Ref(k.SERVICE.name, ref.namespace, host[1]))
+        for service, surely in services_named(ref.namespace, template["spec"]):
+            self.links[ref].add(service)
+            self.surely_named |= {service} if surely else set()
         conditions = bad_conditions(workload)
         if state["complete"] and not conditions and ref not in self.findings and ref.name != self.name:
             return
         counts = f"{state['available']}/{state['replicas']} available"
-        if state["old"]:
+        # A StatefulSet that has one revision counts a terminating pod as not updated.
+        current, update = (at(workload, "status", key) for key in ("currentRevision", "updateRevision"))
+        if state["old"] and not (current and current == update and state["available"] < state["replicas"]):
             counts += f", {state['updated']} updated, {state['old']} old"
         late = "" if state["observed"] else "its controller has not yet seen the latest change"
         paused = "paused" if workload["spec"].get("paused") else ""
@@ -320,7 +331,11 @@ class Survey:
         if ref.kind == k.REPLICA_SET.name:
             parent = Ref(k.DEPLOYMENT.name, ref.namespace, ref.name.rpartition("-")[0])
             ref = parent if parent in self.seen else ref
-        secrets = self.secrets.get(self.owners.get(ref, ref), ())
+        secrets = self.secrets.get(owner := self.owner_of(ref) or ref, ())
+        if event.get("reason") in REMOVALS:
+            if event.get("message", "").startswith("Cancelling"):  # The pod may stay after all.
+                return
+            self.links[owner].add(ref)
         message, reason = scrubbed(event.get("message", ""), secrets)[:2000], event.get("reason", "")
         count = at(event, "series", "count") or event.get("count") or 1
         new = Warned(reason, message, k.event_time(event) or time.time(), count, about.get("uid", ""))

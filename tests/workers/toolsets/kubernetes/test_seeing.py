@@ -7,6 +7,7 @@ import pytest
 
 from tests.harness.kubernetes.faults import FAULTS, cause_all, shows
 from tests.harness.kubernetes.manifests import PASSWORD, manifest, service, workload
+from tests.harness.kubernetes.tools import KubernetesTools
 from tests.harness.processes import until
 from workers.toolsets.kubernetes import cluster as requests
 
@@ -39,6 +40,25 @@ def test_a_healthy_workload_is_told_from_what_it_depends_on_and_from_its_neighbo
     assert "Also unhealthy in chain: Deployment chain/reports" in text
     cluster.create("chain", workload("db", "crash"), service("db", "db"))  # web has DB_HOST=db
     until(lambda: "2 pods like db-" in tools.text("diagnose", namespace="chain", name="web"))
+
+
+def test_a_dependency_is_followed_only_into_a_permitted_namespace(cluster, tools):
+    cluster.namespace("back", workload("pg", "hungry"), service("pg", "pg"), workload(tag="migrate"))
+    hosts = {
+        "STORE": "postgres://pg.back:80/shop",
+        "QUEUE": "queue.back.svc.cluster.local",
+        "SITE": "example.com",
+    }
+    cluster.namespace(
+        "front", workload(env=[{"name": name, "value": value} for name, value in hosts.items()])
+    )
+    cluster.rolled_out("front")
+    web = {"namespace": "front", "name": "web"}
+    text = until(lambda: "OOMKilled" in (found := tools.text("diagnose", **web)) and found)
+    assert "Service back/queue: a setting names it, but it does not exist" in text
+    assert "back/web" not in text and "Could not read" not in text
+    text = KubernetesTools(namespaces=["front"]).text("diagnose", **web)
+    assert "Cannot tell" in text and "outside tools.kubernetes.namespaces" in text and "OOMKilled" not in text
 
 
 def test_a_mistyped_name_is_not_healthy(tools):
