@@ -60,7 +60,7 @@ def serve(config: Config, environment: Environment) -> None:
         Ticker(config, store.impatient, slack.frontend.intake.admit_again).look, LOOK_EVERY, service.stopping
     )
     repeat(partial(admit_held, store.impatient, config), LOOK_EVERY, service.stopping)
-    repeat(Watch(store.impatient).look, WATCH_EVERY, service.stopping)
+    repeat(Watch(store.impatient, config.workers.replicas > 0).look, WATCH_EVERY, service.stopping)
     repeat(partial(clear_leftovers, store.impatient, directory.slack), 2, service.stopping)
     slack.connect(service.stopping)
     log.info("bot ready", mode="socket" if slack.socket else "http", port=environment.port)

@@ -161,6 +161,9 @@ class Calls:
         if call.nonce not in ("", nonce):
             return conflict(id, call, "This call belongs to another nonce.")
         if call.started and not call.unreplicated:
+            while call.start_is_unheard:  # Until this is stored, Nod may conclude that the call never ran.
+                commit(self.store, [], [clients.unchanged(id, call)], clients.told_to_start(id))
+                call = self.find(name, id)
             return answer(200, id, call)
         if call.status in ("approved", "running"):
             return answer(202, id, call.model_copy(update={"status": "approved"}))

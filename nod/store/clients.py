@@ -35,6 +35,7 @@ class ClientCallStatus(Data):
     claimed_at: float = 0
     started: bool = False
     unreplicated: bool = False  # its start is stored, but the client may not act on it yet
+    told_to_start: bool = False  # This is kept only for a call with `withdraw_after`.
     reported: bool = False
     late: bool = False  # Its report came after "outcome unknown".
     withdraw_after: int = 0  # seconds for which its client may be silent, if there is a limit
@@ -44,6 +45,12 @@ class ClientCallStatus(Data):
     @property
     def withdrawable(self) -> bool:
         return self.status in ("waiting", "approved") and not self.started
+
+    @property
+    def start_is_unheard(self) -> bool:
+        """Its start is stored, but no answer has yet let its client run it."""
+        watched = self.run_by == "client" and self.withdraw_after > 0
+        return watched and self.status == "running" and not self.told_to_start
 
 
 def status_of(store: Store, id: str) -> ClientCallStatus | None:
@@ -58,6 +65,14 @@ def unchanged(id: str, known: ClientCallStatus | None) -> Guard:
 
 def replicated(id: str) -> list[str]:
     return ["HDEL", keys.call(id), "unreplicated"]
+
+
+def told_to_start(id: str) -> list[list[str]]:
+    return [["HSET", keys.call(id), "told_to_start", "True"], ["HINCRBY", keys.call(id), "changes", "1"]]
+
+
+def restored_since(store: Store, moment: float) -> bool:
+    return float(store.command("GET", keys.RESTORED_AT) or 0) > moment
 
 
 def status_changes(conversation: str, state: State, event: e.Event) -> Iterator[list[str]]:

@@ -283,6 +283,28 @@ def test_a_gate_past_finish_within_says_so_and_frees_its_lock(new_world, tmp_pat
 
 
 @pytest.mark.slow
+def test_a_client_that_died_in_the_queue_keeps_no_lock_and_one_that_runs_does(new_world):
+    world = new_world(CONFIG.replace("unattended = true", "unattended = true\nlock = '1'"), env=ENV).start()
+    world.slack.add_channel(CHANNEL, "clients", members=[ANA])
+    api, body = Api(world, ENV["CI_TOKEN"]), {"tool": "free", "run_by": "client"}
+
+    def ask():
+        return api.send("POST", "calls", body, more={"Withdraw-After": "6"}).json()["id"]
+
+    holder = ask()
+    assert api.start(holder).status_code == 200
+    until(lambda: not world.redis.client.zcard("nod:awaited"))
+    assert api.get(holder)["status"] == "running"
+    dead = ask()
+    until(lambda: api.try_start(dead).json().get("waits_for") == "lock")
+    api.finish(holder)
+    until(lambda: world.redis.client.hget(f"nod:call:{dead}", "started"))
+    assert api.start(api.own("free", "next")).status_code == 200
+    late = api.start(dead).json()
+    assert (late["status"], "did not run" in late["result"]) == ("failed", True)
+
+
+@pytest.mark.slow
 def test_a_call_that_is_set_aside_is_not_silent(new_world, tmp_path):
     world = new_world(CONFIG, env=ENV).start(workers=0)
     with Clients(world, tmp_path) as clients:
