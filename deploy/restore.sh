@@ -1,5 +1,5 @@
 #!/bin/sh
-# Turn a backup into a data folder for Redis, in which Nod is frozen. See docs/operating.md.
+# Turn a backup into a data folder for Redis, in which Nod is frozen. See docs/backup.md.
 set -eu
 
 fail() {

@@ -1,4 +1,4 @@
-# docs/operating.md lists the files to put beside this one.
+# docs/deploying.md lists the files to put beside this one.
 name: nod
 
 x-nod: &nod

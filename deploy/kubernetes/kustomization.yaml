@@ -1,4 +1,4 @@
-# docs/operating.md lists the secrets to create first.
+# docs/deploying.md lists the secrets to create first.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: nod

@@ -1,4 +1,4 @@
-"""A released Nod begins conversations and is stopped, as docs/operating.md says. Today's must finish them."""
+"""A released Nod begins conversations and is stopped, as docs/backup.md says. Today's must finish them."""
 
 import io
 import subprocess

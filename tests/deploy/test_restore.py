@@ -1,4 +1,4 @@
-"""Backup and restore, with the commands that docs/operating.md gives."""
+"""Backup and restore, with the commands that docs/backup.md gives."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import pytest
 from tests.harness.world import ANA, World, calls, report
 
 ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs/operating.md").read_text()
+MANUAL = (ROOT / "docs/backup.md").read_text()
 
 pytestmark = pytest.mark.skipif(not shutil.which("redis-cli"), reason="needs redis-cli")
 

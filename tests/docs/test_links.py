@@ -17,7 +17,10 @@ def tokens(page):
 
 def links(page):
     inline = (child for token in tokens(page) for child in token.children or ())
-    return [link for child in inline if (link := child.attrGet("href") or child.attrGet("src"))]
+    sized_images = re.findall(r'<img src="(.+?)"', page.read_text())
+    return sized_images + [
+        link for child in inline if (link := child.attrGet("href") or child.attrGet("src"))
+    ]
 
 
 def anchors(page):
@@ -37,3 +40,8 @@ def resolves(page, link):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_resolve(page):
     assert [link for link in links(page) if not resolves(page, link)] == []
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    assert {page.name for page in index.parent.glob("*.md")} - {index.name, *links(index)} == set()
