@@ -5,6 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
+from nod.files import without_nuls
 from nod.terminal import without_escapes
 from nod_cli.clients.api import Api, GaveUp
 from nod_cli.clients.asking import Call, say
@@ -48,8 +49,8 @@ def read_preview(name: str) -> str:
         raise GaveUp(f"The preview {name!r} cannot be read: {error.strerror}.", os.EX_NOINPUT) from None
     if len(data) > MAX_PREVIEW:
         raise GaveUp(f"The preview {name!r} is over {MAX_PREVIEW:,} bytes. Attach a summary.", os.EX_DATAERR)
-    text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
-    if "\0" in text:
+    decoded = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
+    if (text := without_nuls(decoded)) is None:
         raise GaveUp(f"The preview {name!r} is not text.", os.EX_DATAERR)
     if not without_escapes(text).strip():
         say(EMPTY)

@@ -7,7 +7,7 @@ from pathlib import Path
 from nod.errors import SetupError
 
 MODULES = {
-    "nod": ["__init__", "no_proxy", "terminal"],
+    "nod": ["__init__", "files", "no_proxy", "terminal"],
     "nod_cli": ["__init__"],
     "nod_cli.clients": ["__init__", "api", "asking", "gate", "hook", "program", "usage"],
 }

@@ -22,6 +22,8 @@ from mcp.client.stdio import StdioServerParameters
 
 from nod.store import journal
 from nod.store.connection import Store
+from nod_cli.clients.api import GaveUp
+from nod_cli.clients.gate import read_preview
 from nod_cli.clients.mcp import offered
 from tests.harness.api import TOKEN, Api
 from tests.harness.clients import CHANNEL, CONFIG, ENV, NOD, Clients
@@ -228,6 +230,14 @@ def test_an_empty_preview_is_named_on_the_card_and_by_the_gate(clients, tmp_path
     gate = clients.start("gate", "--preview", "plan.txt", "--", "echo", "blank-1")
     assert "preview is empty" in clients.card("blank-1").shown
     assert "preview is empty" in gate.output
+
+
+def test_a_preview_may_be_a_log_with_a_hole_but_no_binary_file(tmp_path):
+    (file := tmp_path / "plan").write_bytes(b"a line of the log\n" * 9 + b"\0" * 50 + b"the end")
+    assert read_preview(file).endswith("log\nthe end")
+    file.write_bytes(bytes(range(256)) * 9 + b"\0a" * 99)
+    with pytest.raises(GaveUp, match="not text"):
+        read_preview(file)
 
 
 def test_the_gate_as_one_file_needs_no_package(clients, world, tmp_path):
