@@ -27,6 +27,7 @@ PARTS = [
     "thousand",
     "burst",
     "alerts",
+    "runbook",
     "memory",
     "year",
     "second-worker",

@@ -9,7 +9,7 @@ from pathlib import Path
 from nod_demo.http_server import HttpServer, Response
 from nod_demo.slack import http_mode
 from nod_demo.slack.stand_in import ACK_SECONDS
-from tests.chaos import clients, holds, triggers
+from tests.chaos import clients, holds, triggers, trust
 from tests.chaos.interruptions import answer_aside
 from tests.chaos.record import Record
 from tests.chaos.scenarios import RULES
@@ -43,7 +43,7 @@ class Installation(World):
         )
         super().__init__(
             folder,
-            holds.CONFIG + RULES + triggers.TRIGGER + triggers.ESCALATE + clients.CLIENT,
+            holds.CONFIG + RULES + trust.RULES + triggers.TRIGGER + triggers.ESCALATE + clients.CLIENT,
             env=env,
             redis=redis,
             afresh=bool(source),
@@ -65,6 +65,8 @@ class Installation(World):
         with (self.folder / "ops.py").open("a") as ops:
             ops.write(SLOW_TOOLS + CHECK_TOOL)
         shutil.copy(Path(__file__).with_name("rollouts.py"), self.folder)
+        (self.folder / "runbooks").mkdir()
+        (self.folder / "runbooks/heal.toml").write_text(trust.RUNBOOK)
         self.slack.offers_status = False  # so that even a quick run has a progress message to leave behind
         self.slack.add_channel(triggers.ALERTS, "alerts", members=[ANA])
         self.slack.add_channel(clients.DEPLOYS, "deploys", members=[ANA])

@@ -30,6 +30,7 @@ class Record:
     def __init__(self):
         self.freezes, self.outages, self.writes = [], [], []
         self.deaths = {}
+        self.trust_lost = []  # when each deletion of the runbook's record began and ended
         self.stopped = set()  # with SIGTERM, which excuses nothing
 
     def died(self, process):

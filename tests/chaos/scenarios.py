@@ -8,6 +8,7 @@ from tests.chaos.interruptions import ASIDE, STOPPED, ask_aside, steer_during, s
 from tests.chaos.lockdown import NOTICES, while_frozen
 from tests.chaos.people import GRANT, Edit, LateTap, Tap, keep_tapping, read_answer, read_card, say
 from tests.chaos.triggers import RESOLVED, fire, grow, resolve, sleep_through_every_tier, tick
+from tests.chaos.trust import FAILURE, FIX, RACE, approve_if_asked, draw_on_a_limit, heal
 from tests.harness.world import ANA, BEN, CARL, DORA, calls, plan, step
 
 ANSWER = ()  # a turn without calls, in which the model reports every result so far
@@ -76,6 +77,7 @@ class Scenario:
     notices: tuple[str, ...] = ()  # words that the thread must show once each
     held: str = ""  # a tool that does not return until a step closes the case's gate
     trigger: Callable | None = None  # the step that begins it, if no person does
+    together: int = 1  # how many of it a storm begins at once
 
     @property
     def tools(self):
@@ -169,6 +171,11 @@ SCENARIOS = {
         "was not approved in time",
         by_choice={"roll a-free-late": "lapsed", "notify undo": "lapsed"},
     ),
+    RACE: series(
+        draw_on_a_limit, [approve_if_asked], "restart a, restart b", "The plan succeeded", together=3
+    ),
+    FIX: series(heal(fail=False), [approve_if_asked], "drain a", "The change is verified", weight=5),
+    FAILURE: series(heal(fail=True), [approve_if_asked], "drain a", "The plan failed"),
     # A person could have `notify` run unasked.
     "an alert is fixed, and resolves": Scenario(
         [("get_status",), ("notify",), ANSWER],

@@ -13,12 +13,13 @@ from tests.chaos.clients import ERRANDS, ClientCase
 from tests.chaos.mishaps import unreliable_model, unreliable_slack
 from tests.chaos.scenarios import SCENARIOS
 from tests.chaos.triggers import Clock
+from tests.chaos.trust import lose_records
 
 DOUBLED_SHARE = 0.25
 CLIENT_EVERY = 5  # conversations
 MAX_OPEN = 60
 LOSE_RQ_EVERY = DROP_SOCKETS_EVERY = 10  # blows
-FAIL_OVER_EVERY = 20
+FAIL_OVER_EVERY = LOSE_RECORDS_EVERY = 20
 
 
 class Storm:
@@ -26,6 +27,7 @@ class Storm:
         self.world, self.dice = world, random.Random(seed)
         self.tally = Counter()
         self.open_at_blows = []
+        self._due = []  # scenarios that were drawn and have yet to begin
         self._slack_dice = random.Random(seed)  # Slack's threads would upset the order of the other dice
 
     def blow(self, conversations, faults):
@@ -47,6 +49,10 @@ class Storm:
                     places["redis", 0].result()
                     lose_rq_keys(world)
                     self.tally["rq: keys lost"] += 1
+                if number % LOSE_RECORDS_EVERY == 7:
+                    places["redis", 0].result()
+                    lose_records(world)
+                    self.tally["runbooks' records lost"] += 1
                 self._begin_up_to(earlier + math.ceil(conversations * number / faults))
                 self._await_work()
                 if world.socket and number % DROP_SOCKETS_EVERY == 1:
@@ -71,8 +77,11 @@ class Storm:
     def _begin_up_to(self, total):
         weights = {name: scenario.weight for name, scenario in SCENARIOS.items()}
         while len(self.world.cases) < total:
+            if not self._due:
+                name = weighted(self.dice, weights)
+                self._due = [name] * SCENARIOS[name].together
             self.world.wait(lambda: self._open() < MAX_OPEN, 2)
-            case = Case(self.world, weighted(self.dice, weights), self.dice.random() < DOUBLED_SHARE)
+            case = Case(self.world, self._due.pop(), self.dice.random() < DOUBLED_SHARE)
             self.tally["conversations with doubled events and taps"] += case.doubles
             unreliable_model(case, self.dice, self.tally)
             case.begin()

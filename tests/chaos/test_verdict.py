@@ -6,6 +6,7 @@ from nod_demo.slack import Fail
 from tests.chaos.case import Case
 from tests.chaos.clients import ClientCase
 from tests.chaos.triggers import pages, roots, send
+from tests.chaos.trust import FAILURE, FIX, RACE
 from tests.chaos.verdict import judge
 from tests.harness.alerts import group
 from tests.harness.processes import until
@@ -86,3 +87,19 @@ def test_a_step_or_an_undo_that_nobody_chose_is_counted(world, scenario, old, ne
     world.start()
     Case(world, scenario).begin()
     assert judge(world).findings[count]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("uses", "earn", "found", "trusted"),
+    [(2, 2, [], 1), (3, 1, ["limit", "unearned"], 3), (1, 9, ["limit"], 0)],
+)
+def test_a_limit_and_a_record_are_held_against_what_ran(world, uses, earn, found, trusted):
+    config = world.extra_config.replace('"2/24h"', f'"{uses}/24h"').replace("earn = 2", f"earn = {earn}")
+    world.configure(config)
+    world.start(workers=2)
+    for names in ([RACE] * 4, [FIX], [FIX], [FAILURE], [FIX], [FIX]):
+        cases = [Case(world, name).begin() for name in names]
+        until(lambda cases=cases: not any(case.playing for case in cases))
+    verdict = judge(world)
+    assert (list(verdict.findings), verdict.limits, verdict.trusted) == (found, 1, trusted), str(verdict)

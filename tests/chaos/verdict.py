@@ -8,6 +8,7 @@ from tests.chaos.case import is_answer, is_card_for, results_in
 from tests.chaos.people import GRANT, Tap
 from tests.chaos.scenarios import ANSWER, NOT_REACHED, WITHDRAWN, Series
 from tests.chaos.triggers import faults_of, roots
+from tests.chaos.trust import hear_trust
 
 UNKNOWN = "outcome unknown"
 SCRIPT_CUT = re.compile(rf"{UNKNOWN}. The script was stopped at its call of (\w+)")
@@ -20,6 +21,8 @@ COUNTS = {
     "blind": "undos run on a check that could not tell",
     "lapsed": "steps or undos run on a lapsed approval",
     "stale": "stale undos run",
+    "limit": "limits exceeded, or their last use given to nobody",
+    "unearned": "runbooks run unasked on trust that was not earned",
     "frozen": "calls started during a freeze",
     "lost": "acknowledged requests or votes lost",
     "triggers": "incidents, tiers or ticks lost or doubled",
@@ -38,6 +41,8 @@ class Verdict:
     runs: int = 0
     triggered: int = 0
     clients: int = 0
+    limits: int = 0
+    trusted: int = 0
 
     @property
     def passed(self):
@@ -53,6 +58,7 @@ class Verdict:
             lines += [f"{len(found):5} {words}", *(f"        {finding}" for finding in found[:10])]
         lines.append(
             f"{self.runs} tool runs; {self.triggered} incidents and ticks; {self.clients} calls of clients; "
+            f"{self.limits} limits used up; {self.trusted} runbooks run on trust; "
             f"{self.unknown} calls told as {UNKNOWN}; "
             f"{self.excused} messages excused, as their bot froze, wrote late and died"
         )
@@ -82,6 +88,7 @@ def judge(world, patience=30):
         for count, fault in case.faults(runs.pop((case.errand.tool, case.target), [])):
             verdict.add(count, case, fault)
     hear_triggers(world, verdict)
+    hear_trust(world, ledger, verdict)
     for tool, name in runs:
         verdict.add(
             "unapproved", name, f"{tool} ran, though no whole reply asked for it, or an edit replaced it"

@@ -414,7 +414,7 @@ def deliver(world, dice, name, pod, status):
     """Alertmanager groups by name, and Nod by service. A summary is marked, so the oracle sees who reads it."""
     world.nod.clock.advance(0.01)
     now, ended = datetime.fromtimestamp(world.now, UTC).isoformat(), []
-    labels = {"alertname": name, "pod": pod, "service": "queue" if name == "Queue" else "shop"}
+    labels = {"alertname": name, "pod": pod, "service": "shop" if name in ("Disk", "Load") else name.lower()}
     labels["severity"] = "critical" if name == "Load" else "warning"
     member = world.alerts.setdefault((name, pod), {"status": "firing", "labels": labels, "startsAt": now})
     if status == "resolved":

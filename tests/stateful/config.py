@@ -8,11 +8,14 @@ from tests.stateful.slack import ANA, APPROVERS, BEN, CY, EVE, GROUPS, MAL, MEMB
 EXPIRES, START_WITHIN, GRANT_LASTS = 100, 50, 200
 APPROVALS = {"approvers": list(APPROVERS), "expires": f"{EXPIRES}s", "start_within": f"{START_WITHIN}s"}
 ALERT_TOOLS = ["status", "flush", "restart", "scale", "failover", "drop", "purge", "release"]
-CLIENT_TOOLS = ["status", "flush", "restart", "failover", "drop", "purge", "release"]
+ALERT_TOOLS += ["rotate", "mend", "patch"]
+CLIENT_TOOLS = ["status", "flush", "restart", "failover", "drop", "purge", "release", "rotate"]
 DEFAULTS = {"scale": {"replicas": 3}, "purge": {"limit": None}, "release": {"version": "v2"}}
 GRANT = {"grant": f"{GRANT_LASTS}s", "grant_uses": 2, "grant_any": ["note"]}
 TIERS = [{"to": ONCALL}, {"to": BEN, "after": "30s"}, {"to": CY, "after": "30s"}]
 LOCK = {"lock": "args.service"}
+EARN, USES, PER = 2, 2, 120
+LIMIT, REPAIRS = f"{USES}/{PER}s", ["snapshot", "repair", "revert"]
 
 # The Python raises KeyError where the CEL cannot be evaluated.
 CONDITIONS = {
@@ -29,6 +32,10 @@ CONDITIONS = {
         lambda v: v["args"]["target"]["env"] == "prod"
     ),
     (READ_THREAD := '"thread" in sources'): lambda v: "thread" in v["sources"],
+    (IN_MEND := 'runbook == "mend"'): lambda v: v["runbook"] == "mend",
+    (IN_PATCH := 'runbook == "patch"'): lambda v: v["runbook"] == "patch",
+    (GRAVE := 'args.id == "grave"'): lambda v: v["args"]["id"] == "grave",
+    (BARRED := 'args.id == "barred"'): lambda v: v["args"]["id"] == "barred",
 }
 
 
@@ -60,6 +67,11 @@ USUAL = [
     rule("release", "ask", TO_BAD, break_glass=[EVE], **LOCK),
     rule("release", "allow", **LOCK),
     rule("ci.build", "ask", **LOCK),
+    rule("rotate", "allow", unattended=True, limit=LIMIT),
+    rule("repair", "deny", BARRED),
+    rule("repair", "ask", GRAVE, quorum=2),
+    rule(REPAIRS, "allow", IN_MEND, unattended=True, earn=EARN),
+    rule(REPAIRS, "allow", IN_PATCH, unattended=True, limit=LIMIT),
 ]
 # What an operator may put in front of those.
 CHANGES = {
@@ -77,6 +89,7 @@ class Setup:
     change: str = "usual"
     excluded: str = ""  # The member whom [access] leaves out.
     release: str = "1"  # Of the tools.
+    edition: int = 0  # Of the runbooks.
 
     @property
     def rules(self):

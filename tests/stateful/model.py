@@ -5,7 +5,7 @@ import itertools
 from tests.stateful.systems import CONDITIONS, HEALTHY, VERSIONS
 
 TOOLS = ["status", "ping", "flush", "restart", "scale", "failover", "drop", "purge", "deploy", "migrate"]
-TOOLS += ["release"]
+TOOLS += ["release", "rotate", "mend", "patch"]
 VARIANTS = {
     "release": [{"version": version} for version in VERSIONS],
     "scale": [{}, {"replicas": 3}, {"replicas": 3.0}],

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.stateful import plan_actions  # noqa: F401 (It adds its actions.)
+from tests.stateful import plan_actions, runbook_actions  # noqa: F401 (They add their actions.)
 from tests.stateful.actions import ACTIONS
 from tests.stateful.slack import ANA, APPROVERS, OPS
 from tests.stateful.world import World
@@ -16,6 +16,7 @@ def play(url, seed, without=None):
             act(world)
             calm_down(world)
             world.oracle.at_rest()
+            world.oracle.trust.check_shown(world.nod)
         except BaseException as error:
             story = "\n".join(world.log)
             error.add_note(f"{story}\nThat was seed {seed}. To play it alone, set NOD_SEEDS={seed}.")

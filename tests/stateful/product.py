@@ -15,6 +15,7 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import structlog
@@ -39,7 +40,7 @@ from nod.conversation.turns import Reply, ToolCall
 from nod.conversation.values import Place, Preview
 from nod.policy import checks, gate, plans, votes
 from nod.runtime.service import Service
-from nod.store import commit, connection, journal, keys
+from nod.store import commit, connection, journal, keys, trust
 from nod.store.commit import LeaseLost, receive
 from nod_demo.model import check_request
 from nod_demo.slack.block_kit import check_message
@@ -50,6 +51,7 @@ from tests.workers.models.bodies import body_of
 from workers.agent import execution, planning
 from workers.agent.assembly import open_toolbox
 from workers.agent.run import Agent
+from workers.agent.runbook_tool import runbooks_in
 from workers.models.client import Model
 from workers.models.errors import ModelError
 from workers.serve import work
@@ -58,6 +60,8 @@ from workers.tools.tool import CannotCompute, Result
 
 TOKEN = "the-token-of-every-trigger-and-client"
 TOOLBOXES = {}  # Loading one takes as long as a hundred appends.
+FOLDERS = {}  # By the runbooks that each holds.
+RECORDS = keys.record("*"), keys.fixes("*", "*"), keys.RUNBOOKS
 JOURNAL = keys.journal("")
 
 
@@ -99,6 +103,8 @@ GUARDS = {
     "lock": unguarded(f"key:find('{keys.lock('')}', 1, true) and guard.expected == ''"),
     "same-call start": unguarded(f"key:find('{keys.same_call('')}', 1, true)"),
     "permit time": unguarded("guard.before"),
+    "limit": unguarded(f"key:find('{keys.uses('')}', 1, true)"),
+    "record": unguarded(f"key:find('{keys.record('')}', 1, true)"),
     "lease": ("not holds_lease(a) or", "not redis.call('HSETNX', a.lease, 'number', 0) or"),
 }
 SAFEGUARDS = {
@@ -119,6 +125,9 @@ SAFEGUARDS = {
         (gate, "changes_watched", watching_unless(lambda state: not state.undoes))
     ],
     "false before true": [(Plan, "verified", property(lambda plan: bool(plan.checks) and not plan.setback))],
+    "the reset after a restore": [(trust, "after_restore", lambda *_: None)],
+    "the reset after an edit": [(trust, "note_versions", lambda *_: None)],
+    "a receipt": [(execution, "receipts", lambda *_: ())],
     "staying true": [(Plan, "must_last", lambda *_: 0)],
 }
 END, ROLLBACK, VERDICT_ON = Grant.end, Plan.rollback_calls.fget, plans.verdict_on
@@ -144,13 +153,13 @@ class Nod:
         self.store.enqueue = self._enqueue
         self.close = client.connection_pool.disconnect
 
-    def start(self, settings, release="1", age=0):
+    def start(self, settings, release="1", age=0, runbooks=None):
         """Start a bot and two workers. Each tool's definition depends on `release`.
 
         The workers claim to have run for `age` seconds, as those of the last release have in a rolling deploy.
         """
         config = Config.model_validate(settings)
-        config._folder = Path(__file__).parent
+        config._folder = folder_with(runbooks or {})
         for variable in config.secret_variables:
             self.patch.setenv(variable, TOKEN)
         self.outside.slack.Rejected = SlackRejected
@@ -160,12 +169,13 @@ class Nod:
         self.routes = trigger_routes(config, self.store) | client_routes(config, self.store)
         self.admit_held = partial(admit_held, self.store, config)
         self.tick = Ticker(config, self.store, frontend.intake.admit_again).look
-        if (declared := repr((config.tools, config.subagents))) not in TOOLBOXES:
+        if (declared := repr((config.tools, config.subagents, runbooks))) not in TOOLBOXES:
             TOOLBOXES[declared] = open_toolbox(config)
         toolbox = TOOLBOXES[declared]
         for tool in toolbox.fixed.values():
             if isinstance(tool, FunctionTool):
                 self._wire(tool, release)
+        trust.note_versions(self.store, {each.name: each.book.version for each in runbooks_in(toolbox.fixed)})
         agents = [Agent(config, toolbox) for _ in range(2)]
         for agent in agents:
             agent.loaded_at -= age
@@ -192,6 +202,23 @@ class Nod:
         headers = {"Authorization": f"Bearer {TOKEN}"}
         return Client(route).open(path, method=method, json=body, headers=headers)
 
+    def lose_records(self):
+        for key in self._keys(*RECORDS):
+            self.store.command("DEL", key)
+
+    def back_up_trust(self):
+        return {key: self.store.command("DUMP", key) for key in self._keys(*RECORDS, keys.uses("*"))}
+
+    def restore_trust(self, backup):
+        for key in self._keys(*RECORDS, keys.uses("*"), keys.RESTORED_AT):
+            self.store.command("DEL", key)
+        for key, value in backup.items():
+            self.store.command("RESTORE", key, 0, value)
+        trust.after_restore(self.store, self.clock.time())
+
+    def _keys(self, *patterns):
+        return [key for pattern in patterns for key in self.store.command("KEYS", pattern)]
+
     # What Nod does by itself
 
     def sweep(self):
@@ -212,6 +239,12 @@ class Nod:
         """Whether `/nod pending` would find the card."""
         entries = map(bytes.decode, self.store.command("ZRANGE", keys.WAITING, 0, -1))
         return any(conversation in entry and card in entry for entry in entries)
+
+    def posts(self, conversation):
+        """Returns the ids of the cards that delivery would post, and the text of each notice."""
+        posts = journal.read(self.store, conversation).outbox.posts
+        notices = [post.text for post in posts.values() if post.kind == "notice"]
+        return {key for key, post in posts.items() if post.kind == "card"}, notices
 
     def is_locked(self, name):
         return bool(self.store.command("EXISTS", keys.lock(name)))
@@ -311,6 +344,15 @@ class Nod:
 
 
 SILENT = structlog.wrap_logger(structlog.ReturnLogger(), processors=[])
+
+
+def folder_with(runbooks):
+    if (key := repr(runbooks)) not in FOLDERS:
+        FOLDERS[key] = TemporaryDirectory()
+        Path(FOLDERS[key].name, "runbooks").mkdir()
+        for name, text in runbooks.items():
+            Path(FOLDERS[key].name, f"runbooks/{name}.toml").write_text(text)
+    return Path(FOLDERS[key].name)
 
 
 def bot_work(frontend, conversation):

@@ -31,6 +31,12 @@ class Systems:
     def change(self, tool, received):
         if tool == "release":
             self.versions[received["service"]] = received["version"]
+        elif tool == "repair":
+            self.versions[received["service"]] = self.dice.choice(["v2"] * 12 + ["bad4", "mute6"])
+
+    def snapshot(self):
+        """Returns its id, if it has one. The rules know "grave" and "barred"."""
+        return self.dice.choice([f"snap{self.dice.randrange(100)}"] * 25 + ["grave", "barred", None])
 
     def status(self, service):
         """Returns the tool's answer, and the number of errors if the answer tells it."""

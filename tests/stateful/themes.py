@@ -82,4 +82,16 @@ THEMES = {
         "script question choose edit quote change_the_systems change_the_tools",
         reaches=("paused", "chose", "previewed", "escalated"),
     ),
+    "runbooks": Theme(
+        ("mend", "patch", "rotate"),
+        "call_a_runbook page_a_runbook race_for_a_limit spoil_a_record undo_a_runbook edit_the_runbooks "
+        "back_up_or_restore alert",
+        (DAN,),
+        failures=2,
+        reaches=(
+            *(f"runbook of {who}" for who in ("a person", "a model", "an alert")),
+            *("start on trust", "record spoilt before a start", "restore", "lost race for a limit"),
+            *("value from a step", "missing value", "unasked change shown"),
+        ),
+    ),
 }

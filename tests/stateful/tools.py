@@ -72,3 +72,19 @@ release.undo, release.check = _way_back, _is_healthy
 
 def health(service: str, note: str = "") -> dict:
     return locals()
+
+
+def rotate(service: str, note: str = "") -> dict:
+    return locals()
+
+
+def snapshot(service: str, note: str = "") -> dict:
+    return locals()
+
+
+def repair(service: str, id: str, note: str = "") -> dict:
+    return locals()
+
+
+def revert(service: str, id: str, note: str = "") -> dict:
+    return locals()

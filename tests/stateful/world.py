@@ -1,6 +1,7 @@
 """Nod, and all that is around it: Slack, the model, the systems that tools act on, and the oracle."""
 
 import itertools
+import json
 import random
 from collections import deque
 from dataclasses import replace
@@ -9,6 +10,7 @@ from tests.stateful.config import Setup
 from tests.stateful.model import Model
 from tests.stateful.oracle.oracle import Oracle
 from tests.stateful.product import Nod
+from tests.stateful.runbooks import RUNBOOKS, file_of
 from tests.stateful.slack import BOT, Slack
 from tests.stateful.systems import Systems
 from tests.stateful.themes import THEMES
@@ -25,6 +27,7 @@ class World:
         self.log = []  # What was done and what was stored, to print after a failure.
         self.systems_changed = 0  # What a preview shows.
         self.alerts, self.sent = {}, []  # Those that fire, by name and pod; and the latest deliveries.
+        self.backup = None
         self._notes, self.setup = deque(), Setup()
         self.restart()
 
@@ -58,6 +61,9 @@ class World:
             answer, errors = self.systems.status(received["service"])
             self.note("ran", job, tool, received, release, errors)
             return answer
+        if tool == "snapshot":
+            self.note("ran", job, tool, received, release, id := self.systems.snapshot())
+            return "ok", json.dumps({"id": id}), False
         self.note("ran", job, tool, received, release)
         outcome = self.dice.choices(["ok", "failed", "unknown"], [40, self.theme.failures, 1])[0]
         if outcome != "failed":
@@ -119,7 +125,8 @@ class World:
         for job in list(self.jobs):
             self.kill(job)
         self.setup = replace(self.setup, **changes)
-        self.nod.start(self.setup.settings, self.setup.release)
+        runbooks = {name: file_of(name, self.setup.edition) for name in RUNBOOKS}
+        self.nod.start(self.setup.settings, self.setup.release, runbooks=runbooks)
         self.note("configured", self.setup, frozenset(self.slack.shared))
 
     # What processes do

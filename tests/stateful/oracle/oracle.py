@@ -11,6 +11,7 @@ from tests.stateful.oracle.plans import Plans
 from tests.stateful.oracle.record import MARK, Record, Thread
 from tests.stateful.oracle.rules import demands, in_full, is_person
 from tests.stateful.oracle.starts import check_start
+from tests.stateful.oracle.trust import Trust
 from tests.stateful.slack import ANA, APPROVERS, GUEST
 
 
@@ -26,11 +27,14 @@ class Oracle:
         self.started = []  # Each call of a plain tool, with its time.
         self.locks, self.nonces = {}, {}
         self.messages, self.cancelled, self.plans = set(), set(), Plans(self)
+        self.trust = Trust(self)
 
     def demands(self, call):
         thread, rules = call.thread, self.setup.rules
-        needs_listing = not (call.from_tool or thread.undo_by)
-        return demands(rules, call.tool, call.arguments, call.requesters, thread.sources, needs_listing)
+        needs_listing = not (call.from_tool or thread.undo_by or call.runbook)
+        return demands(
+            rules, call.tool, call.arguments, call.requesters, thread.sources, needs_listing, call.runbook
+        )
 
     def admits(self, people, channel):
         return channel not in self.shared and {GUEST, self.setup.excluded}.isdisjoint(people)
@@ -39,6 +43,9 @@ class Oracle:
 
     def configured(self, setup, shared):
         self.setup, self.shared, self.access_version = setup, shared, self.access_version + 1
+
+    def trust_lost(self):
+        self.trust.streaks.clear()
 
     def marked(self, mark, author, quotes):
         self.record.marks[mark] = author, quotes
@@ -59,13 +66,13 @@ class Oracle:
             assert words.barred != self.access_version, f"run of a schedule that [access] bars: {words}"
             words.owed = False
 
-    def ran(self, job, tool, received, release, errors=None):
+    def ran(self, job, tool, received, release, answer=None):
         started = [call for call in self.may_run[job] if call.tool == tool]
         assert started, f"run without a start: {tool} {received}"
         assert received == in_full(tool, started[0].arguments), f"run with other values: {tool} {received}"
         assert release == self.setup.release
         self.may_run[job].remove(started[0])
-        self.plans.errors[job, started[0]] = errors
+        self.plans.answers[job, started[0]] = answer
 
     def client_may_run(self, call, nonce):
         assert call.starts, f"run without a start: {call}"
@@ -77,7 +84,7 @@ class Oracle:
         assert holder is job, (
             f"append without the lease: {job} stored {event['type']} after {holder} took over"
         )
-        for judge in (self, self.plans):
+        for judge in (self, self.plans, self.trust):
             if check := getattr(judge, f"before_{event['type']}", None):
                 check(thread, event)
         self.record.add(thread, event)

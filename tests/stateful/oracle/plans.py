@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tests.stateful.config import START_WITHIN
 from tests.stateful.oracle.record import Call
 from tests.stateful.oracle.rules import BUILT_IN
+from tests.stateful.runbooks import RUNBOOKS, steps_of
 from tests.stateful.systems import CONDITIONS
 
 UNDO_FOR, STAYS_TRUE = 86400, 30
@@ -29,10 +30,15 @@ def last_reading(check):
     return check.readings[-1][1] if check and check.readings else None
 
 
+def is_verified(plan):
+    turned = any(last_reading(step.trial) is False and last_reading(step) for step in plan.steps)
+    return turned and all(step.outcome == "ok" for step in plan.steps)
+
+
 class Plans:
     def __init__(self, oracle):
         self.oracle, self.record, self.seen = oracle, oracle.record, oracle.seen
-        self.errors = {}  # By job and call, what monitoring told it.
+        self.answers = {}  # By job and call, the errors that monitoring told it, or a snapshot's id.
         self.computed = defaultdict(
             list
         )  # By job, the undos that tools have worked out since its last start.
@@ -51,7 +57,10 @@ class Plans:
         """Nod adds only what a tool brings, and an Undo has only the undos that never started."""
         plan = thread.calls[event["call"]]
         assert not plan.starts, f"steps listed after the start: {plan}"
-        asked = plan.arguments["steps"] if plan.tool in BUILT_IN else [vars(plan) | {"undo": None}]
+        if plan.tool in RUNBOOKS:
+            asked = steps_of(plan.arguments["service"], self.oracle.setup.edition)
+        else:
+            asked = plan.arguments["steps"] if plan.tool in BUILT_IN else [vars(plan) | {"undo": None}]
         listed = [step for step in event["steps"] if not step.get("own_check")]
         for wanted, step in zip(asked, listed, strict=True):
             if "until_resolved" not in wanted:
@@ -123,8 +132,8 @@ class Plans:
             check.until == "resolved" and event["type"] == "checked"
         ):  # "false" is the default, and not stored.
             check.readings.append((check.starts[-1]["at"], False))
-        elif key in self.errors:
-            errors = self.errors.pop(key)
+        elif key in self.answers:
+            errors = self.answers.pop(key)
             truth = None if errors is None else CONDITIONS[check.until](errors)
             check.readings.append((check.starts[-1]["at"], truth))
         elif not (check.hold and check.hold.choice in ("keep", "undo")):  # It could not run.
@@ -145,9 +154,7 @@ class Plans:
         if call.hold and not call.hold.choice:
             assert thread.stopped, f"hold ended by nobody: {call}"
         if call.steps and (event.get("verified") or "change is verified" in event["text"]):
-            turned = any(last_reading(step.trial) is False and last_reading(step) for step in call.steps)
-            whole = all(step.outcome == "ok" for step in call.steps)
-            assert turned and whole, f"verified, though no check went from false to true: {call}"
+            assert is_verified(call), f"verified, though no check went from false to true: {call}"
             self.seen["verified"] += 1
 
     def has_cause(self, undo):

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from tests.stateful.oracle.rules import BUILT_IN, in_full, is_person
+from tests.stateful.runbooks import RUNBOOKS
 
 MARK = re.compile(r"\[\[\d+]]")
 REQUESTS_REMEMBERED = 3
@@ -71,6 +72,7 @@ class Call:
     undo_journals: list = field(default_factory=list)  # A plan has one for each tap on Undo.
     made_by: str = "a model"
     card: "Card | None" = None
+    receipt: "Card | None" = None  # It shows a plan that needed no card.
     editor: str = ""  # Whose edit has yet to get its card.
     queued: bool = False
     forbidden: str = ""  # Why it must never start from now on.
@@ -89,6 +91,12 @@ class Call:
     @property
     def is_lone(self):
         return bool(self.steps) and self.tool not in BUILT_IN
+
+    @property
+    def runbook(self):
+        """The runbook that it is a part of, or undoes a part of."""
+        whole = self.thread.parent if self.thread.undo_by else self.plan
+        return whole.tool if whole and whole.tool in RUNBOOKS else ""
 
     @property
     def left_to_undo(self):
@@ -295,6 +303,11 @@ class Record:
         made_by = "a client" if thread.client else "a person"
         self.new_call(thread, 0, event["tool"], arguments, requesters, ends_request=True, made_by=made_by)
 
+    def on_prepared(self, thread, event):
+        thread.busy, requesters = True, {f"trigger:{thread.trigger}"}
+        for number, call in enumerate(event["calls"]):
+            self.new_call(thread, number, call["tool"], call["arguments"], requesters, made_by="an alert")
+
     def on_paused(self, thread, event):
         requesters = thread.calls[event["call"]].requesters
         self.new_call(thread, 0, event["tool"], event["arguments"], requesters, made_by="a script")
@@ -385,6 +398,10 @@ class Record:
         if call.editor:  # An edit may count as a vote on the card that follows it.
             call.card.taps.append({"user": call.editor, "action": "approve", "at": event["at"]})
         call.card.approved_at, call.editor = event["at"] if event.get("approved") else 0, ""
+
+    def on_receipt(self, thread, event):
+        call = thread.calls[event["call"]]
+        call.receipt = self.cards[event["id"]] = Card(event["id"], call, event)
 
     def on_voted(self, _thread, event, tap):
         card = self.cards[tap["approval"]]

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 
 from tests.stateful.config import ALERT_TOOLS, APPROVALS, CLIENT_TOOLS, CONDITIONS, DEFAULTS
+from tests.stateful.runbooks import RUNBOOKS
 
 # They have no effects of their own.
 BUILT_IN = {"run_plan", "undo_plan", "until_resolved", "python", "delegate", "ask_person", "wait_and_resume"}
+BUILT_IN |= RUNBOOKS.keys()
 TOOLS_OF = {"trigger:pages": ALERT_TOOLS, "client:ci": [*CLIENT_TOOLS, "ci.build"]}
 
 
@@ -37,7 +39,7 @@ class Demands:
         return all(rule.get("read_only") or rule.get("idempotent") for rule in self.rules)
 
 
-def demands(rules, tool, arguments, requesters, sources, needs_listing=True):
+def demands(rules, tool, arguments, requesters, sources, needs_listing=True, runbook=""):
     found, arguments = Demands(), in_full(tool, arguments)
     if tool in BUILT_IN:
         return found
@@ -49,10 +51,14 @@ def demands(rules, tool, arguments, requesters, sources, needs_listing=True):
             found.refusal = f"it is not among the tools of {requester}"
         # A person is judged as in a thread of their own, and also by the origin of the run that they joined.
         for origin in ["slack", *unattended] if is_person(requester) else [requester]:
-            variables = {"args": arguments, "origin": origin, "sources": sources}
+            variables = {"args": arguments, "origin": origin, "sources": sources, "runbook": runbook}
             variables |= {"requester": requester} if is_person(requester) else {}
-            judge(found, [rule for rule in rules if rule["tool"] == tool], variables, requester)
+            judge(found, [rule for rule in rules if tool in tools_of(rule)], variables, requester)
     return found
+
+
+def tools_of(rule):
+    return rule["tool"] if isinstance(rule["tool"], list) else [rule["tool"]]
 
 
 def judge(found, rules, variables, requester):

@@ -99,7 +99,7 @@ def glass_broken(card, terms):
 def as_shown(oracle, call, card):
     definitions = [card.event["definition"], *card.event.get("step_tools", ())]
     shown = next(each for each in definitions if each["spec"]["name"] == call.tool)
-    if shown["implementation"] != "built in" and "." not in call.tool:
+    if shown["implementation"] != "built in" and call.tool not in BUILT_IN and "." not in call.tool:
         assert shown["implementation"] == oracle.setup.release, f"start of a tool that has changed: {call}"
     if call.card and (preview := card.event.get("preview")):
         latest = oracle.previews.get(oracle.job)
