@@ -176,7 +176,9 @@ class State:
                 )
                 if self.is_author(event.user):
                     self.from_requesters.add(event.id)
-                if self.current or about_to_begin:  # Outside a run, a plain reply is not for Nod.
+                may_stop_undo = "stop" in event.text.lower() and undo_requests.under_way(self)
+                # Outside a run, any other plain reply is not for Nod.
+                if self.current or about_to_begin or may_stop_undo:
                     self.arrivals[event.id] = event
             case e.Received() | e.Tapped():
                 self.arrivals[event.id] = event

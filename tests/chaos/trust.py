@@ -12,7 +12,7 @@ from tests.chaos.people import keep_tapping
 from tests.harness.world import ANA, calls, plan, step
 
 USES, EARN = 2, 2
-POOLS, THREADS_PER_POOL = 40, 25  # Each pool has a limit of its own, so that there are many last uses.
+POOLS, THREADS_PER_POOL = 10, 40  # Each pool has a limit of its own, so that there are many last uses.
 LIMITED = """
 [[rules]]
 tool = "restart"

@@ -403,6 +403,17 @@ def test_undo_restores_a_value_that_looks_like_a_reference(world):
     until(lambda: world.ran("blank") == ["deploy v2", "deploy {{result}}"])
 
 
+def test_a_stop_with_no_mention_reaches_an_undo(world):
+    thread = world.ask(plan(step("restart", "hush", undo=("drain", "hush"))), report)
+    thread.tap()
+    thread.sees("Results")
+    thread.tap("Undo")
+    thread.card(1)
+    thread.reply_plainly(ANA, "stop")
+    until(lambda: "Withdrawn" in thread.card(1).shown)
+    assert world.ran("hush") == ["restart"]
+
+
 def test_stop_leaves_one_message_in_words(world):
     steps = step("restart", "halt", undo=("drain", "halt")), check("never", within="1m")
     thread = world.ask(calls(("notify", "before")), plan(*steps), report)

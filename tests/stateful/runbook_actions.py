@@ -74,6 +74,9 @@ def race_for_a_limit(world, dice):
     won = world.oracle.seen["use of a limit"] - before
     assert won or slow or not racers, "a limit's use went to none of those that raced for it"
     world.oracle.seen["lost race for a limit"] += 0 < won < len(racers)
+    if slow:  # A window is counted from the start, and not from the decision.
+        world.pass_time(PER - 30)
+        see_through(world, ask_for(world, tools[0], typed=True))
     return f"{len(racers)} calls race for a limit, and {won} start"
 
 
