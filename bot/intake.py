@@ -192,7 +192,7 @@ class Intake:
                 raise NotServed("I have no record of this card, so nothing ran.")
             if isinstance(card, HoldCard) and tap.action != "review":
                 return self.on_hold(card, tap, person)
-            return self.on_card(card, tap, person)
+            return self.on_card(state, card, tap, person)
         except NotServed as refusal:
             return e.HandledByBot(of=tap.id, answer=str(refusal))
 
@@ -206,7 +206,7 @@ class Intake:
             raise NotServed("Only someone who could approve this plan can decide, so nothing has changed.")
         return e.HoldDecided(of=tap.id, person=person)
 
-    def on_card(self, card: Approval, tap: e.Tapped, person: Person) -> e.Event:
+    def on_card(self, state: State, card: Approval, tap: e.Tapped, person: Person) -> e.Event:
         if tap.action in ("undo", "save") or (tap.action == "revoke" and not person.among(self.approvers)):
             self.admit(person, card.place)
         match tap.action:
@@ -228,9 +228,7 @@ class Intake:
             case "save":
                 if card.drafted or not can_be_saved(card.call):
                     raise NotServed("Only a verified plan can be saved, and its file is posted once.")
-                return e.Drafted(
-                    of=tap.id, person=person, file=as_file(draft_of(card.call, card.origin), tap.id)
-                )
+                return e.Drafted(of=tap.id, person=person, file=as_file(draft_of(card.call, state), tap.id))
             case "revoke":
                 if not card.grant or card.grant.ended:
                     raise NotServed("That grant has ended already.")

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nod.config.conditions import TEXT, literal
+from nod.conversation.alerts import shared_labels
 from nod.conversation.calls import Call
-from nod.conversation.origin import Origin
+from nod.conversation.origin import SLACK
+from nod.conversation.state import State
 from nod.conversation.values import File, Step
 from nod.data import Json
 from nod.masking import mask
@@ -29,22 +31,31 @@ def can_be_saved(call: Call) -> bool:
     return bool(plan and call.result and call.result.verified and not (plan.runbook or plan.undo_request))
 
 
-def draft_of(call: Call, origin: Origin) -> Draft:
+def cause_of(call: Call, state: State) -> tuple[str, dict[str, str]]:
+    """Returns the trigger and the labels that a plan was for, even if a person asked for it in the alert's thread."""
+    if incident := state.incident:
+        return incident.alert.trigger, call.alert or shared_labels(incident.alerts.values())
+    origin = call.shown_on.origin if call.shown_on else SLACK  # A subagent's journal holds no incident.
+    return origin.name if origin.kind == "trigger" else "", call.alert
+
+
+def draft_of(call: Call, state: State) -> Draft:
     assert call.plan
-    plan, alertname = call.plan, call.alert.get("alertname", "")
+    trigger, labels = cause_of(call, state)
+    plan, alertname = call.plan, labels.get("alertname", "")
     words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", alertname or plan.title).lower())
     name = "_".join(["fix", *words])[:64]
-    filler = Filler(call.alert)
+    filler = Filler(labels)
     steps = [list(filler.lines(each.step)) for each in plan.steps if each.step and not each.from_tool]
-    lines = [f"# Review this, save it as runbooks/{name}.toml beside nod.toml, and restart the workers."]
+    lines = [f"# Review this, save it as runbooks/{name}.toml beside nod.toml, and reload Nod."]
     lines.append(
         f"description = {as_toml(f'Fix {alertname} with {plan.title}' if plan.lone and alertname else plan.title)}"
     )
     lines += [
         f"params.{label} = {as_toml({'type': 'string', 'pattern': PLAIN_VALUE})}" for label in filler.used
     ]
-    if alertname and origin.kind == "trigger":
-        lines += ["", "[on]", f"trigger = {as_toml(origin.name)}"]
+    if alertname and trigger:
+        lines += ["", "[on]", f"trigger = {as_toml(trigger)}"]
         lines.append(f"when = {as_toml(f'alert.alertname == {literal(alertname)}')}")
         lines.append(f"arguments = {as_toml({label: f'{{alert.{label}}}' for label in filler.used})}")
     for step in steps:

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from nod.config.load import load_config
 from nod.config.runbooks import Runbook
 from nod.config.schema import Config
-from nod.conversation.origin import SLACK
 from nod.conversation.values import Record
 from nod.drafts import can_be_saved, draft_of
 from nod.errors import SetupError, StoreUnavailable
@@ -69,7 +68,6 @@ def draft_runbook(written: str) -> None:
             f"{run.id} has no verified plan to draft. A plan counts if one of its checks was false and became "
             "true, and nobody tapped Undo." + (f" {ran[-1]} is a runbook already." if ran else "")
         )
-    # A trigger's plan always has a card or a receipt.
-    draft = draft_of(call, call.shown_on.origin if call.shown_on else SLACK)
+    draft = draft_of(call, run.state)
     for line in mask(draft.text).removesuffix("\n").split("\n"):
         show(line)

@@ -1,6 +1,7 @@
 """Read nod.toml and the .env beside it, and say what is wrong in their author's terms."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,7 +56,9 @@ def mistakes_explained(path: Path, root: type[BaseModel]) -> Iterator[None]:
     except (OSError, UnicodeDecodeError) as error:
         raise _unreadable(path, error) from None
     except tomllib.TOMLDecodeError as error:
-        raise SetupError(f"{path} is not valid TOML: {error}. Correct it there.") from None
+        curly = re.search(r"[=\[,]\s*[\u2018-\u201f]", path.read_text(encoding="utf-8-sig"))
+        fix = "Make its curly quotes straight." if curly else "Correct it there."
+        raise SetupError(f"{path} is not valid TOML: {error}. {fix}") from None
     except ValidationError as error:
         raise SetupError("\n  ".join([f"{path} needs correcting:", *explain(error, root)])) from None
 

@@ -133,6 +133,9 @@ class Call:
     hold: HoldCard | None = None
     receipt: Approval | None = None  # It shows a plan that needed no card.
     later: Templates | None = None  # what it has yet to take from an earlier step
+    until: str = (
+        ""  # Its condition with those values in it. Cards show the written one, since they are copied.
+    )
     checks: list[Checked] = field(default_factory=list)
     outer: Call | None = field(default=None, repr=False)  # the script or plan that makes this call
     inner: Call | None = None  # the call at which this script last paused

@@ -252,12 +252,10 @@ def fold(state: State, event: e.PlanEvent) -> None:
 def bind(state: State, binding: Binding) -> None:
     """An undo is now judged with its step, so that the step never runs with a way back that is refused."""
     call = state.calls[binding.call]
-    call.later, call.unreadable = None, binding.missing
+    call.later, call.unreadable, call.until = None, binding.missing, binding.until
     call.arguments = call.arguments | binding.arguments
     if step := call.step:
-        call.step = step.model_copy(
-            update={"arguments": call.arguments, "until": binding.until or step.until}
-        )
+        call.step = step.model_copy(update={"arguments": call.arguments})
     elif plan := call.of_plan:
         plan.recomputed.add(plan.step_of(call))
 

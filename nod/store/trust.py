@@ -36,10 +36,14 @@ def changes(conversation: str, state: State, event: e.Event, now: float) -> Iter
 
 def _recorded(conversation: str, state: State, call: Call, event: e.Event, now: float) -> Iterator[list[str]]:
     """Each count is kept under the file's version, so that no run speaks for another version."""
-    if not ((plan := call.plan) and (version := plan.planned.version)):
+    if not ((plan := call.plan or call.of_plan) and (version := plan.planned.version)) or call.trial_of:
         return
-    record, fixes, streak = keys.record(call.name), keys.fixes(call.name, version), f"{version}:streak"
+    record, fixes, streak = keys.record(plan.runbook), keys.fixes(plan.runbook, version), f"{version}:streak"
     match event:
+        case e.Finished() if call.of_plan and event.outcome != "ok":  # Its undos may yet wait for a card.
+            yield ["HSET", record, streak, "0", "why", "a run did not succeed"]
+        case _ if call.of_plan:
+            return
         case e.Started():
             yield ["SADD", keys.RUNBOOKS, call.name]
             yield ["HSETNX", record, "version", version]

@@ -63,6 +63,13 @@ action = "allow"
 unattended = true
 limit = "1/1h"
 """
+ELSEWHERE = f"""
+[[rules]]
+tool = ["snapshot", "bounce"]
+when = 'runbook == "relay"'
+action = "ask"
+channel = "{ALERTS}"
+"""
 RUNBOOK = """
 description = "Snapshot a service, then restart it"
 params.service = { type = "string", pattern = "^[a-z{}.0-9-]+$" }
@@ -94,6 +101,21 @@ tool = "errors"
 arguments = { service = "{service}" }
 until = "result.count == 0"
 """
+ON = """
+description = "Restart it"
+params.service = { type = "string", default = "all" }
+on = { trigger = "pages", when = 'alert.fix == "NAME"', arguments = { service = "{alert.service}" } }
+"""
+OTHERS = {
+    "resolver": ON
+    + 'steps = [{ tool = "bounce", arguments = { service = "{service}" } }, { until_resolved = "10m" }]',
+    "relay": ON
+    + """steps = [
+  { name = "snap", tool = "snapshot", arguments = { service = "{service}" } },
+  { tool = "resize", arguments = { service = "{service}", size = "{steps.snap.size}" } },
+  { tool = "errors", arguments = { service = "{service}" }, until = "{steps.snap.id}.endsWith('snap')" },
+]""",
+}
 
 
 def install(world, name, text=RUNBOOK):
@@ -105,12 +127,14 @@ def prepared(world):
     shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", world.folder)
     for name in ("mend", "earner", "capped"):
         install(world, name)
+    for name, text in OTHERS.items():
+        install(world, name, text)
     return with_channel(world).start()
 
 
 @pytest.fixture(scope="module")
 def shared_world(tmp_path_factory):
-    with World(tmp_path_factory.mktemp("world"), CONFIG, env={"PAGES_SECRET": SECRET}) as world:
+    with World(tmp_path_factory.mktemp("world"), CONFIG + ELSEWHERE, env={"PAGES_SECRET": SECRET}) as world:
         yield prepared(world)
 
 
@@ -212,6 +236,56 @@ def test_stricter_terms_for_a_value_ask_again(world):
     thread.sees("Results: The plan succeeded")
 
 
+def test_a_number_can_come_from_a_step_and_no_result_reaches_a_card_elsewhere(world):
+    thread = world.ask(calls(("relay", {"service": "private"})), report)
+    [card] = until(lambda: [each for each in roots(world, "Runbook: relay") if each.buttons])
+    world.slack.tap(ANA, card, "Approve")
+    thread.sees("Results: The plan succeeded")
+    until(lambda: "Done" in card.shown)
+    assert world.ran("private") == ["snapshot", "resize 3"]
+    assert "{steps.snap.id}.endsWith" in card.shown and "private-snap" not in card.shown
+
+
+def test_a_runbook_that_ends_with_its_alert_also_runs_where_there_is_none(world):
+    thread = world.ask(calls(("resolver", {"service": "quiet"})), report)
+    assert "until_resolved, is left out" in thread.card().shown
+    thread.tap()
+    thread.sees("Results: The plan succeeded")
+    assert world.ran("quiet") == ["bounce"]
+
+
+def test_alerts_that_disagree_on_a_label_do_not_get_the_default(world):
+    assert "service: all" in page(world, fix="resolver").card().shown
+    thread = world.thread(Say("I looked."), channel=ALERTS)
+    deliver(world, notification(*(alert(thread.tag, fix="resolver", service=each) for each in "ab")))
+    rooted(world, thread).sees("I looked.")
+    assert not thread.cards
+
+
+def test_a_plan_that_a_person_asks_for_under_an_alert_is_saved_for_that_alert(world):
+    check = step("errors", {"service": "cache"}) | {"until": "result.count == 0"}
+    fix = plan(step("bounce", {"service": "cache"}), check)
+    thread = page(world, Say("I looked."), fix, report, service="cache")
+    thread.sees("I looked.")
+    thread.say("fix it")
+    thread.tap()
+    until(lambda: "Save as runbook" in thread.card().buttons)
+    thread.tap("Save as runbook")
+    [file] = until(lambda: [file for post in thread.posts for file in post.files])
+    assert tomllib.loads(file.content.decode())["on"]["arguments"] == {"service": "{alert.service}"}
+
+
+@pytest.mark.slow
+def test_a_failure_ends_trust_before_its_undos_have_run(own_world):
+    world = own_world
+    fixed(world, "one"), fixed(world, "two")
+    (world.folder / "stubborn-mule").touch()
+    (world.folder / "slow-mule-snap").touch()
+    page(world, fix="earner", service="mule")
+    until(lambda: "restore mule-snap" in world.ran("mule"))
+    assert "this runbook has 0" in page(world, fix="earner", service="next").card().shown
+
+
 def test_a_rule_can_bar_a_tool_outside_its_runbook(world):
     thread = world.ask(plan(step("snapshot", {"service": "bare"}), title="mend"), report)
     assert "Use the runbook." in thread.sees("Results:").shown and not thread.cards
@@ -308,6 +382,7 @@ def test_a_verified_plan_becomes_a_runbook_that_works(own_world):
             "result.name == '{service}'",
             "steps[4]: a placeholder in until is quoted for you",
         ),
+        ('"pages"', "\u201cpages\u201d", "line 6, column 11). Make its curly quotes straight"),
         ('"pages"', '"narrow"', "add broken to triggers.narrow.tools"),
         ("{alert.service}", "{service}", "is not a label"),
     ],

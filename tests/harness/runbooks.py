@@ -1,6 +1,7 @@
 """Tools for runbooks. A service's errors are a file, and a restart clears them unless it is stubborn."""
 
 import json
+import time
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -28,7 +29,15 @@ def bounce(service: str) -> str:
 def restore(id: str) -> str:
     """Put a snapshot back."""
     _record(f"restore {id}", id.removesuffix("-snap"))
+    while (HERE / f"slow-{id}").exists():
+        time.sleep(0.02)
     return "restored"
+
+
+def resize(service: str, size: int) -> str:
+    """Give a service's disk a size."""
+    _record(f"resize {size}", service)
+    return "resized"
 
 
 def errors(service: str) -> dict:

@@ -122,7 +122,7 @@ def shown(run: Run, call: Call, verdict: Verdict) -> Shown:
     )
     return Shown(
         call=call.id,
-        rendered=tool.render(call.arguments),
+        rendered="" if call.later else tool.render(call.arguments),
         preview=run.fresh_previews.get(call.id),
         elsewhere=tuple(each for each in same if each.conversation != conversation.id),
         rule=verdict.terms.rule,
@@ -238,7 +238,10 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     if not call.check:
         return with_bindings(event, call, result)
     tried = after_try(
-        call, event, reading if call.check.until_resolved else read(call.check.until, result), run.now
+        call,
+        event,
+        reading if call.check.until_resolved else read(call.until or call.check.until, result),
+        run.now,
     )
     if isinstance(tried, Finished):
         return with_bindings(tried, call, result)

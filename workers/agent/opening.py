@@ -30,7 +30,7 @@ def runbook_due(state: State, tools: Mapping[str, Tool]) -> Prepared | None:
         return None
     if request and request.calls:
         return None
-    calls = (each.call_for(incident.alert.trigger, incident.labels) for each in runbooks_in(tools))
+    calls = (each.call_for(incident) for each in runbooks_in(tools))
     call = next(filter(None, calls), None)
     return Prepared(calls=(call,), purpose="runbook") if call else None
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from nod.conversation.calls import Call
 from nod.conversation.events import OnHold, Planned, UndoChanged, masked
+from nod.conversation.incidents import alerts_reading
 from nod.conversation.values import Invocation, Step
 from nod.data import too_deep
 from nod.errors import InvalidArguments
@@ -19,6 +20,8 @@ from workers.agent.run import Run
 from workers.tools.arguments import check_arguments
 from workers.tools.tool import CannotCompute, Tool
 
+NO_ALERT = "This thread has no alert, so the runbook's last step, until_resolved, is left out."
+
 
 def prepare(run: Run, call: Call, why: str = "") -> None:
     """Lists the steps. Each new card of a plan begins here, so that it shows the world as it is now."""
@@ -30,6 +33,8 @@ def prepare(run: Run, call: Call, why: str = "") -> None:
         else (call.name, [Step(tool=call.name, arguments=call.arguments)])
     )
     troubles: list[str] = []
+    if tool.traits.runbook and steps[1:] and steps[-1].until_resolved and alerts_reading(run.state).malformed:
+        steps, troubles = steps[:-1], [NO_ALERT]
     # An undo that a person asked for must not undo itself.
     tools = [None if run.state.undoes else with_companions(run, call, step) for step in steps]
     if any(tools):

@@ -8,6 +8,7 @@ from nod.config.conditions import ConditionFailed, holds
 from nod.config.params import filled, schema_of
 from nod.config.runbooks import load_runbook, placeholders, step_named_in
 from nod.config.schema import Config
+from nod.conversation.incidents import Incident
 from nod.conversation.values import Definition, Invocation, Step, Templates, ToolSpec
 from nod.data import Json
 from nod.errors import InvalidArguments, SetupError
@@ -70,17 +71,24 @@ class RunbookTool(RunPlan):
             }
         )
 
-    def call_for(self, trigger: str, labels: dict[str, str]) -> Invocation | None:
-        """The call that an alert begins, if this runbook is for it. A label that it lacks is no match."""
-        if not ((on := self.book.on) and on.trigger == trigger):
+    def call_for(self, incident: Incident) -> Invocation | None:
+        """The call that an alert begins, if this runbook is for it. A label that it lacks is no match.
+
+        Nor is one on which the alerts disagree: leaving out an optional parameter could widen the change.
+        """
+        if not ((on := self.book.on) and on.trigger == incident.alert.trigger):
             return None
+        labels, schema = incident.labels, self.definition.spec.parameters
+        disputed = {
+            f"alert.{name}" for each in incident.having("firing") for name in each.labels.keys() - labels
+        }
         with suppress(ConditionFailed):
             if not on.when or holds(on.when, {"alert": labels}, over="alert"):
                 given = filled(on.arguments, {f"alert.{name}": value for name, value in labels.items()})
                 assert isinstance(given, dict)
                 texts = {name: given[name] for name in given if isinstance(given[name], str)}
-                typed = typed_arguments(self.definition.spec.parameters, texts)
-                return Invocation(tool=self.name, arguments=given | typed)
+                if not (disputed & placeholders(on.arguments) and given.keys() >= set(schema["required"])):
+                    return Invocation(tool=self.name, arguments=given | typed_arguments(schema, texts))
         return None
 
     def faults(self, config: Config, tools: Mapping[str, Judged], unseen: tuple[str, ...]) -> Iterator[str]:
