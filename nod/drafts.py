@@ -56,7 +56,8 @@ def draft_of(call: Call, state: State) -> Draft:
     ]
     if alertname and trigger:
         lines += ["", "[on]", f"trigger = {as_toml(trigger)}"]
-        lines.append(f"when = {as_toml(f'alert.alertname == {literal(alertname)}')}")
+        when = [f"alert.alertname == {literal(alertname)}", *filler.conditions()]
+        lines.append(f"when = {as_toml(' && '.join(when))}")
         lines.append(f"arguments = {as_toml({label: f'{{alert.{label}}}' for label in filler.used})}")
     for step in steps:
         lines += ["", "[[steps]]", *step]
@@ -87,6 +88,15 @@ class Filler:
             and re.fullmatch(PLAIN_VALUE, value)
         }
         self.used: dict[str, None] = {}
+        self.literals: dict[str, None] = {}  # the values of one word that stay as they are
+
+    def conditions(self) -> Iterator[str]:
+        """A value that stays, but goes with a label, must not be used for an alert about something else."""
+        for label, value in self.labels.items():
+            if any(re.search(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", each) for each in self.literals):
+                yield f"alert.{label} == {literal(value)}"
+            elif start := max((each for each in self.literals if value.startswith(f"{each}-")), default=""):
+                yield f"alert.{label}.startsWith({literal(f'{start}-')})"
 
     def lines(self, step: Step) -> Iterator[str]:
         """A tool's own undo is left out, so that it is computed for each run."""
@@ -110,6 +120,8 @@ class Filler:
             return [self.template(item, key) for item in value]
         if not isinstance(value, str):
             return value
+        if re.fullmatch(r"[\w./:@-]+", value) and value not in self.labels.values():
+            self.literals[value] = None
         return self.parameter(value, key) or re.sub(
             r'(\w*)(=?")([\w.-]+)(?=")',
             lambda found: found[1] + found[2] + (self.parameter(found[3], found[1]) or found[3]),

@@ -264,15 +264,23 @@ def test_alerts_that_disagree_on_a_label_do_not_get_the_default(world):
 
 def test_a_plan_that_a_person_asks_for_under_an_alert_is_saved_for_that_alert(world):
     check = step("errors", {"service": "cache"}) | {"until": "result.count == 0"}
-    fix = plan(step("bounce", {"service": "cache"}), check)
-    thread = page(world, Say("I looked."), fix, report, service="cache")
+    fix = plan(
+        step("bounce", {"service": "cache"}, undo=("restore", {"id": "eu/base"})),
+        step("restart", "web"),
+        check,
+    )
+    thread = page(
+        world, Say("I looked."), fix, report, service="cache", pod="web-7d9f-x", zone="eu", team="e"
+    )
     thread.sees("I looked.")
     thread.say("fix it")
     thread.tap()
     until(lambda: "Save as runbook" in thread.card().buttons)
     thread.tap("Save as runbook")
     [file] = until(lambda: [file for post in thread.posts for file in post.files])
-    assert tomllib.loads(file.content.decode())["on"]["arguments"] == {"service": "{alert.service}"}
+    on = tomllib.loads(file.content.decode())["on"]
+    assert on["arguments"] == {"service": "{alert.service}"}
+    assert on["when"].split(" && ")[1:] == ['alert.pod.startsWith("web-")', 'alert.zone == "eu"']
 
 
 @pytest.mark.slow
