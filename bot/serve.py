@@ -50,9 +50,8 @@ def serve(config: Config, environment: Environment) -> None:
     slack = SlackApp(config, environment, token, store)
     directory = slack.frontend.directory
     claim_for_app(store, directory.identity.user)
-    service = Service(
-        store, "bot", slack.frontend.work, config.workers.lease, partial(tell_quarantined, directory)
-    )
+    tell = partial(tell_quarantined, directory, config.approvals.approvers)
+    service = Service(store, "bot", slack.frontend.work, config.workers.lease, tell)
     routes |= slack.routes | {"/healthz": health(store, slack.trouble)}
     repeat(directory.refresh_rotas, READ_EVERY, service.stopping)
     service.start(JOB_THREADS, config.digest())

@@ -13,6 +13,8 @@ from nod.groups import is_group, rota_name
 from nod.store.lease import Conversation
 from nod.text import period
 
+LOOK_AGAIN = 30  # seconds, at a last tier in which nobody could be reached
+
 
 def keep_watch(conversation: Conversation, config: Config, directory: Directory) -> float:
     """Stores what has come due, and returns when something next does.
@@ -26,10 +28,10 @@ def keep_watch(conversation: Conversation, config: Config, directory: Directory)
         if state.incident and (stale := tuple(id for id, at in stale_times.items() if at <= now)):
             note = f"nothing was heard of it for {period(state.incident.stale_after)}"
             conversation.append(Updated(stale=stale, note=note), if_unchanged=True)
-        elif page_at <= now:
-            conversation.append(next_page(state, config, directory), if_unchanged=True)
+        elif page_at <= now and (page := next_page(state, config, directory)):
+            conversation.append(page, if_unchanged=True)
         else:
-            return min([page_at, *stale_times.values()])
+            return min([page_at if page_at > now else now + LOOK_AGAIN, *stale_times.values()])
 
 
 def trigger_of(state: State) -> tuple[str, str]:
@@ -50,19 +52,29 @@ def tiers_of(state: State, config: Config) -> list[Tier]:
     return tiers + fallback if tiers and len(pages) >= len(tiers) and pages[len(tiers) - 1].partial else tiers
 
 
+def next_tier(state: State, config: Config) -> Tier | None:
+    """The last one remains until someone in it has been told."""
+    tiers, pages = tiers_of(state, config), state.escalation.pages
+    left = tiers[len(pages) :] or (tiers[-1:] if pages and not pages[-1].people else [])
+    return left[0] if left else None
+
+
 def next_page_at(state: State, config: Config) -> float:
     """A tap that awaits verification may be the acknowledgement."""
     pages = state.escalation.pages
-    if state.arrivals or not needs_person(state) or not (tiers := tiers_of(state, config)[len(pages) :]):
+    if state.arrivals or not needs_person(state) or not (tier := next_tier(state, config)):
         return inf
     if pages and pages[-1].partial:
         return pages[-1].at
-    return (pages[-1].at if pages else state.escalation.needed_at) + (tiers[0].after or 0)
+    return (pages[-1].at if pages else state.escalation.needed_at) + (tier.after or 0)
 
 
-def next_page(state: State, config: Config, directory: Directory) -> Paged:
+def next_page(state: State, config: Config, directory: Directory) -> Paged | None:
+    """Returns None if the last tier is tried again, and still has nobody."""
     pages, (trigger, channel) = state.escalation.pages, trigger_of(state)
-    ids = tiers_of(state, config)[len(pages)].to
+    tier, again = next_tier(state, config), len(pages) >= len(tiers_of(state, config))
+    assert tier
+    ids = tier.to
     directory.await_rotas(ids)
     members = {id: directory.members(id) if is_group(id) else [id] for id in ids}
     missed = [
@@ -72,6 +84,8 @@ def next_page(state: State, config: Config, directory: Directory) -> Paged:
         if not members[id]
     ]
     people = {user for users in members.values() for user in users or ()}
+    if again and not people:
+        return None
     to = (each for id, users in members.items() if users for each in (users if rota_name(id) else [id]))
     return Paged(
         trigger=trigger,
@@ -80,6 +94,6 @@ def next_page(state: State, config: Config, directory: Directory) -> Paged:
         to=tuple(dict.fromkeys(to)),
         people=tuple(sorted(people)),
         absent=tuple(sorted(people - directory.who_is_in(channel, people)))[:MAX_RECIPIENTS],
-        unreachable=(*(pages[-1].unreachable if pages and pages[-1].partial else ()), *missed),
+        unreachable=(*(pages[-1].unreachable if pages and pages[-1].partial and not again else ()), *missed),
         partial=bool(missed),
     )

@@ -22,7 +22,7 @@ from nod.store.connection import Store, new_id
 from nod.store.incidents import HOUR, Brief, Known
 
 MAX_TITLE, MAX_SUMMARY = 150, 600
-MOST_WAKES = 5  # of the model in one episode, by new kinds of alert; a worse one always wakes it
+MOST_WAKES = 5  # of the model in one episode, by new kinds of alert; a worse one wakes it unless it flaps
 MOST_FLAPS = 20  # that are investigated in an hour, unless `runs_per_hour` is more
 OUTCOMES = ("started", "listed", "resolved", "repeated", "ignored")  # The first that applies is the answer.
 
@@ -159,7 +159,10 @@ class Routing:
     def join(self, begun: list[Report], firing: list[Track], change: Change) -> dict[str, object]:
         """Adds alerts to the open incident. Returns the fields that wake the model, if they are news."""
         tracker, conversation = self.tracker, self.tracker.conversation
-        worse = begun[0].alert.rank < min(track.rank for track in firing)
+        since, worst = self.known.now - self.trigger.flap_window, min(track.rank for track in firing)
+        own = (track for track in tracker.tracks.values() if track.conversation == conversation)
+        flaps = {(track.kind, track.rank) for track in own if track.heard > since}
+        worse = any(each.alert.rank < worst and (each.kind, each.alert.rank) not in flaps for each in begun)
         kinds, groups = {track.kind for track in firing}, {track.group for track in firing}
         alone = not (change.heard or change.alerts)  # So it is from another sender that uses the same group.
         new = any(each.kind not in kinds or (alone and each.group and each.group in groups) for each in begun)
@@ -223,6 +226,7 @@ class Routing:
             alerts=(*(report.episode for report in begun), *cut_off),
             stale_after=trigger.stale_after,
             can_silence=trigger.source == "alertmanager" and bool(self.config.tools.alertmanager),
+            resolves=delivery.resolves,
             held=held,
             storm=storm,
         )

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 RUN_PATIENCE = 900  # A run that has come to no end by then may be stuck, or have no worker.
 NOISE_WAITS = 3600
 FIX_TAKES = 600  # An alert resolves some time after its fix.
+MODEL_PATIENCE = 60
 SLOW = "The investigation has not ended."
+NO_MODEL = "The model is not answering."
+FROZEN = "Its run is held, because Nod is frozen."
 WAITS = "A card waits for a decision."
 LISTED = "An alert of a top severity is firing, and was not investigated."
 
@@ -30,17 +33,25 @@ class Escalation:
     pages: list[e.Paged] = field(default_factory=list)  # of this climb
     owner: Person | None = None
     answered: bool = False  # This climb is over, because someone has acted.
+    approved: bool = False  # That act let a change run, so its author may think that all is well.
     acknowledged: bool = False  # The owner has taken the whole incident, so no other climb begins.
-    cards: set[str] = field(default_factory=set)  # those that have been taken into account
+    cards: set[str] = field(default_factory=set)  # those of the alert's own runs
     subagents: set[str] = field(default_factory=set)  # the calls of those whose card waits
 
     def need(self, why: str, at: float) -> None:
         if at < self.needed_at:
             self.needed_at, self.why = at, why
 
-    def answer(self, person: Person, acknowledged: bool = False) -> None:
+    def put_off(self, why: str, at: float) -> None:
+        """Replaces a deadline that was set only in case the run got no further."""
+        if self.why in (SLOW, NO_MODEL, FROZEN) and not self.pages:
+            self.needed_at = inf
+        self.need(why, at)
+
+    def answer(self, person: Person, acknowledged: bool = False, approved: bool = False) -> None:
         self.owner = self.owner if self.acknowledged and not acknowledged else person
         self.answered, self.acknowledged = True, self.acknowledged or acknowledged
+        self.approved = approved
 
     def start_over(self) -> None:
         if not self.acknowledged:
@@ -52,6 +63,22 @@ class Escalation:
             self.start_over()
         self.need(why, at)
 
+    def worsen(self, why: str, at: float) -> None:
+        """Whoever has been reached knew less than this, so the climb begins again at once."""
+        if self.pages or self.answered:
+            self.start_over()
+            self.need(why, at)
+
+    def of_next_episode(self, state: State, at: float) -> Escalation:
+        """A subagent's card may outlast an episode, and is not announced again."""
+        following = Escalation(subagents=self.subagents)
+        if self.subagent_waits(state) and not self.answered:
+            following.need(WAITS, at)
+        return following
+
+    def subagent_waits(self, state: State) -> bool:
+        return any(not (state.calls[call].answer or state.calls[call].result) for call in self.subagents)
+
 
 def needs_person(state: State) -> bool:
     """Whether the tiers are to be climbed, from `needed_at` on."""
@@ -60,9 +87,7 @@ def needs_person(state: State) -> bool:
         return False
     if not incident:
         return any(each.urgent and each.status == "firing" for each in state.listed.values())
-    card_waits = any(card.open for card in state.approvals.values()) or any(
-        not (state.calls[call].answer or state.calls[call].result) for call in escalation.subagents
-    )
+    card_waits = any(state.approvals[id].open for id in escalation.cards) or escalation.subagent_waits(state)
     return bool(incident.stale_after) and (card_waits or not incident.resolved_at)
 
 
@@ -72,7 +97,7 @@ def fold(state: State, event: e.EscalationEvent) -> None:
         case e.Paged():
             escalation.pages.append(event)
         case e.Owned():
-            escalation.answer(event.person, acknowledged=bool(event.of))
+            escalation.answer(event.person, acknowledged=bool(event.of), approved=event.approves)
         case e.SubagentAsked():
             escalation.subagents.add(event.call)
             escalation.need_again(WAITS, event.at)
@@ -84,7 +109,9 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
     if not incident or incident.alert.scheduled:
         return
     if person := actor(event):
-        escalation.answer(person)
+        escalation.answer(person, approved=approves(event))
+    elif isinstance(event, e.Finished) and event.said and (repliers := state.calls[event.call].edit_authors):
+        escalation.answer(repliers[-1])
     if not (request and request.first.unattended):
         return
     for id, card in state.approvals.items():
@@ -92,26 +119,37 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
             escalation.cards.add(id)
             if not follows_edit(card.asked, card.call):
                 escalation.need_again(WAITS, event.at)
-    if isinstance(event, e.Suspended) and event.text and not event.child:
-        escalation.need("The investigation has a question.", event.at)
-    elif state.request or any(message.unattended for message in state.inbox):
-        return  # The model has more to do.
-    elif escalation.answered and not fell_short(request, event):
-        escalation.need_again(
-            "It has not resolved in the ten minutes since its run ended.", event.at + FIX_TAKES
-        )
-    elif (runbook := request.runbook_alone) and runbook.result and runbook.result.verified:
-        if escalation.why == SLOW and not escalation.pages:
-            escalation.needed_at = inf
-        escalation.need("It has not resolved in the ten minutes since its runbook ran.", event.at + FIX_TAKES)
-    elif not (isinstance(event, e.Replied) and incident.conclusion):
-        escalation.need("The investigation ended without a conclusion.", event.at)
-    elif incident.conclusion.noise and incident.conclusion.position == state.length:
-        if escalation.why == SLOW and not escalation.pages:
-            escalation.needed_at = inf
-        escalation.need("It was taken for noise an hour ago.", event.at + NOISE_WAITS)
+    match event:
+        case e.Suspended() if event.text and not event.child:
+            escalation.need_again("The investigation has a question.", event.at)
+        case e.Held():
+            escalation.need(FROZEN, event.at)
+        case e.Retried(cause="transient"):
+            escalation.need(NO_MODEL, event.at + MODEL_PATIENCE)
+        case e.Replied() if escalation.why == NO_MODEL:
+            escalation.put_off(SLOW, request.first.at + RUN_PATIENCE)
+    if not (state.request or any(message.unattended for message in state.inbox)):
+        _after_run(state, request, event)
+
+
+def _after_run(state: State, request: Request, last: e.Event) -> None:
+    assert state.incident
+    escalation, conclusion, runbook = state.escalation, state.incident.conclusion, request.runbook_alone
+    resolves = state.incident.alert.resolves  # If its sender never says so, there is nothing to wait for.
+    unresolved = "It has not resolved in the ten minutes since its run ended."
+    if escalation.answered:
+        if escalation.approved if fell_short(request, last) else resolves:
+            escalation.need_again(unresolved, last.at + FIX_TAKES)
+    elif runbook and runbook.result and runbook.result.verified:
+        escalation.put_off(unresolved, last.at + FIX_TAKES if resolves else inf)
+    elif runbook and runbook.succeeded:
+        escalation.need("Its runbook has run, and nothing verified the change.", last.at)
+    elif not (isinstance(last, e.Replied) and conclusion):
+        escalation.need("The investigation ended without a conclusion.", last.at)
+    elif conclusion.noise and conclusion.position == state.length:
+        escalation.put_off("It was taken for noise an hour ago.", last.at + NOISE_WAITS)
     else:
-        escalation.need("The investigation has ended.", event.at)
+        escalation.need("The investigation has ended.", last.at)
 
 
 def fell_short(request: Request, last: e.Event) -> bool:
@@ -127,9 +165,14 @@ def follows_edit(card: e.Card, call: Call) -> bool:
 
 
 def actor(event: e.Event) -> Person | None:
-    """Whoever acts on a card, or stops the run, has been reached."""
-    acts = isinstance(event, e.Stopped | e.HoldDecided) or (isinstance(event, e.Voted) and not event.refusal)
-    return event.person if acts and isinstance(event, e.Verified) else None
+    """Whoever acts on a card, answers a question or stops the run has been reached."""
+    if isinstance(event, e.Voted):
+        return None if event.refusal else event.person
+    return event.person if isinstance(event, e.Stopped | e.HoldDecided | e.Chose) else None
+
+
+def approves(event: e.Event) -> bool:
+    return isinstance(event, e.Voted) and event.approves
 
 
 def from_subagent(state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
@@ -138,4 +181,4 @@ def from_subagent(state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]
         if isinstance(event, e.Asked | e.OnHold) and not follows_edit(event, state.calls[event.call]):
             yield task.conversation, e.SubagentAsked(call=task.call)
         elif person := actor(event):
-            yield task.conversation, e.Owned(person=person)
+            yield task.conversation, e.Owned(person=person, approves=approves(event))

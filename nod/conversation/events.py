@@ -138,6 +138,7 @@ class Triggered(Stamped):
     alerts: Masked[tuple[Alert, ...]] = ()
     stale_after: float = 0
     can_silence: bool = False
+    resolves: bool = True  # Its sender says when it is over.
     held: Masked[str] = ""  # why it waits for someone to ask for it
     storm: Id = ""  # the conversation that lists it meanwhile
     due: float = 0  # a schedule's tick
@@ -162,7 +163,7 @@ class Updated(Stamped):
     replaced: Verbatim[tuple[str, ...]] = ()  # They stood in for alerts that were not known one by one.
     stale_after: float = 0
     material: Masked[str] = ""  # if the model is to hear of it
-    worse: bool = False  # An alert that joins is of a worse severity than all before it.
+    worse: bool = False  # An alert that joins is of a worse severity than all that fire.
 
 
 class Admitted(Stamped):
@@ -353,6 +354,7 @@ class Owned(Verified):
     """Someone acknowledges an incident. Without `of`, they have acted on the card of one of its subagents."""
 
     type: Literal["owned"] = "owned"
+    approves: bool = False  # A subagent's card was approved.
     of: Id = ""
 
 

@@ -57,6 +57,11 @@ class Incident:
         firing = self.having("firing") if self.stale_after else ()
         return {alert.id: self.heard_at[alert.id] + self.stale_after for alert in firing}
 
+    def revived_by(self, event: e.Updated) -> bool:
+        """Whether it was stale, and is now known to fire, as when a silence ends."""
+        fires = event.heard or any(alert.status == "firing" for alert in event.alerts)
+        return bool(fires and self.stale_after and self.status == "stale")
+
     def take(self, event: e.Triggered | e.Updated) -> None:
         self.alerts |= {alert.id: alert for alert in event.alerts}
         self.heard_at |= {alert.id: event.at for alert in event.alerts}
@@ -179,7 +184,7 @@ def _begin_episode(state: State, event: e.Triggered) -> None:
     state.incident = Incident(event, event.material, flaps, held=bool(event.held))
     state.incident.take(event)
     state.inbox = [message for message in state.inbox if not message.unattended]
-    state.escalation = Escalation()
+    state.escalation = state.escalation.of_next_episode(state, event.at)
     if not event.held:
         state.inbox.append(state.incident.message(state.length, event.at))
         state.escalation.need(SLOW, event.at + RUN_PATIENCE)
@@ -188,6 +193,10 @@ def _begin_episode(state: State, event: e.Triggered) -> None:
 
 
 def _update(state: State, incident: Incident, event: e.Updated) -> None:
+    if event.worse:
+        state.escalation.worsen("A worse alert has joined it.", event.at)
+    elif incident.revived_by(event):
+        state.escalation.worsen("It was stale, and is firing again.", event.at)
     incident.take(event)
     incident.heard_at |= dict.fromkeys(event.heard, event.at)
     incident.mark(event.heard, "firing")
@@ -204,9 +213,6 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
     if not incident.held:
         news = incident.message(state.length, event.at)
         state.inbox.append(replace(news, text=NEWS, material=mask(event.material), news=True))
-        if event.worse:
-            state.escalation.start_over()
-            state.escalation.cards.clear()
         state.escalation.need(SLOW, event.at + RUN_PATIENCE)
 
 
@@ -239,9 +245,10 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
             _start_thread(outbox, event)
         case e.Updated() if event.material and root:
             names = names_of(each for each in event.alerts if each.status == "firing")
-            outbox.add(
-                Post("fired", shorten(f"Also firing: {', '.join(names)}", 1000), root.place, root.owner)
-            )
+            text = shorten(f"Also firing: {', '.join(names)}", 1000)
+            outbox.add(Post("fired", text, root.place, (event.worse and _keeper(before)) or root.owner))
+        case e.Updated() if root and incident and incident.revived_by(event):
+            outbox.add(Post("fired", "It is firing again.", root.place, _keeper(before) or root.owner))
         case e.Resolved() if not event.relayed:
             outbox.touch_turn(before.request)
             if root and incident:
@@ -287,6 +294,12 @@ def _redraw(outbox: Posts, can_wait: bool) -> None:
     if root := outbox.posts.get(ROOT):
         root.can_wait_since = (root.can_wait_since or root.changed) if can_wait else 0
         outbox.touch(ROOT)
+
+
+def _keeper(state: State) -> str:
+    """Whoever has acknowledged it. No tier is told any more, so bad news mentions them."""
+    owner = state.escalation.owner
+    return owner.id if owner and state.escalation.acknowledged else ""
 
 
 def _place(outbox: Posts, state: State) -> Place:

@@ -175,6 +175,12 @@ def open_since(store: Store, since: float, limit: int) -> dict[str, Brief]:
     }
 
 
+def brief_of(store: Store, conversation: str) -> Brief | None:
+    """Returns None unless it is an open incident."""
+    stored = store.command("HGET", keys.BRIEFS, conversation)
+    return Brief.model_validate_json(stored) if stored else None
+
+
 def note_change(conversation: str, state: State, event: e.Event, now: float) -> Iterator[Command]:
     """A call that may have changed something is remembered for an hour, for the runs of alerts."""
     if isinstance(event, e.Finished) and not event.read_only:

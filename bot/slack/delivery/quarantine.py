@@ -1,16 +1,19 @@
 """Tells people that their conversation is set aside. It relies on no fold and no delivery record."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 
 import structlog
 
 from bot.slack.api import SlackRejected, SlackRetryable
+from bot.slack.delivery.outbox import MAX_RECIPIENTS
 from bot.slack.delivery.session import end_session
 from bot.slack.directory import Directory
+from bot.slack.views.blocks import notification, visible
 from nod.conversation import events as e
 from nod.conversation.values import Place
-from nod.store import journal
+from nod.store import incidents, journal
 from nod.store.lease import Conversation
 
 log = structlog.get_logger()
@@ -27,12 +30,15 @@ STILL_QUARANTINED = (
 )
 
 
-def tell_quarantined(directory: Directory, conversation: Conversation) -> float | None:
+def tell_quarantined(
+    directory: Directory, approvers: Sequence[str], conversation: Conversation
+) -> float | None:
     """The thread once, and then each person who taps or writes. Returns when to try again."""
     store, id = conversation.store, conversation.id
     stored, told = journal.stored_events(store, id), journal.told_of_quarantine(store, id)
     try:
         if not told:
+            call_approvers(directory, approvers, conversation)
             tell_thread(directory, conversation, stored)
             journal.note_told_of_quarantine(store, id, told := len(stored))
         for position, entry in enumerate(stored[told:], told + 1):
@@ -67,6 +73,17 @@ def tell_thread(directory: Directory, conversation: Conversation, stored: list[b
         end_session(directory.slack, places[0].channel, places[0].thread)
     if not any(say(directory, "chat.postMessage", place, text) for place in places if place):
         log.error("nobody could be told that this conversation is set aside")
+
+
+def call_approvers(directory: Directory, approvers: Sequence[str], conversation: Conversation) -> None:
+    """An open incident that is set aside climbs no more tiers, so they hear of it directly."""
+    if not (brief := incidents.brief_of(conversation.store, conversation.id)):
+        return
+    directory.await_rotas(approvers)
+    name = notification(visible(brief.title)) if directory.is_public(brief.channel) else "An incident"
+    text = f"{name} in <#{brief.channel}> needs a person. A fault on my side keeps me from working on it."
+    for user in sorted(directory.everyone_in(approvers))[:MAX_RECIPIENTS]:
+        say(directory, "chat.postMessage", Place(channel=user), text)
 
 
 def say(directory: Directory, method: str, place: Place, text: str, **more: str) -> bool:

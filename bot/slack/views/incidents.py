@@ -1,6 +1,7 @@
 """An incident in Slack: its first message, the call for a person, and the list of what was not investigated."""
 
 from collections import defaultdict
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from bot.slack.views.blocks import (
@@ -108,12 +109,22 @@ def links(alerts: list[Alert]) -> list[Json]:
     found = {alert.runbook: "Runbook" for alert in alerts} | {
         firsts[a.name].source: "Source" for a in alerts[:1]
     }
-    urls = [url for url in found if url]
+    urls = [url for url in found if host_of(url)]
     spans = []
     for url in urls[: LINKS - 1] + urls[LINKS - 1 :][-1:]:
-        host = visible(urlsplit(url).hostname or "")
+        host = visible(host_of(url))
         spans += [{"type": "link", "url": url, "text": f"{found[url]} ({host})"}, span(" · ")]
     return [line(*spans[:-1])] if spans else []
+
+
+def host_of(url: str) -> str:
+    with suppress(ValueError):  # A placeholder or a masked password leaves brackets in it.
+        return urlsplit(url).hostname or ""
+    return ""
+
+
+def owner_prefix(owner: str) -> str:
+    return "" if Origin.of(owner).unattended else f"{mention(owner)}: "
 
 
 def page_words(page: Paged, subject: str) -> str:
@@ -127,9 +138,8 @@ def page_blocks(words: str, conversation: str) -> list[Json]:
 
 
 def unresolved_words(status: str, owner: str) -> str:
-    who = "" if Origin.of(owner).unattended else f"{mention(owner)}: "
     still = "the alert still fires" if status == "firing" else "I cannot tell whether the alert still fires"
-    return f"{SIGNS[status]} {who}This run has ended, and {still}."
+    return f"{SIGNS[status]} {owner_prefix(owner)}This run has ended, and {still}."
 
 
 def status_line(state: State, title: str, link: str) -> str:

@@ -21,7 +21,14 @@ from bot.slack.views.blocks import (
     span,
 )
 from bot.slack.views.card import Audience, card_blocks, summary, title
-from bot.slack.views.incidents import incident_blocks, page_blocks, page_words, storm_blocks, unresolved_words
+from bot.slack.views.incidents import (
+    incident_blocks,
+    owner_prefix,
+    page_blocks,
+    page_words,
+    storm_blocks,
+    unresolved_words,
+)
 from bot.slack.views.lists import item_blocks
 from bot.slack.views.markdown import defuse, size, split
 from bot.slack.views.overlap import Locate, lock_blocks
@@ -86,6 +93,8 @@ def messages_for(key: str, post: Post, state: State, conversation: str, locate: 
             ]
         case "stuck_lock":
             return [stuck_lock(key, state.calls[post.text], conversation, locate)]
+        case "fired" if who := owner_prefix(post.owner):
+            return [own_words(key, f"{SIGNS[post.kind]}{who}{notification(post.text, 500)}")]
         case "notice" | "fired" | "resolved":
             text = SIGNS.get(post.kind, "") + post.text
             return [Message(key, notification(text), plain(shorten(text, 8000)))]

@@ -33,7 +33,7 @@ class Incidents:
             case "repeated":
                 for id in event.get("resolved", ()):
                     del incident.alerts[id]
-                incident.may_start_over |= "worse" in event
+                incident.may_start_over |= "worse" in event or "stale" in event
             case "resolved" if not (thread.parent or "relayed" in event):
                 assert not (left := self.firing & set(incident.alerts.values())), (
                     f"resolved while {left} fire"
@@ -43,7 +43,9 @@ class Incidents:
                 incident.listed = False
             case "owned" if "of" in event:
                 incident.acknowledged = True
-            case "voted" | "stopped" | "hold_decided" if "refusal" not in event:
+            case "voted" | "stopped" | "hold_decided" | "chose" if "refusal" not in event:
+                incident.acted = incident.may_start_over = True
+            case "finished" if "said" in event:
                 incident.acted = incident.may_start_over = True
             case "paged":
                 self.paged(incident, event)

@@ -1,0 +1,263 @@
+"""Where an incident meets the other features: a person is reached when one is needed, and only then."""
+
+import shutil
+import time
+from math import inf
+from pathlib import Path
+
+import pytest
+
+from nod.conversation.escalation import needs_person
+from nod.store import journal, keys
+from nod.store.connection import Store
+from nod_demo.model import HttpError, Say
+from nod_demo.slack.faults import Error, Fail
+from tests.e2e.test_incidents import opened, over, pages, send, shows
+from tests.e2e.test_triggers import ALERTS, ENV, roots, trigger, with_channel
+from tests.harness.alerts import alert, deliver
+from tests.harness.processes import until
+from tests.harness.rotas import RotaServer
+from tests.harness.world import ANA, BEN, CARL, DORA, World, calls, report
+
+pytestmark = pytest.mark.slow
+
+TIERS = f'runs_per_hour = 500\nescalate = [{{ to = "{CARL}" }}, {{ to = "{BEN}", after = "1h" }}]'
+CONFIG = f"""
+tools.functions = ["ops.py", "runbooks.py"]
+{trigger("pages", more=TIERS)}
+{trigger("brief", more='stale_after = "1s"')}
+{trigger("hook", "webhook")}
+{trigger("mended", "webhook")}
+[subagents.fixer]
+description = "Fixes"
+tools = ["*"]
+
+[[rules]]
+tool = "errors"
+action = "allow"
+read_only = true
+
+[[rules]]
+tool = "bounce"
+when = 'runbook != ""'
+action = "allow"
+unattended = true
+"""
+RUNBOOK = """
+description = "Restart a service"
+params.service = {{ type = "string", pattern = "^[a-z]+$" }}
+on = {{ trigger = "{trigger}", when = '{when}', arguments = {{ service = "{service}" }} }}
+steps = [{{ tool = "bounce", arguments = {{ service = "{{service}}" }} }}, {check}]
+"""
+CHECK = (
+    '{ tool = "errors", arguments = { service = "{service}" }, '
+    'until = "result.count == 0", within = "0.4s", every = "0.2s" }'
+)
+CHECKS = {"mend": CHECK, "blind": "", "unsure": CHECK.replace("count", "absent")}
+QUESTION = calls(("ask_person", {"question": "Which pod?", "choices": ["Left", "Right"]}))
+NOISE = Say("Cause: A test.\nConfidence: high\nVerdict: noise")
+
+
+@pytest.fixture(scope="module")
+def shared_world(tmp_path_factory):
+    with World(tmp_path_factory.mktemp("world"), CONFIG, env=ENV) as world:
+        shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", world.folder)
+        (folder := world.folder / "runbooks").mkdir()
+        for name, check in CHECKS.items():
+            on = {"trigger": "pages", "when": f'alert.fix == "{name}"', "service": "{alert.service}"}
+            (folder / f"{name}.toml").write_text(RUNBOOK.format(check=check, **on))
+        (folder / "hooked.toml").write_text(
+            RUNBOOK.format(check=CHECK, trigger="mended", when="true", service="hooked")
+        )
+        yield with_channel(world).start()
+
+
+def state_of(thread):
+    return journal.read(Store(thread.world.redis.url), thread.id).state
+
+
+def minutes_to_page(thread):
+    """Nobody can wait for these timers, so this reads when the first tier is due."""
+    state = state_of(thread)
+    return round(max(state.escalation.needed_at - time.time(), 0) / 60) if needs_person(state) else inf
+
+
+def ended(thread):
+    until(lambda: (state := state_of(thread)).calls and not state.current)
+    return thread
+
+
+def hooked(world, *replies, to="hook"):
+    thread = world.thread(*replies, channel=ALERTS)
+    deliver(world, {"title": thread.tag}, to)
+    thread.root = until(lambda: roots(world, thread.tag))[0]
+    return thread
+
+
+def test_a_runbook_that_works_wakes_nobody_and_neither_does_a_later_request_in_its_thread(world):
+    thread = ended(opened(world, calls(("restart", "later")), report, fix="mend", service="works"))
+    assert minutes_to_page(thread) == 10
+    send(world, over(thread.alert))
+    thread.sees("has resolved")
+    thread.say("restart it")
+    until(lambda: any("Approve" in card.buttons for card in thread.cards))
+    assert (minutes_to_page(thread), pages(thread)) == (inf, [])
+
+
+@pytest.mark.parametrize(
+    ("fix", "service", "why"),
+    [("mend", "mule", "investigation"), ("blind", "blind", "nothing verified"), ("unsure", "unsure", "card")],
+)
+def test_a_runbook_that_fails_is_unverified_or_holds_reaches_a_person(world, fix, service, why):
+    (world.folder / "stubborn-mule").touch()
+    thread = opened(world, HttpError(401), fix=fix, service=service)
+    page = until(lambda: pages(thread))[0]
+    assert page.pings == {CARL} and why in page.shown
+
+
+def test_a_runbook_that_the_freeze_holds_reaches_a_person(world):
+    world.redis.client.set(keys.FREEZE, ANA)
+    try:
+        thread = opened(world, Say("Unused."), fix="mend", service="frozen")
+        assert "frozen" in until(lambda: pages(thread))[0].shown
+    finally:
+        world.redis.client.delete(keys.FREEZE)
+
+
+def test_a_model_that_is_away_for_a_minute_no_longer_holds_back_the_page(world):
+    thread = opened(world, HttpError(529, headers={"retry-after": "300"}))
+    thread.sees("The model is busy")
+    assert minutes_to_page(thread) == 1
+
+
+def test_a_model_that_comes_back_at_once_may_still_call_it_noise(world):
+    thread = opened(world, [HttpError(529), NOISE])
+    thread.sees("A test.")
+    assert minutes_to_page(thread) == 60
+
+
+@pytest.mark.parametrize(
+    ("replies", "button", "minutes"),
+    [
+        ((calls(("drain", {"name": "stuck", "fail": True})), report), "Approve", 10),
+        ((calls(("restart", "then down")), HttpError(401)), "Approve", 10),
+        ((calls(("restart", "refused")), report), "Deny", inf),
+        ((calls(("restart", "stopped")), report), "Stop", inf),
+    ],
+    ids=["the fix fails", "the model fails", "denied", "stopped"],
+)
+def test_whoever_approves_a_fix_may_go_back_to_bed(world, replies, button, minutes):
+    thread = opened(world, *replies)
+    thread.tap(button)
+    assert minutes_to_page(ended(thread)) == minutes
+
+
+def test_a_question_after_an_approval_fetches_a_person_again_and_its_answer_ends_the_climb(world):
+    thread = opened(world, calls(("restart", "asks")), QUESTION, calls(("wait_and_resume", {"seconds": 600})))
+    until(lambda: pages(thread))
+    thread.tap()
+    assert "has a question" in until(lambda: pages(thread)[1:])[0].shown
+    world.slack.tap(ANA, thread.sees("Which pod?"), "Left")
+    until(lambda: thread.requests[2:])
+    assert minutes_to_page(thread) == inf
+
+
+@pytest.mark.parametrize("waits", ["question", "subagent"])
+def test_a_worse_alert_does_not_put_off_a_climb(world, waits):
+    child = world.thread(calls(("restart", "worse")), report)
+    first = QUESTION if waits == "question" else calls(("delegate", {"role": "fixer", "task": child.tag}))
+    thread = opened(world, first, Say("Noted."), severity="warning")
+    until(lambda: pages(thread))
+    send(world, thread.alert, alert("DatabaseDown", severity="critical"))
+    assert "DatabaseDown" in until(lambda: pages(thread)[1:])[0].shown
+
+
+def test_a_worse_alert_that_flaps_beside_another_counts_as_worse_once(world):
+    thread = opened(world, Say("Seen."), severity="warning")
+    thread.sees("Seen.")
+    outcomes = []
+    for at in range(100, 900, 100):
+        outcomes.append(send(world, thread.alert, worse := alert("Flaps", at=at, severity="critical")))
+        send(world, thread.alert, over(worse, at=at + 50))
+    assert outcomes == ["started"] * 5 + ["repeated"] * 3
+
+
+def test_whoever_acknowledged_is_told_of_a_worse_alert(world):
+    thread = opened(world, Say("Seen."), severity="warning")
+    world.slack.tap(BEN, until(lambda: pages(thread))[0], "Acknowledge")
+    shows(thread, f"owner <@{BEN}>")
+    send(world, thread.alert, alert("DatabaseDown", severity="critical"))
+    assert thread.sees("Also firing: DatabaseDown").pings == {BEN}
+
+
+def test_a_stale_incident_that_fires_again_says_so_and_fetches_a_person(world):
+    thread = opened(world, calls(("restart", "silenced")), report, to="brief")
+    until(lambda: pages(thread))
+    thread.tap("Deny")
+    shows(ended(thread), "Stale")
+    send(world, thread.alert, to="brief")
+    assert "was stale" in until(lambda: pages(thread)[1:])[0].shown
+
+
+def test_a_subagents_hold_is_still_escalated_in_the_next_episode(world):
+    child = world.thread(calls(("unsure", {"service": "sub"})), report)
+    thread = opened(world, calls(("delegate", {"role": "fixer", "task": child.tag})), report)
+    until(lambda: pages(thread))
+    send(world, over(thread.alert))
+    send(world, alert(thread.tag, at=60))
+    until(lambda: pages(thread)[1:])
+
+
+def test_an_event_that_cannot_resolve_wakes_nobody_once_it_is_fixed(world):
+    approved = hooked(world, calls(("restart", "event")), report)
+    approved.tap()
+    verified = hooked(world, Say("Unused."), to="mended")
+    assert [minutes_to_page(ended(each)) for each in (approved, verified)] == [inf, inf]
+
+
+@pytest.mark.parametrize("link", ["https://[wiki]/disk", "https://nod:a-long-password@wiki.example/disk"])
+def test_a_link_that_cannot_be_parsed_does_not_cost_the_alert(world, link):
+    thread = world.thread(Say("Seen."), channel=ALERTS)
+    send(world, alert(thread.tag) | {"annotations": {"runbook_url": link}})
+    thread.root = until(lambda: roots(world, thread.tag))[0]
+    until(lambda: pages(thread))
+
+
+def test_an_incident_that_is_set_aside_goes_to_the_approvers(world):
+    thread = opened(world, NOISE)
+    thread.sees("A test.")
+    journal.quarantine(Store(world.redis.url), thread.id, "A test did it.")
+    world.direct(DORA, f"{thread.tag} in <#{ALERTS}> needs a person")
+
+
+@pytest.mark.parametrize("fault", [Fail(503), Error("account_inactive")], ids=repr)
+def test_a_page_outlasts_slack_refusing_every_post(world, fault):
+    world.slack.intercept = lambda method, _: fault if method == "chat.postMessage" else None
+    thread = world.thread(Say("Seen."), channel=ALERTS)
+    send(world, alert(thread.tag))
+    until(lambda: thread.requests)
+    world.slack.intercept = None
+    thread.root = until(lambda: roots(world, thread.tag))[0]
+    assert [each.pings for each in until(lambda: pages(thread))] == [{CARL}]
+
+
+def test_a_page_that_reached_nobody_goes_out_when_the_rota_is_back(new_world):
+    with RotaServer() as source:
+        source.on_call, source.status = ["Dora"], 503
+        config = f"""
+approvals.approvers = ["rota:primary"]
+[rotas.primary]
+pagerduty = "PSCHED1"
+token_env = "PAGERDUTY_TOKEN"
+url = "{source.url}"
+people = {{ Dora = "{DORA}" }}
+{trigger("pages")}"""
+        world = with_channel(new_world(config, env=ENV | source.env)).start()
+        thread = opened(world, Say("Seen."))
+        assert "HTTP 503" in until(lambda: pages(thread))[0].shown
+        until(lambda: 5 < (world.redis.client.zscore(keys.due("bot"), thread.id) or 0) - time.time() <= 30)
+        source.status = 200
+        world.restart()  # A bot keeps a rota's answer for up to a minute.
+        world.redis.client.zadd(keys.due("bot"), {thread.id: 0})
+        world.direct(DORA, "needs a person")
+        assert [each.pings for each in pages(thread)] == [set(), {DORA}]
