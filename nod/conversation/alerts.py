@@ -10,6 +10,7 @@ from nod.data import UNRANKED, Data
 from nod.text import on_one_line
 
 AlertStatus = Literal["firing", "resolved", "stale"]  # Of a stale alert, Nod cannot tell whether it fires.
+CONCLUDING_LINE = re.compile(r"(?im)^[ \t*_#-]*(cause|confidence|verdict)[*_ ]*:[*_ ]*(.*)")
 
 
 class Alert(Data):
@@ -46,14 +47,27 @@ class Conclusion:
     confidence: str  # high, medium or low; empty if the model did not say
     noise: bool
     position: int  # of the reply, whose post has this as its key
+    fixed: bool = False  # So the model says.
+
+    @property
+    def label(self) -> str:
+        return f"Cause ({self.confidence} confidence): " if self.confidence else "Cause: "
 
     @classmethod
     def read(cls, answer: str, position: int) -> Self | None:
         """Models add bullets and bold type. A quoted line is not the model's own, and does not count."""
-        lines = re.findall(r"(?im)^[ \t*_#-]*(cause|confidence|verdict)[*_ ]*:[*_ ]*(.*)", answer)
-        found = {name.lower(): value.strip(" \t\r*_") for name, value in lines}
+        found = {name.lower(): value.strip(" \t\r*_") for name, value in CONCLUDING_LINE.findall(answer)}
         if not found.get("cause"):
             return None
         confidence = re.match(r"high|medium|low", found.get("confidence", "").lower())
-        noise = found.get("verdict", "").lower().rstrip(".") == "noise"
-        return cls(on_one_line(found["cause"], 300), confidence[0] if confidence else "", noise, position)
+        cause, verdict = on_one_line(found["cause"], 300), found.get("verdict", "").lower().rstrip(".")
+        return cls(
+            cause, confidence[0] if confidence else "", verdict == "noise", position, verdict == "fixed"
+        )
+
+
+def for_a_card(explanation: str) -> str:
+    """The three lines become one. The verdict is for Nod, and says nothing to an approver."""
+    if not (conclusion := Conclusion.read(explanation, 0)):
+        return explanation
+    return f"{CONCLUDING_LINE.sub('', explanation).strip()}\n\n{conclusion.label}{conclusion.cause}".strip()

@@ -22,6 +22,7 @@ MODEL_PATIENCE = 60
 SLOW = "The investigation has not ended."
 NO_MODEL = "The model is not answering."
 FROZEN = "Its run is held, because Nod is frozen."
+ENDED = "The investigation has ended."
 WAITS = "A card waits for a decision."
 LISTED = "An alert of a top severity is firing, and was not investigated."
 
@@ -91,6 +92,17 @@ def needs_person(state: State) -> bool:
     return bool(incident.stale_after) and (card_waits or not incident.resolved_at)
 
 
+def still_calls(state: State, page: e.Paged) -> bool:
+    return needs_person(state) and page in state.escalation.pages
+
+
+def may_end_climb(before: State, event: e.Event) -> bool:
+    ending = e.Owned | e.Resolved | e.Triggered | e.SilenceRequested | e.Listed | e.Finished
+    return bool(
+        before.escalation.pages and needs_person(before) and (isinstance(event, ending) or actor(event))
+    )
+
+
 def fold(state: State, event: e.EscalationEvent) -> None:
     escalation = state.escalation
     match event:
@@ -137,10 +149,11 @@ def _after_run(state: State, request: Request, last: e.Event) -> None:
     escalation, conclusion, runbook = state.escalation, state.incident.conclusion, request.runbook_alone
     resolves = state.incident.alert.resolves  # If its sender never says so, there is nothing to wait for.
     unresolved = "It has not resolved in the ten minutes since its run ended."
+    verified = any(call.result and call.result.verified for call in request.calls)
     if escalation.answered:
         if escalation.approved if fell_short(request, last) else resolves:
             escalation.need_again(unresolved, last.at + FIX_TAKES)
-    elif runbook and runbook.result and runbook.result.verified:
+    elif runbook and verified:
         escalation.put_off(unresolved, last.at + FIX_TAKES if resolves else inf)
     elif runbook and runbook.succeeded:
         escalation.need("Its runbook has run, and nothing verified the change.", last.at)
@@ -148,8 +161,12 @@ def _after_run(state: State, request: Request, last: e.Event) -> None:
         escalation.need("The investigation ended without a conclusion.", last.at)
     elif conclusion.noise and conclusion.position == state.length:
         escalation.put_off("It was taken for noise an hour ago.", last.at + NOISE_WAITS)
+    elif conclusion.fixed and verified and not fell_short(request, last):
+        escalation.put_off(unresolved, last.at + FIX_TAKES if resolves else inf)
     else:
-        escalation.need("The investigation has ended.", last.at)
+        escalation.need(ENDED, last.at)
+    if escalation.pages:  # Later tiers must not be told of a card or a question that has gone.
+        escalation.why = ENDED
 
 
 def fell_short(request: Request, last: e.Event) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from nod.conversation import escalation
 from nod.conversation import events as e
-from nod.conversation.alerts import Alert, AlertStatus, Conclusion, names_of, shared_labels
+from nod.conversation.alerts import Alert, AlertStatus, Conclusion, for_a_card, names_of, shared_labels
 from nod.conversation.escalation import LISTED, RUN_PATIENCE, SLOW, Escalation
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.posts import ROOT, Post, Posts
@@ -156,6 +156,8 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
     """Follows an incident's run. `state` has folded the event, and `request` was in hand before it."""
     if state.incident and (conclusion := conclusion_in(request, event, state.length)):
         state.incident.conclusion = conclusion
+        if state.request and isinstance(event, e.Replied) and event.v >= 3:
+            state.request.explanation = for_a_card(state.request.explanation)
     if state.incident and state.request and is_alerts_run(state) and not fired_again(state):
         # A fix that ends the alert must not change which rules apply to the rest of its run.
         state.request.alert = (
@@ -271,8 +273,11 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
 
 
 def post_on_run(outbox: Posts, before: State, event: e.Event) -> None:
-    """Keeps the first message current, and says so if a run has failed to end the incident."""
+    """Keeps the first message and the pages current, and says so if a run has failed to end the incident."""
     incident, request = before.incident, before.request
+    if escalation.may_end_climb(before, event):
+        for page in (each for each in outbox.posts.values() if each.page):
+            page.can_wait_since, page.changed = page.can_wait_since or page.changed, outbox.position
     if not incident or incident.alert.scheduled or event.v < 3:
         return
     ends = request and request.first.unattended and before.ends_request(event)

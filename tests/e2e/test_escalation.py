@@ -115,6 +115,31 @@ def test_a_runbook_that_fails_is_unverified_or_holds_reaches_a_person(world, fix
     assert page.pings == {CARL} and why in page.shown
 
 
+@pytest.mark.parametrize(("runbook", "minutes"), [("mend", 10), ("blind", 0)])
+def test_the_verdict_fixed_counts_only_if_a_check_verified_the_change(world, runbook, minutes):
+    fixed = Say("Cause: A leak.\nConfidence: high\nVerdict: fixed")
+    thread = opened(world, calls((runbook, {"service": f"own{runbook}"})), fixed)
+    assert minutes_to_page(ended(thread)) == minutes
+
+
+def test_a_card_gives_the_cause_in_one_line_and_its_page_ends_with_it(world):
+    words = "It leaks.\n**Cause:** A leak.\n**Confidence:** high\n**Verdict:** needs a person"
+    thread = opened(world, calls(("restart", "worded"), text=words), report)
+    shown, [page] = thread.card().shown, until(lambda: pages(thread))
+    assert "It leaks." in shown and "Cause (high confidence): A leak." in shown and "Verdict" not in shown
+    send(world, over(thread.alert))
+    until(lambda: page.buttons == [] and "no longer waits" in page.shown)
+
+
+def test_a_later_tier_is_not_told_of_a_card_that_has_expired(new_world):
+    tiers = f'escalate = [{{ to = "{CARL}" }}, {{ to = "{BEN}", after = "6s" }}]'
+    world = with_channel(
+        new_world('approvals.expires = "2s"\n' + trigger("pages", more=tiers), env=ENV)
+    ).start()
+    thread = opened(world, calls(("restart", "expired")), report)
+    assert "has ended" in until(lambda: pages(thread)[1:])[0].shown
+
+
 def test_a_runbook_that_the_freeze_holds_reaches_a_person(world):
     world.redis.client.set(keys.FREEZE, ANA)
     try:

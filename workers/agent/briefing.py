@@ -17,7 +17,7 @@ Say how sure you are. If you do not know, say so, and say what you ruled out.
 End your answer with these three lines, and write them too in a turn that proposes a change:
 Cause: one sentence, or "unknown"
 Confidence: high, medium or low
-Verdict: "needs a person", or "noise" if nothing is wrong"""
+Verdict: "needs a person", "fixed" if a check has verified your change, or "noise" if nothing is wrong"""
 
 
 def briefing(store: Store, conversation: str, state: State, now: float) -> str:

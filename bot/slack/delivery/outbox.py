@@ -26,6 +26,7 @@ from bot.slack.views.messages import Message, card_message, messages_for, own_wo
 from bot.slack.views.overlap import Locate
 from bot.slack.views.permits import reason
 from nod.conversation.calls import Approval, Status
+from nod.conversation.escalation import still_calls
 from nod.conversation.incidents import is_alerts_run
 from nod.conversation.posts import Post
 from nod.conversation.values import Place
@@ -162,9 +163,12 @@ class Delivery:
             return
         words = page_words(page, post.text if directory.is_public(sent.channel) else "An incident")
         words += f" <{directory.link(sent.channel, sent.ts)}|Open its thread>."
+        calls = still_calls(ledger.conversation.state, post.page)
         for user in absent:
-            if not ledger.get("sent", f"{key}/{user}"):
-                yield Message(f"{key}/{user}", words, page_blocks(words, ledger.conversation.id), to=user)
+            if calls or ledger.get("sent", f"{key}/{user}"):  # Nobody is woken by a page that is over.
+                yield Message(
+                    f"{key}/{user}", words, page_blocks(words, ledger.conversation.id, calls), to=user
+                )
 
     def _call_approvers(self, key: str, post: Post, locate: Locate) -> list[Message]:
         """They are mentioned in the thread or, if none of them is in its channel, told directly."""

@@ -49,15 +49,14 @@ def incident_blocks(state: State, conversation: str) -> list[Json]:
     blocks = [line(span(f"{SIGNS[incident.status]} "), span(visible(alert.title), "bold"))]
     blocks += plain(visible(alert.summary))
     if conclusion := incident.conclusion:
-        label = f"Cause ({conclusion.confidence} confidence): " if conclusion.confidence else "Cause: "
-        blocks.append(line(span(label, "bold"), span(visible(conclusion.cause))))
+        blocks.append(line(span(conclusion.label, "bold"), span(visible(conclusion.cause))))
     blocks += plain(shorten(visible("\n".join(alert_lines(incident))), ROOM_FOR_ALERTS))
     blocks += links(incident.having("firing", "stale") or incident.having("resolved"))
     blocks.append(context(" · ".join(facts(state, incident))))
     if incident.resolved_at:
         return blocks
-    offered = {ACKNOWLEDGE: not state.escalation.acknowledged, INVESTIGATE: True, SILENCE: alert.can_silence}
-    return [*blocks, buttons(conversation, "", *(action for action, shown in offered.items() if shown))]
+    offered = [ACKNOWLEDGE, INVESTIGATE] + [SILENCE] * alert.can_silence
+    return [*blocks, buttons(conversation, "", *offered)]
 
 
 def facts(state: State, incident: Incident) -> list[str]:
@@ -133,7 +132,9 @@ def page_words(page: Paged, subject: str) -> str:
     return f"{who}{notification(visible(subject), 200)} needs a person. {notification(page.why)} {missed}".strip()
 
 
-def page_blocks(words: str, conversation: str) -> list[Json]:
+def page_blocks(words: str, conversation: str, calls: bool) -> list[Json]:
+    if not calls:
+        return [markup(f"~{words}~"), context("This no longer waits for an answer.")]
     return [markup(words), buttons(conversation, "", ACKNOWLEDGE)]
 
 

@@ -34,6 +34,7 @@ from bot.slack.views.markdown import defuse, size, split
 from bot.slack.views.overlap import Locate, lock_blocks
 from bot.slack.views.status import status_line
 from nod.conversation.calls import Approval, Call
+from nod.conversation.escalation import still_calls
 from nod.conversation.posts import Post
 from nod.conversation.request import Cost, Request
 from nod.conversation.state import State
@@ -116,7 +117,7 @@ def messages_for(key: str, post: Post, state: State, conversation: str, locate: 
         case "page":
             assert post.page
             text = page_words(post.page, post.text)
-            return [Message(key, text, page_blocks(text, conversation))]
+            return [Message(key, text, page_blocks(text, conversation, still_calls(state, post.page)))]
         case "storm":
             return [Message(key, "Some alerts were not investigated.", storm_blocks(state))]
         case "request":
