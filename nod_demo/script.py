@@ -72,7 +72,7 @@ def script(request: Request) -> Say:
         return explain(about_alert, results)
     if results and results[0].startswith("The plan "):
         outcome = results[0].partition("\n")[0]  # Its card has the steps.
-        return Say(outcome + earlier_conclusion(request))
+        return Say(outcome + earlier_conclusion(request, fixed="The change is verified" in outcome))
     for_alert, to_fix = (re.search(rf"\b({words})\b", asked, re.IGNORECASE) for words in ("graph", FIX_WORDS))
     if results and results[0].startswith(("Denied by", "A plan with these same steps was denied")):
         again = f"The api is still failing. Ask me to **{FIX}**" if for_alert or to_fix else "Ask me again"
@@ -118,15 +118,15 @@ def investigate(results: list[str], concludes: bool) -> Say:
     )
 
 
-def conclusion(cause: str, confidence: str) -> str:
-    return f"\n\nCause: {cause}\nConfidence: {confidence}\nVerdict: needs a person"
+def conclusion(cause: str, confidence: str, fixed: bool = False) -> str:
+    return f"\n\nCause: {cause}\nConfidence: {confidence}\nVerdict: {'fixed' if fixed else 'needs a person'}"
 
 
-def earlier_conclusion(request: Request) -> str:
+def earlier_conclusion(request: Request, fixed: bool = False) -> str:
     """Repeats what it concluded when it proposed the plan, if an alert began that."""
     last = next(each for each in reversed(request.body["messages"]) if each["role"] == "assistant")
     found = re.search(r"Cause: (.+?)\\nConfidence: (\w+)", json.dumps(last))
-    return conclusion(found[1], found[2]) if found else ""
+    return conclusion(found[1], found[2], fixed) if found else ""
 
 
 def deploys(chosen: list[str], release: str) -> list[Json]:

@@ -294,9 +294,10 @@ def test_a_hold_fetches_a_person_again_and_a_stale_alert_is_no_verdict(world):
 def test_until_resolved_waits_for_every_alert(world):
     thread = opened(world, plan(step("restart", "both"), {"until_resolved": "10m"}), report)
     send(world, thread.alert, twin := alert(thread.tag, pod="b"))
-    thread.tap()
-    until(lambda: world.ran("both"))
-    send(world, over(thread.alert), twin)
+    with world.holding("both"):  # The check is read again only when its verdict changes.
+        thread.tap()
+        until(lambda: world.ran("both"))
+        send(world, over(thread.alert), twin)
     until(lambda: "1 firing" in thread.card().shown)
     send(world, over(twin))
     thread.sees("The plan succeeded")

@@ -211,9 +211,10 @@ def test_a_storm_is_one_list_from_which_an_alert_can_be_investigated(world):
     deliver(world, group(threads[1].tag, status="resolved"), "few")
     (storm,) = until(lambda: roots(world, "2 alert(s) from few"))
     assert storm.buttons == ["Investigate"] * 2
-    world.slack.tap(GUEST, storm, "Investigate")
+    first = next(block["accessory"]["value"] for block in storm.blocks if "accessory" in block)
+    world.slack.tap(GUEST, storm, "Investigate", first)
     threads[2].told(GUEST, "guests")
-    for tap in [world.slack.tap_payload(CARL, storm, "Investigate") for _ in range(2)]:
+    for tap in [world.slack.tap_payload(CARL, storm, "Investigate", first) for _ in range(2)]:
         assert world.slack.send(tap).ok
     until(lambda: storm.buttons == ["Investigate"])
     threads[2].root = until(lambda: roots(world, threads[2].tag))[0]
