@@ -156,6 +156,7 @@ class Outbox(Posts):
                     self.show(request, "lock", call.id, f"{call.id}-lock")
                 if event.calls_approvers:
                     self.show(request, "stuck_lock", call.id)
+                    self.stuck.setdefault(call.id, []).append(str(self.position))
             case e.Held() if not call.card:
                 text = f"{name_of(call)} is held, because Nod is frozen. It goes on after /nod unfreeze."
                 self.show(request, "notice", text)

@@ -55,6 +55,7 @@ class Posts:
 
     posts: dict[str, Post] = field(default_factory=dict)
     position: int = 0  # of the event that is being folded
+    stuck: dict[str, list[str]] = field(default_factory=dict)  # the keys of each call's "stuck_lock" posts
 
     def add(self, post: Post, key: str = "") -> Post:
         post.changed = self.position
@@ -81,7 +82,8 @@ class Posts:
         """A card also says what its call waits for, so a change to one call concerns the whole turn."""
         for each in (*call.turn, *(call.outer.turn if call.outer and call.outer.plan else ())):
             self.touch(each.shown_on.asked.id if each.shown_on else "")
-            self.touch(f"{each.id}-lock")
+            for key in (f"{each.id}-lock", *self.stuck.get(each.id, ())):
+                self.touch(key)
             self.touch(each.plan.hold.asked.id if each.plan and each.plan.hold else "")
 
     def touch_turn(self, request: Request | None) -> None:

@@ -174,11 +174,12 @@ class Delivery:
         """They are mentioned in the thread or, if none of them is in its channel, told directly."""
         conversation, directory = self.ledger.conversation, self.directory
         call = conversation.state.calls[post.text]
-        if not (call.queued and call.queued.holder.releasable):
-            return []
+        draw = partial(stuck_lock, key, call, conversation.id, locate)
+        if not (call.queued and call.queued.holder.releasable):  # What was sent loses its button.
+            sent = (name.removeprefix("sent:").partition("/") for name in self.ledger.fields)
+            return [draw(to=user) for name, _, user in sent if name == key]
         directory.await_rotas(self.approvers)
         everyone = directory.everyone_in(self.approvers)
-        draw = partial(stuck_lock, key, call, conversation.id, locate)
         if present := directory.who_is_in(post.place.channel, everyone):
             return [draw(who=mentions(sorted(present), MAX_RECIPIENTS))]
         return [draw(to=user) for user in sorted(everyone)[:MAX_RECIPIENTS]]

@@ -129,7 +129,8 @@ def stuck_lock(
     key: str, call: Call, conversation: str, locate: Locate, who: str = "", to: str = ""
 ) -> Message:
     """A call with no card has a message of its own, so in its thread this only points to that."""
-    text = f"{who} A call waits for a lock that only an approver can release.".strip()
+    waits = "waits" if call.queued and call.queued.holder.releasable else "no longer waits"
+    text = f"{who} A call {waits} for a lock that only an approver can release.".strip()
     details = [line(span(title(call), "bold")), *lock_blocks(call, conversation, locate)]
     return Message(
         f"{key}/{to}" if to else key, text, [markup(text), *details * bool(to or call.approval)], to=to
