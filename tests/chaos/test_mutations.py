@@ -21,7 +21,11 @@ MUTATIONS = {
         "twice",
     ),
     "started write": (
-        ("workers/agent/execution.py", r"(?s)[\w.]+\(\*starts\)(.*?) +provenance\(run, call\),\n", r"True\1"),
+        (
+            "workers/agent/execution.py",
+            r"(?s)[\w.]+\(\*starts, [^\n]*\)\)(.*?)provenance\(run, call\),",
+            r"True\1Provenance(),",
+        ),
         kill_a_worker_in_a_tool,
         "twice",
     ),

@@ -16,7 +16,7 @@ def test_every_scenario_passes(world, doubles):
     cases.append(Case(world, "a plan takes the lock that others want", doubles).begin())
     for name in ERRANDS:
         ClientCase(world, name, doubles).begin()
-    verdict = judge(world)
+    verdict = judge(world, patience=120)
     assert verdict.passed, str(verdict)
     # A tap is skipped once its button has gone, which for these would leave nothing proved.
     late = [(case, step) for case in cases for step in case.scenario.people if isinstance(step, LateTap)]

@@ -55,7 +55,7 @@ def test_a_waiting_approval_survives_and_nothing_runs_twice(tmp_path):
         waits.say("unfreeze", user=ANA)
         waits.sees("restarted api")
         assert (world.ran("api"), world.ran("db")) == (["restart"], ["restart"])
-        assert "succeeded" in ran_since.card().shown
+        ran_since.sees("If its call had started, the outcome is unknown")
 
 
 def test_a_broken_backup_leaves_no_data(tmp_path):

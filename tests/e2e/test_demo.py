@@ -344,6 +344,7 @@ def test_forget_and_cancel_remove_the_row_that_was_tapped():
             expect(button(page, label)).to_have_count(2)
             button(page, label).last.click()
             button(page, "OK").click()
+            expect(page.locator("dialog")).to_be_hidden()
             lists = page.locator("article.private").filter(has=button(page, label))
             before = lists.count()
             send(page, f"/nod {listing}")

@@ -7,6 +7,7 @@ import pytest
 
 from bot.slack.delivery.progress import CROWD
 from nod.store import keys
+from nod.store.rates import FOLLOWED_WITHIN
 from nod_demo.model import Say
 from nod_demo.slack import Error, Throttle
 from tests.harness.processes import until
@@ -93,7 +94,9 @@ def test_in_a_crowd_a_run_still_says_that_it_is_under_way(new_world, line_offere
     world = new_world().start()
     if not line_offered:
         world.slack.intercept = lambda method, _: Error("feature_disabled") if "setStatus" in method else None
-    world.redis.client.zadd(keys.due("bot"), {f"other{n}": time.time() + 3600 for n in range(CROWD + 1)})
+    world.redis.client.zadd(
+        keys.due("bot"), {f"other{n}": time.time() + FOLLOWED_WITHIN for n in range(CROWD + 1)}
+    )
     with world.holding("crowd"):
         thread = world.ask(calls(("get_status", "crowd")), Say("Fine."))
         if line_offered:

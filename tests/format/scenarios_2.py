@@ -369,6 +369,7 @@ class FiredDuringARequest(Alerted, Scenario):
     """The model read the new episode as a part of Carl's request, and then made the call that waits."""
 
     runs = ("get_status", "restart")
+    buttons_left = ("Acknowledge", "Investigate")  # It still fires.
 
     def script(self):
         return [Say("Looked."), calls(("get_status", self.name)), *super().script()]
@@ -409,6 +410,7 @@ class FiredDuringACard(FiredDuringARequest):
 class Storm(Alerted, NoCard, Scenario):
     """Three alerts were only listed. One has resolved, one was investigated, and one still offers that."""
 
+    buttons_left = ("Acknowledge", "Investigate")  # It still fires.
     runs_per_hour, ending, begins_request, tells_the_time = 1, "Looked.", True, True
 
     def script(self):

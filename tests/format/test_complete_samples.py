@@ -67,12 +67,14 @@ def steady(opened, seen):
 
 
 def test_every_conversation_ends(opened):
+    left = {}
     for name, scenario in opened.scenarios.items():
         assert scenario.has_ended(), name
         messages = opened.world.slack.messages(scenario.channel)
         messages = [each for each in messages if not stored.NEW_KINDS.search(each.shown)]
         buttons = [button for message in messages if not message.only_for for button in message.buttons]
-        assert buttons == list(scenario.buttons_left), name
+        left[name] = [each for each in buttons if each not in ("Right", "Wrong")]  # A new answer has those.
+    assert left == each_scenario(opened, lambda scenario: list(scenario.buttons_left))
     assert opened.client.keys("nod:waiting*") + opened.client.keys("nod:lock:*") == []
 
 
