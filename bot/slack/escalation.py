@@ -66,7 +66,9 @@ def next_page_at(state: State, config: Config) -> float:
         return inf
     if pages and pages[-1].partial:
         return pages[-1].at
-    return (pages[-1].at if pages else state.escalation.needed_at) + (tier.after or 0)
+    escalation = state.escalation
+    since = escalation.first_told.get(pages[-1].tier, pages[-1].at) if pages else escalation.needed_at
+    return since + (tier.after or 0)
 
 
 def next_page(state: State, config: Config, directory: Directory) -> Paged | None:

@@ -32,6 +32,9 @@ class Escalation:
     needed_at: float = inf  # It may lie ahead.
     why: str = ""
     pages: list[e.Paged] = field(default_factory=list)  # of this climb
+    first_told: dict[int, float] = field(
+        default_factory=dict
+    )  # by tier, in earlier episodes that nobody answered
     owner: Person | None = None
     answered: bool = False  # This climb is over, because someone has acted.
     approved: bool = False  # That act let a change run, so its author may think that all is well.
@@ -52,7 +55,7 @@ class Escalation:
     def answer(self, person: Person, acknowledged: bool = False, approved: bool = False) -> None:
         self.owner = self.owner if self.acknowledged and not acknowledged else person
         self.answered, self.acknowledged = True, self.acknowledged or acknowledged
-        self.approved = approved
+        self.approved, self.first_told = approved, {}
 
     def start_over(self) -> None:
         if not self.acknowledged:
@@ -73,6 +76,8 @@ class Escalation:
     def of_next_episode(self, state: State, at: float) -> Escalation:
         """A subagent's card may outlast an episode, and is not announced again."""
         following = Escalation(subagents=self.subagents)
+        if not self.answered:  # Or an alert that flaps faster than a tier's time would never pass that tier.
+            following.first_told = {page.tier: page.at for page in self.pages} | self.first_told
         if self.subagent_waits(state) and not self.answered:
             following.need(WAITS, at)
         return following

@@ -22,6 +22,7 @@ CONFIG = (
     + trigger("outages", more='group_by = ["service"]')
     + trigger("tiers", more=TIERS)
     + trigger("unread", more=f'escalate = [{{ to = "S0MISSING" }}, {{ to = "{BEN}", after = "1h" }}]')
+    + trigger("flapping", more=f'escalate = [{{ to = "{CARL}" }}, {{ to = "{BEN}", after = "3s" }}]')
     + trigger("brief", more='stale_after = "1s"')
     + trigger("few", more="runs_per_hour = 4")
     + trigger("flaps", more="runs_per_hour = 3")
@@ -386,3 +387,17 @@ def test_alerts_leave_a_fifth_of_the_days_tokens_to_people(new_world):
     refused.sees("four fifths of the limit")
     until(lambda: pages(refused))
     world.ask(Say("Helping.")).sees("Helping.")
+
+
+@pytest.mark.slow
+def test_an_alert_that_flaps_faster_than_a_tiers_time_still_passes_that_tier(world):
+    thread = opened(world, Say(CONCLUDED), to="flapping")
+    for episode in range(1, 8):
+        page = until(lambda: [each for each in pages(thread) if CARL in each.pings][episode - 1 :])[0]  # noqa: B023
+        until(lambda: time.time() > float(page.ts) + 1)  # noqa: B023
+        if any(BEN in each.pings for each in pages(thread)):
+            return
+        send(world, over(thread.alert, at=episode * 100 - 1), to="flapping")
+        thread.alert = alert(thread.tag, at=episode * 100)
+        send(world, thread.alert, to="flapping")
+    pytest.fail("The second tier was never told.")
