@@ -299,7 +299,8 @@ def test_until_resolved_waits_for_every_alert(world):
         thread.tap()
         until(lambda: world.ran("both"))
         send(world, over(thread.alert), twin)
-    until(lambda: "1 firing" in thread.card().shown)
+    until(lambda: "1 firing" in "".join(world.redis.client.lrange(f"nod:journal:{thread.id}", 0, -1)))
+    assert not [post for post in thread.posts if "The plan succeeded" in post.shown]
     send(world, over(twin))
     thread.sees("The plan succeeded")
 
