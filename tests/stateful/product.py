@@ -91,8 +91,8 @@ def on_hold(command, real=commit.effects_of):
     return changes
 
 
-def watching_unless(blind):
-    return lambda state, *more: [] if blind(state) else plans.changes_watched(state, *more)
+def watching_unless(blind, real=gate.is_overtaken):
+    return lambda state, *more: not blind(state) and real(state, *more)
 
 
 # For the mutation tests: what to replace in commit.lua and by what, and which attributes to replace in Python.
@@ -120,10 +120,8 @@ SAFEGUARDS = {
     "who may decide a hold": [("bot.intake.may_decide_hold", lambda *_: True)],
     "a plan's clock": [(Plan, "attended_at", lambda *_: math.inf)],
     "a fresh undo": [(execution, "changed_undos", lambda *given: planning.changed_undos(*given)[:0])],
-    "the watch on an Undo": [(gate, "changes_watched", watching_unless(lambda state: state.undoes))],
-    "the watch on a model's undo": [
-        (gate, "changes_watched", watching_unless(lambda state: not state.undoes))
-    ],
+    "the watch on an Undo": [(gate, "is_overtaken", watching_unless(lambda state: state.undoes))],
+    "the watch on a model's undo": [(gate, "is_overtaken", watching_unless(lambda state: not state.undoes))],
     "false before true": [(Plan, "verified", property(lambda plan: bool(plan.checks) and not plan.setback))],
     "the reset after a restore": [(trust, "after_restore", lambda *_: None)],
     "the reset after an edit": [(trust, "note_versions", lambda *_: None)],

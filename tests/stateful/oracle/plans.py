@@ -199,7 +199,9 @@ class Plans:
 
     def before_requested(self, thread, event):
         plan = self.record.cards[event["undoes"]].call
-        assert plan not in self.record.undos.values(), "second Undo of one plan"
+        steps = (call for journal in plan.undo_journals for call in journal.calls.values() if call.plan)
+        some_left = sum(bool(step.starts) for step in steps) < len(plan.left_to_undo)
+        assert plan not in self.record.undos.values() and some_left, "second Undo of one plan"
         assert thread.arrivals[event["of"]]["at"] <= plan.ended_at + UNDO_FOR, "Undo after its day"
 
     def before_undo_lapsed(self, _thread, event):
