@@ -51,7 +51,7 @@ FINDINGS = {
     "the reset after an edit": ("runbooks", "start on trust that was not earned"),
     "a receipt": ("runbooks", "change that nobody is shown"),
     "the end of a grant": ("grants", "start under a grant that"),
-    "the order of undos": ("plans", "start out of order"),
+    "the order of undos": ("plans", "start out of order|Undo of something else"),
     "the escalation": ("alerts", "stuck: .*has no owner"),
     "one Undo": ("plans", "second Undo"),
     "every step's own terms": ("plans", "start without the votes"),

@@ -71,7 +71,9 @@ class Plans:
                 f"another on_error than was asked for: {step}"
             )
         if thread.undo_by:
-            left = [named(step.undo) for step in thread.parent.left_to_undo]
+            earlier = (c for journal in thread.parent.undo_journals for c in journal.calls.values() if c.plan)
+            started = sum(bool(call.starts) for call in earlier)
+            left = [named(step.undo) for step in thread.parent.left_to_undo[started:]]
             assert list(map(named, event["steps"])) == left, f"Undo of something else than is left: {plan}"
 
     def before_asked(self, thread, event):
@@ -211,6 +213,7 @@ class Plans:
         locks, thread = set(filter(None, map(self.lock_of, plan.parts))), plan.thread
         told_at = plan.card.event["at"] if plan.card else 0
         if thread.undo_by:
+            locks |= set(thread.parent.starts[0]["permit"].get("locks", ()))  # It takes its plan's locks too.
             tools = (
                 set()
                 if locks or plan.card

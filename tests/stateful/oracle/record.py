@@ -34,6 +34,7 @@ class Thread:
     client: bool = False
     trigger: str = ""
     has_alert: bool = False
+    tick_dropped: bool = False  # Someone said stop before its first request began.
     parent: "Call | None" = None
     arrivals: dict = field(default_factory=dict)
     words: dict = field(default_factory=dict)  # By mark.
@@ -381,6 +382,7 @@ class Record:
 
     def on_stopped(self, thread, _event, _arrival=None):
         thread.stopped = thread.busy
+        thread.tick_dropped |= not (thread.busy or thread.requests)
         for words in thread.words.values():
             words.owed = False
         for card in self.cards.values():

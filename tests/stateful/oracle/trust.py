@@ -14,7 +14,7 @@ def is_approved(call):
 
 def is_unattended(call):
     root = call.thread.root
-    scheduled = root.trigger.startswith("chat-") and not root.requests
+    scheduled = root.trigger.startswith("chat-") and not (root.requests or root.tick_dropped)
     return scheduled or (bool(root.trigger) and not any(map(is_person, call.requesters)))
 
 
