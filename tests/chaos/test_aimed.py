@@ -13,6 +13,8 @@ from tests.chaos.redis_proxy import RedisProxy
 from tests.chaos.verdict import judge
 from tests.harness.processes import until
 
+pytestmark = pytest.mark.slow
+
 LONGER_THAN_THE_LEASE = 2
 
 

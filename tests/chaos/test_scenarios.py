@@ -9,7 +9,7 @@ from tests.chaos.scenarios import SCENARIOS
 from tests.chaos.verdict import judge
 
 
-@pytest.mark.parametrize("doubles", [False, True])
+@pytest.mark.parametrize("doubles", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_every_scenario_passes(world, doubles):
     world.start()
     cases = [Case(world, name, doubles).begin() for name in SCENARIOS]

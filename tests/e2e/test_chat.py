@@ -19,6 +19,8 @@ from tests.e2e.test_runbooks import RUNBOOK, install
 from tests.harness.processes import free_port, until
 from tests.harness.world import plan, step
 
+pytestmark = pytest.mark.slow
+
 NOD = [sys.executable, "-P", "-m", "nod_cli"]
 HOSTILE = "a\x1b[2Jb\rc\x9b1m\x07\u202ed"
 LONG = " ".join(f"word{n}" for n in range(900))
@@ -321,7 +323,6 @@ def test_it_opens_no_port_and_leaves_nothing_behind(project, number):
     assert project.notes == []
 
 
-@pytest.mark.slow
 def test_a_worker_that_cannot_start_says_why_once(project):
     (project.folder / "ops.py").write_text("def broken(:\n")
     status, out, errors = project.run("chat", "hello")
@@ -362,7 +363,6 @@ def test_the_tools_and_rules_can_be_looked_at_before_there_are_approvers(project
     assert "Approvers: none yet" in project.run("policy", "explain", "add_note", "text=a")[1]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("typed", "asked", "told", "notes"),
     [
@@ -377,7 +377,6 @@ def test_a_plan_on_hold_is_decided_at_the_prompt(project, typed, asked, told, no
     assert (out.count("Keep, undo or try again?"), project.notes) == (asked, notes)
 
 
-@pytest.mark.slow
 def test_a_runbook_shows_its_record_and_its_later_values_and_then_a_receipt(project):
     shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", project.folder)
     install(project, "mend", re.sub(r"(?s)\[on\].*?\n\n", "", RUNBOOK))

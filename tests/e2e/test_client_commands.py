@@ -34,6 +34,8 @@ HOOK = ("gate", "--hook", "claude-code")
 MANUAL = (Path(__file__).parents[2] / "docs/clients.md").read_text()
 COUNTS_SIGNALS = """
 import signal, sys, time
+
+pytestmark = pytest.mark.slow
 heard = []
 for number in (signal.SIGINT, signal.SIGTERM):
     signal.signal(number, lambda number, _: (heard.append(number), open("heard", "a").write(f"{number} ")))
@@ -251,7 +253,6 @@ def test_the_gate_as_one_file_needs_no_package(clients, world, tmp_path):
     assert decision(clients.run(*HOOK[1:], input=event("Read"), program=bare))[0] == "allow"
 
 
-@pytest.mark.slow
 def test_nod_withdraws_what_a_killed_client_asked_for_and_nothing_else(clients, world):
     killed = [clients.start("gate", "--", "echo", "gone-1"), clients.start("call", "restart", "name=gone-2")]
     asleep, waiting = (clients.start("gate", "--", "echo", tag) for tag in ("asleep-1", "kept-1"))
@@ -278,7 +279,6 @@ def test_nod_withdraws_what_a_killed_client_asked_for_and_nothing_else(clients, 
     assert len(clients.cards("kept-")) == 2
 
 
-@pytest.mark.slow
 def test_a_gate_past_finish_within_says_so_and_frees_its_lock(new_world, tmp_path):
     config = CONFIG.replace("tools =", 'finish_within = "1s"\ntools =')
     world = new_world(config.replace("unattended = true", "unattended = true\nlock = '1'"), env=ENV).start()
@@ -292,7 +292,6 @@ def test_a_gate_past_finish_within_says_so_and_frees_its_lock(new_world, tmp_pat
         assert clients.run("gate", "--name", "free", "--timeout", "10s", "--", "true").returncode == 0
 
 
-@pytest.mark.slow
 def test_a_client_that_died_in_the_queue_keeps_no_lock_and_one_that_runs_does(new_world):
     world = new_world(CONFIG.replace("unattended = true", "unattended = true\nlock = '1'"), env=ENV).start()
     world.slack.add_channel(CHANNEL, "clients", members=[ANA])
@@ -314,7 +313,6 @@ def test_a_client_that_died_in_the_queue_keeps_no_lock_and_one_that_runs_does(ne
     assert (late["status"], "did not run" in late["result"]) == ("failed", True)
 
 
-@pytest.mark.slow
 def test_a_call_that_is_set_aside_is_not_silent(new_world, tmp_path):
     world = new_world(CONFIG, env=ENV).start(workers=0)
     with Clients(world, tmp_path) as clients:
@@ -405,7 +403,6 @@ def test_the_hooks_card_claims_no_success(clients, tmp_path):
     assert "succeeded" not in clients.card("handed-1").shown
 
 
-@pytest.mark.slow
 def test_the_manuals_rules_free_searches_and_nothing_that_runs_or_writes(new_world):
     rules = re.search(r'```toml\n(\[\[rules\]\]\ntool = \["claude.*?)```', MANUAL, re.DOTALL)[1]
     world = new_world(

@@ -13,6 +13,8 @@ from tests.harness.world import World, calls, plan, report, step
 
 UNDO_PROGRAM = """
 import json, pathlib, sys
+
+pytestmark = pytest.mark.slow
 if (file := pathlib.Path(sys.argv[1])).exists():
     print(json.dumps({"tool": "write", "arguments": {"file": file.name, "text": file.read_text()}}))
 """

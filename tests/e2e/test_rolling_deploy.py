@@ -5,6 +5,8 @@ import pytest
 from tests.harness.processes import until
 from tests.harness.world import calls, report
 
+pytestmark = pytest.mark.slow
+
 ADDED = '''
 
 def bounce(name: str) -> str:

@@ -1,5 +1,6 @@
 """Real processes for the tests, each ended by its own id."""
 
+import secrets
 import shutil
 import signal
 import socket
@@ -22,9 +23,11 @@ def until(condition, seconds=20):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It lies below the ports of outgoing connections, one of which could take it before its server does."""
+    while True:
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", 12_000 + secrets.randbelow(20_000)))
+            return probe.getsockname()[1]
 
 
 class Process:

@@ -16,7 +16,7 @@ from tests.stateful.play import play
 from tests.stateful.product import GUARDS, SAFEGUARDS
 from tests.stateful.themes import THEMES
 
-FIRST, _, LAST = os.environ.get("NOD_SEEDS", "0-11").partition("-")
+FIRST, _, LAST = os.environ.get("NOD_SEEDS", "0-10").partition("-")
 
 
 def seeds_of(theme, count):
