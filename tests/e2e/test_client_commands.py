@@ -30,12 +30,12 @@ from tests.harness.clients import CHANNEL, CONFIG, ENV, NOD, Clients
 from tests.harness.processes import free_port, until
 from tests.harness.world import ANA
 
+pytestmark = pytest.mark.slow
+
 HOOK = ("gate", "--hook", "claude-code")
 MANUAL = (Path(__file__).parents[2] / "docs/clients.md").read_text()
 COUNTS_SIGNALS = """
 import signal, sys, time
-
-pytestmark = pytest.mark.slow
 heard = []
 for number in (signal.SIGINT, signal.SIGTERM):
     signal.signal(number, lambda number, _: (heard.append(number), open("heard", "a").write(f"{number} ")))

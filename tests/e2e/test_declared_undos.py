@@ -11,10 +11,10 @@ from nod_demo.prometheus import PrometheusServer
 from tests.harness.processes import until
 from tests.harness.world import World, calls, plan, report, step
 
+pytestmark = pytest.mark.slow
+
 UNDO_PROGRAM = """
 import json, pathlib, sys
-
-pytestmark = pytest.mark.slow
 if (file := pathlib.Path(sys.argv[1])).exists():
     print(json.dumps({"tool": "write", "arguments": {"file": file.name, "text": file.read_text()}}))
 """
