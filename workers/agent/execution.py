@@ -101,7 +101,7 @@ def receipts(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> Iterator[Re
         unseen = call.plan and not (
             call.approval or verdict.read_only or run.state.client_call or run.state.undoes
         )
-        if unseen and (verdict.traits.runbook or request.first.unattended):
+        if unseen and (verdict.traits.runbook or request.first.origin.unattended):
             yield Receipt(
                 id=new_id(),
                 call=call.id,
