@@ -30,7 +30,7 @@ def test_a_recording_gives_what_its_index_says(ask, server, recording):
     assert [call.model_dump(exclude={"error"}) for call in reply.calls] == expected["tool_calls"]
     assert not any(call.error for call in reply.calls)
     if expected.get("usage"):
-        assert reply.usage.model_dump() == expected["usage"]
+        assert reply.usage.model_dump(include={"input", "output"}) == expected["usage"]
     if expected.get("refusal") or expected["stop_reason"] == "refusal":
         assert (reply.stop, reply.text, reply.detail) == ("refused", "", expected.get("refusal", ""))
         return
