@@ -2,13 +2,14 @@
 
 import os
 import sys
+from contextlib import suppress
 from functools import partial
+from threading import Event
 
 import structlog
 
 from bot.api.abandoned import WATCH_EVERY, Watch
 from bot.api.calls import client_routes
-from bot.api.http import warn_of_unknown_secrets
 from bot.api.triggers import WAITING_THREADS, trigger_routes
 from bot.rotas.rota import READ_EVERY
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
@@ -18,12 +19,14 @@ from bot.triggers.incidents import admit_held
 from bot.triggers.schedules import LOOK_EVERY, Ticker
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.schema import Config
+from nod.errors import StoreUnavailable
 from nod.masking import learn_secrets
 from nod.runtime.logs import configure_logs
 from nod.runtime.metrics import metrics
 from nod.runtime.service import Service, repeat
 from nod.runtime.succession import take_over
 from nod.runtime.web import health, listen
+from nod.store.fingerprints import SHARE_EVERY, Receiver
 from nod.store.server import claim_for_app, open_store
 
 log = structlog.get_logger()
@@ -40,13 +43,16 @@ def serve(config: Config, environment: Environment) -> None:
 
     store = open_store(environment.redis_url)
     webhooks = trigger_routes(config, store.impatient) | client_routes(config, store.impatient)
-    warn_of_unknown_secrets(config)
+    fingerprints = Receiver(store.impatient, token)
+    with suppress(StoreUnavailable):  # A full Redis takes no key, but has given what it holds.
+        fingerprints.receive()
     # Alerts and clients need no Slack, so the port opens first. What they post waits in the journal.
     starting = health(store, lambda: "waiting for Slack")
     routes = webhooks | {"/readyz": health(store), "/metrics": metrics(store)}
     routes |= {"/healthz": starting} | ({} if environment.slack_app_token else {"/slack/events": starting})
     threads = LISTENER_THREADS + WAITING_THREADS * bool(webhooks)
     give_up_port = listen(environment.host, environment.port, routes, threads, succeeds=take_over())
+    repeat(fingerprints.receive, SHARE_EVERY, Event())
     slack = SlackApp(config, environment, token, store)
     directory = slack.frontend.directory
     claim_for_app(store, directory.identity.user)

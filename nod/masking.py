@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from nod.errors import SetupError
+from nod.fingerprints import Fingerprint, fingerprinted, fingerprints_of
 from nod.spellings import Spellings
 from nod.terminal import ESCAPE, UNFINISHED_ESCAPE
 
@@ -90,13 +91,14 @@ LONGEST_HIDDEN = 2100
 MAX_HELD = 20 * REACH  # of a stream, however much of it is escapes
 
 _spellings: frozenset[Spellings] = frozenset()  # replaced whole, so that readers need no lock
+_fingerprints: frozenset[Fingerprint] = frozenset()  # of the secrets that only other processes have
 _learning = threading.Lock()
 
 
 def learn_secrets(names: Iterable[str]) -> None:
     """From now on, mask the values of these variables and of Nod's own."""
     global _spellings
-    values = [os.environ.get(name, "") for name in OWN_VARIABLES]
+    values = [secret for name in OWN_VARIABLES for secret in secrets_in(name)]
     # Slack's SDK logs a proxy's whole address when it cannot connect.
     proxies = (
         f"://{url.split('://')[-1]}" for name, url in os.environ.items() if name.upper().endswith("_PROXY")
@@ -112,12 +114,25 @@ def learn_secrets(names: Iterable[str]) -> None:
                 f"{name} holds a secret, but its value has fewer than {SHORTEST_SECRET} characters, "
                 "so masking it would garble ordinary text. Give it a longer value, or take it out of the config."
             )
-        values.append(value)
-    usable = [value.strip() for value in values if len(value.strip()) >= SHORTEST_SECRET]
-    lines = (line.strip() for value in usable for line in value.splitlines())
-    usable += [line for line in lines if len(line) >= SHORTEST_LINE and not line.startswith("-----")]
+        values += secrets_in(name)
     with _learning:
-        _spellings = _spellings.union(map(Spellings, usable))
+        _spellings = _spellings.union(map(Spellings, values))
+
+
+def secrets_in(variable: str) -> set[str]:
+    """Returns its value and each long line of it, or nothing if it is too short to mask."""
+    value = os.environ.get(variable, "").strip()
+    lines = (line.strip() for line in value.splitlines())
+    long = {line for line in lines if len(line) >= SHORTEST_LINE and not line.startswith("-----")}
+    return {value, *long} if len(value) >= SHORTEST_SECRET else set()
+
+
+def learn_fingerprints(fingerprints: Iterable[Fingerprint]) -> None:
+    """From now on, mask these secrets too. Only whole texts are searched for them, and no stream."""
+    global _fingerprints
+    with _learning:
+        known = (fingerprints_of(secret.text) for secret in _spellings)
+        _fingerprints = _fingerprints.union(fingerprints).difference(*known)
 
 
 def mask(text: str) -> str:
@@ -179,6 +194,7 @@ def spelled_in(text: str, start: int) -> Iterator[tuple[int, int, bool]]:
     for secret in _spellings:
         for begin, end in secret.spans(text, start):
             yield begin, end, False
+    yield from ((begin, end, False) for begin, end in fingerprinted(text, _fingerprints) if begin >= start)
     for clue, pattern, starts_word in SHAPES:
         found = pattern.search(text, start) if clue in text else None
         while found:
@@ -225,7 +241,7 @@ def holds_secret(value: object) -> bool:
 
 
 def holds_known_secret(text: str) -> bool:
-    return any(any(secret.spans(text)) for secret in _spellings)
+    return any(any(secret.spans(text)) for secret in _spellings) or any(fingerprinted(text, _fingerprints))
 
 
 class StreamMask:

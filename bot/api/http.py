@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from werkzeug import Request, Response
 from werkzeug.exceptions import BadRequest, HTTPException, RequestEntityTooLarge, ServiceUnavailable
 
-from nod.config.schema import Config
 from nod.conversation.events import NewerFormat
 from nod.data import MAX_DEPTH, parse_json, too_deep
 from nod.errors import SetupError, StoreUnavailable
@@ -28,18 +27,6 @@ def secret_in(variable: str, owner: str) -> str:
             f"{variable} is not set, and {owner} needs it. Put it in .env or the bot's environment."
         )
     return value
-
-
-def warn_of_unknown_secrets(config: Config) -> None:
-    """The bot stores and posts what alerts and clients send before any worker has seen it."""
-    if not (config.clients or any(trigger.secret_env for trigger in config.triggers.values())):
-        return
-    of_models = {name for model in config.models for name in model.secret_variables}
-    if unset := sorted({*config.secret_variables} - of_models - os.environ.keys()):
-        structlog.get_logger().warning(
-            f"The bot lacks {', '.join(unset)}, so it cannot mask that in an alert or a client's call. "
-            "Put each in .env or the bot's environment. Set one to an empty value if no sender could ever quote it."
-        )
 
 
 def same(given: str, secret: str) -> bool:

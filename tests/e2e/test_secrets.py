@@ -2,6 +2,7 @@
 
 import pytest
 
+from nod.fingerprints import fingerprints_of
 from nod_demo.model import Call, Say
 from tests.harness.alerts import SECRET, deliver, group
 from tests.harness.processes import until
@@ -68,22 +69,26 @@ def test_what_a_function_prints_is_masked_in_the_log(tmp_path):
         assert "unended" in worker.output and "horse" not in worker.output
 
 
-def test_a_workers_secret_inside_an_alert(tmp_path):
-    def send(text):
+def test_the_bot_masks_a_secret_that_only_the_workers_have(tmp_path):
+    def alert(text):
         thread = world.thread(Say("Seen."), channel="C0ALERTS1")
         assert deliver(world, group(thread.tag) | {"commonAnnotations": {"summary": text}}).status_code == 202
-        return str(until(lambda: thread.requests)[0].body)
+        until(lambda: any("failed: [secret]" in each.shown for each in world.slack.messages("C0ALERTS1")))
 
     with World(tmp_path, CONFIG + PAGES, env={"PAGES_SECRET": SECRET}) as world:
         world.slack.add_channel("C0ALERTS1", "alerts")
         world.start(bots=0, **ENV).start(workers=0)
-        assert "The bot lacks DEPLOY_PASSWORD" in world.bots[0].output
-        for shift in (0, 8, 16):  # one of these cuts would fall late in a secret
-            sent = send("x" * shift + f" {PASSWORD}" * 1000)
-            assert "[secret]" in sent and "correct&" not in sent
+        redis = world.redis.client
+        until(lambda: redis.exists("nod:fingerprints"))
+        for process in world.processes:
+            process.kill()
+        world.start(workers=0)  # It needs no living worker.
 
-        world.bots[0].kill()
-        world.start(workers=0, **ENV)
-        sent = send(r"Login failed: correct\u0026horse-battery")
-        [root] = until(lambda: [each for each in world.slack.messages("C0ALERTS1") if "Login" in each.shown])
-        assert "failed: [secret]" in root.shown and "horse" not in sent
+        alert(r"Login failed: correct\u0026horse-battery")
+        thread = world.ask(Say("Seen."), text=world.slack.markup(f"try mysql -p{PASSWORD} now"))
+        until(lambda: "mysql -p[secret] now" in str(redis.lrange(f"nod:journal:{thread.id}", 0, -1)))
+        journals = [redis.lrange(key, 0, -1) for key in redis.keys("nod:journal:*")]
+        assert "horse" not in str([journals, redis.xrange("nod:audit"), world.slack.messages("C0ALERTS1")])
+        stored = redis.hget("nod:fingerprints", "DEPLOY_PASSWORD")
+        for digest in (each.digest for each in fingerprints_of(PASSWORD)):
+            assert digest not in stored and digest.encode() not in bytes.fromhex(stored)

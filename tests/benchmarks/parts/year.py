@@ -47,6 +47,8 @@ NOT_COPIED = (
     "nod:totals",
     "nod:format",
     "nod:slack-app",
+    "nod:bot-key",
+    "nod:fingerprints",
 )
 
 
