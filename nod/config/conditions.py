@@ -89,7 +89,7 @@ def with_null_absent(source: str) -> str:
 
     def rewritten(found: regex.Match[str]) -> str:
         value = found["field"] or (found["key"] and f"args[{found['key']}]")
-        return f"({found[0]} && {value} != null)" if value else found[0]
+        return f"({found[0]} && dyn({value}) != null)" if value else found[0]
 
     return PRESENCE.sub(rewritten, source)
 

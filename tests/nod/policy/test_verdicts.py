@@ -119,6 +119,8 @@ def test_the_terms_of_a_failed_rule_join_those_of_the_defaults():
         ("has(args.where)", {"where": ""}, True),
         ("!has(args.where) && args.where == null", {}, True),
         ('"where" in args', {}, False),
+        ('has(alert.env) && alert.env == "prod"', {}, False),
+        ('[{"size": 1}].exists(each, has(each.size))', {}, True),
         ('!("unit" in args)', {}, False),
         ('args.unit == "has(x)"', {"unit": "has(x)"}, True),
         ("has(args.target) && has(args.target.env)", {}, False),
