@@ -71,7 +71,7 @@ from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import NotServed, StoreUnavailable
 from nod.network import slack_settings
 from nod.policy.votes import Ballot, may_break_glass, why_refused
-from nod.store import journal
+from nod.store import journal, revisions
 from nod.store.commit import receive
 from nod.store.connection import Store
 from nod.store.journal import REMEMBER_ARRIVALS
@@ -216,12 +216,22 @@ class MessageListeners:
 
     def changed(self, event: Json) -> None:
         """Deleting a message that has replies only turns it into a tombstone."""
-        if event.get("message", {}).get("subtype") == "tombstone":
+        now, before = event.get("message", {}), event.get("previous_message", {})
+        if now.get("subtype") == "tombstone":
             self.deleted(event)
+        elif now.get("bot_id") != self.identity.bot and now.get("text") != before.get("text"):
+            self.note_revision(event, now, now.get("text") or "")
+
+    def note_revision(self, event: Json, message: Json, text: str) -> None:
+        """Nod deletes a progress message after most runs, and the search never has those."""
+        if (ts := message.get("ts")) and not any(":progress" in str(mark) for mark in marks(message)):
+            thread = Place(channel=event["channel"], thread=message.get("thread_ts") or ts)
+            revisions.note(self.store, thread, ts, float(event["ts"]), text)
 
     def deleted(self, event: Json) -> None:
         """A waiting card that is gone could never be answered. Redrawing it finds that out."""
         message = event.get("previous_message", {})
+        self.note_revision(event, message, "")
         if message.get("bot_id") == self.identity.bot and (waiting := waiting_card(message)):
             conversation, approval = waiting
             receive(

@@ -78,6 +78,11 @@ def owned_keys(conversation: str) -> str:
     return f"nod:belongings:{conversation}"
 
 
+def revisions(conversation: str) -> str:
+    """The edits and deletions of its messages in Slack, by time."""
+    return f"nod:revisions:{conversation}"
+
+
 def output(conversation: str, call: str) -> str:
     return f"nod:output:{conversation}:{call}"
 

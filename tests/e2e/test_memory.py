@@ -3,6 +3,7 @@
 import json
 
 from nod_demo.model import Say
+from nod_demo.slack import payloads
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, DORA, GUEST, calls, report
 
@@ -166,3 +167,30 @@ def test_notes_that_are_kept_at_once_pass_no_cap_and_are_not_doubled(world):
         assert "unknown" not in thread.sees("Results", 60).shown
     texts = [json.loads(note)["text"] for note in world.redis.client.hvals(f"nod:notes:{channel}")]
     assert len(texts) == len(set(texts)) == 20
+
+
+def test_history_follows_edits_and_deletions_even_out_of_order(world):
+    thread = world.ask(Say("It is mauve."), Say("Fine."), text="paint the shed")
+    answer, slack = thread.sees("It is mauve."), world.slack
+    again = thread.say("use hunter2")
+    thread.sees("Fine.")
+    aside, slip = (
+        slack.say(BEN, thread.channel, text, thread_ts=thread.root.ts) for text in ("gossip", "rude")
+    )
+    world.settle()
+    old = ("shed", "mauve", "hunter2", "gossip", "rude")
+    assert "Thread " in search(world, thread.channel, query=" ".join(old))
+
+    slack.edit(again, "use the vault")
+    slack.edit(slip, "polite")
+    with slack.lock:
+        late = payloads.edited(slack, aside, {"text": "an earlier wording"})
+    for message in (answer, aside, thread.root):
+        slack.delete(message)
+    assert all(slack.send(event).ok for event in late)
+    found = search(world, thread.channel, query="vault")
+    assert "Carl asked: use the vault" in found and "wrote: polite" in found and "Nod: Fine." in found
+    assert not [word for word in old if word in found]
+    id = thread.id
+    assert world.nod("runs", "purge", id)[0] == 0
+    assert not world.redis.client.exists(f"nod:revisions:{id}")

@@ -11,7 +11,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.posts import ROOT
 from nod.errors import Damaged
 from nod.masking import mask, mask_json
-from nod.store import journal
+from nod.store import journal, revisions
 from nod.store.connection import Store
 from nod.store.ledger import all_sent
 from nod.text import brief_call, on_one_line, utc
@@ -32,7 +32,8 @@ class Transcripts:
         """Returns nothing if the channel saw nothing of it, or if one of the casefolded words is not in it."""
         talk: list[Line] = []
         try:
-            lines = sorted(self._lines(conversation, talk), key=lambda line: line[0])
+            revised = revisions.latest(self.store, conversation)
+            lines = sorted(self._lines(conversation, revised, talk), key=lambda line: line[0])
         except (Damaged, e.NewerFormat):
             return "" if words else "A thread whose record cannot be read."
         whole = "\n".join(f"{utc(at, seconds=True)} {mask(text)}" for at, text in lines + talk).casefold()
@@ -46,10 +47,13 @@ class Transcripts:
         extra = len(lines) + len(talk) - len(kept)
         return "\n".join([f"Thread {link}", *texts, *[f"[{extra} entries are left out.]"] * bool(extra)])
 
-    def _lines(self, conversation: str, talk: list[Line]) -> Iterator[Line]:
+    def _lines(self, conversation: str, revised: dict[str, str], talk: list[Line]) -> Iterator[Line]:
         """What people wrote in the thread without asking Nod for anything is added to `talk`."""
         sent = all_sent(self.store, conversation)
         here = {key: float(each.ts) for key, each in sent.items() if each.channel == self.channel and each.ts}
+        # A post may be in parts, and goes whole if one of them was deleted.
+        gone = {key.partition("/")[0] for key in here if sent[key].ts in revised}
+        here = {key: at for key, at in here.items() if key.partition("/")[0] not in gone}
         fold = Fold()
         written: dict[str, e.Received] = {}
         names: dict[str, str] = {}
@@ -62,9 +66,12 @@ class Transcripts:
             match event:
                 case e.Received() if event.ts and event.place.channel == self.channel and not event.shortcut:
                     written[event.ts] = event
-                case e.Said() if (place := arrivals[event.of].place).channel == self.channel:
-                    if place.thread or ROOT in here:  # a slash command is seen only once Nod has posted it
-                        yield arrivals[event.of].at, f"{event.person.name} asked: {event.text}"
+                case e.Said() if (arrival := arrivals[event.of]).place.channel == self.channel:
+                    edited = revised.get(arrival.ts) if isinstance(arrival, e.Received) else None
+                    text = event.text if edited is None else html.unescape(edited)
+                    # A slash command is seen only once Nod has posted it.
+                    if text and (arrival.place.thread or ROOT in here):
+                        yield arrival.at, f"{event.person.name} asked: {text}"
                 case e.Started() if here and (request := fold.state.request):
                     call = fold.state.calls[event.call]
                     if request.instruction.place.channel == self.channel and not (
@@ -74,10 +81,10 @@ class Transcripts:
         talk += [
             (
                 each.at,
-                f"{names.get(each.user) or 'Slack user ' + each.user} wrote: {html.unescape(each.text)}",
+                f"{names.get(each.user) or 'Slack user ' + each.user} wrote: {html.unescape(text)}",
             )
             for ts, each in written.items()
-            if ts not in fold.state.said_at and each.text
+            if ts not in fold.state.said_at and (text := revised.get(ts, each.text))
         ]
         for key, post in fold.outbox.posts.items():
             at = here.get(key) or here.get(f"{key}/0") or here.get(f"{key}/0/0")  # it may be in parts
@@ -91,7 +98,7 @@ class Transcripts:
                 yield at, f"Nod: {post.title} {post.text}"
         for call in fold.state.calls.values():
             if call.child:  # a subagent's cards are in the same thread
-                yield from self._lines(call.child, talk)
+                yield from self._lines(call.child, revised, talk)
 
 
 def abridged(lines: list[Line], words: Sequence[str]) -> list[Line]:

@@ -77,5 +77,7 @@ class SearchHistory(Builtin):
             if len(found) == MAX_FOUND or transcripts.bytes_read > MAX_BYTES:
                 break
         rest = f"Older threads remain: go on with offset {self.offset + read}." if ids[read:] else "No more."
+        if self.offset + read >= channel_items.INDEXED:
+            rest = f"Only a channel's latest {channel_items.INDEXED:,} threads can be searched."
         text = "\n\n".join([*(found or ["Nothing found."]), f"[Searched {read} thread(s). {rest}]"])
         return finished(run, call, Result("ok", text), read_only=True)
