@@ -4,7 +4,7 @@ import pytest
 
 from nod_demo.model import Say
 from tests.harness.processes import until
-from tests.harness.world import ANA, BEN, CARL, DORA, calls, report
+from tests.harness.world import ANA, BEN, CARL, DORA, calls, plan, report, step
 
 CARDS = "C0CARDS01"
 CONFIG = f"""
@@ -68,7 +68,7 @@ def test_a_follow_up_to_a_displaced_answer_never_reaches_the_channel(world):
 
 @pytest.mark.parametrize("where", ["approvals channel", "direct copy", "subagent's card"])
 def test_stop_under_a_card_stops_its_run(world, where):
-    name = where[:6]
+    name = where.replace(" ", "-").replace("'", "")
     if where == "direct copy":
         thread = world.ask(
             calls(("restart", name)), report, channel=world.channel(private=True, members=[CARL])
@@ -114,3 +114,18 @@ def test_a_card_keeps_stop_until_its_call_ends(world):
     until(lambda: "ran and succeeded" in thread.card().shown)
     world.settle()
     assert (thread.card().menu, world.ran("after")) == ([], [])
+
+
+@pytest.mark.slow
+def test_a_review_there_does_not_name_a_private_requests_plan(world):
+    private, long = world.channel(private=True, members=[ANA, CARL]), "n9 " * 1500
+    world.ask(plan(step("notify", "ahead"), step("drain", long), title="The merger"), report, channel=private)
+    with world.holding("ahead"):
+        world.slack.tap(ANA, card_in(world, CARDS, "The merger"), "Approve")
+        until(lambda: world.ran("ahead"))
+        world.ask(calls(("drain", long)), report)
+        world.slack.tap(ANA, card_in(world, CARDS, "Too long for a card"), "Review")
+        world.slack.submit(ANA)
+        until(lambda: world.ran(long))
+    world.slack.tap(BEN, card_in(world, CARDS, "of a plan"), "Review")
+    assert "of a plan" in str(world.slack.modal(BEN)) and "merger" not in str(world.slack.modal(BEN))

@@ -165,7 +165,7 @@ def review_page(approval: Approval, card: CardRef) -> tuple[list[Json], bool]:
     """Returns the page's blocks, and whether it is the last."""
     pages = review_pages(approval)
     footer = f"Asked by {mention(approval.requester.id)}. Page {card.page + 1} of {len(pages)}."
-    return [*heading(approval), *pages[card.page], context(footer)], card.page + 1 == len(pages)
+    return [*heading(approval, wider=True), *pages[card.page], context(footer)], card.page + 1 == len(pages)
 
 
 def review_modal(approval: Approval, card: CardRef) -> Json:
