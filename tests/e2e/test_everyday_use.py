@@ -52,6 +52,9 @@ def test_the_next_direct_message_follows_on_and_rules_know_what_it_leans_on(worl
     assert "> Payments owns it." in heard(second)
     assert "A copy of a card" not in heard(second)
     assert "Payments" not in heard(world.ask(Say("No."), user=user))
+    third = world.thread(Say("By phone."), channel=channel)
+    world.slack.command(user, channel, f"and at night? {third.tag}")
+    assert "> Payments owns it." in heard(third)
 
 
 @pytest.mark.parametrize(

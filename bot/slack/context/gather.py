@@ -74,7 +74,8 @@ def other_threads(
             earlier_direct_threads(directory, received), "An earlier exchange in this direct message"
         )
     except SlackRejected as refusal:
-        entries.append(f"[The earlier direct messages could not be read: Slack said {refusal.code}.]")
+        if refusal.code != "channel_not_found":  # A slash command can come from two people's own messages.
+            entries.append(f"[The earlier direct messages could not be read: Slack said {refusal.code}.]")
     for number, place in enumerate(linked_threads(received)[: MAX_THREADS + 1], 1):
         if number > MAX_THREADS:
             entries.append(f"[Only the first {MAX_THREADS} linked threads were read.]")

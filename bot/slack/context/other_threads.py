@@ -27,15 +27,16 @@ def linked_threads(received: Received) -> list[Place]:
 def earlier_direct_threads(directory: Directory, received: Received) -> list[Place]:
     """Returns, oldest first, only what this person began. A card that was copied to them belongs to another place."""
     channel = received.place.channel
-    if not (channel.startswith("D") and received.ts == received.place.thread != ""):
+    if not (channel.startswith("D") and received.ts == received.place.thread):  # A slash command has neither.
         return []
+    now = received.ts or f"{received.at:.6f}"
 
     def follows(root: Json) -> bool:
         own = root.get("user") == received.user or any(str(each).endswith(f":{ROOT}") for each in marks(root))
-        return own and float(root.get("latest_reply") or root["ts"]) > float(received.ts) - FOLLOWS_WITHIN
+        return own and float(root.get("latest_reply") or root["ts"]) > float(now) - FOLLOWS_WITHIN
 
     page = directory.slack.call(
-        "conversations.history", channel=channel, latest=received.ts, limit=30, include_all_metadata=True
+        "conversations.history", channel=channel, latest=now, limit=30, include_all_metadata=True
     )
     roots = [root["ts"] for root in page["messages"] if follows(root)]
     return [Place(channel=channel, thread=ts) for ts in reversed(roots[:MAX_THREADS])]
