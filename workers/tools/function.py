@@ -238,7 +238,7 @@ class FunctionTool(Tool):
         return replace(result, text=capped(result.text, self.limit))
 
 
-MAX_ABANDONED = 200
+MAX_ABANDONED = 200  # of one function, so that one which hangs holds up no other
 _abandoned: set[threading.Thread] = set()
 
 
@@ -246,10 +246,10 @@ def result_of(
     work: Callable[[], object], name: str, timeout: float, stopped: Callable[[], bool] = never
 ) -> Result:
     """Runs `work` on a thread of its own. The caller must mask and cut the result's text."""
-    if len(abandoned()) >= MAX_ABANDONED:
+    if sum(thread.name == name for thread in abandoned()) >= MAX_ABANDONED:
         return Result(
             "failed",
-            f"It did not run: {MAX_ABANDONED} functions that timed out still run in this worker. Restart it.",
+            f"It did not run: {MAX_ABANDONED} calls of {name} timed out and still run. Restart the worker.",
         )
     results: SimpleQueue[Result] = SimpleQueue()
     # A thread cannot be killed. As a daemon it can at least be left behind.
@@ -267,7 +267,7 @@ def result_of(
 def abandoned() -> set[threading.Thread]:
     """The threads of functions that timed out and have still not ended."""
     _abandoned.difference_update([thread for thread in _abandoned.copy() if not thread.is_alive()])
-    return _abandoned
+    return _abandoned.copy()
 
 
 def call(work: Callable[[], object], name: str, timeout: float, stopped: Callable[[], bool]) -> Result:

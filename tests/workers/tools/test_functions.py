@@ -157,11 +157,13 @@ def test_a_missing_file_is_explained(load):
 
 def test_functions_that_never_end_are_counted_and_capped(load, monkeypatch, wait_until):
     source = "import threading\n_end = threading.Event()\ndef hang() -> None:\n    'Hang.'\n    _end.wait()"
-    tool = load(source, timeout="0.05s")["hang"]
+    tools = load(source + "\ndef sound() -> None:\n    'Work.'", timeout="0.05s")
+    tool = tools["hang"]
     monkeypatch.setattr(function, "MAX_ABANDONED", 2)
     monkeypatch.setattr(function, "_abandoned", set())
     results = [tool.run({}, Context("c")) for _ in range(3)]
     assert [result.outcome for result in results] == ["unknown", "unknown", "failed"]
     assert "did not run" in results[2].text
+    wait_until(lambda: tools["sound"].run({}, Context("c")).outcome == "ok")
     tool.signature.function.__globals__["_end"].set()
     wait_until(lambda: tool.run({}, Context("c")).outcome == "ok")
