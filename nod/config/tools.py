@@ -43,11 +43,6 @@ HARMLESS = {
     "delegate",
 }
 ALWAYS_ASKED = {"save_tool"}
-# An older starter config names these before their servers are configured.
-MONITORING_READS = {
-    *(f"prometheus_{name}" for name in ("query", "range", "graph", "metrics", "labels")),
-    *("alertmanager_alerts", "alertmanager_silences", "loki_query"),
-}
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 HEADER_VALUE = re.compile(r"[ -~]*")

@@ -10,7 +10,6 @@ from nod.config.conditions import ConditionFailed, arguments_in, holds, runbooks
 from nod.config.rules import Rule
 from nod.config.runbooks import load_runbook
 from nod.config.schema import Config
-from nod.config.tools import MONITORING_READS
 from nod.policy.rules import PLAIN, SETTLED_BY_TOOL, Judged, Traits, covers
 
 WILDCARD = re.compile(r"[*?\[]")
@@ -129,7 +128,7 @@ class Survey:
             return f"matches only {', '.join(matched)}, which this rule cannot {rule.action} by that pattern."
         if "." in glob:
             return "matches no tool. For a client's own, begin with the NAME of a [clients.NAME] and a dot."
-        return "" if glob in MONITORING_READS else "matches no tool. Check its spelling."
+        return "matches no tool. Check its spelling, or configure the tool."
 
     def _may_cover_unseen(self, rule: Rule, glob: str) -> bool:
         fixed = WILDCARD.split(glob)[0]

@@ -44,6 +44,7 @@ def rule(action, tool, **keys):
         ([rule("allow", "ci.*"), rule("deny", "ci.Bash")], "never reached"),
         ([rule("ask", "*"), rule("deny", "ci.*")], "never reached"),
         ([rule("deny", "cd.*")], "matches no tool"),
+        ([rule("deny", "loki_query")], "matches no tool"),
         ([rule("allow", "*.Bash")], "matches no tool"),
         ([rule("deny", "pyth*")], "matches only python"),
         ([rule("deny", "cite", when='args.txt == "a"')], "args.txt is no parameter"),
