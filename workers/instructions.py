@@ -33,10 +33,9 @@ class Skill:
 
 
 def standing_instructions(folder: Path, channel: str) -> str:
-    additions = [path for path in channel_files(folder) if path.stem.lower() == channel.lower()]
     sections = {
         "# The team's standing instructions": "".join(usable(read_text, team_files(folder))),
-        "# Additions for this channel": "\n\n".join(usable(read_text, additions)),
+        "# Additions for this channel": "\n\n".join(usable(read_text, additions(folder, channel))),
         SKILLS_HEADING: "\n".join(f"- {each.name}: {each.description}" for each in skills(folder).values()),
     }
     return "\n\n".join(f"{heading}\n\n{text}" for heading, text in sections.items() if text)
@@ -67,13 +66,26 @@ def read_skill(folder: Path, name: str, file: str = "") -> str:
 
 
 def check_instructions(folder: Path) -> None:
-    for path in (*team_files(folder), *channel_files(folder), *skill_files(folder)):
+    for path, fault in faults((*team_files(folder), *channel_files(folder), *skill_files(folder))):
+        raise SetupError(f"{path} {fault}")
+    for problem in ignored_files(folder):
+        log.warning("skipped a file of instructions", problem=problem)
+
+
+def what_is_skipped(folder: Path, channel: str) -> str:
+    """Words for the people in this channel, who would otherwise think that the model follows these files."""
+    return "\n".join(
+        f"I am working without {path.relative_to(folder)}, until an operator corrects it. It {fault.splitlines()[0]}"
+        for path, fault in faults((*team_files(folder), *additions(folder, channel), *skill_files(folder)))
+    )
+
+
+def faults(paths: Iterable[Path]) -> Iterator[tuple[Path, str]]:
+    for path in paths:
         try:
             (parse_skill if path.name == "SKILL.md" else read_text)(path)
         except ValueError as fault:
-            raise SetupError(f"{path} {fault}") from None
-    for problem in ignored_files(folder):
-        log.warning("skipped a file of instructions", problem=problem)
+            yield path, str(fault)
 
 
 def ignored_files(folder: Path) -> Iterator[str]:
@@ -105,6 +117,10 @@ def team_files(folder: Path) -> list[Path]:
 
 def channel_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("channels/[!.]*.[mM][dD]"))
+
+
+def additions(folder: Path, channel: str) -> list[Path]:
+    return [path for path in channel_files(folder) if path.stem.lower() == channel.lower()]
 
 
 def skill_files(folder: Path) -> list[Path]:

@@ -461,6 +461,7 @@ class Heard(Stamped):
     hooked: bool = False
     notes: Masked[tuple[Note, ...] | None] = None  # the channel's, if the history does not hold just these
     briefing: Masked[str] = ""  # for an alert's run: what else fires, and what has just been changed
+    notice: Masked[str] = ""  # It tells the thread which files of instructions the model goes without.
 
 
 class Commanded(Stamped):

@@ -51,6 +51,8 @@ class Outbox(Posts):
         elif isinstance(event, e.Redraw):
             if post := self.posts.get(event.message):
                 post.changed, post.redraws = self.position, post.redraws + 1
+        elif isinstance(event, e.Heard) and event.notice:
+            self.add(Post("notice", event.notice, before.inbox[0].place, before.inbox[0].person.id))
         elif request := before.request:
             self._report(before, request, event)
             self._ended_at = event.at

@@ -29,7 +29,7 @@ def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
             shows = bool(state.approvals) or isinstance(event, e.Card | e.Queued)
             shows |= any(call.queued for call in state.calls.values())
         case e.Heard():  # the bot follows a new request by itself, unless it found it waiting for a worker
-            shows = not state.request and now - state.inbox[0].at > QUEUED_AFTER
+            shows = bool(event.notice) or (not state.request and now - state.inbox[0].at > QUEUED_AFTER)
         case (
             e.Compacted()
             | e.Paused()

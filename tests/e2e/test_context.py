@@ -161,3 +161,16 @@ def test_the_shortcut_is_answered_directly_where_nod_is_no_member(world):
     world.slack.shortcut(CARL, world.slack.say(BEN, thread.channel, f"stop {thread.tag}"), SHORTCUT)
     world.direct(CARL, "From outside.")
     assert f"> stop {thread.tag}" in read(thread)
+
+
+def test_a_thread_is_told_of_instructions_that_have_gone_bad(world):
+    channel = world.channel()
+    (file := world.folder / f"channels/{channel}.md").parent.mkdir(exist_ok=True)
+    file.write_bytes("Never touch the database.".encode("utf-16"))
+    try:
+        told, other = world.ask(Say("Done."), channel=channel), world.ask(Say("Done."))
+        told.sees(f"without channels/{channel}.md, until an operator corrects it. It is not UTF-8 text.")
+        told.sees("Done.")
+        assert [other.sees("Done.")] == other.posts
+    finally:
+        file.unlink()

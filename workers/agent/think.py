@@ -20,6 +20,7 @@ from workers.agent.builtins.memory import notes_to_read
 from workers.agent.compaction import CHARACTERS_PER_TOKEN, compact, history_tokens, near_window
 from workers.agent.opening import evidence_for, runbook_due, runbook_sufficed
 from workers.agent.run import Run
+from workers.instructions import what_is_skipped
 from workers.models.errors import Interrupted, ModelError
 
 # How often a reply is tried again for each cause, before the request ends.
@@ -63,9 +64,10 @@ def listen(run: Run) -> bool:
     first = state.current
     joining = [each for each in state.inbox if first and each.may_join(first)]
     if count := len(list(takewhile(lambda said: not run.command_in(said), joining))):
-        prompt = run.history.prompt
+        prompt, notice = run.history.prompt, ""
         if not state.request:
-            fresh = run.fresh_prompt(state.inbox[0].place.channel)
+            fresh = run.fresh_prompt(channel := state.inbox[0].place.channel)
+            notice = "" if state.parent else what_is_skipped(run.agent.config.folder, channel)
             prompt = blobs.save_prompt(run.conversation.store, run.conversation.id, fresh)
         only_people = len(joining) < len(state.inbox)
         of_alert = is_alerts_run(state) and any(each.unattended for each in joining[:count])
@@ -75,6 +77,7 @@ def listen(run: Run) -> bool:
             prompt=prompt,
             hooked=hooked,
             notes=notes_to_read(run),
+            notice=notice,
             briefing=briefing(run.conversation.store, run.conversation.id, state, run.now)
             if of_alert
             else "",
