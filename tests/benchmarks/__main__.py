@@ -29,6 +29,7 @@ PARTS = [
     "alerts",
     "runbook",
     "memory",
+    "long-thread",
     "year",
     "second-worker",
     "slack-calls",
