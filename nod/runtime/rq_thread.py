@@ -45,7 +45,7 @@ class ThreadWorker(SimpleWorker):
         stopping: threading.Event,
         turns: threading.Semaphore,
     ) -> None:
-        class ReadSharedState(Job):
+        class Look(Job):
             def _execute(self) -> None:  # RQ would import and call whatever function a job names
                 look(str(self.args[0]))
 
@@ -55,7 +55,7 @@ class ThreadWorker(SimpleWorker):
             queue,
             connection=redis,
             serializer=JSONSerializer,
-            job_class=ReadSharedState,
+            job_class=Look,
             queue_class=ForgetfulQueue,
         )
 

@@ -116,14 +116,18 @@ class Service:
 
     def attend(self, conversation: Conversation) -> None:
         try:
-            if conversation.acquire([each for each in list(self.held) if each.id == conversation.id]):
-                conversation.release(0 if self.stopping.is_set() else self.work(conversation))
+            held = conversation.acquire([each for each in list(self.held) if each.id == conversation.id])
+            until = self.work(conversation) if held and not self.stopping.is_set() else 0
         except Quarantined:
             conversation.release(self.tell_quarantined(conversation) if self.tell_quarantined else None)
             return
-        with self.recent_lock:
+        with (
+            self.recent_lock
+        ):  # The next job may begin as soon as the lease is free, and should find the fold.
             if conversation.state.length:
                 self.recent.setdefault(conversation.id, conversation.fold)
+        if held:
+            conversation.release(until)
 
     def after_fault(self, conversation: Conversation, error: Exception) -> None:
         if isinstance(error, Damaged):
