@@ -60,7 +60,7 @@ class Situation:
     conversation: str = ""
 
     def call_ref(self, at: Guard) -> CallRef | None:
-        return CallRef.model_validate_json(self.shared[at]) if self.shared[at] else None
+        return CallRef.model_validate_json(self.shared[at]) if self.shared.get(at) else None
 
 
 @dataclass(frozen=True)
@@ -315,7 +315,8 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
         for each, (own, shown) in approved.items()
         if own.definition and not own.repeatable
     }
-    if unread := tuple(at for at in (*locks, *kept, *starts) if at not in situation.shared):
+    # A start elsewhere is rare, so it is read only once its guard has failed.
+    if unread := tuple(at for at in (*locks, *kept) if at not in situation.shared):
         return ReadSharedState(unread)
 
     for at in locks:
@@ -343,7 +344,8 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
 
     watched = changes_watched(state, call, verdict)
     guards = [
-        at.model_copy(update={"expected": situation.shared[at]}) for at in (*locks, *kept, *starts, *watched)
+        at.model_copy(update={"expected": situation.shared.get(at, "")})
+        for at in (*locks, *kept, *starts, *watched)
     ]
     if not verdict.read_only:
         guards.append(Guard(subject="freeze"))

@@ -24,7 +24,7 @@ from nod.conversation.hook_queue import hook_details
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.origin import SLACK
 from nod.conversation.posts import ROOT
-from nod.conversation.values import Permit, Shown, Terms
+from nod.conversation.values import Guard, Permit, Shown, Terms
 from nod.policy.checks import Hold, after_try
 from nod.policy.gate import Ask
 from nod.policy.rules import Verdict, with_objection, without_grant
@@ -188,7 +188,9 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
     ]
     with LAST_TRY if any(map(on_last_try, calls)) else nullcontext(), run.conversation.uninterrupted():
         try:
-            if not run.conversation.append(*starts, *receipts(run, calls)):
+            if failed := run.conversation.commit(*starts, *receipts(run, calls)):
+                if failed.subject == "start":
+                    run.started_elsewhere.add(Guard(subject="start", name=failed.name))
                 return
         except NotReplicated:
             run.conversation.append(*map(unreplicated, calls))

@@ -90,6 +90,7 @@ class Run:
         self.encoder_for = cache(Model.encoder)
         self.has_spare_slot = False
         self.parent = Fold()
+        self.started_elsewhere: set[Guard] = set()  # The gate must see these starts.
         self._previews: tuple[int, dict[str, Preview | None]] = (
             0,
             {},
@@ -143,7 +144,7 @@ class Run:
         conversation, task = self.conversation, self.state.parent
         parent = journal.read(conversation.store, task.conversation, self.parent).state if task else None
         planner = Planner(cache(self.judge), self.command_in, self.agent.config.workers.rollout)
-        shared: dict[Guard, str] = {}
+        shared = call_refs.look_at(conversation.store, list(self.started_elsewhere))
         rules = self.agent.policy.granting_rules
         situation = Situation(
             self.now, conversation.frozen_by, parent, self.fresh_previews, shared, rules, conversation.id
