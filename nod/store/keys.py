@@ -32,6 +32,7 @@ RUNBOOKS = "nod:runbooks"  # the names of those that have a record
 RESTORED_AT = "nod:restored-at"
 LEFTOVERS = "nod:leftovers"  # what Slack still shows of purged conversations
 ABSENT_SCHEDULES = "nod:ticks:absent"  # those that have a tick, but have left the config
+MODEL_PAUSES = "nod:model-pauses"  # when each model may be asked again, after a rate limit
 ITEMS_ADDED = "nod:items-added"  # how many notes and schedules were ever kept
 LATEST_START = "started"
 ABANDONED = "nod:abandoned"  # how many timed-out functions still run, by worker
@@ -148,11 +149,6 @@ def progress(conversation: str) -> str:
 
 def progress_updates(now: float) -> str:
     return f"nod:progress-updates:{int(now // 60)}"
-
-
-def model_pause(model: str) -> str:
-    """Exists while no run is to ask this model, because of its rate limit."""
-    return f"nod:model_pause:{model}"
 
 
 def strained(method: str) -> str:

@@ -38,6 +38,7 @@ class Conversation:
         self._clock_offset = time.time() - time.monotonic()  # until Redis tells its own time
         self.frozen_by = ""
         self.spent = (0, 0)  # steps and tokens of the request in hand, its subagents included
+        self.model_pauses: dict[str, float] = {}  # when each may be asked again
         self.stop_at = 0  # the position of the latest stop, which the service watches for
         self.leaving = False
         self._busy = threading.Lock()
@@ -152,13 +153,23 @@ class Conversation:
             "read": self.state.length,
             "freeze": keys.FREEZE,
             "spent": keys.spent(budget),
+            "pauses": keys.MODEL_PAUSES,
         }
 
     def _take_in(
-        self, now: bytes, frozen_by: bytes, steps: bytes, tokens: bytes, unread: list[bytes]
+        self,
+        now: bytes,
+        frozen_by: bytes,
+        steps: bytes,
+        tokens: bytes,
+        pauses: list[bytes],
+        unread: list[bytes],
     ) -> None:
         self._clock_offset = float(now) - time.monotonic()
         self.frozen_by, self.spent = frozen_by.decode(), (int(steps), int(tokens))
+        self.model_pauses = {
+            model.decode(): float(at) for model, at in zip(pauses[::2], pauses[1::2], strict=True)
+        }
         self.fold.read(unread)
 
 

@@ -45,13 +45,9 @@ def throttle(store: Store, method: str, seconds: float, channel: str = "") -> No
     store.command("SET", keys.strained(method), "", "PX", milliseconds + STRAINED_FOR)
 
 
-def model_paused_for(store: Store, model: str) -> float:
-    return max(int(store.command("PTTL", keys.model_pause(model))), 0) / 1000
-
-
-def pause_model(store: Store, model: str, seconds: float) -> None:
-    if seconds > model_paused_for(store, model):
-        store.command("SET", keys.model_pause(model), "", "PX", math.ceil(seconds * 1000))
+def pause_model(store: Store, model: str, until: float) -> None:
+    """Every lease's holder learns of it with its next commit."""
+    store.command("ZADD", keys.MODEL_PAUSES, "GT", until, model)
 
 
 def count(store: Store, metric: str) -> None:

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from nod.store import keys
 from nod_demo.model import Broken, HttpError, Say, Stall
 from tests.harness.processes import until
 from tests.harness.world import CARL, calls
@@ -79,7 +80,7 @@ def test_a_model_that_keeps_failing_is_reported_once_and_the_next_message_works(
     world = new_world('model.retry_for = "1s"\n').start()
     thread = world.ask(lambda request: Say("back") if "again" in request.latest else HttpError(status))
     thread.sees("trying again did not help")
-    until(lambda: not world.redis.client.keys("nod:model_pause:*"))
+    until(lambda: not world.redis.client.zcount(keys.MODEL_PAUSES, time.time(), "+inf"))
     thread.say("again")
     thread.sees("back")
     assert len(thread.posts) == 2

@@ -21,13 +21,15 @@ RATE_LIMITED = "The model's provider is limiting the rate of requests (HTTP 429)
 
 def held(run: Run) -> Retried | Ended | None:
     """A rate limit is the account's, so one that any run met, on any worker, holds for all."""
-    seconds = rates.model_paused_for(run.conversation.store, run.model.id)
-    return wait(run, RATE_LIMITED, seconds, "held") if seconds else None
+    seconds = run.conversation.model_pauses.get(run.model.id, 0) - run.now
+    return wait(run, RATE_LIMITED, seconds, "held") if seconds > 0 else None
 
 
 def hold_others(run: Run, error: ModelError) -> None:
     if error.status == 429:
-        rates.pause_model(run.conversation.store, run.model.id, min(error.retry_after or 1, LONGEST_PAUSE))
+        rates.pause_model(
+            run.conversation.store, run.model.id, run.now + min(error.retry_after or 1, LONGEST_PAUSE)
+        )
 
 
 def back_off(run: Run, error: ModelError) -> Retried | Ended:

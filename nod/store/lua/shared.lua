@@ -13,7 +13,7 @@ end
 local function snapshot(read)
   local spent = redis.call('HMGET', a.spent, 'steps', 'tokens')
   return {stamp, redis.call('GET', a.freeze) or '', spent[1] or 0, spent[2] or 0,
-    redis.call('LRANGE', a.journal, read, -1)}
+    redis.call('ZRANGEBYSCORE', a.pauses, now, '+inf', 'WITHSCORES'), redis.call('LRANGE', a.journal, read, -1)}
 end
 
 local function run_commands()
