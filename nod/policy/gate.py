@@ -107,6 +107,8 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
     verdict = as_step(call, verdict) if call.of_plan else with_objection(call, verdict)
     if call.status is not Status.RUNNING:
         decision = decide_start(state, call, verdict, situation)
+        if isinstance(decision, Ask) and is_moot(state, call, situation):
+            return result_of(call, verdict, "withdrawn", RESOLVED)
         if isinstance(decision, Ask) and call.approval and call.plan and call.approval.plan is call.plan:
             return Prepare(call, decision.why)
         if isinstance(decision, Ask) and verdict.reason not in decision.why:
@@ -156,6 +158,14 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
     if situation.frozen_by and not verdict.read_only:
         return Needs.UNFREEZE
     return add_guards(state, call, verdict, permit, situation)
+
+
+def is_moot(state: State, call: Call, situation: Situation) -> bool:
+    """Once its alert has resolved, an alert's own run asks nobody, whether for the first time or again."""
+    run = (situation.parent or state).request
+    return bool(run and run.resolved and run.first.unattended) and not (
+        call.edits or call.of_plan or state.undoes
+    )
 
 
 def from_older_file(call: Call, verdict: Verdict) -> bool:
@@ -209,11 +219,7 @@ def find_permit(
     if not (card and card.approved) and (permit := grant_for(state, call, verdict, situation)):
         return permit
     if not card:
-        run = (situation.parent or state).request  # Only the alert's own run is withdrawn when it resolves.
-        moot = (
-            run and run.resolved and run.first.unattended and not (call.edits or call.of_plan or state.undoes)
-        )
-        return result_of(call, verdict, "withdrawn", RESOLVED) if moot else Ask()
+        return Ask()
     if why := outdated(state.under_way, card, call, verdict):
         return Ask(why)
     if not card.approved:
