@@ -147,6 +147,12 @@ class Call:
         self.status = to
         self.obstacle = None
 
+    def stop(self) -> None:
+        """Marks it and each call that is under way inside it, such as a script's plan and that plan's step."""
+        call: Call | None = self.innermost
+        while call:
+            call.stopped, call = True, call.outer
+
     @property
     def queued(self) -> Queued | None:
         return self.obstacle if isinstance(self.obstacle, Queued) else None

@@ -34,6 +34,8 @@ class Outbox(Posts):
 
     def apply(self, before: State, event: e.Event) -> None:
         self.position = before.length + 1
+        if isinstance(event, e.Restored):
+            self._bring_back_buttons(before)
         if isinstance(event, e.TriggerEvent):
             incidents.post(self, before, event)
         elif isinstance(event, e.ClientEvent):
@@ -49,8 +51,7 @@ class Outbox(Posts):
         elif isinstance(event, e.Verified | e.HandledByBot):
             self._reply(before, before.arrivals[event.of], event)
         elif isinstance(event, e.Redraw):
-            if post := self.posts.get(event.message):
-                post.changed, post.redraws = self.position, post.redraws + 1
+            self.redraw(event.message)
         elif isinstance(event, e.Heard) and event.notice:
             self.add(Post("notice", event.notice, before.inbox[0].place, before.inbox[0].person.id))
         elif request := before.request:
@@ -60,6 +61,15 @@ class Outbox(Posts):
             self._hinted.add(event.user)
             self.whisper(event, MENTION_NEEDED)
         incidents.post_on_run(self, before, event)
+
+    def _bring_back_buttons(self, before: State) -> None:
+        """What waits for people in a backup may have been settled since, and so have lost its buttons in Slack."""
+        for key, card in before.approvals.items():
+            if card.awaits_review or not card.call.result:
+                self.redraw(key)
+        for call in before.calls.values():
+            for key in () if call.result else (call.id, f"{call.id}-lock", *self.stuck.get(call.id, ())):
+                self.redraw(key)
 
     def _needs_hint(self, before: State, reply: e.Received) -> bool:
         """Someone who took part in a run that has just ended is told once that plain replies go unread."""

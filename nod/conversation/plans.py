@@ -36,6 +36,7 @@ class Plan:
     runbook: str = ""  # that it is, or that it undoes
     undoing: bool = False  # It comes from a tap on Undo.
     first_undos: dict[Call, Call] = field(default_factory=dict)  # before any was computed again
+    restored: bool = False  # It was under way in a backup, so it may have gone further than its journal says.
 
     @property
     def title(self) -> str:
@@ -129,8 +130,13 @@ class Plan:
 
     @property
     def maybe_in_effect(self) -> list[Call]:
-        changes = ((step, step.result) for step in self.steps if step.result and not step.result.read_only)
-        return [step for step, result in changes if "unknown" in (result.outcome, self.undo_outcome(step))]
+        changes = (step for step in self.steps if not (step.result.read_only if step.result else step.check))
+        return [
+            step
+            for step in changes
+            if "unknown" in (step.result and step.result.outcome, self.undo_outcome(step))
+            or (self.restored and not (step.starts or step.check))
+        ]
 
     @property
     def effects_in_words(self) -> list[str]:

@@ -78,6 +78,11 @@ class Posts:
         if key in self.posts:
             self.posts[key].changed = self.position
 
+    def redraw(self, key: str) -> None:
+        """Has it sent again even if it looks the same, since Slack may show something else."""
+        if post := self.posts.get(key):
+            post.changed, post.redraws = self.position, post.redraws + 1
+
     def touch_cards(self, call: Call) -> None:
         """A card also says what its call waits for, so a change to one call concerns the whole turn."""
         for each in (*call.turn, *(call.outer.turn if call.outer and call.outer.plan else ())):

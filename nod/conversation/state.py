@@ -193,7 +193,7 @@ class State:
                 if self.request:
                     self.request.stopped_by = event.person
                     for call in self.request.turn:
-                        call.stopped = call.innermost.stopped = True
+                        call.stop()
 
     def _fold_model(self, event: e.ModelEvent) -> None:
         match event:
@@ -285,6 +285,8 @@ class State:
         grants.end_all(self, "Nod was restored from a backup")
         for call in self.calls.values():
             call.restored |= not call.result
+            if call.plan and call.status is Status.STEPPING:
+                call.plan.restored = True
 
     def _said(self, event: e.Said) -> None:
         received = self.arrivals[event.of]

@@ -10,6 +10,7 @@ from nod.policy.rules import Verdict, combined, locks_of, with_objection, withou
 
 RESULT_SHOWN, RESULTS_SHOWN = 300, 4000  # characters of one result, and of all that succeeded
 READING_LASTS = 60  # An older reading is taken again before the plan starts.
+WENT_ON = "Nod was restored from a backup, after which this plan may have gone on, or been undone."
 
 
 def as_step(call: Call, verdict: Verdict) -> Verdict:
@@ -88,6 +89,8 @@ def account_of(call: Call, stopped_by: str = "") -> Finished:
     plan = call.plan
     assert plan
     outcome, heading = ending_of(plan, stopped_by)
+    if plan.restored and outcome != "ok":
+        heading += f" That is only since the restore. {WENT_ON}"
     first = plan.steps[0].result
     if plan.lone and first and (outcome == "ok" or first.outcome != "ok"):
         remark = f"\n[Nod] {verification(plan)}" if outcome == "ok" and plan.checks else ""
@@ -106,7 +109,8 @@ def account_of(call: Call, stopped_by: str = "") -> Finished:
     share = min(RESULT_SHOWN, RESULTS_SHOWN // len(listed))
     for each in listed:
         result, limit = each.result, share if each.succeeded else 5 * RESULT_SHOWN
-        said = f"{result.outcome}: {result.text[:limit]}" if result else "did not run"
+        unstarted = "may have run after the backup" if plan.restored else "did not run"
+        said = f"{result.outcome}: {result.text[:limit]}" if result else unstarted
         lines.append(f"{plan.name_of(each)}: {said}")
     return Finished(call=call.id, outcome=outcome, text="\n".join(lines), verified=plan.verified)
 

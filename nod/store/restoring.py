@@ -97,13 +97,13 @@ def reconcile(store: Store, archive: Path | None, force: bool, freezer: str = ""
 
 
 def _mark(store: Store, conversation: str, now: float) -> bool:
-    """Whether anything in it could still run. A damaged one counts, since it may be mended."""
+    """Whether anything in it could still run, or awaits a review. A damaged one counts, since it may be mended."""
     with suppress(Damaged):
         state = Fold().read(journal.stored_events(store, conversation)).state
         if state.restored_at == state.length:
             return True
-        undoable = any(undo_of(card, now) for card in state.approvals.values())
-        if not (state.current or state.arrivals or state.grants_in_force(now) or undoable):
+        offers = any(card.awaits_review or undo_of(card, now) for card in state.approvals.values())
+        if not (state.current or state.arrivals or state.grants_in_force(now) or offers):
             return False
     is_list = store.command("TYPE", keys.journal(conversation)) == b"list"
     return is_list and not commit(store, [(conversation, Restored())]).failed

@@ -27,6 +27,15 @@ lock = "args.name"
 MARK = "Possibly run already"
 
 
+def load(world, backup):
+    for process in [*world.processes, world.redis.process]:
+        process.kill()
+    world.redis.folder = world.folder / "restored"
+    world.redis.folder.mkdir()
+    shutil.copy(backup, world.redis.folder / "appendonly.aof")
+    world.redis.start()
+
+
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
     with World(tmp_path_factory.mktemp("world"), CONFIG, env={"CI_TOKEN": TOKEN}) as world:
@@ -62,12 +71,7 @@ def world(tmp_path_factory):
         until(lambda: "not chained" not in world.nod("audit", "verify")[1])
         world.head = world.nod("audit", "archive")[1].split()[-1]
 
-        for process in [*world.processes, world.redis.process]:
-            process.kill()
-        world.redis.folder = world.folder / "restored"
-        world.redis.folder.mkdir()
-        shutil.copy(backup, world.redis.folder / "appendonly.aof")
-        world.redis.start()
+        load(world, backup)
         world.redis.client.set(keys.RESTORING, "")  # as a restore that was killed leaves it
         world.refusal = world.nod("worker")
         for _ in range(2):
@@ -116,6 +120,44 @@ def test_a_running_step_is_unknown_and_keeps_its_lock(world):
     world.running.sees("outcome unknown")
     assert world.ran("p1", "p2", "p3", "undo") == ["notify", "restart"]
     assert json.loads(world.redis.client.get(keys.lock("p2")))["status"] == "unknown"
+
+
+def test_a_plan_that_was_under_way_is_not_said_to_have_stopped_there(world):
+    said = world.running.sees("outcome unknown. One call").shown
+    assert "May be in effect: step 2, 3." in said and "Step 3 (drain): may have run after the backup" in said
+    until(lambda: "may have gone on" in world.running.card().shown)
+
+
+def test_what_was_settled_after_the_backup_gets_its_buttons_back(new_world):
+    world = new_world(
+        f'[[rules]]\ntool = "drain"\naction = "ask"\nquorum = 2\nbreak_glass = ["{BEN}"]\n'
+    ).start()
+    unreadable = step("get_status", "h") | {"until": "result.errors == 0", "within": "0.4s", "every": "0.2s"}
+    held = world.ask(plan(step("restart", "h", ("notify", "h")), unreadable), report)
+    asked = world.ask(
+        calls(("ask_person", {"question": "Where?", "choices": ["eu", "us"]})), report, user=ANA
+    )
+    broken = world.ask(calls(("drain", "b")), report)
+    held.tap()
+    broken.tap("Break glass", user=BEN)
+    world.slack.submit(BEN, {"note": "It is down."})
+    broken.sees("Results:")
+    waiting = {"Undo": held.card(1), "eu": asked.sees("Where?"), "Acknowledge": broken.card()}
+    world.settle()
+    world.redis.client.save()
+    backup = shutil.copy(world.folder / "dump.rdb", world.folder / "backup")
+    for label, message in waiting.items():
+        world.slack.tap(ANA, message, label)
+    until(lambda: not any(message.buttons for message in waiting.values()))
+    held.sees("Results:")
+
+    load(world, backup)
+    assert world.nod("restore", "--in-place")[0] == 0
+    world.start()
+    until(lambda: all(label in message.buttons for label, message in waiting.items()))
+    assert "may have gone on, or been undone. Check first." in held.card(1).shown
+    held.tap("Undo", index=1)
+    assert MARK in held.card(2).shown and world.ran("h").count("notify") == 1
 
 
 def test_an_undo_is_asked_about(world):

@@ -23,6 +23,7 @@ from bot.slack.views.plan import Layout, in_a_few_words, joined, lone_title, tal
 from nod.conversation.calls import Call
 from nod.conversation.plans import HoldCard, Plan
 from nod.data import Json
+from nod.policy.plans import WENT_ON
 
 UNDO_LINES, UNDO_CHARACTERS = 8, 400  # More than this is left to Review.
 
@@ -39,6 +40,7 @@ def hold_card_blocks(card: HoldCard, conversation: str, in_thread: bool) -> list
     return [
         header(f"On hold: {title}"),
         line(span(in_effect(plan), "bold"), span(f"Nod cannot tell whether {doubt(plan)}.")),
+        *[markup(f"♻️ {WENT_ON} Check first.")] * plan.restored,
         joined(undos),
         *[small_print(f"Last try: {found}")] * bool(found),
         markup(f"It keeps its locks and waits for {who}."),

@@ -201,7 +201,8 @@ def question_blocks(call: Call, owner: str, conversation: str) -> list[Json]:
     return [
         *blocks,
         *([{"type": "actions", "elements": choices}] if choices else []),
-        context("Or reply in this thread."),
+        # Slack lets only rich text replace rich text, and a restore may put this over its answer.
+        line(span("Or reply in this thread.", "italic")),
     ]
 
 

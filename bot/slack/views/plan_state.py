@@ -13,7 +13,7 @@ from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.undo_requests import UndoRequest, left_to_undo, offered_until
 from nod.data import Json
 from nod.drafts import can_be_saved
-from nod.policy.plans import verification
+from nod.policy.plans import WENT_ON, verification
 
 SETBACKS = {
     "denied": "was denied",
@@ -27,10 +27,11 @@ def state_blocks(card: Approval, in_thread: bool) -> list[Json]:
     call, plan = card.call, card.plan
     if not (plan and call.starts) or card.replaced:
         return []
+    doubt = [markup(f"♻️ {WENT_ON}")] * (plan.restored and not call.succeeded)
     if not call.result:
-        return [under_way(call, in_thread)]
+        return [under_way(call, in_thread), *doubt]
     first = undoing(plan, plan.undo_request) or ending(call, plan, in_thread)
-    return [line(*first, *effects(call, plan))]
+    return [line(*first, *effects(call, plan)), *doubt]
 
 
 def under_way(call: Call, in_thread: bool) -> Json:
