@@ -263,6 +263,46 @@ def test_a_clients_call_and_a_scripts_undo_themselves_with_no_card(world):
     world.ask(calls(("python", {"code": code})), report).sees("free1 runs v2!")
 
 
+def scripted_hold(world, node):
+    put(world, node, "v1")
+    thread = world.ask(calls(("python", {"code": f"deploy(node='{node}', release='mute')"})), report)
+    thread.tap()
+    assert "On hold" in thread.card(1).shown
+    return thread
+
+
+def test_a_stop_ends_the_hold_of_a_scripts_call(world):
+    thread = scripted_hold(world, "stopped-node")
+    thread.say("stop")
+    assert thread.sees("It was then stopped.").buttons == []
+    thread.sees("⏹️ Stopped.")
+
+
+@pytest.mark.slow
+def test_the_model_hears_that_a_scripts_change_was_kept_unverified(world):
+    thread = scripted_hold(world, "kept-node")
+    thread.tap("Keep", index=1)
+    assert "not verified: a check could not tell, and Ana chose" in thread.sees("Results:").shown
+
+
+@pytest.mark.slow
+def test_a_fix_that_waited_for_a_lock_is_not_asked_about_again_once_its_alert_has_resolved(world):
+    fix = world.thread(
+        plan(step("restart", "locked-moot", undo=("drain", "locked-moot"))), report, channel=ALERTS
+    )
+    with world.holding("locked-moot"):
+        world.ask(calls(("drain", "locked-moot")), report).tap()
+        until(lambda: world.ran("locked-moot"))
+        deliver(world, group(fix.tag))
+        fix.root = until(lambda: [m for m in world.slack.messages(ALERTS) if fix.tag in m.shown])[0]
+        fix.tap()
+        fix.sees("Waits for the lock")
+        deliver(world, group(fix.tag, status="resolved"))
+        fix.sees("has resolved")
+    until(lambda: "Withdrawn, because the alert has resolved" in fix.card().shown)
+    assert (len(fix.cards), world.ran("locked-moot")) == (1, ["drain"])
+
+
 def test_a_plan_with_no_card_gets_one_for_its_hold(world):
     put(world, "free2", "v1")
     thread = world.ask(deploy("free2", "mute"), report)

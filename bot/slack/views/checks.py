@@ -58,6 +58,8 @@ class Wording:
     def failure(self, before: Reading | None, after: Reading) -> str:
         if after.verdict != "false":
             return "the check did not stay true" if after.verdict == "true" else "the check could not be read"
+        if self.check.until_resolved:
+            return "the alerts did not resolve"
         if self.subject and self.has_value(after) and before and before.text == after.text:
             return one_line(f"{self.subject} stayed at {self.value(after)}", 400)
         return self.shortfall(after)

@@ -2,12 +2,16 @@
 
 import json
 from base64 import b64decode, b64encode
+from collections.abc import Iterator
+from dataclasses import replace
 
 from nod.conversation.calls import Call
 from nod.conversation.events import Event, Paused
 from nod.data import Json
+from nod.policy.plans import kept_by, verification
 from nod.policy.rules import Traits
 from nod.store import blobs
+from nod.text import call_in_words
 from workers.agent.builtins.builtin import Builtin
 from workers.agent.run import Run, finished, whole_output
 from workers.tools.interpreter import Calling, SnapshotLost
@@ -73,7 +77,16 @@ def after_running(run: Run, call: Call, step: Result | Calling) -> Event:
         step = Result(
             step.outcome, "\n".join([step.text, "Calls already made:", *(each.summary for each in made)])
         )
+    if not call.outer:
+        step = replace(step, text="\n".join([step.text, *unverified(made)]))
     return finished(run, call, step)
+
+
+def unverified(made: list[Call]) -> Iterator[str]:
+    """The script took a kept change for a success, so the model must hear of the doubt."""
+    for call in made:
+        if call.plan and kept_by(call.plan):
+            yield f"[Nod] {call_in_words(call.name, call.arguments)}: {verification(call.plan)}"
 
 
 def callable_tools(run: Run) -> list[str]:
