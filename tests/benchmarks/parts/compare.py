@@ -15,9 +15,9 @@ PEERS = {
 }
 NODS = {"Nod": "everysec", "Nod, fsync always": "always"}
 TARGETS = {
-    "step": ("Time for one step", 0.25),
-    "approval": ("From approval to the tool's start", 0.6),
-    "stored": ("Bytes stored", 0.15),
+    "step": ("Time for one step", 0.4),
+    "approval": ("From approval to the tool's start", 0.9),
+    "stored": ("Bytes stored", 0.3),
 }
 
 

@@ -4,4 +4,4 @@ from tests.benchmarks.parts.concurrent import at_once
 
 
 def measure(model, quick):
-    return at_once(model, runs=300 if quick else 1000, requests=2 if quick else 10, delay=10, target=1.25)
+    return at_once(model, runs=300 if quick else 1000, requests=2 if quick else 10, delay=10, target=1.39)

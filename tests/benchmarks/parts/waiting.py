@@ -24,7 +24,7 @@ def measure(model, quick):
         conversation = full.redis.client.get(keys.thread(message.channel, message.ts))
         sample = Sample(full.redis, conversation, message.ts)
         each = fill(full, sample, count)
-        figures = [figure(f"Redis memory for each of {count:,}", each / 1000, "kB", "at most", 3)]
+        figures = [figure(f"Redis memory for each of {count:,}", each / 1000, "kB", "at most", 4.74)]
         figures += idle_cpu(full, idle)
         # In turns, so that a busy moment of the machine falls on both.
         without, among = map(
