@@ -1,5 +1,6 @@
 """The audit trail's records of an event. They must make sense after the conversation is gone."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, get_args
 
@@ -22,12 +23,13 @@ BEGINNINGS = (
 
 def audit_records(state: State, event: e.Event) -> Iterable[Json]:
     """An event that is in neither table is recorded whole."""
-    if isinstance(event, NOT_AUDITED):
-        return ()
+    made = list(usage_of(state, event)) if state.request and state.ends_request(event) else []
     if records := RECORDS.get(type(event)):
-        made = records(state, event)
-    else:
-        made = [{"kind": event.type} | event.model_dump(mode="json", exclude={"type", "at"})]
+        made += records(state, event)
+    elif not isinstance(event, NOT_AUDITED):
+        made += [{"kind": event.type} | event.model_dump(mode="json", exclude={"type", "at"})]
+    if not made:
+        return ()
     place, parent = place_of(state, event), state.parent
     shared: Json = {
         "name": event.person.name if isinstance(event, e.Verified) else "",
@@ -83,12 +85,17 @@ def joined(_: State, event: e.Updated) -> Iterator[Json]:
         yield {"kind": "joined", "alerts": names[:MOST_ALERTS]}
 
 
-def replied(state: State, event: e.Spending) -> Iterator[Json]:
-    """It holds what a reply of the model took, and none of its words."""
-    if event.usage.model:
-        conclusion = state.incident and conclusion_in(state.request, event, 0)
-        noise = {"noise": conclusion.noise} if conclusion else {}
-        yield {"kind": "reply", **event.usage.model_dump(exclude_defaults=True), **noise}
+def usage_of(state: State, last: e.Event) -> Iterator[Json]:
+    """Yields what each model's replies in a request took, and none of their words."""
+    used: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for each in (*state.under_way.cost.replies, *([last.usage] if isinstance(last, e.Spending) else [])):
+        if each.model:
+            used[each.model].update(
+                each.model_dump(exclude={"model"}), replies=1, uncounted=int(not each.total)
+            )
+    conclusion = state.incident and (conclusion_in(state.request, last, 0) or state.incident.conclusion)
+    noise = {"noise": conclusion.noise} if conclusion else {}
+    return ({"kind": "usage", "model": model, **+counts, **noise} for model, counts in used.items())
 
 
 def rated(_: State, event: e.Rated) -> Iterator[Json]:
@@ -258,14 +265,13 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
     ],
     e.Updated: joined,
     e.Rated: rated,
-    **dict.fromkeys(get_args(e.Spending), replied),
     e.Asked: asked,
     e.Started: started,
     e.Finished: finished,
 }
 NOT_AUDITED = (
     *(e.Received, e.Tapped),  # until they are verified
-    e.Heard,  # The request has a record.
+    *(e.Heard, *get_args(e.Spending)),  # The request has a record, and so has its usage.
     *(
         e.Commanded,
         e.Prepared,

@@ -10,7 +10,7 @@ from nod.conversation.origin import Origin
 from nod.conversation.undo_requests import RUN_PLAN, UNDO_PLAN
 from nod.data import Json
 
-TOKENS = ("input", "output", "cache_read", "cache_write")
+USAGE = ("replies", "uncounted", "input", "output", "cache_read", "cache_write")
 
 
 @dataclass
@@ -94,9 +94,9 @@ class Trail:
             case "rating":
                 run = self._episodes.get(thread) or self._run(record, thread)
                 run.ratings[record["conclusion"]] = record["decision"] == "right"
-            case "reply":
-                run, counts = self._run(record, thread), {name: int(record.get(name, 0)) for name in TOKENS}
-                run.usage[str(record["model"])].update(counts, replies=1, uncounted=not any(counts.values()))
+            case "usage":
+                run, counts = self._run(record, thread), {name: int(record.get(name, 0)) for name in USAGE}
+                run.usage[str(record["model"])].update(counts)
                 run.noise = record.get("noise", run.noise)
             case "verdict" | "start" | "outcome" | "hold":
                 self._call(record, thread, at)

@@ -10,6 +10,7 @@ from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call, Vote
 from nod.conversation.origin import Origin
 from nod.conversation.status import WaitsFor, waits_for
+from nod.conversation.turns import Usage
 from nod.conversation.values import Facts, Invocation, Person, Picture, Place
 
 Phase = Literal["model", "tools", "people"]
@@ -20,7 +21,8 @@ ON_THE_WORLD = (WaitsFor.LOCK, WaitsFor.REPLICAS, WaitsFor.NEXT_TRY, WaitsFor.SU
 @dataclass
 class Cost:
     seconds: dict[Phase, float] = field(default_factory=lambda: dict.fromkeys(get_args(Phase), 0.0))
-    tokens: int = 0
+    tokens: int = 0  # Those of its subagents are included.
+    replies: list[Usage] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

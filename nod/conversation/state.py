@@ -133,7 +133,9 @@ class State:
     def apply(self, event: e.Event) -> None:
         if request := self.request:
             request.cost.seconds[request.phase] += max(event.at - self.last_at, 0)
-            request.cost.tokens += event.usage.total if isinstance(event, e.Spending) else 0
+            if isinstance(event, e.Spending):
+                request.cost.tokens += event.usage.total
+                request.cost.replies.append(event.usage)
         self.length += 1
         self.revision += not isinstance(event, e.Updated)
         self.last_at = event.at

@@ -47,6 +47,5 @@ def test_records_name_the_voter_and_are_found_by_their_thread(world):
     world.settle()
     assert world.nod("runs", "purge", mentioned.id)[0] == 0
     assert exported(typed.channel, typed.root.ts) == story
-    reply = ("reply", None)
-    assert exported(mentioned.channel, mentioned.root.ts) == [story[0], reply, *story[1:], reply]
+    assert exported(mentioned.channel, mentioned.root.ts) == [*story, ("usage", None)]
     assert "not a link" in world.nod("audit", "export", "--thread", "ops")[1]

@@ -293,7 +293,7 @@ class Thread:
         """This conversation's records in the audit trail, without those that count the model's tokens."""
         records = (json.loads(entry["r"]) for _, entry in self.world.redis.client.xrange("nod:audit"))
         id = self.id
-        return [record for record in records if record["conversation"] == id and record["kind"] != "reply"]
+        return [record for record in records if record["conversation"] == id and record["kind"] != "usage"]
 
     def card(self, index=0):
         return until(lambda: self.cards[index:])[0]

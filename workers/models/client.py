@@ -160,7 +160,9 @@ class Model:
             stopped=stopped,
         )
         reply = reader.reply(ids)
-        reply = reply.model_copy(update={"usage": reply.usage.model_copy(update={"model": config.name})})
+        usage = reply.usage.model_copy(update={"model": config.name})
+        own_form = reply.raw or reply.stop == "pause"  # Any dialect can rebuild the other replies.
+        reply = reply.model_copy(update={"usage": usage, "dialect": reply.dialect if own_form else ""})
         if len(to_json(reply)) > MAX_REPLY_BYTES:
             return Reply(stop="invalid", detail="the reply is too large to keep", usage=reply.usage)
         return reply

@@ -9,7 +9,7 @@ from nod.config.schema import Price
 
 UNKNOWN = Amount(None, complete=False)
 ASKED = {"kind": "request", "channel": "C1", "format": 3}
-REPLY = {"kind": "reply", "model": "big", "input": 1_000_000, "output": 100_000}
+REPLY = {"kind": "usage", "model": "big", "replies": 1, "input": 1_000_000, "output": 100_000}
 
 
 def report(*records, **prices):
@@ -30,7 +30,10 @@ def test_cached_input_has_its_own_price():
 
 
 def test_what_is_not_known_is_never_zero():
-    price, small = {"input": 10, "output": 50}, {"kind": "reply", "model": "small"}
+    price, small = (
+        {"input": 10, "output": 50},
+        {"kind": "usage", "model": "small", "replies": 1, "uncounted": 1},
+    )
     assert report(ASKED, REPLY).total.cost == UNKNOWN
     uncounted = report(ASKED, small, small=price).total
     assert (uncounted.tokens, uncounted.cost) == (UNKNOWN, UNKNOWN)
