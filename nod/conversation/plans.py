@@ -320,5 +320,6 @@ def needs_notice(call: Call, result: e.Finished) -> bool:
 def ran_unseen(request: Request, call: Call, result: e.Finished) -> bool:
     """Whether a rule let an alert or a schedule make a change that no card shows."""
     unattended = request.first.origin.kind == "trigger"  # A subagent has this even if a person has steered.
-    by_rule = any(start.permit and start.permit.kind == "rule" for start in call.starts)
+    # Nod's own tools need no rule, and each change that a script or a subagent makes is shown by itself.
+    by_rule = any(start.rule and start.permit and start.permit.kind == "rule" for start in call.starts)
     return unattended and by_rule and not (result.read_only or call.plan or call.of_plan or result.v < 3)

@@ -336,6 +336,13 @@ def test_a_limit_holds_within_one_turn_and_the_change_is_shown(world):
     assert "second" in thread.card().shown and world.ran("first", "second") == ["drain"]
 
 
+def test_nods_own_tools_are_not_shown_as_changes(world):
+    wait = ("wait_and_resume", {"seconds": 1})
+    thread = page(world, calls(("python", {"code": "1 + 1"})), calls(wait), report)
+    thread.sees("Results: The time has passed")
+    assert not any("A rule let this run" in post.shown for post in thread.posts)
+
+
 def test_an_edit_asks_again_and_resets_the_record(own_world):
     world = own_world
     fixed(world, "one")
