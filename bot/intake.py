@@ -101,9 +101,9 @@ class Intake:
     def message(self, conversation: Conversation, received: e.Received) -> e.Event:
         frontend, state = self.frontend, conversation.state
         person = frontend.verify(received.user)
-        if not meant_for_nod(state, received, is_approver=person.among(self.approvers)):
-            raise NotServed("")
         word = command_word(frontend.words(received), received)
+        if not meant_for_nod(state, received, word, is_approver=person.among(self.approvers)):
+            raise NotServed("")
         if word == "stop":
             return self.stop(state, received, person)
         if word in SWITCHES:
@@ -257,11 +257,12 @@ class Intake:
         return e.Released(of=tap.id, person=person, lock=call.queued.lock, holder=call.queued.holder)
 
 
-def meant_for_nod(state: State, received: e.Received, is_approver: bool) -> bool:
+def meant_for_nod(state: State, received: e.Received, word: str, is_approver: bool) -> bool:
     if received.ts and received.ts in state.said_at:
         return False  # an edit added the mention to a reply that was heard already
     return (
         received.addressed
+        or word == "stop"
         or is_approver
         or received.id in state.from_requesters
         or state.is_author(received.user)

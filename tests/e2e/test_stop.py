@@ -4,7 +4,7 @@ import pytest
 
 from nod_demo.model import Say, Stall
 from tests.harness.processes import until
-from tests.harness.world import ANA, BEN, CARL, calls, report
+from tests.harness.world import ANA, BEN, CARL, GUEST, calls, report
 
 CONFIG = """
 [tools.commands.get_forever]
@@ -46,3 +46,15 @@ def test_a_stop_outside_the_runs_thread_does_not_claim_to_have_stopped_it(world)
     thread.told(CARL, "nothing was stopped")
     assert not any("Stopped by" in m.shown for m in world.slack.messages(thread.channel, stray.ts))
     assert "Approve" in thread.card().buttons
+
+
+@pytest.mark.slow
+def test_a_colleague_needs_no_mention_to_stop_but_a_guest_cannot(world):
+    thread = world.ask(calls(("restart", "plainly")), report, user=ANA)
+    thread.card()
+    thread.reply_plainly(GUEST, "stop")
+    thread.reply_plainly(CARL, "we should stop doing this")
+    world.settle()
+    assert "Approve" in thread.card().buttons
+    thread.reply_plainly(CARL, "stop!")
+    thread.sees("Stopped by Carl")
