@@ -139,7 +139,9 @@ def fold(state: State, event: e.TriggerEvent) -> None:
                 request.resolved = event
                 for call in (each.innermost for each in request.turn):
                     card = call.approval
-                    call.stopped |= bool(card and card.open and not (card.votes or call.of_plan))
+                    unanswered = bool(card and card.open and not card.votes)
+                    held_back = bool(call.obstacle and not call.starts and event.v >= 3)
+                    call.stopped |= (unanswered or held_back) and not call.of_plan
         case e.Listed():
             _list(state, event)
         case e.SilenceRequested() if event.of:

@@ -17,7 +17,7 @@ from tests.e2e.test_triggers import ALERTS, ENV, roots, trigger, with_channel
 from tests.harness.alerts import alert, deliver
 from tests.harness.processes import until
 from tests.harness.rotas import RotaServer
-from tests.harness.world import ANA, BEN, CARL, DORA, World, calls, report
+from tests.harness.world import ANA, BEN, CARL, DORA, World, calls, plan, report, step
 
 pytestmark = pytest.mark.slow
 
@@ -286,3 +286,18 @@ people = {{ Dora = "{DORA}" }}
         world.redis.client.zadd(keys.due("bot"), {thread.id: 0})
         world.direct(DORA, "needs a person")
         assert [each.pings for each in pages(thread)] == [set(), {DORA}]
+
+
+@pytest.mark.parametrize("fix", [calls(("restart", "thawed")), plan(step("restart", "thawed"))])
+def test_a_fix_that_the_freeze_holds_does_not_run_once_its_alert_has_resolved(world, fix):
+    world.redis.client.set(keys.FREEZE, ANA)
+    try:
+        thread = opened(world, fix, report)
+        thread.tap()
+        until(lambda: "frozen" in thread.card().shown)
+        send(world, over(thread.alert))
+        thread.sees("Results: Withdrawn, because the alert has resolved")
+    finally:
+        world.redis.client.delete(keys.FREEZE)
+    until(lambda: "Withdrawn" in thread.card().shown)
+    assert world.ran("thawed") == []
