@@ -37,6 +37,7 @@ RESOLVED = "Withdrawn, because the alert has resolved. It did not run."
 UNREPORTED = "outcome unknown. The client started this call, and has not said how it ended."
 UNCLAIMED = "Expired: it was allowed, but the client did not start it in time (start_within)."
 LAPSED = "It could not start in time (start_within), so the earlier approval no longer holds."
+READ_LATE = "Nod was away, and read the check long after its time, so the earlier approval no longer holds."
 OVERTAKEN = (
     "Another change under the same lock has run since this plan was written, so its undos may be out of date."
 )
@@ -230,11 +231,9 @@ def find_permit(
 
 def in_time(call: Call, verdict: Verdict, permit: Permit, now: float) -> Permit | Ask:
     start_by = inf if call.starts else call.start_by(verdict.terms.start_within)
-    return (
-        Ask(LAPSED)
-        if start_by <= now
-        else permit.model_copy(update={"until": 0 if start_by == inf else start_by})
-    )
+    if start_by <= now:
+        return Ask(READ_LATE if start_by == -inf else LAPSED)
+    return permit.model_copy(update={"until": 0 if start_by == inf else start_by})
 
 
 def possibly_run(call: Call, verdict: Verdict) -> bool:

@@ -492,7 +492,7 @@ def test_time_away_renews_nothing(new_world):
     back_at = time.time() + 4.2
     until(lambda: time.time() > back_at)
     world.start(bots=0)
-    assert "the earlier approval no longer holds" in thread.card(1).shown
+    assert "read the check long after its time" in thread.card(1).shown
     assert world.ran("away") == ["restart"]
     thread.tap(index=1)
     thread.sees("The plan succeeded")
