@@ -22,6 +22,7 @@ def export_gate(file: Path) -> None:
         for name in names
     }
     try:
+        file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("wb") as out:
             out.write(b"#!/usr/bin/env python3\n")
             with zipfile.ZipFile(out, "w") as archive:

@@ -243,7 +243,7 @@ def test_a_preview_may_be_a_log_with_a_hole_but_no_binary_file(tmp_path):
 
 
 def test_the_gate_as_one_file_needs_no_package(clients, world, tmp_path):
-    file = tmp_path / "nod-gate"
+    file = tmp_path / "ci" / "nod-gate"
     assert world.nod("export-gate", str(file))[0] == 0
     assert os.access(file, os.X_OK)
     assert file.stat().st_size < 40_000
