@@ -110,7 +110,8 @@ def summary(model: str, scores: Scores, repeats: int) -> Json:
 
 def show_results(scores: dict[str, Scores], results: list[Json]) -> None:
     def passes(found: list[Score]) -> str:
-        return f"{sum(each.passed for each in found)} of {len(found)}" if found else "not run"
+        unasked = " (model not asked)" * all(each.passed and not each.model_calls for each in found)
+        return f"{sum(each.passed for each in found)} of {len(found)}{unasked}" if found else "not run"
 
     rows = [[name, *(passes(each[name]) for each in scores.values())] for name in next(iter(scores.values()))]
     rows += [[], ["Passed", *(f"{each['passed']} of {each['passed'] + each['failed']}" for each in results)]]

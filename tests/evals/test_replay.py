@@ -331,5 +331,7 @@ def test_a_runbook_is_tried_before_the_model_as_it_was(world, service):
     assert result["model_calls"] == len(thread.requests) == (0 if service == "easy" else 2)
     assert service != "hard" or "did not pass within" in world.seen[0].latest
     assert world.tried(file, Say("No idea."))["passed"] == (service == "easy")
+    if service == "easy":
+        assert "1 of 1 (model not asked)" in world.nod("eval", "run", str(file))[1]
     fixes = json.loads(world.nod("report", "--json")[1])["runbooks"]["mend"]
     assert fixes[{"easy": "plans_run", "hard": "plans_undone", "denied": "plans_denied"}[service]] == 1
