@@ -59,6 +59,11 @@ def draft_of(call: Call, state: State) -> Draft:
         when = [f"alert.alertname == {literal(alertname)}", *filler.conditions()]
         lines.append(f"when = {as_toml(' && '.join(when))}")
         lines.append(f"arguments = {as_toml({label: f'{{alert.{label}}}' for label in filler.used})}")
+    elif trigger:
+        lines += ["", "# No alert begins this runbook, since its incident's alerts share no alertname."]
+        lines.append(
+            f"# To choose one, add an [on] table with trigger = {as_toml(trigger)}, when and arguments."
+        )
     for step in steps:
         lines += ["", "[[steps]]", *step]
     return Draft(name, "\n".join(lines) + "\n")

@@ -214,7 +214,7 @@ def test_a_fix_takes_the_model_and_a_tap_then_a_runbook_and_a_tap_then_no_tap():
 
         expect(page.locator("#guide")).to_be_in_viewport()
         second = break_one_node(1)
-        expect(second).to_contain_text("has not run yet")
+        expect(second).to_contain_text("has no earlier run")
         button(second, "Approve").click()
         expect(second).to_contain_text("has run, with no model. The change is verified")
         expect(page.get_by_text("roll_back_node has earned trust")).to_be_visible()

@@ -305,7 +305,7 @@ def test_a_trigger_that_does_not_list_a_runbook_cannot_call_it(world):
 
 
 def test_trust_is_earned_and_an_undo_takes_it_away(world):
-    assert "has not run yet" in fixed(world, "one").card().shown
+    assert "has no earlier run" in fixed(world, "one").card().shown
     assert "Fixed this 1 of 1 time, last on" in fixed(world, "two").card().shown
     until(lambda: roots(world, "The runbook earner has earned trust"))
     thread = page(world, fix="earner", service="three")
@@ -354,7 +354,7 @@ def test_an_edit_asks_again_and_resets_the_record(own_world):
     until(lambda: roots(world, "because its file was edited"))
     waiting.tap()
     again = waiting.card(1).shown
-    assert "file has changed" in again and "has not run yet" in again and world.ran("two") == []
+    assert "file has changed" in again and "has no earlier run" in again and world.ran("two") == []
 
 
 def test_a_verified_plan_becomes_a_runbook_that_works(own_world):

@@ -274,7 +274,7 @@ def record_blocks(card: Approval) -> list[Json]:
         return []
     last = f", last on {day(record.last_at)}" * bool(record.verified)
     fixed = f"Fixed this {record.verified} of {record.runs} time{'s' * (record.runs != 1)}{last}."
-    return [context(fixed if record.runs else "This version of the runbook has not run yet.")]
+    return [context(fixed if record.runs else "This version of the runbook has no earlier run.")]
 
 
 def day(at: float) -> str:
