@@ -13,6 +13,8 @@ from nod.config.load import config_path, load_variables
 from nod.errors import SetupError, StoreUnavailable
 from nod.files import opened, replacing, sync
 from nod.store import restoring
+from nod.store.audit import archive_of
+from nod.store.connection import Store
 from nod.store.server import reach
 from nod_cli.audit import archive_folder
 from nod_cli.store import operator_store
@@ -31,11 +33,28 @@ def backup(file: Path) -> None:
         restoring.snapshot(store)
         try:
             _copy(dump, file)
+            archived = _copy_archive(store, copy := Path(f"{file}.audit"))
         except OSError as error:
             raise SetupError(f"Cannot write {file}: {error.strerror}.") from None
         finally:
             dump.unlink(missing_ok=True)
-    print(f"Wrote {file}. It holds every conversation, so keep it private. The audit archive is not in it.")
+    print(f"Wrote {file}. It holds every conversation, so keep it private.")
+    if archived:
+        print(f"Keep {copy} with it, which holds the audit archive.")
+
+
+def _copy_archive(store: Store, copy: Path) -> int:
+    """Returns the number of files. It follows the snapshot, so a record that has just left Redis is in one."""
+    archive = archive_of(store)
+    found = [path for path in map(archive.file, range(1, archive.files + 1)) if os.access(path, os.R_OK)]
+    for path in found:
+        copy.mkdir(mode=0o700, exist_ok=True)
+        _copy(path, copy / path.name)
+    if missing := archive.files - len(found):
+        print(
+            f"WARNING: {missing} file(s) of the audit archive in {archive.folder} cannot be read, and are left out."
+        )
+    return len(found)
 
 
 def restore(file: Path, archive: Path | None, force: bool = False) -> None:

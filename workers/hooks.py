@@ -10,6 +10,7 @@ from typing import Literal
 
 import structlog
 
+from nod.config import snapshot
 from nod.config.schema import Config
 from nod.data import Json
 from nod.errors import SetupError
@@ -54,7 +55,7 @@ class Hooks:
         path = (folder / file).resolve()
         try:
             if path not in self._modules:
-                self._modules[path] = execute(ast.parse(path.read_bytes(), path), path)
+                self._modules[path] = execute(ast.parse(snapshot.read(path), path), path)
             found: Callable[[Json], object] = getattr(self._modules[path], function)
         except SetupError:
             raise

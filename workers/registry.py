@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
+from nod.config import snapshot
 from nod.config.environment import Environment
 from nod.config.schema import Config
 from nod.errors import SetupError
@@ -82,8 +83,10 @@ def declared_tools(config: Config) -> Iterator[tuple[str, Tool]]:
 def function_tools(config: Config) -> Iterator[tuple[str, Tool]]:
     for path in dict.fromkeys((config.folder / file).resolve() for file in config.tools.functions):
         origin = f"{path} (tools.functions)"
-        if not path.is_file():
-            raise SetupError(f"{origin}: no such file. Give its path relative to the config file.")
+        if not snapshot.has(path):
+            raise SetupError(
+                f"{origin}: no such file, or it cannot be read. Give its path relative to the config file."
+            )
         try:
             functions = public_functions(path)
         except SetupError:

@@ -14,6 +14,7 @@ from dotenv import load_dotenv
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from nod.config import snapshot
 from nod.config.environment import drop_curly_quotes
 from nod.config.rules import NO_APPROVERS, STAND_IN
 from nod.config.schema import Config
@@ -34,9 +35,10 @@ def load_config(path: Path | None = None, stand_in: bool = False) -> Config:
     With `stand_in`, one person approves for everyone, so the file need name no approvers.
     """
     path = (path or config_path()).absolute()
-    load_variables(path)
+    if not snapshot.files():  # A restart is given the variables as they were.
+        load_variables(path)
     with mistakes_explained(path, Config):
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        tables = tomllib.loads(snapshot.read(path).decode("utf-8-sig"))
         if stand_in and isinstance(approvals := tables.setdefault("approvals", {}), dict):
             approvals.setdefault("approvers", [])
         config = Config.model_validate(tables, context=STAND_IN if stand_in else None)

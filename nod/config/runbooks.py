@@ -10,6 +10,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, StringConstraints, model_validator
 
+from nod.config import snapshot
 from nod.config.conditions import compiles
 from nod.config.load import mistakes_explained
 from nod.config.params import BRACES, names_in, strings_in, usable_param
@@ -121,4 +122,4 @@ class Runbook(Section):
 
 def load_runbook(path: Path) -> Runbook:
     with mistakes_explained(path, Runbook):
-        return Runbook.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return Runbook.model_validate(tomllib.loads(snapshot.read(path).decode("utf-8-sig")))

@@ -1,7 +1,6 @@
 """The whole of nod.toml, and its smaller sections."""
 
 import json
-import os
 import re
 from collections.abc import Iterable
 from hashlib import sha256
@@ -21,6 +20,7 @@ from pydantic import (
     model_validator,
 )
 
+from nod.config import snapshot
 from nod.config.clients import ClientConfig
 from nod.config.rotas import RotaConfig
 from nod.config.rules import AccessConfig, ApprovalsConfig, Rule
@@ -230,16 +230,17 @@ class Config(Section):
     @property
     def runbook_files(self) -> list[Path]:
         """Editors and Kubernetes keep files of their own in the folder, whose names begin with a dot."""
-        return sorted((self.folder / "runbooks").glob("[!.]*.toml"))
+        found = snapshot.files() or (self.folder / "runbooks").glob("[!.]*.toml")
+        return sorted(
+            path for path in found if path.parent == self.folder / "runbooks" and path.suffix == ".toml"
+        )
 
     def digest(self, with_code: bool = False) -> str:
         """Digests what the file says, however it is laid out; then, after a space, the files that it loads."""
         parts = [json.dumps(self.model_dump(mode="json", exclude_unset=True), sort_keys=True).encode()]
         if with_code:
             paths = (*self.code_files, *self.runbook_files)
-            parts.append(
-                b"\0".join(path.read_bytes() for path in paths if os.access(path, os.R_OK) and path.is_file())
-            )
+            parts.append(b"\0".join(snapshot.read(path) for path in paths if snapshot.has(path)))
         return " ".join(sha256(part).hexdigest()[:16] for part in parts)
 
     @property

@@ -118,6 +118,10 @@ def entries(store: Store, since: datetime | None = None, until: datetime | None 
     return takewhile(lambda entry: position(entry.id)[0] < (until - EPOCH) // MILLISECOND, found)
 
 
+def holds_any_before(store: Store, moment: datetime) -> bool:
+    return bool(store.command("XRANGE", keys.AUDIT, "-", (moment - EPOCH) // MILLISECOND, "COUNT", 1))
+
+
 def latest(store: Store, since: float, count: int) -> list[Entry]:
     """At most `count` of the records that Redis holds from that time on, newest first."""
     page = store.command("XREVRANGE", keys.AUDIT, "+", max(int(since * 1000), 0), "COUNT", count)

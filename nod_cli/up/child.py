@@ -13,16 +13,18 @@ FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 30.0
 STEADY_AFTER = 30.0  # a process that lived this long was not in a crash loop
 
+Launch = Callable[[], subprocess.Popen[bytes]]
+
 
 class Child:
-    def __init__(self, name: str, launch: Callable[[], subprocess.Popen[bytes]]) -> None:
-        self.name = name
-        self._launch = launch
+    def __init__(self, name: str, launch: Launch, relaunch: Launch | None = None) -> None:
+        self.name, self.restarted = name, False
+        self._relaunch = relaunch or launch
         self._pause = FIRST_PAUSE
-        self._start()
+        self._start(launch)
 
-    def _start(self) -> None:
-        self.process = self._launch()
+    def _start(self, launch: Launch) -> None:
+        self.process = launch()
         self._started_at = time.monotonic()
         self._restart_at: float | None = None
 
@@ -39,7 +41,8 @@ class Child:
             self._restart_at = now + self._pause
             self._pause = min(self._pause * 2, LONGEST_PAUSE)
         elif now >= self._restart_at:
-            self._start()
+            self.restarted = True
+            self._start(self._relaunch)
 
 
 def stop(*children: Child, patience: float = 60) -> None:

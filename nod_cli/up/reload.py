@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
+from nod.config import snapshot
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.load import config_path, load_config
 from nod.config.schema import Config
@@ -51,6 +52,11 @@ class Files:
     @property
     def others_changed(self) -> bool:
         return self._others != self._stamp_others()
+
+    @property
+    def snapshot(self) -> str:
+        code = (each for path in self.config.code_files for each in (path, path.resolve()))
+        return snapshot.take([config_path(), *code, *self.config.runbook_files])
 
     def _stamp_others(self) -> Stamps:
         return stamps([config_path(), config_path().with_name(".env"), *self.config.code_files])

@@ -9,21 +9,24 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 
 import httpx
 
 from nod.config.environment import Environment
+from nod.config.snapshot import SNAPSHOT
 from nod.conversation.values import SIDES, Side
 from nod.errors import SetupError
 from nod.runtime.succession import LOADED, RETIRE
 from nod.store.server import reach
+from nod_cli.up.archiving import archiving_daily
 from nod_cli.up.child import LIFELINE, Child, offer_lifeline, report, stop
 from nod_cli.up.private_redis import private_redis
 from nod_cli.up.reload import Files, Terminal
 
 LONGEST_TRIAL = 120
-KEEPING = "Nod keeps the old config. Correct the new one soon: a side that restarts will read it."
+KEEPING = "Nod keeps the old config. Correct the new one, and send SIGHUP."
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "*": "127.0.0.1", "::": "::1"}
 
@@ -42,9 +45,12 @@ def up(
     with ExitStack() as cleanup:
         signals = cleanup.enter_context(_signals())
         url = environment.redis_url or cleanup.enter_context(private_redis(environment.data_dir / "redis"))
-        reach(url)  # so that one message says why, not one from each side
+        store, _ = reach(url)  # so that one message says why, not one from each side
+        if not environment.redis_url:  # Beside another Redis, the data folder may not last.
+            cleanup.enter_context(archiving_daily(store.impatient, environment.data_dir / "audit"))
         client = cleanup.enter_context(httpx.Client(trust_env=False, timeout=1))
-        sides = Sides({**env, "REDIS_URL": url}, grace, cleanup.enter_context(offer_lifeline()))
+        lifeline, kept = cleanup.enter_context(offer_lifeline()), files.snapshot if files else "{}"
+        sides = Sides({**env, "REDIS_URL": url}, kept, grace, lifeline)
         cleanup.callback(sides.stop)
         while True:
             received = {signals.pop() for _ in range(len(signals))}
@@ -61,7 +67,8 @@ def up(
             if sides.hand_over_if_sound():
                 on_ready = partial(report, "Nod has handed over to the new config.")
             sides.tend()
-            if any(side.process.returncode == os.EX_CONFIG for side in sides.children.values()):
+            firsts = (side.process for side in sides.children.values() if not side.restarted)
+            if any(process.returncode == os.EX_CONFIG for process in firsts):
                 return os.EX_CONFIG
             if on_ready and sides.settled and _healthy(client, environment):
                 on_ready()
@@ -72,6 +79,7 @@ def up(
 class Trial(NamedTuple):
     process: subprocess.Popen[bytes]
     env: dict[str, str]
+    snapshot: str
     grace: float
     deadline: float
 
@@ -83,19 +91,27 @@ class Succession(NamedTuple):
 
 
 class Sides:
-    def __init__(self, env: dict[str, str], grace: float, lifeline: int) -> None:
-        self.env, self.grace, self.lifeline = env, grace, lifeline
+    def __init__(self, env: dict[str, str], snapshot: str, grace: float, lifeline: int) -> None:
+        self.env, self.snapshot, self.grace, self.lifeline = env, snapshot, grace, lifeline
         self.trial: Trial | None = None
         self.successions: list[Succession] = []
         self.retiring: list[tuple[Side, Child]] = []
-        self.children = {side: Child(f"The {side}", partial(self._launch, side, [])) for side in SIDES}
+        self.children = {side: self._child(side, env) for side in SIDES}
 
-    def _launch(self, side: Side, pipes: list[int]) -> subprocess.Popen[bytes]:
-        """A successor gets a pipe through which to say that it has loaded. Its restarts get none."""
-        if not pipes:
-            return launch_side(self.env, self.lifeline, side)
-        with os.fdopen(loaded := pipes.pop(), "wb"):
-            return launch_side(self.env | {LOADED: str(loaded)}, self.lifeline, side, more=[loaded])
+    def _child(self, side: Side, env: dict[str, str], *descriptors: int) -> Child:
+        first = partial(launch_side, env, self.lifeline, side, more=descriptors)
+        return Child(f"The {side}", first, partial(self._restart, side))
+
+    def _restart(self, side: Side) -> subprocess.Popen[bytes]:
+        with ExitStack() as cleanup:
+            try:
+                file = cleanup.enter_context(TemporaryFile(buffering=0))
+                file.write(self.snapshot.encode())
+                file.seek(0)
+            except OSError:  # The disk is full, and the files on it are likely to be sound.
+                return launch_side(self.env, self.lifeline, side)
+            env = self.env | {SNAPSHOT: str(file.fileno())}
+            return launch_side(env, self.lifeline, side, more=[file.fileno()])
 
     @property
     def settled(self) -> bool:
@@ -122,7 +138,9 @@ class Sides:
             report(f"nod: {error}\n{KEEPING}")
             return
         process = launch_side(env, self.lifeline, "rehearse")
-        self.trial = Trial(process, env, config.workers.grace, time.monotonic() + LONGEST_TRIAL)
+        self.trial = Trial(
+            process, env, files.snapshot, config.workers.grace, time.monotonic() + LONGEST_TRIAL
+        )
 
     def hand_over_if_sound(self) -> bool:
         """The old processes go on working until their successors have loaded."""
@@ -135,11 +153,12 @@ class Sides:
             why = f"took over {LONGEST_TRIAL} s" if status is None else f"ended with status {status}"
             report(KEEPING if status == os.EX_CONFIG else f"Loading the new config {why}. {KEEPING}")
             return False
-        self.env, self.grace = trial.env, max(self.grace, trial.grace)
+        self.env, self.snapshot, self.grace = trial.env, trial.snapshot, max(self.grace, trial.grace)
         for side, old in self.children.items():
             ours, theirs = os.pipe()
             self.successions.append(Succession(side, old, ours))
-            self.children[side] = Child(old.name, partial(self._launch, side, [theirs]))
+            with os.fdopen(theirs, "wb"):  # Through it, the successor says that it has loaded.
+                self.children[side] = self._child(side, self.env | {LOADED: str(theirs)}, theirs)
         return True
 
     def _end_trial(self) -> None:

@@ -12,6 +12,7 @@ from nod.config.environment import INSTALLED_DATA_DIR, Environment
 from nod.config.load import config_path
 from nod.config.rules import Demands, Rule
 from nod.config.schema import Config
+from nod.config.snapshot import SNAPSHOT
 from nod.runtime.succession import LOADED
 from nod_cli.up.child import LIFELINE
 from workers.models.client import PROVIDERS
@@ -85,6 +86,7 @@ def test_the_variables_are_the_same():
         "SLACK_",
         LIFELINE,
         LOADED,
+        SNAPSHOT,
         INSTALLED_DATA_DIR,
     }
 

@@ -170,3 +170,32 @@ def test_a_changed_runbook_reloads_by_itself_unless_it_is_faulty_or_other_files_
     file.write_text(text)
     up.says("and so have other files")
     assert "no tool named 'tell'" in told()
+
+
+@pytest.mark.slow
+def test_a_side_that_crashes_starts_again_from_the_files_that_last_loaded(new_world, start_up):
+    up = start_up(world := new_world())
+    (world.folder / "runbooks").mkdir()
+    (world.folder / "helper.py").touch()
+    with (ops := world.folder / "ops.py").open("a") as file:
+        file.write("import helper\n")
+    runbook = world.folder / "runbooks/tell.toml"
+    runbook.write_text('description = "Tell"\n[[steps]]\ntool = "notify"\narguments.name = "kept"\n')
+    up.send_signal(signal.SIGHUP)
+    up.says("handed over")
+    world.ask(calls(("notify", "before")), report).sees("Results", 60)
+
+    world.configure("limits.stepz = 3\n")
+    for file in (ops, world.folder / "runbooks/new.toml", world.folder / "AGENTS.md", world.folder / ".env"):
+        file.write_bytes(b"\xff broken")
+    runbook.unlink()
+    (world.folder / "helper.py").write_text("raise ValueError('a broken import')")
+    up.send_signal(signal.SIGHUP)
+    up.says("keeps the old config")
+    os.kill(world.ledger()[-1]["pid"], signal.SIGKILL)
+    up.says("The worker ended with status 78")  # An import is not kept, but the bot stays up meanwhile.
+    thread = world.ask(calls(("tell", {})), report)
+    (world.folder / "helper.py").write_text("")
+    thread.sees("The plan succeeded", 60)
+    thread.sees("I am working without AGENTS.md")
+    assert world.ran("kept") == ["notify"]

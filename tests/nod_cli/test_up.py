@@ -1,12 +1,18 @@
 """The supervisor, with small stand-ins for the two sides."""
 
+import json
 import os
+import shutil
 import signal
 import socket
+import time
 
 import pytest
 
+from nod.store import keys
+from nod.store.server import open_store
 from nod_cli.up import child
+from nod_cli.up.private_redis import private_redis, visit_private_redis
 
 SUPERVISOR = """
 import os, sys
@@ -86,3 +92,24 @@ def test_the_sides_end_with_a_killed_supervisor_and_the_next_one_starts(running,
     running.kill()
     running.stdout.read()
     assert start().stdout.readline() == "ready\n"
+
+
+def test_old_audit_records_leave_the_private_redis_and_a_backup_still_has_them(
+    start, nod, tmp_path, eventually
+):
+    with private_redis(tmp_path / "data/redis") as url:
+        for days, kind in ((9, "old"), (6, "recent")):
+            at = int((time.time() - days * 86400) * 1000)
+            open_store(url).redis.xadd(keys.AUDIT, {"r": f'{{"kind": "{kind}"}}'}, id=f"{at}-0")
+    supervisor = start()
+    assert supervisor.stdout.readline() == "ready\n"
+    with visit_private_redis(tmp_path / "data/redis") as url:
+        eventually(lambda: open_store(url).redis.xlen(keys.AUDIT) == 1)
+    assert "nod.rdb.audit" in nod("backup", "nod.rdb").stdout
+    supervisor.terminate()
+    supervisor.wait()
+
+    shutil.rmtree(tmp_path / "data")
+    assert nod("restore", "nod.rdb", "--archive", "nod.rdb.audit").returncode == 0
+    kinds = [json.loads(line)["kind"] for line in nod("audit", "export").stdout.splitlines()]
+    assert kinds == ["old", "recent", "restore"]

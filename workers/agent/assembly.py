@@ -1,5 +1,6 @@
 """Puts the config's tools and Nod's own into one toolbox."""
 
+from nod.config import snapshot
 from nod.config.schema import Config
 from nod.errors import SetupError
 from nod.policy.dead_rules import silent_servers
@@ -26,7 +27,8 @@ BUILTIN_TRAITS = {kind.tool_name: kind.traits for kind in Builtin.__subclasses__
 
 def open_toolbox(config: Config, store: Store | None = None, given: dict[str, Tool] | None = None) -> Toolbox:
     """Returns once each MCP server has answered or timed out. Saved tools need the store."""
-    check_instructions(config.folder)
+    if not snapshot.files():  # A restart goes on as the worker before it did, and tells each thread.
+        check_instructions(config.folder)
     return assemble(config, store, given)
 
 

@@ -7,6 +7,7 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
+from nod.config import snapshot
 from nod.errors import SetupError
 
 NODS_PACKAGES = ("nod", "bot", "workers")
@@ -32,7 +33,7 @@ def refuse_shadowed(path: Path) -> None:
 
 def imported_by(file: Path, package: tuple[str, ...]) -> Iterator[list[str]]:
     """Each module that the file may import, and each package on the way to it."""
-    for node in ast.walk(ast.parse(file.read_bytes(), file)):
+    for node in ast.walk(ast.parse(snapshot.read(file), file)):
         match node:
             case ast.Import(aliases):
                 names = [alias.name for alias in aliases]

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
+from nod.config import snapshot
 from workers.tools.function import Function
 from workers.tools.imports import refuse_shadowed
 
@@ -17,7 +18,7 @@ STAR_IMPORTS = "*"
 
 def public_functions(path: Path) -> list[tuple[str, Function, str]]:
     """Each one's name, the function, and its digest. Runs the file."""
-    tree = ast.parse(path.read_bytes(), path)
+    tree = ast.parse(snapshot.read(path), path)
     module = execute(tree, path)
     found, affecting = [], statements_by_name(tree)
     for name in dict.fromkeys(defined_names(tree)):
