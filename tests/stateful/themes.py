@@ -95,3 +95,7 @@ THEMES = {
         ),
     ),
 }
+
+
+def seeds_of(theme, count):
+    return range(list(THEMES).index(theme) + 2 * len(THEMES), (count + 2) * len(THEMES), len(THEMES))
