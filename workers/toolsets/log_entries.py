@@ -35,6 +35,7 @@ STAMP = re.compile(
     r"\[?(\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d|[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d)"
     r"(?:[.,]\d+)?(Z|[+-]\d\d:?\d\d)?\]? ?"
 )
+STAMPS = re.compile(f"{STAMP.pattern}(?:{STAMP.pattern})?")  # The runtime's may stand before the program's.
 KLOG = re.compile(r"([IWEF])(\d{4} \d\d:\d\d:\d\d)\.\d+ +\d+ ")
 
 # The lines of a stack trace, as Python, Java, JavaScript, .NET, Ruby and Go write them.
@@ -44,11 +45,12 @@ TRACE_PART = re.compile(
     r"|(?P<link>During handling of the above|The above exception was|\[signal )"
     r"|(?P<cause>Caused by: )"
     r"|(?P<exception>[\w.$]{0,200}(?:Error|Exception)(?::|$))"
-    r"|(?P<key>.{0,200}?-----BEGIN [A-Z ]*PRIVATE KEY)"
 )
+KEY_START = re.compile(r".{0,200}?-----BEGIN [A-Z ]*PRIVATE KEY")
 TRACE_FILLER = re.compile(rf"\s++(?!\W?(?:{LEVEL_WORDS.upper()})\b|\d)|created by |[\w./-]++\(.*\)$")
 KEY_BODY = re.compile(r"\s*(?:[A-Za-z0-9+/=]+$|-----END )")
 
+DECODER = json.JSONDecoder()
 MESSAGE_KEYS = ("msg", "message", "event", "log", "@message")
 LEVEL_KEYS = ("level", "severity", "lvl", "levelname", "log.level", "@level")
 TIME_KEYS = ("time", "ts", "timestamp", "@timestamp")
@@ -63,6 +65,7 @@ class Entry:
     text: str  # the part that decides its pattern
     severity: Severity | None = None  # None unless a field or a stack trace says
     fields: Json | None = None  # the rest of a JSON line
+    stamp: object = None  # a JSON line's time, which is read only if it is shown
     cause: str = ""  # the last exception that its stack trace names
     frame: str = ""  # where that was raised
     inside: str = ""  # the kind of the last line that was joined to it
@@ -96,6 +99,10 @@ class Entry:
         if self.inside:
             return self.inside == "link"
         return bool(self.severity or severity_in(self.text))
+
+    @property
+    def time(self) -> float | str | None:
+        return stamp_in(self.stamp) if self.when is None else self.when
 
     def example(self) -> str:
         return " ".join([self.text, *(f"{key}={spelled(each)}" for key, each in (self.fields or {}).items())])
@@ -158,14 +165,14 @@ def entries(lines: Iterable[str | Line]) -> Iterator[Entry]:
         whole, at, source = (given, None, "") if isinstance(given, str) else given
         when: float | str | None = at
         for text in (without_escapes(whole) if "\x1b" in whole else whole).split("\n"):
-            for _ in range(2):  # the runtime's stamp may stand before the program's
-                if not (stamp := STAMP.match(text)):
-                    break
+            if stamp := STAMPS.match(text):
                 when, text = when or stamp[1] + (stamp[2] or ""), text[stamp.end() :]
             if not (text := text.rstrip()):
                 continue
             part = TRACE_PART.match(text)
             kind = part.lastgroup or "" if part else ""
+            if not kind and "-----BEGIN" in text and KEY_START.match(text):
+                kind = "key"
             if last := unfinished.get(source):
                 if (kind or last.inside) and last.join(text, kind):
                     continue
@@ -183,17 +190,21 @@ def entries(lines: Iterable[str | Line]) -> Iterator[Entry]:
 
 def read_json(entry: Entry) -> None:
     try:
-        fields = json.loads(entry.text)
+        fields, end = DECODER.raw_decode(entry.text)
     except (ValueError, RecursionError):
         return
-    level, stamp, message = taken(fields, LEVEL_KEYS), taken(fields, TIME_KEYS), taken(fields, MESSAGE_KEYS)
+    if end < len(entry.text):
+        return
+    level, message = taken(fields, LEVEL_KEYS), taken(fields, MESSAGE_KEYS)
+    entry.stamp = taken(fields, TIME_KEYS)
     level = NUMBERED_LEVELS.get(level, level) if isinstance(level, int) else level
     entry.severity = LEVELS.get(str(level).strip().lower())
-    if entry.when is None:
-        entry.when = stamp_in(stamp)
-    telling = [key for key in fields if message is None or key in DETAIL_KEYS]
-    words = [spelled(each) for each in (level, message) if each is not None]
-    words += [f"{key}={spelled(fields.pop(key))}" for key in telling]
+    words = [] if level is None else [spelled(level)]
+    if message is not None:
+        words.append(spelled(message))
+    for key in list(fields):
+        if message is None or key in DETAIL_KEYS:
+            words.append(f"{key}={spelled(fields.pop(key))}")
     entry.text, entry.fields = " ".join(words) or entry.text, fields
 
 

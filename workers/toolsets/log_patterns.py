@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from operator import attrgetter, itemgetter
 
 from nod.masking import mask
 from workers.toolsets.log_entries import Entry, Line, Severity, entries, severity_in
@@ -15,22 +14,25 @@ __all__ = ["Line", "patterns"]
 ROOM = 2800  # characters, which is under 1,000 tokens even of text as dense as a log
 EXAMPLE = 200  # characters
 MAX_WORDS = 60  # the rest of a longer line counts as one word
-RARE = 3
+RARE, BATCH = 3, 100
 # How many different words make a place in a line a variable. Errors need more, so that a rare one stays apart.
 VARIABLE_FROM = {Severity.OTHER: 5, Severity.WARNING: 8, Severity.ERROR: 12, Severity.FATAL: 12}
 
 NUMBER_OR_ID = re.compile(
-    r"\b(?:[a-zA-Z]*+[0-9]|[a-f]{8}-)[a-zA-Z0-9]*+(?:[.-]?[a-z0-9]++|:[0-9]++)*+", re.ASCII
+    r"\b(?=\w)(?:[a-zA-Z]*+[0-9]|[a-f]{8}-)[a-zA-Z0-9]*+(?:[.-][a-z0-9]++|:[0-9][a-z0-9]*+)*+", re.ASCII
 )
 # A status or an exit code says what happened, so it is no variable.
+# Each branch begins with a plain letter, which lets the search skip most of a line.
+REQUESTS = "|".join(rf"{method} \S{{1,300}}" for method in ("GET", "POST", "PUT", "PATCH", "DELETE"))
 CODE = re.compile(
-    r'(?:tatus|[Cc]ode|errno|signal|HTTP(?:/\S{1,3})?|(?:GET|POST|PUT|PATCH|DELETE) \S{1,300})["=: ]{1,3}(\d{1,3})\b'
+    rf'(?:tatus|Code|code|errno|signal|HTTP(?:/\S{{1,3}})?|{REQUESTS})["=: ]{{1,3}}(\d{{1,3}})\b'
 )
 
 
 @dataclass(slots=True)
 class Pattern:
     severity: Severity
+    shape: str  # its text, with # for each number or id
     first: Entry
     last: Entry
     count: int = 0
@@ -44,23 +46,19 @@ def patterns(lines: Iterable[str | Line], room: int = ROOM) -> str:
     return Report(found).text(room) if found else "There are no lines."
 
 
-Wording = tuple[tuple[str, ...], Pattern]
-
-
-def wordings(lines: Iterable[str | Line]) -> dict[object, list[Wording]]:
+def wordings(lines: Iterable[str | Line]) -> dict[object, list[Pattern]]:
     """Counts the entries that differ only in numbers and ids, and sorts those into groups that may merge."""
-    without_code: set[str] = set()  # it saves a search in most lines
     counted: dict[tuple[str, str, Severity | None, bool], Pattern] = {}
+    groups: dict[object, list[Pattern]] = defaultdict(list)
     for entry in entries(lines):
         text = f"{entry.text} {entry.cause}" if entry.cause else entry.text
         shape = NUMBER_OR_ID.sub("#", text)
-        code = found[1] if shape not in without_code and (found := CODE.search(text)) else ""
-        if not code:
-            without_code.add(shape)
+        code = found[1] if (found := CODE.search(text)) else ""
         stated = Severity.FATAL if "FATAL" in text else entry.severity
         key = shape, code, stated, bool(entry.frame)
         if (pattern := counted.get(key)) is None:
-            pattern = counted[key] = Pattern(severity_of(*key), entry, entry)
+            pattern = counted[key] = Pattern(severity_of(*key), shape, entry, entry)
+            groups[pattern.severity, code, len(shape.split(None, MAX_WORDS))].append(pattern)
         pattern.count += 1
         if entry.source and entry.source not in pattern.sources:
             pattern.sources |= {entry.source}
@@ -68,10 +66,6 @@ def wordings(lines: Iterable[str | Line]) -> dict[object, list[Wording]]:
             pattern.last = entry
         elif entry.number < pattern.first.number:
             pattern.first = entry
-    groups: dict[object, list[Wording]] = defaultdict(list)
-    for (shape, code, _, _), pattern in counted.items():
-        words = tuple(shape.split(maxsplit=MAX_WORDS))
-        groups[pattern.severity, code, len(words)].append((words, pattern))
     return groups
 
 
@@ -81,35 +75,44 @@ def severity_of(shape: str, code: str, stated: Severity | None, has_trace: bool)
     return max(severity, Severity.ERROR) if failed else severity
 
 
-def merged(alike: list[Wording]) -> Iterator[Pattern]:
+def merged(alike: list[Pattern]) -> Iterator[Pattern]:
     """Splits wordings of one length by their least varied word, until only variables tell them apart."""
-    if len(alike) < VARIABLE_FROM[alike[0][1].severity]:
-        yield from (pattern for _, pattern in alike)
+    if len(alike) < (enough := VARIABLE_FROM[alike[0].severity]):
+        yield from alike
         return
-    rows = [words for words, _ in alike]
-    columns = [set(map(itemgetter(place), rows)) for place in range(len(rows[0]))]
+    columns = words_by_place([each.shape for each in alike])
     varying = sorted((len(column), place) for place, column in enumerate(columns) if len(column) > 1)
     fixed = sum(len(column) == 1 and any(map(str.isalpha, min(column))) for column in columns)
-    if not varying or (varying[0][0] >= VARIABLE_FROM[alike[0][1].severity] and fixed > len(varying)):
-        yield as_one([pattern for _, pattern in alike])
+    if not varying or (varying[0][0] >= enough and fixed > len(varying)):
+        yield as_one(alike)
         return
     parts = defaultdict(list)
-    for wording in alike:
-        parts[wording[0][varying[0][1]]].append(wording)
+    for each in alike:
+        parts[each.shape.split(None, MAX_WORDS)[varying[0][1]]].append(each)
     for part in parts.values():
         yield from merged(part)
 
 
+def words_by_place(shapes: list[str]) -> list[set[str]]:
+    """Splits a batch at a time, since keeping every word of a long log is slow."""
+    columns: list[set[str]] = [set() for _ in shapes[0].split(None, MAX_WORDS)]
+    for start in range(0, len(shapes), BATCH):
+        rows = [shape.split(None, MAX_WORDS) for shape in shapes[start : start + BATCH]]
+        for column, words in zip(columns, zip(*rows, strict=True), strict=True):
+            column.update(words)
+    return columns
+
+
 def as_one(some: list[Pattern]) -> Pattern:
-    position = attrgetter("number")
-    return Pattern(
-        some[0].severity,
-        min((each.first for each in some), key=position),
-        max((each.last for each in some), key=position),
-        sum(each.count for each in some),
-        len(some),
-        frozenset().union(*(each.sources for each in some)),
-    )
+    whole = some[0]
+    for each in some[1:]:
+        whole.count += each.count
+        if each.first.number < whole.first.number:
+            whole.first = each.first
+        if each.last.number > whole.last.number:
+            whole.last = each.last
+    whole.variants, whole.sources = len(some), frozenset().union(*(each.sources for each in some))
+    return whole
 
 
 class Report:
@@ -176,9 +179,9 @@ class Report:
 
 
 def written(entry: Entry) -> str:
-    if isinstance(entry.when, int | float):
-        return f"{datetime.fromtimestamp(entry.when, UTC):%Y-%m-%dT%H:%M:%SZ}"
-    return entry.when or f"line {entry.number}"
+    if isinstance(time := entry.time, int | float):
+        return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return time or f"line {entry.number}"
 
 
 def excerpt(text: str, most: int) -> str:

@@ -122,6 +122,10 @@ def test_a_status_is_no_variable():
     assert failed.startswith("1x ERROR") and " 503 " in failed and served.startswith("100x line")
 
 
+def test_a_status_is_found_after_a_like_line_that_had_none():
+    assert rows(["upstream status 12ms", "upstream status 503"])[0].startswith("1x ERROR")
+
+
 @pytest.mark.parametrize(
     ("trace", "shown"),
     [
