@@ -5,6 +5,7 @@ import os
 import shutil
 import ssl
 import subprocess
+import threading
 from contextlib import ExitStack, suppress
 
 import httpx
@@ -21,10 +22,13 @@ ADMIN_TOKEN = "admin-token"
 
 
 class ControlPlane:
-    """Only the kubelet is played. `kubeconfig` has an administrator's contexts, staging and production."""
+    """Only the kubelet is played. `kubeconfig` has an administrator's contexts, staging and production.
 
-    def __init__(self, folder, nodes=("node-1", "node-2")):
-        self.folder, self.nodes, self.exits = folder, nodes, ExitStack()
+    Without controllers, nothing reacts to an object: the caller writes pods and statuses itself.
+    """
+
+    def __init__(self, folder, nodes=("node-1", "node-2"), controllers=True):
+        self.folder, self.nodes, self.controllers, self.exits = folder, nodes, controllers, ExitStack()
         self.port = free_port()
         self.url, self.authority = f"https://127.0.0.1:{self.port}", folder / "certs/apiserver.crt"
         self.kubeconfig = self.write_kubeconfig("admin", {"token": ADMIN_TOKEN})
@@ -57,14 +61,19 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/16 --kubelet-preferred-address-types=InternalIP"
         )
         until(self.answers, 120)
-        shared = f"--kubeconfig={self.kubeconfig} --leader-elect=false --secure-port=0"
-        shared += " --kube-api-qps=500 --kube-api-burst=500"
-        self.launch(f"kube-controller-manager {shared} --controllers=*,-node-lifecycle-controller")
-        self.launch(f"kube-scheduler {shared}")
         self.http = self.exits.enter_context(self.client())
         self.kubelet = self.exits.enter_context(Kubelet(self))
         for node in self.nodes:
             self.kubelet.add_node(node)
+        if self.controllers:
+            self.start_controllers()
+
+    def start_controllers(self):
+        shared = f"--kubeconfig={self.kubeconfig} --leader-elect=false --secure-port=0"
+        shared += " --kube-api-qps=500 --kube-api-burst=500"
+        self.launch(f"kube-controller-manager {shared} --controllers=*,-node-lifecycle-controller")
+        self.launch(f"kube-scheduler {shared}")
+        threading.Thread(target=self.kubelet.watch, daemon=True).start()
         until(lambda: self.get("/api/v1/namespaces/default/serviceaccounts/default"), 120)
 
     def launch(self, command):

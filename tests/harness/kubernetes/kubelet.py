@@ -53,8 +53,7 @@ class Kubelet:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(self.cluster.authority, self.cluster.authority.with_suffix(".key"))
         self.server.socket = tls.wrap_socket(self.server.socket, server_side=True)
-        for work in (self.server.serve_forever, self.watch):
-            threading.Thread(target=work, daemon=True).start()
+        threading.Thread(target=self.server.serve_forever, daemon=True).start()
         return self
 
     def __exit__(self, *_):
