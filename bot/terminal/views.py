@@ -110,6 +110,7 @@ def _steps(approval: Approval, plan: Plan) -> Iterator[str]:
         if check := step.check:
             lasts = f", staying true for {period(seconds)}" if (seconds := plan.must_last(step)) else ""
             wanted = "the alerts resolve" if check.until_resolved else as_json(check.until)
+            wanted = f"{check.in_words} ({wanted})" if check.in_words else wanted
             yield f"   Until {wanted}, every {check.every:g} s for up to {check.within:g} s{lasts}"
             if before := plan.before(step):
                 now = "it cannot be read" if before.verdict == "unknown" else before.verdict

@@ -166,6 +166,7 @@ class Step(Invocation):
 
     undo: Masked[Invocation | None] = None
     until: Masked[str] = ""
+    in_words: Masked[str] = ""  # what `until` means, if a tool's own check says so
     within: float = 0
     every: float = 0
     lasts: float | None = None  # how long it must stay true

@@ -63,6 +63,7 @@ def test_one_tap_rolls_a_bad_image_back_and_its_check_passes(cluster, paged):  #
     thread = paged("shop", "kubernetes_rollback")
     card = thread.card().shown
     assert "not found" in card and "shop/web:missing → shop/web:1.0" in card
+    assert "the rollback is complete and all pods are ready within 20" in card and "template is" not in card
     assert image(cluster, "shop") == "shop/web:missing" and len(thread.requests) == 1
     thread.tap()
     assert "The change is verified" in thread.sees("Result: ", 60).shown
@@ -75,4 +76,5 @@ def test_a_wrong_fix_undoes_itself(cluster, paged):  # noqa: F811
     thread.tap()
     until(lambda: image(cluster, "store") == "shop/web:crash")
     thread.sees("Result: The plan failed. Its undos ran.", 90)
+    assert "it is not true that the change is complete and all pods are ready" in thread.card().shown
     assert image(cluster, "store") == "shop/web:missing" and len(thread.cards) == 1

@@ -19,6 +19,7 @@ from workers.agent.plan_tool import STEP, RunPlan, parsed
 from workers.agent.run import Run
 from workers.tools.arguments import check_arguments
 from workers.tools.tool import CannotCompute, Tool
+from workers.toolsets.toolset import ToolsetTool
 
 NO_ALERT = "This thread has no alert, so the runbook's last step, until_resolved, is left out."
 
@@ -100,10 +101,11 @@ def computed(call: Call, tool: Tool, what: str, step: Invocation, troubles: list
             return None
         if too_deep(written):
             raise CannotCompute("It is nested too deeply.")
+        words = written.pop("in_words", "") if isinstance(tool, ToolsetTool) else ""
         check_arguments(STEP, written)
         if (found := parsed(written)).is_check != (what == "check") or found.undo:
             raise CannotCompute("An undo has only a tool and arguments, and a check needs until.")
-        return found
+        return found.model_copy(update={"in_words": words})
     except (CannotCompute, InvalidArguments, ValueError) as error:
         troubles.append(f"{tool.name} could not work out its {what}, so it has none here: {error}")
         return None

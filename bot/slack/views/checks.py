@@ -27,9 +27,9 @@ class Wording:
     @property
     def wanted(self) -> str:
         """It is empty if the condition is more than plain comparisons."""
-        return (
-            "the alerts resolve" if self.check.until_resolved else one_line(in_words(self.check.until), 300)
-        )
+        if self.check.until_resolved:
+            return "the alerts resolve"
+        return one_line(self.check.in_words or in_words(self.check.until), 300)
 
     @property
     def subject(self) -> str:
@@ -38,7 +38,10 @@ class Wording:
         return subject_of(compared[0][0]) if len(compared) == 1 else ""
 
     def has_value(self, reading: Reading) -> bool:
-        return self.in_thread and bool(self.wanted) and reading.verdict != "unknown"
+        """The values behind a check that has its own words would mean nothing to a person."""
+        return (
+            self.in_thread and bool(self.wanted) and reading.verdict != "unknown" and not self.check.in_words
+        )
 
     def value(self, reading: Reading) -> str:
         if not self.has_value(reading):
@@ -48,7 +51,7 @@ class Wording:
     def shortfall(self, reading: Reading) -> str:
         """Says how a false reading differs from what is wanted."""
         if not self.has_value(reading):
-            return "the check is false"
+            return f"it is not true that {self.wanted}" if self.check.in_words else "the check is false"
         if not self.subject:
             return self.value(reading)
         [(_, sign, literal)] = comparisons(self.check.until)

@@ -70,7 +70,12 @@ def uncordon(cluster: Cluster, name: str) -> Change:
         if patch.before
         else f"Node {name} is schedulable already."
     )
-    check = {"kind": k.NODE.name, "name": name, "until": "!result.drain.cordoned"}
+    check = {
+        "kind": k.NODE.name,
+        "name": name,
+        "until": "!result.drain.cordoned",
+        "in_words": "the node is uncordoned",
+    }
     return Change(
         [line], patch.uid, make, check, ("drain", {"node": name, "evict": False}) if patch.before else None
     )
@@ -111,7 +116,10 @@ def drain(cluster: Cluster, name: str, evicts: bool, force: bool) -> Change:
 
     until = "result.drain.cordoned" + (" && result.drain.pods_left == 0" if evicts else "")
     undo = None if patch.before else ("uncordon", {"node": name})
-    return Change(lines, patch.uid, make, {"kind": k.NODE.name, "name": name, "until": until}, undo)
+    words = "the node is cordoned" + " and drained" * evicts
+    return Change(
+        lines, patch.uid, make, {"kind": k.NODE.name, "name": name, "until": until, "in_words": words}, undo
+    )
 
 
 def losses(pods: list[Json]) -> Iterator[str]:

@@ -142,8 +142,9 @@ class ChangeTool(KubernetesTool):
 
     def own_check(self, arguments: Json) -> Json:
         about = dict(self.worked_out(arguments).check)
-        terms = {"until": about.pop("until"), "within": f"{self.toolset.config.rollout_timeout:g}s"}
-        return self.invocation("get", about, arguments) | terms | {"every": "5s"}
+        terms = {key: about.pop(key) for key in ("until", "in_words")}
+        times = {"within": f"{self.toolset.config.rollout_timeout:g}s", "every": "5s"}
+        return self.invocation("get", about, arguments) | terms | times
 
     def invocation(self, method: str, own: Json, arguments: Json) -> Json:
         context = {"context": arguments["context"]} if self.contexts[1:] else {}

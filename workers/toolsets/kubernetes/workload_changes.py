@@ -44,7 +44,11 @@ def rollback(cluster: Cluster, workload: Json, to: str, expect: str) -> Change:
     restorable = workload["spec"].get("revisionHistoryLimit", 10) > 0
     return replace(
         change,
-        check=finished(workload, f'result.rollout.template == "{after}"'),
+        lines=[
+            *change.lines,
+            f"{current} names its template now, and {after} that of revision {target.number}.",
+        ],
+        check=finished(workload, f'result.rollout.template == "{after}"', "the rollback"),
         undo=("rollback", naming(workload) | {"to": current, "expect": after}) if restorable else None,
     )
 
@@ -56,7 +60,9 @@ def restart(cluster: Cluster, workload: Json) -> Change:
     )
     change, _ = new_template(cluster, workload, template, "its pods are replaced, by its update strategy", "")
     before = rollout(workload)["restarted"]
-    return replace(change, check=finished(workload, f"result.rollout.restarted != {json.dumps(before)}"))
+    return replace(
+        change, check=finished(workload, f"result.rollout.restarted != {json.dumps(before)}", "the restart")
+    )
 
 
 def set_fields(
@@ -76,7 +82,7 @@ def set_fields(
         raise Refused(f"{ref_of(workload)} has those values already.")
     return replace(
         change,
-        check=finished(workload, f'result.rollout.template != "{before}"'),
+        check=finished(workload, f'result.rollout.template != "{before}"', "the change"),
         undo=("set", naming(workload) | {"container": container["name"], **earlier, "expect": after}),
     )
 
@@ -108,7 +114,8 @@ def scale(cluster: Cluster, workload: Json, replicas: int, expect: int | None) -
     undo = (
         ("scale", naming(workload) | {"replicas": before, "expect": replicas}) if replicas != before else None
     )
-    return Change(lines, uid, make, finished(workload, f"result.rollout.replicas == {replicas}"), undo)
+    check = finished(workload, f"result.rollout.replicas == {replicas}", f"the scaling to {replicas}")
+    return Change(lines, uid, make, check, undo)
 
 
 def naming(workload: Json) -> Json:
@@ -116,11 +123,13 @@ def naming(workload: Json) -> Json:
     return {"namespace": ref.namespace, "name": ref.name, "kind": ref.kind}
 
 
-def finished(workload: Json, condition: str) -> Json:
+def finished(workload: Json, condition: str, change: str) -> Json:
     """Waits for the whole rollout. The condition is false before the change, and again if someone reverts it."""
     # With OnDelete, no pod is replaced, so there is no rollout to wait for.
-    waits = at(workload, "spec", "updateStrategy", "type") != "OnDelete"
-    return naming(workload) | {"until": f"{condition} && result.rollout.succeeded" if waits else condition}
+    if at(workload, "spec", "updateStrategy", "type") == "OnDelete":
+        return naming(workload) | {"until": condition, "in_words": f"{change} is saved"}
+    words = f"{change} is complete and all pods are ready"
+    return naming(workload) | {"until": f"{condition} && result.rollout.succeeded", "in_words": words}
 
 
 def container_named(template: Json, name: str) -> Json:
