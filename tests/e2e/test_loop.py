@@ -51,14 +51,14 @@ def test_a_restart_never_follows_a_drain_that_did_not_happen(world, decision):
         (Call("restart", '{"name": '), "Invalid arguments", "Withdrawn"),
         (Call("wipe", {"name": "disk"}), "Denied by rule", "Withdrawn"),
         (Call("get_status", {}), "Invalid arguments", "notified"),
-        (Call("get_slowly", {}), "outcome unknown", "notified"),
+        (Call("get_slowly", {}), "Timed out after 0.2s", "notified"),
     ],
 )
 def test_a_call_that_cannot_succeed_becomes_a_result(world, call, result, later):
     thread = world.ask(Say(calls=[call, Call("notify", {"name": "later"})]), report)
     thread.sees("Results")
     first, second = thread.requests[-1].new_results
-    assert result in first
+    assert result in first and "effect" not in first
     assert second.startswith(later)
     assert (thread.cards, world.ran("disk")) == ([], [])
 

@@ -90,7 +90,12 @@ def test_a_snapshot_that_cannot_be_loaded_lists_the_calls_already_made(world):
 
 def test_a_retry_loop_cannot_repeat_a_call_whose_outcome_is_unknown(world):
     code = "for _ in range(3):\n    try:\n        hang()\n    except Exception:\n        pass"
-    assert world.ask(script(code), report).sees("Results: outcome unknown").shown.count("hang: unknown") == 1
+    assert (
+        world.ask(script(code), report)
+        .sees("Results: outcome unknown. It may have taken effect.")
+        .shown.count("hang: unknown")
+        == 1
+    )
 
 
 def test_oversize_arguments_from_a_script_are_not_stored(world):

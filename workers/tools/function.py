@@ -286,7 +286,7 @@ def call(work: Callable[[], object], name: str, timeout: float, stopped: Callabl
             empty=value is None or (isinstance(value, str) and not value),
         )
     except Stopped:
-        return Result("unknown", "Stopped: the function was cancelled, and may have had effects.")
+        return Result("unknown", "Stopped: the function was cancelled.")
     except BaseException as error:
         if time.monotonic() >= deadline:
             return timed_out(timeout)
@@ -294,7 +294,7 @@ def call(work: Callable[[], object], name: str, timeout: float, stopped: Callabl
 
 
 def timed_out(timeout: float) -> Result:
-    return Result("unknown", f"Timed out after {timeout:g}s: it may have had effects, or still be running.")
+    return Result("unknown", f"Timed out after {timeout:g}s: it may still be running.")
 
 
 def as_text(value: object) -> str:

@@ -65,7 +65,7 @@ class HttpTool(Tool):
             # Async, because httpx's own timeouts start again with every byte, and so set no deadline.
             return asyncio.run(unless_stopped(sending, context.stopped))
         except Stopped:
-            return Result("unknown", "Stopped: the request was abandoned, and may have had effects.")
+            return Result("unknown", "Stopped: the request was abandoned.")
 
     def undo(self, arguments: Json) -> Json | None:
         return self.companion(self.config.undo, arguments)
@@ -138,7 +138,7 @@ async def send(
     except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError, SetupError, zlib.error) as error:
         reason = str(error) or type(error).__name__
     if sent:
-        text = f"The request was sent and may have taken effect, but no whole answer came: {reason}"
+        text = f"The request was sent, but no whole answer came: {reason}"
         return Result("unknown", capped(text, limit))
     return Result("failed", capped(f"Could not connect to {url.host}, so nothing was sent: {reason}", limit))
 

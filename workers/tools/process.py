@@ -51,9 +51,7 @@ def run_process(
         reason = f"Timed out after {timeout:g}s" if code is None else "The worker stopped"
         if stopped():
             reason = "Stopped"
-        return Result(
-            "unknown", output.text(f"{reason}: the command was killed, and may have had effects.\n")
-        )
+        return Result("unknown", output.text(f"{reason}: the command was killed.\n"))
     return Result(
         "failed", output.text(f"Exit code {code}.\n" if code >= 0 else f"Ended by signal {-code}.\n")
     )

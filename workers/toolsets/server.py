@@ -86,7 +86,7 @@ class Server(Toolset[C]):
         try:
             result = asyncio.run(unless_stopped(sending, self.context.stopped))
         except Stopped:
-            result = Result("unknown", "Stopped: the request was abandoned, and may have had effects.")
+            result = Result("unknown", "Stopped: the request was abandoned.")
         if result.outcome != "ok":
             # A read has no effect to be unsure of.
             raise RequestFailed(replace(result, outcome="failed") if reads else result)

@@ -32,7 +32,7 @@ def test_a_command_is_killed(load, tmp_path, rest):
     result = tool.run({}, Context("c", began.exists))
     assert time.time() - began.stat().st_mtime < 2
     assert result.outcome == "unknown"
-    assert result.text.startswith("Stopped: the command was killed, and may have had effects.")
+    assert result.text.startswith("Stopped: the command was killed.")
 
 
 def test_only_async_functions_are_cancelled(load, tmp_path):

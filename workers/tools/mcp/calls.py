@@ -93,7 +93,7 @@ class Caller:
             # Polled from here, to keep the event loop that all servers share free.
             while not wait([call], POLL_SECONDS).done and not call.cancelled():
                 if context.stopped() and call.cancel():
-                    return Result("unknown", "Stopped: the call was abandoned, and may have had effects.")
+                    return Result("unknown", "Stopped: the call was abandoned.")
             answer = call.result()
         except NotServed as refusal:
             return refusal
