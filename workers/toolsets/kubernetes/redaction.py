@@ -31,6 +31,8 @@ SECRET_LABEL = (
     r"pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|authorization|cookie"
     r"|(?:api|access|secret|private)[_-]?key"
 )
+NAMES_SECRET = re.compile(rf"(?:{SECRET_LABEL}|key|dsn)$", re.IGNORECASE)
+VARIABLE = re.compile(r"\$[({]?(\w+)[)}]?")  # as Kubernetes or a shell refers to one
 LABELLED = re.compile(rf"""((?:{SECRET_LABEL})(?:\\?["'])? ?[:=] ?){VALUE}""", re.IGNORECASE)
 USER_INFO = re.compile(r"(?<=://)[^\s/]{1,500}(?=@)|(?<=://)[^\s/:]{1,100}:(?!\d+/)[^\s]{1,500}(?=@)")
 # The API server quotes a whole value, or a whole spec, that it rejects.
@@ -149,6 +151,8 @@ def redacted(value: Any, key: str = "", setting: bool = False, secret: bool = Fa
                 copy[name] = redacted(
                     each, name, setting or is_setting(name), secret or (holds_secret and not reference)
                 )
+        if listed(value, "env"):
+            hide_reused_secrets(value, copy)
         return copy
     if isinstance(value, list):
         if key == "imagePullSecrets":
@@ -177,16 +181,65 @@ def redacted(value: Any, key: str = "", setting: bool = False, secret: bool = Fa
 
 def secrets_of(spec: Json) -> list[str]:
     """The secrets that a pod's spec spells out, longest first, since its program may print them."""
-    return sorted({each for each in spelled_out(spec) if len(each) >= SHORTEST_SECRET}, key=len, reverse=True)
+    containers = (*spec.get("containers", []), *spec.get("initContainers", []))
+    found = {secret for each in containers for secret in spelled_out(each) if len(secret) >= SHORTEST_SECRET}
+    return sorted(found, key=len, reverse=True)
 
 
-def spelled_out(spec: Json) -> Iterator[str]:
-    for container in (*spec.get("containers", []), *spec.get("initContainers", [])):
-        words = [*container.get("command", []), *container.get("args", [])]
-        settings = [(each["name"], each.get("value", "")) for each in container.get("env", [])]
-        settings += [(word.partition("=")[0], word.partition("=")[2]) for word in words]
-        settings += [pair for pair in pairwise(words) if re.fullmatch(r"-[\w-]+", pair[0])]
-        for name, value in settings:
-            if re.search(rf"(?i)(?:{SECRET_LABEL}|key|dsn)$", name) and not value.startswith(("/", "--")):
-                yield value
-            yield from (each.partition(":")[2] for each in USER_INFO.findall(value))
+def spelled_out(container: Json) -> set[str]:
+    """Follows variables, so that `--password=$(DB)` makes a secret of DB's value, whatever its name."""
+    variables = variables_of(container)
+    argv = [word for key in ("command", "args") for word in listed(container, key) if isinstance(word, str)]
+    pending = [value for name, value in variables.items() if NAMES_SECRET.search(name)]
+    pending += secret_arguments(argv)
+    for text in (*variables.values(), *argv):
+        pending += secret_arguments([word.strip("\"'") for word in WORD.findall(text)])
+        pending += [each.partition(":")[2] for each in USER_INFO.findall(text)]
+        pending += [
+            each[0][len(each[1]) :].strip("\"'\\,}").partition(";")[0] for each in LABELLED.finditer(text)
+        ]
+    found = set()
+    while pending:
+        if (value := pending.pop()) and value not in found and not value.startswith(("/", "--")):
+            found.add(value)
+            pending += [variables.get(name, "") for name in VARIABLE.findall(value)]
+    return found
+
+
+def secret_arguments(words: list[str]) -> Iterator[str]:
+    for before, word in pairwise(["", *words]):
+        name, _, value = word.partition("=")
+        if NAMES_SECRET.search(name):
+            yield value
+        if re.fullmatch(r"-[\w.-]+", before) and NAMES_SECRET.search(before):
+            yield word
+        elif before in ("-u", "--user") and not word.partition(":")[2].isdigit():  # Digits are a group's id.
+            yield word.partition(":")[2]
+        elif word.startswith("-p$") or (
+            before in ("-p", "-a") and VARIABLE.fullmatch(word) and "PORT" not in word
+        ):
+            yield word.removeprefix("-p")
+
+
+def variables_of(container: Json) -> dict[str, str]:
+    settings = (each for each in listed(container, "env") if isinstance(each, dict))
+    return {str(each.get("name")): each["value"] for each in settings if isinstance(each.get("value"), str)}
+
+
+def listed(container: Json, key: str) -> list[Any]:
+    """A custom resource may give these names to something else."""
+    return found if isinstance(found := container.get(key), list) else []
+
+
+def hide_reused_secrets(container: Json, copy: Json) -> None:
+    """A variable with a harmless name is hidden if the container uses it, or its value, as a secret."""
+    secrets = spelled_out(container)
+    used = {name for each in secrets for name in VARIABLE.findall(each)}
+    for real, shown in zip(container["env"], copy["env"], strict=True):
+        value = real.get("value") if isinstance(real, dict) else None
+        if (
+            isinstance(value, str)
+            and value in secrets
+            and (len(value) >= SHORTEST_SECRET or str(real.get("name")) in used)
+        ):
+            shown["value"] = MARKER

@@ -64,6 +64,30 @@ def test_a_labelled_secret_is_hidden(item):
     assert WORD not in json.dumps(redacted(item))
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        {"args": ["--password=$(DB)"]},
+        {"args": ["--db.password", "$(DB)"]},
+        {"args": ["redis-cli", "-a", "$(DB)"]},
+        {"args": ["--password", WORD]},
+        {"command": ["sh", "-c", 'serve --token "${DB}" --fast']},
+        {"command": ["sh", "-c", "mysql -p$DB"]},
+        {"command": ["sh", "-c", "curl -u shop:$DB db"]},
+        env("URL", "postgres://shop:$(DB)@db/shop"),
+        env("CONNECTION", f"Server=db;Password={WORD};Pooling=true"),
+        env("OPTS", f"-Xmx1g -Ddb.password={WORD}"),
+        env("PGPASSWORD", "$(DB)"),
+    ],
+    ids=str,
+)
+def test_a_harmless_name_hides_nothing_that_is_used_as_a_secret(use):
+    settings = [{"name": "DB", "value": WORD}, {"name": "MODE", "value": "standby"}, *use.get("env", [])]
+    spec = {"containers": [use | {"env": settings}]}
+    shown = json.dumps(redacted(spec)) + scrubbed(f"login with {WORD} failed", secrets_of(spec))
+    assert WORD not in shown and "standby" in shown
+
+
 def test_a_generated_secret_is_hidden_without_a_label():
     chance = random.Random(1)
     for alphabet in (string.ascii_letters + string.digits, "0123456789abcdef", string.ascii_letters + "+/"):
@@ -84,6 +108,8 @@ def test_a_generated_secret_is_hidden_without_a_label():
         {"envFrom": [{"secretRef": {"name": "db"}}], "imagePullSecrets": [{"name": "registry"}]},
         {"volumes": [{"name": "tls", "secret": {"secretName": "web-tls"}}]},
         {"tolerations": [{"key": "gpu", "value": "true"}], "topologyKey": "zone"},
+        env("HOST", "orders") | {"args": ["--upstream=$(HOST)"]},
+        {"env": ["staging", {"value": 1}], "args": 3},
         {"args": ["--port", "8080", "--timeout=30s", "/etc/app.yaml"]},
         {"annotations": {"kubectl.kubernetes.io/restartedAt": "2026-01-02T03:04:05Z"}},
     ],
