@@ -90,6 +90,9 @@ class Kubelet:
         meta = pod["metadata"]
         path = f"/api/v1/namespaces/{meta['namespace']}/pods/{meta['name']}"
         if "deletionTimestamp" in meta:
+            if meta.get("deletionGracePeriodSeconds") and pod["status"]["phase"] == "Running":
+                with suppress(AssertionError):  # A namespace that is being deleted takes no event.
+                    self.warn(pod, "Killing", "Stopping container app", "Normal")
             options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
             self.cluster.http.request("DELETE", path, json=options)
         elif meta["uid"] not in self.reported:
@@ -178,7 +181,7 @@ class Kubelet:
     def find(self, pod, kind, name):
         return self.cluster.get(f"/api/v1/namespaces/{pod['metadata']['namespace']}/{kind}s/{name}")
 
-    def warn(self, pod, reason, message):
+    def warn(self, pod, reason, message, kind="Warning"):
         about = {key: pod["metadata"][key] for key in ("name", "namespace", "uid")}
         event = {
             "apiVersion": "v1",
@@ -186,7 +189,7 @@ class Kubelet:
             "metadata": {"generateName": f"{about['name']}."},
             "involvedObject": about | {"kind": "Pod", "apiVersion": "v1"},
             "source": {"component": "kubelet"},
-            "type": "Warning",
+            "type": kind,
             "reason": reason,
             "message": message,
             "count": 4,

@@ -75,7 +75,10 @@ def diagnose(cluster: Cluster, namespace: str, name: str) -> Result:
     elif lines:
         heading = f"Kubernetes reports nothing unhealthy in {subject}, but these may matter:"
     else:
-        heading = f"Kubernetes reports nothing unhealthy in {subject}. That says nothing of errors inside a program."
+        heading = (
+            f"Kubernetes reports nothing unhealthy in {subject}. "
+            "That says nothing of errors inside a program, or of a custom resource's status."
+        )
     if heir:
         heading = f"The pod {gone.name} is gone. By its name, it belonged to {heir}.\n{heading}"
     return Result("ok", "\n".join(filter(None, [heading, cluster.gaps, *lines])), incomplete=cluster.gaps)

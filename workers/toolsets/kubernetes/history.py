@@ -1,5 +1,6 @@
 """What changed in a window. Only workloads keep their earlier versions; other objects say when and by whom."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -26,8 +27,9 @@ WATCHED = (
 NODE_EVENTS = ("NodeNotReady", "NodeNotSchedulable", "NodeSchedulable", "Rebooted", "RemovingNode")
 MAX_ENTRIES, MAX_WORKLOADS = 30, 30
 UNSEEN = (
-    "Not visible here: deletions, Secrets, custom and cluster-wide objects, "
-    "and scaling whose events have expired (about 1h)."
+    "This list cannot be complete. Kubernetes keeps no record of a deletion, so one shows only while it waits, or "
+    "if it stopped pods. That and scaling come from events, which last about 1h. "
+    "Secrets, custom and cluster-wide objects are not read."
 )
 
 Entry = tuple[float, str]
@@ -36,22 +38,21 @@ Entry = tuple[float, str]
 def recent_changes(cluster: Cluster, namespace: str, since: float, activity: Activity) -> Result:
     cluster.path(k.POD, namespace)  # it refuses one that is not permitted
     cluster.get("/version")  # if the server is away, that is the whole answer
-    workloads = [
-        each
-        for kind in k.WORKLOADS.values()
-        for each in cluster.readable(kind, namespace, METADATA_ONLY)
-        if written(each) >= since or not last_write(each)
+    every = [
+        each for kind in k.WORKLOADS.values() for each in cluster.readable(kind, namespace, METADATA_ONLY)
     ]
+    entries = [entry for each in every for entry in deletion(each, since)]
+    if not cluster.unread:
+        entries += vanished(cluster, namespace, since, set(map(ref_of, every)))
+    workloads = [each for each in every if written(each) >= since or not last_write(each)]
     workloads.sort(key=written, reverse=True)
-    entries: list[Entry] = []
     for each in workloads[:MAX_WORKLOADS]:
         with cluster.noting(f"the revisions of {each['metadata']['name']}"):
             entries += rollouts(cluster, ref_of(each), since)
     entries += scalings(cluster, namespace, since)
     for kind in WATCHED:
-        entries += [
-            entry for each in cluster.readable(kind, namespace, METADATA_ONLY) for entry in edits(each, since)
-        ]
+        for each in cluster.readable(kind, namespace, METADATA_ONLY):
+            entries += [*edits(each, since), *deletion(each, since)]
     if not entries and namespace and not cluster.unread and not exists(cluster, namespace):
         raise Refused(f"There is no namespace {namespace}.")
     cut = len(entries) > MAX_ENTRIES or len(workloads) > MAX_WORKLOADS
@@ -120,6 +121,37 @@ def edits(item: Json, since: float) -> Iterator[Entry]:
     ]
     what = f"created{by}" if at == created else f"edited{by}, which has set {some(owned, 5)}"
     yield at, f"{ref_of(item)} {what}"
+
+
+def deletion(item: Json, since: float) -> Iterator[Entry]:
+    if (at := moment(item["metadata"].get("deletionTimestamp"))) >= since:
+        yield at, f"{ref_of(item)} deleted, and waits for {some(item['metadata'].get('finalizers', []))}"
+
+
+def vanished(cluster: Cluster, namespace: str, since: float, workloads: set[Ref]) -> Iterator[Entry]:
+    """A deleted workload leaves only the events of its stopped pods, whose names begin with its own."""
+    stopped: dict[str, dict[str, Entry]] = defaultdict(dict)  # by namespace, and then by the likely owner
+    for event in cluster.readable(k.EVENT, namespace, fieldSelector="reason=Killing"):
+        place, pod = (event["involvedObject"].get(key, "") for key in ("namespace", "name"))
+        if (at := k.event_time(event)) >= since and workloads.isdisjoint(k.possible_owners(place, pod)):
+            name = stem(place, pod)
+            stopped[place][name] = max(stopped[place].get(name, (0, "")), (at, pod))
+    for place, names in stopped.items():
+        with cluster.noting(f"what is left in {place}"):
+            left = (
+                each["metadata"]["name"]
+                for kind in (k.POD, k.JOB, k.CRON_JOB)
+                for each in cluster.items(kind, place, METADATA_ONLY)
+                if not each["metadata"].get("deletionTimestamp")
+            )
+            for name in names.keys() - {form for each in left for form in (each, stem(place, each))}:
+                at, pod = names[name]
+                why = f"its pod {pod} was stopped, and no workload or pod of that name is left"
+                yield at, f"{place}/{name} was probably deleted: {why}"
+
+
+def stem(namespace: str, pod: str) -> str:
+    return next((each.name for each in k.possible_owners(namespace, pod)), pod)
 
 
 def scalings(cluster: Cluster, namespace: str, since: float) -> Iterator[Entry]:

@@ -69,6 +69,19 @@ def test_a_mistyped_name_is_not_healthy(tools):
     assert "Did you mean pods?" in tools.refusal("get", kind="podz")
 
 
+def test_changes_show_the_deletions_that_leave_a_trace(cluster, tools):
+    held = manifest("v1", "ConfigMap", "held")
+    held["metadata"]["finalizers"] = ["example.com/backup"]
+    cluster.rolled_out(cluster.namespace("removals", workload(), workload("cart"), held))
+    cluster.rolled_out("removals", "deployment/cart")
+    cluster.kubectl("-n removals scale deployment/web --replicas=0")
+    cluster.kubectl("-n removals delete deployment/cart configmap/held --wait=false")
+    until(lambda: not cluster.pods("removals"), 60)
+    text = tools.text("changes", namespace="removals")
+    assert re.findall(r"(\S+) was probably deleted", text) == ["removals/cart"]
+    assert "removals/held deleted, and waits for example.com/backup" in text and "cannot be complete" in text
+
+
 def test_changes_come_with_diffs_and_no_secret(cluster, tools):
     cluster.namespace("edits", workload(), manifest("v1", "ConfigMap", "site", data={"mode": "a"}))
     for command in (
