@@ -9,6 +9,7 @@ from nod.config.tools import LokiConfig
 from nod.data import Json
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Length, Moment, seconds_at, span_seconds
+from workers.toolsets.log_entries import LAST_WORDS, LEVELS, Severity
 from workers.toolsets.log_patterns import Line, patterns
 from workers.toolsets.series import POINTS, Range, Window
 from workers.toolsets.server import Server, gaps_in
@@ -16,7 +17,10 @@ from workers.toolsets.toolset import RequestFailed, as_result
 
 MAX_SUMMARISED = 20
 OLDER_ROOM = 700  # characters
-FATAL_FILTER = '\n|~ "(?i)fatal|panic"'  # on a line of its own, since a query may end in a comment
+# It finds each line that patterns rank as fatal. The last two are klog's mark and pino's number.
+FATAL_LEVELS = "|".join(word for word, level in LEVELS.items() if level == Severity.FATAL and len(word) > 1)
+FATAL = "|".join(["panic", *LAST_WORDS, f"(^|[^a-z])({FATAL_LEVELS})[^a-z]", "^F[0-9]{4} ", "level.: ?60"])
+FATAL_FILTER = f'\n|~ "(?i){FATAL}"'  # on a line of its own, since a query may end in a comment
 NO_DATA = "Nothing matched. The labels may be wrong, or the logs may not have arrived."
 
 Query = Annotated[

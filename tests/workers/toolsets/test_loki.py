@@ -47,11 +47,13 @@ def test_streams_are_merged_into_patterns(tool, loki):
 
 
 def test_a_cut_answer_says_so_and_keeps_the_fatal_before_the_flood(tool, loki):
-    write(loki, ["FATAL the disk is gone"])
+    others = ["CRITICAL no pool", "F0301 10:00:00.1 1 main.go:3] no lease", '{"level":60,"msg":"no disk"}']
+    write(loki, [*others, "Out of memory", "INFO criteria met", "FATAL the disk is gone"])
     write(loki, [f"ERROR order {number} failed" for number in range(6000)])
     told = ask(tool, API + " # all of it")
     assert "Only the newest 5,000 lines" in told["note"]
     assert "FATAL the disk is gone" in told["older_fatal_lines"][1]
+    assert [line[:8] for line in told["older_fatal_lines"][1:]] == ["1x FATAL"] * 5
 
 
 def test_an_empty_or_partial_answer_is_incomplete(tool, loki):
