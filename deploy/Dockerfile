@@ -16,7 +16,7 @@ FROM python:3.11-slim
 # Debian keeps only the newest version of a package, so a pin would soon break the build.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends tini \
+    && apt-get install -y --no-install-recommends tini fonts-wqy-microhei \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home --home-dir /var/lib/nod nod
 COPY --from=build /opt/nod /opt/nod

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 import matplotlib
-from matplotlib import dates, ticker
+from matplotlib import dates, font_manager, ticker
 from matplotlib.figure import Figure
 
 from nod.masking import mask
@@ -21,7 +21,10 @@ WIDTH, PLOT_HEIGHT, LINE_HEIGHT, DPI = 4.2, 2.7, 0.175, 260  # inches
 TITLE_COLUMNS, COLUMNS = 34, 46
 # Okabe and Ito's, which colour-blind readers can tell apart.
 COLOURS = ("#D55E00", "#0072B2", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
+# The first comes with matplotlib. The others have the Chinese, Japanese and Korean characters that it lacks.
+FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "Arial Unicode MS")
 STYLE: Any = {
+    "font.family": [name for name in FONTS if name in font_manager.get_font_names()],
     "font.size": 10,
     "figure.constrained_layout.h_pad": 0.08,
     "figure.constrained_layout.w_pad": 0.08,
