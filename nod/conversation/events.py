@@ -480,6 +480,7 @@ class Prepared(Stamped):
     type: Literal["prepared"] = "prepared"
     calls: Masked[tuple[Invocation, ...]]
     purpose: Literal["runbook", "evidence"]
+    notice: Masked[str] = ""  # what people and the model must know about those calls
 
 
 class Replied(Stamped):

@@ -61,6 +61,8 @@ class History:
             case e.UndoEnded() if (plan := before.approvals[event.undoes].plan) and plan.undo_request:
                 told = f"{plan.undo_request.by.name} tapped Undo on “{plan.title}”. Its result: {event.text}"
                 self.side_talk.append(UserText(f"[Nod] {told}"))
+            case e.Prepared() if event.notice:
+                self.side_talk.append(UserText(f"[Nod] {event.notice}"))
             case e.Replied(reply=reply):
                 if reply.raw is None:
                     self._drop_reasoning()

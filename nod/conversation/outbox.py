@@ -184,7 +184,7 @@ class Outbox(Posts):
                     self.show(request, "remark", request.explanation, key)
                 if event.text and not event.child:
                     self.show(request, "question", key=event.call)
-            case e.Retried() if event.notice:
+            case e.Retried() | e.Prepared() if event.notice:
                 self.show(request, "notice", event.notice)
             case e.SideAnswer() if before.waiting_message(event.said):
                 self.show(request, "answer", event.text)

@@ -22,7 +22,7 @@ CONFIG = f"""
 hooks.before_tool = ["hooks.py:refuse"]
 tools.kubernetes = {{ contexts = ["staging", "production"], rollout_timeout = "20s", drain_timeout = "2s" }}
 tools.prometheus.staging = {{ url = "URL", timeout = "5s" }}
-tools.prometheus.production = {{ url = "URL", timeout = "5s" }}
+tools.prometheus.production = {{ url = "URL", timeout = "5m" }}
 {trigger("pages", more="runs_per_hour = 500")}
 {trigger("narrow", more='tools = ["kubernetes_changes"]')}
 [[rules]]
@@ -189,6 +189,11 @@ def test_a_slow_read_runs_beside_the_others_and_is_told_as_failed(world, stalled
     graph, _, rest = evidence(thread).partition("called kubernetes_diagnose")
     assert "Its outcome is failed" in graph and "called kubernetes_changes" in rest
     assert [each["tool"] for each in thread.audit if each["kind"] == "outcome"][2:] == ["prometheus_graph"]
+
+
+def test_the_model_is_asked_long_before_a_stalled_reads_own_timeout(world, stalled):
+    graph = evidence(page(world, namespace="default", cluster="production")).partition("called kubernetes")[0]
+    assert "Its outcome is failed" in graph and "Nod waits only 10 s" in graph and "taken effect" not in graph
 
 
 def test_stop_during_the_reads_asks_no_model_and_the_thread_goes_on(world, stalled):

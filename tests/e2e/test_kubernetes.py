@@ -3,6 +3,9 @@
 import pytest
 
 from nod_demo.model import Say
+from tests.e2e.test_evidence import evidence, page
+from tests.e2e.test_triggers import trigger, with_channel
+from tests.harness.alerts import SECRET
 from tests.harness.api import TOKEN, Api
 from tests.harness.kubernetes.fixtures import cluster  # noqa: F401
 from tests.harness.processes import until
@@ -13,6 +16,7 @@ OPS = "C0OPS0001"
 CONFIG = f"""
 [tools.kubernetes]
 
+{trigger("pages")}
 [clients.ci]
 secret_env = "CI_TOKEN"
 channel = "{OPS}"
@@ -27,9 +31,21 @@ read_only = true
 
 @pytest.fixture
 def world(new_world, cluster):  # noqa: F811
-    world = new_world(CONFIG, env={"KUBECONFIG": str(cluster.kubeconfig), "CI_TOKEN": TOKEN}, lease="15s")
+    world = new_world(
+        CONFIG,
+        env={"KUBECONFIG": str(cluster.kubeconfig), "CI_TOKEN": TOKEN, "PAGES_SECRET": SECRET},
+        lease="15s",
+    )
     world.slack.add_channel(OPS, "ops", members=[ANA, CARL])
-    return world.start()
+    return with_channel(world).start()
+
+
+def test_the_model_and_people_are_told_if_the_only_context_may_be_another_cluster(world):
+    for label, doubted in (("production", True), ("staging", False)):
+        thread = page(world, namespace="default", cluster=label)
+        thread.sees("I looked.", 60)
+        for told in (evidence(thread), str([each.shown for each in thread.posts])):
+            assert ("only Kubernetes context, staging" in told) == doubted
 
 
 def test_changes_include_what_nod_and_its_clients_did_in_this_channel_alone(world):

@@ -38,6 +38,7 @@ from workers.agent.activity import activity_in
 from workers.agent.bindings import with_bindings
 from workers.agent.builtins.builtin import InnerTool
 from workers.agent.dry_runs import dry_run, in_parallel, preview_of
+from workers.agent.opening import fetch_evidence
 from workers.agent.planner import on_last_try
 from workers.agent.planning import changed_undos, hold_card, prepare
 from workers.agent.run import Run, finished
@@ -233,6 +234,8 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     if call.check and call.check.until_resolved:
         reading = alerts_reading(run.parent.state if run.state.parent else run.state)
         result = Result("ok", reading.text)
+    elif call.by_nod:
+        result = fetch_evidence(tool, call.arguments, context)
     else:
         result = tool.run(call.arguments, context)
     event = finished(run, call, result, verdict.read_only)

@@ -1,7 +1,9 @@
 """What Nod does about an alert before it asks the model: it tries a runbook, and then fetches the evidence."""
 
 import re
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import chain, islice
 
 from nod.conversation.events import Ended, Prepared
@@ -11,7 +13,7 @@ from nod.conversation.values import Invocation
 from nod.data import Json
 from nod.policy.plans import verification
 from workers.agent.runbook_tool import runbooks_in
-from workers.tools.tool import Tool
+from workers.tools.tool import Context, Result, Tool
 from workers.toolsets.kubernetes.kinds import possible_owners
 
 OBJECT_LABELS = (
@@ -21,6 +23,7 @@ OBJECT_LABELS = (
 EXPORTER = re.compile("kube-state-metrics|exporter")
 CLUSTER_LABELS = ("cluster", "context", "prometheus")
 MAX_GRAPHS, MAX_DIAGNOSES = 2, 3
+EVIDENCE_SECONDS = 10
 
 
 def runbook_due(state: State, tools: Mapping[str, Tool]) -> Prepared | None:
@@ -72,6 +75,35 @@ def evidence_for(incident: Incident, tools: Mapping[str, Tool]) -> Iterator[Invo
         yield from chain(*islice(filter(None, found.values()), most))
 
 
+def fetch_evidence(tool: Tool, arguments: Json, context: Context) -> Result:
+    """The model's first request waits for this read, so it is cut short sooner than the model's own would be."""
+    deadline = time.monotonic() + EVIDENCE_SECONDS
+    result = tool.run(arguments, replace(context, deadline=deadline))
+    if time.monotonic() < deadline - 0.1:  # A timeout is rounded to a tenth of a second.
+        return result
+    note = f"Nod waits only {EVIDENCE_SECONDS} s for evidence. If you need what is missing, call the tool yourself."
+    return replace(result, text=f"{result.text}\n{note}")
+
+
+def doubt_about_cluster(incident: Incident, calls: Iterable[Invocation], tools: Mapping[str, Tool]) -> str:
+    """An only context is read whatever an alert's label says, since one cluster often has two names."""
+    for call in calls:
+        only = tools[call.tool].definition.spec.parameters["properties"].get("context", {}).get("default")
+        if only and any(names_another(alert.labels, only) for alert in incident.having("firing")):
+            return (
+                f"The evidence is from Nod's only Kubernetes context, {only}, but an alert's label gives its "
+                "cluster another name. If they are two clusters, the evidence is of the wrong one, "
+                "and a change would be made there too."
+            )
+    return ""
+
+
+def names_another(labels: dict[str, str], context: str) -> bool:
+    """EKS, GKE and kubeadm end a context's name with its cluster's."""
+    names = {labels.get("cluster"), labels.get("context")} - {None, ""}
+    return bool(names) and names.isdisjoint({context, re.split(r"[/_@]", context)[-1]})
+
+
 def subject_of(labels: dict[str, str]) -> tuple[str, str] | None:
     """The namespace and the name to diagnose. Both are empty for the whole cluster.
 
@@ -93,7 +125,7 @@ def reading(
 ) -> Iterator[Invocation]:
     """Among several servers or clusters, a label must name one. A guess could show the wrong one as healthy.
 
-    An only one is spelled out, so that the model can see if the alert is about another.
+    An only one is spelled out, so that the model can see which was read.
     """
     if not ((found := tools.get(tool)) and found.traits.reads):
         return

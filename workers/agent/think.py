@@ -18,7 +18,7 @@ from workers.agent.backoff import back_off, held
 from workers.agent.briefing import briefing
 from workers.agent.builtins.memory import notes_to_read
 from workers.agent.compaction import CHARACTERS_PER_TOKEN, compact, history_tokens, near_window
-from workers.agent.opening import evidence_for, runbook_due, runbook_sufficed
+from workers.agent.opening import doubt_about_cluster, evidence_for, runbook_due, runbook_sufficed
 from workers.agent.run import Run
 from workers.instructions import what_is_skipped
 from workers.models.errors import Interrupted, ModelError
@@ -101,7 +101,8 @@ def evidence_due(run: Run) -> Prepared | None:
         for each, v in zip(wanted, verdicts, strict=True)
         if v.action == "allow" and v.read_only and not v.locks
     ]
-    return Prepared(calls=tuple(free), purpose="evidence") if free else None
+    notice = doubt_about_cluster(state.incident, free, run.tools)
+    return Prepared(calls=tuple(free), purpose="evidence", notice=notice) if free else None
 
 
 def attempt(run: Run) -> list[Event]:

@@ -1,9 +1,11 @@
 """What every kind of tool looks like to the loop, and the toolbox that holds them."""
 
 import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import Literal, TypeVar
 
 from nod.conversation.values import Definition, File, Person, Preview
@@ -68,6 +70,10 @@ class Context:
     provenance: Provenance = Provenance()
     shown: Preview | None = None  # the preview on the call's card
     activity: Callable[[float], Activity] = lambda since: Activity()
+    deadline: float = inf  # by time.monotonic. A toolset gives up then, even before its own timeout.
+
+    def seconds_left(self, timeout: float) -> float:
+        return min(timeout, max(round(self.deadline - time.monotonic(), 1), 0.1))
 
 
 class CannotCompute(Exception):

@@ -82,7 +82,8 @@ class Server(Toolset[C]):
             url = httpx.URL(self.config.url.rstrip("/") + path, params=query)
         except httpx.InvalidURL as error:
             raise RequestFailed(Result("failed", f"The arguments make no usable address: {error}")) from None
-        sending = send(method, url, headers, body, self.config.timeout, MAX_ERROR, read_answer)
+        seconds = self.context.seconds_left(self.config.timeout)
+        sending = send(method, url, headers, body, seconds, MAX_ERROR, read_answer)
         try:
             result = asyncio.run(unless_stopped(sending, self.context.stopped))
         except Stopped:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from workers.agent.opening import subject_of
+from workers.agent.opening import names_another, subject_of
 
 STATE = {"job": "kube-state-metrics", "pod": "prom-kube-state-metrics-5d6885d89-x7k2p"}
 
@@ -29,3 +29,13 @@ STATE = {"job": "kube-state-metrics", "pod": "prom-kube-state-metrics-5d6885d89-
 )
 def test_the_subject_is_never_the_exporter(labels, subject):
     assert subject_of(labels) == subject
+
+
+@pytest.mark.parametrize(
+    "context", ["prod", "arn:aws:eks:eu-west-1:1:cluster/prod", "gke_shop_eu_prod", "admin@prod"]
+)
+def test_a_context_ends_with_the_name_of_its_cluster(context):
+    assert not names_another({"cluster": "prod"}, context) and not names_another(
+        {"prometheus": "k8s"}, context
+    )
+    assert names_another({"cluster": "staging"}, context) and names_another({"cluster": "prod"}, "non-prod")

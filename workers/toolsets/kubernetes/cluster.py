@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -14,7 +14,7 @@ import httpx
 from nod.config.tools import KubernetesConfig
 from nod.data import Json
 from nod.errors import SetupError
-from workers.tools.tool import Result
+from workers.tools.tool import Context, Result
 from workers.toolsets.kubernetes import credentials
 from workers.toolsets.kubernetes.kinds import NAMESPACE, Kind
 from workers.toolsets.kubernetes.redaction import scrubbed
@@ -37,18 +37,19 @@ class Refused(RequestFailed):
 
 
 class Cluster:
-    def __init__(self, config: KubernetesConfig, context: str, stopped: Callable[[], bool]) -> None:
-        self.config, self.context, self.stopped = config, context, stopped
+    def __init__(self, config: KubernetesConfig, context: str, call: Context) -> None:
+        self.config, self.context, self.stopped = config, context, call.stopped
+        self.seconds = call.seconds_left(config.timeout)
         self.unread: dict[str, list[str]] = {}  # what could not be read, by the reason
         self.renew_deadline()
 
     def renew_deadline(self) -> None:
-        self.deadline = time.monotonic() + self.config.timeout
+        self.deadline = time.monotonic() + self.seconds
 
     @cached_property
     def credentials(self) -> credentials.Credentials:
         try:
-            return credentials.sign_in(self.context, self.config.timeout)
+            return credentials.sign_in(self.context, self.seconds)
         except SetupError as error:
             raise Refused(str(error)) from None
 
@@ -182,7 +183,8 @@ class Cluster:
         if self.stopped():
             raise Refused("Someone said stop.")
         if time.monotonic() > self.deadline:
-            raise Refused(f"The time of {self.config.timeout:g} s ran out (tools.kubernetes.timeout).")
+            setting = " (tools.kubernetes.timeout)" * (self.seconds == self.config.timeout)
+            raise Refused(f"The time of {self.seconds:g} s ran out{setting}.")
 
 
 def message_in(content: bytes) -> str:

@@ -42,7 +42,7 @@ class Kubernetes(Toolset[KubernetesConfig]):
     def examine(self) -> list[Result]:
         lines = []
         for context in self.contexts():
-            with closing(Cluster(self.config, context, self.context.stopped)) as cluster:
+            with closing(Cluster(self.config, context, self.context)) as cluster:
                 lines += rights.examine(cluster)
         return lines
 
@@ -51,7 +51,7 @@ class KubernetesTool(ToolsetTool):
     def __init__(self, toolset: Kubernetes, method: str, limit: int, contexts: tuple[str, ...]) -> None:
         self.toolset, self.method, self.limit, self.contexts = toolset, method, limit, contexts
         self.traits = Traits(reads=method in toolset.reads)
-        unused = Tools(Cluster(toolset.config, contexts[0], toolset.context.stopped), toolset.context)
+        unused = Tools(Cluster(toolset.config, contexts[0], toolset.context), toolset.context)
         self.signature = Signature(f"{toolset.name}_{method}", getattr(unused, method))
         schema = self.signature.spec.parameters
         for each in schema["properties"].values() if method in toolset.changes else ():
@@ -86,7 +86,7 @@ class KubernetesTool(ToolsetTool):
         """Calls the method, and `then` with what it returns. Any failure becomes a Result."""
         name, values = self.parsed(arguments)
         try:
-            with closing(Cluster(self.toolset.config, name, context.stopped)) as cluster:
+            with closing(Cluster(self.toolset.config, name, context)) as cluster:
                 return then(getattr(Tools(cluster, context), self.method)(**values))
         except RequestFailed as failure:
             return failure.result
