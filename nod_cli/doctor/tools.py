@@ -20,7 +20,9 @@ from workers.registry import load_tools
 from workers.tools.interpreter import Interpreter
 from workers.tools.shell import ShellTool
 from workers.tools.tool import Result, Tool
+from workers.toolsets.named import OnNamedServer
 from workers.toolsets.table import configured_toolsets
+from workers.toolsets.toolset import ToolsetTool
 
 
 class Inventory:
@@ -40,7 +42,10 @@ class Inventory:
         tools = load_tools(self.config.model_copy(update={"tools": without_shell}))
         self.tools |= tools
         self.missing.discard("own")
-        yield ok(f"{len(tools)} of your own load.")
+        given = sum(isinstance(tool, ToolsetTool | OnNamedServer) for tool in tools.values())
+        yield ok(
+            f"{len(tools) - given} of your own load" + f", and {given} of Nod's toolsets" * bool(given) + "."
+        )
 
     def check_servers(self) -> Findings:
         if not self.config.tools.mcp:

@@ -48,6 +48,11 @@ def test_the_model_and_people_are_told_if_the_only_context_may_be_another_cluste
             assert ("only Kubernetes context, staging" in told) == doubted
 
 
+def test_doctor_does_not_call_the_toolset_your_own(world):
+    world.model.script = lambda request: calls(("probe", {"word": "ready"}))
+    assert "of your own load, and 10 of Nod's toolsets." in world.nod("doctor")[1]
+
+
 def test_changes_include_what_nod_and_its_clients_did_in_this_channel_alone(world):
     for name, channel in (("seen-here", OPS), ("private", None)):
         thread = world.ask(
