@@ -41,6 +41,9 @@ class Frontend(Protocol):
     def admit(self, person: Person, place: Place) -> None:
         """Whether they may use Nod there."""
 
+    def still_admits(self, person: Person, place: Place) -> bool:
+        """The same, as far as the config alone can tell."""
+
     def words(self, received: e.Received) -> str:
         """The message, without what addresses it to Nod."""
 
@@ -79,8 +82,36 @@ class Intake:
         doubts = self.frontend.doubts(person, self.approvers)
         return NotServed(f"Only an approver can {action}, so nothing has changed.{doubts}")
 
+    def reverify(self, conversation: Conversation) -> None:
+        """Looks at the requesters again when a worker asks, and before a tap or a message moves their run on."""
+        state = conversation.state
+        while (request := state.request) and state.needs_verifying:
+            if self.may_trust(state, conversation.now):
+                return
+            known, people, barred = state.to_reverify, [], []
+            for person in known:
+                try:
+                    people.append(self.admit_again(person, request.first.place))
+                except NotServed:
+                    barred.append(person)
+            same = people == known and not (request.barred or request.reverifying)
+            if same and not (known and request.verified_long_ago(conversation.now)):
+                return
+            event = e.Reverified(people=tuple(people), barred=tuple(barred))
+            if not conversation.commit(event, if_unchanged=True):
+                return
+
+    def may_trust(self, state: State, now: float) -> bool:
+        """A prompt tap waits for no lookup of the requesters, if today's config admits them as they were."""
+        request = state.under_way
+        only_taps = all(isinstance(each, e.Tapped) for each in state.arrivals.values())
+        if not only_taps or request.reverifying or request.barred or request.verified_long_ago(now):
+            return False
+        return all(self.frontend.still_admits(each, request.first.place) for each in state.to_reverify)
+
     def verify_arrivals(self, conversation: Conversation) -> None:
         """Takes them in the order in which they came, so that the first decision wins."""
+        self.reverify(conversation)
         while arrival := next(iter(conversation.state.arrivals.values()), None):
             try:
                 if isinstance(arrival, e.Tapped):

@@ -85,6 +85,11 @@ class SlackFrontend:
         if not access.shared_channels and info.get("is_ext_shared"):
             raise NotServed("I do not take requests where people of another organisation can read along.")
 
+    def still_admits(self, person: Person, place: Place) -> bool:
+        access, channel = self.access, place.channel
+        there = access.direct_messages if channel.startswith("D") else access.opens(channel)
+        return there and (not access.users or person.among(access.users))
+
     def words(self, received: Received) -> str:
         me = rf"<@{self.directory.identity.user}(\|[^>]*)?>"
         return re.sub(rf"\A\s*{me}[\s:,]*|{me}\s*\Z", "", received.text).strip()
@@ -146,7 +151,7 @@ class SlackFrontend:
             if links := self.new_links(ledger):
                 conversation.append(*links)
             # What has been read wakes nobody again.
-            if conversation.state.arrivals or conversation.state.length > watched:
+            if conversation.state.needs_verifying or conversation.state.length > watched:
                 return conversation.now
             pause = show_progress(ledger, self.directory)
             pauses = delivery.behind + ([] if pause is None else [pause])

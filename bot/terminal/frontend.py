@@ -41,6 +41,9 @@ class TerminalFrontend:
     def admit(self, person: Person, place: Place) -> None:
         """[access] is about Slack. Whoever can start this command has the config and the tools already."""
 
+    def still_admits(self, person: Person, place: Place) -> bool:
+        return True
+
     def words(self, received: Received) -> str:
         return re.sub(r"\A[/@]nod\s+", "", received.text, flags=re.IGNORECASE)
 

@@ -19,6 +19,7 @@ OBSTACLES = {
     WaitsFor.UNFREEZE: "Nod is frozen",
     WaitsFor.LOCK: "another call holds its lock",
     WaitsFor.REPLICAS: "too few of Redis's replicas answer",
+    WaitsFor.SLACK: "its requesters cannot be verified",
     WaitsFor.WORKER_WITH_TOOL: "the worker does not have its tool",
 }
 

@@ -242,6 +242,7 @@ RECORDS: dict[type, Callable[[State, Any], Iterable[Json]]] = {
         {"kind": "skipped", "person": Origin.trigger(event.trigger), "reason": event.text}
     ],
     e.Lapsed: lambda _, event: [{"kind": "grant_ended", "approval": event.approval, "reason": event.why}],
+    e.Reverified: lambda _, event: [{"kind": "barred", "person": each.id} for each in event.barred],
     e.Restored: lambda *_: [{"kind": "restored"}],
     e.Called: called,
     e.Reported: lambda _, event: [
@@ -302,6 +303,7 @@ NOT_AUDITED = (
     ),  # each start and outcome has its own record
     *(e.Cleared, e.Claimed),  # the start names the nonce
     e.Listed,  # counts
+    e.Reverifying,  # Each verdict's record has the groups that it was given.
     e.SubagentAsked,  # its card has a record
     *(e.Posted, e.Redraw, e.Announced, e.UndoEnded, e.UndoLapsed),  # bookkeeping
 )

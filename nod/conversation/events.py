@@ -433,6 +433,14 @@ class HandledByBot(Stamped):
     items: Masked[tuple[ChannelItem, ...]] = ()  # listed below it, each with a button that removes it
 
 
+class Reverified(Stamped):
+    """The bot has looked again at those who made or steered the request."""
+
+    type: Literal["reverified"] = "reverified"
+    people: Masked[tuple[Person, ...]] = ()  # with the groups that they are in now
+    barred: Masked[tuple[Person, ...]] = ()  # They may no longer use Nod there, or that cannot be told.
+
+
 class Posted(Stamped):
     """A card's link, stored only when there are hooks or a client to tell."""
 
@@ -689,10 +697,17 @@ class Deferred(Stamped):
 
 
 class Stalled(Stamped):
-    """A call may start, but too few of Redis's replicas answer."""
+    """A call may start, but too few of Redis's replicas answer, or its requesters cannot be verified again."""
 
     type: Literal["stalled"] = "stalled"
     call: Id
+    on: Literal["replicas", "slack"] = "replicas"
+
+
+class Reverifying(Stamped):
+    """A call may start once the bot has verified its requesters again."""
+
+    type: Literal["reverifying"] = "reverifying"
 
 
 class Cleared(Stamped):
@@ -837,7 +852,9 @@ class Ended(Stamped):
 Obstacle = Held | Queued | Stalled | Deferred
 Spending = Replied | SideAnswer | SideCallsRequested | Retried | Compacted | Ended
 
-MessageEvent = Arrival | Said | HandledByBot | Stopped | FreezeChanged | Removed | Redraw
+MessageEvent = (
+    Arrival | Said | HandledByBot | Stopped | FreezeChanged | Removed | Redraw | Reverifying | Reverified
+)
 ModelEvent = Heard | Commanded | Prepared | Spending
 CardEvent = Asked | Voted | Reviewed | Escalated | Edited | Acknowledged | Posted
 CallEvent = (

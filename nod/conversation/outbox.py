@@ -172,6 +172,9 @@ class Outbox(Posts):
             case e.Held() if not call.card:
                 text = f"{name_of(call)} is held, because Nod is frozen. It goes on after /nod unfreeze."
                 self.show(request, "notice", text)
+            case e.Stalled(on="slack"):
+                text = "is waiting, because I cannot ask Slack whether its requesters may still use me."
+                self.show(request, "notice", f"{name_of(call)} {text} It goes on when Slack answers.")
             case e.Stalled():
                 text = "is waiting, because too few of Redis's replicas answer (workers.replicas)."
                 self.show(request, "notice", f"{name_of(call)} {text} It goes on when they are back.")

@@ -13,9 +13,14 @@ from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.turns import Usage
 from nod.conversation.values import Facts, Invocation, Person, Picture, Place
 
+VERIFIED_FOR = 300  # seconds for which a requester's groups and access are trusted
+
 Phase = Literal["model", "tools", "people"]
 ON_PEOPLE = (WaitsFor.APPROVAL, WaitsFor.DECISION, WaitsFor.EDIT_CHECK, WaitsFor.UNFREEZE, WaitsFor.ANSWER)
-ON_THE_WORLD = (WaitsFor.LOCK, WaitsFor.REPLICAS, WaitsFor.NEXT_TRY, WaitsFor.SUBAGENT, WaitsFor.TIME)
+ON_THE_WORLD = (
+    *(WaitsFor.LOCK, WaitsFor.REPLICAS, WaitsFor.SLACK),
+    *(WaitsFor.NEXT_TRY, WaitsFor.SUBAGENT, WaitsFor.TIME),
+)
 
 
 @dataclass
@@ -70,6 +75,8 @@ class Request:
     behind: list[Person] = field(default_factory=list)  # who made its schedule, or the plan that it undoes
     inherited: list[Person] = field(default_factory=list)  # who shaped the last few requests
     pending_authors: list[Person] = field(default_factory=list)  # who wrote while the turn waits
+    reverified: e.Reverified | None = None  # the latest
+    reverifying: e.Reverifying | None = None  # A worker waits for the bot to do that.
     retries: list[e.Retried] = field(default_factory=list)  # since the last reply
     fell_back: bool = False  # the fallback model has taken it over
     calls: list[Call] = field(default_factory=list)
@@ -110,7 +117,18 @@ class Request:
                 | {person.id: person for person in self.pending_authors}
                 | unique
             )
-        return tuple(unique.values())
+        return tuple(map(self.as_last_verified, unique.values()))
+
+    def as_last_verified(self, person: Person) -> Person:
+        today = self.reverified.people if self.reverified else ()
+        return next((each for each in today if each.id == person.id), person)
+
+    @property
+    def barred(self) -> tuple[Person, ...]:
+        return self.reverified.barred if self.reverified else ()
+
+    def verified_long_ago(self, now: float) -> bool:
+        return now - (self.reverified or self.first).at > VERIFIED_FOR
 
     def facts(self, call: Call, now: float, edit: Vote | None = None) -> Facts:
         """With an edit, the facts are those of the edited call."""

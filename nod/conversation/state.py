@@ -12,6 +12,7 @@ from nod.conversation.client_calls import ClientCall
 from nod.conversation.escalation import Escalation
 from nod.conversation.grants import Grant
 from nod.conversation.incidents import Incident
+from nod.conversation.origin import SLACK
 from nod.conversation.request import Message, Request
 from nod.conversation.undo_requests import UndoRequest
 from nod.conversation.values import Invocation, Person, UndoTask
@@ -70,6 +71,20 @@ class State:
     @property
     def stopping(self) -> bool:
         return bool(self.request and self.request.stopped_by)
+
+    @property
+    def needs_verifying(self) -> bool:
+        return bool(self.arrivals or (self.request and self.request.reverifying))
+
+    @property
+    def to_reverify(self) -> list[Person]:
+        """The people on whose word the request runs. A plan that has begun keeps its rights, for its undos' sake."""
+        if not (request := self.request) or any(c.plan and c.starts and not c.result for c in request.calls):
+            return []
+        # A subagent's or an Undo's other requesters may be approvers, whom [access] does not limit.
+        others = () if self.parent else (*request.behind, *request.message_authors.values())
+        people = {each.id: each for each in (request.first.person, *others) if each.origin == SLACK}
+        return list(map(request.as_last_verified, people.values()))
 
     def is_author(self, user: str) -> bool:
         return bool(
@@ -186,6 +201,10 @@ class State:
                 self.arrivals[event.id] = event
             case e.Said():
                 self._said(event)
+            case e.Reverifying():
+                self.under_way.reverifying = event
+            case e.Reverified():
+                self.under_way.reverified, self.under_way.reverifying = event, None
             case e.Stopped():
                 for card in (message.undoes for message in self.inbox):
                     if card and card.call.plan:

@@ -15,6 +15,7 @@ class WaitsFor(StrEnum):
     UNFREEZE = auto()
     LOCK = auto()
     REPLICAS = auto()
+    SLACK = auto()  # It must say who a requester is. A client's call has none.
     WORKER_WITH_TOOL = auto()
     WORKER = auto()
     CLIENT = auto()
@@ -34,7 +35,7 @@ def obstacle(event: e.Obstacle) -> WaitsFor:
         case e.Queued():
             return WaitsFor.LOCK
         case e.Stalled():
-            return WaitsFor.REPLICAS
+            return WaitsFor(event.on)
         case e.Deferred():
             return WaitsFor.WORKER_WITH_TOOL
 

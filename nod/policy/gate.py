@@ -42,6 +42,7 @@ OVERTAKEN = (
     "Another change under the same lock has run since this plan was written, so its undos may be out of date."
 )
 UNDO_OVERTAKEN = "Another change has run since the step that this undoes. This undo would land on top of it."
+BARRED = "Denied. It is part of a request by {}, and Nod cannot confirm that they may still use it here."
 EDITED = "The runbook's file has changed since the last card."
 PREVIEW_GIVEN_UP = Preview(
     ok=False, text="It was cut short three times, and may be what stops the worker.", digest=""
@@ -72,6 +73,7 @@ class Ask:
 
 class Needs(Enum):
     VERIFICATION = auto()  # of something that has arrived, which may be a stop, a denial or a timely vote
+    REVERIFICATION = auto()  # of the requesters, whose groups or access may have changed during a wait
     VOTES = auto()
     UNFREEZE = auto()
     DRY_RUN = auto()  # of its preview and its tool's undo, just before it starts
@@ -158,7 +160,9 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
         return result_of(call, verdict, "expired", UNCLAIMED) if gone else Needs.CLAIM
     if situation.frozen_by and not verdict.read_only:
         return Needs.UNFREEZE
-    return add_guards(state, call, verdict, permit, situation)
+    ready = add_guards(state, call, verdict, permit, situation)
+    stale = state.under_way.verified_long_ago(now) and not call.of_plan and state.to_reverify
+    return Needs.REVERIFICATION if stale and isinstance(ready, Permit) else ready
 
 
 def is_moot(state: State, call: Call, situation: Situation) -> bool:
@@ -456,6 +460,10 @@ def refusal(state: State, call: Call, verdict: Verdict, situation: Situation) ->
             "invalid" if verdict.action == "invalid" else "denied", verdict.reason, verdict.terms.rule
         )
         return result.model_copy(update={"explained": verdict.explained})
+    if barred := state.under_way.barred:
+        return end("denied", BARRED.format(barred[0].name or barred[0].id)).model_copy(
+            update={"explained": True}
+        )
     if verdict.traits.has_steps and call.outer:
         return end("invalid", "A script cannot run a plan.")
     if call.for_side_question:

@@ -188,6 +188,8 @@ def log_event(event: e.Event) -> None:
     match event:
         case e.Ended(model_failed=True):
             log.error(event.type, detail=event.text)
+        case e.Stalled(on="slack"):
+            log.warning("waiting for the bot or for Slack to verify the requesters again", call=event.call)
         case e.Stalled():
             log.warning("waiting for Redis's replicas (workers.replicas)", call=event.call)
         case e.Finished(outcome="ok"):

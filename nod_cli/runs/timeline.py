@@ -145,6 +145,8 @@ class Narrator:
                 return f"a hook says {event.action} to {self._call(event.call)}{_quote(event.reason)}"
             case e.Deferred():
                 return f"{self._call(event.call)} is left to a worker that has its tool"
+            case e.Stalled(on="slack"):
+                return f"{self._call(event.call)} waits for the bot or for Slack"
             case e.Stalled():
                 return f"{self._call(event.call)} waits for Redis's replicas"
             case e.Announced():
@@ -169,6 +171,11 @@ class Narrator:
                 return "from a backup: the cards and grants above are void"
             case e.Planned():
                 return f"{self._call(event.call)} has {len(event.steps)} step(s): {quoted(event.title)}"
+            case e.Reverifying():
+                return "a call waits until its requesters have been verified again"
+            case e.Reverified():
+                barred = (f"{_who(each)} is barred" for each in event.barred)
+                return ", ".join([*map(_who, event.people), *barred])
             case e.Probing():
                 return f"the checks of {self._call(event.call)} are tried beforehand"
             case e.UndoChanged():

@@ -4,7 +4,7 @@ import pytest
 
 from nod_demo.model import Say
 from tests.harness.processes import until
-from tests.harness.world import ANA, BEN, CARL, DORA, GUEST, calls, report
+from tests.harness.world import ANA, BEN, CARL, DORA, GUEST, ONCALL, calls, report
 
 CONFIG = f"""
 [subagents.fixer]
@@ -155,3 +155,34 @@ def test_an_edit_is_no_vote_when_the_preview_was_shown_in_part(world):
     assert world.slack.submit(ANA, {}).ok
     thread.sees("Results")
     assert [each["permit"] for each in thread.audit if each["kind"] == "start"] == ["votes"]
+
+
+@pytest.mark.slow
+def test_a_run_does_not_outlive_its_requesters_group_or_access(new_world):
+    rules = f'''[[rules]]\ntool = "drain"\nwhen = '"{ONCALL}" in groups'\naction = "allow"\n'''
+    world = new_world(rules).start()
+    moved = world.ask(calls(("restart", "moved")), calls(("drain", "moved")), report, user=DORA)
+    gone = world.ask(calls(("restart", "gone")), calls(("notify", "gone")), report, user=CARL)
+    moved.card(), gone.card()
+    world.slack.groups[ONCALL] = [BEN]
+    world.restart(f'access.users = ["{DORA}"]\n{rules}')
+    moved.reply_plainly(CARL, "Any news?")
+    moved.tap(), gone.tap()
+    assert "drain" in moved.card(1).shown
+    assert "request by Carl" in gone.sees("Results: Denied").shown
+    assert world.ran("moved", "gone") == ["restart"]
+    assert [each["person"] for each in gone.audit if each["kind"] == "barred"] == [CARL]
+
+
+@pytest.mark.slow
+def test_a_prompt_tap_waits_for_no_lookup_of_the_requester(new_world):
+    world = new_world().start()
+    thread = world.ask(calls(("restart", "prompt")), report)
+    thread.card()
+    world.settle()
+    world.restart()  # The bot remembers nobody.
+    asked = []
+    world.slack.intercept = lambda method, arguments: asked.append((method, arguments.get("user")))
+    thread.tap()
+    thread.sees("Results: restarted")
+    assert ("users.info", ANA) in asked and ("users.info", CARL) not in asked

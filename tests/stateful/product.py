@@ -356,7 +356,7 @@ def folder_with(runbooks):
 def bot_work(frontend, conversation):
     frontend.intake.verify_arrivals(conversation)
     timer = keep_watch(conversation, frontend.config, frontend.directory)
-    return conversation.now if conversation.state.arrivals else None if timer == inf else timer
+    return conversation.now if conversation.state.needs_verifying else None if timer == inf else timer
 
 
 def reraise(_conversation, error):

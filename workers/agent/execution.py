@@ -24,6 +24,7 @@ from nod.conversation.hook_queue import hook_details
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.origin import SLACK
 from nod.conversation.posts import ROOT
+from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.values import Guard, Permit, Shown, Terms
 from nod.policy.checks import Hold, after_try
 from nod.policy.gate import Ask
@@ -152,7 +153,7 @@ def replicas_answer(run: Run, calls: Iterable[Call]) -> bool:
     replicas = run.agent.config.workers.replicas
     if not replicas or run.conversation.write(replicas=replicas):
         return True
-    if not isinstance((first := next(iter(calls))).obstacle, Stalled):
+    if waits_for(first := next(iter(calls))) is not WaitsFor.REPLICAS:
         run.conversation.append(Stalled(call=first.id))
     return False
 

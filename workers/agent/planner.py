@@ -18,6 +18,7 @@ from nod.conversation.events import (
     Probing,
     Queued,
     Resolved,
+    Reverifying,
     Stalled,
     UndoLapsed,
 )
@@ -25,6 +26,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.incidents import fired_again
 from nod.conversation.request import Message, Request
 from nod.conversation.state import State
+from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.undo_requests import offered_until
 from nod.conversation.values import Permit, Waiter
 from nod.policy import gate, locks, plans
@@ -37,6 +39,7 @@ from nod.text import utc
 LOOK_DURING_FREEZE = 2
 LOOK_AT_PARENT = 0.5
 LOOK_AT_LOCK, LOOK_AT_OLD_LOCK = 1, 15  # a second more for each minute of waiting, which may last for days
+VERIFY_WITHIN = 10  # After that, the thread and the log are told what the call waits for.
 OFFER_AGAIN = 0.5  # to whichever worker takes it next
 
 
@@ -209,6 +212,8 @@ class Planner:
                     locks.waiter(first, situation.conversation, place, verdicts[first].locks, now),
                     holder.conversation if holder.status == "waiting" else "",
                 )
+            case Needs.REVERIFICATION:
+                return await_reverifying(state.under_way, first, calls, now)
             case Needs.DRY_RUN:
                 return Recheck(first)
             case Needs.UNFREEZE if not (isinstance(known, Held) and known.by == situation.frozen_by):
@@ -257,6 +262,15 @@ class Planner:
         if approval and (due := escalation_time(approval)) and due <= now:
             return Escalated(approval=approval.asked.id)
         return None
+
+
+def await_reverifying(request: Request, call: Call, calls: list[Call], now: float) -> Record | Wait:
+    if not request.reverifying:
+        return Record(Reverifying())
+    late = request.reverifying.at + VERIFY_WITHIN
+    if late <= now and waits_for(call) is not WaitsFor.SLACK:
+        return Record(Stalled(call=call.id, on="slack"))
+    return wait_for(calls, now, late)
 
 
 def runs_alone(call: Call, verdict: Verdict, permit: Permit) -> bool:

@@ -12,6 +12,7 @@ WORDS = {
     WaitsFor.UNFREEZE: "🧊 Held, because Nod is frozen. {who} turned the freeze on; `/nod unfreeze` ends it.",
     WaitsFor.LOCK: "🔒 Waiting for a lock.",
     WaitsFor.REPLICAS: "⏳ Waiting for Redis's replicas, of which too few answer.",
+    WaitsFor.SLACK: "⏳ Waiting for Slack to confirm that its requesters may still use Nod.",
     WaitsFor.WORKER_WITH_TOOL: "⏳ Waiting for a worker that has `{tool}`, until {until}.",
     WaitsFor.WORKER: "⏳ Waiting for a free worker to start it.",
     WaitsFor.CLIENT: "⏳ Waiting for the client to start it.",

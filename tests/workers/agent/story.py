@@ -119,6 +119,11 @@ class Story:
                 self.nod.start(self.settings, release="2")
             case ["old", "worker"]:
                 self.nod.start(self.settings, release="0", age=3600)
+            case ["dan", "loses", "access"]:
+                self.settings["access"] = {"users": [ANA, BEN]}
+                self.configure()
+            case ["verify"]:
+                self.verify(thread)
             case ["a", "hook", "asks"]:
                 self.settings["hooks"] = {"before_tool": f"{TOOLS}:_ask"}
                 self.configure()

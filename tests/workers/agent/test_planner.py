@@ -66,3 +66,27 @@ def test_a_start_from_the_wrong_status_cannot_be_folded(new_story, story):
     with pytest.raises(IllegalMove):
         fold.apply(Started(call=told.last("main", "asked")["call"]))
     assert MOVES.keys() == set(Status)
+
+
+@pytest.mark.parametrize(
+    ("turn", "story", "step"),
+    [
+        ("free", "after 290", "start free:rule"),
+        ("free", "after 310", "reverifying"),
+        ("free", "after 310, work", "wait 10"),
+        ("free", "after 310, work, after 10", "stalled"),
+        ("free", "after 310, work, after 10, work", "wait"),
+        ("free", "after 310, work, after 10, work, verify", "start free:rule"),
+        ("free", "after 310, work, verify", "start free:rule"),
+        ("read", "after 310, dan loses access, work, verify", "denied"),
+        ("one", "work, dan loses access, ana approve", "denied"),
+        ("plan free one", "work, ana approve, work, ok, dan loses access, ben review", "start one:plan"),
+    ],
+)
+def test_a_requester_is_verified_again_after_a_wait(new_story, turn, story, step):
+    assert new_story().tell(turn, story).work() == step
+
+
+def test_a_subagent_does_not_outlive_its_requesters_access(new_story):
+    story = "work, work, child: calls free, after 310, dan loses access, child: work, child: verify"
+    assert new_story().tell("delegate", story).work("child") == "denied"
