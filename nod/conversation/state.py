@@ -68,6 +68,12 @@ class State:
         """If this is the journal of a tap on Undo, what that asks for."""
         return self.parent.undo if self.parent else None
 
+    def home(self, conversation: str) -> str:
+        """Given this conversation's id, returns that of its thread. The Undo of a subagent's plan is two levels down."""
+        if self.undoes:
+            return self.undoes.thread
+        return self.parent.conversation if self.parent else conversation
+
     @property
     def stopping(self) -> bool:
         return bool(self.request and self.request.stopped_by)

@@ -154,7 +154,7 @@ def _task(conversation: str, state: State, event: e.UndoRequested) -> e.Delegate
             since=card.call.result.at,
             targets=tuple(targets),
             locks=card.call.locks,
-            thread=state.parent.conversation if state.parent else conversation,
+            thread=state.home(conversation),
             hooked=card.hooked,
             runbook=card.plan.runbook,
         ),

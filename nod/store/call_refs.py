@@ -64,9 +64,7 @@ def ref_changes(conversation: str, state: State, event: e.Event, now: float) -> 
                 yield ["SET", keys.lock(lock), call_ref(call, "started")]
             if event.fingerprint:
                 if state.undo_offers or state.parent or DELEGATE in state.sources:
-                    yield from changed(
-                        f"thread:{state.parent.conversation if state.parent else conversation}"
-                    )
+                    yield from changed(f"thread:{state.home(conversation)}")
                 latest = keys.latest_calls(call.name)
                 yield ["LPUSH", latest, as_listed(now, conversation, call)]
                 yield ["LTRIM", latest, "0", str(LISTED - 1)]

@@ -199,8 +199,10 @@ def recent_changes(store: Store, now: float, limit: int, but_in: str) -> Iterato
             if conversation != but_in and conversation not in states:
                 states[conversation] = journal.read(store, conversation).state
             if (state := states.get(conversation)) and (call := state.calls.get(id)):
-                home = state.parent.conversation if state.parent else conversation
-                places = (journal.thread_of(store, home), state.parent and state.parent.place)
+                places = (
+                    journal.thread_of(store, state.home(conversation)),
+                    state.parent and state.parent.place,
+                )
                 yield {place.channel for place in places if place} | state.heard_in, call
 
 

@@ -594,6 +594,18 @@ def test_a_subagents_change_counts_for_its_thread_and_stop_reaches_its_undo(worl
     until(lambda: thread.card(1).buttons == [])
 
 
+def test_the_undo_of_a_subagents_change_is_asked_in_the_thread_that_nod_began(world):
+    put(world, "slashed", "v1")
+    task = {"role": "fixer", "task": f"Deploy {world.thread(deploy('slashed', 'v2'), report).tag}"}
+    thread = world.thread(calls(("delegate", task)), report)
+    assert world.slack.command(CARL, thread.channel, f"go {thread.tag}").ok
+    thread.root = until(lambda: world.slack.messages(thread.channel))[0]
+    thread.tap()
+    until(lambda: "Undo" in thread.card().buttons)
+    thread.tap("Undo")
+    assert thread.card(1).shown.startswith("Undo: ")
+
+
 def test_todays_approvers_decide_a_hold_whose_own_are_gone(tmp_path):
     with World(tmp_path, CONFIG, env={"PAGES_SECRET": SECRET, "CI_TOKEN": TOKEN}) as world:
         thread = on_hold(prepared(world), "orphan")

@@ -265,7 +265,7 @@ def alert_title(ledger: Ledger) -> str:
     """Returns nothing unless an alert began the run. A subagent's card is for its parent's alert."""
     state = ledger.conversation.state
     if state.parent and state.parent.origin.kind == "trigger":
-        state = journal.read(ledger.conversation.store, state.parent.conversation).state
+        state = journal.read(ledger.conversation.store, state.home(ledger.conversation.id)).state
     return state.incident.alert.title if state.incident and is_alerts_run(state) else ""
 
 

@@ -195,8 +195,7 @@ class MessageSender:
                 state.client_call and self.post.file
             ):  # a client's card, or the link to it, begins its own thread
                 roots = [key for card in reversed(state.approvals) for key in (f"{card}/link", card)]
-            id = state.parent.conversation if state.parent else self.conversation.id
-            for root in sent_as(self.conversation.store, id, *roots):
+            for root in sent_as(self.conversation.store, state.home(self.conversation.id), *roots):
                 return Sent(channel=root.channel, thread=root.ts)
         return Sent(channel=place.channel, thread=place.thread)
 
