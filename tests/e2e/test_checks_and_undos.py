@@ -606,6 +606,18 @@ def test_the_undo_of_a_subagents_change_is_asked_in_the_thread_that_nod_began(wo
     assert thread.card(1).shown.startswith("Undo: ")
 
 
+@pytest.mark.slow
+def test_a_kept_plan_that_needed_no_card_offers_undo(world):
+    put(world, "cardless", "{}")
+    thread = world.ask(
+        plan(step("notify", "cardless", ("notify", "cardless-undo")), check("cardless")), report
+    )
+    thread.tap("Keep", index=1)
+    until(lambda: thread.card().buttons == ["Undo"])
+    thread.tap("Undo")
+    until(lambda: world.ran("cardless-undo"))
+
+
 def test_todays_approvers_decide_a_hold_whose_own_are_gone(tmp_path):
     with World(tmp_path, CONFIG, env={"PAGES_SECRET": SECRET, "CI_TOKEN": TOKEN}) as world:
         thread = on_hold(prepared(world), "orphan")

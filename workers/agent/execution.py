@@ -16,6 +16,7 @@ from nod.conversation.events import (
     Event,
     Finished,
     Objected,
+    OnHold,
     Receipt,
     Stalled,
     Started,
@@ -104,15 +105,28 @@ def receipts(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> Iterator[Re
             call.approval or verdict.read_only or run.state.client_call or run.state.undoes
         )
         if unseen and (verdict.traits.runbook or request.first.origin.unattended):
-            yield Receipt(
-                id=new_id(),
-                call=call.id,
-                definition=run.tool(call).definition,
-                arguments=call.arguments,
-                requesters=request.requesters(call),
-                terms=Terms(approvers=()),
-                **of_steps(run, call, verdict),
-            )
+            yield receipt(run, call, verdict)
+
+
+def with_receipt(run: Run, event: Event) -> list[Event]:
+    """A plan that goes on hold with no card gets its receipt first, which offers Undo once it is kept."""
+    if isinstance(event, OnHold) and (plan := (call := run.state.calls[event.call]).plan):
+        unseen = plan.rollback_calls and not (call.shown_on or run.state.client_call or run.state.undoes)
+        if unseen and all(map(run.find_tool, (call, *plan.calls))):
+            return [receipt(run, call, run.planner().verdict_on(call)), event]
+    return [event]
+
+
+def receipt(run: Run, call: Call, verdict: Verdict) -> Receipt:
+    return Receipt(
+        id=new_id(),
+        call=call.id,
+        definition=run.tool(call).definition,
+        arguments=call.arguments,
+        requesters=run.state.under_way.requesters(call),
+        terms=Terms(approvers=()),
+        **of_steps(run, call, verdict),
+    )
 
 
 def shown(run: Run, call: Call, verdict: Verdict) -> Shown:
@@ -205,7 +219,7 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
             {call: verdict for call, (verdict, _) in calls.items() if not (call.plan or call.run_by_client)},
         ):
             # Only a built-in's result has guards. Storing it is its whole effect, so it can be worked out again.
-            while not run.conversation.append(event) and isinstance(event, Finished):
+            while not run.conversation.append(*with_receipt(run, event)) and isinstance(event, Finished):
                 call = run.state.calls[event.call]
                 event = perform(run, call, calls[call][0])
 

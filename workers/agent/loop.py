@@ -7,7 +7,7 @@ so whichever worker looks at the conversation after the tap, however much later,
 from nod.policy.checks import Hold
 from nod.policy.gate import Prepare
 from workers.agent.builtins.scripts import resume_script
-from workers.agent.execution import announce, execute, post_cards, recheck, replicas_answer
+from workers.agent.execution import announce, execute, post_cards, recheck, replicas_answer, with_receipt
 from workers.agent.planner import (
     Announce,
     AnswerSideQuestion,
@@ -40,7 +40,7 @@ def run_until_blocked(run: Run) -> float | None:
             case Prepare(plan, why):
                 prepare(run, plan, why)
             case Hold() as hold:
-                run.conversation.append(hold_card(run, hold), if_unchanged=True)
+                run.conversation.append(*with_receipt(run, hold_card(run, hold)), if_unchanged=True)
             case Execute(calls):
                 if not replicas_answer(run, calls):
                     return run.now + ASK_REPLICAS_AGAIN

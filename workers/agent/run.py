@@ -140,10 +140,13 @@ class Run:
             self._tools = first, among(self._current_tools(), first.tools if first else ("*",))
         return self._tools[1]
 
+    def planner(self) -> Planner:
+        return Planner(cache(self.judge), self.command_in, self.agent.config.workers.rollout)
+
     def next_step(self) -> Step:
         conversation, task = self.conversation, self.state.parent
         parent = journal.read(conversation.store, task.conversation, self.parent).state if task else None
-        planner = Planner(cache(self.judge), self.command_in, self.agent.config.workers.rollout)
+        planner = self.planner()
         shared = call_refs.look_at(conversation.store, list(self.started_elsewhere))
         rules = self.agent.policy.granting_rules
         situation = Situation(
