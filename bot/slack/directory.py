@@ -249,6 +249,15 @@ class Directory:
         for rota in self.rotas.values():
             rota.refresh()
 
+    def is_active(self, user: str) -> bool:
+        """Slack takes a mention of a deactivated account without complaint. In doubt, they are tried."""
+        try:
+            return not self._ask("users.info", user=user)["user"].get("deleted")
+        except SlackRejected as refusal:
+            return refusal.code != "user_not_found"
+        except SlackRetryable:
+            return True
+
     def is_bot(self, user: str) -> bool:
         try:
             return user == "USLACKBOT" or bool(self._ask("users.info", user=user)["user"].get("is_bot"))

@@ -6,7 +6,7 @@ from bot.slack.delivery.outbox import MAX_RECIPIENTS
 from bot.slack.directory import Directory
 from nod.config.schema import Config
 from nod.config.triggers import Tier
-from nod.conversation.escalation import needs_person
+from nod.conversation.escalation import WAITS, needs_person
 from nod.conversation.events import Paged, Updated
 from nod.conversation.state import State
 from nod.groups import is_group, rota_name
@@ -14,6 +14,7 @@ from nod.store.lease import Conversation
 from nod.text import period
 
 LOOK_AGAIN = 30  # seconds, at a last tier in which nobody could be reached
+REMIND_AFTER, REMIND_FOR = 3600, 86400
 
 
 def keep_watch(conversation: Conversation, config: Config, directory: Directory) -> float:
@@ -52,6 +53,15 @@ def tiers_of(state: State, config: Config) -> list[Tier]:
     return tiers + fallback if tiers and len(pages) >= len(tiers) and pages[len(tiers) - 1].partial else tiers
 
 
+def has_own_tiers(state: State, config: Config) -> bool:
+    trigger = config.triggers.get(trigger_of(state)[0])
+    return bool(trigger and trigger.escalate)
+
+
+def everyone_of(tiers: list[Tier]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(id for tier in tiers for id in tier.to))
+
+
 def next_tier(state: State, config: Config) -> Tier | None:
     """The last one remains until someone in it has been told."""
     tiers, pages = tiers_of(state, config), state.escalation.pages
@@ -62,8 +72,15 @@ def next_tier(state: State, config: Config) -> Tier | None:
 def next_page_at(state: State, config: Config) -> float:
     """A tap that awaits verification may be the acknowledgement."""
     pages = state.escalation.pages
-    if state.arrivals or not needs_person(state) or not (tier := next_tier(state, config)):
+    if state.arrivals or not needs_person(state):
         return inf
+    if not (tier := next_tier(state, config)):
+        if not (pages and (ids := everyone_of(tiers_of(state, config)))):
+            return inf
+        if has_own_tiers(state, config):
+            return reminder_at(state)
+        # A shift may change at any time, so the rotas are looked at until someone answers.
+        return pages[-1].at if any(map(rota_name, ids)) and still_urgent(state) else inf
     if pages and pages[-1].partial:
         return pages[-1].at
     escalation = state.escalation
@@ -71,31 +88,72 @@ def next_page_at(state: State, config: Config) -> float:
     return since + (tier.after or 0)
 
 
+def reminder_at(state: State) -> float:
+    """After the last tier, each reminder waits as long as the climb has lasted, and at least an hour."""
+    pages = state.escalation.pages
+    lasted = pages[-1].at - pages[0].at
+    return pages[-1].at + max(lasted, REMIND_AFTER) if lasted <= REMIND_FOR and still_urgent(state) else inf
+
+
+def still_urgent(state: State) -> bool:
+    """Whether a card waits, or an alert is known to fire."""
+    incident = state.incident
+    fires = not incident or (incident.alert.resolves and incident.status == "firing")
+    return fires or state.escalation.card_waits(state)
+
+
 def next_page(state: State, config: Config, directory: Directory) -> Paged | None:
-    """Returns None if the last tier is tried again, and still has nobody."""
-    pages, (trigger, channel) = state.escalation.pages, trigger_of(state)
-    tier, again = next_tier(state, config), len(pages) >= len(tiers_of(state, config))
-    assert tier
-    ids = tier.to
+    """Returns None if a reminder, or another try of the last tier, finds nobody.
+
+    A reminder goes to every tier. With no `escalate`, it goes only to those who have since come on call.
+    """
+    pages, (trigger, channel), tiers = state.escalation.pages, trigger_of(state), tiers_of(state, config)
+    tier, again = next_tier(state, config), len(pages) >= len(tiers)
+    handover = not (tier or has_own_tiers(state, config))
+    ids = tier.to if tier else tuple(id for id in everyone_of(tiers) if rota_name(id) or not handover)
     directory.await_rotas(ids)
-    members = {id: directory.members(id) if is_group(id) else [id] for id in ids}
-    missed = [
-        directory.why_unreadable(id)
-        or f"Nobody is {'on call for' if rota_name(id) else 'in'} {rota_name(id) or id}."
-        for id in ids
-        if not members[id]
-    ]
-    people = {user for users in members.values() for user in users or ()}
+    members = {id: (directory.members(id) or []) if is_group(id) else [id] for id in ids}
+    missed = {id: why for id, users in members.items() if (why := why_missed(id, users, directory))}
+    knew = {user for page in pages for user in page.people} if handover else set()
+    members = {
+        id: [user for user in users if user not in knew] for id, users in members.items() if id not in missed
+    }
+    people = {user for users in members.values() for user in users}
     if again and not people:
         return None
-    to = (each for id, users in members.items() if users for each in (users if rota_name(id) else [id]))
+    told = told_by_card(state, config)
+    to = (each for id in members if id not in told for each in (members[id] if rota_name(id) else [id]))
+    absent = people - directory.who_is_in(channel, people)
+    if told and directory.is_public(channel):  # The card has sent those a link.
+        absent -= directory.everyone_in(told)
+    earlier = pages[-1].unreachable if pages and pages[-1].partial and not again else ()
     return Paged(
         trigger=trigger,
         tier=len(pages),
-        why=state.escalation.why,
+        why=state.escalation.why if tier else f"Nobody has answered yet. {state.escalation.why}",
         to=tuple(dict.fromkeys(to)),
         people=tuple(sorted(people)),
-        absent=tuple(sorted(people - directory.who_is_in(channel, people)))[:MAX_RECIPIENTS],
-        unreachable=(*(pages[-1].unreachable if pages and pages[-1].partial and not again else ()), *missed),
+        absent=tuple(sorted(absent))[:MAX_RECIPIENTS],
+        unreachable=(*earlier, *missed.values()),
         partial=bool(missed),
     )
+
+
+def why_missed(id: str, users: list[str], directory: Directory) -> str:
+    """Returns a sentence if nobody can be reached through this person, group or rota."""
+    if not users:
+        nobody = f"Nobody is {'on call for' if rota_name(id) else 'in'} {rota_name(id) or id}."
+        return directory.why_unreadable(id) or nobody
+    if any(map(directory.is_active, users)):
+        return ""
+    return f"There is no active Slack account for {', '.join(map(directory.name, users[:3]))} ({id})."
+
+
+def told_by_card(state: State, config: Config) -> set[str]:
+    """With no `escalate`, the first page follows its card at once, and does not repeat the card's mentions."""
+    escalation, (_, channel) = state.escalation, trigger_of(state)
+    if escalation.pages or escalation.why != WAITS or has_own_tiers(state, config):
+        return set()
+    cards = (state.approvals[id] for id in escalation.cards)
+    here = (card for card in cards if card.open and card.terms.channel in (None, channel))
+    return {id for card in here for id in card.terms.approvers}

@@ -138,6 +138,7 @@ class Routing:
         for conversation in filter(None, in_use):
             if not ((delivery.resolves or recent) and incidents.is_usable(self.store, conversation)):
                 tracker.abandon(conversation)
+        doubts = tracker.doubts()
         changes, begun = tracker.take(delivery, now)
         current, outcomes = tracker.conversation, ["ignored"]
         unresolved = tracker.open_in(current) if current else []
@@ -154,6 +155,9 @@ class Routing:
             outcomes.append(self.begin(begun, target))
         if self.events:
             tracker.heard = now
+        for conversation in sorted({*doubts, *(left := tracker.doubts())}):
+            if left[conversation] != doubts[conversation] and incidents.is_usable(self.store, conversation):
+                self.events.append((conversation, e.Updated(doubted=tuple(sorted(left[conversation])))))
         return min(outcomes, key=OUTCOMES.index)
 
     def join(self, begun: list[Report], firing: list[Track], change: Change) -> dict[str, object]:

@@ -11,7 +11,7 @@ from nod.conversation.format2 import WHOLE_GROUP
 from nod.data import UNRANKED
 
 # Alertmanager resolves an alert that Prometheus has stopped sending. If that comes back, it keeps its start, and
-# so looks like a late retry. After this many seconds it is taken to fire.
+# so looks like a late retry. Nod cannot tell which it is, and after this many seconds takes it to fire.
 RETRIES_END = 60
 REMEMBER_OPEN, REMEMBER_RESOLVED, MOST_RESOLVED = 7 * 86400, 2 * 86400, 500
 LEFT_OUT = "its sender has left it out, as after a silence"
@@ -69,6 +69,7 @@ class Track(BaseModel):
     kind: str = ""
     group: str = ""
     rank: int = UNRANKED
+    doubted: bool = False  # It was said to fire just after it had resolved.
 
 
 @dataclass
@@ -97,6 +98,21 @@ class Tracker(BaseModel):
 
     def open_in(self, conversation: str) -> list[Track]:
         return [t for t in self.tracks.values() if t.conversation == conversation and t.status != "resolved"]
+
+    def knows(self, report: Report) -> bool:
+        """A resolution may come with another start, and format 2 knew a group only as a whole."""
+        if report.episode.id in self.tracks or report.format2_id in (self.format2_firing or ()):
+            return True
+        unresolved = (id for id, track in self.tracks.items() if track.status != "resolved")
+        return any(id.partition("@")[0] == report.alert.id for id in unresolved)
+
+    def doubts(self) -> dict[str, set[str]]:
+        """Returns the names of the resolved alerts that may be firing, by conversation."""
+        names = defaultdict(set)
+        for track in self.tracks.values():
+            if track.doubted and track.status == "resolved":
+                names[track.conversation or self.conversation].add(track.name)
+        return names
 
     def take(self, delivery: Delivery, now: float) -> tuple[dict[str, Change], list[Report]]:
         """Returns the changes by conversation, and the alerts that have begun to fire, which have none yet."""
@@ -131,6 +147,7 @@ class Tracker(BaseModel):
             latest = all(other.since < alert.since for other in others.values())
             if alert.since and not (delivery.repeats and latest and now > track.heard + RETRIES_END):
                 track.senders.add(delivery.sender)
+                track.doubted = delivery.repeats and latest
                 self._end_earlier(track, others, delivery.sender, alert, changes)
                 return False
             begins, track.status, track.conversation, track.until = True, "firing", "", 0
@@ -163,6 +180,7 @@ class Tracker(BaseModel):
 
     def _end(self, id: str, status: AlertStatus, note: str, changes: dict[str, Change]) -> None:
         track = self.tracks[id]
+        track.doubted = False
         if track.status not in ("resolved", status):
             track.status, change = status, changes[track.conversation]
             (change.stale if status == "stale" else change.resolved).append(id)

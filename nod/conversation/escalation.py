@@ -19,11 +19,16 @@ RUN_PATIENCE = 900  # A run that has come to no end by then may be stuck, or hav
 NOISE_WAITS = 3600
 FIX_TAKES = 600  # An alert resolves some time after its fix.
 MODEL_PATIENCE = 60
+DOUBT_WAITS = 60  # The sender of a late delivery may yet follow it with the resolution.
 SLOW = "The investigation has not ended."
 NO_MODEL = "The model is not answering."
 FROZEN = "Its run is held, because Nod is frozen."
 ENDED = "The investigation has ended."
 WAITS = "A card waits for a decision."
+DOUBTED = (
+    "It was reported as firing just after it had resolved. "
+    "I cannot tell whether it is back or that report was late, so check its source."
+)
 LISTED = "An alert of a top severity is firing, and was not investigated."
 
 
@@ -82,6 +87,9 @@ class Escalation:
             following.need(WAITS, at)
         return following
 
+    def card_waits(self, state: State) -> bool:
+        return any(state.approvals[id].open for id in self.cards) or self.subagent_waits(state)
+
     def subagent_waits(self, state: State) -> bool:
         return any(not (state.calls[call].answer or state.calls[call].result) for call in self.subagents)
 
@@ -93,8 +101,8 @@ def needs_person(state: State) -> bool:
         return False
     if not incident:
         return any(each.urgent and each.status == "firing" for each in state.listed.values())
-    card_waits = any(state.approvals[id].open for id in escalation.cards) or escalation.subagent_waits(state)
-    return bool(incident.stale_after) and (card_waits or not incident.resolved_at)
+    card_waits = escalation.card_waits(state)
+    return bool(incident.stale_after) and (card_waits or not incident.resolved_at or bool(incident.doubted))
 
 
 def still_calls(state: State, page: e.Paged) -> bool:
@@ -103,9 +111,8 @@ def still_calls(state: State, page: e.Paged) -> bool:
 
 def may_end_climb(before: State, event: e.Event) -> bool:
     ending = e.Owned | e.Resolved | e.Triggered | e.SilenceRequested | e.Listed | e.Finished
-    return bool(
-        before.escalation.pages and needs_person(before) and (isinstance(event, ending) or actor(event))
-    )
+    ends = isinstance(event, ending) or actor(event) or (isinstance(event, e.Updated) and event.doubted == ())
+    return bool(before.escalation.pages and needs_person(before) and ends)
 
 
 def fold(state: State, event: e.EscalationEvent) -> None:
@@ -129,6 +136,8 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         escalation.answer(person, approved=approves(event))
     elif isinstance(event, e.Finished) and event.said and (repliers := state.calls[event.call].edit_authors):
         escalation.answer(repliers[-1])
+    if in_doubt := bool(incident.doubted and incident.resolved_at):
+        _doubt(state, event)
     if not (request and request.first.unattended):
         return
     for id, card in state.approvals.items():
@@ -145,8 +154,19 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
             escalation.need(NO_MODEL, event.at + MODEL_PATIENCE)
         case e.Replied() if escalation.why == NO_MODEL:
             escalation.put_off(SLOW, request.first.at + RUN_PATIENCE)
-    if not (state.request or any(message.unattended for message in state.inbox)):
+    if not (in_doubt or state.request or any(message.unattended for message in state.inbox)):
         _after_run(state, request, event)
+
+
+def _doubt(state: State, event: e.Event) -> None:
+    """Whoever was reached believes that it is over, so the climb begins again. Nothing is run on a doubt."""
+    escalation = state.escalation
+    if (isinstance(event, e.Updated) and event.doubted) or (
+        isinstance(event, e.Resolved) and not event.relayed
+    ):
+        escalation.acknowledged, escalation.first_told = False, {}
+        escalation.start_over()
+        escalation.need(DOUBTED, event.at + DOUBT_WAITS)
 
 
 def _after_run(state: State, request: Request, last: e.Event) -> None:

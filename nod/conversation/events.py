@@ -164,6 +164,7 @@ class Updated(Stamped):
     stale_after: float = 0
     material: Masked[str] = ""  # if the model is to hear of it
     worse: bool = False  # An alert that joins is of a worse severity than all that fire.
+    doubted: Masked[tuple[str, ...] | None] = None  # the names of all resolved alerts that may be firing
 
 
 class Admitted(Stamped):
@@ -221,6 +222,7 @@ class Skipped(Stamped):
     trigger: Id
     place: Verbatim[Place]
     text: Masked[str]
+    to: Verbatim[tuple[str, ...]] = ()  # the people and groups who can put it right
 
 
 class Called(Stamped):

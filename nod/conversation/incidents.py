@@ -36,6 +36,7 @@ class Incident:
     deliveries: int = 0
     resolved_at: float = 0
     conclusion: Conclusion | None = None
+    doubted: tuple[str, ...] = ()  # the names of resolved alerts that were then said to fire
     opened: bool = False  # A runbook or the model has had its turn.
 
     def having(self, *statuses: AlertStatus) -> list[Alert]:
@@ -202,6 +203,7 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
     elif incident.revived_by(event):
         state.escalation.worsen("It was stale, and is firing again.", event.at)
     incident.take(event)
+    incident.doubted = incident.doubted if event.doubted is None else event.doubted
     incident.heard_at |= dict.fromkeys(event.heard, event.at)
     incident.mark(event.heard, "firing")
     incident.mark(event.resolved, "resolved")
@@ -240,7 +242,7 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
         case e.Investigated() | e.Admitted() if incident:
             _start_thread(outbox, incident.alert)
         case e.Skipped():
-            outbox.add(Post("notice", event.text, event.place, Origin.trigger(event.trigger)))
+            outbox.add(Post("notice", event.text, event.place, Origin.trigger(event.trigger), calls=event.to))
         case e.Listed() if not root:
             outbox.add(Post("storm", "", Place(channel=event.channel), Origin.trigger(event.trigger)), ROOT)
         case e.Triggered() if root and incident:
@@ -250,9 +252,12 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
         case e.Updated() if event.material and root:
             names = names_of(each for each in event.alerts if each.status == "firing")
             text = shorten(f"Also firing: {', '.join(names)}", 1000)
-            outbox.add(Post("fired", text, root.place, (event.worse and _keeper(before)) or root.owner))
+            outbox.add(Post("fired", text, root.place, root.owner, calls=_keeper(before) * event.worse))
+        case e.Updated() if event.doubted and root and incident and not incident.doubted:
+            text = shorten(f"{', '.join(event.doubted)}: {escalation.DOUBTED}", 1000)
+            outbox.add(Post("notice", text, root.place, root.owner))
         case e.Updated() if root and incident and incident.revived_by(event):
-            outbox.add(Post("fired", "It is firing again.", root.place, _keeper(before) or root.owner))
+            outbox.add(Post("fired", "It is firing again.", root.place, root.owner, calls=_keeper(before)))
         case e.Resolved() if not event.relayed:
             outbox.touch_turn(before.request)
             if root and incident:
@@ -291,10 +296,9 @@ def post_on_run(outbox: Posts, before: State, event: e.Event) -> None:
         return
     if escalation.fell_short(request, event):
         owner = before.escalation.owner
-        told = owner.id if owner and not request.stopped_by else request.first.person.id
-        outbox.add(
-            Post("unresolved", incident.status, incident.alert.place, told), f"{outbox.position}-firing"
-        )
+        told = (owner.id,) if owner and not request.stopped_by else ()
+        post = Post("unresolved", incident.status, incident.alert.place, request.first.person.id, calls=told)
+        outbox.add(post, f"{outbox.position}-firing")
 
 
 def _redraw(outbox: Posts, can_wait: bool) -> None:
@@ -303,10 +307,10 @@ def _redraw(outbox: Posts, can_wait: bool) -> None:
         outbox.touch(ROOT)
 
 
-def _keeper(state: State) -> str:
+def _keeper(state: State) -> tuple[str, ...]:
     """Whoever has acknowledged it. No tier is told any more, so bad news mentions them."""
     owner = state.escalation.owner
-    return owner.id if owner and state.escalation.acknowledged else ""
+    return (owner.id,) if owner and state.escalation.acknowledged else ()
 
 
 def _place(outbox: Posts, state: State) -> Place:
@@ -319,7 +323,8 @@ def _subject(state: State) -> str:
         return ", ".join(
             each.title for each in state.listed.values() if each.urgent and each.status == "firing"
         )
-    return ", ".join(names_of(incident.having("firing") or incident.having("stale"))) or incident.alert.title
+    names = names_of(incident.having("firing") or incident.having("stale")) or incident.doubted
+    return ", ".join(names) or incident.alert.title
 
 
 def _only_counts(before: State, event: e.TriggerEvent) -> bool:

@@ -46,6 +46,7 @@ class Post:
     tap: e.Tapped | None = None  # what a private post answers
     items: tuple[ChannelItem, ...] = ()  # what it lists
     page: e.Paged | None = None
+    calls: tuple[str, ...] = ()  # the people and groups who must learn of it, even from outside its channel
     concludes: bool = False  # It is the answer of an alert's run, which people can call right or wrong.
 
 

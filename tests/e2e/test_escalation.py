@@ -1,5 +1,6 @@
 """Where an incident meets the other features: a person is reached when one is needed, and only then."""
 
+import json
 import shutil
 import time
 from math import inf
@@ -17,7 +18,7 @@ from tests.e2e.test_triggers import ALERTS, ENV, roots, trigger, with_channel
 from tests.harness.alerts import alert, deliver
 from tests.harness.processes import until
 from tests.harness.rotas import RotaServer
-from tests.harness.world import ANA, BEN, CARL, DORA, World, calls, plan, report, step
+from tests.harness.world import ANA, BEN, CARL, DORA, ONCALL, World, calls, plan, report, step
 
 pytestmark = pytest.mark.slow
 
@@ -26,6 +27,7 @@ CONFIG = f"""
 tools.functions = ["ops.py", "runbooks.py"]
 {trigger("pages", more=TIERS)}
 {trigger("brief", more='stale_after = "1s"')}
+{trigger("plain")}
 {trigger("hook", "webhook")}
 {trigger("mended", "webhook")}
 [subagents.fixer]
@@ -301,3 +303,106 @@ def test_a_fix_that_the_freeze_holds_does_not_run_once_its_alert_has_resolved(wo
         world.redis.client.delete(keys.FREEZE)
     until(lambda: "Withdrawn" in thread.card().shown)
     assert world.ran("thawed") == []
+
+
+def stop(world):
+    for process in world.processes:
+        process.kill()
+
+
+def later(seconds, *threads):
+    """Nod is away for that long."""
+    stop(world := threads[0].world)
+    for thread in threads:
+        client, key = world.redis.client, keys.journal(thread.id)
+        for index, event in enumerate(map(json.loads, client.lrange(key, 0, -1))):
+            client.lset(key, index, json.dumps(event | {"at": event["at"] - seconds}))
+        client.zadd(keys.due("bot"), {thread.id: 0})
+    world.start()
+
+
+def test_an_alert_that_returns_at_once_with_its_old_start_reaches_a_person_and_runs_nothing(new_world):
+    world = with_channel(new_world(trigger("pages"), env=ENV)).start()
+    thread = opened(world, Say("Seen."))
+    world.slack.tap(BEN, until(lambda: pages(thread))[0], "Acknowledge")
+    shows(thread, f"owner <@{BEN}>")
+    assert [send(world, each) for each in (over(thread.alert), thread.alert)] == ["resolved", "ignored"]
+    thread.sees("I cannot tell whether it is back")
+    shows(thread, "Resolved", "whether it is back")
+    assert minutes_to_page(thread) == 1
+    later(60, thread)
+    page = until(lambda: pages(thread)[1:])[0]
+    assert (page.pings, "is back" in page.shown, len(thread.requests)) == ({ANA, ONCALL}, True, 1)
+    send(world, over(thread.alert))
+    until(lambda: page.buttons == [])
+
+
+def test_a_late_delivery_that_its_resolution_follows_wakes_nobody(world):
+    thread = opened(world, NOISE)
+    for each in (over(thread.alert), thread.alert, over(thread.alert)):
+        send(world, each)
+    assert minutes_to_page(thread) == inf
+
+
+def test_a_deactivated_person_is_passed_over_and_approves_nothing(new_world):
+    config = f'approvals.approvers = ["{CARL}"]\n{trigger("pages", more=TIERS)}'
+    world = with_channel(new_world(config, env=ENV)).start()
+    world.slack.users[CARL].deleted = True
+    thread = opened(world, calls(("restart", "gone")), report)
+    page = until(lambda: pages(thread)[1:])[0]
+    assert page.pings == {BEN} and "no active Slack account for Carl" in page.shown
+    thread.sees("Nobody can approve")
+
+
+def test_an_owner_outside_the_channel_is_told_directly(world):
+    thread = opened(world, Say("Seen."), to="plain", severity="warning")
+    world.slack.tap(DORA, world.direct(DORA, f"{thread.tag} needs a person"), "Acknowledge")
+    shows(thread, f"owner <@{DORA}>")
+    send(world, thread.alert, alert("CacheDown", severity="critical"), to="plain")
+    world.direct(DORA, "Also firing: CacheDown")
+
+
+def test_one_card_notifies_each_approver_once(new_world):
+    world = with_channel(new_world(trigger("pages"), env=ENV)).start()
+    thread = opened(world, calls(("restart", "once")), report)
+    until(lambda: pages(thread))
+    world.direct(DORA, thread.tag)
+    world.settle()
+    assert [post.pings for post in thread.posts if post.pings] == [{ANA, ONCALL}]
+    assert sum(thread.tag in each.shown for each in world.slack.messages(world.slack.dm(DORA))) == 1
+
+
+def test_unanswered_tiers_are_reminded_ever_less_often_and_the_default_tier_never(new_world):
+    config = trigger("pages", more=f'escalate = [{{ to = "{CARL}" }}]') + trigger("plain")
+    world = with_channel(new_world(config, env=ENV)).start()
+    tiered, plain = (opened(world, Say("Seen."), to=to) for to in ("pages", "plain"))
+    until(lambda: pages(tiered) and pages(plain))
+    later(2 * 3600, tiered, plain)
+    page = until(lambda: pages(tiered)[1:])[0]
+    assert page.pings == {CARL} and "Nobody has answered yet" in page.shown
+    world.settle()
+    assert 7100 < world.redis.client.zscore(keys.due("bot"), tiered.id) - time.time() < 7300
+    assert len(pages(plain)) == 1
+
+
+def test_whoever_comes_on_call_is_told_of_an_unanswered_page(new_world):
+    with RotaServer() as source:
+        source.on_call = ["Ben"]
+        config = f"""
+approvals.approvers = ["rota:primary"]
+[rotas.primary]
+pagerduty = "PSCHED1"
+token_env = "PAGERDUTY_TOKEN"
+url = "{source.url}"
+people = {{ Ana = "{ANA}", Ben = "{BEN}" }}
+{trigger("pages")}"""
+        world = with_channel(new_world(config, env=ENV | source.env)).start()
+        thread = opened(world, calls(("restart", "handover")), report)
+        until(lambda: pages(thread))
+        assert thread.sees("you are on call").pings == {BEN}
+        source.on_call = ["Ben", "Ana"]
+        later(60, thread)
+        page = until(lambda: pages(thread)[1:])[0]
+        assert page.pings == {ANA} and "Nobody has answered yet" in page.shown
+        thread.tap(user=ANA)
+        thread.sees("restarted handover")

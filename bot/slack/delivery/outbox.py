@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 import structlog
 
@@ -142,7 +142,7 @@ class Delivery:
             return self._call_approvers(key, post, locate)
         if post.kind != "card":
             messages = messages_for(key, post, state, self.ledger.conversation.id, locate)
-            return chain(messages, self._direct_pages(key, post))
+            return chain(messages, self._direct_pages(key, post), self._call_absent(key, post, messages))
         return routed(
             partial(self._card, key, post.place.channel, locate),
             state.approvals[key],
@@ -169,6 +169,20 @@ class Delivery:
                 yield Message(
                     f"{key}/{user}", words, page_blocks(words, ledger.conversation.id, calls), to=user
                 )
+
+    def _call_absent(self, key: str, post: Post, shown: list[Message]) -> Iterator[Message]:
+        """Whoever a post's mention does not notify gets a link to it, with its words only if they are public."""
+        ledger, directory = self.ledger, self.directory
+        if not (post.calls and (sent := ledger.get("sent", key))):
+            return
+        directory.await_rotas(post.calls)
+        mentioned = directory.everyone_in(id for id in post.calls if not rota_name(id))
+        absent = directory.everyone_in(post.calls) - directory.who_is_in(sent.channel, mentioned)
+        words = shown[0].text if directory.is_public(sent.channel) else "A private conversation needs you."
+        for user in sorted(absent)[:MAX_RECIPIENTS]:
+            if not ledger.get("sent", f"{key}/{user}"):
+                link = f"<{directory.link(sent.channel, sent.ts)}|Open it>."
+                yield replace(own_words(f"{key}/{user}", f"{words} {link}"), to=user)
 
     def _call_approvers(self, key: str, post: Post, locate: Locate) -> list[Message]:
         """They are mentioned in the thread or, if none of them is in its channel, told directly."""
@@ -316,7 +330,8 @@ def route_for(approval: Approval, escalated: bool, card: Sent, directory: Direct
         links |= present if everyone else present - inside
         copies |= called - present if len(present) < terms.quorum or escalated else set()
         if not any(map(rota_name, deciders := terms.deciders(escalated=True))):  # the next shift may approve
-            unsatisfiable |= len(directory.everyone_in(deciders) - barred) < terms.quorum
+            active = filter(directory.is_active, sorted(directory.everyone_in(deciders) - barred))
+            unsatisfiable |= len(list(islice(active, terms.quorum))) < terms.quorum
     return Route(
         links=tuple(sorted(links))[:MAX_RECIPIENTS],
         copies=tuple(sorted(copies))[:MAX_RECIPIENTS],

@@ -26,7 +26,6 @@ from nod.conversation.alerts import Alert, shared_labels
 from nod.conversation.escalation import needs_person
 from nod.conversation.events import Paged
 from nod.conversation.incidents import Incident
-from nod.conversation.origin import Origin
 from nod.conversation.state import State
 from nod.data import Json
 from nod.text import on_one_line, shorten
@@ -70,6 +69,7 @@ def facts(state: State, incident: Incident) -> list[str]:
     severity = next((each.severity for each in worst if each.severity), "")
     known = {
         status[incident.status]: True,
+        "I cannot tell whether it is back": incident.resolved_at and incident.doubted,
         f"severity {notification(visible(severity), 40)}": severity,
         f"owner {mention(owner.id) if owner else 'nobody'}": owner or not incident.resolved_at,
         f"{len(firing)} alerts": firing[1:],
@@ -122,13 +122,13 @@ def host_of(url: str) -> str:
     return ""
 
 
-def owner_prefix(owner: str) -> str:
-    return "" if Origin.of(owner).unattended else f"{mention(owner)}: "
+def calling(ids: tuple[str, ...]) -> str:
+    return f"{mentions(ids)}: " if ids else ""
 
 
 def page_words(page: Paged, subject: str) -> str:
     missed = " ".join(notification(why, 400) for why in page.unreachable[:4])
-    who = f"{mentions(page.to)}: " if page.to else ""
+    who = calling(page.to)
     return f"{who}{notification(visible(subject), 200)} needs a person. {notification(page.why)} {missed}".strip()
 
 
@@ -138,9 +138,9 @@ def page_blocks(words: str, conversation: str, calls: bool) -> list[Json]:
     return [markup(words), buttons(conversation, "", ACKNOWLEDGE)]
 
 
-def unresolved_words(status: str, owner: str) -> str:
+def unresolved_words(status: str, calls: tuple[str, ...]) -> str:
     still = "the alert still fires" if status == "firing" else "I cannot tell whether the alert still fires"
-    return f"{SIGNS[status]} {owner_prefix(owner)}This run has ended, and {still}."
+    return f"{SIGNS[status]} {calling(calls)}This run has ended, and {still}."
 
 
 def status_line(state: State, title: str, link: str) -> str:

@@ -22,8 +22,8 @@ from bot.slack.views.blocks import (
 )
 from bot.slack.views.card import Audience, card_blocks, summary, title
 from bot.slack.views.incidents import (
+    calling,
     incident_blocks,
-    owner_prefix,
     page_blocks,
     page_words,
     storm_blocks,
@@ -94,8 +94,8 @@ def messages_for(key: str, post: Post, state: State, conversation: str, locate: 
             ]
         case "stuck_lock":
             return [stuck_lock(key, state.calls[post.text], conversation, locate)]
-        case "fired" if who := owner_prefix(post.owner):
-            return [own_words(key, f"{SIGNS[post.kind]}{who}{notification(post.text, 500)}")]
+        case "notice" | "fired" if who := calling(post.calls):
+            return [own_words(key, f"{SIGNS.get(post.kind, '')}{who}{notification(post.text, 500)}")]
         case "notice" | "fired" | "resolved":
             text = SIGNS.get(post.kind, "") + post.text
             return [Message(key, notification(text), plain(shorten(text, 8000)))]
@@ -112,7 +112,7 @@ def messages_for(key: str, post: Post, state: State, conversation: str, locate: 
         case "incident":
             return [Message(key, notification(post.text), incident_blocks(state, conversation))]
         case "unresolved":
-            text = unresolved_words(post.text, post.owner)
+            text = unresolved_words(post.text, post.calls)
             return [Message(key, text, [markup(text), buttons(conversation, "", INVESTIGATE)])]
         case "page":
             assert post.page

@@ -69,6 +69,18 @@ def test_an_alert_that_comes_back_with_its_old_start_is_no_retry_for_ever():
     assert take(tracker, notification(firing), now=RETRIES_END + 1)
 
 
+@pytest.mark.parametrize(
+    "news", [alert("Down") | {"status": "resolved"}, alert("Down", 90), alert("Down", 90, pod="another")]
+)
+def test_a_doubt_lasts_until_the_sender_says_more(news):
+    take(tracker := Tracker(), notification(firing := alert("Down")))
+    take(tracker, notification(firing | {"status": "resolved"}))
+    take(tracker, notification(firing))
+    assert tracker.doubts() == {"thread": {"Down"}}
+    take(tracker, notification(news))
+    assert not tracker.doubts()
+
+
 def test_grafana_names_its_rule():
     [report] = alertmanager(notification(alert("DatasourceNoData", rulename="Disk full")), {}).reports
     assert report.alert.name == "DatasourceNoData (Disk full)"

@@ -15,6 +15,11 @@ class Incident:
     may_start_over: bool = False
     acknowledged: bool = False
     acted: bool = False  # Someone has acted on its last card, or stopped its run.
+    doubted: bool = False  # An alert was said to fire just after it had resolved.
+
+    def doubt(self):
+        if self.doubted and self.resolved:
+            self.acknowledged, self.may_start_over = False, True
 
 
 class Incidents:
@@ -34,11 +39,15 @@ class Incidents:
                 for id in event.get("resolved", ()):
                     del incident.alerts[id]
                 incident.may_start_over |= "worse" in event or "stale" in event
+                incident.doubted = bool(event.get("doubted", incident.doubted))
+                if event.get("doubted"):
+                    incident.doubt()
             case "resolved" if not (thread.parent or "relayed" in event):
                 assert not (left := self.firing & set(incident.alerts.values())), (
                     f"resolved while {left} fire"
                 )
                 incident.resolved = True
+                incident.doubt()
             case "investigated" | "admitted":
                 incident.listed = False
             case "owned" if "of" in event:
