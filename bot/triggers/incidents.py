@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from bot.triggers.material import cut, material
 from bot.triggers.tracking import Change, Delivery, Report, Track, Tracker, digest
@@ -20,6 +21,8 @@ from nod.store import incidents, journal
 from nod.store.commit import commit, unchanged
 from nod.store.connection import Store, new_id
 from nod.store.incidents import HOUR, Brief, Known
+
+Labels = tuple[tuple[str, str], ...]
 
 MAX_TITLE, MAX_SUMMARY = 150, 600
 MOST_WAKES = 5  # of the model in one episode, by new kinds of alert; a worse one wakes it unless it flaps
@@ -38,7 +41,7 @@ def one_off(
 def deliver(store: Store, config: Config, name: str, delivery: Delivery) -> str:
     """Stores it, and returns what became of it."""
     trigger = config.triggers[name]
-    parts = split(trigger, replace(delivery, reports=tuple(judged(trigger, delivery))))
+    parts = split(store, name, trigger, replace(delivery, reports=tuple(judged(trigger, delivery))))
     return min((deliver_part(store, config, name, part) for part in parts), key=OUTCOMES.index)
 
 
@@ -67,16 +70,32 @@ def judged(trigger: TriggerConfig, delivery: Delivery) -> Iterator[Report]:
         yield replace(report, alert=ranked, wanted=wanted, doubt=doubt)
 
 
-def split(trigger: TriggerConfig, delivery: Delivery) -> Iterator[Delivery]:
-    """Yields a part for each incident, the worst first. An alert with no label of `group_by` keeps its group."""
-    parts = defaultdict(list)
+def split(store: Store, name: str, trigger: TriggerConfig, delivery: Delivery) -> Iterator[Delivery]:
+    """Yields a part for each incident, the worst first. An alert with no label of `group_by` keeps its group.
+
+    An alert that an earlier `group_by` put in an incident stays there until it resolves.
+    """
+
+    def part_for(shared: Labels) -> Delivery:
+        key = json.dumps(sorted(shared))
+        scope = " ".join(f"{label}={value}" for label, value in shared if label != "alertname")
+        return replace(delivery, key=key, topic=key, scope=scope) if shared else delivery
+
+    @cache
+    def tracker_for(shared: Labels) -> Tracker:
+        key = digest(part_for(shared).key)
+        return tracker_of(incidents.read(store, name, key, "", Place(channel=trigger.channel)))
+
+    parts, earlier = defaultdict(list), incidents.groupings(store, name)
     for report in sorted(delivery.reports, key=lambda each: each.alert.rank):
         labels = report.alert.labels
-        parts[tuple((name, labels[name]) for name in trigger.group_by if labels.get(name))].append(report)
-    for shared, reports in parts.items():
-        part, key = replace(delivery, reports=tuple(reports)), json.dumps(sorted(shared))
-        scope = " ".join(f"{name}={value}" for name, value in shared if name != "alertname")
-        yield replace(part, key=key, topic=key, scope=scope) if shared else part
+        own, *others = (
+            tuple((label, labels[label]) for label in group_by if labels.get(label))
+            for group_by in (trigger.group_by, *earlier, ())
+        )
+        homes = (each for each in others if each != own and tracker_for(each).knows(report))
+        parts[next(homes, own)].append(report)
+    return (replace(part_for(shared), reports=tuple(reports)) for shared, reports in parts.items())
 
 
 def deliver_part(store: Store, config: Config, name: str, delivery: Delivery) -> str:
@@ -91,6 +110,7 @@ def deliver_part(store: Store, config: Config, name: str, delivery: Delivery) ->
         if not (tracker.tracks or routing.events):
             return outcome
         guards, commands = incidents.recording(known, tracker.model_dump_json(exclude_defaults=True), once)
+        commands += incidents.grouping(known, routing.trigger.group_by)
         if not commit(store, routing.events, (*guards, *routing.guards), commands + routing.commands).failed:
             return outcome
 

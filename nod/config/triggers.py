@@ -75,6 +75,14 @@ class TriggerConfig(Section):
         kept = min(ceil(self.runs_per_hour / 4), self.runs_per_hour - 1)
         return runs < self.runs_per_hour - (kept if self.source in RANKED and not self.is_top(rank) else 0)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _default_by_source(cls, given: object) -> object:
+        """PagerDuty repeats nothing, so its silence says little."""
+        if isinstance(given, dict) and str(given.get("source")).strip().lower() == "pagerduty":
+            return {"stale_after": "7d"} | given
+        return given
+
     @model_validator(mode="after")
     def _fits_its_source(self) -> Self:
         needed, optional = OWN_KEYS[self.source]

@@ -111,6 +111,19 @@ def recording(known: Known, tracker: str, delivery: str) -> tuple[list[Guard], l
     return guards, commands
 
 
+def grouping(known: Known, group_by: tuple[str, ...]) -> list[Command]:
+    key = keys.groupings(known.trigger)
+    return [
+        ["ZADD", key, str(known.now), json.dumps(group_by)],
+        ["ZREMRANGEBYSCORE", key, "-inf", str(known.now - OPEN_FOR)],
+        ["EXPIRE", key, str(OPEN_FOR)],
+    ] * bool(group_by)
+
+
+def groupings(store: Store, trigger: str) -> list[list[str]]:
+    return [json.loads(each) for each in store.command("ZRANGE", keys.groupings(trigger), 0, -1)]
+
+
 # The room for runs, and the incidents that wait for it
 
 

@@ -215,6 +215,11 @@ def held(trigger: str) -> str:
     return f"nod:held:{trigger}"
 
 
+def groupings(trigger: str) -> str:
+    """Each `group_by` that the trigger has had, by when it was last used."""
+    return f"nod:groupings:{trigger}"
+
+
 def storm(trigger: str) -> str:
     return f"nod:storm:{trigger}"
 

@@ -1,5 +1,6 @@
 """Where an incident meets the other features: a person is reached when one is needed, and only then."""
 
+import hmac
 import json
 import shutil
 import time
@@ -15,7 +16,7 @@ from nod_demo.model import HttpError, Say
 from nod_demo.slack.faults import Error, Fail
 from tests.e2e.test_incidents import opened, over, pages, send, shows
 from tests.e2e.test_triggers import ALERTS, ENV, roots, trigger, with_channel
-from tests.harness.alerts import alert, deliver
+from tests.harness.alerts import SECRET, alert, deliver
 from tests.harness.processes import until
 from tests.harness.rotas import RotaServer
 from tests.harness.world import ANA, BEN, CARL, DORA, ONCALL, World, calls, plan, report, step
@@ -406,3 +407,29 @@ people = {{ Ana = "{ANA}", Ben = "{BEN}" }}
         assert page.pings == {ANA} and "Nobody has answered yet" in page.shown
         thread.tap(user=ANA)
         thread.sees("restarted handover")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("[]", '["service"]'), ('["service"]', '["pod"]'), ('["pod"]', "[]")]
+)
+def test_an_open_incident_outlives_a_change_of_group_by(new_world, old, new):
+    world = with_channel(new_world(trigger("pages", more=f"group_by = {old}"), env=ENV)).start()
+    thread = opened(world, Say("Seen."), service="shop", pod="a")
+    world.restart(trigger("pages", more=f"group_by = {new}"))
+    assert [send(world, each) for each in (thread.alert, over(thread.alert))] == ["repeated", "resolved"]
+    shows(thread, "Resolved")
+    assert roots(world, thread.tag) == [thread.root]
+
+
+def test_a_pagerduty_incident_is_not_stale_for_want_of_a_repeat(new_world):
+    world = with_channel(new_world(trigger("duty", "pagerduty"), env=ENV)).start()
+    thread = world.thread(Say("Seen."), channel=ALERTS)
+    event = {"id": "1", "event_type": "incident.triggered", "data": {"id": "P1", "title": thread.tag}}
+    body = json.dumps({"event": event | {"occurred_at": "2026-01-01T00:00:00Z"}}).encode()
+    signed = {"X-PagerDuty-Signature": f"v1={hmac.new(SECRET.encode(), body, 'sha256').hexdigest()}"}
+    deliver(world, trigger="duty", content=body, headers=signed)
+    thread.root = until(lambda: roots(world, thread.tag))[0]
+    until(lambda: pages(thread))
+    later(2 * 86400, thread)
+    world.settle()
+    assert state_of(thread).incident.status == "firing"
