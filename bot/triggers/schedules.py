@@ -22,6 +22,7 @@ log = structlog.get_logger()
 LOOK_EVERY = 1
 LATE_AFTER = 10  # seconds
 MAX_TITLE = 150
+HOUR = 3600
 FROM_CHAT = "chat-"  # The trigger of a schedule that was made in chat is named by this and its id.
 
 
@@ -55,7 +56,8 @@ class Ticker:
     def __init__(self, config: Config, store: Store, admit: Callable[[Person, Place], Person]) -> None:
         self.store, self.configured, self.admit = store, configured(config), admit
         self.awaited: dict[str, Fold] = {}  # the runs that hold up a tick, as far as they have been read
-        self.told: set[str] = set()  # those of them of which the channel knows
+        self.told: dict[str, int] = {}  # the number of the latest notice about each of those
+        self.approvers = config.approvals.approvers
         self.first_look = True
 
     def _follow_config(self) -> None:
@@ -79,7 +81,7 @@ class Ticker:
             for tick in latest.values()
             if tick.conversation in self.awaited
         }
-        self.told &= set(self.awaited)
+        self.told = {id: notice for id, notice in self.told.items() if id in self.awaited}
         for name, schedule in (made_in_chat(self.store) | self.configured).items():
             if name in self.configured and schedule.id not in latest:
                 ticks.begin(self.store, schedule.id, now)
@@ -91,7 +93,8 @@ class Ticker:
 
     def _tick(self, name: str, schedule: Schedule, last: Tick | None, now: float) -> None:
         cron, since = Cron(schedule.cron, schedule.timezone), last.due if last else schedule.at
-        if next_tick(cron, since) > now or (last and self._still_runs(name, schedule, last.conversation)):
+        waited = now - next_tick(cron, since)
+        if waited < 0 or (last and self._still_runs(name, schedule, last.conversation, waited)):
             return
         due = cron.latest(since, now)
         assert due
@@ -136,7 +139,7 @@ class Ticker:
         state = journal.read(self.store, last.conversation).state
         return bool(state.length and not state.incident)
 
-    def _still_runs(self, name: str, schedule: Schedule, conversation: str) -> bool:
+    def _still_runs(self, name: str, schedule: Schedule, conversation: str, waited: float) -> bool:
         """What people go on to ask in its thread does not count."""
         if not journal.exists(self.store, conversation) or journal.why_quarantined(self.store, conversation):
             return False
@@ -145,16 +148,20 @@ class Ticker:
         if runs and conversation not in self.awaited:
             log.warning("a tick waits for the last run to end", schedule=name, conversation=conversation)
             self.awaited[conversation] = fold
-        if runs and fold.state.request and not fold.state.request.working and conversation not in self.told:
-            self._tell_of_wait(name, schedule, conversation)
+        if runs and (waited >= HOUR or (fold.state.request and not fold.state.request.working)):
+            self._tell_of_wait(name, schedule, conversation, waited)
         return runs
 
-    def _tell_of_wait(self, name: str, schedule: Schedule, conversation: str) -> None:
-        """Its channel is told once for each run that holds it up."""
+    def _tell_of_wait(self, name: str, schedule: Schedule, conversation: str, waited: float) -> None:
+        """Its channel is told at once, and again after one hour, two, four and so on."""
+        if self.told.get(conversation) == (number := int(waited // HOUR).bit_length()):
+            return
+        due = f"has been due for {int(waited // HOUR)}h" if number else "is due"
         text = (
-            f'The schedule "{on_one_line(schedule.text, 80)}" is due, but its last run still waits, as for an '
+            f'The schedule "{on_one_line(schedule.text, 80)}" {due}, but its last run still waits, as for an '
             "answer to a card. It will not run again until that one ends. Answer it, or say `stop` in its thread."
         )
-        notice = Skipped(trigger=name, place=Place(channel=schedule.channel), text=text)
-        receive(self.store, notice, once=f"held-up:{conversation}")
-        self.told.add(conversation)
+        to = self.approvers if Origin.of(schedule.author.id).unattended else (schedule.author.id,)
+        notice = Skipped(trigger=name, place=Place(channel=schedule.channel), text=text, to=to)
+        receive(self.store, notice, once=f"held-up:{conversation}:{number}")
+        self.told[conversation] = number

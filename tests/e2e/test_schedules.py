@@ -8,7 +8,7 @@ import pytest
 from nod.store.ticks import Tick
 from nod_demo.model import Say
 from tests.harness.processes import until
-from tests.harness.world import ANA, BEN, CARL, calls, report
+from tests.harness.world import ANA, BEN, CARL, ONCALL, calls, report
 
 CONFIG = """
 [[rules]]
@@ -128,7 +128,7 @@ def test_two_bots_fire_each_tick_once_and_runs_never_overlap(new_world):
 
 
 @pytest.mark.slow
-def test_a_card_that_holds_up_a_schedule_is_announced_once(new_world):
+def test_a_card_that_holds_up_a_schedule_is_announced_once_and_again_hours_later(new_world):
     world = new_world()
     thread = world.thread(calls(("restart", "nightly")), Say("Done."))
     world.configure(ticking(thread, "* * * * * *"))
@@ -140,6 +140,12 @@ def test_a_card_that_holds_up_a_schedule_is_announced_once(new_world):
     until(lambda: world.logs.count("a tick waits") == 2 and notices())
     world.settle()
     assert (len(notices()), len(roots(world, thread.channel))) == (1, 1)
+    assert notices()[0].pings == {ANA, ONCALL}
+    [(id, tick)] = world.redis.client.hgetall("nod:ticks").items()
+    world.redis.client.hset("nod:ticks", id, json.dumps(json.loads(tick) | {"due": time.time() - 2.5 * 3600}))
+    assert "due for 2h" in until(lambda: notices()[1:])[0].shown
+    world.settle()
+    assert len(notices()) == 2
 
 
 @pytest.mark.slow

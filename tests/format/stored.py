@@ -22,7 +22,7 @@ PATIENCE = 60  # seconds for all of a sample's conversations to come to rest
 TIME = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d)?|(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\w*(?= \d)")
 # No earlier release said these things, so saying one repeats nothing.
 NEW_KINDS = re.compile(
-    r"needs a person\.|This run has ended, and|is due, but its last run still waits|for a lock that only"
+    r"needs a person\.|This run has ended, and|, but its last run still waits|for a lock that only"
 )
 
 
