@@ -137,7 +137,7 @@ def _copy(source: Path, target: Path) -> None:
 
 def _tell(outcome: restoring.Outcome, knows_freeze: bool = False) -> None:
     print(
-        f"Restored, with {outcome.unfinished} unfinished conversation(s). Their votes and grants are void, "
+        f"Restored, with {outcome.unfinished} unfinished conversation(s). All votes and grants are void, "
         "and each call that may have run since the backup is asked about again. Start Nod."
     )
     if outcome.frozen:

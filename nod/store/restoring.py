@@ -2,14 +2,13 @@
 
 import json
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from redis import ResponseError
 
 from nod.audit.chain import BrokenArchive
-from nod.conversation.events import FORMAT_VERSION, Restored
+from nod.conversation.events import FORMAT_VERSION, Event, Restored, Updated
 from nod.conversation.fold import Fold
 from nod.conversation.undo_requests import undo_of
 from nod.conversation.values import SIDES
@@ -97,13 +96,22 @@ def reconcile(store: Store, archive: Path | None, force: bool, freezer: str = ""
 
 
 def _mark(store: Store, conversation: str, now: float) -> bool:
-    """Whether anything in it could still run, or awaits a review. A damaged one counts, since it may be mended."""
-    with suppress(Damaged):
+    """Voids whatever could still run in it, and returns whether it had work in hand.
+
+    A damaged one counts, since it may be mended.
+    """
+    try:
         state = Fold().read(journal.stored_events(store, conversation)).state
-        if state.restored_at == state.length:
-            return True
-        offers = any(card.awaits_review or undo_of(card, now) for card in state.approvals.values())
-        if not (state.current or state.arrivals or state.grants_in_force(now) or offers):
-            return False
-    is_list = store.command("TYPE", keys.journal(conversation)) == b"list"
-    return is_list and not commit(store, [(conversation, Restored())]).failed
+    except Damaged:
+        is_list = store.command("TYPE", keys.journal(conversation)) == b"list"
+        return is_list and not commit(store, [(conversation, Restored())]).failed
+    unfinished, events = bool(state.current or state.arrivals), list[Event]()
+    # Its resolution may have come after the backup, and no sender repeats one.
+    if state.incident and state.incident.alert.resolves and (firing := tuple(state.incident.stale_times)):
+        events.append(Updated(stale=firing, note="Nod was restored from a backup"))
+    offers = any(card.awaits_review or undo_of(card, now) for card in state.approvals.values())
+    if state.restored_at != state.length and (unfinished or offers or state.grants_in_force(now)):
+        events.append(Restored())
+    if events:
+        commit(store, [(conversation, event) for event in events])
+    return unfinished

@@ -421,6 +421,37 @@ def test_an_open_incident_outlives_a_change_of_group_by(new_world, old, new):
     assert roots(world, thread.tag) == [thread.root]
 
 
+def test_after_a_restore_the_climb_goes_on_and_no_alert_is_known_to_fire(new_world):
+    config = f'tools.functions = ["ops.py", "runbooks.py"]\n{trigger("pages", more=TIERS)}'
+    world = with_channel(new_world(config, env=ENV))
+    shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", world.folder)
+    waiting = opened(world.start(), Say("Seen."))
+    undoable = {
+        "tool": "bounce",
+        "arguments": {"service": "x"},
+        "undo": {"tool": "restore", "arguments": {"id": "x"}},
+    }
+    fixed = opened(world, calls(("run_plan", {"title": "Fix", "steps": [undoable]})), report)
+    fixed.tap()
+    fixed.sees("Results:")
+    send(world, over(fixed.alert))
+    until(lambda: pages(waiting))
+    world.settle()
+    stop(world)
+    for _ in range(2):
+        status, output = world.nod("restore", "--in-place")
+        assert status == 0 and "0 unfinished" in output, output
+    later(3600, waiting)
+    shows(waiting, "Stale", "restored from a backup")
+    assert [each.pings for each in until(lambda: pages(waiting)[1:])] == [{BEN}]
+    assert send(world, waiting.alert) == "repeated"
+    shows(waiting, "Firing")
+    fixed.tap("Undo")
+    assert "Possibly run already" in fixed.card(1).shown
+    fixed.tap(index=1)
+    until(lambda: world.ran("x") == ["bounce", "restore x"])
+
+
 def test_a_pagerduty_incident_is_not_stale_for_want_of_a_repeat(new_world):
     world = with_channel(new_world(trigger("duty", "pagerduty"), env=ENV)).start()
     thread = world.thread(Say("Seen."), channel=ALERTS)

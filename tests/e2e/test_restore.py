@@ -76,7 +76,7 @@ def world(tmp_path_factory):
         world.refusal = world.nod("worker")
         for _ in range(2):
             status, output = world.nod("restore", "--in-place", "--archive", "archive")
-            assert status == 0 and "6 unfinished" in output and "WARNING" not in output, output
+            assert status == 0 and "5 unfinished" in output and "WARNING" not in output, output
         yield world.start()
 
 
