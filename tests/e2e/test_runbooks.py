@@ -107,6 +107,7 @@ params.service = { type = "string", default = "all" }
 on = { trigger = "pages", when = 'alert.fix == "NAME"', arguments = { service = "{alert.service}" } }
 """
 OTHERS = {
+    "plain": ON + 'steps = [{ tool = "restart", arguments = { name = "{service}" } }]',
     "resolver": ON
     + 'steps = [{ tool = "bounce", arguments = { service = "{service}" } }, { until_resolved = "10m" }]',
     "relay": ON
@@ -208,6 +209,21 @@ def test_a_denied_runbook_goes_to_the_model_and_is_not_asked_about_again(world):
     thread.tap("Deny")
     thread.sees("denied earlier in this request")
     assert "> Denied by Ana" in heard(thread) and len(thread.cards) == 1
+
+
+@pytest.mark.parametrize("first", ["runbook", "model"])
+def test_an_alert_that_fires_again_during_its_run_begins_its_runbook_again(world, first):
+    service = f"flapping-{first}"
+    thread = page(world, calls(("get_status", service)), report, fix="plain", service=service)
+    with world.holding(service):
+        thread.tap("Approve" if first == "runbook" else "Deny")
+        until(lambda: world.ran(service))
+        deliver(world, notification(thread.alert | {"status": "resolved"}))
+        deliver(world, notification(alert(thread.tag, at=60, fix="plain", service=service)))
+        thread.sees("It is firing again")
+    assert "Runbook: plain" in thread.card(1).shown
+    thread.sees("has run, with no model" if first == "runbook" else "a new one begins")
+    assert len(thread.requests) == (first == "model")
 
 
 def test_a_label_stays_a_value(world):

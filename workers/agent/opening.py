@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from nod.conversation.events import Ended, Prepared
-from nod.conversation.incidents import Incident, is_alerts_run
+from nod.conversation.incidents import Incident, fired_again, is_alerts_run
 from nod.conversation.state import State
 from nod.conversation.values import Invocation
 from nod.data import Json
@@ -38,18 +38,24 @@ def runbook_due(state: State, tools: Mapping[str, Tool]) -> Prepared | None:
     return Prepared(calls=(call,), purpose="runbook") if call else None
 
 
-def runbook_sufficed(state: State) -> Ended | None:
-    """No model is asked, unless someone has spoken or another alert has joined."""
-    request = state.request
-    if not (request and (call := request.runbook_alone)) or state.inbox:
+def end_without_model(state: State) -> Ended | None:
+    """Ends a run whose runbook sufficed, or whose episode is over, unless someone has spoken.
+
+    Otherwise the next episode would join this run, and get neither its runbook nor its evidence.
+    """
+    if not (request := state.request):
         return None
-    if any(not person.origin.unattended for person in request.message_authors.values()):
+    people = (*request.message_authors.values(), *(each.person for each in state.inbox))
+    if any(not person.origin.unattended for person in people):
         return None
-    if call.succeeded and call.plan:
-        verdict = verification(call.plan) or "Nothing verified the change."
-        return Ended(text=f"The runbook {call.name} has run, with no model. {verdict}")
-    moot = request.resolved and not call.starts
-    return Ended(text=f"The alert resolved before the runbook {call.name} ran.") if moot else None
+    over = fired_again(state)
+    if (call := request.runbook_alone) and (over or not state.inbox):  # Alerts that joined go to the model.
+        if call.succeeded and call.plan:
+            verdict = verification(call.plan) or "Nothing verified the change."
+            return Ended(text=f"The runbook {call.name} has run, with no model. {verdict}")
+        if request.resolved and not call.starts:
+            return Ended(text=f"The alert resolved before the runbook {call.name} ran.")
+    return Ended(text="The last episode's run has ended, and a new one begins.") if over else None
 
 
 def evidence_for(incident: Incident, tools: Mapping[str, Tool]) -> Iterator[Invocation]:

@@ -30,7 +30,7 @@ from nod.store import blobs, call_refs, journal, locks, rates
 from nod.store.lease import Conversation
 from nod.typed_arguments import parse_words, typed_arguments
 from workers.agent import briefing
-from workers.agent.opening import runbook_due, runbook_sufficed
+from workers.agent.opening import end_without_model, runbook_due
 from workers.agent.plan_tool import AlertsResolved, RunPlan
 from workers.agent.planner import Planner, Step, Think, Wait
 from workers.hooks import Hooks
@@ -167,7 +167,7 @@ class Run:
         first, store = self.state.current, self.conversation.store
         if self.state.client_call or not (first and first.unattended):
             return False
-        if runbook_due(self.state, self.tools) or runbook_sufficed(self.state):  # They need no model.
+        if runbook_due(self.state, self.tools) or end_without_model(self.state):  # They need no model.
             return False
         self.has_spare_slot = self.has_spare_slot or self.agent.spare_slots.acquire(blocking=False)
         return not self.has_spare_slot or rates.jobs_waiting(store) > 0

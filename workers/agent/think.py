@@ -18,7 +18,7 @@ from workers.agent.backoff import back_off, held
 from workers.agent.briefing import briefing
 from workers.agent.builtins.memory import notes_to_read
 from workers.agent.compaction import CHARACTERS_PER_TOKEN, compact, history_tokens, near_window
-from workers.agent.opening import doubt_about_cluster, evidence_for, runbook_due, runbook_sufficed
+from workers.agent.opening import doubt_about_cluster, end_without_model, evidence_for, runbook_due
 from workers.agent.run import Run
 from workers.instructions import what_is_skipped
 from workers.models.errors import Interrupted, ModelError
@@ -33,7 +33,7 @@ TOO_LONG = (
 
 
 def think(run: Run) -> None:
-    if ended := runbook_sufficed(run.state):
+    if ended := end_without_model(run.state):
         run.conversation.append(ended, if_unchanged=True)
         return
     if not listen(run):
