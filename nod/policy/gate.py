@@ -110,7 +110,8 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
     verdict = as_step(call, verdict) if call.of_plan else with_objection(call, verdict)
     if call.status is not Status.RUNNING:
         decision = decide_start(state, call, verdict, situation)
-        if isinstance(decision, Ask) and is_moot(state, call, situation):
+        waits = isinstance(decision, Ask | Queued) or decision is Needs.UNFREEZE
+        if waits and is_moot(state, call, situation):
             return result_of(call, verdict, "withdrawn", RESOLVED)
         if isinstance(decision, Ask) and call.approval and call.plan and call.approval.plan is call.plan:
             return Prepare(call, decision.why)
@@ -166,7 +167,7 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
 
 
 def is_moot(state: State, call: Call, situation: Situation) -> bool:
-    """Once its alert has resolved, an alert's own run asks nobody, whether for the first time or again."""
+    """Once its alert has resolved, an alert's own run asks nobody, and waits for no lock or freeze."""
     run = (situation.parent or state).request
     return bool(run and run.resolved and run.first.unattended) and not (
         call.edits or call.of_plan or state.undoes

@@ -303,6 +303,24 @@ def test_a_fix_that_waited_for_a_lock_is_not_asked_about_again_once_its_alert_ha
     assert (len(fix.cards), world.ran("locked-moot")) == (1, ["drain"])
 
 
+def test_a_fix_that_is_proposed_as_its_alert_resolves_does_not_wait_for_the_freeze(world):
+    def too_late(_):
+        deliver(world, group(fix.tag, status="resolved"))
+        return deploy("free-late", "v2")
+
+    put(world, "free-late", "v1")
+    fix = world.thread(too_late, report, channel=ALERTS)
+    world.slack.command(ANA, world.channel(), "freeze")
+    until(lambda: world.redis.client.exists("nod:freeze"))
+    try:
+        deliver(world, group(fix.tag))
+        fix.root = until(lambda: [m for m in world.slack.messages(ALERTS) if fix.tag in m.shown])[0]
+        fix.sees("Results: Withdrawn, because the alert has resolved")
+    finally:
+        world.slack.command(ANA, world.channel(), "unfreeze")
+        until(lambda: not world.redis.client.exists("nod:freeze"))
+
+
 def test_a_plan_with_no_card_gets_one_for_its_hold(world):
     put(world, "free2", "v1")
     thread = world.ask(deploy("free2", "mute"), report)
