@@ -78,9 +78,14 @@ class Intake:
         self.admit(today, place)
         return today
 
+    def not_among(self, person: Person, ids: Collection[str], text: str) -> NotServed:
+        """It also says if one of those groups could not be read."""
+        return NotServed(text + self.frontend.doubts(person, ids))
+
     def only_approvers(self, person: Person, action: str) -> NotServed:
-        doubts = self.frontend.doubts(person, self.approvers)
-        return NotServed(f"Only an approver can {action}, so nothing has changed.{doubts}")
+        return self.not_among(
+            person, self.approvers, f"Only an approver can {action}, so nothing has changed."
+        )
 
     def reverify(self, conversation: Conversation) -> None:
         """Looks at the requesters again when a worker asks, and before a tap or a message moves their run on."""
@@ -194,7 +199,8 @@ class Intake:
         if tap.approval in state.calls and (state.is_author(person.id) or person.among(self.approvers)):
             self.admit(person, state.current.place if state.current else tap.place)
             return e.Chose(of=tap.id, person=person)
-        raise NotServed("Only the requester or an approver can answer, and only while the question waits.")
+        text = "Only the requester or an approver can answer, and only while the question waits."
+        raise self.not_among(person, self.approvers, text)
 
     def tap(self, state: State, tap: e.Tapped) -> e.Event:
         call = state.calls.get(tap.approval)
@@ -234,7 +240,8 @@ class Intake:
         named = (*self.approvers, *(id for rule in self.config.rules for id in rule.break_glass))
         inherited = not set(card.deciders) & set(named) and person.among(self.config.approvals.approvers)
         if not (inherited or (may_decide_hold(card, person) and person.among(named))):
-            raise NotServed("Only someone who could approve this plan can decide, so nothing has changed.")
+            text = "Only someone who could approve this plan can decide, so nothing has changed."
+            raise self.not_among(person, card.deciders, text)
         return e.HoldDecided(of=tap.id, person=person)
 
     def on_card(self, state: State, card: Approval, tap: e.Tapped, person: Person) -> e.Event:
@@ -268,7 +275,8 @@ class Intake:
                 if not card.awaits_review:
                     raise NotServed("That needs no review any more.")
                 if not card.may_review(person):
-                    raise NotServed("Another approver of this call must acknowledge it.")
+                    text = "Another approver of this call must acknowledge it."
+                    raise self.not_among(person, card.reviewers, text)
                 return e.Acknowledged(of=tap.id, person=person)
             case "keep" | "retry":
                 raise NotServed("This card does not offer that, so nothing has changed.")

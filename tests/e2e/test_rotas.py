@@ -7,7 +7,7 @@ import pytest
 from nod_demo.model import Say
 from tests.harness.processes import until
 from tests.harness.rotas import FEED_KEY, TOKEN, RotaServer, always
-from tests.harness.world import ANA, BEN, CARL, DORA, World, calls, report
+from tests.harness.world import ANA, BEN, CARL, DORA, World, calls, plan, report, step
 
 CONFIG = """
 approvals.approvers = ["Rota:Primary"]
@@ -68,6 +68,27 @@ def test_a_rota_that_cannot_be_read_approves_nobody_and_says_why(installed):
     assert not world.ran("unread")
     source.status = 200
     thread.tap(user=BEN)
+    thread.sees("Results:")
+
+
+def test_a_hold_says_that_its_rota_cannot_be_read(installed):
+    world, source = installed
+    source.on_call = ["Ben"]
+    unreadable = step("get_status", "held") | {
+        "until": "result.errors == 0",
+        "within": "0.2s",
+        "every": "0.1s",
+    }
+    thread = world.ask(plan(step("restart", "held"), unreadable), report)
+    thread.tap(user=BEN)
+    thread.card(1)
+    source.status = 503
+    try:
+        thread.tap("Keep", user=BEN, index=1)
+        thread.told(BEN, "PagerDuty answered HTTP 503")
+    finally:
+        source.status = 200
+    thread.tap("Keep", user=BEN, index=1)
     thread.sees("Results:")
 
 
