@@ -11,6 +11,7 @@ from typing import Any
 
 from nod.data import Json
 from nod.masking import MARKER, SHORTEST_SECRET, mask
+from workers.toolsets.kubernetes.kinds import at
 
 SECRET_NAME = re.compile(
     r"pass(?!ive|thr)|pwd|secret|token|cred|auth(?!or(?!iz))|private|cookie|session|salt|pepper|signature|dsn"
@@ -189,7 +190,7 @@ def secrets_of(spec: Json) -> list[str]:
 def spelled_out(container: Json) -> set[str]:
     """Follows variables, so that `--password=$(DB)` makes a secret of DB's value, whatever its name."""
     variables = variables_of(container)
-    argv = [word for key in ("command", "args") for word in listed(container, key) if isinstance(word, str)]
+    argv = [word for word in commands_of(container) if isinstance(word, str)]
     pending = [value for name, value in variables.items() if NAMES_SECRET.search(name)]
     pending += secret_arguments(argv)
     for text in (*variables.values(), *argv):
@@ -204,6 +205,14 @@ def spelled_out(container: Json) -> set[str]:
             found.add(value)
             pending += [variables.get(name, "") for name in VARIABLE.findall(value)]
     return found
+
+
+def commands_of(container: Json) -> Iterator[Any]:
+    """The words of its own command, and of those that its probes and hooks run."""
+    yield from (*listed(container, "command"), *listed(container, "args"))
+    probes = [container.get(f"{name}Probe") for name in ("liveness", "readiness", "startup")]
+    for each in (*probes, *(at(container, "lifecycle", name) for name in ("postStart", "preStop"))):
+        yield from listed(at(each, "exec"), "command")
 
 
 def secret_arguments(words: list[str]) -> Iterator[str]:
@@ -226,9 +235,9 @@ def variables_of(container: Json) -> dict[str, str]:
     return {str(each.get("name")): each["value"] for each in settings if isinstance(each.get("value"), str)}
 
 
-def listed(container: Json, key: str) -> list[Any]:
+def listed(container: Any, key: str) -> list[Any]:
     """A custom resource may give these names to something else."""
-    return found if isinstance(found := container.get(key), list) else []
+    return found if isinstance(found := at(container, key), list) else []
 
 
 def hide_reused_secrets(container: Json, copy: Json) -> None:

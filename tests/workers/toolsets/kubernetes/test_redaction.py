@@ -74,6 +74,8 @@ def test_a_labelled_secret_is_hidden(item):
         {"command": ["sh", "-c", 'serve --token "${DB}" --fast']},
         {"command": ["sh", "-c", "mysql -p$DB"]},
         {"command": ["sh", "-c", "curl -u shop:$DB db"]},
+        {"livenessProbe": {"exec": {"command": ["sh", "-c", "redis-cli -a $DB ping"]}}},
+        {"lifecycle": {"preStop": {"exec": {"command": ["leave", "--token", WORD]}}}},
         env("URL", "postgres://shop:$(DB)@db/shop"),
         env("CONNECTION", f"Server=db;Password={WORD};Pooling=true"),
         env("OPTS", f"-Xmx1g -Ddb.password={WORD}"),
