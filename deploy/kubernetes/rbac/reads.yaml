@@ -6,7 +6,7 @@ metadata: {name: nod-worker, namespace: nod}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: nod-reads}
-rules:  # add your custom kinds, for kubernetes_get
+rules:  # add your custom kinds, for kubernetes_diagnose and kubernetes_get
   - apiGroups: [""]
     resources: [pods, events, services, configmaps, persistentvolumeclaims, resourcequotas, limitranges]
     verbs: [get, list]

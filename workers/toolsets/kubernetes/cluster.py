@@ -24,6 +24,7 @@ PAGE = 500
 MAX_ANSWER_BYTES = 50_000_000
 JSON = "application/json"
 METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;v=v1;g=meta.k8s.io,{JSON}"
+DISCOVERY = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 Outcome = Literal["ok", "failed", "unknown"]
 
@@ -45,6 +46,15 @@ class Cluster:
 
     def renew_deadline(self) -> None:
         self.deadline = time.monotonic() + self.seconds
+
+    @contextmanager
+    def within(self, seconds: float) -> Iterator[None]:
+        """Gives some reads only a part of the call's time."""
+        deadline, self.deadline = self.deadline, min(self.deadline, time.monotonic() + seconds)
+        try:
+            yield
+        finally:
+            self.deadline = deadline
 
     @cached_property
     def credentials(self) -> credentials.Credentials:

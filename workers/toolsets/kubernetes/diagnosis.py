@@ -9,6 +9,7 @@ from contextlib import suppress
 from workers.tools.tool import Result
 from workers.toolsets.kubernetes import kinds as k
 from workers.toolsets.kubernetes.cluster import Cluster, Refused
+from workers.toolsets.kubernetes.custom import read_custom_resources
 from workers.toolsets.kubernetes.dependencies import edited_config_maps
 from workers.toolsets.kubernetes.diffs import shortened, template_differences
 from workers.toolsets.kubernetes.kinds import Ref, ago, ref_of, some
@@ -33,6 +34,7 @@ def diagnose(cluster: Cluster, namespace: str, name: str) -> Result:
     cluster.get("/version")  # if the server is away, that is the whole answer
     survey = Survey(cluster, namespace, name)
     survey.read(namespace)
+    skipped = read_custom_resources(survey)
     gone = Ref(k.POD.name, namespace, name)
     if heir := None if any(each.name == name for each in survey.seen) else survey.owner_of(gone):
         survey.name = name = heir.name
@@ -42,12 +44,12 @@ def diagnose(cluster: Cluster, namespace: str, name: str) -> Result:
     where = namespace or ("the configured namespaces" if cluster.limited else "the cluster")
     scope = in_scope(survey)
     if not survey.seen and cluster.unread:
-        raise Refused(cluster.gaps)
+        raise Refused(f"{cluster.gaps} {skipped}".rstrip())
     if not scope or (namespace and not name and not any(each.namespace for each in survey.seen)):
         missing = f"Found nothing named {name} in {where}." if name else f"Found nothing in {where}."
         names = sorted({each.name for each in survey.seen if each.kind in k.WORKLOADS})
         hint = f"Its workloads: {some(names, 20)}." if names else "Check the namespace's name."
-        raise Refused(" ".join(filter(None, [missing, cluster.gaps or hint])))
+        raise Refused(" ".join(filter(None, [missing, cluster.gaps or hint, skipped])))
     findings = sorted(
         (each for each in survey.findings.values() if each.ref in scope), key=lambda f: (f.rank, f.ref)
     )
@@ -75,13 +77,11 @@ def diagnose(cluster: Cluster, namespace: str, name: str) -> Result:
     elif lines:
         heading = f"Kubernetes reports nothing unhealthy in {subject}, but these may matter:"
     else:
-        heading = (
-            f"Kubernetes reports nothing unhealthy in {subject}. "
-            "That says nothing of errors inside a program, or of a custom resource's status."
-        )
+        heading = f"Kubernetes reports nothing unhealthy in {subject}. That says nothing of errors inside a program."
     if heir:
         heading = f"The pod {gone.name} is gone. By its name, it belonged to {heir}.\n{heading}"
-    return Result("ok", "\n".join(filter(None, [heading, cluster.gaps, *lines])), incomplete=cluster.gaps)
+    text = "\n".join(filter(None, [heading, cluster.gaps, *lines, skipped]))
+    return Result("ok", text, incomplete=cluster.gaps)
 
 
 def read_other_namespaces(survey: Survey) -> None:

@@ -11,7 +11,7 @@ from nod.data import Json, spelled
 from nod.masking import MARKER
 from workers.tools.tool import Result
 from workers.toolsets.kubernetes import kinds as k
-from workers.toolsets.kubernetes.cluster import JSON, Cluster, Refused
+from workers.toolsets.kubernetes.cluster import DISCOVERY, JSON, Cluster, Refused
 from workers.toolsets.kubernetes.drain import pods_to_evict
 from workers.toolsets.kubernetes.kinds import Kind
 from workers.toolsets.kubernetes.redaction import SECRET_NAME, redacted, scrubbed, secrets_of
@@ -20,7 +20,6 @@ from workers.toolsets.toolset import as_result
 
 ROWS = 50
 NOISE = ("resourceVersion", "uid", "terminationMessagePath", "terminationMessagePolicy")
-DISCOVERY = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io"
 
 

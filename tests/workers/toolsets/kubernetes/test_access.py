@@ -1,6 +1,7 @@
 """Credentials, RBAC and the configured namespaces, on a real control plane."""
 
 import json
+import socket
 import sys
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from kubernetes.config import incluster_config
 
 from nod_cli.doctor.tools import check_toolsets
 from tests.harness.kubernetes.control_plane import ADMIN_TOKEN
-from tests.harness.kubernetes.manifests import service, workload
+from tests.harness.kubernetes.manifests import manifest, service, workload
 from tests.harness.kubernetes.tools import KubernetesTools
 from tests.harness.processes import until
 
@@ -140,3 +141,50 @@ def test_with_no_kubeconfig_it_uses_the_cluster_that_it_runs_in(cluster, monkeyp
     monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
     monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(cluster.authority))
     assert "bank" in KubernetesTools().text("get", kind="ns", context="in-cluster")
+
+
+def test_a_custom_resource_is_diagnosed_or_named_as_unread(cluster, tools, signed_in):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+    spec = {
+        "group": "example.com",
+        "scope": "Namespaced",
+        "names": {"kind": "Permit", "plural": "permits"},
+        "versions": [version | {"subresources": {"status": {}}}],
+    }
+    cluster.create(
+        "", manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "permits.example.com", spec=spec)
+    )
+    until(lambda: tools.run("get", kind="permit").text == "No permits match.")
+    conditions = {
+        "expired": [{"type": "Ready", "status": "False", "reason": "Refused", "message": "token=swordfish"}],
+        "settled": [{"type": "Ready", "status": "True"}, {"type": "Progressing", "status": "False"}],
+        "odd": ["Ready", {"type": []}],
+    }
+    cluster.namespace("permits", *(manifest("example.com/v1", "Permit", name) for name in conditions))
+    for name, each in conditions.items():
+        path = f"/apis/example.com/v1/namespaces/permits/permits/{name}"
+        item = cluster.get(path) | {"status": {"conditions": each}}
+        cluster.http.put(f"{path}/status", json=item).raise_for_status()
+    for about in ({}, {"name": "expired"}):
+        heading, finding = tools.text("diagnose", namespace="permits", **about).splitlines()
+        assert heading.startswith("1 unhealthy")
+        assert finding == "Permit permits/expired: Ready=False Refused: token=[secret]"
+    assert "nothing unhealthy in settled" in tools.text("diagnose", namespace="permits", name="settled")
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = {"url": f"https://127.0.0.1:{silent.getsockname()[1]}"}
+        webhook = {"clientConfig": address, "conversionReviewVersions": ["v1"]}
+        change = {
+            "versions": [*spec["versions"], spec["versions"][0] | {"name": "v2", "storage": False}],
+            "conversion": {"strategy": "Webhook", "webhook": webhook},
+        }
+        cluster.patch(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/permits.example.com", {"spec": change}
+        )
+        hurried = KubernetesTools(timeout="8s")
+        text = until(lambda: "not read" in (found := hurried.text("diagnose")) and found, 30)
+        assert "permits (try kubernetes_get)" in text and "Could not read" not in text
+
+    limited = signed_in({"token": token_of(cluster, "permits", "default")})
+    assert "not read: permits (forbidden)" in limited.refusal("diagnose", namespace="permits")
