@@ -53,6 +53,12 @@ class Incident:
         return shared_labels(self.having("firing"))
 
     @property
+    def last_known(self) -> list[Alert]:
+        """The alerts that were last known to fire. One that stands for others has no labels."""
+        labelled = ([a for a in self.having(status) if a.labels] for status in ("stale", "resolved"))
+        return next(filter(None, labelled), [])
+
+    @property
     def stale_times(self) -> dict[str, float]:
         """When each firing alert becomes stale, unless it is heard of again."""
         firing = self.having("firing") if self.stale_after else ()
@@ -163,9 +169,10 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
             state.request.explanation = for_a_card(state.request.explanation)
     if state.incident and state.request and is_alerts_run(state) and not fired_again(state):
         # A fix that ends the alert must not change which rules apply to the rest of its run.
-        state.request.alert = (
-            state.incident.labels if state.incident.having("firing") else state.request.alert
-        )
+        if state.incident.having("firing"):
+            state.request.alert = state.incident.labels
+        elif not state.request.alert:  # It began with none known to fire, and a deny rule must still bind it.
+            state.request.alert = shared_labels(state.incident.last_known)
         state.incident.opened |= isinstance(event, e.Prepared | e.Replied | e.Retried)
     if concludes(state, request, event):
         state.conclusions.add(str(state.length))

@@ -36,6 +36,11 @@ description = "Fixes"
 tools = ["*"]
 
 [[rules]]
+tool = "restart"
+when = 'has(alert.env) && alert.env == "prod"'
+action = "deny"
+
+[[rules]]
 tool = "errors"
 action = "allow"
 read_only = true
@@ -464,3 +469,12 @@ def test_a_pagerduty_incident_is_not_stale_for_want_of_a_repeat(new_world):
     later(2 * 86400, thread)
     world.settle()
     assert state_of(thread).incident.status == "firing"
+
+
+def test_a_rule_on_an_alerts_labels_binds_a_run_that_begins_once_it_is_stale(world):
+    thread = opened(world, Say("Seen."), calls(("restart", "stale")), report, to="brief", env="prod")
+    thread.sees("Seen.")
+    shows(thread, "Stale")
+    world.slack.tap(ANA, thread.root, "Investigate")
+    until(lambda: thread.cards or len(thread.requests) == 3)
+    assert not thread.cards and "denied" in thread.sees("Results:").shown.lower()
