@@ -4,7 +4,7 @@ import math
 import time
 
 from nod.conversation.events import ClientEvent, Reported, Withdrawn
-from nod.store import clients
+from nod.store import clients, trust
 from nod.store.clients import ClientCallStatus
 from nod.store.commit import commit
 from nod.store.connection import Store
@@ -38,10 +38,6 @@ class Watch:
         if call.withdrawable:
             return Withdrawn(client=call.client, abandoned=True)
         # A failover or a restore may have lost the record that the client was told.
-        if (
-            not call.start_is_unheard
-            or self.replicated
-            or clients.restored_since(self.store, call.claimed_at)
-        ):
+        if not call.start_is_unheard or self.replicated or trust.restored_at(self.store) > call.claimed_at:
             return None
         return Reported(client=call.client, ok=False, text=NEVER_HEARD)

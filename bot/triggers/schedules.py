@@ -11,7 +11,7 @@ from nod.conversation.origin import Origin
 from nod.conversation.values import Person, Place, Schedule
 from nod.cron import Cron, next_tick
 from nod.errors import Damaged, NotServed, Unavailable
-from nod.store import channel_items, journal, ticks
+from nod.store import channel_items, journal, ticks, trust
 from nod.store.commit import receive
 from nod.store.connection import Store
 from nod.store.ticks import Tick
@@ -93,12 +93,16 @@ class Ticker:
 
     def _tick(self, name: str, schedule: Schedule, last: Tick | None, now: float) -> None:
         cron, since = Cron(schedule.cron, schedule.timezone), last.due if last else schedule.at
-        waited = now - next_tick(cron, since)
-        if waited < 0 or (last and self._still_runs(name, schedule, last.conversation, waited)):
+        if (first := next_tick(cron, since)) > now:
+            return
+        if first <= (restored_at := trust.restored_at(self.store)):
+            self._skip_past(name, schedule, last, cron.local(first), restored_at)
+            return
+        if last and self._still_runs(name, schedule, last.conversation, now - first):
             return
         due = cron.latest(since, now)
         assert due
-        late = now - due > LATE_AFTER or due > next_tick(cron, since)
+        late = now - due > LATE_AFTER or due > first
         place, in_config = Place(channel=schedule.channel), name in self.configured
         event: Triggered | Skipped | None
         try:
@@ -123,6 +127,23 @@ class Ticker:
             )
         if ticks.fire(self.store, schedule, last, due, event, in_config):
             log.info("tick", schedule=name, late=late, skipped=not isinstance(event, Triggered))
+
+    def _skip_past(self, name: str, schedule: Schedule, last: Tick | None, first: str, until: float) -> None:
+        """Any tick up to a restore may have fired, so none is run."""
+        text = (
+            f'Nod was restored from a backup, so I cannot tell whether the schedule "{on_one_line(schedule.text, 80)}" '
+            f"ran when it was due, from {first} on. I will not make up for that, so check it."
+        )
+        self._tell(name, schedule, text, once=f"restored:{name}:{until}")
+        ticks.fire(self.store, schedule, last, until, None, name in self.configured)
+
+    def _tell(self, name: str, schedule: Schedule, text: str, once: str) -> None:
+        to = self.approvers if Origin.of(schedule.author.id).unattended else (schedule.author.id,)
+        receive(
+            self.store,
+            Skipped(trigger=name, place=Place(channel=schedule.channel), text=text, to=to),
+            once=once,
+        )
 
     def _admitted(self, schedule: Schedule, place: Place) -> tuple[Person, ...]:
         """A schedule acts for the people who made it, and only while each of them could ask for it there."""
@@ -161,7 +182,5 @@ class Ticker:
             f'The schedule "{on_one_line(schedule.text, 80)}" {due}, but its last run still waits, as for an '
             "answer to a card. It will not run again until that one ends. Answer it, or say `stop` in its thread."
         )
-        to = self.approvers if Origin.of(schedule.author.id).unattended else (schedule.author.id,)
-        notice = Skipped(trigger=name, place=Place(channel=schedule.channel), text=text, to=to)
-        receive(self.store, notice, once=f"held-up:{conversation}:{number}")
+        self._tell(name, schedule, text, once=f"held-up:{conversation}:{number}")
         self.told[conversation] = number

@@ -71,10 +71,6 @@ def told_to_start(id: str) -> list[list[str]]:
     return [["HSET", keys.call(id), "told_to_start", "True"], ["HINCRBY", keys.call(id), "changes", "1"]]
 
 
-def restored_since(store: Store, moment: float) -> bool:
-    return float(store.command("GET", keys.RESTORED_AT) or 0) > moment
-
-
 def status_changes(conversation: str, state: State, event: e.Event) -> Iterator[list[str]]:
     key = keys.call(conversation)
     if changed := changes(state, event):

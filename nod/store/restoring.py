@@ -85,7 +85,7 @@ def reconcile(store: Store, archive: Path | None, force: bool, freezer: str = ""
     for side in SIDES:
         for lease in store.redis.scan_iter(keys.lease(side, "*"), count=1000):
             store.command("DEL", lease)
-    now = ticks.skip_past(store)
+    now, _ = ticks.latest(store)
     trust.after_restore(store, now)
     unfinished = sum(_mark(store, id, now) for id in journal.last_active(store))
     outcome = Outcome(unfinished, report.head.hex(), fault or report.fault, bool(frozen_by(store)))

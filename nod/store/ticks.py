@@ -3,7 +3,7 @@
 from nod.conversation.events import Skipped, Triggered
 from nod.conversation.values import Guard, Schedule
 from nod.data import Data
-from nod.store import channel_items, keys
+from nod.store import keys
 from nod.store.commit import commit
 from nod.store.connection import Store, new_id
 
@@ -36,15 +36,6 @@ def put_back(store: Store, schedule: str, tick: Tick | None) -> None:
     """With a tick, the schedule goes on from that."""
     moves = [["HSET", keys.TICKS, schedule, tick.model_dump_json()]] if tick else []
     store.together(*moves, ["SREM", keys.ABSENT_SCHEDULES, schedule])
-
-
-def skip_past(store: Store) -> float:
-    """After a restore, any tick up to now may have fired. Returns that time."""
-    now, known = latest(store)
-    for id in {*known, *(schedule.id for schedule in channel_items.schedules(store))}:
-        tick = Tick(due=now, conversation=known[id].conversation if id in known else "")
-        store.command("HSET", keys.TICKS, id, tick.model_dump_json())
-    return now
 
 
 def fire(

@@ -99,6 +99,10 @@ def after_restore(store: Store, now: float) -> None:
         store.command("HSET", keys.record(runbook), *why, *(word for name in streaks for word in (name, "0")))
 
 
+def restored_at(store: Store) -> float:
+    return float(store.command("GET", keys.RESTORED_AT) or 0)
+
+
 def news_in(runbook: str, fields: Mapping[str, str], earns: Collection[int]) -> tuple[int, str]:
     """Returns the present streak, and what its channel has yet to be told. Only `earn` makes it matter."""
     streak, told, earn = (

@@ -172,3 +172,22 @@ def test_a_bad_cron_stops_start_up(new_world):
     world.configure(ticking(world.thread(), "0 25 * * *"))
     status, output = world.nod("bot")
     assert status and "triggers.handover.cron" in output and "Bad hour" in output
+
+
+@pytest.mark.slow
+def test_a_tick_that_a_restore_skips_is_announced(new_world):
+    world = new_world()
+    thread = world.thread(Say("Handed over."))
+    world.configure(config := ticking(thread, "0 9 1 1 *"))
+    world.start(workers=0)
+    [id] = until(lambda: world.redis.client.hkeys("nod:ticks"))
+    for process in world.processes:
+        process.kill()
+    world.redis.client.hset("nod:ticks", id, Tick(due=time.time() - 400 * 86400).model_dump_json())
+    assert world.nod("restore", "--in-place")[0] == 0
+    world.restart(config)
+    [notice] = until(lambda: world.slack.messages(thread.channel))
+    assert "cannot tell whether" in notice.shown and notice.pings == {ANA, ONCALL}
+    until(lambda: json.loads(world.redis.client.hget("nod:ticks", id))["due"] > time.time() - 3600)
+    world.settle()
+    assert len(world.slack.messages(thread.channel)) == 1

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nod.store import keys, ticks
+from nod.store import keys, trust
 from nod.store.server import open_store
 from nod_cli.up.private_redis import private_redis
 
@@ -20,7 +20,6 @@ def folder(tmp_path):
 def backup(nod, folder, tmp_path):
     with private_redis(folder) as url:
         store = open_store(url)
-        ticks.begin(store, "daily", 1)
         store.redis.hset(keys.lease("worker", "stale"), "token", "old")
         store.redis.xadd(keys.AUDIT, {"r": '{"kind": "before"}'})
         assert nod("backup", "nod.rdb").returncode == 0
@@ -35,14 +34,14 @@ def kinds(nod):
     return [json.loads(line)["kind"] for line in nod("audit", "export").stdout.splitlines()]
 
 
-def test_a_restore_skips_ticks_drops_leases_and_keeps_the_old_data(nod, backup, folder):
+def test_a_restore_notes_its_time_drops_leases_and_keeps_the_old_data(nod, backup, folder):
     began = time.time()
     assert nod("restore", "nod.rdb").returncode == 0
     assert kinds(nod) == ["before", "archived", "restore"]
     assert "3 record(s) are intact" in nod("audit", "verify").stdout
     with private_redis(folder) as url:
         store = open_store(url)
-        assert ticks.latest(store)[1]["daily"].due >= began
+        assert trust.restored_at(store) >= began
         assert store.redis.keys("nod:lease:*") == []
     assert len(list(folder.parent.glob("redis.before-*/appendonly*"))) == 1
     assert backup.stat().st_mode & 0o077 == 0
