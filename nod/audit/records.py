@@ -310,7 +310,9 @@ NOT_AUDITED = (
 
 
 def about(state: State, call: Call) -> Json:
-    requester = state.request.instruction.person.id if state.request else ""
+    request = state.request
+    asked = request and ((call.for_side_question and request.asker) or request.instruction)
+    requester = asked.person.id if asked else ""
     step_of = call.outer.id if call.outer and call.outer.plan else ""
     plan = call.plan or call.of_plan
     runbook = plan.runbook if plan else ""
@@ -326,10 +328,12 @@ def judged(state: State, call: Call, verdict: str, rule: int) -> Json:
     """The record has the facts, so that the call can be judged again under other rules. The time is the record's own."""
     facts = state.under_way.facts(call, 0)
     person, *others = facts.requesters
+    objections = (each.objection for each in (call, *(call.plan.calls if call.plan else ())))
     return about(state, call) | {
         "kind": "verdict",
         "verdict": verdict,
         "rule": rule,
+        "hook": max((each.action for each in objections if each), default=""),  # "deny" before "ask"
         "arguments": facts.arguments,
         "channel": facts.channel,
         "origin": "" if facts.origin == SLACK else facts.origin,

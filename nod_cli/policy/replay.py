@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from nod.audit.chain import iso
@@ -11,11 +12,11 @@ from nod.config.schema import Config
 from nod.conversation.values import Facts
 from nod.data import Json
 from nod.errors import SetupError
-from nod.policy.rules import PLAIN, Judged, Policy, Verdict
+from nod.policy.rules import PLAIN, Judged, Policy, Verdict, rules_for
 from nod.store.audit import entries
 from nod.store.connection import Store
 from nod.terminal import as_json, show
-from nod_cli.policy.judging import EXHAUSTED, TRUSTED, Past, within
+from nod_cli.policy.judging import EXHAUSTED, TRUSTED, Judge, Past, within
 from nod_cli.policy.supposed import all_tools
 from nod_cli.store import operator_store
 from workers.agent.assembly import BUILTIN_TRAITS
@@ -28,18 +29,19 @@ def replay_calls(file: Path, json: bool) -> None:
     total, changes = 0, []
     with operator_store() as store:  # first, so that a .env beside the new file cannot choose the Redis
         config, current = load_config(file), None
-        policy, (tools, note) = Policy(config), _tools(config)
+        tools, note = _tools(config)
+        judge = Judge(config, tools)
         with suppress(SetupError):
-            current = Policy(load_config())
+            current = Judge(load_config(), tools)
         for call in _past_calls(store):
-            total += 1
             facts = recorded_facts(call, call["time"].timestamp())
+            if call.get("plan") and not _counts_whole(call, facts, judge, current or judge):
+                continue
+            total += 1
             past = (
-                EXHAUSTED
-                if call["verdict"] == "ask" and _waived(current or policy, tools, facts)
-                else TRUSTED
+                EXHAUSTED if call["verdict"] == "ask" and _waived(current or judge, call, facts) else TRUSTED
             )
-            verdict = judged_again(policy, tools, facts, past)
+            verdict = _replayed(judge, call, facts, past)
             old = {
                 "verdict": call["verdict"],
                 "rule": call.get("rule") or None,
@@ -47,7 +49,7 @@ def replay_calls(file: Path, json: bool) -> None:
             }
             if call["verdict"] == "ask" and not old["demands"] and current:
                 # A plan's steps and the first release's cards were recorded without them.
-                old["demands"] = _outcome(judged_again(current, tools, facts, past))["demands"]
+                old["demands"] = _outcome(_replayed(current, call, facts, past))["demands"]
             new = _outcome(verdict)
             if old["verdict"] != new["verdict"] or old["demands"] not in ([], new["demands"]):
                 failed = any(result.startswith("failed") for _, result in verdict.trace)
@@ -67,13 +69,40 @@ def replay_calls(file: Path, json: bool) -> None:
     show(f"{len(changes)} of {total} verdict(s) would change.")
 
 
-def _waived(policy: Policy, tools: Mapping[str, Judged], facts: Facts) -> bool:
+def _counts_whole(record: Json, facts: Facts, *judges: Judge) -> bool:
+    """A plan's steps speak for it, unless a rule names it, or it was refused and they have no records."""
+    tool = judges[0].tools.get(facts.tool)
+    if not (tool and tool.traits.has_steps):
+        return False
+    if record["verdict"] != "deny" and not any(
+        rules_for(each.policy.rules, facts.tool, tool.traits) for each in judges
+    ):
+        return False
+    whole = judges[0].verdict(facts, TRUSTED)
+    # What its tools bring cannot be judged, and may be why it was asked about or refused.
+    laxer = whole.action != "deny" and whole.action != record["verdict"] != "allow"
+    return whole.action != "invalid" and not (laxer and judges[0].unjudged(facts, whole))
+
+
+def _replayed(judge: Judge, record: Json, facts: Facts, past: Past) -> Verdict:
+    """A hook is taken to answer as it did."""
+    plan, hook = record.get("plan"), record.get("hook")
+    verdict = judge.verdict(facts, past) if plan else judged_again(judge.policy, judge.tools, facts, past)
+    return replace(verdict, action=hook) if hook and verdict.action in ("allow", "ask") else verdict
+
+
+def _waived(judge: Judge, record: Json, facts: Facts) -> bool:
     """Whether only `limit` or `earn` can make these rules ask. A card then shows that one was not met."""
-    return judged_again(policy, tools, facts).action != judged_again(policy, tools, facts, EXHAUSTED).action
+    return (
+        _replayed(judge, record, facts, TRUSTED).action != _replayed(judge, record, facts, EXHAUSTED).action
+    )
 
 
 def judged_again(policy: Policy, tools: Mapping[str, Judged], facts: Facts, past: Past = TRUSTED) -> Verdict:
+    """The rules also judge a call whose tool is gone, or no longer takes its arguments."""
     tool = tools.get(facts.tool)
+    if tool and (verdict := policy.judge(tool, facts)).action != "invalid":
+        return within(policy, facts, verdict, past)
     traits = tool.traits if tool else BUILTIN_TRAITS.get(facts.tool, PLAIN)
     if tool:
         facts = facts.model_copy(update={"arguments": tool.definition.with_defaults(facts.arguments)})
@@ -127,9 +156,7 @@ def _past_calls(store: Store) -> Iterator[Json]:
     seen: set[int] = set()
     for entry in entries(store):
         record = entry.fields
-        if record.get("verdict") in ("allow", "ask", "deny") and not (
-            record.get("plan") or _for_alerts(record)
-        ):
+        if record.get("verdict") in ("allow", "ask", "deny") and not _for_alerts(record):
             identity = hash(
                 as_json([record.get(part) for part in ("conversation", "call", "tool", "arguments")])
             )

@@ -68,14 +68,14 @@ def suggest_rules(config: Config, at_least: int, since: str | None) -> None:
 
 
 def _answered_cards(store: Store, since: str | None, plans: PlanRuns) -> list[Card]:
-    """Plans and their steps go to `plans` instead. A call that broke the glass is left out."""
+    """Plans and their steps go to `plans` instead. A call that broke the glass, or that a hook asked about, is left out."""
     cards: dict[tuple[str, str], Card] = {}
     replaced = []
     for entry in entries(store, moment("--since", since) if since else None):
         record = entry.fields
         plans.note(record, entry.time.timestamp())
         card = cards.get(key := (record.get("conversation", ""), record.get("call", "")))
-        if record.get("verdict") == "ask" and not (record.get("plan") or record.get("step_of")):
+        if record.get("verdict") == "ask" and not any(map(record.get, ("plan", "step_of", "hook"))):
             cards[key] = Card(recorded_facts(record, entry.time.timestamp()))
             replaced += [card] if card and card.answer == "edited" else []
         elif card and not card.answer:

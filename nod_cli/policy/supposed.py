@@ -107,6 +107,8 @@ def supposed_facts(
     people = [Person(id=id, groups=joined, not_in=others)] if id or not unattended else []
     section = {"trigger": config.triggers.get(name), "client": config.clients.get(name)}.get(kind)
     read = {each.strip() for each in sources}
+    if kind == "trigger" and (trigger := config.triggers.get(name)) and trigger.source != "schedule":
+        read.add("trigger")  # Its run begins by reading the alert.
     unknown = (
         each
         for each in sorted(read - {*tools, *MATERIAL})
