@@ -43,13 +43,14 @@ def draft_of(call: Call, state: State) -> Draft:
     assert call.plan
     trigger, labels = cause_of(call, state)
     plan, alertname = call.plan, labels.get("alertname", "")
-    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", alertname or plan.title).lower())
-    name = "_".join(["fix", *words])[:64]
     filler = Filler(labels)
     steps = [list(filler.lines(each.step)) for each in plan.steps if each.step and not each.from_tool]
+    title = filler.general(plan.title)
+    words = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", alertname or title).lower())
+    name = "_".join(["fix", *words])[:64]
     lines = [f"# Review this, save it as runbooks/{name}.toml beside nod.toml, and reload Nod."]
     lines.append(
-        f"description = {as_toml(f'Fix {alertname} with {plan.title}' if plan.lone and alertname else plan.title)}"
+        f"description = {as_toml(f'Fix {alertname} with {title}' if plan.lone and alertname else title)}"
     )
     lines += [
         f"params.{label} = {as_toml({'type': 'string', 'pattern': PLAIN_VALUE})}" for label in filler.used
@@ -102,6 +103,14 @@ class Filler:
                 yield f"alert.{label} == {literal(value)}"
             elif start := max((each for each in self.literals if value.startswith(f"{each}-")), default=""):
                 yield f"alert.{label}.startsWith({literal(f'{start}-')})"
+
+    def general(self, title: str) -> str:
+        """Later cards show the title, so it must not name what this one run was about."""
+        labels = {self.labels[label].lower(): label for label in self.used}
+        if not labels:
+            return title
+        values = "|".join(map(re.escape, sorted(labels, key=len, reverse=True)))
+        return re.sub(rf"(?ai)(?<!\w)({values})(?!\w)", lambda found: f"<{labels[found[0].lower()]}>", title)
 
     def lines(self, step: Step) -> Iterator[str]:
         """A tool's own undo is left out, so that it is computed for each run."""

@@ -389,7 +389,7 @@ def test_a_verified_plan_becomes_a_runbook_that_works(own_world):
     world = own_world
     check = step("errors", {"service": "api"}) | {"until": "result.count == 0"}
     change = step("bounce", {"service": "api"}, undo=("restore", {"id": "{golden}"}))
-    thread = page(world, plan(change, check), report, service="api")
+    thread = page(world, plan(change, check, title="Bounce API, rapidly"), report, service="api")
     thread.tap()
     until(lambda: thread.card().buttons == ["Undo", "Save as runbook"])
     thread.tap("Save as runbook", user=ANA)
@@ -402,7 +402,7 @@ def test_a_verified_plan_becomes_a_runbook_that_works(own_world):
     asked = len(thread.requests)
     deliver(world, notification(alert(thread.tag, service="web"), key="another"))
     thread.root = until(lambda: roots(world, thread.tag)[1:])[0]
-    assert "{golden}" in thread.card().shown
+    assert "{golden}" in thread.card().shown and "Bounce <service>, rapidly" in thread.card().shown
     thread.tap()
     thread.sees("with no model. The change is verified")
     assert world.ran("web") == ["bounce"] and len(thread.requests) == asked
