@@ -503,7 +503,7 @@ class Replied(Stamped):
 
 
 class SideAnswer(Stamped):
-    """The answer to a message that came while a call waited."""
+    """The answer to a message that came while a call, or the model, was waited for."""
 
     type: Literal["aside"] = "aside"
     said: int  # that message's position

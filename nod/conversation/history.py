@@ -69,7 +69,7 @@ class History:
                 self.turns.append(reply)
                 if reply.usage.input:
                     self.measured = (reply.usage.total, len(self.turns))
-            case e.SideAnswer() if message := before.waiting_message(event.said):
+            case e.SideAnswer() if before.under_way.turn and (message := before.waiting_message(event.said)):
                 answer = UserText(f"[Nod] While the calls waited, you answered: {event.text}")
                 self.side_talk += [as_turn(message), answer]
             case e.SideCallsRequested():

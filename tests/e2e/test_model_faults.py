@@ -8,7 +8,7 @@ import pytest
 from nod.store import keys
 from nod_demo.model import Broken, HttpError, Say, Stall
 from tests.harness.processes import until
-from tests.harness.world import CARL, calls
+from tests.harness.world import ANA, CARL, calls
 
 CONFIG = 'model.idle_timeout = "0.5s"\n'
 
@@ -24,6 +24,19 @@ def test_a_long_wait_is_a_timer_that_holds_no_worker(world):
     assert 900 <= int(re.search(r"in (\d+) s", thread.sees("The model is busy").shown)[1]) <= 930
     until(lambda: not world.redis.client.exists(f"nod:lease:worker:{thread.id}"))
     assert world.redis.client.zscore("nod:due:worker", thread.id) > time.time() + 800
+
+
+def test_a_typed_call_does_not_wait_in_silence_for_the_model(world):
+    thread = world.ask(HttpError(503, headers={"retry-after": "900"}))
+    thread.sees("The model is busy")
+    thread.say("run notify name=outage", user=ANA)
+    thread.sees("so I did not run that")
+    thread.replies[:] = [Say("Back again.")]
+    thread.say("stop")
+    thread.sees("Stopped by")
+    thread.say("go on")
+    thread.sees("Back again.")
+    assert world.ran("outage") == [] and "outage" not in str(thread.requests[-1].texts)
 
 
 def test_a_rate_limit_holds_other_runs_back_and_they_can_be_stopped(new_world):

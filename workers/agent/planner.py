@@ -156,6 +156,12 @@ class Planner:
                 AnswerSideQuestion(asked) if asked and isinstance(step, Wait) and not state.arrivals else step
             )
         if request.retries and request.retries[-1].until > situation.now:
+            is_long = any(retry.cause == "transient" and retry.notice for retry in request.retries)
+            typed = (
+                each for each in state.inbox if not (each.unattended or each.call) and self.is_command(each)
+            )
+            if is_long and (command := next(typed, None)):
+                return AnswerSideQuestion(command)
             return Wait(request.retries[-1].until)
         return Think()
 

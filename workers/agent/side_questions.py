@@ -18,12 +18,13 @@ NO_ANSWER = (
     "I could not answer that just now. The waiting call is unchanged, and I will read this when it ends."
 )
 NO_COMMANDS = "A call is already waiting in this thread, so I did not run that. Use `/nod run`, or wait."
+NO_MODEL = "This thread waits for the model, so I did not run that. Use `/nod run`, or say `stop` first."
 
 
 def answer_side_question(run: Run, message: Message) -> None:
     usage, rounds = Usage(), run.history.side_turns if run.state.under_way.asker is message else []
     if run.command_in(message):
-        text = NO_COMMANDS
+        text = NO_COMMANDS if run.state.under_way.turn else NO_MODEL
     elif limit := limit_reached(run):
         text = f"{NO_ANSWER} (This request has reached {limit}.)"
     elif held(run):
