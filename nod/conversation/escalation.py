@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -195,8 +196,12 @@ def _after_run(state: State, request: Request, last: e.Event) -> None:
 
 
 def fell_short(request: Request, last: e.Event) -> bool:
-    """Whether a run that ends with this event has failed, or has had a card whose call did not succeed."""
-    calls = (each for call in request.calls for each in (call, *call.made))
+    """Whether a run that ends with this event has failed, or has had a card whose call did not succeed.
+
+    A verified change makes up for the attempts before it.
+    """
+    latest_first = reversed([each for call in request.calls for each in (call, *call.made)])
+    calls = takewhile(lambda call: not (call.result and call.result.verified), latest_first)
     gave_up = isinstance(last, e.Ended) and not (request.runbook_alone and request.runbook_alone.succeeded)
     return gave_up or any(call.halts_turn for call in calls if call.shown_on or call.child)
 

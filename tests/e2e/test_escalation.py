@@ -478,3 +478,16 @@ def test_a_rule_on_an_alerts_labels_binds_a_run_that_begins_once_it_is_stale(wor
     world.slack.tap(ANA, thread.root, "Investigate")
     until(lambda: thread.cards or len(thread.requests) == 3)
     assert not thread.cards and "denied" in thread.sees("Results:").shown.lower()
+
+
+def test_a_verified_fix_after_a_wrong_one_raises_no_alarm(world):
+    check = step("errors", {"service": "second"}) | {"until": "result.count == 0"}
+    fix = plan(step("bounce", {"service": "second"}), check)
+    thread = opened(world, calls(("drain", {"name": "wrong", "fail": True})), fix, Say("Mended."))
+    thread.tap()
+    thread.tap(index=1)
+    thread.sees("Mended.")
+    assert minutes_to_page(thread) == 10
+    send(world, over(thread.alert))
+    thread.sees("has resolved")
+    assert not any("still fires" in post.shown for post in thread.posts)
