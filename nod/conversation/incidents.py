@@ -331,7 +331,10 @@ def _subject(state: State) -> str:
             each.title for each in state.listed.values() if each.urgent and each.status == "firing"
         )
     names = names_of(incident.having("firing") or incident.having("stale")) or incident.doubted
-    return ", ".join(names) or incident.alert.title
+    title = incident.alert.title
+    # A title is an alert's name, and then the labels that its incident's alerts have in common.
+    firsts = (name for name in names_of(incident.alert.alerts) if title.startswith(f"{name} "))
+    return ", ".join(names) + title.removeprefix(next(firsts, title)) if names else title
 
 
 def _only_counts(before: State, event: e.TriggerEvent) -> bool:

@@ -129,6 +129,11 @@ def test_a_cards_direct_message_names_the_alert_and_the_change_and_the_app_home_
     until(lambda: thread.tag in str(world.slack.homes.get(CARL)))
 
 
+def test_a_page_says_where_the_outage_is(world):
+    thread = opened(world, Say("Looked."), to="outages", service="checkout")
+    assert f"{thread.tag} service=checkout needs a person" in until(lambda: pages(thread))[0].text
+
+
 def test_when_does_not_drop_a_page_in_a_mixed_group(world):
     thread = world.thread(Say("Seen."), channel=ALERTS)
     mixed = alert("CpuThrottled", severity="warning"), alert(thread.tag)
