@@ -186,6 +186,14 @@ def test_try_again_gives_the_check_its_time_again(world):
     assert world.ran("retried") == ["restart", "notify"]
 
 
+def test_a_check_that_is_false_after_a_hold_is_marked_as_failed(world):
+    thread = on_hold(world, "refuted")
+    put(world, "refuted", '{"errors": 1}')
+    thread.tap("Try again", index=1)
+    until(lambda: "Rolled back" in thread.card().shown)
+    assert "❌ 2. Check" in thread.card().shown
+
+
 def test_a_step_may_choose_to_undo_on_an_error(world):
     thread = world.ask(
         plan(step("restart", "probe", undo=("drain", "probe")), check("absent", on_error="undo")), report

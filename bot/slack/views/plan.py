@@ -305,13 +305,8 @@ def mark(plan: Plan, call: Call) -> str:
     if call.is_undo and undone:
         return MARKS.get(undone, "🚫")
     if call.result:
-        return (
-            "↩️"
-            if undone == "ok"
-            else "❔"
-            if call.hold and not call.succeeded
-            else MARKS.get(call.result.outcome, "🚫")
-        )
+        unsure = call.hold and call.hold.settlement != "retry" and not call.succeeded
+        return "↩️" if undone == "ok" else "❔" if unsure else MARKS.get(call.result.outcome, "🚫")
     if call is plan.next_call and call.outer and not call.outer.result:
         return "✋" if call.status in (Status.ASKED, Status.ON_HOLD) else "⏳"
     return "" if call.is_undo else "▫️"
