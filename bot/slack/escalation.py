@@ -58,6 +58,13 @@ def has_own_tiers(state: State, config: Config) -> bool:
     return bool(trigger and trigger.escalate)
 
 
+def called_so_far(state: State, config: Config) -> tuple[str, ...]:
+    """Returns nobody unless a trigger's own tiers are being climbed."""
+    if not (needs_person(state) and has_own_tiers(state, config)):
+        return ()
+    return *tiers_of(state, config)[0].to, *(user for page in state.escalation.pages for user in page.people)
+
+
 def everyone_of(tiers: list[Tier]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(id for tier in tiers for id in tier.to))
 

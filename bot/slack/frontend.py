@@ -15,7 +15,7 @@ from bot.slack.context.incoming import as_typed
 from bot.slack.delivery.outbox import Delivery
 from bot.slack.delivery.progress import show_progress
 from bot.slack.directory import Directory
-from bot.slack.escalation import keep_watch
+from bot.slack.escalation import called_so_far, keep_watch
 from bot.slack.pending import Pending
 from bot.slack.report import channel_report
 from nod.config.schema import Config
@@ -144,7 +144,8 @@ class SlackFrontend:
             conversation.catch_up()
         ledger = Ledger(conversation)
         shown = ledger.number("cursor")
-        delivery = Delivery(ledger, self.directory, self.intake.approvers)
+        called = called_so_far(conversation.state, self.config)
+        delivery = Delivery(ledger, self.directory, self.intake.approvers, called)
         delays += delivery.run()
         self.waiting.cards_changed(conversation.fold, since=shown)
         if not delays:

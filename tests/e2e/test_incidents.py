@@ -23,6 +23,8 @@ CONFIG = (
     + trigger("tiers", more=TIERS)
     + trigger("unread", more=f'escalate = [{{ to = "S0MISSING" }}, {{ to = "{BEN}", after = "1h" }}]')
     + trigger("flapping", more=f'escalate = [{{ to = "{CARL}" }}, {{ to = "{BEN}", after = "3s" }}]')
+    + trigger("first", more=f'escalate = [{{ to = "{BEN}" }}, {{ to = "{ONCALL}", after = "1h" }}]')
+    + trigger("helpless", more=f'escalate = [{{ to = "{CARL}" }}, {{ to = "{ONCALL}", after = "1h" }}]')
     + trigger("brief", more='stale_after = "1s"')
     + trigger("few", more="runs_per_hour = 4")
     + trigger("flaps", more="runs_per_hour = 3")
@@ -407,3 +409,15 @@ def test_an_alert_that_flaps_faster_than_a_tiers_time_still_passes_that_tier(wor
         thread.alert = alert(thread.tag, at=episode * 100)
         send(world, thread.alert, to="flapping")
     pytest.fail("The second tier was never told.")
+
+
+@pytest.mark.parametrize(("to", "woken"), [("first", {BEN}), ("helpless", {ANA, ONCALL})])
+def test_a_card_wakes_no_later_tier_if_the_first_can_approve_it(world, to, woken):
+    thread = opened(world, calls(("restart", f"quiet-{to}")), report, to=to)
+    assert thread.card().pings == woken
+    until(lambda: pages(thread))
+    thread.tap()  # Ana may approve all the same.
+    thread.sees("Results: restarted")
+    assert any(thread.tag in each.shown for each in world.slack.messages(world.slack.dm(DORA))) == (
+        to != "first"
+    )

@@ -44,8 +44,11 @@ AWAIT_CURE = 86400  # for a message; a card that needs people waits for as long 
 class Delivery:
     """One pass. A throttled method holds up nothing that uses another, nor one channel another."""
 
-    def __init__(self, ledger: Ledger, directory: Directory, approvers: Sequence[str]) -> None:
+    def __init__(
+        self, ledger: Ledger, directory: Directory, approvers: Sequence[str], called: Sequence[str]
+    ) -> None:
         self.ledger, self.directory, self.approvers = ledger, directory, approvers
+        self.called = called  # by the incident's tiers
         self.delays: list[SlackRetryable] = []
         self.behind: list[float] = []  # seconds until each update that waits for its turn may have it
         self._held: set[str] = set()  # channels and people for whom an earlier post has yet to go out
@@ -143,8 +146,10 @@ class Delivery:
         if post.kind != "card":
             messages = messages_for(key, post, state, self.ledger.conversation.id, locate)
             return chain(messages, self._direct_pages(key, post), self._call_absent(key, post, messages))
+        first = self._first_in_line(state.approvals[key])
         return routed(
-            partial(self._card, key, post.place.channel, locate),
+            partial(self._card, key, post.place.channel, locate, first),
+            first,
             state.approvals[key],
             post.place.channel,
             self.ledger,
@@ -198,14 +203,26 @@ class Delivery:
             return [draw(who=mentions(sorted(present), MAX_RECIPIENTS))]
         return [draw(to=user) for user in sorted(everyone)[:MAX_RECIPIENTS]]
 
-    def _card(self, key: str, asked_in: str, locate: Locate, to: str) -> Message:
+    def _first_in_line(self, card: Approval) -> tuple[str, ...]:
+        """If someone whom the incident has called can decide its card alone, the card wakes no later tier."""
+        terms, directory = card.terms, self.directory
+        of_incident = card.asked.id in self.ledger.conversation.state.escalation.cards
+        simple = [each.quorum for each in card.all_terms] == [1] and not (terms.channel or terms.notify)
+        if self.called and of_incident and card.open and simple and not card.escalated:
+            with suppress(SlackRetryable):  # The card does not wait for this.
+                able = directory.everyone_in(terms.approvers) - Ballot.of(card).barred(terms)
+                first = directory.who_is_in(card.place.channel, able & directory.everyone_in(self.called))
+                return tuple(sorted(first)) if first != able else ()
+        return ()
+
+    def _card(self, key: str, asked_in: str, locate: Locate, first: tuple[str, ...], to: str) -> Message:
         """Draws the card for its own thread, or for the channel or person that `to` names."""
         audience = Audience.APPROVERS if to else Audience.THREAD
         if to and not is_user(to):
             outsiders = self.directory.channel(to).get("is_ext_shared")
             audience = audience if self.directory.is_public(asked_in) and not outsiders else Audience.WIDER
         conversation = self.ledger.conversation
-        card = card_message(conversation.state.approvals[key], conversation.id, audience, locate)
+        card = card_message(conversation.state.approvals[key], conversation.id, audience, locate, first)
         return replace(card, key=f"{key}/{to}" if is_user(to) else key, to=to)
 
     def _delete_doubles(self) -> None:
@@ -231,7 +248,12 @@ class Route(Data):
 
 
 def routed(
-    draw: Callable[[str], Message], approval: Approval, asked_in: str, ledger: Ledger, directory: Directory
+    draw: Callable[[str], Message],
+    first: tuple[str, ...],
+    approval: Approval,
+    asked_in: str,
+    ledger: Ledger,
+    directory: Directory,
 ) -> Iterator[Message]:
     """The card first. What follows depends on where that ended up."""
     away = approval.terms.channel if approval.terms.channel != asked_in else None
@@ -249,6 +271,8 @@ def routed(
         yield from alarms(draw, approval, sent, ledger, directory)
     if away and not sent.displaced:
         yield from pointer("link", "", pointers.elsewhere)
+    if first:  # The incident's later tiers are told in their turn.
+        return
     for escalated in {False, approval.escalated}:
         name = f"route:{card.key}:{sent.channel}:{escalated:d}"
         route = Route.model_validate_json(ledger.fields.get(name, "{}"))

@@ -74,11 +74,12 @@ def card_blocks(
     conversation: str,
     audience: Audience = Audience.THREAD,
     locate: overlap.Locate = overlap.nowhere,
+    first: tuple[str, ...] = (),  # the only approvers to mention
 ) -> list[Json]:
     in_thread, wider = audience is Audience.THREAD, audience is Audience.WIDER
     asked, call = approval.asked, approval.call
     if isinstance(approval, HoldCard):
-        return hold_card_blocks(approval, conversation, in_thread)
+        return hold_card_blocks(approval, conversation, in_thread, first)
     # After an edit, the model's words were about another call. A step's card leaves them to its plan's.
     unexplained = asked.client or wider or edits_before(approval) or call.of_plan
     cause = [] if unexplained else explanation_blocks(approval.explanation)
@@ -107,7 +108,8 @@ def card_blocks(
                 else [small_print(f"{label}: {said}")]
             )
     blocks += [context(byline(approval)), *queue_blocks(approval, in_thread)]
-    if lines := [*decisions(approval), *needed(approval), *progress(approval)]:
+    wanted = [f"May approve: {mentions(first)} and others"] if first else needed(approval)
+    if lines := [*decisions(approval), *wanted, *progress(approval)]:
         blocks.append(markup(shorten("\n".join(lines), 3000)))
     if approval.open:
         return blocks + ballot_blocks(approval, conversation)

@@ -28,7 +28,9 @@ from nod.policy.plans import WENT_ON
 UNDO_LINES, UNDO_CHARACTERS = 8, 400  # More than this is left to Review.
 
 
-def hold_card_blocks(card: HoldCard, conversation: str, in_thread: bool) -> list[Json]:
+def hold_card_blocks(
+    card: HoldCard, conversation: str, in_thread: bool, first: tuple[str, ...]
+) -> list[Json]:
     plan = card.plan
     assert plan
     title = lone_title(plan) if plan.lone else one_line(plan.title, 140)
@@ -36,7 +38,7 @@ def hold_card_blocks(card: HoldCard, conversation: str, in_thread: bool) -> list
         return [line(span(title, "bold"), span(" was on hold. "), *decision(card))]
     undos, whole = undo_blocks(card, plan)
     found = one_line(card.asked.why.split("Its last try: ", 1)[-1], 300) * in_thread  # a tool's result
-    who = mentions(dict.fromkeys(card.deciders))
+    who = f"{mentions(first)} or another approver" if first else mentions(dict.fromkeys(card.deciders))
     return [
         header(f"On hold: {title}"),
         line(span(in_effect(plan), "bold"), span(f"Nod cannot tell whether {doubt(plan)}.")),

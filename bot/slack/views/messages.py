@@ -55,13 +55,15 @@ class Message:
     to: str = ""  # a channel or a user, when it does not go to its post's place
 
 
-def card_message(card: Approval, conversation: str, audience: Audience, locate: Locate) -> Message:
+def card_message(
+    card: Approval, conversation: str, audience: Audience, locate: Locate, first: tuple[str, ...] = ()
+) -> Message:
     leads = {"asked": "Approve?", "on_hold": "On hold:", "receipt": "Running with no card:"}
     text = notification(f"{'Glass broken:' if card.glass else leads[card.asked.type]} {summary(card)}")
     return Message(
         card.asked.id,
         text,
-        card_blocks(card, conversation, audience, locate),
+        card_blocks(card, conversation, audience, locate, first),
         card.asked.definition.spec.name,
     )
 
