@@ -332,8 +332,8 @@ def test_a_fix_that_is_proposed_as_its_alert_resolves_does_not_wait_for_the_free
 def test_a_plan_with_no_card_gets_one_for_its_hold(world):
     put(world, "free2", "v1")
     thread = world.ask(deploy("free2", "mute"), report)
-    assert "On hold" in thread.card().shown
-    thread.tap("Undo")
+    assert "On hold" in thread.card(1).shown
+    thread.tap("Undo", index=1)
     thread.sees("Its undos ran")
     assert world.ran("free2") == ["deploy mute", "deploy v1"]
 
@@ -528,13 +528,13 @@ def test_an_undo_asks_before_it_lands_on_a_later_change_to_the_same_thing(world)
     for node in ("free-near", "free-far"):
         put(world, node, "v1")
     near, far = (world.ask(deploy(node, "mute"), report) for node in ("free-near", "free-far"))
-    near.card(), far.card()
+    near.card(1), far.card(1)
     world.ask(deploy("free-near", "v5"), report).sees("Results")
-    near.tap("Undo"), far.tap("Undo")
-    assert "would land on top of it" in near.card(1).shown
+    near.tap("Undo", index=1), far.tap("Undo", index=1)
+    assert "would land on top of it" in near.card(2).shown
     far.sees("Its undos ran")
     assert world.ran("free-near") == ["deploy mute", "deploy v5"]
-    near.tap(index=1)
+    near.tap(index=2)
     near.sees("Its undos ran")
 
 
