@@ -7,9 +7,13 @@ from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, GUEST, calls, report
 
 CONFIG = """
-[tools.commands.get_forever]
+[tools.commands.run_forever]
 description = "Runs until it is ended"
 argv = ["sh", "-c", "touch began; sleep 60"]
+
+[[rules]]
+tool = "run_forever"
+action = "allow"
 """
 
 
@@ -27,7 +31,7 @@ def test_stop_cuts_the_models_stream_and_the_thread_goes_on_later(world, word):
 
 def test_the_stop_button_ends_a_command_and_nothing_further_starts(world):
     thread = world.ask(
-        calls(("get_forever", {}), ("restart", "stopped")), calls(("notify", "stopped")), report
+        calls(("run_forever", {}), ("restart", "stopped")), calls(("notify", "stopped")), report
     )
     late = world.slack.tap_payload(ANA, thread.card(), "Approve")
     until((world.folder / "began").exists)
