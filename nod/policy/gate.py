@@ -34,6 +34,7 @@ GIVEN_UP = (
 POSSIBLY_RUN = "Possibly run already: Nod was restored from a backup, and does not know what ran after it."
 VOTES_VOID = "Nod was restored from a backup, which voids the last card."
 RESOLVED = "Withdrawn, because the alert has resolved. It did not run."
+NOT_FREE = "It needs an approval, and Nod asks nobody for evidence. It did not run."
 UNREPORTED = "outcome unknown. The client started this call, and has not said how it ended."
 UNCLAIMED = "Expired: it was allowed, but the client did not start it in time (start_within)."
 LAPSED = "It could not start in time (start_within), so the earlier approval no longer holds."
@@ -113,6 +114,8 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
         waits = isinstance(decision, Ask | Queued) or decision is Needs.UNFREEZE
         if waits and is_moot(state, call, situation):
             return result_of(call, verdict, "withdrawn", RESOLVED)
+        if isinstance(decision, Ask) and call.by_nod and not (call.plan or call.approval):
+            return result_of(call, verdict, "withdrawn", NOT_FREE)
         if isinstance(decision, Ask) and call.approval and call.plan and call.approval.plan is call.plan:
             return Prepare(call, decision.why)
         if isinstance(decision, Ask) and verdict.reason not in decision.why:

@@ -8,6 +8,8 @@ import pytest
 from nod_demo.http_server import HttpServer, Response
 from nod_demo.model import HttpError, Say
 from nod_demo.prometheus import PrometheusServer, Series
+from tests.e2e.test_triggers import ALERTS, roots, trigger, with_channel
+from tests.harness.alerts import SECRET, alert, deliver, notification
 from tests.harness.api import TOKEN, Api
 from tests.harness.processes import free_port, until
 from tests.harness.world import ANA, CARL, World, calls, plan, report, step
@@ -153,3 +155,16 @@ def test_doctor_checks_both_servers(new_world, config):
     _, output = world.nod("doctor")
     assert f"ok       Toolsets: Prometheus answers at {url}" in output
     assert f"failure  Toolsets: Alertmanager at {url}: HTTP 404" in output
+
+
+@pytest.mark.slow
+def test_evidence_that_would_need_a_card_is_left_out(config, new_world):
+    limited = config.replace("read_only = true", 'read_only = true\nlimit = "1/1h"') + trigger("pages")
+    world = with_channel(new_world(limited, env={"PAGES_SECRET": SECRET})).start()
+    thread = world.thread(Say("I looked."), channel=ALERTS)
+    other = alert(thread.tag, pod="b") | {"generatorURL": "http://prometheus.example/graph?g0.expr=up"}
+    deliver(world, notification(alert(thread.tag), other))
+    thread.root = until(lambda: roots(world, thread.tag))[0]
+    thread.sees("I looked.")
+    told = "".join(thread.requests[0].texts)
+    assert told.count("asks nobody for evidence") == 1 and not thread.cards
