@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from nod_demo.model import Say
+from nod_demo.model import Say, Stall
 from tests.e2e.test_triggers import ALERTS, roots, trigger, with_channel
 from tests.harness.alerts import SECRET, alert, deliver, notification
 from tests.harness.processes import until
@@ -225,6 +225,18 @@ def test_an_alert_that_fires_again_during_its_run_begins_its_runbook_again(world
     assert "Runbook: plain" in thread.card(1).shown
     thread.sees("has run, with no model" if first == "runbook" else "a new one begins")
     assert len(thread.requests) == (first == "model")
+
+
+def test_a_model_that_hangs_on_a_new_alert_holds_up_no_step_check_or_undo(world):
+    (world.folder / "stubborn-hung").touch()
+    thread = page(world, [Stall(60), Say("Back again.")], fix="mend", service="hung")
+    thread.card()
+    deliver(world, notification(thread.alert, alert("AnotherKind"), key=thread.tag))
+    until(lambda: thread.requests)
+    thread.tap()
+    thread.sees("Back again.")
+    assert world.ran("hung") == ["snapshot", "bounce", "restore hung-snap"]
+    assert "AnotherKind" in heard(thread) and len(thread.requests) == 2
 
 
 def test_a_label_stays_a_value(world):

@@ -21,7 +21,7 @@ from workers.agent.planner import (
 )
 from workers.agent.planning import hold_card, prepare
 from workers.agent.run import Run
-from workers.agent.side_questions import answer_side_question
+from workers.agent.side_questions import side_answers
 from workers.agent.think import think
 
 ASK_REPLICAS_AGAIN = 2
@@ -29,29 +29,33 @@ ASK_REPLICAS_AGAIN = 2
 
 def run_until_blocked(run: Run) -> float | None:
     """Work until there is nothing to do but wait. Returns when to look again, if ever."""
-    while True:
-        match run.next_step():
-            case Think():
-                think(run)
-            case PostCards(calls):
-                post_cards(run, calls)
-            case Recheck(call):
-                recheck(run, call)
-            case Prepare(plan, why):
-                prepare(run, plan, why)
-            case Hold() as hold:
-                run.conversation.append(*with_receipt(run, hold_card(run, hold)), if_unchanged=True)
-            case Execute(calls):
-                if not replicas_answer(run, calls):
-                    return run.now + ASK_REPLICAS_AGAIN
-                execute(run, calls)
-            case Resume(script):
-                run.conversation.append(resume_script(run, script))
-            case AnswerSideQuestion(message):
-                answer_side_question(run, message)
-            case Announce():
-                announce(run)
-            case Record(event):
-                run.conversation.append(event, if_unchanged=True)
-            case Wait(until):
-                return until
+    with side_answers(run) as side:
+        while True:
+            match run.next_step():
+                case Think():
+                    side.drop()
+                    think(run)
+                case PostCards(calls):
+                    post_cards(run, calls)
+                case Recheck(call):
+                    recheck(run, call)
+                case Prepare(plan, why):
+                    prepare(run, plan, why)
+                case Hold() as hold:
+                    run.conversation.append(*with_receipt(run, hold_card(run, hold)), if_unchanged=True)
+                case Execute(calls):
+                    if not replicas_answer(run, calls):
+                        return run.now + ASK_REPLICAS_AGAIN
+                    execute(run, calls)
+                case Resume(script):
+                    run.conversation.append(resume_script(run, script))
+                case AnswerSideQuestion(message):
+                    side.attend_to(message)
+                case Announce():
+                    announce(run)
+                case Record(event):
+                    run.conversation.append(event, if_unchanged=True)
+                case Wait() if side.under_way and run.state.arrivals:
+                    side.linger()
+                case Wait(until):
+                    return until

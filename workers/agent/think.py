@@ -1,7 +1,7 @@
 """One attempt at a reply from the model, and what each way of ending means for the request."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 from nod.conversation.calls import Call
@@ -196,7 +196,11 @@ SHOWN, SHOW_EVERY = 2500, 0.4
 
 
 def infer(
-    run: Run, history: Sequence[Turn], max_tokens: int | None = None, tools_allowed: bool = True
+    run: Run,
+    history: Sequence[Turn],
+    max_tokens: int | None = None,
+    tools_allowed: bool = True,
+    stopped: Callable[[], bool] | None = None,
 ) -> Reply:
     """Ask the model, while people watch the answer form and can cut it short."""
     conversation = run.conversation
@@ -220,7 +224,7 @@ def infer(
         max_tokens=config.reply_cap(max_tokens or config.max_tokens, sent),
         tools_allowed=tools_allowed,
         on_text=Streamed(run).add,
-        stopped=conversation.stop_requested,
+        stopped=stopped or conversation.stop_requested,
         encoder=run.encoder_for(run.model),
     )
 
