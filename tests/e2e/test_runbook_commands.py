@@ -180,7 +180,7 @@ def test_a_proven_plan_is_drafted_with_or_without_a_card(running):
     book = tomllib.loads(text := world.nod("runbooks", "draft", id)[1])
     assert book["on"]["trigger"] == "pages" and book["steps"][0]["arguments"] == {"service": "{service}"}
     (world.folder / "runbooks/drafted.toml").write_text(text)
-    assert "drafted: web" in world.nod("runbooks", "list")[1]
+    assert "drafted: <service>" in world.nod("runbooks", "list")[1]
 
     world.configure(CONFIG + '[[rules]]\ntool = "bounce"\naction = "allow"\n')
     world.restart()
