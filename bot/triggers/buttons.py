@@ -31,6 +31,8 @@ def on_incident(
             raise NotServed("I have no record of this incident, so your tap changed nothing.")
         if incident and incident.resolved_at and not needs_person(state):
             raise NotServed(OVER)
+        if state.escalation.acknowledged and (owner := state.escalation.owner) and owner.id == person.id:
+            raise NotServed("You own that incident already.")
         return e.Owned(of=tap.id, person=person)
     admit(person, tap.place)
     if tap.action in ("right", "wrong"):

@@ -186,6 +186,16 @@ def test_a_merged_pagerduty_incident_has_not_resolved(world):
 
 
 @pytest.mark.slow
+def test_a_double_tap_on_acknowledge_is_announced_once(world):
+    thread = opened(world, Say("I looked."))
+    until(lambda: pages(thread))
+    for _ in range(2):
+        world.slack.tap(ANA, thread.root, "Acknowledge")
+    thread.told(ANA, "You own that incident already")
+    thread.sees("has acknowledged")
+    assert sum("has acknowledged" in post.shown for post in thread.posts) == 1
+
+
 def test_a_new_episode_ends_the_last_ones_question(world):
     thread = opened(world, calls(("ask_person", {"question": "Which pod?"})), Say("Second look."))
     thread.sees("Which pod?")
