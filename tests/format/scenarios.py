@@ -5,6 +5,7 @@ change one.
 """
 
 import json
+import re
 import time
 from zlib import crc32
 
@@ -103,6 +104,19 @@ class Scenario(Thread):
         with self.world.redis.client.pipeline() as together:
             together.hset(f"nod:lease:worker:{self.id}", "token", "parked")
             together.zadd("nod:due:worker", {self.id: time.time() + 3600}).execute()
+
+    def redate(self, ago=0, messages=False):
+        """Makes its last event this many seconds old. Messages stay by default, since the model is told their time."""
+        client, journal = self.world.redis.client, f"nod:journal:{self.id}"
+        events = client.lrange(journal, 0, -1)
+        shift = time.time() - ago - json.loads(events[-1])["at"]
+        for index, event in enumerate(events):
+            if (fields := json.loads(event))["type"] not in ("received", "triggered") or messages:
+                dated = re.sub(r'"at":[\d.]+', f'"at":{fields["at"] + shift:.6f}', event, count=1)
+                client.lset(journal, index, dated)
+
+    def shown(self, words):
+        return until(lambda: [m for m in self.slack.messages(self.channel) if words in m.shown and m.bot_id])
 
     def ask(self, **options):
         text = f"<@{self.slack.bot_user_id}> go {self.tag}"

@@ -6,6 +6,7 @@ import time
 from functools import cached_property
 
 from nod_demo.model import Say
+from nod_demo.slack import display
 from tests.format.scenarios import BRIEFLY, LATER, NoCard, Scenario, Unaided, channel_of, tag_of
 from tests.harness.alerts import deliver, group
 from tests.harness.api import Api
@@ -311,7 +312,7 @@ class QuestionLookedInto(Scenario):
 class Alerted:
     """It has a trigger of its own name."""
 
-    runs_per_hour = 20
+    runs_per_hour, tiers = 20, "[]"
 
     @classmethod
     def config(cls):
@@ -322,6 +323,8 @@ secret_env = "PAGES_SECRET"
 channel = "{channel_of(cls.__name__)}"
 prompt = "Find the cause."
 runs_per_hour = {cls.runs_per_hour}
+stale_after = "{CENTURY}"
+escalate = {cls.tiers}
 """
 
     def send(self, *members, suffix="", **options):
@@ -330,6 +333,14 @@ runs_per_hour = {cls.runs_per_hour}
     def ask(self):
         assert self.send() == "started"
         self.root = until(lambda: self.slack.messages(self.channel))[0]
+
+    def answers(self, count):
+        until(lambda: sum(self.ending in m.shown for m in self.slack.messages(self.channel)) == count)
+
+    def on_opening(self):
+        """An alert that waits for room would get its run once the hour had passed, so the hour begins again."""
+        if (client := self.world.redis.client).exists(f"nod:held:{self.name}"):
+            client.lpush(f"nod:runs:{self.name}", time.time())
 
 
 class IncidentOpen(Alerted, Scenario):
@@ -387,6 +398,10 @@ class FiredDuringARequest(Alerted, Scenario):
             assert self.send(started=NEXT_EPISODE) == "started"
         self.card()
 
+    def has_ended(self):
+        """From format 3 on, the new episode has a run of its own, which follows."""
+        return any(self.ending in post.shown for post in self.posts)
+
 
 class FiredDuringACard(FiredDuringARequest):
     """The model has yet to read the new episode. The release would add it to Carl's request, which was a fault."""
@@ -416,14 +431,13 @@ class Storm(Alerted, NoCard, Scenario):
     def script(self):
         return [Say(self.ending)]
 
-    def answers(self, count):
-        until(lambda: sum(self.ending in m.shown for m in self.slack.messages(self.channel)) == count)
-
     def investigate(self, offered):
         def lists():
             return [m for m in self.slack.messages(self.channel) if m.buttons == ["Investigate"] * offered]
 
-        assert self.slack.tap(BEN, until(lists)[0], "Investigate").ok
+        listing = until(lists)[0]
+        _, first = next(iter(display.buttons(listing.all_blocks)))
+        assert self.slack.tap(BEN, listing, "Investigate", first["value"]).ok
 
     def begin(self):
         self.ask()
@@ -465,9 +479,6 @@ class ScheduleTicked(ScheduleOnItsCard):
         client, long_ago = self.world.redis.client, time.time() // 1 - 3 * 366 * 86400
         client.hset(key, id, re.sub(rf'"{field}":[\d.]+', f'"{field}":{long_ago}', client.hget(key, id)))
 
-    def shown(self, words):
-        return until(lambda: [m for m in self.slack.messages(self.channel) if words in m.shown and m.bot_id])
-
     def waiting_card(self):
         return until(lambda: [m for m in self.slack.messages(self.channel) if "Approve" in m.buttons])[0]
 
@@ -477,9 +488,12 @@ class ScheduleTicked(ScheduleOnItsCard):
         self.sees("Results")
         schedules = self.world.redis.client.hgetall("nod:schedules")
         [id] = (id for id, each in schedules.items() if json.loads(each)["channel"] == self.channel)
+        # No tick from before a restore is made up for, so the writer's restore must seem older.
+        self.world.redis.client.incrbyfloat("nod:restored-at", -4 * 366 * 86400)
         self.backdate("nod:schedules", id, "at")
         self.waiting_card()
         self.backdate("nod:ticks", id, "due")
+        self.shown("its last run still waits")
 
     def finish(self):
         assert self.slack.tap(ANA, self.waiting_card(), "Approve").ok

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nod_demo.http_server import Response
 from nod_demo.slack import Message
-from tests.format import scenarios_2  # noqa: F401 (it adds to SCENARIOS)
+from tests.format import scenarios_2, scenarios_3  # noqa: F401 (they add to SCENARIOS)
 from tests.format.scenarios import LATER, SCENARIOS
 from tests.harness.alerts import SECRET
 from tests.harness.processes import until
@@ -17,10 +17,10 @@ from tests.harness.world import ANA, BEN, CARL, DORA
 
 FOLDER = Path(__file__).parent
 PEOPLE = (ANA, BEN, CARL, DORA)
-COMMITS = ("ebf5831", "951fd85e")  # the releases, each of which has a sample
+COMMITS = sorted(file.stem for file in FOLDER.glob("*.json") if "-" not in file.stem)  # that have a sample
 PATIENCE = 60  # seconds for all of a sample's conversations to come to rest
 TIME = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d)?|(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\w*(?= \d)")
-# No earlier release said these things, so saying one repeats nothing.
+# No release before format 3 said these things, so saying one repeats nothing.
 NEW_KINDS = re.compile(
     r"needs a person\.|This run has ended, and|, but its last run still waits|for a lock that only"
 )
@@ -31,19 +31,27 @@ def sample_of(commit):
     return json.loads((FOLDER / f"{commit}.json").read_text(encoding="utf-8"))
 
 
+def format_of(sample):
+    return next(int(words[2]) for words in sample["redis"] if words[1] == "nod:format")
+
+
 def start(world, files):
     """The operator's files come from the sample, since a tool's code is part of its definition."""
 
-    def deploy(request):
+    def serve(request):
+        if request.path.startswith("/api/v2/"):  # Alertmanager
+            answer = {"silenceID": "a-silence"} if request.method == "POST" else []
+            return Response(200, "application/json", json.dumps(answer).encode())
         with (world.folder / "ledger").open("a") as ledger:
             ledger.write(json.dumps({"tool": "deploy", "name": json.loads(request.body)["name"]}) + "\n")
         return Response(200, "text/plain", b"deployed")
 
     for name, text in files.items():
+        (world.folder / name).parent.mkdir(exist_ok=True)
         (world.folder / name).write_text(text)
     (world.folder / "told").touch()
     # So is an HTTP tool's address, which therefore cannot hold a port of this run. A proxy can.
-    world.slack.fallback = deploy
+    world.slack.fallback = serve
     world.extra_env = {"PAGES_SECRET": SECRET, "DEPLOY_TOKEN": "not-a-real-token"}
     for scenario in SCENARIOS.values():
         world.extra_env |= scenario.environment()
@@ -95,6 +103,7 @@ class Opened:
 
     def __init__(self, world, sample):
         self.world, self.sample, self.client = world, sample, world.redis.client
+        self.format = format_of(sample)
         self.scenarios = {name: SCENARIOS[name](world, reopened=True) for name in sample["before"]}
         for command in sample["redis"]:
             words = (bytes.fromhex(word["hex"]) if isinstance(word, dict) else word for word in command)
@@ -106,17 +115,8 @@ class Opened:
             scenario.root = next(iter(world.slack.messages(scenario.channel)), None)
             scenario.on_opening()
             if scenario.recent:
-                self.bring_forward(f"nod:journal:{scenario.id}")
+                scenario.redate()
         self.old_journals = journals(self.client)
-
-    def bring_forward(self, journal):
-        """A message keeps its time, since the model is told that."""
-        events = self.client.lrange(journal, 0, -1)
-        age = time.time() - json.loads(events[-1])["at"]
-        for index, event in enumerate(events):
-            if (fields := json.loads(event))["type"] != "received":
-                dated = re.sub(r'"at":[\d.]+', f'"at":{fields["at"] + age:.6f}', event, count=1)
-                self.client.lset(journal, index, dated)
 
     def move_archive(self):
         """The audit archive is put in a new folder, as an operator would move it."""
@@ -147,9 +147,13 @@ class Opened:
         world.settle(PATIENCE)
         return self
 
+    def messages(self, channel):
+        """Leaves out the kinds of message that the sample's release did not have."""
+        messages = self.world.slack.messages(channel)
+        return [m for m in messages if self.format >= 3 or not NEW_KINDS.search(m.shown)]
+
     def new_messages(self, channel):
-        messages = (m for m in self.world.slack.messages(channel) if not NEW_KINDS.search(m.shown))
-        return [m for m in messages if m.bot_id and m not in self.old_messages]
+        return [m for m in self.messages(channel) if m.bot_id and m not in self.old_messages]
 
     def seen(self, name):
         """What has happened in a scenario since the opening, in a form that is the same every time."""

@@ -6,11 +6,13 @@ import sys
 
 import pytest
 
+from nod.conversation.events import FORMAT_VERSION
 from tests.format import stored
-from tests.format.stored import sample_of
+from tests.format.stored import format_of, sample_of
+from tests.format.write import EVENT_TYPES
 from tests.harness.world import World
 
-# For each commit that has a sample, the types of event that it could store.
+# The types of event that the first two releases could store. A later sample lists its own.
 EVENTS = {
     "ebf5831": {
         *("received", "tapped", "said", "voted", "dismissed", "switched", "stopped", "chose", "posted"),
@@ -25,9 +27,10 @@ EVENTS["951fd85e"] = EVENTS["ebf5831"] | {
     *("acknowledged", "queued", "released", "deferred", "stalled", "restored", "removed", "reviewed"),
     "consulted",
 }
+OPENINGS = [pytest.param(each, marks=() if each in EVENTS else pytest.mark.slow) for each in stored.COMMITS]
 
 
-@pytest.fixture(scope="module", params=stored.COMMITS)
+@pytest.fixture(scope="module", params=OPENINGS)
 def opened(request, tmp_path_factory):
     if sys.platform != "linux":
         pytest.skip("the sample has a card of the shell tool, and bubblewrap needs Linux")
@@ -38,9 +41,10 @@ def opened(request, tmp_path_factory):
 
 @pytest.mark.parametrize("commit", stored.COMMITS)
 def test_the_sample_has_every_type_of_event(commit):
-    commands = sample_of(commit)["redis"]
-    events = [json.loads(words[2]) for words in commands if words[1].startswith("nod:journal:")]
-    assert {event["type"] for event in events} == EVENTS[commit]
+    sample = sample_of(commit)
+    events = [json.loads(words[2]) for words in sample["redis"] if words[1].startswith("nod:journal:")]
+    listed = EVENT_TYPES if format_of(sample) == FORMAT_VERSION else sample.get("event_types")
+    assert {event["type"] for event in events} == set(listed or EVENTS[commit])
 
 
 def each_scenario(opened, observe):
@@ -62,6 +66,7 @@ def steady(opened, seen):
         r"\[Setting: [^]]*\]\\n\\n", "", text
     )  # A message that is read today says where it was written.
     text = re.sub(r"\\n\\n\[Material: what else is going on.*?\[End of the material.]", "", text)
+    text = re.sub(r"[-\d]{10}T[\d:.]+\+00:00", "(a silence's end)", text)
     ids = r'toolu_\w+|(?<="conversation": ")\w+'
     return json.loads(re.sub(ids, lambda id: id[0] if id[0] in old else "(new)", text))
 
@@ -70,11 +75,11 @@ def test_every_conversation_ends(opened):
     left = {}
     for name, scenario in opened.scenarios.items():
         assert scenario.has_ended(), name
-        messages = opened.world.slack.messages(scenario.channel)
-        messages = [each for each in messages if not stored.NEW_KINDS.search(each.shown)]
+        messages = opened.messages(scenario.channel)
         buttons = [button for message in messages if not message.only_for for button in message.buttons]
-        left[name] = [each for each in buttons if each not in ("Right", "Wrong")]  # A new answer has those.
-    assert left == each_scenario(opened, lambda scenario: list(scenario.buttons_left))
+        # These came with format 3, so a scenario has them or not by its sample.
+        left[name] = set(buttons) - {"Right", "Wrong", "Silence", "Save as runbook"}
+    assert left == each_scenario(opened, lambda scenario: set(scenario.buttons_left))
     assert opened.client.keys("nod:waiting*") + opened.client.keys("nod:lock:*") == []
 
 
@@ -138,6 +143,8 @@ def test_the_report_reads_old_records_and_invents_nothing(opened):
     report = json.loads(output)
     total, triggers = report["total"], report["triggers"]
     assert total["cards_approved"] > total["cards_denied"] > 0 and total["waiting_for_people"]["total"] > 0
+    if opened.format >= 3:
+        return
     assert not total["tokens"]["complete"] and total["cost"]["value"] is None
     assert all("earlier release" in gap or "no [prices]" in gap for gap in report["gaps"])
     if triggers:  # Format 1 had neither triggers nor plans.

@@ -5,15 +5,18 @@ So is how it reads each stored journal. A released commit's sample is never writ
 """
 
 import json
+import re
 import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from typing import get_args
 
 import redis
 
+from nod.conversation.events import Event
 from nod_demo.slack import Fail
-from tests.format import projections, scenarios_2, stored
+from tests.format import projections, scenarios_2, scenarios_3, stored
 from tests.format.scenarios import SCENARIOS
 from tests.harness.processes import until
 from tests.harness.world import ANA, DORA, World
@@ -26,6 +29,7 @@ approvals.expires = "36500d"
 approvals.start_within = "36500d"
 limits.retention = "36500d"
 tools.shell.enabled = true
+tools.functions = ["ops.py", "services.py"]
 
 [tools.http.deploy]
 description = "Deploy a service"
@@ -78,9 +82,12 @@ approvers = ["{ANA}"]
 escalate_after = "0.2s"
 escalate_to = ["{DORA}"]
 """
-CONFIG += scenarios_2.RULES + "".join(scenario.config() for scenario in SCENARIOS.values())
+CONFIG += scenarios_2.RULES + scenarios_3.RULES
+CONFIG += "".join(scenario.config() for scenario in SCENARIOS.values())
 FILES = {
     "ops.py": (stored.FOLDER.parent / "harness" / "ops.py").read_text(),
+    "services.py": (stored.FOLDER.parent / "harness" / "runbooks.py").read_text(),
+    **scenarios_3.FILES,
     "apply.sh": """printf '{"tool": "apply", "name": "%s"}\\n' "$1" >> ledger\necho applied\n""",
     "hooks.py": """\
 import json, pathlib
@@ -95,7 +102,9 @@ def guard(event):
 """,
 }
 OF_PROCESSES = (b"nod:alive:", b"nod:lease:", b"nod:pulse")
-OF_SLACK = b"nod:seen:"  # the stand-in numbers its taps from 1 again, so new ones would pass for repeats
+# The stand-in numbers its taps from 1 again, so new ones would pass for repeats.
+OF_SLACK = re.compile(rb"nod:seen:(?!held-up:)")
+EVENT_TYPES = sorted(event.model_fields["type"].default for event in get_args(Event))
 LASTING = 1800  # seconds: a key that expires sooner is left out
 MESSAGE_FIELDS = ("channel", "ts", "user", "text", "thread_ts", "bot_id", "blocks", "metadata", "only_for")
 
@@ -110,8 +119,10 @@ def leave_waiting(world, scenarios):
         return scenario and scenario.fault(method, arguments)
 
     world.slack.intercept = fault
+    world.configure(CONFIG + scenarios_3.RETIRED_SCHEDULE)
     stored.start(world, FILES)
     stage("before_a_restore")
+    until(lambda: world.redis.client.exists("nod:ticks"))
     archive_and_restore(world)
     stage("begin")
     world.settle()
@@ -129,7 +140,7 @@ def leave_waiting(world, scenarios):
     world.bots[-1].kill()
     world.redis.client.zadd("nod:due:worker", {each.id: time.time() for each in scenarios if each.parked})
     astray = {
-        each.name: each.events() for each in scenarios if each.rests_on not in (None, each.events()[-1])
+        each.name: each.events() for each in scenarios if each.rests_on and each.rests_on != each.events()[-1]
     }
     assert not astray, astray
 
@@ -140,6 +151,7 @@ def archive_and_restore(world):
     for words in (("audit", "archive", "--to", str(world.folder / "archive")), ("restore", "--in-place")):
         status, output = world.nod(*words)
         assert status == 0, output
+    world.configure(CONFIG)
     stored.start(world, FILES)
 
 
@@ -195,9 +207,10 @@ def take_sample(world):
     archive = client.get("nod:audit:archive").replace(bytes(world.folder), b"/var/lib/nod")
     client.set("nod:audit:archive", archive)
     lasting = (key for key in client.keys("nod:*") if not 0 <= client.ttl(key) < LASTING)
-    keys = [key for key in lasting if not key.startswith((*OF_PROCESSES, OF_SLACK))]
+    keys = [key for key in lasting if not (key.startswith(OF_PROCESSES) or OF_SLACK.match(key))]
     return {
         "config": CONFIG,
+        "event_types": EVENT_TYPES,
         "audit_head": verified.split("Head: ")[1].strip(),
         "files": FILES,
         "archive": {file.name: file.read_bytes().hex() for file in world.folder.glob("archive/audit-*")},
