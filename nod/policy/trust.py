@@ -22,9 +22,7 @@ def within_allowances(policy: Policy, call: Call, verdict: Verdict, look: Look, 
     if verdict.traits.runbook and verdict.definition:
         record = f"{call.name}:{verdict.definition.implementation}"
     found = look([guard for each in due for guard in guards_of(each, record)])
-    unmet = {
-        each: why for each in due if (why := shortfall(each, record, found, now) or repeated(each, call))
-    }
+    unmet = {each: why for each in due if (why := shortfall(each, record, found, now))}
     verdict = replace(verdict, earn=max(each.earn for each in due))
     if not (unmet or left_to_people(call)):
         guards = tuple(at.model_copy(update={"expected": value}) for at, value in found.items())
@@ -78,15 +76,6 @@ def shortfall(allowance: Allowance, record: str, found: Mapping[Guard, str], now
         if float(found[RESTORE] or 0) > now - allowance.per:
             return f"{limit}, and the count was lost in a restore."
     return ""
-
-
-def repeated(allowance: Allowance, call: Call) -> str:
-    """A plan counts once. Unless the operator wrote it, it could otherwise carry any number of calls past a limit."""
-    plan = call.of_plan
-    if not (allowance.uses and plan) or plan.runbook or call.check:
-        return ""
-    alike = [each for each in (plan.undos.values() if call.is_undo else plan.steps) if each.name == call.name]
-    return f"Rule {allowance.rule} has a limit, and this plan repeats {call.name}." * (len(alike) > 1)
 
 
 def not_earned(allowance: Allowance, streak: int) -> str:

@@ -27,7 +27,7 @@ class Past(NamedTuple):
 TRUSTED, EXHAUSTED = Past(verified=10**9), Past(used=MOST_USES)
 
 
-def within(policy: Policy, facts: Facts, verdict: Verdict, past: Past, call: Call | None = None) -> Verdict:
+def within(policy: Policy, facts: Facts, verdict: Verdict, past: Past) -> Verdict:
     """Applies `limit` and `earn` to the rules' verdict on one call."""
 
     def value(guard: Guard) -> str:
@@ -38,7 +38,7 @@ def within(policy: Policy, facts: Facts, verdict: Verdict, past: Past, call: Cal
     def look(guards: Sequence[Guard]) -> dict[Guard, str]:
         return {guard: value(guard) for guard in guards}
 
-    return within_allowances(policy, call or _call_of(facts), verdict, look, facts.at)
+    return within_allowances(policy, _call_of(facts), verdict, look, facts.at)
 
 
 def _call_of(facts: Facts) -> Call:
@@ -67,8 +67,8 @@ class Judge:
         calls = sorted(plan.calls, key=plan.number)
         return verdict_on(plan, own, {call: self._part(plan, call, facts, past) for call in calls})
 
-    def _alone(self, tool: Judged, facts: Facts, past: Past, call: Call | None = None) -> Verdict:
-        return within(self.policy, facts, self.policy.judge(tool, facts), past, call)
+    def _alone(self, tool: Judged, facts: Facts, past: Past) -> Verdict:
+        return within(self.policy, facts, self.policy.judge(tool, facts), past)
 
     def _plan(self, runbook: str, steps: list[Step]) -> Plan:
         plan = _empty_plan(runbook)
@@ -90,7 +90,7 @@ class Judge:
             return Verdict("invalid", self.policy.terms[0], str(error))
         own = {"tool": call.name, "arguments": call.arguments, "runbook": plan.runbook}
         unknown = tuple(call.later.arguments) if call.later else ()
-        return self._alone(tool, whole.model_copy(update=own | {"unknown": unknown}), past, call)
+        return self._alone(tool, whole.model_copy(update=own | {"unknown": unknown}), past)
 
     def unjudged(self, facts: Facts, verdict: Verdict) -> list[str]:
         """Names the tools whose own undo or check the verdict leaves out."""

@@ -1,6 +1,5 @@
 """A runbook runs as its file says, needs no model, and is trusted only as far as the config and its record allow."""
 
-import json
 import shutil
 import tomllib
 from pathlib import Path
@@ -357,17 +356,6 @@ def test_a_limit_counts_each_plan_once_and_exactly(own_world):
     world.settle()
     assert sum("that limit is reached" in each for each in shown) == 4
     assert sorted(world.ran(*services)) == ["bounce"] * 2 + ["snapshot"] * 2
-
-
-@pytest.mark.parametrize("as_undos", [False, True])
-def test_a_plan_carries_no_repeats_past_a_limit(world, as_undos):
-    steps = [
-        step("notify", name, ("drain", name)) if as_undos else step("drain", name) for name in ("x1", "x2")
-    ]
-    thread = world.ask(plan(*steps), report)
-    assert "this plan repeats drain" in thread.card().shown and world.ran("x1", "x2") == []
-    explained = world.nod("policy", "explain", "run_plan", "title=t", f"steps={json.dumps(steps)}")[1]
-    assert "Verdict: ask" in explained
 
 
 def test_a_limit_holds_within_one_turn_and_the_change_is_shown(world):

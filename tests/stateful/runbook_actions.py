@@ -12,7 +12,7 @@ def ask_for(world, tool, typed=False):
     service, mark = f"s{next(world.numbers)}", world.marked(DAN)
     call = tool, {"service": service}
     if tool == "run_plan":
-        steps = [{"tool": each, "arguments": {"service": service}} for each in ("rotate", "status")]
+        steps = [{"tool": "rotate", "arguments": {"service": service + part}} for part in "ab"]
         call = tool, {"title": "Rotate", "steps": steps}
     world.model.told += [] if typed else [[call]]
     world.say(DAN, OPS, "", f"run {tool} service={service} note={mark}" if typed else f"Fix it. {mark}")
