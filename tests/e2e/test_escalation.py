@@ -491,3 +491,10 @@ def test_a_verified_fix_after_a_wrong_one_raises_no_alarm(world):
     send(world, over(thread.alert))
     thread.sees("has resolved")
     assert not any("still fires" in post.shown for post in thread.posts)
+
+
+def test_a_card_does_not_count_on_a_deactivated_approver(new_world):
+    world = with_channel(new_world(trigger("pages", more='escalate = [{ to = "S0NIGHT01" }]'), env=ENV))
+    world.slack.groups["S0NIGHT01"] = [BEN, CARL]
+    world.slack.users[BEN].deleted = True
+    assert ANA in opened(world.start(), calls(("restart", "left")), report).card().pings

@@ -212,7 +212,7 @@ class Delivery:
             with suppress(SlackRetryable):  # The card does not wait for this.
                 able = directory.everyone_in(terms.approvers) - Ballot.of(card).barred(terms)
                 first = directory.who_is_in(card.place.channel, able & directory.everyone_in(self.called))
-                return tuple(sorted(first)) if first != able else ()
+                return tuple(filter(directory.is_active, sorted(first))) if first != able else ()
         return ()
 
     def _card(self, key: str, asked_in: str, locate: Locate, first: tuple[str, ...], to: str) -> Message:
