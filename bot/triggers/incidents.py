@@ -178,6 +178,7 @@ class Routing:
         for conversation in sorted({*doubts, *(left := tracker.doubts())}):
             if left[conversation] != doubts[conversation] and incidents.is_usable(self.store, conversation):
                 self.events.append((conversation, e.Updated(doubted=tuple(sorted(left[conversation])))))
+                self.tell_list(conversation, status="resolved", doubted=bool(left[conversation]))
         return min(outcomes, key=OUTCOMES.index)
 
     def join(self, begun: list[Report], firing: list[Track], change: Change) -> dict[str, object]:

@@ -21,6 +21,7 @@ NOISE_WAITS = 3600
 FIX_TAKES = 600  # An alert resolves some time after its fix.
 MODEL_PATIENCE = 60
 DOUBT_WAITS = 60  # The sender of a late delivery may yet follow it with the resolution.
+LIST_RESTS = 300  # after a page, before a storm's list begins another climb
 SLOW = "The investigation has not ended."
 NO_MODEL = "The model is not answering."
 FROZEN = "Its run is held, because Nod is frozen."
@@ -47,6 +48,7 @@ class Escalation:
     acknowledged: bool = False  # The owner has taken the whole incident, so no other climb begins.
     cards: set[str] = field(default_factory=set)  # those of the alert's own runs
     subagents: set[str] = field(default_factory=set)  # the calls of those whose card waits
+    rests_until: float = 0  # A list's climb begins no sooner.
 
     def need(self, why: str, at: float) -> None:
         if at < self.needed_at:
@@ -101,7 +103,7 @@ def needs_person(state: State) -> bool:
     if escalation.answered or escalation.needed_at == inf:
         return False
     if not incident:
-        return any(each.urgent and each.status == "firing" for each in state.listed.values())
+        return any(each.urgent and each.may_fire for each in state.listed.values())
     card_waits = escalation.card_waits(state)
     return bool(incident.stale_after) and (card_waits or not incident.resolved_at or bool(incident.doubted))
 
@@ -161,13 +163,31 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
 
 def _doubt(state: State, event: e.Event) -> None:
     """Whoever was reached believes that it is over, so the climb begins again. Nothing is run on a doubt."""
+    assert state.incident
     escalation = state.escalation
+    if state.incident.held and state.incident.alert.storm:  # Its list calls for a person.
+        return
     if (isinstance(event, e.Updated) and event.doubted) or (
         isinstance(event, e.Resolved) and not event.relayed
     ):
         escalation.acknowledged, escalation.first_told = False, {}
         escalation.start_over()
         escalation.need(DOUBTED, event.at + DOUBT_WAITS)
+
+
+def call_for_list(state: State, listed: e.Listed, at: float) -> None:
+    """A list's alerts share one climb, and its climbs lie apart, so a storm never pages once for each alert."""
+    last = state.escalation
+    others = (each for id, each in state.listed.items() if id != listed.conversation)
+    if last.answered or not any(each.urgent and each.may_fire for each in others):
+        state.escalation = last.of_next_episode(state, at)
+        state.escalation.rests_until = last.pages[-1].at + LIST_RESTS if last.pages else last.rests_until
+    escalation = state.escalation
+    if listed.status == "firing":
+        escalation.need(LISTED, max(at, escalation.rests_until))
+        escalation.why = LISTED
+    else:
+        escalation.need(DOUBTED, max(at + DOUBT_WAITS, escalation.rests_until))
 
 
 def _after_run(state: State, request: Request, last: e.Event) -> None:

@@ -213,6 +213,15 @@ class Listed(Stamped):
     why: Masked[str] = ""
     rank: int = UNRANKED
     urgent: bool = False  # It is of a top severity.
+    doubted: bool | None = None  # If this is set, the only news is whether a resolved alert may be firing.
+
+    @property
+    def may_fire(self) -> bool:
+        return self.status == "firing" or (self.status == "resolved" and bool(self.doubted))
+
+    @property
+    def label(self) -> str:
+        return f"{self.title} (may be back)" if self.status == "resolved" else self.title
 
 
 class Skipped(Stamped):

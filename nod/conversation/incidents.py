@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from nod.conversation import escalation
 from nod.conversation import events as e
 from nod.conversation.alerts import Alert, AlertStatus, Conclusion, for_a_card, names_of, shared_labels
-from nod.conversation.escalation import LISTED, RUN_PATIENCE, SLOW, Escalation
+from nod.conversation.escalation import RUN_PATIENCE, SLOW
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.posts import ROOT, Post, Posts
 from nod.conversation.request import Message, Request
@@ -233,14 +233,11 @@ def _list(state: State, event: e.Listed) -> None:
     known = None if event.why else state.listed.get(event.conversation)
     if known and known.status == "investigated":  # Its own thread tells the rest.
         return
-    news = event.model_dump(include={"status", "title", "rank", "urgent"} if event.title else {"status"})
-    state.listed[event.conversation] = known.model_copy(update=news) if known else event
-    if not event.urgent:
-        return
-    others = (each for id, each in state.listed.items() if id != event.conversation)
-    if state.escalation.answered or not any(each.urgent and each.status == "firing" for each in others):
-        state.escalation = Escalation()
-    state.escalation.need(LISTED, event.at)
+    fields = {"status", "title", "rank", "urgent"} if event.title else {"status"}
+    news = event.model_dump(include=fields if event.doubted is None else {"doubted"})
+    listed = state.listed[event.conversation] = known.model_copy(update=news) if known else event
+    if event.urgent or (listed.urgent and listed.status == "resolved" and listed.doubted):
+        escalation.call_for_list(state, listed, event.at)
 
 
 def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
@@ -327,9 +324,7 @@ def _place(outbox: Posts, state: State) -> Place:
 def _subject(state: State) -> str:
     """Names what needs a person."""
     if not (incident := state.incident):
-        return ", ".join(
-            each.title for each in state.listed.values() if each.urgent and each.status == "firing"
-        )
+        return ", ".join(each.label for each in state.listed.values() if each.urgent and each.may_fire)
     names = names_of(incident.having("firing") or incident.having("stale")) or incident.doubted
     title = incident.alert.title
     # A title is an alert's name, and then the labels that its incident's alerts have in common.

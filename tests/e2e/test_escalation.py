@@ -4,6 +4,7 @@ import hmac
 import json
 import shutil
 import time
+from itertools import pairwise
 from math import inf
 from pathlib import Path
 
@@ -491,6 +492,53 @@ def test_a_verified_fix_after_a_wrong_one_raises_no_alarm(world):
     send(world, over(thread.alert))
     thread.sees("has resolved")
     assert not any("still fires" in post.shown for post in thread.posts)
+
+
+def storm(new_world, tiers=""):
+    """Its one run of the hour is spent, so every other alert is listed."""
+    world = with_channel(new_world(trigger("pages", more=f"runs_per_hour = 1\n{tiers}"), env=ENV)).start()
+    opened(world, NOISE).sees("A test.")
+    listing = world.thread(channel=ALERTS)
+    listing.alerts = [alert(f"Storm{number}") for number in range(4)]
+    assert send(world, listing.alerts[0]) == "listed"
+    listing.root = until(lambda: roots(world, "alert(s) from pages"))[0]
+    until(lambda: pages(listing))
+    return world, listing
+
+
+def test_listed_alerts_that_return_at_once_share_their_lists_page(new_world):
+    world, listing = storm(new_world)
+    for status in (lambda each: each, over, lambda each: each):
+        for each in listing.alerts:
+            send(world, status(each))
+    ids = state_of(listing).listed
+    assert not any(needs_person(journal.read(Store(world.redis.url), id).state) for id in ids)
+    send(world, over(listing.alerts[3]))
+    later(300, listing)
+    page = until(lambda: pages(listing)[1:])[0]
+    assert "Storm0 (may be back), Storm1 (may be back), Storm2 (may be back) needs" in page.shown
+    shows(listing, "3 alert(s)", "Storm2 (may be back)", "1 resolved")
+    assert send(world, alert("Storm0", at=100)) == "listed"
+    for each in listing.alerts[1:3]:
+        send(world, over(each))
+    until(lambda: "1 alert(s)" in listing.root.shown and "may be back" not in listing.root.shown, 70)
+    assert (len(pages(listing)), minutes_to_page(listing)) == (2, 0)
+
+
+@pytest.mark.parametrize("ends", ["acknowledged", "resolved"])
+def test_a_list_rests_between_climbs_and_still_passes_an_unanswered_tier(new_world, ends):
+    world, listing = storm(new_world, f'escalate = [{{ to = "{CARL}" }}, {{ to = "{BEN}", after = "4m" }}]')
+    if ends == "acknowledged":
+        world.slack.tap(CARL, pages(listing)[0], "Acknowledge")
+        listing.sees("has acknowledged")
+    for last, each in pairwise(listing.alerts):
+        if ends == "resolved":
+            send(world, over(last))
+        send(world, each)
+    assert (minutes_to_page(listing), len(pages(listing))) == (5, 1)
+    later(300, listing)
+    woken = [{CARL}, {CARL}] + [{BEN}] * (ends == "resolved")
+    until(lambda: [each.pings for each in pages(listing)] == woken)
 
 
 def test_a_card_does_not_count_on_a_deactivated_approver(new_world):

@@ -161,7 +161,7 @@ def status_line(state: State, title: str, link: str) -> str:
 def storm_blocks(state: State) -> list[Json]:
     """Lists the worst that still fire. Each that is investigated or resolved makes room for another."""
     known = list(state.listed.values())
-    firing = sorted((each for each in known if each.status == "firing"), key=lambda each: each.rank)
+    firing = sorted((each for each in known if each.may_fire), key=lambda each: each.rank)
     blocks = [
         line(
             span(
@@ -174,11 +174,11 @@ def storm_blocks(state: State) -> list[Json]:
     ]
     for each in firing[:LISTED]:
         button = buttons(each.conversation, "", INVESTIGATE)["elements"][0]
-        blocks.append({"type": "section", "text": plain_text(visible(each.title)), "accessory": button})
-    blocks += plain(shorten(visible("; ".join(each.title for each in firing[LISTED:])), 5000))
+        blocks.append({"type": "section", "text": plain_text(visible(each.label)), "accessory": button})
+    blocks += plain(shorten(visible("; ".join(each.label for each in firing[LISTED:])), 5000))
     counts = {"more are firing": len(firing) - LISTED}
     counts |= {
-        f"{status} since": sum(each.status == status for each in known)
+        f"{status} since": sum(each.status == status and not each.may_fire for each in known)
         for status in ("investigated", "resolved")
     }
     rest = [f"{count} {words}" for words, count in counts.items() if count > 0]
