@@ -8,6 +8,7 @@ from pathlib import Path
 from nod.config import snapshot
 from nod.config.environment import Environment
 from nod.config.schema import Config
+from nod.config.tools import ALWAYS_ASKED, HARMLESS
 from nod.errors import SetupError
 from nod.masking import holds_known_secret, mask
 from workers.tools.command import CommandTool
@@ -19,21 +20,11 @@ from workers.tools.tool import Tool
 from workers.toolsets.table import configured_toolsets
 
 USABLE_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")  # what every provider accepts
-RESERVED = (
-    "python",
-    "read_output",
-    "share_output",
-    "load_skill",
-    "ask_person",
-    "wait_and_resume",
-    "delegate",
-    "save_tool",
-)
 
 
 def load_tools(config: Config) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
-    origins = dict.fromkeys(RESERVED, "Nod itself")
+    origins = dict.fromkeys(HARMLESS | ALWAYS_ASKED, "Nod itself")
     for origin, tool in (*function_tools(config), *declared_tools(config)):
         if holds_known_secret(tool.definition.model_dump_json()):
             raise SetupError(

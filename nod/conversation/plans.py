@@ -242,17 +242,8 @@ def fold(state: State, event: e.PlanEvent) -> None:
             )
             state.approvals[event.id] = plan.hold = check.hold = card
         case e.Receipt():
-            request = state.under_way
-            state.approvals[event.id] = call.receipt = Approval(
-                event,
-                call,
-                request.first.origin,
-                request.instruction.place,
-                request.explanation,
-                request.hooked,
-                link="",
-                plan=call.plan,
-            )
+            state.approvals[event.id] = call.receipt = state.under_way.card_for(event, call)
+            call.receipt.link = ""
 
 
 def bind(state: State, binding: Binding) -> None:

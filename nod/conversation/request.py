@@ -127,6 +127,10 @@ class Request:
     def barred(self) -> tuple[Person, ...]:
         return self.reverified.barred if self.reverified else ()
 
+    def card_for(self, asked: e.Card, call: Call) -> Approval:
+        origin, place = self.first.origin, self.instruction.place
+        return Approval(asked, call, origin, place, self.explanation, self.hooked, plan=call.plan)
+
     def verified_long_ago(self, now: float) -> bool:
         return now - (self.reverified or self.first).at > VERIFIED_FOR
 

@@ -373,19 +373,9 @@ class State:
             call.client_call.claim = None  # the client is told that it cannot start, and may go away
         if event.approved:
             call.move(Status.APPROVED)
-        votes = call.edits[-1:] if event.edit_counts else []
         grants.end_own(call, "its call was asked about again")
-        call.approval = self.approvals[event.id] = Approval(
-            event,
-            call,
-            request.first.origin,
-            request.instruction.place,
-            request.explanation,
-            request.hooked,
-            votes,
-            event.approved,
-            plan=call.plan,
-        )
+        call.approval = self.approvals[event.id] = card = request.card_for(event, call)
+        card.votes, card.approved = call.edits[-1:] if event.edit_counts else [], event.approved
 
     def _voted(self, event: e.Voted) -> None:
         approval, vote = self.vote_in(event)
