@@ -213,7 +213,8 @@ class Listed(Stamped):
     why: Masked[str] = ""
     rank: int = UNRANKED
     urgent: bool = False  # It is of a top severity.
-    doubted: bool | None = None  # If this is set, the only news is whether a resolved alert may be firing.
+    # If this is set, the only news is whether a resolved alert may be firing.
+    doubted: Verbatim[bool | None] = None
 
     @property
     def may_fire(self) -> bool:
