@@ -19,7 +19,7 @@ from nod.conversation.values import Person, Place
 from nod.drafts import as_file, can_be_saved, draft_of
 from nod.errors import NotServed
 from nod.policy.votes import judge_vote, may_decide_hold
-from nod.store import rates
+from nod.store import journal, rates
 from nod.store.connection import Store, new_id
 from nod.store.lease import Conversation
 from nod.text import UNITS
@@ -91,9 +91,11 @@ class Intake:
         """Looks at the requesters again when a worker asks, and before a tap or a message moves their run on."""
         state = conversation.state
         while (request := state.request) and state.needs_verifying:
-            if self.may_trust(state, conversation.now):
+            task = None if state.undoes else state.parent
+            parent = journal.read(conversation.store, task.conversation).state if task else None
+            known, people, barred = state.to_reverify(parent), [], []
+            if self.may_trust(state, known, conversation.now):
                 return
-            known, people, barred = state.to_reverify, [], []
             for person in known:
                 try:
                     people.append(self.admit_again(person, request.first.place))
@@ -106,13 +108,13 @@ class Intake:
             if not conversation.commit(event, if_unchanged=True):
                 return
 
-    def may_trust(self, state: State, now: float) -> bool:
+    def may_trust(self, state: State, known: list[Person], now: float) -> bool:
         """A prompt tap waits for no lookup of the requesters, if today's config admits them as they were."""
         request = state.under_way
         only_taps = all(isinstance(each, e.Tapped) for each in state.arrivals.values())
         if not only_taps or request.reverifying or request.barred or request.verified_long_ago(now):
             return False
-        return all(self.frontend.still_admits(each, request.first.place) for each in state.to_reverify)
+        return all(self.frontend.still_admits(each, request.first.place) for each in known)
 
     def verify_arrivals(self, conversation: Conversation) -> None:
         """Takes them in the order in which they came, so that the first decision wins."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import chain
+from math import inf
 from typing import Literal, get_args
 
 from nod.conversation import events as e
@@ -75,6 +76,8 @@ class Request:
     behind: list[Person] = field(default_factory=list)  # who made its schedule, or the plan that it undoes
     inherited: list[Person] = field(default_factory=list)  # who shaped the last few requests
     pending_authors: list[Person] = field(default_factory=list)  # who wrote while the turn waits
+    pending_since: float = inf  # when the first of them wrote
+    unverified_since: float = inf  # the same, of those who have become requesters since `reverified`
     reverified: e.Reverified | None = None  # the latest
     reverifying: e.Reverifying | None = None  # A worker waits for the bot to do that.
     retries: list[e.Retried] = field(default_factory=list)  # since the last reply
@@ -132,7 +135,7 @@ class Request:
         return Approval(asked, call, origin, place, self.explanation, self.hooked, plan=call.plan)
 
     def verified_long_ago(self, now: float) -> bool:
-        return now - (self.reverified or self.first).at > VERIFIED_FOR
+        return now - min((self.reverified or self.first).at, self.unverified_since) > VERIFIED_FOR
 
     def facts(self, call: Call, now: float, edit: Vote | None = None) -> Facts:
         """With an edit, the facts are those of the edited call."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import inf
 from typing import assert_never
 
 from nod.conversation import client_calls, grants, incidents, plans, subagents, undo_requests
@@ -82,13 +83,13 @@ class State:
     def needs_verifying(self) -> bool:
         return bool(self.arrivals or (self.request and self.request.reverifying))
 
-    @property
-    def to_reverify(self) -> list[Person]:
+    def to_reverify(self, parent: "State | None") -> list[Person]:
         """The people on whose word the request runs. A plan that has begun keeps its rights, for its undos' sake."""
         if not (request := self.request) or any(c.plan and c.starts and not c.result for c in request.calls):
             return []
         # A subagent's or an Undo's other requesters may be approvers, whom [access] does not limit.
-        others = () if self.parent else (*request.behind, *request.message_authors.values())
+        thread = request if not self.parent else parent.request if parent and not self.undoes else None
+        others = (thread.first.person, *thread.behind, *thread.message_authors.values()) if thread else ()
         people = {each.id: each for each in (request.first.person, *others) if each.origin == SLACK}
         return list(map(request.as_last_verified, people.values()))
 
@@ -210,7 +211,8 @@ class State:
             case e.Reverifying():
                 self.under_way.reverifying = event
             case e.Reverified():
-                self.under_way.reverified, self.under_way.reverifying = event, None
+                request = self.under_way
+                request.reverified, request.reverifying, request.unverified_since = event, None, inf
             case e.Stopped():
                 for card in (message.undoes for message in self.inbox):
                     if card and card.call.plan:
@@ -426,6 +428,7 @@ class State:
             return []
         self.inbox.remove(message)
         self.under_way.pending_authors.append(message.person)
+        self.under_way.pending_since = min(self.under_way.pending_since, message.at)
         self.under_way.side_sources.update(message.sources)
         return [message.person]
 
@@ -458,6 +461,8 @@ class State:
             read = (each for outer in request.turn for each in (outer, *outer.made))
             request.edit_authors |= {person.id: person for each in read for person in each.edit_authors}
             request.message_authors |= {person.id: person for person in request.pending_authors}
+            request.unverified_since = min(request.unverified_since, request.pending_since)
+            request.pending_since = inf
             self.sources |= request.side_sources
             request.turn, request.pending_authors, request.asker = [], [], None
 

@@ -165,7 +165,9 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
     if situation.frozen_by and not verdict.read_only:
         return Needs.UNFREEZE
     ready = add_guards(state, call, verdict, permit, situation)
-    stale = state.under_way.verified_long_ago(now) and not call.of_plan and state.to_reverify
+    stale = (
+        state.under_way.verified_long_ago(now) and not call.of_plan and state.to_reverify(situation.parent)
+    )
     return Needs.REVERIFICATION if stale and isinstance(ready, Permit) else ready
 
 

@@ -26,6 +26,7 @@ RULES = {
 CHANGES = {
     "apply asks": {"apply": {"action": "ask"}},
     "one needs two": {"one": RULES["one"] | {"quorum": 2}},
+    "one waits longer": {"one": RULES["one"] | {"expires": "1h"}},
     "one is locked": {"one": RULES["locked"]},
     "plans are locked": {"run_plan": {"action": "allow", "lock": "0"}},
 }
@@ -119,9 +120,11 @@ class Story:
                 self.nod.start(self.settings, release="2")
             case ["old", "worker"]:
                 self.nod.start(self.settings, release="0", age=3600)
-            case ["dan", "loses", "access"]:
-                self.settings["access"] = {"users": [ANA, BEN]}
+            case [user, "loses", "access"]:
+                self.settings["access"] = {"users": sorted({ANA, BEN, DAN} - {PEOPLE.get(user, DAN)})}
                 self.configure()
+            case [user, "speaks"]:
+                self.say(thread, PEOPLE[user], "And one more thing.")
             case ["verify"]:
                 self.verify(thread)
             case ["a", "hook", "asks"]:

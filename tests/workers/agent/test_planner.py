@@ -90,3 +90,15 @@ def test_a_requester_is_verified_again_after_a_wait(new_story, turn, story, step
 def test_a_subagent_does_not_outlive_its_requesters_access(new_story):
     story = "work, work, child: calls free, after 310, dan loses access, child: work, child: verify"
     assert new_story().tell("delegate", story).work("child") == "denied"
+
+
+@pytest.mark.parametrize("user", ["dan", "ben"])
+def test_a_subagent_runs_on_the_word_of_all_who_made_or_steered_its_request(new_story, user):
+    story = "ok, ben speaks, calls delegate, work, work, child: calls free, after 310"
+    told = new_story().tell("read", f"{story}, {user} loses access, child: work, child: verify")
+    assert told.work("child") == "denied"
+
+
+def test_an_old_side_question_does_not_outlive_its_askers_access(new_story):
+    story = "one waits longer, work, ben speaks, work, after 310, ben loses access, ana approve, ok"
+    assert new_story().tell("one", f"{story}, calls free, work, verify").work() == "denied"
