@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nod_demo.model import Say, Stall
+from nod_demo.model import HttpError, Say, Stall
 from tests.e2e.test_triggers import ALERTS, roots, trigger, with_channel
 from tests.harness.alerts import SECRET, alert, deliver, notification
 from tests.harness.processes import until
@@ -236,6 +236,27 @@ def test_a_model_that_hangs_on_a_new_alert_holds_up_no_step_check_or_undo(world)
     thread.sees("Back again.")
     assert world.ran("hung") == ["snapshot", "bounce", "restore hung-snap"]
     assert "AnotherKind" in heard(thread) and len(thread.requests) == 2
+
+
+def test_an_alert_that_the_model_failed_to_answer_is_read_after_the_runbook(world):
+    thread = page(world, [HttpError(500), Say("Read at last.")], fix="plain", service="unread")
+    thread.card()
+    deliver(world, notification(thread.alert, alert("UnreadKind"), key=thread.tag))
+    thread.sees("I will read this when it ends")
+    thread.tap()
+    thread.sees("Read at last.")
+    assert "UnreadKind" in heard(thread)
+
+
+@pytest.mark.slow
+def test_after_a_restore_a_withdrawn_runbook_is_not_said_never_to_have_run(own_world):
+    thread = page(own_world, fix="plain", service="restored")
+    thread.card()
+    for process in own_world.processes:
+        process.kill()
+    assert own_world.nod("restore", "--in-place")[0] == 0
+    deliver(own_world.start(), notification(thread.alert | {"status": "resolved"}))
+    assert "it may have run after the backup" in thread.sees("before the runbook plain ran").shown
 
 
 def test_a_label_stays_a_value(world):

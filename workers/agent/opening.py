@@ -49,12 +49,15 @@ def end_without_model(state: State) -> Ended | None:
     if any(not person.origin.unattended for person in people):
         return None
     over = fired_again(state)
-    if (call := request.runbook_alone) and (over or not state.inbox):  # Alerts that joined go to the model.
+    # Alerts that joined go to the model, which may have failed to answer while the runbook waited.
+    joined = state.inbox or (request.side_sources and not request.resolved)
+    if (call := request.runbook_alone) and (over or not joined):
         if call.succeeded and call.plan:
             verdict = verification(call.plan) or "Nothing verified the change."
             return Ended(text=f"The runbook {call.name} has run, with no model. {verdict}")
         if request.resolved and not call.starts:
-            return Ended(text=f"The alert resolved before the runbook {call.name} ran.")
+            doubt = " That is only since the restore: it may have run after the backup." * call.restored
+            return Ended(text=f"The alert resolved before the runbook {call.name} ran.{doubt}")
     return Ended(text="The last episode's run has ended, and a new one begins.") if over else None
 
 
