@@ -105,9 +105,9 @@ class Outbox(Posts):
         if isinstance(event, e.Finished):
             call = before.calls[event.call]
             if call.plan and call.starts:
-                text = " ".join([f"{call.plan.title}:", *call.plan.effects_in_words]) * bool(
-                    call.plan.effects_in_words
-                )
+                text = " ".join(call.plan.effects_in_words)
+                if text and not call.plan.lone:  # A lone call's effects name it already.
+                    text = f"{call.plan.title}: {text}"
             elif before.ends_request(event) and event.outcome in ("ok", "failed"):
                 return False
             else:
@@ -203,7 +203,7 @@ class Outbox(Posts):
 
     def _finished(self, before: State, request: Request, event: e.Finished) -> None:
         call, typed = before.calls[event.call], before.ends_request(event)
-        name = name_of(call)
+        name = request.first.text if typed and before.undoes else name_of(call)  # It may have no plan yet.
         self.touch(call.id)  # This is the key of its question, if it asked one.
         if shared := event.shares or (call.id if typed and event.cut else ""):
             self.show(request, "file", shared, f"{self.position}-file", before.calls[shared].name)

@@ -480,6 +480,32 @@ def test_a_stop_with_no_mention_reaches_an_undo(world):
     assert world.ran("hush") == ["restart"]
 
 
+def test_a_stop_names_a_lone_change_once(world):
+    put(world, "halted-lone", "v1")
+    thread = world.ask(deploy("halted-lone", "mute"), report)
+    thread.tap()
+    thread.card(1)
+    thread.say("stop")
+    assert "deploy: Still" not in thread.sees("Still in effect: deploy.").shown
+
+
+def test_an_undo_that_is_stopped_before_its_card_goes_by_its_title(world):
+    put(world, "unasked", "v1")
+    thread = world.ask(deploy("unasked", "v2"), report)
+    thread.tap()
+    until(lambda: "Undo" in thread.card().buttons)
+    world.settle()
+    world.workers[0].freeze()
+    try:
+        thread.tap("Undo")
+        until(lambda: "Undo" not in thread.card().buttons)
+        thread.say("stop")
+        thread.sees("Stopped by")
+    finally:
+        world.workers[0].thaw()
+    assert "Undo: deploy: withdrawn" in thread.sees(": withdrawn").shown
+
+
 def test_stop_leaves_one_message_in_words(world):
     steps = step("restart", "halt", undo=("drain", "halt")), check("never", within="1m")
     thread = world.ask(calls(("notify", "before")), plan(*steps), report)
