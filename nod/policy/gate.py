@@ -165,10 +165,16 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
     if situation.frozen_by and not verdict.read_only:
         return Needs.UNFREEZE
     ready = add_guards(state, call, verdict, permit, situation)
-    stale = (
-        state.under_way.verified_long_ago(now) and not call.of_plan and state.to_reverify(situation.parent)
-    )
+    stale = verification_is_old(state, situation) and not call.of_plan and state.to_reverify(situation.parent)
     return Needs.REVERIFICATION if stale and isinstance(ready, Permit) else ready
+
+
+def verification_is_old(state: State, situation: Situation) -> bool:
+    """A subagent's is also old if its thread has since looked at the same people again."""
+    own, thread = state.under_way, None if state.undoes else situation.parent
+    newer = thread.request.reverified if thread and thread.request else None
+    overtaken = newer and (own.reverified or own.first).at < newer.at <= situation.now
+    return bool(overtaken) or own.verified_long_ago(situation.now)
 
 
 def is_moot(state: State, call: Call, situation: Situation) -> bool:

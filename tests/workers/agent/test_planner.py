@@ -102,3 +102,8 @@ def test_a_subagent_runs_on_the_word_of_all_who_made_or_steered_its_request(new_
 def test_an_old_side_question_does_not_outlive_its_askers_access(new_story):
     story = "one waits longer, work, ben speaks, work, after 310, ben loses access, ana approve, ok"
     assert new_story().tell("one", f"{story}, calls free, work, verify").work() == "denied"
+
+
+def test_a_subagent_stops_once_a_message_shows_that_its_requester_lost_access(new_story):
+    story = "work, work, child: calls free, after 1, dan loses access, ben speaks, child: work, child: verify"
+    assert new_story().tell("delegate", story).work("child") == "denied"
