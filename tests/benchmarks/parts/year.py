@@ -49,6 +49,8 @@ NOT_COPIED = (
     "nod:slack-app",
     "nod:bot-key",
     "nod:fingerprints",
+    "nod:changes",  # These two are trimmed at each write, so they stay small.
+    "nod:latest-calls",
 )
 
 
