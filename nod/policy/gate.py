@@ -16,7 +16,7 @@ from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard, Invocation, Permit, Person, Preview, Shown
 from nod.policy.locks import WAITERS, ahead_of
-from nod.policy.overtaken import changes_watched, is_overtaken, to_read
+from nod.policy.overtaken import is_overtaken, to_read
 from nod.policy.plans import account_of, as_step, malformed_check, needs_trials
 from nod.policy.rules import Verdict, who_must_vote, with_objection
 from nod.policy.votes import Ballot, may_break_glass
@@ -363,7 +363,7 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
     if call in approved and verdict.recheck and (stale := stale_preview(call, approved[call][1], situation)):
         return stale
 
-    watched = changes_watched(state, call, verdict)
+    watched = [at for at in to_read(state, call, verdict) if at in situation.shared]
     guards = [
         at.model_copy(update={"expected": situation.shared.get(at, "")})
         for at in (*locks, *kept, *starts, *watched)

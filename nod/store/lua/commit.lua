@@ -2,7 +2,8 @@
 -- The answer is the number of the guard that failed (or 0), what it found, and the sides to wake.
 local function failed_guard()
   for number, guard in ipairs(a.guards) do
-    local found = guard.read and tostring(redis.call(unpack(guard.read)) or '')
+    local found = guard.read and redis.call(unpack(guard.read)) or ''
+    found = type(found) == 'table' and table.concat(found, '\n') or tostring(found)
     if guard.read and found ~= guard.expected then return number, found end
     if guard.before and now >= guard.before then return number, stamp end
   end
