@@ -32,7 +32,9 @@ class Frontend(Protocol):
 
     help: str
 
-    def verify(self, user: str, deciders: Collection[str] = (), tap: e.Tapped | None = None) -> Person:
+    def verify(
+        self, user: str, deciders: Collection[str] = (), tap: e.Tapped | None = None, fresh: bool = False
+    ) -> Person:
         """For a vote, their membership of `deciders` must be looked up after the tap."""
 
     def doubts(self, person: Person, ids: Collection[str]) -> str:
@@ -72,9 +74,9 @@ class Intake:
             raise NotServed(f"The config no longer has the {origin.kind} {origin.name}.")
         self.frontend.admit(requester, place)
 
-    def admit_again(self, requester: Person, place: Place) -> Person:
+    def admit_again(self, requester: Person, place: Place, fresh: bool = False) -> Person:
         """Returns someone who spoke long ago, with the groups that they are in today."""
-        today = requester if requester.origin.unattended else self.frontend.verify(requester.id)
+        today = requester if requester.origin.unattended else self.frontend.verify(requester.id, fresh=fresh)
         self.admit(today, place)
         return today
 
@@ -98,7 +100,11 @@ class Intake:
                 return
             for person in known:
                 try:
-                    people.append(self.admit_again(person, request.first.place))
+                    today = self.admit_again(person, request.first.place)
+                    # This bot may remember them from before another bot saw a change.
+                    if any(each and each.contradicts(today) for each in (request, parent and parent.request)):
+                        today = self.admit_again(person, request.first.place, fresh=True)
+                    people.append(today)
                 except NotServed:
                     barred.append(person)
             same = people == known and not (request.barred or request.reverifying)

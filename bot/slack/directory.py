@@ -141,15 +141,21 @@ class Directory:
         )
 
     def verify(
-        self, user: str, named: Iterable[str], deciders: Collection[str] = (), tap: Tapped | None = None
+        self,
+        user: str,
+        named: Iterable[str],
+        deciders: Collection[str] = (),
+        tap: Tapped | None = None,
+        fresh: bool = False,
     ) -> Person:
         """A member of this organisation, and which of the named groups they are in.
 
         For a vote, give its `deciders`: the person and those groups are then looked up after the tap.
+        With `fresh`, the person and every user group are looked up now.
         """
         tapped = self._first_seen(tap) if tap else time.monotonic()
         try:
-            info = self._ask("users.info", bool(deciders), user=user)["user"]
+            info = self._ask("users.info", fresh or bool(deciders), user=user)["user"]
         except SlackRejected as refusal:
             raise NotServed(
                 f"I could not verify who you are (Slack said {refusal.code}), so I did nothing."
@@ -164,7 +170,9 @@ class Directory:
             raise NotServed("I work only for people in the organisation that installed me, so I did nothing.")
         groups = sorted(filter(is_group, {*named, *deciders}))
         found = {
-            group: self.members(group, tapped if group in deciders and user not in deciders else None)
+            group: self.members(
+                group, tapped if fresh or (group in deciders and user not in deciders) else None
+            )
             for group in groups
             if not rota_name(group)
         }

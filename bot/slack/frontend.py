@@ -57,8 +57,10 @@ class SlackFrontend:
         self.waiting = Pending(config, store, directory)
         self.intake = Intake(config, store, self)
 
-    def verify(self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None) -> Person:
-        return self.directory.verify(user, self.named, deciders, tap)
+    def verify(
+        self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None, fresh: bool = False
+    ) -> Person:
+        return self.directory.verify(user, self.named, deciders, tap, fresh)
 
     def doubts(self, person: Person, ids: Collection[str]) -> str:
         return self.directory.doubts(person, ids)

@@ -31,7 +31,9 @@ class TerminalFrontend:
         self.config, self.store = config, store
         self.intake = Intake(config, store, self)
 
-    def verify(self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None) -> Person:
+    def verify(
+        self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None, fresh: bool = False
+    ) -> Person:
         groups = tuple(id for id in self.config.people_named if is_group(id))
         return Person(id=TERMINAL, name="the user", not_in=groups)
 

@@ -130,6 +130,10 @@ class Request:
     def barred(self) -> tuple[Person, ...]:
         return self.reverified.barred if self.reverified else ()
 
+    def contradicts(self, person: Person) -> bool:
+        """Whether the latest verification found them barred, or otherwise than they are given here."""
+        return any(each.id == person.id for each in self.barred) or self.as_last_verified(person) != person
+
     def card_for(self, asked: e.Card, call: Call) -> Approval:
         origin, place = self.first.origin, self.instruction.place
         return Approval(asked, call, origin, place, self.explanation, self.hooked, plan=call.plan)

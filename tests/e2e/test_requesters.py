@@ -186,3 +186,36 @@ def test_a_prompt_tap_waits_for_no_lookup_of_the_requester(new_world):
     thread.tap()
     thread.sees("Results: restarted")
     assert ("users.info", ANA) in asked and ("users.info", CARL) not in asked
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("loss", ["account", "group"])
+@pytest.mark.parametrize("where", ["here", "subagent"])
+def test_another_bots_memory_gives_no_lost_access_back(new_world, where, loss):
+    config = f'access.users = ["{ONCALL}"]\n[subagents.fixer]\ndescription = "Fixes"\ntools = ["*"]\n'
+    world = new_world(config).start()
+    replies = [calls(("get_status", "slow")), calls(("notify", "late")), report]
+    if where == "subagent":
+        replies = [calls(("delegate", {"role": "fixer", "task": world.thread(*replies).tag})), report]
+
+    def heard():
+        return len([each for each in thread.audit if each["kind"] == "request"])
+
+    with world.holding("slow"):
+        thread = world.ask(*replies, user=DORA)
+        until(lambda: world.ran("slow"))
+        world.bots[0].freeze()
+        world.start(workers=0)
+        if loss == "account":
+            world.slack.users[DORA].deleted = True
+        else:
+            world.slack.groups[ONCALL] = [BEN]
+        thread.say("Any news?", user=BEN)
+        until(lambda: heard() == 2)
+        world.bots[1].kill()
+        world.bots[0].thaw()
+        world.route_to(world.bots[0])
+        thread.say("And now?", user=BEN)
+        until(lambda: heard() == 3)
+    until(lambda: world.ran("late") or any("request by Dora" in post.shown for post in thread.posts))
+    assert world.ran("late") == []
