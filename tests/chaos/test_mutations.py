@@ -24,7 +24,7 @@ MUTATIONS = {
         (
             "workers/agent/execution.py",
             r"(?s)[\w.]+\(\*starts, [^\n]*\)\)(.*?)provenance\(run, call\),",
-            r"True\1Provenance(),",
+            r"None\1Provenance(),",
         ),
         kill_a_worker_in_a_tool,
         "twice",

@@ -11,7 +11,7 @@ from tests.chaos.triggers import faults_of, roots
 from tests.chaos.trust import hear_trust
 
 UNKNOWN = "outcome unknown"
-SCRIPT_CUT = re.compile(rf"{UNKNOWN}. The script was stopped at its call of (\w+)")
+SCRIPT_CUT = re.compile(rf"{UNKNOWN}\..* The script was stopped at its call of (\w+)")
 REPLACED = "Replaced by the edited call"
 VERBS = {"Approve": "Approved", GRANT: "Approved for 1h", "Deny": "Denied", "Edit": "Edited"}
 COUNTS = {
