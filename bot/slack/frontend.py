@@ -19,7 +19,7 @@ from bot.slack.escalation import called_so_far, keep_watch
 from bot.slack.pending import Pending
 from bot.slack.report import channel_report
 from nod.config.schema import Config
-from nod.conversation.events import NewerFormat, Posted, Received, Said, Tapped
+from nod.conversation.events import NewerFormat, Posted, Received, Said, Tapped, Unverified
 from nod.conversation.state import State
 from nod.conversation.values import Person, Place
 from nod.errors import Damaged, NotServed
@@ -31,6 +31,7 @@ from nod.store.ledger import Ledger
 log = structlog.get_logger()
 
 LONGEST_BACKOFF = 30
+SILENT_FOR = 10  # seconds that an arrival may wait for Slack before people are told
 HEAD_START = 0.05  # for a call that was just approved, so that one of Slack's scarce updates tells of both
 
 
@@ -135,6 +136,7 @@ class SlackFrontend:
             self.intake.verify_arrivals(conversation)
         except SlackRetryable as delay:
             delays.append(delay)
+            tell_of_long_wait(conversation)
         timer = inf
         try:
             timer = keep_watch(conversation, self.config, self.directory)
@@ -178,3 +180,10 @@ class SlackFrontend:
             Posted(approval=id, link=self.directory.link(card.channel, card.ts) if card else "")
             for id, card in cards.items()
         ]
+
+
+def tell_of_long_wait(conversation: Conversation) -> None:
+    state = conversation.state
+    first = next(iter(state.arrivals.values()), None)
+    if first and first.id != state.unverified and first.at + SILENT_FOR <= conversation.now:
+        conversation.append(Unverified(of=first.id))

@@ -305,7 +305,7 @@ NOT_AUDITED = (
     e.Listed,  # counts
     e.Reverifying,  # Each verdict's record has the groups that it was given.
     e.SubagentAsked,  # its card has a record
-    *(e.Posted, e.Redraw, e.Announced, e.UndoEnded, e.UndoLapsed),  # bookkeeping
+    *(e.Posted, e.Redraw, e.Unverified, e.Announced, e.UndoEnded, e.UndoLapsed),  # bookkeeping
 )
 
 

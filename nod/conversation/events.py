@@ -445,6 +445,13 @@ class HandledByBot(Stamped):
     items: Masked[tuple[ChannelItem, ...]] = ()  # listed below it, each with a button that removes it
 
 
+class Unverified(Stamped):
+    """Slack does not answer the bot's questions about an arrival, and all that follows it waits."""
+
+    type: Literal["unverified"] = "unverified"
+    of: Id
+
+
 class Reverified(Stamped):
     """The bot has looked again at those who made or steered the request."""
 
@@ -865,7 +872,16 @@ Obstacle = Held | Queued | Stalled | Deferred
 Spending = Replied | SideAnswer | SideCallsRequested | Retried | Compacted | Ended
 
 MessageEvent = (
-    Arrival | Said | HandledByBot | Stopped | FreezeChanged | Removed | Redraw | Reverifying | Reverified
+    Arrival
+    | Said
+    | HandledByBot
+    | Stopped
+    | FreezeChanged
+    | Removed
+    | Redraw
+    | Unverified
+    | Reverifying
+    | Reverified
 )
 ModelEvent = Heard | Commanded | Prepared | Spending
 CardEvent = Asked | Voted | Reviewed | Escalated | Edited | Acknowledged | Posted

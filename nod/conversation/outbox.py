@@ -18,6 +18,9 @@ RESTORED = (
     "I was restored from a backup, and do not know what happened here after it. "
     "I will ask before any change that this request still makes."
 )
+UNVERIFIED = (
+    "I cannot ask Slack about the latest message or tap, so the work waits. It goes on when Slack answers."
+)
 MENTION_NEEDED = "That run has ended, so I read nothing more here unless you mention me."
 HINT_WITHIN = 900
 REMOVED = {
@@ -52,6 +55,11 @@ class Outbox(Posts):
             self._reply(before, before.arrivals[event.of], event)
         elif isinstance(event, e.Redraw):
             self.redraw(event.message)
+        elif isinstance(event, e.Unverified):
+            if before.request and not before.client_call:
+                self.show(before.request, "notice", UNVERIFIED)
+            else:
+                self.whisper(before.arrivals[event.of], UNVERIFIED)
         elif isinstance(event, e.Heard) and event.notice:
             self.add(Post("notice", event.notice, before.inbox[0].place, before.inbox[0].person.id))
         elif request := before.request:

@@ -32,6 +32,7 @@ class State:
     last_at: float = 0
     parent: e.Delegated | None = None
     arrivals: dict[str, e.Arrival] = field(default_factory=dict)  # awaiting verification
+    unverified: str = ""  # the latest of those about whose wait people were told
     from_requesters: set[str] = field(default_factory=set)  # ids of plain replies by a requester
     said_at: list[str] = field(default_factory=list)  # Slack's ts of each message that was served
     inbox: list[Message] = field(default_factory=list)  # verified, not yet heard by the model
@@ -208,6 +209,8 @@ class State:
                 self.arrivals[event.id] = event
             case e.Said():
                 self._said(event)
+            case e.Unverified():
+                self.unverified = event.of
             case e.Reverifying():
                 self.under_way.reverifying = event
             case e.Reverified():

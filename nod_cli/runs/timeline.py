@@ -171,6 +171,8 @@ class Narrator:
                 return "from a backup: the cards and grants above are void"
             case e.Planned():
                 return f"{self._call(event.call)} has {len(event.steps)} step(s): {quoted(event.title)}"
+            case e.Unverified():
+                return "Slack does not answer, so the latest message or tap waits"
             case e.Reverifying():
                 return "a call waits until its requesters have been verified again"
             case e.Reverified():

@@ -3,6 +3,7 @@
 import pytest
 
 from nod_demo.model import Say
+from nod_demo.slack import Fail
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, DORA, GUEST, ONCALL, calls, report
 
@@ -219,3 +220,20 @@ def test_another_bots_memory_gives_no_lost_access_back(new_world, where, loss):
         until(lambda: heard() == 3)
     until(lambda: world.ran("late") or any("request by Dora" in post.shown for post in thread.posts))
     assert world.ran("late") == []
+
+
+@pytest.mark.slow
+def test_people_hear_once_that_a_message_cannot_be_verified(new_world):
+    world = new_world().start()
+    thread = world.ask(calls(("restart", "unverified")), report)
+    thread.card()
+    world.slack.intercept = lambda method, arguments: Fail() if method == "users.info" else None
+    thread.reply_plainly(DORA, "Any news?")
+    thread.tap()
+    new = world.ask(Say("Hello."), user=BEN)
+    thread.sees("cannot ask Slack", 40)
+    new.told(BEN, "cannot ask Slack")
+    assert world.ran("unverified") == []
+    world.slack.intercept = None
+    thread.sees("Results: restarted", 60), new.sees("Hello.", 60)
+    assert sum("cannot ask Slack" in post.shown for post in thread.posts) == 1

@@ -1,6 +1,7 @@
 """Scenarios for what format 3 added: holds, tools' own undos, incidents that escalate, runbooks and limits."""
 
 from nod_demo.model import Say
+from nod_demo.slack import Fail
 from tests.format.scenarios import BRIEFLY, LATER, NoCard, Scenario, Unaided, channel_of, tag_of
 from tests.format.scenarios_2 import Alerted, ClientAsked
 from tests.harness.alerts import alert, deliver, notification
@@ -393,6 +394,32 @@ class VerifiedAgain(Unaided, NoCard, Scenario):
     def just_before_the_freeze(self):
         self.sees("Results")
         assert {"reverifying", "reverified"} <= set(self.events())
+
+
+class Unverified(Unaided, NoCard, Scenario):
+    """Slack could not be asked who had written, and they were told so."""
+
+    asker, runs, ending, begins_request = "U0LATE001", (), "Hello.", True
+
+    def __init__(self, world, reopened):
+        super().__init__(world, reopened)
+        self.slack.add_user(self.asker, "Lee")
+        self.slack.add_channel(self.channel, self.name.lower(), members=[self.asker])
+
+    def script(self):
+        return [Say(self.ending)]
+
+    def begin(self):
+        intercept = self.slack.intercept
+        self.slack.intercept = lambda method, arguments: (
+            Fail()
+            if arguments.get("user") == self.asker and method == "users.info"
+            else intercept(method, arguments)
+        )
+        self.ask()
+        self.shown("cannot ask Slack")
+        self.slack.intercept = intercept
+        self.sees(self.ending, 60)
 
 
 # Keys beside the journal.
