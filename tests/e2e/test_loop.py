@@ -51,7 +51,7 @@ def test_a_restart_never_follows_a_drain_that_did_not_happen(world, decision):
         (Call("restart", '{"name": '), "Invalid arguments", "Withdrawn"),
         (Call("wipe", {"name": "disk"}), "Denied by rule", "Withdrawn"),
         (Call("get_status", {}), "Invalid arguments", "notified"),
-        (Call("get_slowly", {}), "Timed out after 0.2s", "notified"),
+        (Call("get_slowly", {}), "outcome unknown. Timed out after 0.2s", "notified"),
     ],
 )
 def test_a_call_that_cannot_succeed_becomes_a_result(world, call, result, later):

@@ -18,6 +18,11 @@ description = "Read a file"
 argv = ["cat", "{{file}}"]
 params.file = {{ type = "string" }}
 
+[tools.commands.get_slowly]
+description = "Read slowly"
+argv = ["sleep", "60"]
+timeout = "0.2s"
+
 [[rules]]
 tool = "drain"
 when = 'args.name.startsWith("strict")'
@@ -212,3 +217,11 @@ def test_an_operators_own_run_plan_keeps_its_name(new_world, tmp_path):
     thread = world.ask(calls(("run_plan", "infra")), report)
     thread.tap()
     thread.sees("Results: planned")
+
+
+def test_a_read_that_times_out_undoes_nothing(world):
+    steps = step("restart", "slow-read", undo=("drain", "slow-read")), step("get_slowly", {})
+    thread = world.ask(plan(*steps), report)
+    thread.tap()
+    assert "outcome unknown" in thread.sees("Results").shown
+    assert world.ran("slow-read") == ["restart"]

@@ -36,7 +36,7 @@ def test_the_stop_button_ends_a_command_and_nothing_further_starts(world):
     late = world.slack.tap_payload(ANA, thread.card(), "Approve")
     until((world.folder / "began").exists)
     assert world.slack.tap(BEN, until(lambda: thread.progress)[0], "Stop").ok
-    thread.sees("Stopped by Ben")
+    thread.sees("the command was killed")
     until(lambda: "Withdrawn" in thread.card().shown)
     assert world.slack.send(late).ok
     world.settle()

@@ -351,11 +351,9 @@ def finished(run: Run, call: Call, result: Result, read_only: bool = False) -> F
     """A long result is cut for the model, and the whole is kept beside the journal."""
     if result.files and run.state.client_call and not run.state.approvals:
         result = replace(result, text=f"{result.text}\n{NO_THREAD}", files=())
-    if read_only and result.outcome == "unknown":  # A read has no effect to be unsure of.
-        result = replace(result, outcome="failed")
     whole = result.text
     if result.outcome == "unknown":
-        whole = f"outcome unknown. It may have taken effect. {whole}"
+        whole = f"outcome unknown. {'It may have taken effect. ' * (not read_only)}{whole}"
     event = Finished(
         call=call.id,
         outcome=result.outcome,
