@@ -27,15 +27,17 @@ CONFIG = trigger("pages", more='group_by = ["service"]\nruns_per_hour = 100')
 def world(new_world):
     """An alert fires for each (name, service, pod) that a test puts in `world.broken`."""
     world = with_channel(new_world(CONFIG, env=ENV)).start()
-    world.broken = set()
+    world.broken, known = set(), set()
 
     class Metrics(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(200)
             self.send_header("Content-Type", "text/plain; version=0.0.4")
             self.end_headers()
-            for each in list(world.broken):
-                self.wfile.write('broken{{what="{}",service="{}",pod="{}"}} 1\n'.format(*each).encode())
+            known.update(broken := set(world.broken))
+            for each in list(known):
+                labels = 'what="{}",service="{}",pod="{}"'.format(*each)
+                self.wfile.write(f"broken{{{labels}}} {int(each in broken)}\n".encode())
 
         def log_message(self, *_):
             pass
@@ -49,8 +51,13 @@ def world(new_world):
 
 def monitor(world, target):
     manager, pace = f"127.0.0.1:{free_port()}", "500ms"
+    # On a busy machine a scrape can time out, which must not end an episode.
     rules = [
-        {"alert": name, "expr": f'broken{{what="{name}"}} > 0', "labels": {"severity": "page"}}
+        {
+            "alert": name,
+            "expr": f'last_over_time(broken{{what="{name}"}}[1m]) > 0',
+            "labels": {"severity": "page"},
+        }
         for name in NAMES
     ]
     hook = {
@@ -162,7 +169,7 @@ def test_five_alerts_of_one_outage_take_one_thread_one_card_and_one_tap(world):
     world.broken |= {(name, "shop", "a") for name in NAMES}
     [thread.root] = until(lambda: roots(world, "service=shop"), 60)
     until(lambda: all(f"🔥 {name}" in thread.root.shown and name in " ".join(heard) for name in NAMES))
-    assert 'broken{what=\\"QueueFull\\"} > 0' in " ".join(heard)
+    assert 'broken{what=\\"QueueFull\\"}[1m]) > 0' in " ".join(heard)
     thread.tap()
     thread.sees("restarted database")
     world.broken.clear()
