@@ -11,8 +11,9 @@ from nod.policy.rules import Verdict
 LISTED = 100  # of each tool's latest calls
 
 
-def as_listed(now: float, conversation: str, call: Call) -> str:
-    return " ".join([f"{now:.3f}", f"{conversation}:{call.outermost.id}", *marks_of(call.arguments)])
+def as_listed(conversation: str, call: Call) -> str:
+    """Redis puts the time of the start in front."""
+    return " ".join(["", f"{conversation}:{call.outermost.id}", *marks_of(call.arguments)])
 
 
 def changes_watched(state: State, call: Call, verdict: Verdict) -> list[Guard]:

@@ -48,7 +48,7 @@ def ref_changes(conversation: str, state: State, event: e.Event, now: float) -> 
         ).model_dump_json()
 
     def changed(*subjects: str) -> Iterator[list[str]]:
-        return (["SET", keys.changed(subject), repr(now), "EX", str(CHANGES_KEPT)] for subject in subjects)
+        return (["STAMPED", "SETEX", keys.changed(subject), str(CHANGES_KEPT), ""] for subject in subjects)
 
     if isinstance(event, LEAVES_QUEUE) and state.calls[event.call].queued:
         yield locks.place_left(conversation)
@@ -66,7 +66,7 @@ def ref_changes(conversation: str, state: State, event: e.Event, now: float) -> 
                 if state.undo_offers or state.parent or DELEGATE in state.sources:
                     yield from changed(f"thread:{state.home(conversation)}")
                 latest = keys.latest_calls(call.name)
-                yield ["LPUSH", latest, as_listed(now, conversation, call)]
+                yield ["STAMPED", "LPUSH", latest, as_listed(conversation, call)]
                 yield ["LTRIM", latest, "0", str(LISTED - 1)]
                 yield [
                     "HSET",

@@ -25,7 +25,7 @@ def record_of(store: Store, runbook: str, version: str) -> Record:
 def changes(conversation: str, state: State, event: e.Event, now: float) -> Iterator[list[str]]:
     if isinstance(event, e.Started) and event.permit:
         for each in (each for each in event.permit.allowances if each.uses):
-            yield ["LPUSH_TIME", keys.uses(each.name)]
+            yield ["STAMPED", "LPUSH", keys.uses(each.name), ""]
             yield ["LTRIM", keys.uses(each.name), "0", str(MOST_USES)]
             yield ["KEEP_FOR", keys.uses(each.name), str(int(each.per) + 1)]
     if isinstance(event, e.Started | e.OnHold | e.Finished):

@@ -21,8 +21,9 @@ local function run_commands()
     if command[1] == 'IF_HELD_BY' then -- a conversation; the rest is a command on a lock
       local holder = redis.call('GET', command[4])
       if holder and cjson.decode(holder).conversation == command[2] then redis.call(unpack(command, 3)) end
-    elseif command[1] == 'LPUSH_TIME' then -- the time of this script, however long ago its caller decided
-      redis.call('LPUSH', command[2], stamp)
+    elseif command[1] == 'STAMPED' then -- The value begins with its events' time, however long ago they were made.
+      command[#command] = stamp .. command[#command]
+      redis.call(unpack(command, 2))
     elseif command[1] ~= 'KEEP_FOR' then
       redis.call(unpack(command))
     elseif redis.call('TTL', command[2]) < tonumber(command[3]) then -- an EXPIRE that never shortens

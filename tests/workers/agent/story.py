@@ -161,7 +161,10 @@ class Story:
         return [event for event in self.journals[self.ids[thread]] if event["type"] in kinds][-1]
 
     def verify(self, thread):
-        job = self.nod.job("bot", self.ids[thread])
+        self.settle(thread, "bot")
+
+    def settle(self, thread, side="worker"):
+        job = self.nod.job(side, self.ids[thread])
         while not job.done:
             job.step()
 

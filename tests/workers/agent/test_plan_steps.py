@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.workers.agent.story import call
+
 BEGUN = "work, ana approve, work"
 CHECKING = "it reads ill, ok, work, ana approve, ok, work, ok, ok"
 ON_HOLD = f"{CHECKING}, after 20, failed"
@@ -91,6 +93,17 @@ def test_undo_is_offered_for_a_day(new_story):
     assert (story.work(), offers_undo(story)) == ("undo_lapsed", False)
     story.happen("main", "ana undo")
     assert "offered for a day" in story.journals[story.ids["main"]][-1]["answer"]
+
+
+def test_an_undo_asks_after_a_change_that_began_as_its_plan_ended(new_story):
+    story = new_story()
+    story.begin("main", [("run_plan", {"title": "t", "steps": [call("one/apply")]}), ("free", {"n": 0})])
+    story.settle("main")
+    story.happen("main", "ana approve")
+    story.settle("main")
+    story.happen("main", "ana undo")
+    story.settle("child")
+    assert story.last("child", "started", "asked")["type"] == "asked"
 
 
 def offers_undo(story):
