@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from math import inf
 from typing import Protocol
 
 from bot.lists import LISTS, Lists
@@ -13,6 +14,7 @@ from nod.conversation import events as e
 from nod.conversation.calls import Approval, Vote
 from nod.conversation.events import Received
 from nod.conversation.plans import HoldCard
+from nod.conversation.reverification import whom_to_verify
 from nod.conversation.state import State
 from nod.conversation.undo_requests import undo_of
 from nod.conversation.values import Person, Place
@@ -33,9 +35,12 @@ class Frontend(Protocol):
     help: str
 
     def verify(
-        self, user: str, deciders: Collection[str] = (), tap: e.Tapped | None = None, fresh: bool = False
+        self, user: str, deciders: Collection[str] = (), tap: e.Tapped | None = None, within: float = inf
     ) -> Person:
-        """For a vote, their membership of `deciders` must be looked up after the tap."""
+        """For a vote, their membership of `deciders` must be looked up after the tap.
+
+        Nothing may be taken from a lookup that is more than `within` seconds old.
+        """
 
     def doubts(self, person: Person, ids: Collection[str]) -> str:
         """Returns sentences to add to a refusal, if they may be in one of these groups that cannot be read."""
@@ -74,9 +79,11 @@ class Intake:
             raise NotServed(f"The config no longer has the {origin.kind} {origin.name}.")
         self.frontend.admit(requester, place)
 
-    def admit_again(self, requester: Person, place: Place, fresh: bool = False) -> Person:
+    def admit_again(self, requester: Person, place: Place, within: float = inf) -> Person:
         """Returns someone who spoke long ago, with the groups that they are in today."""
-        today = requester if requester.origin.unattended else self.frontend.verify(requester.id, fresh=fresh)
+        today = (
+            requester if requester.origin.unattended else self.frontend.verify(requester.id, within=within)
+        )
         self.admit(today, place)
         return today
 
@@ -93,22 +100,24 @@ class Intake:
         """Looks at the requesters again when a worker asks, and before a tap or a message moves their run on."""
         state = conversation.state
         while (request := state.request) and state.needs_verifying:
+            last = request.verification
             task = None if state.undoes else state.parent
             parent = journal.read(conversation.store, task.conversation).state if task else None
-            known, people, barred = state.to_reverify(parent), [], []
+            requests = (request, parent.request) if parent and parent.request else (request,)
+            known, people, barred = whom_to_verify(state, parent), [], []
             if self.may_trust(state, known, conversation.now):
                 return
             for person in known:
                 try:
                     today = self.admit_again(person, request.first.place)
                     # This bot may remember them from before another bot saw a change.
-                    if any(each and each.contradicts(today) for each in (request, parent and parent.request)):
-                        today = self.admit_again(person, request.first.place, fresh=True)
+                    if seen := [r.verification.at for r in requests if r.verification.contradicts(today)]:
+                        today = self.admit_again(person, request.first.place, conversation.now - max(seen))
                     people.append(today)
                 except NotServed:
                     barred.append(person)
-            same = people == known and not (request.barred or request.reverifying)
-            if same and not (known and request.verified_long_ago(conversation.now)):
+            same = people == known and not (last.barred or last.wanted)
+            if same and not (known and last.has_lapsed(conversation.now)):
                 return
             event = e.Reverified(people=tuple(people), barred=tuple(barred))
             if not conversation.commit(event, if_unchanged=True):
@@ -116,9 +125,9 @@ class Intake:
 
     def may_trust(self, state: State, known: list[Person], now: float) -> bool:
         """A prompt tap waits for no lookup of the requesters, if today's config admits them as they were."""
-        request = state.under_way
+        request, last = state.under_way, state.under_way.verification
         only_taps = all(isinstance(each, e.Tapped) for each in state.arrivals.values())
-        if not only_taps or request.reverifying or request.barred or request.verified_long_ago(now):
+        if not only_taps or last.wanted or last.barred or last.has_lapsed(now):
             return False
         return all(self.frontend.still_admits(each, request.first.place) for each in known)
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from math import inf
 from typing import Self
 
 import structlog
@@ -146,14 +147,15 @@ class Directory:
         named: Iterable[str],
         deciders: Collection[str] = (),
         tap: Tapped | None = None,
-        fresh: bool = False,
+        within: float = inf,
     ) -> Person:
         """A member of this organisation, and which of the named groups they are in.
 
         For a vote, give its `deciders`: the person and those groups are then looked up after the tap.
-        With `fresh`, the person and every user group are looked up now.
+        No lookup is used that is more than `within` seconds old.
         """
         tapped = self._first_seen(tap) if tap else time.monotonic()
+        fresh, oldest = within < inf, time.monotonic() - min(within, CACHE_SECONDS)
         try:
             info = self._ask("users.info", fresh or bool(deciders), user=user)["user"]
         except SlackRejected as refusal:
@@ -170,20 +172,18 @@ class Directory:
             raise NotServed("I work only for people in the organisation that installed me, so I did nothing.")
         groups = sorted(filter(is_group, {*named, *deciders}))
         found = {
-            group: self.members(
-                group, tapped if fresh or (group in deciders and user not in deciders) else None
-            )
+            group: self.members(group, tapped if group in deciders and user not in deciders else oldest)
             for group in groups
             if not rota_name(group)
         }
         known = {group: user in members for group, members in found.items() if members is not None}
         decides_anyway = user in deciders or any(known.get(id) for id in deciders)
         for id in filter(rota_name, groups):
-            on_call = self.on_call(id, tapped if id in deciders else None)
+            on_call = self.on_call(id, tapped if id in deciders else oldest)
             if on_call and (user in on_call.users or not on_call.doubt):
                 known[id] = user in on_call.users
-            elif (
-                not on_call and id in deciders and (not decides_anyway or user in self.rotas[id].latest.users)
+            elif not on_call and (
+                fresh or (id in deciders and (not decides_anyway or user in self.rotas[id].latest.users))
             ):
                 raise RotaIsSlow(f"{id} is slow")
         joined, others = (tuple(group for group in known if known[group] is side) for side in (True, False))

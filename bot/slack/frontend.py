@@ -20,6 +20,7 @@ from bot.slack.pending import Pending
 from bot.slack.report import channel_report
 from nod.config.schema import Config
 from nod.conversation.events import NewerFormat, Posted, Received, Said, Tapped, Unverified
+from nod.conversation.reverification import SILENT_FOR
 from nod.conversation.state import State
 from nod.conversation.values import Person, Place
 from nod.errors import Damaged, NotServed
@@ -31,7 +32,6 @@ from nod.store.ledger import Ledger
 log = structlog.get_logger()
 
 LONGEST_BACKOFF = 30
-SILENT_FOR = 10  # seconds that an arrival may wait for Slack before people are told
 HEAD_START = 0.05  # for a call that was just approved, so that one of Slack's scarce updates tells of both
 
 
@@ -59,16 +59,16 @@ class SlackFrontend:
         self.intake = Intake(config, store, self)
 
     def verify(
-        self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None, fresh: bool = False
+        self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None, within: float = inf
     ) -> Person:
-        return self.directory.verify(user, self.named, deciders, tap, fresh)
+        return self.directory.verify(user, self.named, deciders, tap, within)
 
     def doubts(self, person: Person, ids: Collection[str]) -> str:
         return self.directory.doubts(person, ids)
 
     def admit(self, person: Person, place: Place) -> None:
         access, channel = self.access, place.channel
-        if access.users and not (person.origin.unattended or person.among(access.users)):
+        if not self.is_listed(person):
             doubts = self.doubts(person, access.users)
             raise NotServed(f"You are not among the people who may use me here, so I did nothing.{doubts}")
         allowed = ", ".join(f"<#{id}>" for id in access.channels[:20]) or "a channel"
@@ -91,7 +91,10 @@ class SlackFrontend:
     def still_admits(self, person: Person, place: Place) -> bool:
         access, channel = self.access, place.channel
         there = access.direct_messages if channel.startswith("D") else access.opens(channel)
-        return there and (not access.users or person.among(access.users))
+        return there and self.is_listed(person)
+
+    def is_listed(self, person: Person) -> bool:
+        return not self.access.users or person.origin.unattended or person.among(self.access.users)
 
     def words(self, received: Received) -> str:
         me = rf"<@{self.directory.identity.user}(\|[^>]*)?>"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from math import inf
 from typing import Literal
 
 from bot.intake import Intake
@@ -32,7 +33,7 @@ class TerminalFrontend:
         self.intake = Intake(config, store, self)
 
     def verify(
-        self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None, fresh: bool = False
+        self, user: str, deciders: Collection[str] = (), tap: Tapped | None = None, within: float = inf
     ) -> Person:
         groups = tuple(id for id in self.config.people_named if is_group(id))
         return Person(id=TERMINAL, name="the user", not_in=groups)

@@ -10,11 +10,10 @@ from typing import Literal, get_args
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call, Vote
 from nod.conversation.origin import Origin
+from nod.conversation.reverification import Verification
 from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.turns import Usage
 from nod.conversation.values import Facts, Invocation, Person, Picture, Place
-
-VERIFIED_FOR = 300  # seconds for which a requester's groups and access are trusted
 
 Phase = Literal["model", "tools", "people"]
 ON_PEOPLE = (WaitsFor.APPROVAL, WaitsFor.DECISION, WaitsFor.EDIT_CHECK, WaitsFor.UNFREEZE, WaitsFor.ANSWER)
@@ -66,6 +65,7 @@ class Message:
 class Request:
     first: Message
     instruction: Message  # the latest one
+    verification: Verification
     direct: bool = False  # one call that a person typed, with no model
     hooked: bool = False
     sources: set[str] = field(default_factory=set)  # what the conversation has read; it only grows
@@ -77,9 +77,6 @@ class Request:
     inherited: list[Person] = field(default_factory=list)  # who shaped the last few requests
     pending_authors: list[Person] = field(default_factory=list)  # who wrote while the turn waits
     pending_since: float = inf  # when the first of them wrote
-    unverified_since: float = inf  # the same, of those who have become requesters since `reverified`
-    reverified: e.Reverified | None = None  # the latest
-    reverifying: e.Reverifying | None = None  # A worker waits for the bot to do that.
     retries: list[e.Retried] = field(default_factory=list)  # since the last reply
     fell_back: bool = False  # the fallback model has taken it over
     calls: list[Call] = field(default_factory=list)
@@ -120,26 +117,11 @@ class Request:
                 | {person.id: person for person in self.pending_authors}
                 | unique
             )
-        return tuple(map(self.as_last_verified, unique.values()))
-
-    def as_last_verified(self, person: Person) -> Person:
-        today = self.reverified.people if self.reverified else ()
-        return next((each for each in today if each.id == person.id), person)
-
-    @property
-    def barred(self) -> tuple[Person, ...]:
-        return self.reverified.barred if self.reverified else ()
-
-    def contradicts(self, person: Person) -> bool:
-        """Whether the latest verification found them barred, or otherwise than they are given here."""
-        return any(each.id == person.id for each in self.barred) or self.as_last_verified(person) != person
+        return tuple(map(self.verification.latest_of, unique.values()))
 
     def card_for(self, asked: e.Card, call: Call) -> Approval:
         origin, place = self.first.origin, self.instruction.place
         return Approval(asked, call, origin, place, self.explanation, self.hooked, plan=call.plan)
-
-    def verified_long_ago(self, now: float) -> bool:
-        return now - min((self.reverified or self.first).at, self.unverified_since) > VERIFIED_FOR
 
     def facts(self, call: Call, now: float, edit: Vote | None = None) -> Facts:
         """With an edit, the facts are those of the edited call."""

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import assert_never
 
-from nod.conversation import client_calls, grants, incidents, plans, subagents, undo_requests
+from nod.conversation import client_calls, grants, incidents, plans, reverification, subagents, undo_requests
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call, Status, Vote
 from nod.conversation.client_calls import ClientCall
 from nod.conversation.escalation import Escalation
 from nod.conversation.grants import Grant
 from nod.conversation.incidents import Incident
-from nod.conversation.origin import SLACK
 from nod.conversation.request import Message, Request
+from nod.conversation.reverification import Verification
 from nod.conversation.undo_requests import UndoRequest
 from nod.conversation.values import Invocation, Person, UndoTask
 from nod.data import Json
@@ -82,17 +82,7 @@ class State:
 
     @property
     def needs_verifying(self) -> bool:
-        return bool(self.arrivals or (self.request and self.request.reverifying))
-
-    def to_reverify(self, parent: "State | None") -> list[Person]:
-        """The people on whose word the request runs. A plan that has begun keeps its rights, for its undos' sake."""
-        if not (request := self.request) or any(c.plan and c.starts and not c.result for c in request.calls):
-            return []
-        # A subagent's or an Undo's other requesters may be approvers, whom [access] does not limit.
-        thread = request if not self.parent else parent.request if parent and not self.undoes else None
-        others = (thread.first.person, *thread.behind, *thread.message_authors.values()) if thread else ()
-        people = {each.id: each for each in (request.first.person, *others) if each.origin == SLACK}
-        return list(map(request.as_last_verified, people.values()))
+        return bool(self.arrivals or (self.request and self.request.verification.wanted))
 
     def is_author(self, user: str) -> bool:
         return bool(
@@ -211,11 +201,8 @@ class State:
                 self._said(event)
             case e.Unverified():
                 self.unverified = event.of
-            case e.Reverifying():
-                self.under_way.reverifying = event
-            case e.Reverified():
-                request = self.under_way
-                request.reverified, request.reverifying, request.unverified_since = event, None, inf
+            case e.Reverifying() | e.Reverified():
+                reverification.fold(self, event)
             case e.Stopped():
                 for card in (message.undoes for message in self.inbox):
                     if card and card.call.plan:
@@ -342,7 +329,7 @@ class State:
         )
 
     def _begin(self, first: Message, hooked: bool, direct: bool = False) -> Request:
-        request = self.request = Request(first, first, direct, hooked, self.sources)
+        request = self.request = Request(first, first, Verification(first.at), direct, hooked, self.sources)
         if not direct:  # no earlier words shape a call that is typed out
             request.inherited = [person for people in self.shaped_by for person in people]
         request.behind += first.behind
@@ -464,7 +451,7 @@ class State:
             read = (each for outer in request.turn for each in (outer, *outer.made))
             request.edit_authors |= {person.id: person for each in read for person in each.edit_authors}
             request.message_authors |= {person.id: person for person in request.pending_authors}
-            request.unverified_since = min(request.unverified_since, request.pending_since)
+            request.verification.joined_at = min(request.verification.joined_at, request.pending_since)
             request.pending_since = inf
             self.sources |= request.side_sources
             request.turn, request.pending_authors, request.asker = [], [], None

@@ -8,13 +8,15 @@ from functools import partial
 from math import inf
 from typing import Any
 
+from nod.conversation import reverification
 from nod.conversation.calls import Approval, Call, Status
-from nod.conversation.events import Deferred, Finished, Lapsed, Outcome, Probing, Queued
+from nod.conversation.events import Deferred, Finished, Outcome, Probing, Queued
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.plans import Plan
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard, Invocation, Permit, Person, Preview, Shown
+from nod.policy.grants import grant_for
 from nod.policy.locks import WAITERS, ahead_of
 from nod.policy.overtaken import is_overtaken, to_read
 from nod.policy.plans import account_of, as_step, malformed_check, needs_trials
@@ -165,16 +167,9 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
     if situation.frozen_by and not verdict.read_only:
         return Needs.UNFREEZE
     ready = add_guards(state, call, verdict, permit, situation)
-    stale = verification_is_old(state, situation) and not call.of_plan and state.to_reverify(situation.parent)
-    return Needs.REVERIFICATION if stale and isinstance(ready, Permit) else ready
-
-
-def verification_is_old(state: State, situation: Situation) -> bool:
-    """A subagent's is also old if its thread has since looked at the same people again."""
-    own, thread = state.under_way, None if state.undoes else situation.parent
-    newer = thread.request.reverified if thread and thread.request else None
-    overtaken = newer and (own.reverified or own.first).at < newer.at <= situation.now
-    return bool(overtaken) or own.verified_long_ago(situation.now)
+    if isinstance(ready, Permit) and not call.of_plan and reverification.is_due(state, situation.parent, now):
+        return Needs.REVERIFICATION
+    return ready
 
 
 def is_moot(state: State, call: Call, situation: Situation) -> bool:
@@ -233,7 +228,9 @@ def find_permit(
     if verdict.action == "allow" and not call.approval:
         free = Permit(kind="plan", approval=card.asked.id) if card else Permit(kind="rule")
         return in_time(call, verdict, free, situation.now) if call.of_plan and not verdict.read_only else free
-    if not (card and card.approved) and (permit := grant_for(state, call, verdict, situation)):
+    if not (card and card.approved) and (
+        permit := grant_for(state, situation.parent, call, verdict, situation.now)
+    ):
         return permit
     if not card:
         return Ask()
@@ -286,43 +283,6 @@ def still_binding(request: Request, card: Approval, call: Call, verdict: Verdict
     if card.approved:
         return ballot.met
     return set(map(who_must_vote, card.all_terms)) == set(map(who_must_vote, terms))
-
-
-def grant_for(state: State, call: Call, verdict: Verdict, situation: Situation) -> Permit | None:
-    """A thread's grants are in its own journal. A subagent reads them there, under the guard on that journal."""
-    terms, tool = verdict.terms.grant, verdict.definition
-    if verdict.action != "ask" or not terms or not tool:
-        return None
-    if any(map(verdict.is_same, (*state.denied, *(situation.parent or state).denied))):
-        return None
-    requesters = {person.id for person in state.under_way.requesters(call)}
-    for card, grant in (situation.parent or state).grants_in_force(situation.now):
-        asked = card.asked
-        if (
-            grant.terms == terms
-            and asked.definition.same_as(tool)
-            and tool.fingerprint(asked.arguments, terms.any) == tool.fingerprint(call.arguments, terms.any)
-            and {person.id for person in asked.requesters} == requesters
-        ):
-            return Permit(kind="grant", approval=asked.id, until=grant.until)
-    return None
-
-
-def lapsed_grant(state: State, situation: Situation, verdicts: Collection[Verdict] = ()) -> Lapsed | None:
-    """It also finds a grant that another event has ended, so that every end has the same record in the audit trail."""
-    for card in state.grants:
-        if card.grant and card.grant.ended and not card.grant.end_recorded:
-            return Lapsed(approval=card.asked.id, why=card.grant.ended)
-    tools = {each.definition.spec.name: each.definition for each in verdicts if each.definition}
-    for card, grant in state.grants_in_force(0):
-        if grant.until <= situation.now:
-            return Lapsed(approval=card.asked.id, why="its time was up")
-        tool = card.asked.definition
-        if grant.terms.rule not in situation.granting_rules or not tool.same_as(
-            tools.get(tool.spec.name, tool)
-        ):
-            return Lapsed(approval=card.asked.id, why="its rule or its tool changed")
-    return None
 
 
 def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situation: Situation) -> Decision:
@@ -472,7 +432,7 @@ def refusal(state: State, call: Call, verdict: Verdict, situation: Situation) ->
             "invalid" if verdict.action == "invalid" else "denied", verdict.reason, verdict.terms.rule
         )
         return result.model_copy(update={"explained": verdict.explained})
-    if barred := state.under_way.barred:
+    if barred := state.under_way.verification.barred:
         return end("denied", BARRED.format(barred[0].name or barred[0].id)).model_copy(
             update={"explained": True}
         )

@@ -124,7 +124,7 @@ def work_through(agent: Agent, case: Case, conversation: Conversation) -> list[C
         call = state.request.in_hand
         if card := next((each for each in state.approvals.values() if each.open), None):
             decide(conversation, case, card)
-        elif state.request.reverifying:
+        elif state.request.verification.wanted:
             conversation.append(e.Reverified())
         elif children := at_work(state):
             held += work_through(agent, case, take(conversation.store, children[0]))

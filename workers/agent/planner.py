@@ -25,6 +25,7 @@ from nod.conversation.events import (
 from nod.conversation.fold import Fold
 from nod.conversation.incidents import fired_again
 from nod.conversation.request import Message, Request
+from nod.conversation.reverification import SILENT_FOR
 from nod.conversation.state import State
 from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.undo_requests import offered_until
@@ -32,6 +33,7 @@ from nod.conversation.values import Permit, Waiter
 from nod.policy import gate, locks, plans
 from nod.policy.checks import Hold, after_hold, cannot_tell
 from nod.policy.gate import MAX_STARTS, Ask, Needs, Prepare, ReadSharedState, Situation
+from nod.policy.grants import lapsed_grant
 from nod.policy.plans import account_of
 from nod.policy.rules import Verdict, with_objection
 from nod.text import utc
@@ -39,7 +41,6 @@ from nod.text import utc
 LOOK_DURING_FREEZE = 2
 LOOK_AT_PARENT = 0.5
 LOOK_AT_LOCK, LOOK_AT_OLD_LOCK = 1, 15  # a second more for each minute of waiting, which may last for days
-VERIFY_WITHIN = 10  # After that, the thread and the log are told what the call waits for.
 OFFER_AGAIN = 0.5  # to whichever worker takes it next
 
 
@@ -118,7 +119,7 @@ class Planner:
         state, request = fold.state, fold.state.request
         if fold.hooks.pending:
             return Announce()
-        if lapsed := gate.lapsed_grant(state, situation):
+        if lapsed := lapsed_grant(state, situation.now, situation.granting_rules):
             return Record(lapsed)
         if over := next((card for card in state.undo_offers if offered_until(card) <= situation.now), None):
             return Record(UndoLapsed(undoes=over.asked.id))
@@ -182,7 +183,7 @@ class Planner:
 
         waiting = [call for call in calls if call.suspension or call.status is Status.ON_HOLD]
         verdicts = {call: self.verdict_on(call) for call in calls if call not in waiting}
-        if lapsed := gate.lapsed_grant(state, situation, verdicts.values()):
+        if lapsed := lapsed_grant(state, situation.now, situation.granting_rules, verdicts.values()):
             return Record(lapsed)
         decisions = {call: gate.decide(state, call, verdicts[call], situation) for call in verdicts}
         for call, decision in decisions.items():
@@ -271,9 +272,10 @@ class Planner:
 
 
 def await_reverifying(request: Request, call: Call, calls: list[Call], now: float) -> Record | Wait:
-    if not request.reverifying:
+    """The worker tells of a long wait itself, since it may be the bot that is away."""
+    if not (wanted := request.verification.wanted):
         return Record(Reverifying())
-    late = request.reverifying.at + VERIFY_WITHIN
+    late = wanted.at + SILENT_FOR
     if late <= now and waits_for(call) is not WaitsFor.SLACK:
         return Record(Stalled(call=call.id, on="slack"))
     return wait_for(calls, now, late)
