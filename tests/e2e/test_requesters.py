@@ -5,6 +5,7 @@ import pytest
 from nod_demo.model import Say
 from nod_demo.slack import Fail
 from tests.harness.processes import until
+from tests.harness.rotas import RotaServer
 from tests.harness.world import ANA, BEN, CARL, DORA, GUEST, ONCALL, calls, report
 
 CONFIG = f"""
@@ -189,12 +190,27 @@ def test_a_prompt_tap_waits_for_no_lookup_of_the_requester(new_world):
     assert ("users.info", ANA) in asked and ("users.info", CARL) not in asked
 
 
+@pytest.fixture
+def rota():
+    with RotaServer() as source:
+        source.on_call = ["Ben", "Dora"]
+        yield source
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("loss", ["account", "group"])
+@pytest.mark.parametrize("loss", ["account", "group", "rota"])
 @pytest.mark.parametrize("where", ["here", "subagent"])
-def test_another_bots_memory_gives_no_lost_access_back(new_world, where, loss):
-    config = f'access.users = ["{ONCALL}"]\n[subagents.fixer]\ndescription = "Fixes"\ntools = ["*"]\n'
-    world = new_world(config).start()
+def test_another_bots_memory_gives_no_lost_access_back(new_world, rota, where, loss):
+    config = f"""
+    access.users = ["{"rota:primary" if loss == "rota" else ONCALL}"]
+    subagents.fixer = {{ description = "Fixes", tools = ["*"] }}
+    [rotas.primary]
+    pagerduty = "PSCHED1"
+    token_env = "PAGERDUTY_TOKEN"
+    url = "{rota.url}"
+    people = {{ Ben = "{BEN}", Dora = "{DORA}" }}
+    """
+    world = new_world(config, env=rota.env).start()
     replies = [calls(("get_status", "slow")), calls(("notify", "late")), report]
     if where == "subagent":
         replies = [calls(("delegate", {"role": "fixer", "task": world.thread(*replies).tag})), report]
@@ -206,11 +222,11 @@ def test_another_bots_memory_gives_no_lost_access_back(new_world, where, loss):
         thread = world.ask(*replies, user=DORA)
         until(lambda: world.ran("slow"))
         world.bots[0].freeze()
-        world.start(workers=0)
         if loss == "account":
             world.slack.users[DORA].deleted = True
         else:
-            world.slack.groups[ONCALL] = [BEN]
+            world.slack.groups[ONCALL], rota.on_call = [BEN], ["Ben"]
+        world.start(workers=0)
         thread.say("Any news?", user=BEN)
         until(lambda: heard() == 2)
         world.bots[1].kill()
