@@ -94,7 +94,7 @@ def test_the_model_is_told_the_channel_and_the_time_zone(world):
     world.slack.add_user(user := "U0TOKYO01", "Taro").timezone = "Asia/Tokyo"
     thread = world.ask(Say("Hello."), user=user)
     assert f'"#{thread.channel.lower()}"' in heard(thread)
-    assert "time zone is Asia/Tokyo" in heard(thread)
+    assert "zone Asia/Tokyo" in heard(thread)
 
 
 @pytest.mark.parametrize(

@@ -107,13 +107,13 @@ def setting(directory: Directory, received: Received, person: Person) -> str:
         id = received.place.channel
         channel = {"is_im": True} if id.startswith("D") else directory.channel(id)
         if channel.get("is_im") or channel.get("is_mpim"):
-            facts.append("This is a direct message.")
+            facts.append("a direct message")
         elif name := channel.get("name"):
-            facts.append(f"This is the channel {named(f'#{name}')}.")
+            facts.append(f"channel {named(f'#{name}')}")
     with suppress(ValueError, KeyError):
         local = datetime.fromtimestamp(received.at, ZoneInfo(zone := directory.timezone(person.id)))
-        facts.append(f"The author's time zone is {zone}, where it is {local:%A %H:%M}.")
-    return f"[Setting: {' '.join(facts)}]" if facts else ""
+        facts.append(f"author's time {local:%a %H:%M}, zone {zone}")
+    return f"[Setting: {'; '.join(facts)}]" if facts else ""
 
 
 def to_store(markup: str) -> str:

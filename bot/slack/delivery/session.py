@@ -26,7 +26,9 @@ def show_session(ledger: Ledger, slack: SlackApi, status: Status, where: Sent | 
         ledger.change({RECORD: session.model_copy(update={"digest": ""})})
         try:
             set_status(slack, session.channel, session.thread, status)
-            session = session.model_copy(update={"digest": status, "at": now})
+            session = session.model_copy(
+                update={"digest": status, "at": now if status == "processing" else 0}
+            )
         except SlackRejected as refusal:
             session = session.model_copy(update={"displaced": refusal.code})
         ledger.change({RECORD: session})
