@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 
 from nod.data import Json, spelled
 
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+HOUR = 3600
+UNITS = {"s": 1, "m": 60, "h": HOUR, "d": 86400}
 
 
 def shorten(text: str, limit: int) -> str:

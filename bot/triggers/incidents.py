@@ -20,7 +20,8 @@ from nod.errors import Damaged
 from nod.store import incidents, journal
 from nod.store.commit import commit, unchanged
 from nod.store.connection import Store, new_id
-from nod.store.incidents import HOUR, Brief, Known
+from nod.store.incidents import Brief, Known
+from nod.text import HOUR
 
 Labels = tuple[tuple[str, str], ...]
 

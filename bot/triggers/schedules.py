@@ -15,14 +15,13 @@ from nod.store import channel_items, journal, ticks, trust
 from nod.store.commit import receive
 from nod.store.connection import Store
 from nod.store.ticks import Tick
-from nod.text import on_one_line
+from nod.text import HOUR, on_one_line
 
 log = structlog.get_logger()
 
 LOOK_EVERY = 1
 LATE_AFTER = 10  # seconds
 MAX_TITLE = 150
-HOUR = 3600
 FROM_CHAT = "chat-"  # The trigger of a schedule that was made in chat is named by this and its id.
 
 

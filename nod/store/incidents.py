@@ -14,10 +14,10 @@ from nod.data import Data, Json
 from nod.errors import Damaged
 from nod.store import journal, keys
 from nod.store.connection import Store, new_id
+from nod.text import HOUR
 
 Command = list[str]
 
-HOUR = 3600
 OPEN_FOR = 7 * 86400  # A key of which nothing is heard for this long is forgotten.
 STALE_SHOWN_FOR = 86400
 REMEMBERED_FOR = 90 * 86400

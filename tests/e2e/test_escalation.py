@@ -278,14 +278,7 @@ def test_a_page_outlasts_slack_refusing_every_post(world, fault):
 def test_a_page_that_reached_nobody_goes_out_when_the_rota_is_back(new_world):
     with RotaServer() as source:
         source.on_call, source.status = ["Dora"], 503
-        config = f"""
-approvals.approvers = ["rota:primary"]
-[rotas.primary]
-pagerduty = "PSCHED1"
-token_env = "PAGERDUTY_TOKEN"
-url = "{source.url}"
-people = {{ Dora = "{DORA}" }}
-{trigger("pages")}"""
+        config = 'approvals.approvers = ["rota:primary"]\n' + source.section(Dora=DORA) + trigger("pages")
         world = with_channel(new_world(config, env=ENV | source.env)).start()
         thread = opened(world, Say("Seen."))
         assert "HTTP 503" in until(lambda: pages(thread))[0].shown
@@ -395,14 +388,9 @@ def test_unanswered_tiers_are_reminded_ever_less_often_and_the_default_tier_neve
 def test_whoever_comes_on_call_is_told_of_an_unanswered_page(new_world):
     with RotaServer() as source:
         source.on_call = ["Ben"]
-        config = f"""
-approvals.approvers = ["rota:primary"]
-[rotas.primary]
-pagerduty = "PSCHED1"
-token_env = "PAGERDUTY_TOKEN"
-url = "{source.url}"
-people = {{ Ana = "{ANA}", Ben = "{BEN}" }}
-{trigger("pages")}"""
+        config = (
+            'approvals.approvers = ["rota:primary"]\n' + source.section(Ana=ANA, Ben=BEN) + trigger("pages")
+        )
         world = with_channel(new_world(config, env=ENV | source.env)).start()
         thread = opened(world, calls(("restart", "handover")), report)
         until(lambda: pages(thread))

@@ -204,11 +204,7 @@ def test_another_bots_memory_gives_no_lost_access_back(new_world, rota, where, l
     config = f"""
     access.users = ["{"rota:primary" if loss == "rota" else ONCALL}"]
     subagents.fixer = {{ description = "Fixes", tools = ["*"] }}
-    [rotas.primary]
-    pagerduty = "PSCHED1"
-    token_env = "PAGERDUTY_TOKEN"
-    url = "{rota.url}"
-    people = {{ Ben = "{BEN}", Dora = "{DORA}" }}
+    {rota.section(Ben=BEN, Dora=DORA)}
     """
     world = new_world(config, env=rota.env).start()
     replies = [calls(("get_status", "slow")), calls(("notify", "late")), report]

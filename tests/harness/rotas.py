@@ -29,6 +29,12 @@ class RotaServer(ThreadingHTTPServer):
         self.answering.set()
         self.env = {"PAGERDUTY_TOKEN": TOKEN, "ROTA_FEED": f"{self.url}/moved/{FEED_KEY}"}
 
+    def section(self, **people):
+        """The config of a PagerDuty rota named primary."""
+        named = ", ".join(f'{name} = "{id}"' for name, id in people.items())
+        fields = f'pagerduty = "PSCHED1", token_env = "PAGERDUTY_TOKEN", url = "{self.url}"'
+        return f"rotas.primary = {{ {fields}, people = {{ {named} }} }}\n"
+
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
         return self
