@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
+from math import inf
 
 from nod.conversation import events as e
 from nod.conversation.escalation import needs_person
@@ -12,6 +13,7 @@ from nod.errors import NotServed
 from nod.store.connection import new_id
 
 DURATION, MOST_MATCHERS = "1h", 20
+DOUBLE_TAP = 60  # seconds after a silence was made, in which its tapper is not taken to want another
 OVER = "That incident has resolved, so your tap changed nothing."
 
 
@@ -45,9 +47,14 @@ def on_incident(
                 OVER if incident and incident.resolved_at else "That alert is being investigated already."
             )
         return e.Investigated(of=tap.id, person=person)
-    if not (call := incident and silence_of(incident)):
+    if not (incident and (call := silence_of(incident))):
         raise NotServed("No alert of that incident is known to fire, so nothing was silenced.")
-    return e.SilenceRequested(of=tap.id, person=person, conversation=new_id(), place=tap.place, call=call)
+    same = (id for id, each in incident.silences.items() if (each.person.id, each.call) == (person.id, call))
+    if any(tap.at < incident.muted_at.get(id, inf) + DOUBLE_TAP for id in same):
+        raise NotServed("You have asked for that silence already.")
+    return e.SilenceRequested(
+        of=tap.id, person=person, conversation=new_id(), place=tap.place, call=call, alert=incident.labels
+    )
 
 
 def silence_of(incident: Incident) -> Invocation | None:

@@ -20,6 +20,7 @@ from nod.conversation.events import (
     Obstacle,
     Queued,
     Returned,
+    SilenceRequested,
     Started,
     Suspended,
     Tapped,
@@ -101,6 +102,7 @@ class Call:
     status: Status = Status.NEW
     for_side_question: bool = False  # made to answer a question while the request's own calls wait
     client_call: ClientCall | None = None  # if a client asked for this very call
+    silence: SilenceRequested | None = None  # the tap that asked for it
     by_nod: bool = False  # Nod made it for an alert, so it answers no reply of the model's.
     alert: dict[str, str] = field(default_factory=dict)  # as the rules saw it when the call started
     restored: bool = False  # its request is from a backup, so it may have run since
@@ -133,9 +135,7 @@ class Call:
     hold: HoldCard | None = None
     receipt: Approval | None = None  # It shows a plan that needed no card.
     later: Templates | None = None  # what it has yet to take from an earlier step
-    until: str = (
-        ""  # Its condition with those values in it. Cards show the written one, since they are copied.
-    )
+    until: str = ""  # its condition with those values in it
     checks: list[Checked] = field(default_factory=list)
     outer: Call | None = field(default=None, repr=False)  # the script or plan that makes this call
     inner: Call | None = None  # the call at which this script last paused

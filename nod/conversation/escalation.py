@@ -113,8 +113,9 @@ def still_calls(state: State, page: e.Paged) -> bool:
 
 
 def may_end_climb(before: State, event: e.Event) -> bool:
-    ending = e.Owned | e.Resolved | e.Triggered | e.SilenceRequested | e.Listed | e.Finished
-    ends = isinstance(event, ending) or actor(event) or (isinstance(event, e.Updated) and event.doubted == ())
+    ending = e.Owned | e.Resolved | e.Triggered | e.Listed | e.Finished
+    settled = isinstance(event, e.Updated) and (event.muted or event.doubted == ())
+    ends = isinstance(event, ending) or actor(event) or settled
     return bool(before.escalation.pages and needs_person(before) and ends)
 
 

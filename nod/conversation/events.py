@@ -165,6 +165,8 @@ class Updated(Stamped):
     material: Masked[str] = ""  # if the model is to hear of it
     worse: bool = False  # An alert that joins is of a worse severity than all that fire.
     doubted: Masked[tuple[str, ...] | None] = None  # the names of all resolved alerts that may be firing
+    silence: Id = ""  # the conversation of a tap on Silence, whose call has ended
+    muted: bool = False  # That call succeeded.
 
 
 class Admitted(Stamped):
@@ -371,12 +373,16 @@ class Owned(Verified):
 
 
 class SilenceRequested(Verified):
-    """Someone taps Silence. A copy without `of` begins a conversation for the call, which so waits behind no card."""
+    """Someone taps Silence. A copy without `of` begins a conversation for the call, which so waits behind no card.
+
+    Each of the two names the other's conversation.
+    """
 
     type: Literal["silence_requested"] = "silence_requested"
     conversation: Id
     place: Verbatim[Place]
     call: Masked[Invocation]
+    alert: Masked[dict[str, str]] = Field(default_factory=dict)  # the labels that the firing alerts share
 
 
 class Rated(Verified):

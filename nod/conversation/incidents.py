@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -38,6 +39,8 @@ class Incident:
     conclusion: Conclusion | None = None
     doubted: tuple[str, ...] = ()  # the names of resolved alerts that were then said to fire
     opened: bool = False  # A runbook or the model has had its turn.
+    silences: dict[str, e.SilenceRequested] = field(default_factory=dict)  # asked for, by conversation
+    muted_at: dict[str, float] = field(default_factory=dict)  # when each of those succeeded
 
     def having(self, *statuses: AlertStatus) -> list[Alert]:
         """Lists the worst first."""
@@ -152,8 +155,10 @@ def fold(state: State, event: e.TriggerEvent) -> None:
         case e.Listed():
             _list(state, event)
         case e.SilenceRequested() if event.of:
-            state.escalation.answer(event.person)
+            if incident:
+                incident.silences[event.conversation] = event
         case e.SilenceRequested():
+            state.silence = event
             state.inbox.append(
                 Message(SLACK, event.person, event.place, "Silence", state.length, event.at, call=event.call)
             )
@@ -205,7 +210,13 @@ def _begin_episode(state: State, event: e.Triggered) -> None:
 
 
 def _update(state: State, incident: Incident, event: e.Updated) -> None:
+    if event.muted and (tap := incident.silences.get(event.silence)):
+        incident.muted_at[event.silence] = event.at
+        state.escalation.answer(tap.person)
+    else:
+        incident.silences.pop(event.silence, None)
     if event.worse:
+        incident.silences.clear()  # None of them mutes the alert that joins.
         state.escalation.worsen("A worse alert has joined it.", event.at)
     elif incident.revived_by(event):
         state.escalation.worsen("It was stale, and is firing again.", event.at)
@@ -238,6 +249,15 @@ def _list(state: State, event: e.Listed) -> None:
     listed = state.listed[event.conversation] = known.model_copy(update=news) if known else event
     if event.urgent or (listed.urgent and listed.status == "resolved" and listed.doubted):
         escalation.call_for_list(state, listed, event.at)
+
+
+def silence_messages(conversation: str, state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
+    """A tap on Silence begins a conversation, which tells the incident how its call ended."""
+    if isinstance(event, e.SilenceRequested):
+        yield event.conversation, event.model_copy(update={"of": "", "conversation": conversation})
+    elif state.silence and state.request and state.ends_request(event):
+        muted = isinstance(event, e.Finished) and event.outcome == "ok"
+        yield state.silence.conversation, e.Updated(silence=conversation, muted=muted)
 
 
 def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
@@ -339,7 +359,7 @@ def _only_counts(before: State, event: e.TriggerEvent) -> bool:
         return False
     new = {each.name for each in event.alerts if each.status == "firing"}
     new -= {each.name for each in before.incident.having("firing")}
-    return before.incident.status == "firing" and not (event.material or event.stale or new)
+    return before.incident.status == "firing" and not (event.material or event.stale or event.muted or new)
 
 
 def _start_thread(outbox: Posts, alert: e.Triggered) -> None:

@@ -215,7 +215,10 @@ class Outbox(Posts):
         self.touch(call.id)  # This is the key of its question, if it asked one.
         if shared := event.shares or (call.id if typed and event.cut else ""):
             self.show(request, "file", shared, f"{self.position}-file", before.calls[shared].name)
-        if typed and event.text:
+        if call.silence and event.outcome == "ok":
+            what, span = ", ".join(call.arguments["matchers"]), call.arguments["duration"]
+            self.show(request, "notice", f"{call.silence.person.name} has silenced {what} for {span}.")
+        elif typed and event.text:
             undone = call.plan and call.plan.undoing and event.outcome == "ok"  # The title says it all.
             self.show(request, "output", "" if undone else event.text, title=f"{name}: {event.outcome}")
         elif plans.needs_notice(call, event) or (

@@ -42,6 +42,7 @@ class State:
     escalation: Escalation = field(default_factory=Escalation)  # of the incident, or of a storm's list
     conclusions: set[str] = field(default_factory=set)  # the positions of the answers of an alert's runs
     client_call: ClientCall | None = None  # if this is a client's conversation
+    silence: e.SilenceRequested | None = None  # if this is the conversation of a tap on Silence
     listed: dict[str, e.Listed] = field(default_factory=dict)  # by conversation, if this is a storm's
     sources: set[str] = field(default_factory=set)
     heard_in: set[str] = field(default_factory=set)  # the channels of the threads in which people wrote to it
@@ -227,7 +228,8 @@ class State:
                 request.resolved = e.Resolved() if over else None
                 self.sources.update(["note"] if event.notes else [], *(each.sources for each in messages))
             case e.Commanded():
-                self.begin_typed(self.inbox.pop(0), event).client_call = self.client_call
+                call = self.begin_typed(self.inbox.pop(0), event)
+                call.client_call, call.silence = self.client_call, self.silence
             case e.Prepared():
                 request = self.under_way
                 request.prepared, request.unheard = [*request.prepared, event.purpose], True
@@ -336,6 +338,8 @@ class State:
         if self.parent:
             request.message_authors = {person.id: person for person in self.parent.people}
             request.denied, request.alert = list(self.parent.denied), self.parent.alert
+        elif self.silence:
+            request.alert = self.silence.alert
         return request
 
     def _end(self, request: Request) -> None:

@@ -7,6 +7,7 @@ from nod.audit.records import audit_records
 from nod.conversation import escalation, grants, plans, subagents, undo_requests
 from nod.conversation import events as e
 from nod.conversation.calls import Approval
+from nod.conversation.incidents import silence_messages
 from nod.conversation.state import State
 from nod.conversation.values import SIDES, Place, Side
 from nod.store import audit, call_refs, channel_items, clients, incidents, keys, trust
@@ -210,5 +211,4 @@ def relayed(conversation: str, state: State, event: e.Event) -> Iterator[tuple[s
     yield from escalation.from_subagent(state, event)
     if isinstance(event, e.Investigated):
         yield from incidents.taken_off_list(conversation, state)
-    if isinstance(event, e.SilenceRequested):
-        yield event.conversation, event.model_copy(update={"of": ""})
+    yield from silence_messages(conversation, state, event)

@@ -216,6 +216,8 @@ class Narrator:
                 return f"by {event.trigger}: {quoted(event.title)}" + (
                     f", and only listed{_quote(event.held)}" if event.held else ""
                 )
+            case e.Updated() if event.silence:
+                return "it was silenced" if event.muted else "a tap on Silence muted nothing"
             case e.Updated():
                 counts = {
                     "new": event.alerts,

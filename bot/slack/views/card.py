@@ -334,8 +334,8 @@ def outcome_blocks(approval: Approval, in_thread: bool) -> list[Json]:
         steps = approval.call.plan
         first = steps.steps[0].result if steps.lone and result.outcome == "ok" else None
         label, text = "Result", beginning(first.text, 4, 200) if first else plan_state.setbacks(steps)
-    elif result.outcome == "ok":
-        label, text = "Result", beginning(result.text, 4, 200)
+    elif result.outcome == "ok":  # The thread is told of a tapped silence in words.
+        label, text = "Result", "" if approval.call.silence else beginning(result.text, 4, 200)
     else:
         label, text = "Result" if approval.call.starts else "Reason", beginning(result.text, 8, 600)
     return [labelled(label, prose(text))] if text.strip() else []

@@ -1,0 +1,89 @@
+"""The Silence button is its tapper's request under the rules, and answers a page only if it mutes the alerts."""
+
+import json
+
+import pytest
+
+from nod_demo.http_server import HttpServer, Response
+from nod_demo.model import Say
+from tests.e2e.test_incidents import opened, pages, send, shows
+from tests.e2e.test_triggers import ENV, trigger, with_channel
+from tests.harness.alerts import alert
+from tests.harness.processes import until
+from tests.harness.world import ANA, BEN, CARL, World
+
+RULES = """
+[[rules]]
+tool = "*"
+when = 'has(alert.env) && alert.env == "prod"'
+action = "deny"
+"""
+
+
+def alertmanager(request):
+    if request.method != "POST":
+        return Response(200, "application/json", b"[]")
+    status = 400 if "refused" in json.dumps(request.json) else 200
+    return Response(status, "application/json", b'{"silenceID": "one"}')
+
+
+@pytest.fixture(scope="module")
+def shared_world(tmp_path_factory):
+    server = HttpServer(0, alertmanager)
+    server.start()
+    pager = trigger("pages", more=f'escalate = [{{ to = "{BEN}" }}]')
+    config = f'tools.alertmanager.url = "{server.url}"\n{pager}{RULES}'
+    with World(tmp_path_factory.mktemp("world"), config, env=ENV) as world:
+        world.exits.callback(server.stop)
+        yield with_channel(world).start()
+
+
+def tapped(world, **labels):
+    thread = opened(world, Say("Looked."), Say("Looked again."), **labels)
+    until(lambda: pages(thread))
+    world.slack.tap(CARL, thread.root, "Silence")
+    return thread
+
+
+def is_paging(thread):
+    thread.world.settle()
+    return pages(thread)[-1].buttons == ["Acknowledge"]
+
+
+def test_a_rule_on_the_alert_binds_it_and_the_paging_goes_on(world):
+    thread = tapped(world, env="prod")
+    until(lambda: thread.cards or any("Denied by rule 1" in post.shown for post in thread.posts))
+    assert not thread.cards and is_paging(thread) and "owner nobody" in thread.root.shown
+
+
+@pytest.mark.parametrize(("label", "ending"), [("Deny", "denied"), ("Approve", "failed")])
+def test_one_that_mutes_nothing_answers_no_page_and_can_be_asked_again(world, label, ending):
+    thread = tapped(world, pod="refused")
+    thread.tap(label)
+    thread.sees(f"alertmanager_silence: {ending}")
+    assert is_paging(thread) and "owner nobody" in thread.root.shown
+    world.slack.tap(CARL, thread.root, "Silence")
+    thread.card(1)
+
+
+def test_a_double_tap_makes_one_silence_which_is_told_in_words_and_ends_the_paging(world):
+    thread = tapped(world)
+    thread.card()
+    world.slack.tap(CARL, thread.root, "Silence")
+    thread.told(CARL, "asked for that silence already")
+    thread.tap(user=ANA)
+    thread.sees(f'Carl has silenced alertname="{thread.tag}", severity="page" for 1h.')
+    shows(thread, f"owner <@{CARL}>")
+    world.slack.tap(CARL, thread.root, "Silence")
+    assert not is_paging(thread) and len(thread.cards) == 1
+    assert not any("created_by" in post.shown for post in thread.posts)
+
+
+def test_it_answers_no_page_for_an_alert_that_joined_after_the_tap(world):
+    thread = tapped(world, severity="warning")
+    thread.card()
+    send(world, thread.alert, alert("Worse", severity="critical"), key=thread.tag)
+    until(lambda: pages(thread)[1:])
+    thread.tap()
+    until(lambda: "succeeded" in thread.card().shown)
+    assert is_paging(thread)
