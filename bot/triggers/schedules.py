@@ -7,6 +7,7 @@ import structlog
 from nod.config.schema import Config
 from nod.conversation.events import NewerFormat, Skipped, Triggered
 from nod.conversation.fold import Fold
+from nod.conversation.origin import FROM_CHAT as FROM_CHAT
 from nod.conversation.origin import Origin
 from nod.conversation.values import Person, Place, Schedule
 from nod.cron import Cron, next_tick
@@ -22,7 +23,6 @@ log = structlog.get_logger()
 LOOK_EVERY = 1
 LATE_AFTER = 10  # seconds
 MAX_TITLE = 150
-FROM_CHAT = "chat-"  # The trigger of a schedule that was made in chat is named by this and its id.
 
 
 def is_schedule(config: Config, trigger: str) -> bool:

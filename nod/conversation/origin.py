@@ -4,6 +4,8 @@ from typing import Self
 
 from pydantic_core import CoreSchema, core_schema
 
+FROM_CHAT = "chat-"  # The trigger of a schedule that was made in chat is named by this and its id.
+
 
 class Origin(str):
     """It is `slack`, `terminal`, `trigger:NAME` or `client:NAME`, as rules and journals spell it."""

@@ -5,6 +5,7 @@ from nod.conversation.values import Guard, Side
 FORMAT = "nod:format"
 FREEZE = "nod:freeze"
 RESTORING = "nod:restoring"  # exists until a restore has finished
+RELOADING = "nod:reloading"  # exists while `nod up` loads a new config
 AUDIT = "nod:audit"
 AUDIT_CHAIN = "nod:audit:chain"
 AUDIT_ARCHIVE = "nod:audit:archive"  # its place and its head

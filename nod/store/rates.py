@@ -50,6 +50,16 @@ def pause_model(store: Store, model: str, until: float) -> None:
     store.command("ZADD", keys.MODEL_PAUSES, "GT", until, model)
 
 
+def note_reload(store: Store) -> None:
+    """Call this often while the reload lasts."""
+    with suppress(StoreUnavailable):
+        store.impatient.command("SET", keys.RELOADING, "", "EX", 1)
+
+
+def is_reloading(store: Store) -> bool:
+    return bool(store.command("EXISTS", keys.RELOADING))
+
+
 def count(store: Store, metric: str) -> None:
     with suppress(StoreUnavailable):
         store.impatient.command("HINCRBY", keys.TOTALS, metric, 1)

@@ -41,6 +41,11 @@ class Replayed:
 class HurriedRun(Run):
     """A recording does not change with time, so nothing waits for it to."""
 
+    @property
+    def trigger_is_gone(self) -> str:
+        """A case may come from another config."""
+        return ""
+
     def next_step(self) -> Step:
         step = super().next_step()
         for call in step.calls if isinstance(step, Execute) else ():

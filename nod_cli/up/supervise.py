@@ -19,6 +19,7 @@ from nod.config.snapshot import SNAPSHOT
 from nod.conversation.values import SIDES, Side
 from nod.errors import SetupError
 from nod.runtime.succession import LOADED, RETIRE
+from nod.store.rates import note_reload
 from nod.store.server import reach
 from nod_cli.up.archiving import archiving_daily
 from nod_cli.up.child import LIFELINE, Child, offer_lifeline, report, stop
@@ -66,6 +67,8 @@ def up(
                     sides.try_out(files)
             if sides.hand_over_if_sound():
                 on_ready = partial(report, "Nod has handed over to the new config.")
+            if sides.trial or sides.successions:
+                note_reload(store)
             sides.tend()
             firsts = (side.process for side in sides.children.values() if not side.restarted)
             if any(process.returncode == os.EX_CONFIG for process in firsts):

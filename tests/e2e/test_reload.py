@@ -6,11 +6,14 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from nod.store.connection import Store
 from nod.store.server import live_processes
+from nod_demo.model import Say
+from tests.e2e.test_triggers import ENV, RUNBOOK, alerted, trigger, with_channel
 from tests.harness.processes import free_port, until
 from tests.harness.world import calls, report
 
@@ -40,6 +43,7 @@ def start_up(tmp_path):
         up.says("Nod is up")
         up.says("worker ready")
         world.slack.request_url = f"http://127.0.0.1:{port}/slack/events"
+        up.url = f"http://127.0.0.1:{port}"
         return up
 
     yield start
@@ -170,6 +174,18 @@ def test_a_changed_runbook_reloads_by_itself_unless_it_is_faulty_or_other_files_
     file.write_text(text)
     up.says("and so have other files")
     assert "no tool named 'tell'" in told()
+
+
+@pytest.mark.slow
+def test_an_alert_that_arrives_during_a_reload_gets_the_new_runbook(new_world, start_up):
+    up = start_up(world := with_channel(new_world(trigger("pages"), env=ENV)))
+    (world.folder / "runbooks").mkdir()
+    (world.folder / "runbooks/fix.toml").write_text(RUNBOOK)
+    up.says("Nod is reloading")
+    with patch.object(world, "bots", [up]):
+        thread = alerted(world, Say("Looked."))
+    until(lambda: thread.cards or thread.requests, 60)
+    assert not thread.requests
 
 
 @pytest.mark.slow

@@ -15,6 +15,9 @@ from tests.harness.world import ANA, BEN, CARL, GUEST, ROBOT, calls, plan, repor
 
 ALERTS = "C0ALERTS1"
 ENV = {"PAGES_SECRET": SECRET}
+RUNBOOK = (
+    'description = "Fix"\non.trigger = "pages"\nsteps = [{ tool = "restart", arguments.name = "new" }]\n'
+)
 LATER = "2026-01-02T00:00:00Z"
 
 
@@ -365,6 +368,36 @@ def test_a_script_stays_within_the_limit_and_its_card_is_listed(world):
     assert world.ran("scripted") == []
     assert thread.tag in world.nod("runs", "list")[1]
     assert world.nod("runs", "show", thread.id)[0] == 0
+
+
+@pytest.mark.slow
+def test_a_run_does_not_outlive_its_trigger(new_world):
+    roles = '[subagents.fixer]\ndescription = "Fixes"\ntools = ["*"]\n'
+    world = with_channel(new_world(trigger("pages") + roles, env=ENV)).start()
+    task = world.thread(calls(("restart", "orphan")), report).tag
+    firsts = calls(("restart", "orphan")), calls(("delegate", {"role": "fixer", "task": task}))
+    threads = [alerted(world, first, report) for first in firsts]
+    for thread in threads:
+        thread.card()
+    world.settle()
+    world.restart(roles)
+    for thread in threads:
+        thread.tap()
+        until(lambda t=thread: world.ran("orphan") or any("I stopped" in post.shown for post in t.posts))
+        assert world.ran("orphan") == [] and len(thread.requests) == 1
+        thread.sees("the config no longer has the trigger pages")
+
+
+@pytest.mark.slow
+def test_an_alert_of_a_new_trigger_waits_for_a_worker_that_knows_it(new_world):
+    world = with_channel(new_world(env=ENV)).start(bots=0)
+    world.configure(trigger("pages"))
+    (world.folder / "runbooks").mkdir()
+    (world.folder / "runbooks/fix.toml").write_text(RUNBOOK)
+    thread = alerted(world.start(workers=0), Say("Looked."))
+    world.start(bots=0)
+    until(lambda: thread.cards or thread.requests)
+    assert not thread.requests
 
 
 def test_an_approver_gets_the_thread_if_its_channel_is_lost(new_world):

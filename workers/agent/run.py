@@ -16,7 +16,7 @@ from nod.conversation.events import Commanded, Finished
 from nod.conversation.fold import Fold
 from nod.conversation.history import History
 from nod.conversation.incidents import is_alerts_run
-from nod.conversation.origin import SLACK
+from nod.conversation.origin import FROM_CHAT, SLACK
 from nod.conversation.request import Message
 from nod.conversation.state import State
 from nod.conversation.turns import Prompt
@@ -61,6 +61,7 @@ MARKS = {
 BRINGS = "It brings its own {}, so call it alone or write none."
 
 GIVE_WAY = 0.3
+AWAITS_RELOAD = 30  # seconds at most, before an alert is investigated under the old config
 
 
 class Agent:
@@ -140,6 +141,20 @@ class Run:
             self._tools = first, among(self._current_tools(), first.tools if first else ("*",))
         return self._tools[1]
 
+    @property
+    def trigger_is_gone(self) -> str:
+        """Says so if the trigger that began the request is not in this worker's config."""
+        first = self.state.current
+        if not (first and first.origin.kind == "trigger") or first.undoes or self.state.undoes:
+            return ""
+        known = first.origin.name in self.agent.config.triggers or first.origin.name.startswith(FROM_CHAT)
+        return "" if known else f"the config no longer has the trigger {first.origin.name}"
+
+    def _may_be_outdated(self, first: Message) -> bool:
+        """A trigger that fired after this worker had loaded may be new, and not removed."""
+        fired = self.state.incident.alert if self.state.incident else first
+        return self.now - fired.at < time.monotonic() - self.agent.loaded_at
+
     def planner(self) -> Planner:
         return Planner(cache(self.judge), self.command_in, self.agent.config.workers.rollout)
 
@@ -167,8 +182,15 @@ class Run:
         first, store = self.state.current, self.conversation.store
         if self.state.client_call or not (first and first.unattended):
             return False
+        if self.trigger_is_gone:
+            calls = self.state.request.calls if self.state.request else ()
+            since = max((call.result.at for call in calls if call.result), default=first.at)
+            return self._may_be_outdated(first) and self.now < since + self.agent.config.workers.rollout
         if runbook_due(self.state, self.tools) or end_without_model(self.state):  # They need no model.
             return False
+        is_new = is_alerts_run(self.state) and not self.state.request and self.now < first.at + AWAITS_RELOAD
+        if is_new and rates.is_reloading(store):  # The new config may have a runbook for it.
+            return True
         self.has_spare_slot = self.has_spare_slot or self.agent.spare_slots.acquire(blocking=False)
         return not self.has_spare_slot or rates.jobs_waiting(store) > 0
 
@@ -221,7 +243,12 @@ class Run:
 
     def judge(self, call: Call, edit: Vote | None = None) -> Verdict:
         """With an edit, the call as that would make it."""
-        policy = self.agent.policy
+        policy, in_begun_plan = self.agent.policy, call.of_plan and call.outer and call.outer.starts
+        if (
+            gone := self.trigger_is_gone
+        ) and not in_begun_plan:  # A plan keeps its rights, for its undos' sake.
+            outdated = self._may_be_outdated(self.state.under_way.first)
+            return Verdict("deny", policy.terms[0], f"Denied, because {gone}.", needs_other_worker=outdated)
         down = self.agent.toolbox.why_missing(call.name) if not (found := self.find_tool(call)) else ""
         if not (found or (down and call.card)):
             if self.state.under_way.is_typed(call) and call.unreadable and not down:

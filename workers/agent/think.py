@@ -38,6 +38,9 @@ def think(run: Run) -> None:
         return
     if not listen(run):
         return
+    if gone := run.trigger_is_gone:
+        run.conversation.append(Ended(text=f"I stopped, because {gone}.\n{run.state.under_way.account()}"))
+        return
     if prepared := runbook_due(run.state, run.tools) or evidence_due(run):
         run.conversation.append(prepared, if_unchanged=True)
         return
