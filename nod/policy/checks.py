@@ -63,7 +63,7 @@ def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Fin
             call=call.id, text=reading.text, verdict=reading.verdict, true_since=since, again_at=again_at
         )
     was_false = any(each.verdict == "false" and each.at > deadline - lasts for each in call.checks)
-    condition = f"that {check.in_words}" if check.in_words else f"`{check.until}`"
+    condition = f"that {check.in_words}" if check.in_words else f"`{call.until or check.until}`"
     name = "The alerts" if check.until_resolved else f"The check {condition}"
     if reading.verdict == "false":
         said = (

@@ -295,6 +295,16 @@ def test_a_number_can_come_from_a_step_and_no_result_reaches_a_card_elsewhere(wo
     assert "{steps.snap.id}.endsWith" in card.shown and "private-snap" not in card.shown
 
 
+def test_the_threads_card_and_a_failed_check_show_a_value_once_it_is_known(world):
+    (world.folder / "stubborn-known").touch()
+    thread = world.ask(calls(("mend", {"service": "known"})), report)
+    thread.tap()
+    assert "3 - 2` did not pass" in thread.sees("Results:").shown
+    until(lambda: "Failed" in thread.card().shown)
+    card = thread.card().shown
+    assert "(from the result of step 1): known-snap" in card and "{steps." not in card, card
+
+
 def test_a_runbook_that_ends_with_its_alert_also_runs_where_there_is_none(world):
     thread = world.ask(calls(("resolver", {"service": "quiet"})), report)
     assert "until_resolved, is left out" in thread.card().shown

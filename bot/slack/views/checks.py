@@ -21,8 +21,17 @@ def latest(check: Call) -> Reading | None:
 
 @dataclass(frozen=True)
 class Wording:
-    check: Step
+    call: Call
     in_thread: bool
+
+    @property
+    def check(self) -> Step:
+        """In the thread, a short condition has the values that it took from earlier steps."""
+        check, bound = self.call.check, self.call.until
+        assert check
+        return (
+            check.model_copy(update={"until": bound}) if self.in_thread and 0 < len(bound) <= 300 else check
+        )
 
     @property
     def wanted(self) -> str:

@@ -36,12 +36,12 @@ def hold_card_blocks(
     title = lone_title(plan) if plan.lone else one_line(plan.title, 140)
     if not card.open:
         return [line(span(title, "bold"), span(" was on hold. "), *decision(card))]
-    undos, whole = undo_blocks(card, plan)
+    undos, whole = undo_blocks(card, plan, in_thread)
     found = one_line(card.asked.why.split("Its last try: ", 1)[-1], 300) * in_thread  # a tool's result
     who = f"{mentions(first)} or another approver" if first else mentions(dict.fromkeys(card.deciders))
     return [
         header(f"On hold: {title}"),
-        line(span(in_effect(plan), "bold"), span(f"Nod cannot tell whether {doubt(plan)}.")),
+        line(span(in_effect(plan), "bold"), span(f"Nod cannot tell whether {doubt(plan, in_thread)}.")),
         *[markup(f"♻️ {WENT_ON} Check first.")] * plan.restored,
         joined(undos),
         *[small_print(f"Last try: {found}")] * bool(found),
@@ -65,16 +65,16 @@ def in_effect(plan: Plan) -> str:
     return f"In effect: {changes(plan.in_effect or [plan.step_of(undo) for undo in plan.rollback_calls])}. "
 
 
-def doubt(plan: Plan) -> str:
-    check = plan.setback and plan.setback.check
-    return (check and Wording(check, in_thread=False).wanted) or "it worked"
+def doubt(plan: Plan, in_thread: bool) -> str:
+    step = plan.setback
+    return (Wording(step, in_thread).wanted if step and step.check else "") or "it worked"
 
 
-def undo_blocks(card: HoldCard, plan: Plan) -> tuple[list[Json], bool]:
+def undo_blocks(card: HoldCard, plan: Plan, in_thread: bool) -> tuple[list[Json], bool]:
     """Also returns whether they show every undo whole."""
     if not (undos := plan.rollback_calls):
         return [line(span("Undo has nothing to run, and only ends the plan."))], True
-    layout, lead = Layout(card), [span("Undo runs", "bold"), span(": ")]
+    layout, lead = Layout(card, in_thread), [span("Undo runs", "bold"), span(": ")]
     listed = list(layout.listed(undos, lambda _: ""))
     blocks = [*layout.common("undo"), *listed]
     lines = joined(blocks)["elements"]

@@ -37,7 +37,7 @@ class Layout:
         self.changes = [step for step in self.plan.steps if not step.check]
         self.undos = {step: undo for step in reversed(self.changes) if (undo := undo_on(card, step))}
         self.step_of = {undo: step for step, undo in self.undos.items()}
-        self.own = {call: parts(card, call) for call in (*self.plan.steps, *self.step_of)}
+        self.own = {call: parts(card, call, in_thread) for call in (*self.plan.steps, *self.step_of)}
         self.shared: dict[tuple[str, str], Parts] = {}
         kinds = defaultdict(list)
         for call in self.own:
@@ -121,9 +121,8 @@ class Layout:
         return "the tool's own" if call.from_tool else planned
 
     def check(self, call: Call) -> Iterator[Json]:
-        check, plan = call.check, self.plan
-        assert check
-        words = Wording(check, self.in_thread)
+        words = Wording(call, self.in_thread)
+        check, plan = words.check, self.plan
         condition = visible(check.until)
         wanted = span(condition, "code") if fits_line(condition) else span("its condition is true")
         lasts = f", and stays so for {period(seconds)}" if (seconds := plan.must_last(call)) else ""
@@ -149,7 +148,7 @@ class Layout:
         """Each check's call and condition are small print, unless only a box can show them exactly."""
         small, boxed = [], [*self.common("check")]
         for call in self.plan.checks:
-            if not (check := call.check) or check.until_resolved:
+            if (check := Wording(call, self.in_thread).check).until_resolved:
                 continue
             number = f" {self.plan.number(call)}" * bool(self.plan.checks[1:] and numbered(self.plan))
             lead = f"Check{number} ({self.whose(call)}), every {period(check.every)}: {visible(call.name)}"
@@ -218,9 +217,9 @@ def numbers(plan: Plan, steps: list[Call]) -> str:
 
 
 def in_a_few_words(steps: list[Call]) -> str:
-    """It has no value that a step took from a result, and is empty if it would be long."""
+    """It is empty if it would be long, or if a step takes a value from a result."""
     words = visible(", ".join(call_in_words(step.name, step.proposed) for step in steps))
-    return words if len(words) <= A_FEW_WORDS else ""
+    return "" if len(words) > A_FEW_WORDS or any(map(templates_of, steps)) else words
 
 
 def named(plan: Plan, steps: list[Call]) -> str:
@@ -241,11 +240,11 @@ def quoted(text: str) -> str:
     return text if re.fullmatch(r'[\w./-]+|""', text) else json.dumps(text, ensure_ascii=False)
 
 
-def parts(card: Approval, call: Call) -> Parts:
+def parts(card: Approval, call: Call, in_thread: bool = False) -> Parts:
     """Nod's own labels hold a space, which an argument's bare name cannot. A check's defaults are left out."""
-    if card.plan and (later := templates_of(call)):  # The value itself is a tool's result, and is not shown.
+    if card.plan and (later := templates_of(call)):
         written = call.proposed.items()
-        return [from_step(call, name, later) or argument(name, value) for name, value in written]
+        return [from_step(call, name, later, in_thread) or argument(name, value) for name, value in written]
     showing = card if card.shows(call) else call.card
     if not showing or call.check:
         return [argument(name, value) for name, value in call.proposed.items()]
@@ -259,12 +258,17 @@ def templates_of(call: Call) -> Templates | None:
     return (step.undo_later if call.is_undo else step.later) if step else None
 
 
-def from_step(call: Call, name: str, later: Templates) -> tuple[str, str] | None:
-    """Nod's own label says where the value comes from, so that no parameter can pass for such a value."""
+def from_step(call: Call, name: str, later: Templates, in_thread: bool) -> tuple[str, str] | None:
+    """Nod's own label says where the value comes from, so that no parameter can pass for such a value.
+
+    The value itself is a tool's result, so only the thread is shown it, and only if it is short.
+    """
     assert call.of_plan
     names = set(map(step_named_in, placeholders(later.arguments.get(name))))
     steps = [each for each in call.of_plan.steps if each.step and each.step.name and each.step.name in names]
-    label, text = argument(name, call.proposed[name])
+    label, text = argument(name, call.arguments.get(name))
+    if call.edits or not (in_thread and fits_line(text)):
+        label, text = argument(name, call.proposed[name])
     label = label.removesuffix(" (text)")
     return (f"{label} (from the result of step {call.of_plan.numbers(steps)})", text) if steps else None
 
@@ -312,8 +316,8 @@ def mark(plan: Plan, call: Call) -> str:
     return "" if call.is_undo else "▫️"
 
 
-def fits(card: Approval) -> bool:
-    layout = Layout(card)
+def fits(card: Approval, in_thread: bool = False) -> bool:
+    layout = Layout(card, in_thread)
     groups = [*layout.own.values(), *layout.shared.values()]
     groups += [[("", each.check.until)] for each in layout.plan.checks if each.check for _ in range(2)]
     every = [part for group in groups for part in group]
@@ -329,7 +333,7 @@ def joined(blocks: Iterable[Json]) -> Json:
 
 def checklist(card: Approval, in_thread: bool) -> list[Json]:
     layout = Layout(card, in_thread)
-    paragraphs = filter(None, layout.paragraphs() if fits(card) else outline(layout))
+    paragraphs = filter(None, layout.paragraphs() if fits(card, in_thread) else outline(layout))
     return [joined(blocks) if blocks[1:] else blocks[0] for blocks in paragraphs]
 
 

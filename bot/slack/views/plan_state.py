@@ -47,7 +47,7 @@ def under_way(call: Call, in_thread: bool) -> Json:
     said = {"true": ": it is true, and must stay so", "unknown": ": it cannot be read"}
     found = ""
     if reading:
-        found = said.get(reading.verdict) or f": {Wording(step.check, in_thread).shortfall(reading)}"
+        found = said.get(reading.verdict) or f": {Wording(step, in_thread).shortfall(reading)}"
     return line(span("⏳ "), span("Checking", "bold"), span(f"{found}, until "), date(step.check_by))
 
 
@@ -94,7 +94,7 @@ def ending(call: Call, plan: Plan, in_thread: bool) -> list[Json]:
 
 def cause(plan: Plan, step: Call, in_thread: bool) -> str:
     if step.check and step.result and step.result.reading:
-        return Wording(step.check, in_thread).failure(plan.before(step), step.result.reading)
+        return Wording(step, in_thread).failure(plan.before(step), step.result.reading)
     if step.hold:
         return "the check could not tell"
     what = "the check" if step.check else named(plan, [step])
