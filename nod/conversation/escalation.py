@@ -140,7 +140,7 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         escalation.answer(person, approved=approves(event))
     elif isinstance(event, e.Finished) and event.said and (repliers := state.calls[event.call].edit_authors):
         escalation.answer(repliers[-1])
-    if in_doubt := bool(incident.doubted and incident.resolved_at):
+    if incident.in_doubt:
         _doubt(state, event)
     if not (request and request.first.unattended):
         return
@@ -158,7 +158,7 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
             escalation.need(NO_MODEL, event.at + MODEL_PATIENCE)
         case e.Replied() if escalation.why == NO_MODEL:
             escalation.put_off(SLOW, request.first.at + RUN_PATIENCE)
-    if not (in_doubt or state.request or any(message.unattended for message in state.inbox)):
+    if not (incident.in_doubt or state.request or any(message.unattended for message in state.inbox)):
         _after_run(state, request, event)
 
 
@@ -173,6 +173,8 @@ def _doubt(state: State, event: e.Event) -> None:
     ):
         escalation.acknowledged, escalation.first_told = False, {}
         escalation.start_over()
+        escalation.need(DOUBTED, event.at + DOUBT_WAITS)
+    elif isinstance(event, e.Investigated):  # If a list had called for a person, it no longer does.
         escalation.need(DOUBTED, event.at + DOUBT_WAITS)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -49,6 +49,32 @@ class Incident:
     @property
     def status(self) -> AlertStatus:
         return "resolved" if self.resolved_at else "firing" if self.having("firing") else "stale"
+
+    @property
+    def in_doubt(self) -> bool:
+        return bool(self.resolved_at and self.doubted)
+
+    @property
+    def first_name(self) -> str:
+        """The first title is this alert's name, and then the labels that its incident's alerts have in common."""
+        names = (
+            name for name in names_of(self.alert.alerts) if f"{self.alert.title} ".startswith(f"{name} ")
+        )
+        return next(names, self.alert.title)
+
+    def titled(self, names: Sequence[str]) -> str:
+        return (
+            ", ".join(names) + self.alert.title.removeprefix(self.first_name) if names else self.alert.title
+        )
+
+    @property
+    def open_names(self) -> Sequence[str]:
+        return names_of(self.having("firing") or self.having("stale")) or self.doubted
+
+    @property
+    def title(self) -> str:
+        """It passes to the worst of the other alerts once the first has stopped firing."""
+        return self.titled(() if self.first_name in self.open_names else self.open_names[:1])
 
     @property
     def labels(self) -> dict[str, str]:
@@ -120,7 +146,7 @@ def may_investigate(state: State) -> bool:
     incident, waiting = state.incident, (*state.inbox, *([state.request.first] if state.request else ()))
     if not incident or incident.alert.scheduled or any(message.unattended for message in waiting):
         return False
-    return incident.held or not incident.resolved_at
+    return incident.held or incident.in_doubt or not incident.resolved_at
 
 
 def fired_again(state: State) -> bool:
@@ -345,11 +371,7 @@ def _subject(state: State) -> str:
     """Names what needs a person."""
     if not (incident := state.incident):
         return ", ".join(each.label for each in state.listed.values() if each.urgent and each.may_fire)
-    names = names_of(incident.having("firing") or incident.having("stale")) or incident.doubted
-    title = incident.alert.title
-    # A title is an alert's name, and then the labels that its incident's alerts have in common.
-    firsts = (name for name in names_of(incident.alert.alerts) if title.startswith(f"{name} "))
-    return ", ".join(names) + title.removeprefix(next(firsts, title)) if names else title
+    return incident.titled(incident.open_names)
 
 
 def _only_counts(before: State, event: e.TriggerEvent) -> bool:

@@ -328,7 +328,7 @@ def test_an_alert_that_returns_at_once_with_its_old_start_reaches_a_person_and_r
     shows(thread, f"owner <@{BEN}>")
     assert [send(world, each) for each in (over(thread.alert), thread.alert)] == ["resolved", "ignored"]
     thread.sees("I cannot tell whether it is back")
-    shows(thread, "Resolved", "whether it is back")
+    shows(thread, "Last resolved", "whether it is back")
     assert minutes_to_page(thread) == 1
     later(60, thread)
     page = until(lambda: pages(thread)[1:])[0]
@@ -511,6 +511,27 @@ def test_listed_alerts_that_return_at_once_share_their_lists_page(new_world):
         send(world, over(each))
     until(lambda: "1 alert(s)" in listing.root.shown and "may be back" not in listing.root.shown, 70)
     assert (len(pages(listing)), minutes_to_page(listing)) == (2, 0)
+
+
+def test_a_listed_alert_that_may_be_back_stays_in_doubt_in_its_own_thread(new_world):
+    world, listing = storm(new_world)
+    send(world, over(listing.alerts[0]))
+    thread = world.thread(Say("Looked."), Say("Looked again."), channel=ALERTS)
+    for each in (back := alert(thread.tag), over(back), back):
+        send(world, each)
+    shows(listing, "1 alert(s)", f"{thread.tag} (may be back)")
+    world.slack.tap(CARL, listing.root, "Investigate")
+    [thread.root] = until(lambda: [each for each in roots(world, thread.tag) if each.ts != listing.root.ts])
+    thread.sees("Looked.")
+    assert f"❔ {thread.tag}" in thread.root.shown and "Resolved" not in thread.root.shown
+    assert thread.root.buttons == ["Acknowledge", "Investigate"]
+    assert "cannot tell whether it is back" in "".join(thread.requests[0].texts)
+    later(60, thread)
+    assert "cannot tell whether it is back" in until(lambda: pages(thread))[0].shown
+    world.slack.tap(CARL, thread.root, "Investigate")
+    thread.sees("Looked again.")
+    send(world, over(back))
+    until(lambda: "Resolved" in thread.root.shown and not thread.root.buttons)
 
 
 @pytest.mark.parametrize("ends", ["acknowledged", "resolved"])

@@ -136,6 +136,13 @@ def test_a_page_says_where_the_outage_is(world):
     assert f"{thread.tag} service=checkout needs a person" in until(lambda: pages(thread))[0].text
 
 
+def test_the_title_passes_to_an_alert_that_still_fires(world):
+    thread = opened(world, Say("Looked."), Say("Looked again."), to="outages", service="titled")
+    send(world, alert("StillDown", service="titled"), to="outages")
+    send(world, over(thread.alert), to="outages")
+    shows(thread, "🔥 StillDown service=titled")
+
+
 def test_when_does_not_drop_a_page_in_a_mixed_group(world):
     thread = world.thread(Say("Seen."), channel=ALERTS)
     mixed = alert("CpuThrottled", severity="warning"), alert(thread.tag)

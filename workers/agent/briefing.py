@@ -1,5 +1,6 @@
 """What an alert's run is told besides its alert: how to work, what else fires, and what has just changed."""
 
+from nod.conversation.escalation import DOUBTED
 from nod.conversation.state import State
 from nod.store import incidents
 from nod.store.connection import Store
@@ -24,6 +25,8 @@ def briefing(store: Store, conversation: str, state: State, now: float) -> str:
     """Words stay in their channel, so of what is elsewhere the model hears only that it exists."""
     assert state.incident
     channel, lines = state.incident.alert.place.channel, []
+    if state.incident.in_doubt:
+        lines.append(f"{', '.join(state.incident.doubted)}: {DOUBTED}")
     others = [brief for id, brief in incidents.open_since(store, now, 200).items() if id != conversation]
     here = [brief.title for brief in others if brief.channel == channel][:LISTED]
     lines += [f"Also firing: {title}" for title in here]

@@ -304,7 +304,7 @@ def alert_title(ledger: Ledger) -> str:
     state = ledger.conversation.state
     if state.parent and state.parent.origin.kind == "trigger":
         state = journal.read(ledger.conversation.store, state.home(ledger.conversation.id)).state
-    return state.incident.alert.title if state.incident and is_alerts_run(state) else ""
+    return state.incident.title if state.incident and is_alerts_run(state) else ""
 
 
 def alarms(

@@ -45,23 +45,24 @@ def incident_blocks(state: State, conversation: str) -> list[Json]:
             line(span("⏰ "), span(visible(alert.title), "bold")),
             context(f"Schedule `{alert.trigger}`{late}"),
         ]
-    blocks = [line(span(f"{SIGNS[incident.status]} "), span(visible(alert.title), "bold"))]
+    sign = SIGNS["stale" if incident.in_doubt else incident.status]
+    blocks = [line(span(f"{sign} "), span(visible(incident.title), "bold"))]
     blocks += plain(visible(alert.summary))
     if conclusion := incident.conclusion:
         blocks.append(line(span(conclusion.label, "bold"), span(visible(conclusion.cause))))
     blocks += plain(shorten(visible("\n".join(alert_lines(incident))), ROOM_FOR_ALERTS))
     blocks += links(incident.having("firing", "stale") or incident.having("resolved"))
     blocks.append(context(" · ".join(facts(state, incident))))
-    if incident.resolved_at:
+    if incident.resolved_at and not incident.in_doubt:
         return blocks
-    offered = [ACKNOWLEDGE, INVESTIGATE] + [SILENCE] * alert.can_silence
+    offered = [ACKNOWLEDGE, INVESTIGATE] + [SILENCE] * (alert.can_silence and not incident.in_doubt)
     return [*blocks, buttons(conversation, "", *offered)]
 
 
 def facts(state: State, incident: Incident) -> list[str]:
     firing, owner = incident.having("firing"), state.escalation.owner
     status = {
-        "resolved": f"Resolved {moment(incident.resolved_at)}",
+        "resolved": f"{'Last resolved' if incident.in_doubt else 'Resolved'} {moment(incident.resolved_at)}",
         "firing": f"Firing since {moment(incident.alert.at)}",
         "stale": "Stale: I cannot tell whether it still fires",
     }
@@ -69,7 +70,7 @@ def facts(state: State, incident: Incident) -> list[str]:
     severity = next((each.severity for each in worst if each.severity), "")
     known = {
         status[incident.status]: True,
-        "I cannot tell whether it is back": incident.resolved_at and incident.doubted,
+        "I cannot tell whether it is back": incident.in_doubt,
         f"severity {notification(visible(severity), 40)}": severity,
         f"owner {mention(owner.id) if owner else 'nobody'}": owner or not incident.resolved_at,
         f"{len(firing)} alerts": firing[1:],
@@ -98,7 +99,8 @@ def alert_lines(incident: Incident) -> list[str]:
         labels = list(filter(None, map(own_labels, same))) if len(lines) < LINES_WITH_LABELS else []
         listed = "; ".join(labels[:TOLD_APART] + ["…"] * bool(labels[TOLD_APART:]))
         count, stale = f" ({len(same)})" * bool(same[1:]), f" (stale: {same[0].note})" * (status == "stale")
-        lines.append(f"{SIGNS[status]} {name}{count}{stale}{': ' * bool(listed)}{listed}")
+        sign = SIGNS["stale" if status == "resolved" and name in incident.doubted else status]
+        lines.append(f"{sign} {name}{count}{stale}{': ' * bool(listed)}{listed}")
     return lines
 
 
