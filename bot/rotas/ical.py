@@ -1,8 +1,9 @@
 """Who is on call in an iCalendar feed."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -15,6 +16,8 @@ from nod.config.rotas import RotaConfig
 EMAIL = re.compile(r"\w[\w.+'-]*@[\w-]+(?:\.[\w-]+)+")
 BETWEEN_PARTS = re.compile(r"[:()\[\]<>|]|\s[-\u2013\u2014]\s")  # as in "On call: Ada L" and "[L1] ada"
 TIMES = ("DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID")
+FOLD = re.compile(rb"\r?\n[ \t]")  # It may fall between the bytes of one letter.
+MARGIN = timedelta(days=1)  # The library misses the edges of a shift in which the clocks change.
 
 
 def shifts(rota: RotaConfig, deadline: float) -> set[Shift]:
@@ -31,13 +34,20 @@ def shifts_at(feed: bytes, moment: datetime, timezone: str | None) -> set[Shift]
 
     calendar = _parsed(feed)
     try:
-        # All-day events, and times that name no zone, are read in the zone of the moment that is asked about.
         zone = ZoneInfo(timezone or str(calendar.get("X-WR-TIMEZONE", "UTC")))
-        events = recurring_ical_events.of(calendar).at(moment.astimezone(zone))
+        near = recurring_ical_events.of(calendar).between(moment - MARGIN, moment + MARGIN)
+        now = moment.timestamp()
+        events = [each for each in near if _instant(each.start, zone) <= now < _instant(each.end, zone)]
     except (ValueError, KeyError):
         raise Unreadable("the feed has a time, a zone or a recurrence that makes no sense") from None
     live = (event for event in events if str(event.get("STATUS", "")).upper() != "CANCELLED")
     return {shift for event in live for shift in _people(event)}
+
+
+def _instant(when: date, zone: ZoneInfo) -> float:
+    """All-day events, and times that name no zone, are read in `zone`."""
+    time = when if isinstance(when, datetime) else datetime(when.year, when.month, when.day, tzinfo=zone)
+    return (time if time.tzinfo else time.replace(tzinfo=zone)).timestamp()
 
 
 @lru_cache(maxsize=8)
@@ -45,7 +55,7 @@ def _parsed(feed: bytes) -> Any:
     from icalendar import Calendar
 
     try:
-        calendar = Calendar.from_ical(feed.decode("utf-8-sig", "replace").strip().encode())
+        calendar = Calendar.from_ical(FOLD.sub(b"", feed).decode("utf-8-sig", "replace").strip().encode())
     except ValueError:
         calendar = None
     if calendar is None or calendar.name != "VCALENDAR":
@@ -55,7 +65,19 @@ def _parsed(feed: bytes) -> Any:
             raise Unreadable("the feed has a time, a zone or a recurrence that makes no sense")
         if any(_lost_its_zone(event.get(name)) for name in ("DTSTART", "DTEND", "RECURRENCE-ID")):
             raise Unreadable("the feed names a time zone that it does not define")
+    _tell_twins_apart(calendar.walk("VEVENT"))
     return calendar
+
+
+def _tell_twins_apart(events: list[Any]) -> None:
+    """The library keeps one event of each id. That is right only if it is a later revision of the others."""
+    seen = Counter[tuple[str, str]]()
+    for event in events:
+        if "UID" in event and not any(name in event for name in ("RRULE", "RDATE", "RECURRENCE-ID")):
+            key = str(event["UID"]), str(event.get("SEQUENCE", 0))
+            if seen[key]:
+                event["UID"] = f"{key[0]} {seen[key]}"
+            seen[key] += 1
 
 
 def _lost_its_zone(time: Any) -> bool:

@@ -43,6 +43,27 @@ def test_recurrences_overrides_and_summer_time(at, expected):
     assert on_call(calendar(WEEKLY, SWAP), at) == expected
 
 
+@pytest.mark.parametrize("head", ["", "X-WR-TIMEZONE:Europe/Berlin", "X-WR-TIMEZONE:America/New_York"])
+def test_a_shift_lasts_through_the_hour_that_the_clocks_give_back(head):
+    week = BERLIN.replace("0302T17", "0309T09").replace("0302", "0112").replace("0309", "0119")
+    feed = calendar(f"{week}|RRULE:FREQ=WEEKLY;INTERVAL=2|SUMMARY:Ben", head=head)
+    moments = ("10-25T00:30", "10-25T01:30", "10-26T07:59", "10-26T08:00")
+    assert [on_call(feed, at) for at in moments] == [["U0BEN"], ["U0BEN"], ["U0BEN"], []]
+
+
+def test_shifts_that_share_an_id_both_count_unless_one_is_a_revision():
+    """Grafana OnCall gives one id to the parts of a shift that begin in the same hour."""
+    first = "UID:s|DTSTART:20260302T090000Z|DTEND:20260302T091500Z|SUMMARY:ada"
+    rest = "UID:s|DTSTART:20260302T094500Z|DTEND:20260309T090000Z|SUMMARY:ada"
+    for more, expected in (("", [["U0ADA"], [], ["U0ADA"]]), ("|SEQUENCE:1", [[], [], ["U0ADA"]])):
+        feed = calendar(first, rest + more)
+        assert [on_call(feed, at) for at in ("03-02T09:05", "03-02T09:30", "03-04T12:00")] == expected
+
+
+def test_a_line_may_be_folded_inside_a_letter():
+    assert on_call(always("Dan O\u2019Neil").replace(b"\xe2", b"\xe2\r\n ")) == ["U0DAN"]
+
+
 @pytest.mark.parametrize(("head", "timezone"), [("X-WR-TIMEZONE:Asia/Tokyo", None), ("", "Asia/Tokyo")])
 def test_a_whole_day_is_a_day_in_the_calendars_zone(head, timezone):
     moments = ("03-01T14:59", "03-01T15:00", "03-02T14:59", "03-02T15:00")
