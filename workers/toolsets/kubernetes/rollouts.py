@@ -25,6 +25,7 @@ from workers.toolsets.kubernetes.kinds import (
     revision_label,
 )
 from workers.toolsets.kubernetes.pods import is_failing
+from workers.toolsets.kubernetes.redaction import scrubbed
 
 RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 
@@ -146,7 +147,21 @@ def rollout(workload: Json) -> Json:
         "old": max(total - updated, 0),
         "template": template_id(spec["template"]),
         "restarted": at(spec, "template", "metadata", "annotations", RESTARTED_AT) or "",
+        "settings": settings(spec["template"]),
     }
+
+
+def settings(template: Json) -> list[str]:
+    """What kubernetes_set can change, as in "app image=shop/web:2" and "app limits.memory=1Gi"."""
+    found = []
+    for container in (*template["spec"]["containers"], *template["spec"].get("initContainers", [])):
+        values = {"image": scrubbed(container.get("image", ""))}
+        for side in ("limits", "requests"):
+            values |= {
+                f"{side}.{key}": each for key, each in (at(container, "resources", side) or {}).items()
+            }
+        found += [f"{container['name']} {key}={value}" for key, value in values.items()]
+    return found
 
 
 def success(cluster: Cluster, workload: Json) -> Json:

@@ -147,5 +147,6 @@ class ChangeTool(KubernetesTool):
         return self.invocation("get", about, arguments) | terms | times
 
     def invocation(self, method: str, own: Json, arguments: Json) -> Json:
-        context = {"context": arguments["context"]} if self.contexts[1:] else {}
-        return {"tool": f"{self.toolset.name}_{method}", "arguments": own | context}
+        """It names the context, since the default may be another cluster by the time that it runs."""
+        context, _ = self.parsed(arguments)
+        return {"tool": f"{self.toolset.name}_{method}", "arguments": own | {"context": context}}

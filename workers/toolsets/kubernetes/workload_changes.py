@@ -22,6 +22,7 @@ from workers.toolsets.kubernetes.rollouts import (
     revisions,
     rollout,
     selector_of,
+    settings,
     template_id,
 )
 
@@ -38,9 +39,10 @@ def rollback(cluster: Cluster, workload: Json, to: str, expect: str) -> Change:
     target = fitting[-1]
     if target.id == current:
         raise Refused(f"{ref_of(workload)} already has the template of revision {target.number}.")
-    change, after = new_template(
+    change, stored = new_template(
         cluster, workload, target.template, f"back to revision {target.number}", expect
     )
+    after = template_id(stored)
     restorable = workload["spec"].get("revisionHistoryLimit", 10) > 0
     return replace(
         change,
@@ -77,14 +79,22 @@ def set_fields(
         amounts = container.setdefault("resources", {}).setdefault(side, {})
         earlier.setdefault("resources", {})[key] = amounts.pop(resource, REMOVE)
         amounts |= {} if amount == REMOVE else {resource: amount}
-    change, after = new_template(cluster, workload, template, "a new template", expect)
-    if after == (before := template_id(workload["spec"]["template"])):
+    change, stored = new_template(cluster, workload, template, "a new template", expect)
+    if (after := template_id(stored)) == template_id(workload["spec"]["template"]):
         raise Refused(f"{ref_of(workload)} has those values already.")
+    keys = [f"{container['name']} {key}=" for key in (*["image"] * bool(image), *resources)]
     return replace(
         change,
-        check=finished(workload, f'result.rollout.template != "{before}"', "the change"),
+        check=finished(workload, " && ".join(still_set(key, stored) for key in keys), "the change"),
         undo=("set", naming(workload) | {"container": container["name"], **earlier, "expect": after}),
     )
+
+
+def still_set(key: str, template: Json) -> str:
+    """A condition on one setting. The template's id would not do: a plan's earlier step may change it."""
+    if setting := next((each for each in settings(template) if each.startswith(key)), ""):
+        return f"{json.dumps(setting)} in result.rollout.settings"
+    return f"!result.rollout.settings.exists(s, s.startsWith({json.dumps(key)}))"
 
 
 def scale(cluster: Cluster, workload: Json, replicas: int, expect: int | None) -> Change:
@@ -143,8 +153,8 @@ def container_named(template: Json, name: str) -> Json:
 
 def new_template(
     cluster: Cluster, workload: Json, template: Json, what: str, expect: str
-) -> tuple[Change, str]:
-    """Returns the change, and the id that the template will have once the server has filled it in."""
+) -> tuple[Change, Json]:
+    """Returns the change, and the template as the server will fill it in."""
     ref, uid, before = ref_of(workload), workload["metadata"]["uid"], workload["spec"]["template"]
     if workload["spec"].get("paused"):
         raise Refused(f"{ref} is paused, so nothing would roll out. Resume it first.")
@@ -176,7 +186,7 @@ def new_template(
     change = Change(
         [*lines, *managers(workload)], f"{uid} {template_id(before)} {template_id(after)}", make, {}, None
     )
-    return change, template_id(after)
+    return change, after
 
 
 def stuck_pods(cluster: Cluster, workload: Json) -> Iterator[Json]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from nod.config.conditions import ConditionFailed, holds
+from nod.errors import InvalidArguments
 from tests.harness.kubernetes.manifests import PASSWORD, autoscaler, budget, manifest, template, workload
 from tests.harness.kubernetes.tools import KubernetesTools
 from tests.harness.processes import until
@@ -117,6 +118,38 @@ def test_a_check_fails_on_failing_pods_and_cannot_tell_of_slow_ones(cluster, too
         until(lambda web=web, tag=tag: f"app (shop/web:{tag})" in tools.text("diagnose", **web))
         assert passes(tools, check) is verdict
     until(lambda: passes(KubernetesTools(rollout_timeout="2s"), check) is False)
+
+
+def test_a_colleagues_release_does_not_verify_the_values_that_it_replaced(cluster, tools, shop):
+    web = shop(workload())
+    for arguments, colleague in (
+        ({"image": "shop/web:crash"}, "set image deployment/web app=shop/web:3.0"),
+        ({"resources": {"limits.memory": "1024Mi"}}, "set resources deployment/web --limits=memory=2Gi"),
+        ({"resources": {"limits.memory": "none"}}, "set resources deployment/web --limits=memory=3Gi"),
+    ):
+        check = tools["set"].own_check(web | arguments)
+        tools.text("set", **web, **arguments)
+        kubectl(cluster, web, colleague)
+        cluster.rolled_out(web["namespace"])
+        assert passes(tools, check) is False
+
+
+def test_a_check_holds_after_an_earlier_step_has_set_something_else(cluster, tools, shop):
+    web = shop(workload())
+    check = tools["set"].own_check(second := web | {"resources": {"limits.cpu": "1"}})
+    approve(tools, "set", web | {"resources": {"limits.memory": "1Gi"}})
+    assert passes(tools, check) is False
+    tools.text("set", **second)
+    until(lambda: passes(tools, check), 60)
+
+
+def test_an_undo_and_a_check_stay_with_their_context(tools, shop):
+    arguments = shop(workload()) | {"replicas": 3}
+    elsewhere = KubernetesTools(contexts=["production"])
+    for call in (tools["scale"].undo(arguments), tools["scale"].own_check(arguments)):
+        tools.all[call["tool"]].check(call["arguments"])
+        with pytest.raises(InvalidArguments, match="context"):
+            elsewhere.all[call["tool"]].check(call["arguments"])
 
 
 def test_a_restart_replaces_every_pod(cluster, tools, shop):
