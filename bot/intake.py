@@ -8,7 +8,6 @@ from typing import Protocol
 from bot.lists import LISTS, Lists
 from bot.near_misses import SWITCHES, usage_for
 from bot.triggers.buttons import on_incident
-from bot.triggers.schedules import FROM_CHAT
 from nod.config.schema import Config, LimitsConfig
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Vote
@@ -75,7 +74,7 @@ class Intake:
         """Whatever begins or steers a run for a person passes here, each time. Being an approver is no way round."""
         origin = requester.origin
         sections = self.config.clients if origin.kind == "client" else self.config.triggers
-        if origin.unattended and origin.name not in sections and not origin.name.startswith(FROM_CHAT):
+        if origin.is_missing_from(sections):
             raise NotServed(f"The config no longer has the {origin.kind} {origin.name}.")
         self.frontend.admit(requester, place)
 

@@ -7,8 +7,7 @@ import structlog
 from nod.config.schema import Config
 from nod.conversation.events import NewerFormat, Skipped, Triggered
 from nod.conversation.fold import Fold
-from nod.conversation.origin import FROM_CHAT as FROM_CHAT
-from nod.conversation.origin import Origin
+from nod.conversation.origin import FROM_CHAT, Origin
 from nod.conversation.values import Person, Place, Schedule
 from nod.cron import Cron, next_tick
 from nod.errors import Damaged, NotServed, Unavailable

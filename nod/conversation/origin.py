@@ -1,5 +1,6 @@
 """The way by which an instruction or a requester reached Nod."""
 
+from collections.abc import Container
 from typing import Self
 
 from pydantic_core import CoreSchema, core_schema
@@ -35,6 +36,10 @@ class Origin(str):
     def unattended(self) -> bool:
         """No person stands behind a trigger or a client."""
         return self.kind in ("trigger", "client")
+
+    def is_missing_from(self, sections: Container[str]) -> bool:
+        """Whether the config has lost this trigger or client. A schedule that was made in chat was never in it."""
+        return self.unattended and self.name not in sections and not self.name.startswith(FROM_CHAT)
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: object) -> CoreSchema:

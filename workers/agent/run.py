@@ -16,7 +16,7 @@ from nod.conversation.events import Commanded, Finished
 from nod.conversation.fold import Fold
 from nod.conversation.history import History
 from nod.conversation.incidents import is_alerts_run
-from nod.conversation.origin import FROM_CHAT, SLACK
+from nod.conversation.origin import SLACK
 from nod.conversation.request import Message
 from nod.conversation.state import State
 from nod.conversation.turns import Prompt
@@ -147,8 +147,8 @@ class Run:
         first = self.state.current
         if not (first and first.origin.kind == "trigger") or first.undoes or self.state.undoes:
             return ""
-        known = first.origin.name in self.agent.config.triggers or first.origin.name.startswith(FROM_CHAT)
-        return "" if known else f"the config no longer has the trigger {first.origin.name}"
+        gone = first.origin.is_missing_from(self.agent.config.triggers)
+        return f"the config no longer has the trigger {first.origin.name}" if gone else ""
 
     def _may_be_outdated(self, first: Message) -> bool:
         """A trigger that fired after this worker had loaded may be new, and not removed."""
@@ -244,9 +244,8 @@ class Run:
     def judge(self, call: Call, edit: Vote | None = None) -> Verdict:
         """With an edit, the call as that would make it."""
         policy, in_begun_plan = self.agent.policy, call.of_plan and call.outer and call.outer.starts
-        if (
-            gone := self.trigger_is_gone
-        ) and not in_begun_plan:  # A plan keeps its rights, for its undos' sake.
+        # A plan that has begun keeps its rights, for its undos' sake.
+        if (gone := self.trigger_is_gone) and not in_begun_plan:
             outdated = self._may_be_outdated(self.state.under_way.first)
             return Verdict("deny", policy.terms[0], f"Denied, because {gone}.", needs_other_worker=outdated)
         down = self.agent.toolbox.why_missing(call.name) if not (found := self.find_tool(call)) else ""
