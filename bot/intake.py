@@ -171,9 +171,8 @@ class Intake:
             return e.HandledByBot(of=received.id, answer=answer)
         if word == "grants":
             return e.HandledByBot(of=received.id, answer=frontend.grants(person, conversation.now))
-        if not (
-            word == "schedules" and person.among(self.approvers)
-        ):  # They can cancel what access has shut out.
+        # They can cancel what access has shut out.
+        if not (word == "schedules" and person.among(self.approvers)):
             self.admit(person, received.place)
         if word in LISTS:
             return self.lists.show(received, word)

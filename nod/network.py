@@ -95,9 +95,8 @@ def _authorities(file: str | None, folder: str | None) -> ssl.SSLContext:
         if sys.platform == "linux"
         else truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     )
-    context.verify_flags &= (
-        ~ssl.VERIFY_X509_STRICT
-    )  # with it, Python 3.13 rejects many companies' authorities
+    # with it, Python 3.13 rejects many companies' authorities
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     try:
         if file or not folder:
             context.load_verify_locations(Path(file or certifi.where()))  # a slim image may have no store

@@ -43,10 +43,11 @@ FIX, FIX_WORDS = "fix the api", "fix|roll ?back|investigate"
 SUGGESTIONS = (FIX, *(intent.suggestion for intent in INTENTS if intent.suggestion))
 MATERIAL = re.compile(rf"^\[Material .*?^{re.escape(ENDING)}|^\[Setting: [^\n]*", re.DOTALL | re.MULTILINE)
 EDIT_NOTE = re.compile(r"^\[Nod\] .*\n", re.MULTILINE)  # meant for the model alone
+# about images, and about a runbook that was tried
 NOT_REQUESTS = (
     "[Nod] These are ",
     "[Nod] For this alert",
-)  # about images, and about a runbook that was tried
+)
 ALERT = re.compile(
     r'Message from "(?P<bot>.+)" \(\w+, a bot\) at \S+ (?P<time>\d+:\d+).*\n'
     r"> .+\n> (?P<text>.+)\n> Service: (?P<service>\w+)"

@@ -63,9 +63,8 @@ class Session:
             self.id = self.frontend.say(self.id, text)
             while self._catch_up():
                 self.check_worker()
-                if cause := next(
-                    iter(journal.all_quarantined(self.store).values()), ""
-                ):  # this Redis is ours alone
+                # this Redis is ours alone
+                if cause := next(iter(journal.all_quarantined(self.store).values()), ""):
                     raise SetupError(f"I cannot go on with this conversation. {cause}")
                 try:
                     self._attend()

@@ -14,11 +14,12 @@ from nod.conversation.values import ChannelItem, Facts, Permit, Person, Place, T
 from nod.data import Json
 
 LONGEST_TEXT, MOST_ALERTS = 2000, 20
+# Their records tell the report what later ones will hold.
 BEGINNINGS = (
     e.Said,
     e.Triggered,
     e.SilenceRequested,
-)  # Their records tell the report what later ones will hold.
+)
 
 
 def audit_records(state: State, event: e.Event) -> Iterable[Json]:

@@ -121,9 +121,8 @@ def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-Word = BeforeValidator(
-    lambda value: value.strip().lower() if isinstance(value, str) else value
-)  # for choices
+# for choices
+Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Duration = Annotated[float, BeforeValidator(seconds)]
 Variable = Annotated[str, AfterValidator(variable_name)]
 PeopleId = Annotated[str, BeforeValidator(slack_id)]

@@ -39,9 +39,8 @@ class Escalation:
     needed_at: float = inf  # It may lie ahead.
     why: str = ""
     pages: list[e.Paged] = field(default_factory=list)  # of this climb
-    first_told: dict[int, float] = field(
-        default_factory=dict
-    )  # by tier, in earlier episodes that nobody answered
+    # by tier, in earlier episodes that nobody answered
+    first_told: dict[int, float] = field(default_factory=dict)
     owner: Person | None = None
     answered: bool = False  # This climb is over, because someone has acted.
     approved: bool = False  # That act let a change run, so its author may think that all is well.

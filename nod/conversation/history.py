@@ -37,9 +37,8 @@ class History:
     prompt: str = ""
     turns: list[Turn] = field(default_factory=list)
     side_talk: list[Turn] = field(default_factory=list)  # said while the calls wait; they follow the results
-    side_turns: list[Turn] = field(
-        default_factory=list
-    )  # the calls made for one such answer, and their results
+    # the calls made for one such answer, and their results
+    side_turns: list[Turn] = field(default_factory=list)
     measured: tuple[int, int] = (0, 0)  # by the provider: this many tokens in that many turns
     fell_back: bool = False  # its reasoning is the fallback model's
 

@@ -28,9 +28,8 @@ class Plan:
     undos: dict[Call, Call] = field(default_factory=dict)  # by step
     since: float = 0  # Its undos assume that nothing has changed after this time.
     trials: list[Call] = field(default_factory=list)  # Each is one try of a check, before the plan starts.
-    recomputed: set[Call] = field(
-        default_factory=set
-    )  # the steps whose undo is not the one on the plan's card
+    # the steps whose undo is not the one on the plan's card
+    recomputed: set[Call] = field(default_factory=set)
     hold: HoldCard | None = None  # the latest
     undo_request: UndoRequest | None = None  # the latest tap on Undo
     runbook: str = ""  # that it is, or that it undoes

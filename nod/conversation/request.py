@@ -70,9 +70,8 @@ class Request:
     hooked: bool = False
     sources: set[str] = field(default_factory=set)  # what the conversation has read; it only grows
     message_authors: dict[str, Person] = field(default_factory=dict)  # whose messages the model has read
-    edit_authors: dict[str, Person] = field(
-        default_factory=dict
-    )  # whose edits, notes and answers it has read
+    # whose edits, notes and answers it has read
+    edit_authors: dict[str, Person] = field(default_factory=dict)
     behind: list[Person] = field(default_factory=list)  # who made its schedule, or the plan that it undoes
     inherited: list[Person] = field(default_factory=list)  # who shaped the last few requests
     pending_authors: list[Person] = field(default_factory=list)  # who wrote while the turn waits

@@ -300,9 +300,8 @@ class State:
     def _restored(self) -> None:
         self.restored, self.restored_at = True, self.length
         for card in self.approvals.values():
-            card.void = not isinstance(
-                card.asked, e.OnHold
-            )  # A hold permits nothing, so it can still be decided.
+            # A hold permits nothing, so it can still be decided.
+            card.void = not isinstance(card.asked, e.OnHold)
         grants.end_all(self, "Nod was restored from a backup")
         for call in self.calls.values():
             call.restored |= not call.result

@@ -27,9 +27,8 @@ class UndoRequest:
     steps: list[Call]  # those to undo, in that order
     at: float = 0
     ended: bool = False
-    outcomes: dict[Call, e.Outcome] = field(
-        default_factory=dict
-    )  # of every tap's undos that started, by step
+    # of every tap's undos that started, by step
+    outcomes: dict[Call, e.Outcome] = field(default_factory=dict)
 
 
 def offered_until(card: Approval) -> float:

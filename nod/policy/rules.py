@@ -45,10 +45,11 @@ class Traits:
 
 
 PLAIN = Traits()
+# with one of these as its condition, a rule matches every call that it covers
 SETTLED_BY_TOOL = (
     None,
     "reads",
-)  # with one of these as its condition, a rule matches every call that it covers
+)
 
 
 class Judged(Protocol):
@@ -81,9 +82,8 @@ class Verdict:
     trace: tuple[tuple[int, str], ...] = ()  # what the condition of each rule that was tried gave
     also: tuple[Terms, ...] = ()  # of the other rules that ask
     definition: Definition | None = None
-    is_same: Callable[[Invocation], bool] = lambda _: (
-        False
-    )  # whether another call would do just what this does
+    # whether another call would do just what this does
+    is_same: Callable[[Invocation], bool] = lambda _: False
     traits: Traits = PLAIN
     is_plan: bool = False  # It has steps, or brings its own undo or check.
     recheck: bool = False  # its preview is run again just before it starts

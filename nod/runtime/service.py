@@ -121,9 +121,8 @@ class Service:
         except Quarantined:
             conversation.release(self.tell_quarantined(conversation) if self.tell_quarantined else None)
             return
-        with (
-            self.recent_lock
-        ):  # The next job may begin as soon as the lease is free, and should find the fold.
+        # The next job may begin as soon as the lease is free, and should find the fold.
+        with self.recent_lock:
             if conversation.state.length:
                 self.recent.setdefault(conversation.id, conversation.fold)
         if held:

@@ -5,9 +5,8 @@ import signal
 from contextlib import suppress
 
 LOADED = "NOD_LOADED_FD"
-RETIRE = (
-    signal.SIGUSR1
-)  # Like SIGTERM, but each running tool has its own time limit instead of the grace period.
+# Like SIGTERM, but each running tool has its own time limit instead of the grace period.
+RETIRE = signal.SIGUSR1
 
 
 def take_over() -> bool:

@@ -65,9 +65,8 @@ def commit(
     }
     encoded = [e.encode(event) for _, event in (*own, *passed_on)]
     replicas = max((event.replicas for _, event in own if isinstance(event, e.Started)), default=0)
-    for _ in range(
-        REPLICA_TRIES
-    ):  # Each try has the same number, so whichever Redis is primary stores it once.
+    # Each try has the same number, so whichever Redis is primary stores it once.
+    for _ in range(REPLICA_TRIES):
         answer, replicated = store.replicated(replicas, "commit", options, encoded)
         if not answer:
             raise LeaseLost

@@ -60,9 +60,8 @@ def replay(config: Config, model: ModelConfig, case: Case) -> Replayed:
     agent = agent_for(config, model, recording)
     with TemporaryDirectory(prefix="nod-eval-") as folder, private_redis(Path(folder)) as url:
         store = Store(url)
-        store.shortcuts = dict.fromkeys(
-            SIDES, lambda _: True
-        )  # This process does all the work, with no jobs.
+        # This process does all the work, with no jobs.
+        store.shortcuts = dict.fromkeys(SIDES, lambda _: True)
         started = time.monotonic()
         held = work_through(agent, case, begin(store, config, case))
         journals = [list(map(e.decode, journal.stored_events(store, each.id))) for each in held]

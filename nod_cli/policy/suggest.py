@@ -171,9 +171,8 @@ def _rule(config: Config, facts: Facts, number: int, keys: Json) -> list[str]:
         keys |= asking.model_dump(include={"lock"}, exclude_none=True)
     if asking and asking.when:  # or it would take calls from the rules further down
         keys["when"] += f" && ({asking.when}{chr(10) * ('//' in asking.when)})"
-    if asking and (
-        asking.when or "earn" in keys
-    ):  # It asks if that fails, or if `earn` or `limit` is not met.
+    # It asks if that fails, or if `earn` or `limit` is not met.
+    if asking and (asking.when or "earn" in keys):
         keys |= asking.model_dump(include=set(Demands.model_fields), exclude_unset=True, exclude_none=True)
         keys |= {key: duration(keys[key]) for key in DURATIONS if key in keys}
     return ["[[rules]]", *(f"{key} = {as_toml(value)}" for key, value in keys.items())]

@@ -14,9 +14,8 @@ from uuid import uuid4
 from pydantic import Field
 
 FOLDER = Path(__file__).parent
-_DEPLOY_SECONDS = float(
-    os.environ.get("NOD_DEMO_DEPLOY_SECONDS") or 2.5
-)  # time to follow a plan, and to stop it
+# time to follow a plan, and to stop it
+_DEPLOY_SECONDS = float(os.environ.get("NOD_DEMO_DEPLOY_SECONDS") or 2.5)
 _Process = dict[str, Any]
 
 

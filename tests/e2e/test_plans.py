@@ -129,12 +129,13 @@ def tries(world, thread):
 def test_a_check_is_repeated_through_errors_until_it_is_true(world):
     thread = world.ask(plan(step("restart", "checked"), check("health"), step("notify", "checked")), report)
     thread.tap()
+    # at first the file is missing
     for content in (
         "not JSON",
         '{"other": 1}',
         '{"errors": 1}',
         '{"errors": 0}',
-    ):  # at first the file is missing
+    ):
         seen = tries(world, thread)
         until(lambda seen=seen: tries(world, thread) > seen + 1)
         assert world.ran("checked") == ["restart"]

@@ -73,8 +73,7 @@ def test_when_updates_are_short_one_tells_of_the_vote_and_the_outcome(new_world)
     with world.holding("api"):
         thread.tap()
         until(lambda: world.ran("api"))
-        until(
-            lambda: world.slack.statuses or thread.progress
-        )  # the bot shows these after it has seen to cards
+        # the bot shows these after it has seen to cards
+        until(lambda: world.slack.statuses or thread.progress)
     until(lambda: "succeeded" in card.shown)
     assert sum(method == "chat.update" and sent["ts"] == card.ts for method, sent in world.slack.calls) == 1

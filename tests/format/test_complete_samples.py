@@ -62,9 +62,8 @@ def steady(opened, seen):
     """A wake-up tells the time, an alert's run hears of the others, and a new call or conversation has a random id."""
     old = str(opened.old_journals)
     text = re.sub(r" It is now [-\d :]+ UTC\.", "", json.dumps(seen))
-    text = re.sub(
-        r"\[Setting: [^]]*\]\\n\\n", "", text
-    )  # A message that is read today says where it was written.
+    # A message that is read today says where it was written.
+    text = re.sub(r"\[Setting: [^]]*\]\\n\\n", "", text)
     text = re.sub(r"\\n\\n\[Material: what else is going on.*?\[End of the material.]", "", text)
     text = re.sub(r"[-\d]{10}T[\d:.]+\+00:00", "(a silence's end)", text)
     ids = r'toolu_\w+|(?<="conversation": ")\w+'

@@ -150,9 +150,8 @@ class Planner:
             step = self.next_in_turn(
                 state, situation, [call.innermost for call in request.turn if not call.result]
             )
-            asked = next(
-                (each for each in state.inbox if each.is_side_question(request.first)), None
-            )  # a ready call waits its turn
+            # a ready call waits its turn
+            asked = next((each for each in state.inbox if each.is_side_question(request.first)), None)
             return (
                 AnswerSideQuestion(asked) if asked and isinstance(step, Wait) and not state.arrivals else step
             )
@@ -194,9 +193,8 @@ class Planner:
                 return Record(decision)
             if isinstance(decision, Prepare | ReadSharedState):
                 return decision
-            if (
-                isinstance(decision, Permit) and call.trial_of
-            ):  # It only reads, and the turn's cards wait for it.
+            # It only reads, and the turn's cards wait for it.
+            if isinstance(decision, Permit) and call.trial_of:
                 return Execute({call: (verdicts[call], decision)})
             if decision is not Needs.WORKER and (event := self.card_event(call, now)):
                 return Record(event)

@@ -92,10 +92,11 @@ class Run:
         self.has_spare_slot = False
         self.parent = Fold()
         self.started_elsewhere: set[Guard] = set()  # The gate must see these starts.
+        # with `State.revision` just after them
         self._previews: tuple[int, dict[str, Preview | None]] = (
             0,
             {},
-        )  # with `State.revision` just after them
+        )
         if self.state.parent:
             conversation.catch_up()  # only now is it known whose budget to read
 

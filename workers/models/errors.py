@@ -39,9 +39,8 @@ REASONING = re.compile(
 NO_CREDIT = re.compile(
     r"insufficient_quota|spend_limit_reached|billing_error|credit balance|specified .{0,20}usage limits"
 )
-BAD_KEY = re.compile(
-    r"api_key_invalid|api key (not valid|expired)|pass a valid api key"
-)  # Gemini says so with 400
+# Gemini says so with 400
+BAD_KEY = re.compile(r"api_key_invalid|api key (not valid|expired)|pass a valid api key")
 # An error within a stream has no status of its own.
 STATUS_BY_TYPE = {
     "invalid_request_error": 400,

@@ -191,9 +191,8 @@ class MessageSender:
         place = self.post.place
         if not place.thread and self.post_key != ROOT:
             state, roots = self.conversation.state, [ROOT]
-            if (
-                state.client_call and self.post.file
-            ):  # a client's card, or the link to it, begins its own thread
+            # a client's card, or the link to it, begins its own thread
+            if state.client_call and self.post.file:
                 roots = [key for card in reversed(state.approvals) for key in (f"{card}/link", card)]
             for root in sent_as(self.conversation.store, state.home(self.conversation.id), *roots):
                 return Sent(channel=root.channel, thread=root.ts)

@@ -220,9 +220,8 @@ def activity(request: Request | None) -> str:
     call = request and request.in_hand
     if not request or not call:
         return "⏳ Working…"
-    if (
-        call.of_plan and call.outer and call.outer.shown_on
-    ):  # Two messages that are redrawn apart would disagree about the step.
+    # Two messages that are redrawn apart would disagree about the step.
+    if call.of_plan and call.outer and call.outer.shown_on:
         return "⏳ The plan is under way. Its card shows each step."
     if call.of_plan or call.obstacle or (call.suspension and not (call.is_question or call.answer)):
         return status_line(call)

@@ -26,9 +26,8 @@ TABLE = f"{JSON};as=Table;v=v1;g=meta.k8s.io"
 def kind_named(cluster: Cluster, written: str) -> Kind:
     """Takes what kubectl does: `Deployment`, `deploy` or `deployments.apps`. The core group goes first."""
     wanted, names = written.strip().lower(), set[str]()
-    if usual := (k.WORKLOADS | {k.NODE.name: k.NODE}).get(
-        written
-    ):  # a check asks for these every few seconds
+    # a check asks for these every few seconds
+    if usual := (k.WORKLOADS | {k.NODE.name: k.NODE}).get(written):
         return usual
     for root in ("/api", "/apis"):
         for group in cluster.get(root, DISCOVERY)["items"]:

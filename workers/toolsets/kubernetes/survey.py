@@ -42,9 +42,8 @@ class Finding:
     ref: Ref
     rank: Rank = Rank.NOTE
     facts: list[str] = field(default_factory=list)
-    pods: dict[tuple[tuple[Symptom, ...], str], LikePods] = field(
-        default_factory=dict
-    )  # by symptoms and revision
+    # by symptoms and revision
+    pods: dict[tuple[tuple[Symptom, ...], str], LikePods] = field(default_factory=dict)
     workload: Json | None = None
 
 
