@@ -18,7 +18,7 @@ from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard, Invocation, Permit, Person, Preview, Shown
 from nod.policy.grants import grant_for
 from nod.policy.locks import WAITERS, ahead_of
-from nod.policy.overtaken import is_overtaken, to_read
+from nod.policy.overtaken import has_other_defaults, is_overtaken, to_read
 from nod.policy.plans import account_of, as_step, malformed_check, needs_trials
 from nod.policy.rules import Verdict, who_must_vote, with_objection
 from nod.policy.votes import Ballot, may_break_glass
@@ -45,6 +45,7 @@ OVERTAKEN = (
     "Another change under the same lock has run since this plan was written, so its undos may be out of date."
 )
 UNDO_OVERTAKEN = "Another change has run since the step that this undoes. This undo would land on top of it."
+NEW_DEFAULT = "A default of this undo has changed since its plan ran, so it may act somewhere else."
 BARRED = "Denied. It is part of a request by {}, and Nod cannot confirm that they may still use it here."
 EDITED = "The runbook's file has changed since the last card."
 PREVIEW_GIVEN_UP = Preview(
@@ -196,6 +197,8 @@ def try_checks(call: Call, plan: Plan, verdict: Verdict) -> Decision | None:
 def outdated_undo(state: State, call: Call, verdict: Verdict, situation: Situation) -> Decision | None:
     if call.status not in (Status.NEW, Status.APPROVED) or call.ask_again is not None:
         return None
+    if has_other_defaults(state, call, verdict):
+        return Prepare(call, NEW_DEFAULT)
     if unread := tuple(at for at in to_read(state, call, verdict) if at not in situation.shared):
         return ReadSharedState(unread)
     if not is_overtaken(state, call, verdict, situation.shared, situation.conversation):

@@ -1,4 +1,4 @@
-"""Whether another change has outdated an undo. If one has, Nod asks."""
+"""Whether another change or a new default has outdated an undo. If one has, Nod asks."""
 
 from collections.abc import Iterator, Mapping
 
@@ -59,6 +59,16 @@ def is_overtaken(
     since = call.plan.since if call.plan else 0
     return any(float(shared[at] or 0) > since for at in changes_watched(state, call, verdict)) or any(
         was_changed(target, shared[calls_of(target)], own) for target in targets_watched(state, call, verdict)
+    )
+
+
+def has_other_defaults(state: State, call: Call, verdict: Verdict) -> bool:
+    """A default may say where an undo runs, as a cluster's does, and may have changed since the plan's card."""
+    if not (state.undoes and call.plan) or call.approval:
+        return False
+    return any(
+        shown and (tool := verdict.steps[step].definition) and tool.fingerprint(step.arguments) != shown
+        for step, shown in zip(call.plan.steps, state.undoes.fingerprints, strict=False)
     )
 
 

@@ -106,5 +106,26 @@ def test_an_undo_asks_after_a_change_that_began_as_its_plan_ended(new_story):
     assert story.last("child", "started", "asked")["type"] == "asked"
 
 
+@pytest.mark.parametrize(("cluster", "step"), [("staging", "started"), ("prod", "asked")])
+def test_an_undo_asks_if_its_default_has_changed(new_story, cluster, step):
+    def default_to(cluster):
+        params = {"n": {"type": "integer"}, "cluster": {"type": "string", "default": cluster}}
+        revert = {"description": "Reverts.", "argv": ["true", "{n}", "{cluster}"], "params": params}
+        story.settings["tools"]["commands"] = {"revert": revert}
+        story.configure(revert={"action": "allow"})
+
+    story = new_story()
+    default_to("staging")
+    story.tell("plan one/revert", f"{BEGUN}, ok, work, work")
+    default_to(cluster)
+    story.happen("main", "ana undo")
+    story.settle("child")
+    assert story.last("child", "started", "asked")["type"] == step
+    if step == "asked":
+        story.happen("child", "ana approve")
+        story.settle("child")
+    assert story.last("main", "undo_ended")["outcomes"] == ["ok"]
+
+
 def offers_undo(story):
     return '"text": "Undo"' in json.dumps(story.nod.check_cards(story.ids["main"]))
