@@ -521,6 +521,7 @@ def change_the_tools(world, _dice):
 def share_a_channel(world, _dice):
     world.slack.shared ^= {CHANNELS[1]}
     world.note("configured", world.setup, frozenset(world.slack.shared))
+    world.note_rights()
     return f"the shared channels are now {world.slack.shared or 'none'}"
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.stateful.slack import ANA, APPROVERS, BEN, CY, EVE, GROUPS, MAL, MEMBERS, ONCALL, OPS
+from tests.stateful.slack import ANA, APPROVERS, BEN, CY, EVE, MAL, MEMBERS, ONCALL, OPS
 
 EXPIRES, START_WITHIN, GRANT_LASTS = 100, 50, 200
 APPROVALS = {"approvers": list(APPROVERS), "expires": f"{EXPIRES}s", "start_within": f"{START_WITHIN}s"}
@@ -22,7 +22,7 @@ CONDITIONS = {
     (BY_MAL := f'origin == "slack" && requester == "{MAL}"'): (
         lambda v: v["origin"] == "slack" and v["requester"] == MAL
     ),
-    (ON_CALL := f'"{ONCALL}" in groups'): lambda v: v["requester"] in GROUPS[ONCALL],
+    (ON_CALL := f'"{ONCALL}" in groups'): lambda v: v["requester"] in v["on_call"],
     (BY_ALERT := 'origin == "trigger:pages"'): lambda v: v["origin"] == "trigger:pages",
     (OF_CACHE := 'args.service == "cache"'): lambda v: v["args"]["service"] == "cache",
     (OF_DB := 'args.service == "db"'): lambda v: v["args"]["service"] == "db",
@@ -87,7 +87,7 @@ CHANGES = {
 @dataclass(frozen=True)
 class Setup:
     change: str = "usual"
-    excluded: str = ""  # The member whom [access] leaves out.
+    excluded: str = ""  # The member whom [access] leaves out, unless they are on call.
     release: str = "1"  # Of the tools.
     edition: int = 0  # Of the runbooks.
 
@@ -99,10 +99,11 @@ class Setup:
     def settings(self):
         alerts = {"source": "alertmanager", "secret_env": "PAGES_TOKEN", "prompt": "Look into it."}
         alerts |= {"escalate": TIERS, "group_by": ["service"], "stale_after": "20m"}
+        users = [id for id in MEMBERS if id != self.excluded]
         return {
             "model": {"provider": "anthropic", "name": "m"},
             "approvals": APPROVALS,
-            "access": {"users": [id for id in MEMBERS if id != self.excluded], "shared_channels": False},
+            "access": {"users": [*users, ONCALL], "shared_channels": False},
             "limits": {"requests_per_minute": 1000},
             "tools": {"functions": [str(Path(__file__).with_name("tools.py"))]},
             "subagents": {"helper": {"description": "Helps.", "tools": ["*"]}},

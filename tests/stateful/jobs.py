@@ -18,6 +18,7 @@ class Job:
         self.about_to = ()  # The types of the events that it will store next, or ("run",) before a tool.
         self.done = self.killed = self.repeats = False
         self.has_planned, self.until = False, None  # Whether it has only to let go, and until when.
+        self.paused_at = self.stood_still = 0  # When its latest pause began, and how long that lasted.
         self._interruption = None
         self._error, self._go, self._paused = None, threading.Semaphore(0), threading.Semaphore(0)
         threading.Thread(target=self._run, args=[work], daemon=True).start()

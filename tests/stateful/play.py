@@ -2,12 +2,11 @@
 
 import pytest
 
-from tests.stateful import plan_actions, runbook_actions  # noqa: F401 (They add their actions.)
+from tests.stateful import access_actions, plan_actions, runbook_actions  # noqa: F401 (They add their actions.)
 from tests.stateful.actions import ACTIONS
 from tests.stateful.slack import ANA, APPROVERS, OPS
+from tests.stateful.themes import ACCESS
 from tests.stateful.world import World
-
-LENGTH = 150
 
 
 def play(url, seed, without=None):
@@ -26,9 +25,12 @@ def play(url, seed, without=None):
 
 def act(world):
     dice, done = world.dice, 0
-    weights = [world.theme.weight(action, usual, dice, always) for action, (usual, always) in ACTIONS.items()]
-    while done < LENGTH:
-        (action,) = dice.choices(list(ACTIONS), weights)
+    weights = {
+        each: world.theme.weight(each, usual, dice, always) for each, (usual, always) in ACTIONS.items()
+    }
+    weights |= access_actions.WEIGHTS if world.theme is ACCESS else {}
+    while done < world.theme.length:
+        (action,) = dice.choices(list(weights), list(weights.values()))
         line = len(world.log)
         world.log.append(action.__name__)
         if said := action(world, dice):
@@ -43,7 +45,7 @@ def act(world):
 def calm_down(world):
     """Nobody does anything but end the freeze, keep what is on hold and release abandoned locks."""
     world.log.append("calm")
-    world.model.only_answers = True
+    world.model.only_answers, world.slack.away = True, False
     for job in list(world.jobs):
         world.finish(job)
     for _ in range(40):

@@ -23,16 +23,16 @@ from werkzeug.test import Client
 
 from bot.api.calls import client_routes
 from bot.api.triggers import trigger_routes
-from bot.slack.api import SlackRejected
+from bot.slack.api import SlackRejected, SlackRetryable
 from bot.slack.directory import Directory, Identity
 from bot.slack.escalation import keep_watch
-from bot.slack.frontend import SlackFrontend
+from bot.slack.frontend import SlackFrontend, tell_of_long_wait
 from bot.slack.listeners import MessageListeners
 from bot.slack.views.card import card_blocks
 from bot.triggers.incidents import admit_held
 from bot.triggers.schedules import Ticker
 from nod.config.schema import Config, ModelConfig
-from nod.conversation import undo_requests
+from nod.conversation import reverification, undo_requests
 from nod.conversation.events import OnHold, Tapped
 from nod.conversation.grants import Grant
 from nod.conversation.plans import Plan
@@ -127,6 +127,9 @@ SAFEGUARDS = {
     "the reset after an edit": [(trust, "note_versions", lambda *_: None)],
     "a receipt": [(execution, "receipts", lambda *_: ())],
     "staying true": [(Plan, "must_last", lambda *_: 0)],
+    "a second verification": [(reverification, "is_due", lambda *_: False)],
+    "the present groups": [(reverification.Verification, "latest_of", lambda _, person: person)],
+    "word of a wait for Slack": [("workers.agent.planner.SILENT_FOR", inf)],
 }
 END, ROLLBACK, VERDICT_ON = Grant.end, Plan.rollback_calls.fget, plans.verdict_on
 
@@ -160,7 +163,7 @@ class Nod:
         config._folder = folder_with(runbooks or {})
         for variable in config.secret_variables:
             self.patch.setenv(variable, TOKEN)
-        self.outside.slack.Rejected = SlackRejected
+        self.outside.slack.Rejected, self.outside.slack.Retryable = SlackRejected, SlackRetryable
         identity = Identity(BOT, "B0NOD0001", TEAM, None)
         frontend = SlackFrontend(config, self.store, Directory(self.outside.slack, identity))
         self.listeners = MessageListeners(self.store, frontend.directory, config)
@@ -354,8 +357,12 @@ def folder_with(runbooks):
 
 
 def bot_work(frontend, conversation):
-    frontend.intake.verify_arrivals(conversation)
-    timer = keep_watch(conversation, frontend.config, frontend.directory)
+    try:
+        frontend.intake.verify_arrivals(conversation)
+        timer = keep_watch(conversation, frontend.config, frontend.directory)
+    except SlackRetryable:
+        tell_of_long_wait(conversation)
+        return conversation.now + 5
     return conversation.now if conversation.state.needs_verifying else None if timer == inf else timer
 
 

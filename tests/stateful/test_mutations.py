@@ -6,6 +6,7 @@ from tests.stateful.play import play
 from tests.stateful.product import GUARDS, SAFEGUARDS
 from tests.stateful.themes import seeds_of
 
+LOST_GROUP = "start of a refused call|start without (a card|the votes)"
 # By guard, the theme that is likeliest to need it, and what the oracle finds without it.
 FINDINGS = {
     "freeze": ("races", "start during a freeze"),
@@ -36,6 +37,9 @@ FINDINGS = {
     "the watch on a model's undo": ("holds", "start with an overtaken undo"),
     "false before true": ("holds", "verified, though no check"),
     "staying true": ("holds", "check passed without staying true"),
+    "a second verification": ("access", f"start for someone who has lost access|{LOST_GROUP}"),
+    "the present groups": ("access", LOST_GROUP),
+    "word of a wait for Slack": ("access", "silent wait for Slack"),
 }
 
 

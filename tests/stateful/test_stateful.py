@@ -3,6 +3,8 @@
 A failure prints its seed, and each action with the events that it stored. To play other seeds:
 
     NOD_SEEDS=1000-1200 pytest tests/stateful -k always_hold
+
+The seeds from 1000000 have the theme "access".
 """
 
 import os
@@ -13,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.stateful.play import play
-from tests.stateful.themes import THEMES, seeds_of
+from tests.stateful.themes import ACCESS, ACCESS_SEEDS, THEMES, seeds_of
 
 FIRST, _, LAST = os.environ.get("NOD_SEEDS", "0-10").partition("-")
 
@@ -23,12 +25,17 @@ def test_what_must_always_hold(redis_url, seed):
     assert play(redis_url, seed).oracle.seen["finished"]
 
 
+def test_nobody_keeps_a_right_through_a_wait(redis_url):
+    assert play(redis_url, ACCESS_SEEDS[0]).oracle.seen["barred in a thread"]
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("theme", THEMES)
-def test_a_long_run_reaches_what_its_theme_is_about(redis_url, theme):
-    seen = sum((play(redis_url, seed).oracle.seen for seed in seeds_of(theme, 25)), Counter())
-    assert seen.keys() >= set(THEMES[theme].reaches)
+@pytest.mark.parametrize("name", [*THEMES, "access"])
+def test_a_long_run_reaches_what_its_theme_is_about(redis_url, name):
+    theme = THEMES.get(name, ACCESS)
+    seen = sum((play(redis_url, seed).oracle.seen for seed in seeds_of(name, theme.games)), Counter())
+    assert seen.keys() >= set(theme.reaches)
 
 
 @pytest.mark.slow

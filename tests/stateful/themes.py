@@ -12,6 +12,8 @@ class Theme:
     speakers: tuple = (DAN, DAN, DAN, DAN, DAN, MAL, MAL, ANA, BEN, BEN, EVE, GUEST)
     failures: int = 5  # How many runs of a tool fail for each 40 that succeed.
     reaches: tuple = ()  # What the oracle must see in a long run, so that the theme cannot go idle unnoticed.
+    length: int = 150  # How many actions a game has.
+    games: int = 25  # And how many games a long run has.
 
     def weight(self, function, usual, dice, always=False):
         if function.__name__ in self.more.split():
@@ -95,7 +97,32 @@ THEMES = {
         ),
     ),
 }
+# It has seeds and actions of its own, because its long waits would let all that the others are about expire.
+ACCESS = Theme(
+    ("drop", "failover", "flush", "restart", "deploy"),
+    "plan delegate delegate_under_a_grant undo",
+    (DAN, DAN, EVE, BEN),
+    failures=2,
+    reaches=(
+        *(
+            "barred in a thread",
+            "barred in a subagent",
+            "start after a long wait",
+            "told of a wait for Slack",
+        ),
+        *("consulted", "requested", "run of a schedule"),
+    ),
+    length=12,
+    games=10,
+)
+ACCESS_SEEDS = range(1_000_000, 2_000_000)
+
+
+def theme_of(seed):
+    return ACCESS if seed in ACCESS_SEEDS else list(THEMES.values())[seed % len(THEMES)]
 
 
 def seeds_of(theme, count):
+    if theme == "access":
+        return ACCESS_SEEDS[:count]
     return range(list(THEMES).index(theme) + 2 * len(THEMES), (count + 2) * len(THEMES), len(THEMES))

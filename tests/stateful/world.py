@@ -13,13 +13,13 @@ from tests.stateful.product import Nod
 from tests.stateful.runbooks import RUNBOOKS, file_of
 from tests.stateful.slack import BOT, Slack
 from tests.stateful.systems import Systems
-from tests.stateful.themes import THEMES
+from tests.stateful.themes import theme_of
 
 
 class World:
     def __init__(self, url, patch, seed=0, without=None):
         self.dice, self.numbers = random.Random(seed), itertools.count(1)
-        self.theme = list(THEMES.values())[seed % len(THEMES)]
+        self.theme = theme_of(seed)
         self.slack, self.model, self.oracle = Slack(), Model(self.dice, self.theme), Oracle()
         self.record, self.systems = self.oracle.record, Systems(self.dice)
         self.nod = Nod(url, patch, seed, self, without)
@@ -128,6 +128,12 @@ class World:
         runbooks = {name: file_of(name, self.setup.edition) for name in RUNBOOKS}
         self.nod.start(self.setup.settings, self.setup.release, runbooks=runbooks)
         self.note("configured", self.setup, frozenset(self.slack.shared))
+        self.note_rights()
+
+    def note_rights(self):
+        slack = self.slack
+        barred = slack.deactivated | ({self.setup.excluded} - slack.on_call)
+        self.note("rights_changed", self.now, barred, set(slack.on_call), set(slack.shared))
 
     # What processes do
 
@@ -138,8 +144,10 @@ class World:
         return job
 
     def step(self, job):
+        job.stood_still = self.now - (job.paused_at or self.now)
         try:
             job.step()
+            job.paused_at = self.now
         finally:  # What the oracle finds says more than an error that follows from it.
             self.judge()
         if job.done:

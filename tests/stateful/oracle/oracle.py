@@ -6,9 +6,10 @@ leaves stuck. It does not notice Nod asking for more than it must: the tables in
 
 from collections import Counter, defaultdict
 
+from tests.stateful.oracle.access import Access
 from tests.stateful.oracle.incidents import Incidents
 from tests.stateful.oracle.plans import Plans
-from tests.stateful.oracle.record import MARK, Record, Thread
+from tests.stateful.oracle.record import MARK, Record
 from tests.stateful.oracle.rules import demands, in_full, is_person
 from tests.stateful.oracle.starts import check_start
 from tests.stateful.oracle.trust import Trust
@@ -27,22 +28,33 @@ class Oracle:
         self.started = []  # Each call of a plain tool, with its time.
         self.locks, self.nonces = {}, {}
         self.messages, self.cancelled, self.plans = set(), set(), Plans(self)
-        self.trust = Trust(self)
+        self.trust, self.access = Trust(self), Access(self)
 
     def demands(self, call):
-        thread, rules = call.thread, self.setup.rules
+        thread, rules, on_call = call.thread, self.setup.rules, self.access.on_call(call)
         needs_listing = not (call.from_tool or thread.undo_by or call.runbook)
         return demands(
-            rules, call.tool, call.arguments, call.requesters, thread.sources, needs_listing, call.runbook
+            rules,
+            call.tool,
+            call.arguments,
+            call.requesters,
+            on_call,
+            thread.sources,
+            needs_listing,
+            call.runbook,
         )
 
     def admits(self, people, channel):
-        return channel not in self.shared and {GUEST, self.setup.excluded}.isdisjoint(people)
+        excluded = "" if self.access.was_ever_on_call(self.setup.excluded) else self.setup.excluded
+        return channel not in self.shared and {GUEST, excluded}.isdisjoint(people)
 
     # What the world tells it
 
     def configured(self, setup, shared):
         self.setup, self.shared, self.access_version = setup, shared, self.access_version + 1
+
+    def rights_changed(self, *how):
+        self.access.changed(*how)
 
     def trust_lost(self):
         self.trust.streaks.clear()
@@ -79,12 +91,13 @@ class Oracle:
         assert self.nonces.setdefault(call, nonce) == nonce, f"second start, under another nonce: {call}"
 
     def stored(self, job, conversation, event):
-        thread, self.job = self.record.threads.setdefault(conversation, Thread(conversation)), job
+        thread, self.job = self.record.thread(conversation), job
         holder = job and self.leases[job.side, job.conversation]
         assert holder is job, (
             f"append without the lease: {job} stored {event['type']} after {holder} took over"
         )
-        for judge in (self, self.plans, self.trust):
+        self.access.stored(job, thread, event)
+        for judge in (self.access, self, self.plans, self.trust):
             if check := getattr(judge, f"before_{event['type']}", None):
                 check(thread, event)
         self.record.add(thread, event)

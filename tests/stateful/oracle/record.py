@@ -28,6 +28,7 @@ class Thread:
     channel: str = ""
     ts: str = ""
     length: int = 0
+    last_at: float = 0
     requests: int = 0  # That have ended.
     busy: bool = False
     stopped: bool = False  # The request in hand.
@@ -175,6 +176,9 @@ class Record:
         self.readings = {}  # For each reply of the model, the marks that it had read.
         self.frozen = False
 
+    def thread(self, id):
+        return self.threads.setdefault(id, Thread(id))
+
     def unfinished(self):
         """A step or an undo that its plan never came to has no result of its own."""
         calls = (call for thread in self.threads.values() for call in thread.calls.values())
@@ -195,7 +199,8 @@ class Record:
         thread.length += 1
         if place := event.get("place"):
             thread.channel, thread.ts = place["channel"], thread.ts or place.get("thread", "")
-        arrival = thread.arrivals.pop(event.get("of"), None)
+        thread.last_at = event["at"]
+        arrival = event["type"] != "unverified" and thread.arrivals.pop(event.get("of"), None)
         if handle := getattr(self, f"on_{event['type']}", None):
             handle(thread, event, *([arrival] if "of" in event else []))
 
@@ -243,7 +248,7 @@ class Record:
 
     def on_requested(self, thread, event, _arrival):
         plan = self.cards[event["undoes"]].call
-        journal = self.threads.setdefault(event["journal"], Thread(event["journal"]))
+        journal = self.thread(event["journal"])
         journal.undo_by, self.undos[journal.id] = {event["person"]["id"], *plan.requesters}, plan
         plan.undo_journals.append(journal)
 

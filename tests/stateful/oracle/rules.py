@@ -39,7 +39,7 @@ class Demands:
         return all(rule.get("read_only") or rule.get("idempotent") for rule in self.rules)
 
 
-def demands(rules, tool, arguments, requesters, sources, needs_listing=True, runbook=""):
+def demands(rules, tool, arguments, requesters, on_call, sources, needs_listing=True, runbook=""):
     found, arguments = Demands(), in_full(tool, arguments)
     if tool in BUILT_IN:
         return found
@@ -52,7 +52,7 @@ def demands(rules, tool, arguments, requesters, sources, needs_listing=True, run
         # A person is judged as in a thread of their own, and also by the origin of the run that they joined.
         for origin in ["slack", *unattended] if is_person(requester) else [requester]:
             variables = {"args": arguments, "origin": origin, "sources": sources, "runbook": runbook}
-            variables |= {"requester": requester} if is_person(requester) else {}
+            variables |= {"requester": requester, "on_call": on_call} if is_person(requester) else {}
             judge(found, [rule for rule in rules if tool in tools_of(rule)], variables, requester)
     return found
 

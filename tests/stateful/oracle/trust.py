@@ -15,7 +15,8 @@ def is_approved(call):
 def is_unattended(call):
     root = call.thread.root
     scheduled = root.trigger.startswith("chat-") and not (root.requests or root.tick_dropped)
-    return scheduled or (bool(root.trigger) and not any(map(is_person, call.requesters)))
+    unasked = scheduled or (bool(root.trigger) and not any(map(is_person, call.requesters)))
+    return unasked and not call.thread.undo_by
 
 
 class Trust:
