@@ -56,8 +56,11 @@ def whom_to_verify(state: "State", parent: "State | None") -> list[Person]:
 
 
 def is_due(state: "State", parent: "State | None", now: float) -> bool:
-    """A subagent's is also due if its thread has since looked at the same people again."""
-    own = state.under_way.verification
+    """A subagent begins on its thread's verification, and follows it when the thread looks again."""
+    own, people = state.under_way.verification, whom_to_verify(state, parent)
     thread = parent.request.verification if parent and parent.request and not state.undoes else None
     overtaken = thread and thread.repeated and own.at < thread.at <= now
-    return bool((overtaken or own.has_lapsed(now)) and whom_to_verify(state, parent))
+    outdated = (
+        thread and not own.repeated and (thread.has_lapsed(now) or any(map(thread.contradicts, people)))
+    )
+    return bool(people and (overtaken or outdated or own.has_lapsed(now)))

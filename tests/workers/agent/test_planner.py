@@ -87,9 +87,17 @@ def test_a_requester_is_verified_again_after_a_wait(new_story, turn, story, step
     assert new_story().tell(turn, story).work() == step
 
 
-def test_a_subagent_does_not_outlive_its_requesters_access(new_story):
-    story = "work, work, child: calls free, after 310, dan loses access, child: work, child: verify"
-    assert new_story().tell("delegate", story).work("child") == "denied"
+@pytest.mark.parametrize(
+    "story",
+    [
+        "work, work, child: calls free, after 310, dan loses access",
+        "dan loses access, after 290, work, work, child: calls free, after 20",
+        "work, dan loses access, ben speaks, work, child: calls free",
+    ],
+)
+def test_a_subagent_does_not_outlive_its_requesters_access(new_story, story):
+    told = new_story().tell("delegate", f"{story}, child: work, child: verify")
+    assert told.work("child") == "denied"
 
 
 @pytest.mark.parametrize("user", ["dan", "ben"])
