@@ -167,6 +167,7 @@ class Updated(Stamped):
     doubted: Masked[tuple[str, ...] | None] = None  # the names of all resolved alerts that may be firing
     silence: Id = ""  # the conversation of a tap on Silence, whose call has ended
     muted: bool = False  # That call succeeded.
+    labels: Verbatim[dict[str, str] | None] = None  # in a subagent, those that its parent's rules now see
 
 
 class Admitted(Stamped):

@@ -164,6 +164,8 @@ def fold(state: State, event: e.TriggerEvent) -> None:
                 state.escalation.need(SLOW, event.at + RUN_PATIENCE)
             incident.held, incident.conclusion = False, None
             state.inbox.append(incident.message(state.length, event.at))
+        case e.Updated() if event.labels is not None:
+            state.under_way.alert = event.labels
         case e.Updated() if incident:
             _update(state, incident, event)
         case e.Resolved():

@@ -54,6 +54,12 @@ def at_work(state: State) -> list[str]:
     return [call.child for call in calls if call.child and not (call.answer or call.result)]
 
 
+def new_labels(state: State, parent: State | None) -> e.Updated | None:
+    """Alerts may join or resolve while a subagent works, and its calls are judged as its parent's would be."""
+    run = parent.request if parent and not state.undoes else None
+    return e.Updated(labels=run.alert) if run and run.alert != state.under_way.alert else None
+
+
 def run_of(conversation: str, state: State, card: Approval | None) -> tuple[str, str]:
     """The conversation and call to which a stop on a card goes. A subagent stops with its parent's whole run."""
     if state.parent and not state.undoes:

@@ -218,6 +218,8 @@ class Narrator:
                 )
             case e.Updated() if event.silence:
                 return "it was silenced" if event.muted else "a tap on Silence muted nothing"
+            case e.Updated() if event.labels is not None:
+                return "the labels that its alerts share have changed"
             case e.Updated():
                 counts = {
                     "new": event.alerts,

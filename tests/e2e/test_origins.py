@@ -21,11 +21,11 @@ source = "alertmanager"
 secret_env = "PAGES_SECRET"
 channel = "{ALERTS}"
 prompt = "Find the cause."
-tools = ["drain", "restart"]
+tools = ["drain", "restart", "label", "get_status"]
 
 [subagents.fixer]
 description = "Fixes"
-tools = ["restart", "get_status"]
+tools = ["restart", "label", "get_status"]
 
 [[rules]]
 tool = "drain"
@@ -55,6 +55,12 @@ tool = "restart"
 action = "ask"
 self_approve = false
 reason = "A restart drops connections."
+
+[[rules]]
+tool = "label"
+when = 'origin != "slack" && has(alert.env) && alert.env == "staging"'
+action = "allow"
+unattended = true
 """
 MEMBERS = [ANA, BEN, CARL, DORA]
 
@@ -63,10 +69,10 @@ def ask(world, *replies, **options):
     return world.ask(*replies, channel=world.channel(members=MEMBERS), **options)
 
 
-def alert(world, *replies):
+def alert(world, *replies, **labels):
     world.slack.add_channel(ALERTS, "alerts", members=MEMBERS)
     thread = world.thread(*replies, channel=ALERTS)
-    deliver(world, group(thread.tag))
+    deliver(world, group(thread.tag, **labels))
     thread.root = until(lambda: [m for m in world.slack.messages(ALERTS) if thread.tag in m.shown])[0]
     return thread
 
@@ -257,3 +263,18 @@ def test_the_model_is_told_what_the_rules_make_certain(world):
     assert described["get_status"].endswith("[Read-only, and runs at once.]")
     assert described["notify"].endswith("[Runs with no approval.]")
     assert described["label"].endswith("[Asks for approval.]")
+
+
+def test_a_subagent_is_judged_by_the_alerts_that_fire_now(world):
+    before, after = (calls(("label", {"tags": [each]})) for each in ("before", "after"))
+    task = world.thread(before, calls(("get_status", "joining")), after, report)
+    with world.holding("joining"):
+        thread = alert(world, calls(("delegate", {"role": "fixer", "task": task.tag})), env="staging")
+        until(lambda: world.ran("joining"))
+        both = group(thread.tag, "one", "two", env="staging")
+        both["alerts"][1]["labels"]["env"] = "prod"
+        deliver(world, both)
+    until(lambda: thread.cards or task.requests[3:])
+    assert task.requests[1].new_results == ["labelled"] and not task.requests[3:]
+    assert "after" in thread.card().shown
+    assert world.nod("policy", "replay", "nod.toml")[1].startswith("0 of")

@@ -28,6 +28,7 @@ from nod.conversation.request import Message, Request
 from nod.conversation.reverification import SILENT_FOR
 from nod.conversation.state import State
 from nod.conversation.status import WaitsFor, waits_for
+from nod.conversation.subagents import new_labels
 from nod.conversation.undo_requests import offered_until
 from nod.conversation.values import Permit, Waiter
 from nod.policy import gate, locks, plans
@@ -144,6 +145,8 @@ class Planner:
             and any(call.innermost.child for call in request.turn)
         ):
             return Record(Resolved(relayed=True))
+        if news := new_labels(state, situation.parent):
+            return Record(news)
         if looking := [call for call in request.side_turn if not call.result]:
             return self.next_in_turn(state, situation, looking)
         if request.turn:
