@@ -207,9 +207,11 @@ def outdated_undo(state: State, call: Call, verdict: Verdict, situation: Situati
 
 
 def try_is_due(thread: State, call: Call, now: float) -> bool:
+    """A try that cannot tell may know more than the thread, which still has its alerts firing."""
     last = call.checks[-1]
+    known = (last.verdict, "false") if last.verdict == "unknown" else (last.verdict,)
     return last.again_at <= now or bool(
-        call.check and call.check.until_resolved and alerts_reading(thread).verdict != last.verdict
+        call.check and call.check.until_resolved and alerts_reading(thread).verdict not in known
     )
 
 

@@ -259,6 +259,20 @@ def test_after_a_restore_a_withdrawn_runbook_is_not_said_never_to_have_run(own_w
     assert "it may have run after the backup" in thread.sees("before the runbook plain ran").shown
 
 
+@pytest.mark.slow
+def test_an_alert_whose_trigger_is_gone_is_not_taken_to_fire_still(own_world):
+    world = own_world
+    install(world, "resolver", OTHERS["resolver"].replace("10m", "4s"))
+    world.restart()
+    thread = page(world, fix="resolver", service="unheard")
+    thread.tap()
+    thread.sees("Checking")
+    shutil.rmtree(world.folder / "runbooks")
+    world.restart('tools.functions = ["ops.py", "runbooks.py"]\n')
+    assert "no longer has the trigger pages" in thread.sees("On hold: resolver").shown
+    assert world.redis.client.llen(f"nod:journal:{thread.id}") < 40
+
+
 def test_a_label_stays_a_value(world):
     thread = page(world, fix="mend", service="{steps.snap.id}")
     thread.tap()

@@ -26,7 +26,7 @@ from nod.conversation.incidents import alerts_reading
 from nod.conversation.origin import SLACK
 from nod.conversation.posts import ROOT
 from nod.conversation.status import WaitsFor, waits_for
-from nod.conversation.values import Guard, Permit, Shown, Terms
+from nod.conversation.values import Guard, Permit, Reading, Shown, Terms
 from nod.policy.checks import Hold, after_try
 from nod.policy.gate import Ask
 from nod.policy.rules import Verdict, with_objection, without_grant
@@ -247,7 +247,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         partial(activity_in, held.store, run.state.under_way.instruction.place.channel),
     )
     if call.check and call.check.until_resolved:
-        reading = alerts_reading(run.parent.state if run.state.parent else run.state)
+        reading = read_alerts(run)
         result = Result("ok", reading.text)
     elif call.by_nod:
         result = fetch_evidence(tool, call.arguments, context)
@@ -266,6 +266,15 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     if isinstance(tried, Finished):
         return with_bindings(tried, call, result)
     return hold_card(run, tried) if isinstance(tried, Hold) else tried
+
+
+def read_alerts(run: Run) -> Reading:
+    """Nothing can resolve the alerts of a trigger that is gone, so their last state proves nothing."""
+    thread = run.parent.state if run.state.parent else run.state
+    reading, name = alerts_reading(thread), thread.incident.alert.trigger if thread.incident else ""
+    if reading.verdict == "false" and name not in run.agent.config.triggers:
+        return Reading(verdict="unknown", text=f"The config no longer has the trigger {name}.")
+    return reading
 
 
 def provenance(run: Run, call: Call) -> Provenance:
