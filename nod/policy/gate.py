@@ -18,7 +18,7 @@ from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard, Invocation, Permit, Person, Preview, Shown
 from nod.policy.grants import grant_for
 from nod.policy.locks import WAITERS, ahead_of
-from nod.policy.overtaken import has_other_defaults, is_overtaken, to_read
+from nod.policy.overtaken import has_moved, has_other_defaults, is_overtaken, to_read
 from nod.policy.plans import account_of, as_step, malformed_check, needs_trials
 from nod.policy.rules import Verdict, who_must_vote, with_objection
 from nod.policy.votes import Ballot, may_break_glass
@@ -45,7 +45,7 @@ OVERTAKEN = (
     "Another change under the same lock has run since this plan was written, so its undos may be out of date."
 )
 UNDO_OVERTAKEN = "Another change has run since the step that this undoes. This undo would land on top of it."
-NEW_DEFAULT = "A default of this undo has changed since its plan ran, so it may act somewhere else."
+NEW_DEFAULT = "A default of its tool has changed since the plan was made, so it may reach somewhere else."
 BARRED = "Denied. It is part of a request by {}, and Nod cannot confirm that they may still use it here."
 EDITED = "The runbook's file has changed since the last card."
 PREVIEW_GIVEN_UP = Preview(
@@ -231,6 +231,8 @@ def find_permit(
     if call.by_nod and call.plan and not card and state.under_way.resolved:
         return result_of(call, verdict, "withdrawn", RESOLVED)
     if verdict.action == "allow" and not call.approval:
+        if has_moved(call, verdict):
+            return result_of(call, verdict, "failed", NEW_DEFAULT) if call.check else Ask(NEW_DEFAULT)
         free = Permit(kind="plan", approval=card.asked.id) if card else Permit(kind="rule")
         return in_time(call, verdict, free, situation.now) if call.of_plan and not verdict.read_only else free
     if not (card and card.approved) and (

@@ -31,6 +31,7 @@ def targets_watched(state: State, call: Call, verdict: Verdict) -> Iterator[Targ
     """For an undo, or a tap on Undo. Once it has a card, only what has run since that card counts.
 
     A tap may come much later, so with no lock it first asks after any call of the same tool.
+    An argument that has its default sets nothing apart, since another call may leave it out.
     """
     if call.plan and state.undoes:
         wide = not (call.approval or verdict.locks)
@@ -40,7 +41,11 @@ def targets_watched(state: State, call: Call, verdict: Verdict) -> Iterator[Targ
     else:
         return
     since = {"since": call.approval.asked.at} if call.approval else {}
-    yield from (each.model_copy(update=since) for each in targets)
+    tools = filter(None, (each.definition for each in (verdict, *verdict.steps.values())))
+    defaults = {mark for tool in tools for mark in marks_of(tool.with_defaults({}))}
+    for each in targets:
+        marks = tuple(mark for mark in each.marks if mark not in defaults)
+        yield each.model_copy(update={"marks": marks, **since})
 
 
 def calls_of(target: Target) -> Guard:
@@ -70,6 +75,19 @@ def has_other_defaults(state: State, call: Call, verdict: Verdict) -> bool:
         shown and (tool := verdict.steps[step].definition) and tool.fingerprint(step.arguments) != shown
         for step, shown in zip(call.plan.steps, state.undoes.fingerprints, strict=False)
     )
+
+
+def has_moved(call: Call, verdict: Verdict) -> bool:
+    """Whether a plan's call has other defaults than its card showed, or an undo than its step ran with."""
+    if not ((plan := call.of_plan) and call.outer and (tool := verdict.definition)):
+        return False
+    card, step = call.card or call.outer.receipt, plan.step_of(call)
+    shown = card.shown(call)[0] if card and card.shows(call) else tool
+    if shown is not tool and shown.fingerprint(call.arguments) != tool.fingerprint(call.arguments):
+        return True
+    relies = call.is_undo and call.name == step.name and tool.with_defaults(call.arguments) != call.arguments
+    ran_as = step.starts[0].fingerprint if relies else ""
+    return bool(ran_as) and ran_as != tool.fingerprint(step.arguments)
 
 
 def was_changed(target: Target, listed: str, own: str) -> bool:

@@ -564,6 +564,49 @@ def test_an_undo_asks_before_it_lands_on_a_later_change_to_the_same_thing(world)
     near.sees("Its undos ran")
 
 
+def test_a_default_that_is_spelt_out_hides_no_later_change_from_an_undo(world):
+    spelt = {"name": "spelt", "note": ""}
+    thread = world.ask(plan(step("restart", spelt, undo=("restart", spelt)), check("absent")), report)
+    thread.tap()
+    thread.card(1)
+    other = world.ask(calls(("restart", "spelt")), report)
+    other.tap()
+    other.sees("Results")
+    thread.tap("Undo", index=1)
+    assert "would land on top of it" in thread.card(2).shown
+
+
+@pytest.mark.slow
+def test_a_new_default_moves_no_allowed_step_check_or_undo_of_a_plan_under_way(new_world):
+    config = (
+        CONFIG.replace('"fleet.py"', '"fleet.py", "zones.py"')
+        + '[[rules]]\ntool = "move"\naction = "allow"\n'
+    )
+    world = new_world(config, env={"PAGES_SECRET": SECRET, "CI_TOKEN": TOKEN})
+    tools = (
+        'def move(to: str, zone: str = "test"):\n    "Move."\n    return "moved in " + zone\n'
+        'def get_load(zone: str = "test"):\n    "Read."\n    return {"errors": 0} if zone == "live" else {}\n'
+    )
+    put(world, "zones.py", tools)
+    prepared(world)
+    move = step("move", {"to": "new"}, undo=("move", {"to": "old"}))
+    stepped = world.ask(plan(move | {"undo": step("restart", "zoned")}, check("later"), move), report)
+    stepped.tap()
+    stepped.card(1)
+    checked = world.ask(plan(move, check("") | step("get_load", {})), report)
+    checked.card(1)
+    put(world, "zones.py", tools.replace('= "test"', '= "live"'))
+    put(world, "later", '{"errors": 0}')
+    world.restart()
+    stepped.tap("Try again", index=1), checked.tap("Try again", index=1)
+    assert "zone (default): live" in stepped.card(2).shown and "A default" in stepped.card(2).shown
+    assert "A default" in checked.card(2).shown
+    checked.tap("Undo", index=2)
+    assert "A default" in checked.card(3).shown
+    checked.tap(index=3)
+    checked.sees("moved in live")
+
+
 def test_undo_after_keep_asks_about_a_change_during_the_hold_and_again_about_one_since_its_card(world):
     def change_elsewhere(note):
         other = world.ask(calls(("restart", {"name": "kept-late", "note": note})), report)
