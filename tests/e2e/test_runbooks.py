@@ -13,7 +13,7 @@ from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, World, calls, plan, report, step
 
 CONFIG = f"""
-tools.functions = ["ops.py", "runbooks.py"]
+tools.functions = ["ops.py", "runbooks.py", "fleet.py"]
 {trigger("pages", more="runs_per_hour = 500")}
 {trigger("narrow", more='tools = ["get_*"]')}
 [[rules]]
@@ -65,8 +65,8 @@ limit = "1/1h"
 """
 ELSEWHERE = f"""
 [[rules]]
-tool = ["snapshot", "bounce"]
-when = 'runbook == "relay"'
+tool = ["snapshot", "bounce", "deploy"]
+when = 'runbook in ["relay", "veil"]'
 action = "ask"
 channel = "{ALERTS}"
 """
@@ -116,6 +116,12 @@ OTHERS = {
   { tool = "resize", arguments = { service = "{service}", size = "{steps.snap.size}" } },
   { tool = "errors", arguments = { service = "{service}" }, until = "{steps.snap.id}.endsWith('snap')" },
 ]""",
+    "veil": ON
+    + """steps = [
+  { name = "snap", tool = "snapshot", arguments = { service = "{service}" } },
+  { tool = "deploy", arguments = { node = "{steps.snap.id}", release = "v2" } },
+  { tool = "errors", arguments = { service = "{service}" }, until = "result.absent == 0", within = "0.2s" },
+]""",
 }
 
 
@@ -124,8 +130,13 @@ def install(world, name, text=RUNBOOK):
     (world.folder / f"runbooks/{name}.toml").write_text(text.replace("NAME", name))
 
 
+def with_tools(world):
+    for name in ("runbooks.py", "fleet.py"):
+        shutil.copy(Path(__file__).parents[1] / "harness" / name, world.folder)
+
+
 def prepared(world):
-    shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", world.folder)
+    with_tools(world)
     for name in ("mend", "earner", "capped"):
         install(world, name)
     for name, text in OTHERS.items():
@@ -309,6 +320,21 @@ def test_a_number_can_come_from_a_step_and_no_result_reaches_a_card_elsewhere(wo
     assert "{steps.snap.id}.endsWith" in card.shown and "private-snap" not in card.shown
 
 
+def test_a_hold_or_a_pointer_elsewhere_shows_no_value_that_a_tool_took_from_a_step(world):
+    def waiting(text, button):
+        return until(lambda: [each for each in roots(world, text) if button in each.buttons])[0]
+
+    (world.folder / "veiled-snap").write_text("v1")
+    thread = world.ask(calls(("veil", {"service": "veiled"})), report)
+    world.slack.tap(ANA, waiting("Runbook: veil", "Approve"), "Approve")
+    own_card = waiting("Step 2 (deploy)", "Approve")
+    world.slack.command(BEN, thread.channel, "pending")
+    assert "veiled-snap" not in thread.told(BEN, "deploy").shown + own_card.text
+    world.slack.tap(ANA, own_card, "Approve")
+    hold = waiting("On hold: veil", "Keep").shown
+    assert "Undo runs: deploy" in hold and "veiled-snap" not in hold
+
+
 def test_the_threads_card_and_a_failed_check_show_a_value_once_it_is_known(world):
     (world.folder / "stubborn-known").touch()
     thread = world.ask(calls(("mend", {"service": "known"})), report)
@@ -477,7 +503,7 @@ def test_a_verified_plan_becomes_a_runbook_that_works(own_world):
 )
 def test_a_fault_in_a_file_is_named_with_its_place(tmp_path, old, new, fault):
     with World(tmp_path, CONFIG, env={"PAGES_SECRET": SECRET}) as world:
-        shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", world.folder)
+        with_tools(world)
         install(world, "broken", RUNBOOK.replace(old, new))
         status, output = world.nod("tools")
         assert status and "runbooks/broken.toml" in output and fault in output

@@ -164,7 +164,10 @@ def title(call: Call) -> str:
 
 
 def summary(approval: Approval) -> str:
+    """It goes into pages and lists, so it has no value that came from a result."""
     call = approval.call
+    if call.of_plan and any(map(plan.templates_of, (call, call.of_plan.step_of(call)))):
+        return call.name
     if not approval.plan or approval.plan.lone:
         return visible_call(call.name, approval.asked.arguments or call.arguments)
     return f"{title(call)} ({plan.tally(approval.plan.steps)})"

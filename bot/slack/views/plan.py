@@ -245,6 +245,8 @@ def parts(card: Approval, call: Call, in_thread: bool = False) -> Parts:
     if card.plan and (later := templates_of(call)):
         written = call.proposed.items()
         return [from_step(call, name, later, in_thread) or argument(name, value) for name, value in written]
+    if card.plan and not in_thread and call.from_tool and templates_of(step := card.plan.step_of(call)):
+        return [("worked out for", f"step {card.plan.number(step)}")]  # It may repeat that step's values.
     showing = card if card.shows(call) else call.card
     if not showing or call.check:
         return [argument(name, value) for name, value in call.proposed.items()]
