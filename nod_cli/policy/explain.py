@@ -119,6 +119,9 @@ def _name_in_plan(call: Call) -> str:
 
 
 def unjudged_lines(judge: Judge, facts: Facts, verdict: Verdict) -> Iterator[str]:
+    origin = facts.origin
+    if origin.is_missing_from(judge.config.clients if origin.kind == "client" else judge.config.triggers):
+        yield f"The config has no {origin.kind} {origin.name}, so Nod would not run this call, whatever the rules say."
     if verdict.action in ("allow", "ask") and (names := judge.unjudged(facts, verdict)):
         yield f"Not judged here: the undo or check that comes with {', '.join(names)}. It may need more."
 

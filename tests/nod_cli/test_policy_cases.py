@@ -56,6 +56,7 @@ def test_cases_that_hold_pass_and_a_misspelt_argument_is_named(run, tmp_path):
     result = run(*PASSING)
     assert result.returncode == 0, result
     assert "12 passed, 0 failed, 1 warning(s)." in result.stdout and "Rule 6: args.comand" in result.stdout
+    assert result.stdout.count("The config has no") == result.stdout.count("has no trigger pages") == 1
     assert not (tmp_path / "data").exists()
 
 
