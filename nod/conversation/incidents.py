@@ -183,6 +183,7 @@ def fold(state: State, event: e.TriggerEvent) -> None:
         case e.Listed():
             _list(state, event)
         case e.SilenceRequested() if event.of:
+            state.open_silences.append(event.conversation)
             if incident:
                 incident.silences[event.conversation] = event
         case e.SilenceRequested():
@@ -237,7 +238,18 @@ def _begin_episode(state: State, event: e.Triggered) -> None:
         state.escalation.need(f"It was not investigated: {event.held}.", event.at)
 
 
+def stop_silences(state: State) -> None:
+    """One that is stopped before a worker has taken it up never reports its end."""
+    if incident := state.incident:
+        incident.silences = {
+            id: tap for id, tap in incident.silences.items() if id not in state.open_silences
+        }
+    state.open_silences = []
+
+
 def _update(state: State, incident: Incident, event: e.Updated) -> None:
+    if event.silence in state.open_silences:
+        state.open_silences.remove(event.silence)
     if event.muted and (tap := incident.silences.get(event.silence)):
         incident.muted_at[event.silence] = event.at
         state.escalation.answer(tap.person)
@@ -283,6 +295,8 @@ def silence_messages(conversation: str, state: State, event: e.Event) -> Iterato
     """A tap on Silence begins a conversation, which tells the incident how its call ended."""
     if isinstance(event, e.SilenceRequested):
         yield event.conversation, event.model_copy(update={"of": "", "conversation": conversation})
+    elif isinstance(event, e.Stopped) and not state.silence:
+        yield from ((each, e.Stopped(person=event.person)) for each in state.open_silences)
     elif state.silence and state.request and state.ends_request(event):
         muted = isinstance(event, e.Finished) and event.outcome == "ok"
         yield state.silence.conversation, e.Updated(silence=conversation, muted=muted)

@@ -95,9 +95,7 @@ class Outbox(Posts):
         if arrival := before.arrivals.get(event.of):
             run = before.current
             effect = (
-                "No further tool will start."
-                if run or undo_requests.under_way(before)
-                else "Nothing was running."
+                "No further tool will start." if run or before.begun_by_buttons else "Nothing was running."
             )
             # A stop on a card in another place is news for the run's own thread. The card itself shows it too.
             place = run.place if run and isinstance(arrival, e.Tapped) else arrival.place

@@ -43,6 +43,7 @@ class State:
     conclusions: set[str] = field(default_factory=set)  # the positions of the answers of an alert's runs
     client_call: ClientCall | None = None  # if this is a client's conversation
     silence: e.SilenceRequested | None = None  # if this is the conversation of a tap on Silence
+    open_silences: list[str] = field(default_factory=list)  # the journals of those that were tapped here
     listed: dict[str, e.Listed] = field(default_factory=dict)  # by conversation, if this is a storm's
     sources: set[str] = field(default_factory=set)
     heard_in: set[str] = field(default_factory=set)  # the channels of the threads in which people wrote to it
@@ -55,6 +56,11 @@ class State:
     approvals: dict[str, Approval] = field(default_factory=dict)
     restored: bool = False  # the work in hand is from a backup, and may have been done since
     restored_at: int = 0  # the position of the latest restore
+
+    @property
+    def begun_by_buttons(self) -> list[str]:
+        """The journals of the thread's Undos and Silences that have not ended. A stop here reaches them."""
+        return [*undo_requests.under_way(self), *self.open_silences]
 
     @property
     def under_way(self) -> Request:
@@ -192,9 +198,9 @@ class State:
                 )
                 if self.is_author(event.user):
                     self.from_requesters.add(event.id)
-                may_stop_undo = "stop" in event.text.lower() and undo_requests.under_way(self)
+                may_stop = "stop" in event.text.lower() and self.begun_by_buttons
                 # Outside a run, any other plain reply is not for Nod.
-                if self.current or about_to_begin or may_stop_undo:
+                if self.current or about_to_begin or may_stop:
                     self.arrivals[event.id] = event
             case e.Received() | e.Tapped():
                 self.arrivals[event.id] = event
@@ -209,6 +215,7 @@ class State:
                     if card and card.call.plan:
                         card.call.plan.undo_request = None
                 grants.end_all(self, f"{event.person.name} said stop")
+                incidents.stop_silences(self)
                 self.inbox = []
                 if self.request:
                     self.request.stopped_by = event.person

@@ -87,7 +87,7 @@ def effects_of(conversation: str, state: State, event: e.Event, now: float) -> I
             yield from blob(conversation, keys.picture(conversation, event.file.id), event.file.data)
         case e.Stopped():
             yield signal_stop(conversation, state.length + 1)
-            others = (*subagents.at_work(state), *undo_requests.under_way(state))
+            others = (*subagents.at_work(state), *state.begun_by_buttons)
             yield from (signal_stop(journal, FOR_GOOD) for journal in others)
         case e.FreezeChanged():
             yield ["SET", keys.FREEZE, event.person.id] if event.frozen else ["DEL", keys.FREEZE]

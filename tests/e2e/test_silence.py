@@ -87,3 +87,16 @@ def test_it_answers_no_page_for_an_alert_that_joined_after_the_tap(world):
     thread.tap()
     until(lambda: "succeeded" in thread.card().shown)
     assert is_paging(thread)
+
+
+@pytest.mark.parametrize("mention", [False, True])
+def test_stop_in_the_thread_withdraws_it_and_it_can_be_asked_again(world, mention):
+    thread = tapped(world)
+    late = world.slack.tap_payload(ANA, thread.card(), "Approve")
+    thread.say("stop") if mention else thread.reply_plainly(CARL, "stop")
+    assert "No further tool will start" in thread.sees("Stopped by Carl", 5).shown
+    world.slack.send(late)
+    world.settle()
+    assert "Withdrawn" in thread.card().shown and not any("has silenced" in p.shown for p in thread.posts)
+    world.slack.tap(CARL, thread.root, "Silence")
+    thread.card(1)
