@@ -47,7 +47,9 @@ def tiers_of(state: State, config: Config) -> list[Tier]:
     """They are today's. If the last cannot be read, the approvers stand behind it."""
     trigger, approvers = config.triggers.get(trigger_of(state)[0]), config.approvals.approvers
     fallback = [Tier(to=approvers)] if approvers else []
-    if not trigger or trigger.escalate is None:
+    if not trigger:  # They follow whichever tiers were told while it was there.
+        return fallback * (1 + sum(not page.orphaned for page in state.escalation.pages))
+    if trigger.escalate is None:
         return fallback
     tiers, pages = list(trigger.escalate), state.escalation.pages
     return tiers + fallback if tiers and len(pages) >= len(tiers) and pages[len(tiers) - 1].partial else tiers
@@ -143,6 +145,7 @@ def next_page(state: State, config: Config, directory: Directory) -> Paged | Non
         absent=tuple(sorted(absent))[:MAX_RECIPIENTS],
         unreachable=(*earlier, *missed.values()),
         partial=bool(missed),
+        orphaned=trigger not in config.triggers,
     )
 
 

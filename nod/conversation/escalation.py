@@ -21,6 +21,7 @@ NOISE_WAITS = 3600
 FIX_TAKES = 600  # An alert resolves some time after its fix.
 MODEL_PATIENCE = 60
 DOUBT_WAITS = 60  # The sender of a late delivery may yet follow it with the resolution.
+SILENCE_TAKES = 60  # A delivery may be on its way when a silence is made.
 LIST_RESTS = 300  # after a page, before a storm's list begins another climb
 SLOW = "The investigation has not ended."
 NO_MODEL = "The model is not answering."
@@ -45,6 +46,7 @@ class Escalation:
     answered: bool = False  # This climb is over, because someone has acted.
     approved: bool = False  # That act let a change run, so its author may think that all is well.
     acknowledged: bool = False  # The owner has taken the whole incident, so no other climb begins.
+    muted_until: float = inf  # If a silence answered it, a delivery after this shows that it is not muted.
     cards: set[str] = field(default_factory=set)  # those of the alert's own runs
     subagents: set[str] = field(default_factory=set)  # the calls of those whose card waits
     rests_until: float = 0  # A list's climb begins no sooner.
@@ -59,14 +61,16 @@ class Escalation:
             self.needed_at = inf
         self.need(why, at)
 
-    def answer(self, person: Person, acknowledged: bool = False, approved: bool = False) -> None:
+    def answer(
+        self, person: Person, acknowledged: bool = False, approved: bool = False, muted_until: float = inf
+    ) -> None:
         self.owner = self.owner if self.acknowledged and not acknowledged else person
         self.answered, self.acknowledged = True, self.acknowledged or acknowledged
-        self.approved, self.first_told = approved, {}
+        self.approved, self.first_told, self.muted_until = approved, {}, muted_until
 
     def start_over(self) -> None:
         if not self.acknowledged:
-            self.needed_at, self.pages, self.answered = inf, [], False
+            self.needed_at, self.pages, self.answered, self.muted_until = inf, [], False, inf
 
     def need_again(self, why: str, at: float) -> None:
         """Whoever acted on an earlier card may have gone back to bed."""

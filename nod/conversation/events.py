@@ -166,8 +166,12 @@ class Updated(Stamped):
     worse: bool = False  # An alert that joins is of a worse severity than all that fire.
     doubted: Masked[tuple[str, ...] | None] = None  # the names of all resolved alerts that may be firing
     silence: Id = ""  # the conversation of a tap on Silence, whose call has ended
-    muted: bool = False  # That call succeeded.
+    muted: bool = False  # That call succeeded, and matches the alerts that it was asked for.
     labels: Verbatim[dict[str, str] | None] = None  # in a subagent, those that its parent's rules now see
+
+    @property
+    def fires(self) -> bool:
+        return bool(self.heard) or any(alert.status == "firing" for alert in self.alerts)
 
 
 class Admitted(Stamped):
@@ -188,6 +192,7 @@ class Paged(Stamped):
     absent: Verbatim[tuple[str, ...]] = ()  # They are not in the channel, and get a direct message.
     unreachable: Masked[tuple[str, ...]] = ()  # why some of this tier, or of earlier ones, were not told
     partial: bool = False  # Some of this tier could not be read, so the next tier does not wait.
+    orphaned: bool = False  # The config had lost the trigger, so this went to the approvers.
 
 
 class SubagentAsked(Stamped):

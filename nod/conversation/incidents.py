@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from nod.conversation import escalation
 from nod.conversation import events as e
 from nod.conversation.alerts import Alert, AlertStatus, Conclusion, for_a_card, names_of, shared_labels
-from nod.conversation.escalation import RUN_PATIENCE, SLOW
+from nod.conversation.escalation import RUN_PATIENCE, SILENCE_TAKES, SLOW
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.posts import ROOT, Post, Posts
 from nod.conversation.request import Message, Request
@@ -95,8 +95,12 @@ class Incident:
 
     def revived_by(self, event: e.Updated) -> bool:
         """Whether it was stale, and is now known to fire, as when a silence ends."""
-        fires = event.heard or any(alert.status == "firing" for alert in event.alerts)
-        return bool(fires and self.stale_after and self.status == "stale")
+        return bool(event.fires and self.stale_after and self.status == "stale")
+
+    def grows_by(self, event: e.Updated) -> bool:
+        """Whether an alert begins to fire that a silence of those firing so far may not match."""
+        known = [alert.labels for alert in self.having("firing")]
+        return any(alert.status == "firing" and alert.labels not in known for alert in event.alerts)
 
     def take(self, event: e.Triggered | e.Updated) -> None:
         self.alerts |= {alert.id: alert for alert in event.alerts}
@@ -129,6 +133,8 @@ def alerts_reading(state: State) -> Reading:
     """What an `until_resolved` check finds."""
     if not (incident := state.incident) or incident.alert.scheduled:
         return Reading(verdict="unknown", text="This thread has no alert.", malformed=True)
+    if incident.in_doubt:
+        return Reading(verdict="unknown", text="An alert may be back.")
     if incident.resolved_at:
         return Reading(verdict="true", text="resolved")
     if firing := incident.having("firing"):
@@ -252,14 +258,17 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
         state.open_silences.remove(event.silence)
     if event.muted and (tap := incident.silences.get(event.silence)):
         incident.muted_at[event.silence] = event.at
-        state.escalation.answer(tap.person)
+        state.escalation.answer(tap.person, muted_until=event.at + SILENCE_TAKES)
     else:
         incident.silences.pop(event.silence, None)
+    if incident.silences and incident.grows_by(event):
+        incident.silences.clear()
     if event.worse:
-        incident.silences.clear()  # None of them mutes the alert that joins.
         state.escalation.worsen("A worse alert has joined it.", event.at)
     elif incident.revived_by(event):
         state.escalation.worsen("It was stale, and is firing again.", event.at)
+    elif event.fires and event.at > state.escalation.muted_until:  # A sender tells of no muted alert.
+        state.escalation.worsen("It is firing after or despite its silence.", event.at)
     incident.take(event)
     incident.doubted = incident.doubted if event.doubted is None else event.doubted
     incident.heard_at |= dict.fromkeys(event.heard, event.at)
@@ -298,7 +307,9 @@ def silence_messages(conversation: str, state: State, event: e.Event) -> Iterato
     elif isinstance(event, e.Stopped) and not state.silence:
         yield from ((each, e.Stopped(person=event.person)) for each in state.open_silences)
     elif state.silence and state.request and state.ends_request(event):
-        muted = isinstance(event, e.Finished) and event.outcome == "ok"
+        made = state.calls[event.call] if isinstance(event, e.Finished) and event.outcome == "ok" else None
+        asked = state.silence.call.arguments["matchers"]  # An edit may have aimed it at other alerts.
+        muted = made is not None and all(each in asked for each in made.arguments["matchers"])
         yield state.silence.conversation, e.Updated(silence=conversation, muted=muted)
 
 

@@ -217,7 +217,7 @@ class Narrator:
                     f", and only listed{_quote(event.held)}" if event.held else ""
                 )
             case e.Updated() if event.silence:
-                return "it was silenced" if event.muted else "a tap on Silence muted nothing"
+                return "it was silenced" if event.muted else "a tap on Silence did not mute it"
             case e.Updated() if event.labels is not None:
                 return "the labels that its alerts share have changed"
             case e.Updated():

@@ -337,6 +337,27 @@ def test_an_alert_that_returns_at_once_with_its_old_start_reaches_a_person_and_r
     until(lambda: page.buttons == [])
 
 
+def test_an_alert_that_may_be_back_verifies_no_change(world):
+    thread = opened(world, plan(step("restart", "doubted"), {"until_resolved": "1s"}), report)
+    with world.holding("doubted"):
+        thread.tap()
+        until(lambda: world.ran("doubted"))
+        for each in (over(thread.alert), thread.alert):
+            send(world, each)
+    until(lambda: thread.cards[1:] or thread.requests[1:])
+    assert not thread.requests[1:] and "Keep" in thread.card(1).buttons
+
+
+def test_an_incident_that_loses_its_trigger_reaches_the_approvers_once(new_world):
+    world = with_channel(new_world(trigger("pages", more=TIERS), env=ENV)).start()
+    thread = opened(world, Say("Looked."))
+    until(lambda: pages(thread))
+    world.configure(trigger("other", more=TIERS))
+    later(3600, thread)
+    world.settle()
+    assert [page.pings for page in pages(thread)] == [{CARL}, {ANA, ONCALL}]
+
+
 def test_a_late_delivery_that_its_resolution_follows_wakes_nobody(world):
     thread = opened(world, NOISE)
     for each in (over(thread.alert), thread.alert, over(thread.alert)):

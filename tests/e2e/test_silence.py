@@ -6,6 +6,7 @@ import pytest
 
 from nod_demo.http_server import HttpServer, Response
 from nod_demo.model import Say
+from tests.e2e.test_escalation import later
 from tests.e2e.test_incidents import opened, pages, send, shows
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.alerts import alert
@@ -79,14 +80,35 @@ def test_a_double_tap_makes_one_silence_which_is_told_in_words_and_ends_the_pagi
     assert not any("created_by" in post.shown for post in thread.posts)
 
 
-def test_it_answers_no_page_for_an_alert_that_joined_after_the_tap(world):
+@pytest.mark.parametrize("severity", ["critical", "warning"])
+def test_it_answers_no_page_for_an_alert_that_joined_after_the_tap(world, severity):
     thread = tapped(world, severity="warning")
     thread.card()
-    send(world, thread.alert, alert("Worse", severity="critical"), key=thread.tag)
-    until(lambda: pages(thread)[1:])
+    send(world, thread.alert, alert("Other", severity=severity), key=thread.tag)
+    thread.sees("Looked again.")
     thread.tap()
-    until(lambda: "succeeded" in thread.card().shown)
+    thread.sees("has silenced")
     assert is_paging(thread)
+
+
+@pytest.mark.parametrize(("name", "paging"), [("Other", True), ("", False)])
+def test_an_edited_one_answers_the_page_only_if_it_still_mutes_the_alerts(world, name, paging):
+    thread = tapped(world)
+    thread.edit({"matchers": json.dumps([f'alertname="{name or thread.tag}"'])})
+    thread.sees("has silenced")
+    assert is_paging(thread) == paging
+
+
+@pytest.mark.slow
+def test_the_paging_begins_again_when_an_alert_outlasts_it(world):
+    thread = tapped(world)
+    thread.tap()
+    shows(thread, f"owner <@{CARL}>")
+    send(world, thread.alert)  # This was on its way already.
+    assert not is_paging(thread)
+    later(3600, thread)
+    send(world, thread.alert)
+    assert is_paging(thread) and "despite its silence" in pages(thread)[-1].shown
 
 
 @pytest.mark.parametrize("mention", [False, True])
