@@ -2,14 +2,12 @@
 
 import json
 import re
-import shutil
 import tomllib
-from pathlib import Path
 
 import pytest
 
 from tests.e2e.test_everyday_use import privately
-from tests.e2e.test_runbooks import CONFIG, RUNBOOK, fixed, install, page, prepared
+from tests.e2e.test_runbooks import CONFIG, RUNBOOK, fixed, install, page, prepared, with_tools
 from tests.harness.alerts import SECRET
 from tests.harness.world import CARL, World, calls, plan, report, step
 
@@ -56,7 +54,7 @@ LOCKED = '[[rules]]\ntool = "bounce"\naction = "ask"\nlock = "args.service"\nexp
 @pytest.fixture
 def idle(tmp_path):
     with World(tmp_path, CONFIG, env={"PAGES_SECRET": SECRET}) as world:
-        shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", world.folder)
+        with_tools(world)
         for name in ("mend", "earner", "capped"):
             install(world, name)
         yield world
