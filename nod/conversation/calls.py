@@ -218,7 +218,11 @@ class Call:
 
     @property
     def locks(self) -> tuple[str, ...]:
-        return tuple(lock for start in self.starts if start.permit for lock in start.permit.locks)
+        """A lock that a step takes, as when an earlier result names it, is its plan's until that ends."""
+        if self.of_plan and not self.trial_of:
+            return ()
+        starts = (start for call in (self, *(self.plan.calls if self.plan else ())) for start in call.starts)
+        return tuple(lock for start in starts if start.permit for lock in start.permit.locks)
 
     def start_by(self, start_within: float = inf) -> float:
         """When its approval lapses. The clock stands while it waits behind calls of its own turn or plan.

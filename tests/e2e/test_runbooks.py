@@ -65,6 +65,17 @@ limit = "1/1h"
 """
 ELSEWHERE = f"""
 [[rules]]
+tool = "deploy"
+when = 'runbook == "locker"'
+action = "ask"
+lock = "args.node"
+
+[[rules]]
+tool = "notify"
+action = "allow"
+lock = "args.name"
+
+[[rules]]
 tool = ["snapshot", "bounce", "deploy"]
 when = 'runbook in ["relay", "veil"]'
 action = "ask"
@@ -123,6 +134,7 @@ OTHERS = {
   { tool = "errors", arguments = { service = "{service}" }, until = "result.absent == 0", within = "0.2s" },
 ]""",
 }
+OTHERS["locker"] = OTHERS["veil"]
 
 
 def install(world, name, text=RUNBOOK):
@@ -333,6 +345,18 @@ def test_a_hold_or_a_pointer_elsewhere_shows_no_value_that_a_tool_took_from_a_st
     world.slack.tap(ANA, own_card, "Approve")
     hold = waiting("On hold: veil", "Keep").shown
     assert "Undo runs: deploy" in hold and "veiled-snap" not in hold
+
+
+def test_a_lock_that_a_later_value_names_is_kept_until_its_plan_ends(world):
+    (world.folder / "taken-snap").write_text("v1")
+    thread = world.ask(calls(("locker", {"service": "taken"})), report)
+    thread.tap(), thread.tap(index=1)
+    thread.sees("On hold: locker")
+    other = world.ask(calls(("notify", "taken-snap")), report)
+    other.sees("Waits for the lock")
+    thread.tap("Undo", index=2)
+    other.sees("Results: notified")
+    assert world.ran("taken-snap") == ["deploy v2", "deploy v1", "notify"]
 
 
 def test_the_threads_card_and_a_failed_check_show_a_value_once_it_is_known(world):
