@@ -169,7 +169,10 @@ def fold(state: State, event: e.TriggerEvent) -> None:
             if incident.held:
                 state.escalation.need(SLOW, event.at + RUN_PATIENCE)
             incident.held, incident.conclusion = False, None
-            state.inbox.append(incident.message(state.length, event.at))
+            message = incident.message(state.length, event.at)
+            # In older formats the tapper was no requester, and a card that waits was judged without them.
+            tapper = (event.person,) if isinstance(event, e.Investigated) and event.v >= 3 else ()
+            state.inbox.append(replace(message, behind=(*message.behind, *tapper)))
         case e.Updated() if event.labels is not None:
             state.under_way.alert = event.labels
         case e.Updated() if incident:

@@ -278,3 +278,12 @@ def test_a_subagent_is_judged_by_the_alerts_that_fire_now(world):
     assert task.requests[1].new_results == ["labelled"] and not task.requests[3:]
     assert "after" in thread.card().shown
     assert world.nod("policy", "replay", "nod.toml")[1].startswith("0 of")
+
+
+def test_someone_who_taps_investigate_keeps_their_own_rules(world):
+    thread = alert(world, Say("Seen."), calls(("drain", "tapped")), report)
+    thread.sees("Seen.")
+    until(lambda: "Investigate" in thread.root.buttons)
+    world.slack.tap(CARL, thread.root, "Investigate")
+    assert "applies to Carl" in thread.sees("Results:").shown
+    assert world.ran("tapped") == []
