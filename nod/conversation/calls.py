@@ -217,6 +217,15 @@ class Call:
         return self.approval or self.receipt
 
     @property
+    def planned_tool(self) -> Definition | None:
+        """The tool of a plan's call as it was when the plan began, or for an undo computed later, its step."""
+        if not (self.of_plan and self.outer and self.outer.starts):
+            return None
+        begun = (self.outer, self.of_plan.step_of(self))
+        events = (e for call in begun for e in (*call.starts[:1], call.shown_on and call.shown_on.asked) if e)
+        return next((tool for e in events for tool in e.step_tools if tool.spec.name == self.name), None)
+
+    @property
     def locks(self) -> tuple[str, ...]:
         """A lock that a step takes, as when an earlier result names it, is its plan's until that ends."""
         if self.of_plan and not self.trial_of:

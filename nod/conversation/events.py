@@ -755,6 +755,7 @@ class Started(Stamped):
     rule: int = 0
     repeatable: bool = False
     nonce: Id = ""  # under which a client runs it
+    step_tools: Verbatim[tuple[Definition, ...]] = ()  # those with defaults, if no card shows them
     fingerprint: Id = Field(default="", exclude=True)  # if other conversations should know of it
     earn: int = Field(default=0, exclude=True)  # the streak that would waive this runbook's card
     replicas: int = Field(default=0, exclude=True)  # that must hold this event before the call runs

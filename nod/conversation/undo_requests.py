@@ -156,10 +156,10 @@ def _task(conversation: str, state: State, event: e.UndoRequested) -> e.Delegate
             thread=state.home(conversation),
             hooked=card.hooked,
             runbook=card.plan.runbook,
-            fingerprints=tuple(_as_shown(card, card.plan.undos[step]) for step in left_to_undo(card)),
+            fingerprints=tuple(_as_planned(card.plan.undos[step]) for step in left_to_undo(card)),
         ),
     )
 
 
-def _as_shown(card: Approval, undo: Call) -> str:
-    return card.shown(undo)[0].fingerprint(undo.arguments) if card.shows(undo) else ""
+def _as_planned(undo: Call) -> str:
+    return tool.fingerprint(undo.arguments) if (tool := undo.planned_tool) else ""

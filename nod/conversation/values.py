@@ -213,7 +213,7 @@ class UndoTask(Data):
     thread: Id  # the thread's own conversation, which is not the plan's if a subagent made it
     hooked: bool = False
     runbook: Id = ""
-    fingerprints: Verbatim[tuple[str, ...]] = ()  # of each undo with its defaults, if a card showed it
+    fingerprints: Verbatim[tuple[str, ...]] = ()  # of each undo with its defaults, if those are known
 
 
 class CallRef(Data):

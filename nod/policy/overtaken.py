@@ -78,16 +78,9 @@ def has_other_defaults(state: State, call: Call, verdict: Verdict) -> bool:
 
 
 def has_moved(call: Call, verdict: Verdict) -> bool:
-    """Whether a plan's call has other defaults than its card showed, or an undo than its step ran with."""
-    if not ((plan := call.of_plan) and call.outer and (tool := verdict.definition)):
-        return False
-    card, step = call.card or call.outer.receipt, plan.step_of(call)
-    shown = card.shown(call)[0] if card and card.shows(call) else tool
-    if shown is not tool and shown.fingerprint(call.arguments) != tool.fingerprint(call.arguments):
-        return True
-    relies = call.is_undo and call.name == step.name and tool.with_defaults(call.arguments) != call.arguments
-    ran_as = step.starts[0].fingerprint if relies else ""
-    return bool(ran_as) and ran_as != tool.fingerprint(step.arguments)
+    """Whether a plan's call has other defaults than its card showed, or else than the plan began with."""
+    then, now = call.card.shown(call)[0] if call.card else call.planned_tool, verdict.definition
+    return bool(then and now and then.fingerprint(call.arguments) != now.fingerprint(call.arguments))
 
 
 def was_changed(target: Target, listed: str, own: str) -> bool:

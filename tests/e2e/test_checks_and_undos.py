@@ -607,6 +607,46 @@ def test_a_new_default_moves_no_allowed_step_check_or_undo_of_a_plan_under_way(n
     checked.sees("moved in live")
 
 
+@pytest.mark.slow
+def test_a_new_default_moves_no_call_of_a_plan_that_has_no_card(new_world):
+    config = (
+        CONFIG.replace('"fleet.py"', '"fleet.py", "zones.py"')
+        + '[[rules]]\ntool = "move"\naction = "allow"\n'
+    )
+    world = new_world(config, env={"PAGES_SECRET": SECRET, "CI_TOKEN": TOKEN})
+    tools = (
+        'def move(name: str, to: str, zone: str = "test"):\n    "Move."\n    return "moved in " + zone\n'
+        'def get_load(zone: str = "test"):\n    "Read."\n    return {"errors": int(zone == "test")}\n'
+    )
+    put(world, "zones.py", tools)
+    put(world, "gate", '{"errors": 1}')
+    prepared(world)
+
+    def move(name, **more):
+        return step("move", {"name": name, "to": "new", **more}, undo=("move", {"name": name, "to": "old"}))
+
+    gate = check("gate", within="1m")
+    undone = world.ask(plan(move("a"), gate, step("get_file", {"file": "absent"})), report)
+    stepped = world.ask(plan(gate, move("b")), report)
+    checked = world.ask(plan(move("c"), gate | step("get_load", {})), report)
+    spelt = world.ask(plan(gate, move("d", zone="test")), report)
+    for thread in (undone, stepped, checked, spelt):
+        until(
+            lambda t=thread: '"checked"' in "".join(world.redis.client.lrange(f"nod:journal:{t.id}", 0, -1))
+        )
+    put(world, "zones.py", tools.replace('str = "test"', 'str = "live"'))
+    world.restart()
+    put(world, "gate", '{"errors": 0}')
+    spelt.sees("moved in test")
+    assert "A default" in undone.card().shown
+    assert "A default" in stepped.card().shown
+    assert "A default" in checked.card(1).shown
+    checked.tap("Keep", index=1)
+    until(lambda: "Undo" in checked.card().buttons)
+    checked.tap("Undo")
+    assert "A default" in checked.card(2).shown
+
+
 def test_undo_after_keep_asks_about_a_change_during_the_hold_and_again_about_one_since_its_card(world):
     def change_elsewhere(note):
         other = world.ask(calls(("restart", {"name": "kept-late", "note": note})), report)

@@ -26,7 +26,7 @@ from nod.conversation.incidents import alerts_reading
 from nod.conversation.origin import SLACK
 from nod.conversation.posts import ROOT
 from nod.conversation.status import WaitsFor, waits_for
-from nod.conversation.values import Guard, Permit, Reading, Shown, Terms
+from nod.conversation.values import Definition, Guard, Permit, Reading, Shown, Terms
 from nod.policy.checks import Hold, after_try
 from nod.policy.gate import Ask
 from nod.policy.rules import Verdict, with_objection, without_grant
@@ -196,6 +196,7 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
             replicas=replicas,
             earn=verdict.earn,
             nonce=call.client_call.claim.nonce if call.client_call and call.client_call.claim else "",
+            step_tools=() if call.approval else tools_with_defaults(verdict),
             fingerprint=""
             if verdict.read_only or verdict.traits.pauses or call.plan
             else run.tool(call).definition.fingerprint(call.arguments),
@@ -222,6 +223,12 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
             while not run.conversation.append(*with_receipt(run, event)) and isinstance(event, Finished):
                 call = run.state.calls[event.call]
                 event = perform(run, call, calls[call][0])
+
+
+def tools_with_defaults(verdict: Verdict) -> tuple[Definition, ...]:
+    """The tools of a plan's calls whose defaults a later config could change."""
+    tools = {step.name: own.definition for step, own in verdict.steps.items() if own.definition}
+    return tuple(tool for tool in tools.values() if '"default"' in tool.spec.model_dump_json())
 
 
 def as_they_end(run: Run, calls: dict[Call, Verdict]) -> Iterator[Event]:
