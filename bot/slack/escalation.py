@@ -8,6 +8,7 @@ from nod.config.schema import Config
 from nod.config.triggers import Tier
 from nod.conversation.escalation import WAITS, needs_person
 from nod.conversation.events import Paged, Updated
+from nod.conversation.incidents import outlived_silence
 from nod.conversation.state import State
 from nod.groups import is_group, rota_name
 from nod.store.lease import Conversation
@@ -29,6 +30,8 @@ def keep_watch(conversation: Conversation, config: Config, directory: Directory)
         if state.incident and (stale := tuple(id for id, at in stale_times.items() if at <= now)):
             note = f"nothing was heard of it for {period(state.incident.stale_after)}"
             conversation.append(Updated(stale=stale, note=note), if_unchanged=True)
+        elif silence := outlived_silence(state):
+            conversation.append(Updated(silence=silence), if_unchanged=True)
         elif page_at <= now and (page := next_page(state, config, directory)):
             conversation.append(page, if_unchanged=True)
         else:

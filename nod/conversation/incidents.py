@@ -177,6 +177,10 @@ def fold(state: State, event: e.TriggerEvent) -> None:
             state.under_way.alert = event.labels
         case e.Updated() if incident:
             _update(state, incident, event)
+        case e.Resolved() if state.silence:
+            state.inbox = []
+            for call in state.calls.values():
+                call.stopped |= not (call.starts or call.result)
         case e.Resolved():
             if incident and not event.relayed:
                 incident.resolved_at = event.at
@@ -192,7 +196,7 @@ def fold(state: State, event: e.TriggerEvent) -> None:
         case e.Listed():
             _list(state, event)
         case e.SilenceRequested() if event.of:
-            state.open_silences.append(event.conversation)
+            state.open_silences[event.conversation] = incident.flaps if incident else 0
             if incident:
                 incident.silences[event.conversation] = event
         case e.SilenceRequested():
@@ -253,12 +257,17 @@ def stop_silences(state: State) -> None:
         incident.silences = {
             id: tap for id, tap in incident.silences.items() if id not in state.open_silences
         }
-    state.open_silences = []
+    state.open_silences = {}
+
+
+def outlived_silence(state: State) -> str | None:
+    """Finds one whose episode is over, and which could only mute the next."""
+    episode = state.incident.flaps if state.incident and not state.incident.resolved_at else None
+    return next((id for id, tapped_in in state.open_silences.items() if tapped_in != episode), None)
 
 
 def _update(state: State, incident: Incident, event: e.Updated) -> None:
-    if event.silence in state.open_silences:
-        state.open_silences.remove(event.silence)
+    state.open_silences.pop(event.silence, None)
     if event.muted and (tap := incident.silences.get(event.silence)):
         incident.muted_at[event.silence] = event.at
         state.escalation.answer(tap.person, muted_until=event.at + SILENCE_TAKES)
@@ -307,6 +316,8 @@ def silence_messages(conversation: str, state: State, event: e.Event) -> Iterato
     """A tap on Silence begins a conversation, which tells the incident how its call ended."""
     if isinstance(event, e.SilenceRequested):
         yield event.conversation, event.model_copy(update={"of": "", "conversation": conversation})
+    elif isinstance(event, e.Updated) and event.silence in state.open_silences:  # The incident ends it.
+        yield event.silence, e.Resolved()
     elif isinstance(event, e.Stopped) and not state.silence:
         yield from ((each, e.Stopped(person=event.person)) for each in state.open_silences)
     elif state.silence and state.request and state.ends_request(event):

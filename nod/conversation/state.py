@@ -43,7 +43,7 @@ class State:
     conclusions: set[str] = field(default_factory=set)  # the positions of the answers of an alert's runs
     client_call: ClientCall | None = None  # if this is a client's conversation
     silence: e.SilenceRequested | None = None  # if this is the conversation of a tap on Silence
-    open_silences: list[str] = field(default_factory=list)  # the journals of those that were tapped here
+    open_silences: dict[str, int] = field(default_factory=dict)  # the episode of each tap here, by journal
     listed: dict[str, e.Listed] = field(default_factory=dict)  # by conversation, if this is a storm's
     sources: set[str] = field(default_factory=set)
     heard_in: set[str] = field(default_factory=set)  # the channels of the threads in which people wrote to it

@@ -6,8 +6,9 @@ import pytest
 
 from nod_demo.http_server import HttpServer, Response
 from nod_demo.model import Say
+from nod_demo.slack.faults import Fail
 from tests.e2e.test_escalation import later
-from tests.e2e.test_incidents import opened, pages, send, shows
+from tests.e2e.test_incidents import opened, over, pages, send, shows
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.alerts import alert
 from tests.harness.processes import until
@@ -122,3 +123,35 @@ def test_stop_in_the_thread_withdraws_it_and_it_can_be_asked_again(world, mentio
     assert "Withdrawn" in thread.card().shown and not any("has silenced" in p.shown for p in thread.posts)
     world.slack.tap(CARL, thread.root, "Silence")
     thread.card(1)
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_it_is_withdrawn_with_its_episode_and_cannot_mute_the_next(world, at_once):
+    thread = tapped(world)
+    late, again = world.slack.tap_payload(ANA, thread.card(), "Approve"), alert(thread.tag, at=100)
+    send(world, over(thread.alert), *[again] * at_once)
+    until(lambda: "Withdrawn" in thread.card().shown, 5)
+    send(world, again)
+    thread.sees("Looked again.")
+    world.slack.send(late)
+    assert is_paging(thread) and not any("has silenced" in post.shown for post in thread.posts)
+    world.slack.tap(CARL, thread.root, "Silence")
+    thread.tap(index=1)
+    thread.sees("has silenced")
+
+
+def test_it_waits_for_a_stop_that_is_still_being_verified(world, monkeypatch):
+    thread, newcomer = tapped(world), "U0EVE0001"
+    thread.card()
+    world.slack.add_user(newcomer, "Eve")
+    world.slack.channels[thread.channel].members.add(newcomer)
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            world.slack, "intercept", lambda _, given: Fail() if given.get("user") == newcomer else None
+        )
+        thread.say("stop", user=newcomer)
+        thread.tap()
+        until(lambda: "Approve" not in thread.card().buttons)
+    thread.sees("Stopped by Eve")
+    world.settle()
+    assert "Withdrawn" in thread.card().shown and not any("has silenced" in p.shown for p in thread.posts)

@@ -27,12 +27,13 @@ from nod.policy.gate import ReadSharedState, Situation
 from nod.policy.rules import Policy, Verdict
 from nod.policy.trust import within_allowances
 from nod.store import blobs, call_refs, journal, locks, rates
+from nod.store.commit import unchanged
 from nod.store.lease import Conversation
 from nod.typed_arguments import parse_words, typed_arguments
 from workers.agent import briefing
 from workers.agent.opening import end_without_model, runbook_due
 from workers.agent.plan_tool import AlertsResolved, RunPlan
-from workers.agent.planner import Planner, Step, Think, Wait
+from workers.agent.planner import LOOK_AT_PARENT, Execute, Planner, Step, Think, Wait
 from workers.hooks import Hooks
 from workers.instructions import standing_instructions
 from workers.models.client import Model
@@ -176,7 +177,22 @@ class Run:
                 conversation.store.enqueue("worker", [step.next_up])
         if isinstance(step, Think) and self._gives_way():
             return Wait(self.now + GIVE_WAY)
+        if isinstance(step, Execute) and self.state.silence:
+            return self._after_messages_in(self.state.silence.conversation, step)
         return step
+
+    def _after_messages_in(self, thread: str, step: Execute) -> Step:
+        """A message in an incident's thread that awaits verification may be a stop, so it holds a Silence."""
+        state = journal.read(self.conversation.store, thread, self.parent).state
+        if state.arrivals:
+            return Wait(self.now + LOOK_AT_PARENT)
+        quiet = unchanged(thread, state)
+        return Execute(
+            {
+                call: (verdict, permit.model_copy(update={"guards": (*permit.guards, quiet)}))
+                for call, (verdict, permit) in step.calls.items()
+            }
+        )
 
     def _gives_way(self) -> bool:
         """Triggered runs leave half of the slots to people, and let any job that waits go first."""
