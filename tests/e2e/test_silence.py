@@ -12,7 +12,7 @@ from tests.e2e.test_incidents import opened, over, pages, send, shows
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.alerts import alert
 from tests.harness.processes import until
-from tests.harness.world import ANA, BEN, CARL, World
+from tests.harness.world import ANA, BEN, CARL, World, plan, report, step
 
 RULES = """
 [[rules]]
@@ -155,3 +155,20 @@ def test_it_waits_for_a_stop_that_is_still_being_verified(world, monkeypatch):
     thread.sees("Stopped by Eve")
     world.settle()
     assert "Withdrawn" in thread.card().shown and not any("has silenced" in p.shown for p in thread.posts)
+
+
+@pytest.mark.parametrize("by_button", [True, False])
+def test_a_check_cannot_tell_whether_a_muted_alert_has_resolved(world, by_button):
+    """Alertmanager keeps a muted alert's resolution to itself."""
+    name = f"muted-{by_button}"
+    mute = step("alertmanager_silence", {"matchers": ['alertname="Any"'], "duration": "1h"})
+    fix = step("restart", name, ("restart", f"undo-{name}")), {"until_resolved": "1s"}
+    thread = opened(world, plan(*[mute] * (not by_button), *fix), report)
+    thread.card()
+    if by_button:
+        world.slack.tap(CARL, thread.root, "Silence")
+        thread.tap(index=1)
+        thread.sees("has silenced")
+    thread.tap()
+    until(lambda: world.ran(f"undo-{name}") or "Keep" in thread.cards[-1].buttons)
+    assert not world.ran(f"undo-{name}") and "silence" in thread.cards[-1].shown
