@@ -228,12 +228,15 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         elif not state.request.alert:  # It began with none known to fire, and a deny rule must still bind it.
             state.request.alert = shared_labels(state.incident.last_known)
         state.incident.opened |= isinstance(event, e.Prepared | e.Replied | e.Retried)
-    if state.incident and isinstance(event, e.Finished) and event.outcome in ("ok", "unknown"):
-        if state.calls[event.call].name == SILENCE_TOOL:
-            state.incident.muted_at[event.call] = event.at
+    if state.incident and isinstance(event, e.Finished) and may_have_muted(state, event):
+        state.incident.muted_at[event.call] = event.at
     if concludes(state, request, event):
         state.conclusions.add(str(state.length))
     escalation.observe(state, request, event)
+
+
+def may_have_muted(state: State, event: e.Finished) -> bool:
+    return state.calls[event.call].name == SILENCE_TOOL and event.outcome in ("ok", "unknown")
 
 
 def concludes(state: State, request: Request | None, event: e.Event) -> bool:
