@@ -6,7 +6,7 @@ from math import inf
 
 from nod.conversation import events as e
 from nod.conversation.escalation import needs_person
-from nod.conversation.incidents import SILENCE_TOOL, Incident, may_investigate
+from nod.conversation.incidents import Incident, may_investigate
 from nod.conversation.state import State
 from nod.conversation.values import Invocation, Person, Place
 from nod.errors import NotServed
@@ -71,4 +71,4 @@ def silence_of(incident: Incident) -> Invocation | None:
         )
         quoted = re.sub(r'["\\]', r"\\\g<0>", value)
         matchers.append(f'{name}{"=~" if rest else "="}"{quoted}"')
-    return Invocation(tool=SILENCE_TOOL, arguments={"matchers": matchers, "duration": DURATION})
+    return Invocation(tool="alertmanager_silence", arguments={"matchers": matchers, "duration": DURATION})

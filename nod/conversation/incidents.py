@@ -20,7 +20,6 @@ from nod.text import shorten
 if TYPE_CHECKING:
     from nod.conversation.state import State
 
-SILENCE_TOOL = "alertmanager_silence"
 NEWS = "[Nod] More alerts have joined this incident. Say whether they change your conclusion."
 
 
@@ -41,7 +40,7 @@ class Incident:
     doubted: tuple[str, ...] = ()  # the names of resolved alerts that were then said to fire
     opened: bool = False  # A runbook or the model has had its turn.
     silences: dict[str, e.SilenceRequested] = field(default_factory=dict)  # asked for, by conversation
-    muted_at: dict[str, float] = field(default_factory=dict)  # when each silence succeeded, also a run's own
+    muted_at: dict[str, float] = field(default_factory=dict)  # when each of those succeeded
 
     def having(self, *statuses: AlertStatus) -> list[Alert]:
         """Lists the worst first."""
@@ -94,10 +93,6 @@ class Incident:
         firing = self.having("firing") if self.stale_after else ()
         return {alert.id: self.heard_at[alert.id] + self.stale_after for alert in firing}
 
-    def may_be_muted(self, alert: Alert) -> bool:
-        """A sender does not say that a muted alert has resolved."""
-        return any(self.heard_at[alert.id] <= at + SILENCE_TAKES for at in self.muted_at.values())
-
     def revived_by(self, event: e.Updated) -> bool:
         """Whether it was stale, and is now known to fire, as when a silence ends."""
         return bool(event.fires and self.stale_after and self.status == "stale")
@@ -143,8 +138,6 @@ def alerts_reading(state: State) -> Reading:
     if incident.resolved_at:
         return Reading(verdict="true", text="resolved")
     if firing := incident.having("firing"):
-        if all(map(incident.may_be_muted, firing)):
-            return Reading(verdict="unknown", text="A silence may hide that the alerts have resolved.")
         return Reading(verdict="false", text=f"{len(firing)} firing")
     notes = dict.fromkeys(alert.note for alert in incident.having("stale"))
     return Reading(verdict="unknown", text=f"An alert is stale: {'; '.join(notes)}.")
@@ -228,15 +221,9 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         elif not state.request.alert:  # It began with none known to fire, and a deny rule must still bind it.
             state.request.alert = shared_labels(state.incident.last_known)
         state.incident.opened |= isinstance(event, e.Prepared | e.Replied | e.Retried)
-    if state.incident and isinstance(event, e.Finished) and may_have_muted(state, event):
-        state.incident.muted_at[event.call] = event.at
     if concludes(state, request, event):
         state.conclusions.add(str(state.length))
     escalation.observe(state, request, event)
-
-
-def may_have_muted(state: State, event: e.Finished) -> bool:
-    return state.calls[event.call].name == SILENCE_TOOL and event.outcome in ("ok", "unknown")
 
 
 def concludes(state: State, request: Request | None, event: e.Event) -> bool:
@@ -281,9 +268,8 @@ def outlived_silence(state: State) -> str | None:
 
 def _update(state: State, incident: Incident, event: e.Updated) -> None:
     state.open_silences.pop(event.silence, None)
-    if event.muted:
-        incident.muted_at[event.silence] = event.at
     if event.muted and (tap := incident.silences.get(event.silence)):
+        incident.muted_at[event.silence] = event.at
         state.escalation.answer(tap.person, muted_until=event.at + SILENCE_TAKES)
     else:
         incident.silences.pop(event.silence, None)

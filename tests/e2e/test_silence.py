@@ -20,11 +20,14 @@ tool = "*"
 when = 'has(alert.env) && alert.env == "prod"'
 action = "deny"
 """
+LISTED = {}  # Alertmanager's answer to each filter
 
 
 def alertmanager(request):
     if request.method != "POST":
-        return Response(200, "application/json", b"[]")
+        return Response(
+            200, "application/json", json.dumps(LISTED.get(request.args.get("filter"), [])).encode()
+        )
     status = 400 if "refused" in json.dumps(request.json) else 200
     return Response(status, "application/json", b'{"silenceID": "one"}')
 
@@ -157,18 +160,14 @@ def test_it_waits_for_a_stop_that_is_still_being_verified(world, monkeypatch):
     assert "Withdrawn" in thread.card().shown and not any("has silenced" in p.shown for p in thread.posts)
 
 
-@pytest.mark.parametrize("by_button", [True, False])
-def test_a_check_cannot_tell_whether_a_muted_alert_has_resolved(world, by_button):
-    """Alertmanager keeps a muted alert's resolution to itself."""
-    name = f"muted-{by_button}"
-    mute = step("alertmanager_silence", {"matchers": ['alertname="Any"'], "duration": "1h"})
+@pytest.mark.parametrize("listed", ["the alert", "another", "an error"])
+def test_a_fix_is_undone_only_if_alertmanager_still_lists_its_alert(world, listed):
+    """Alertmanager keeps a muted alert's resolution to itself, whoever made the silence."""
+    name = listed.replace(" ", "-")
     fix = step("restart", name, ("restart", f"undo-{name}")), {"until_resolved": "1s"}
-    thread = opened(world, plan(*[mute] * (not by_button), *fix), report)
-    thread.card()
-    if by_button:
-        world.slack.tap(CARL, thread.root, "Silence")
-        thread.tap(index=1)
-        thread.sees("has silenced")
+    thread = opened(world, plan(*fix), report, pod="a")
+    labels = thread.alert["labels"] | ({"pod": "b"} if listed == "another" else {})
+    LISTED[f'alertname="{thread.tag}"'] = {} if listed == "an error" else [{"labels": labels}]
     thread.tap()
     until(lambda: world.ran(f"undo-{name}") or "Keep" in thread.cards[-1].buttons)
-    assert not world.ran(f"undo-{name}") and "silence" in thread.cards[-1].shown
+    assert bool(world.ran(f"undo-{name}")) == (listed == "the alert")

@@ -22,11 +22,10 @@ from nod.conversation.events import (
     Started,
 )
 from nod.conversation.hook_queue import hook_details
-from nod.conversation.incidents import alerts_reading
 from nod.conversation.origin import SLACK
 from nod.conversation.posts import ROOT
 from nod.conversation.status import WaitsFor, waits_for
-from nod.conversation.values import Definition, Guard, Permit, Reading, Shown, Terms
+from nod.conversation.values import Definition, Guard, Permit, Shown, Terms
 from nod.policy.checks import Hold, after_try
 from nod.policy.gate import Ask
 from nod.policy.rules import Verdict, with_objection, without_grant
@@ -44,6 +43,7 @@ from workers.agent.opening import fetch_evidence
 from workers.agent.planner import on_last_try
 from workers.agent.planning import changed_undos, hold_card, prepare
 from workers.agent.run import Run, finished
+from workers.checks.alerts import read_alerts
 from workers.checks.reading import read
 from workers.tools.tool import Context, Provenance, Result
 
@@ -254,7 +254,9 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         partial(activity_in, held.store, run.state.under_way.instruction.place.channel),
     )
     if call.check and call.check.until_resolved:
-        reading = read_alerts(run)
+        thread, now = run.parent.state if run.state.parent else run.state, run.now
+        last_try = not call.trial_of and now >= call.check_by
+        reading = read_alerts(thread, run.agent.config, context, last_try)
         result = Result("ok", reading.text)
     elif call.by_nod:
         result = fetch_evidence(tool, call.arguments, context)
@@ -264,24 +266,12 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     event = event.model_copy(update={"ended_at": run.now}) if call.of_plan else event
     if not call.check:
         return with_bindings(event, call, result)
-    tried = after_try(
-        call,
-        event,
-        reading if call.check.until_resolved else read(call.until or call.check.until, result),
-        run.now,
-    )
+    if not call.check.until_resolved:
+        reading, now = read(call.until or call.check.until, result), run.now
+    tried = after_try(call, event, reading, now)
     if isinstance(tried, Finished):
         return with_bindings(tried, call, result)
     return hold_card(run, tried) if isinstance(tried, Hold) else tried
-
-
-def read_alerts(run: Run) -> Reading:
-    """Nothing can resolve the alerts of a trigger that is gone, so their last state proves nothing."""
-    thread = run.parent.state if run.state.parent else run.state
-    reading, name = alerts_reading(thread), thread.incident.alert.trigger if thread.incident else ""
-    if reading.verdict == "false" and name not in run.agent.config.triggers:
-        return Reading(verdict="unknown", text=f"The config no longer has the trigger {name}.")
-    return reading
 
 
 def provenance(run: Run, call: Call) -> Provenance:

@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from pydantic import Field
 
 from nod.config.tools import ServerConfig
+from nod.conversation.alerts import Alert, shared_labels
 from nod.data import Json
 from nod.masking import mask
 from workers.tools.tool import Result
@@ -129,6 +131,13 @@ class Alertmanager(Server[ServerConfig]):
         if not isinstance(found := self.request("GET", f"/api/v2/{kind}", query), list):
             raise TypeError(f"it is no list of {kind}")  # an empty object would pass for none
         return found
+
+    def lists_any(self, alerts: Sequence[Alert]) -> bool:
+        """Whether one of these still fires. The list has silenced alerts too."""
+        name = shared_labels(alerts).get("alertname")
+        only = [spelled({"name": "alertname", "value": name, "isRegex": False})] if name else []
+        found = self.listed("alerts", {"filter": only})
+        return any(alert.labels.items() <= each["labels"].items() for alert in alerts for each in found)
 
     def firing(self, matchers: tuple[str, ...]) -> list[Json]:
         found = self.listed("alerts", {"filter": [spelled(matcher(each)) for each in matchers]})

@@ -1,0 +1,27 @@
+"""What an `until_resolved` check finds, with what the thread alone cannot know."""
+
+from nod.config.schema import Config
+from nod.conversation.incidents import alerts_reading
+from nod.conversation.state import State
+from nod.conversation.values import Reading
+from workers.tools.tool import Context
+from workers.toolsets.alertmanager import Alertmanager
+from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed
+
+
+def read_alerts(thread: State, config: Config, context: Context, last_try: bool) -> Reading:
+    """That no resolution has come does not prove that an alert fires, so a last "false" is confirmed."""
+    reading, incident = alerts_reading(thread), thread.incident
+    if reading.verdict != "false" or not incident:
+        return reading
+    if not (trigger := config.triggers.get(name := incident.alert.trigger)):
+        return Reading(verdict="unknown", text=f"The config no longer has the trigger {name}.")
+    if not (last_try and trigger.source == "alertmanager" and config.tools.alertmanager):
+        return reading
+    try:
+        if Alertmanager(config.tools.alertmanager, context).lists_any(incident.having("firing")):
+            return reading
+    except (RequestFailed, *WRONG_SHAPE):
+        return Reading(verdict="unknown", text="Alertmanager did not say whether the alerts still fire.")
+    text = "Alertmanager no longer lists the alerts, but sent no resolution, as when a silence hides it."
+    return Reading(verdict="unknown", text=text)
