@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from math import inf
 
 from nod.conversation import events as e
+from nod.conversation.alerts import is_whole, pattern_of
 from nod.conversation.escalation import needs_person
 from nod.conversation.incidents import Incident, may_investigate
 from nod.conversation.state import State
@@ -66,9 +67,8 @@ def silence_of(incident: Incident) -> Invocation | None:
     matchers = []
     for name in sorted(names, key=lambda name: name != "alertname")[:MOST_MATCHERS]:
         first, *rest = values = sorted({each.labels[name] for each in alerts})
-        value = (
-            "|".join(re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", each) for each in values) if rest else first
-        )
+        exact = not rest and is_whole(first)
+        value = first if exact else "|".join(map(pattern_of, values))
         quoted = re.sub(r'["\\]', r"\\\g<0>", value)
-        matchers.append(f'{name}{"=~" if rest else "="}"{quoted}"')
+        matchers.append(f'{name}{"=" if exact else "=~"}"{quoted}"')
     return Invocation(tool="alertmanager_silence", arguments={"matchers": matchers, "duration": DURATION})

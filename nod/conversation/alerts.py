@@ -7,6 +7,7 @@ from typing import Literal, Self
 
 from nod.conversation.values import Id, Masked
 from nod.data import UNRANKED, Data
+from nod.masking import MARKER
 from nod.text import on_one_line
 
 AlertStatus = Literal["firing", "resolved", "stale"]  # Of a stale alert, Nod cannot tell whether it fires.
@@ -27,6 +28,17 @@ class Alert(Data):
     runbook: Masked[str] = ""
     source: Masked[str] = ""  # a link to where it came from
     note: Masked[str] = ""  # why it is stale
+
+
+def is_whole(value: str) -> bool:
+    """A label's value may have been cut or masked, and then differs from its sender's."""
+    return not (value.endswith("…") or MARKER in value)
+
+
+def pattern_of(value: str) -> str:
+    """Matches a label's value as its sender has it, in Python and in Alertmanager."""
+    start = value.removesuffix("…").partition(MARKER)[0]
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", start) + ("" if is_whole(value) else "(?s:.*)")
 
 
 def shared_labels(alerts: Iterable[Alert]) -> dict[str, str]:

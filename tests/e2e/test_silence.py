@@ -171,3 +171,18 @@ def test_a_fix_is_undone_only_if_alertmanager_still_lists_its_alert(world, liste
     thread.tap()
     until(lambda: world.ran(f"undo-{name}") or "Keep" in thread.cards[-1].buttons)
     assert bool(world.ran(f"undo-{name}")) == (listed == "the alert")
+
+
+@pytest.mark.parametrize(
+    "value", ["select " + "x" * 300, f"select {ENV['PAGES_SECRET']}"], ids=["cut", "masked"]
+)
+def test_a_label_that_nod_did_not_keep_whole_still_finds_its_alert(world, value):
+    name = f"query-{len(value)}"
+    fix = step("restart", name, ("restart", f"undo-{name}")), {"until_resolved": "1s"}
+    thread = opened(world, plan(*fix), report, query=value)
+    LISTED[f'alertname="{thread.tag}"'] = [{"labels": thread.alert["labels"]}]
+    thread.tap()
+    until(lambda: world.ran(f"undo-{name}") or "Keep" in thread.cards[-1].buttons)
+    assert world.ran(f"undo-{name}")
+    world.slack.tap(CARL, thread.root, "Silence")
+    assert 'query=~\\"select (?s:.*)\\"' in thread.card(1).shown

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from nod.config.tools import ServerConfig
-from nod.conversation.alerts import Alert, shared_labels
+from nod.conversation.alerts import Alert, is_whole, pattern_of, shared_labels
 from nod.data import Json
 from nod.masking import mask
 from workers.tools.tool import Result
@@ -135,9 +135,13 @@ class Alertmanager(Server[ServerConfig]):
     def lists_any(self, alerts: Sequence[Alert]) -> bool:
         """Whether one of these still fires. The list has silenced alerts too."""
         name = shared_labels(alerts).get("alertname")
-        only = [spelled({"name": "alertname", "value": name, "isRegex": False})] if name else []
+        only = (
+            [spelled({"name": "alertname", "value": name, "isRegex": False})]
+            if name and is_whole(name)
+            else []
+        )
         found = self.listed("alerts", {"filter": only})
-        return any(alert.labels.items() <= each["labels"].items() for alert in alerts for each in found)
+        return any(has_labels(each["labels"], alert) for alert in alerts for each in found)
 
     def firing(self, matchers: tuple[str, ...]) -> list[Json]:
         found = self.listed("alerts", {"filter": [spelled(matcher(each)) for each in matchers]})
@@ -151,6 +155,10 @@ class Alertmanager(Server[ServerConfig]):
             }
             for each in sorted(found, key=lambda each: each["startsAt"], reverse=True)
         ]
+
+
+def has_labels(listed: dict[str, str], alert: Alert) -> bool:
+    return all(re.fullmatch(pattern_of(value), listed.get(name, "")) for name, value in alert.labels.items())
 
 
 def silence_in(given: Json) -> Json:
