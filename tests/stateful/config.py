@@ -13,6 +13,7 @@ CLIENT_TOOLS = ["status", "flush", "restart", "failover", "drop", "purge", "rele
 DEFAULTS = {"scale": {"replicas": 3}, "purge": {"limit": None}, "release": {"version": "v2"}}
 GRANT = {"grant": f"{GRANT_LASTS}s", "grant_uses": 2, "grant_any": ["note"]}
 TIERS = [{"to": ONCALL}, {"to": BEN, "after": "30s"}, {"to": CY, "after": "30s"}]
+SILENCE = "alertmanager_silence"
 LOCK = {"lock": "args.service"}
 EARN, USES, PER = 2, 2, 120
 LIMIT, REPAIRS = f"{USES}/{PER}s", ["snapshot", "repair", "revert"]
@@ -30,6 +31,9 @@ CONDITIONS = {
     (LIMITED := "has(args.limit)"): lambda v: v["args"]["limit"] is not None,
     (IN_PROD := 'has(args.target.env) && args.target.env == "prod"'): (
         lambda v: v["args"]["target"]["env"] == "prod"
+    ),
+    (OF_LOAD := 'has(alert.alertname) && alert.alertname == "Load"'): (
+        lambda v: 'alertname="Load"' in v["args"]["matchers"]
     ),
     (READ_THREAD := '"thread" in sources'): lambda v: "thread" in v["sources"],
     (IN_MEND := 'runbook == "mend"'): lambda v: v["runbook"] == "mend",
@@ -73,6 +77,12 @@ USUAL = [
     rule(REPAIRS, "allow", IN_MEND, unattended=True, earn=EARN),
     rule(REPAIRS, "allow", IN_PATCH, unattended=True, limit=LIMIT),
 ]
+SILENCING = [
+    rule(SILENCE, "deny", BY_MAL),
+    rule(SILENCE, "deny", OF_LOAD),
+    rule(SILENCE, "allow", ON_CALL),
+    rule(SILENCE, "ask", self_approve=False),
+]
 # What an operator may put in front of those.
 CHANGES = {
     "usual": [],
@@ -90,22 +100,25 @@ class Setup:
     excluded: str = ""  # The member whom [access] leaves out, unless they are on call.
     release: str = "1"  # Of the tools.
     edition: int = 0  # Of the runbooks.
+    silences: bool = False  # Alertmanager's tools are configured.
 
     @property
     def rules(self):
-        return CHANGES[self.change] + USUAL
+        return CHANGES[self.change] + USUAL + SILENCING * self.silences
 
     @property
     def settings(self):
         alerts = {"source": "alertmanager", "secret_env": "PAGES_TOKEN", "prompt": "Look into it."}
         alerts |= {"escalate": TIERS, "group_by": ["service"], "stale_after": "20m"}
+        tools = {"functions": [str(Path(__file__).with_name("tools.py"))]}
+        tools |= {"alertmanager": {"url": "http://alertmanager.invalid"}} if self.silences else {}
         users = [id for id in MEMBERS if id != self.excluded]
         return {
             "model": {"provider": "anthropic", "name": "m"},
             "approvals": APPROVALS,
             "access": {"users": [*users, ONCALL], "shared_channels": False},
             "limits": {"requests_per_minute": 1000},
-            "tools": {"functions": [str(Path(__file__).with_name("tools.py"))]},
+            "tools": tools,
             "subagents": {"helper": {"description": "Helps.", "tools": ["*"]}},
             "triggers": {"pages": alerts | {"channel": OPS, "tools": ALERT_TOOLS, "runs_per_hour": 8}},
             "clients": {

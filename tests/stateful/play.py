@@ -2,11 +2,13 @@
 
 import pytest
 
-from tests.stateful import access_actions, plan_actions, runbook_actions  # noqa: F401 (They add their actions.)
+from tests.stateful import access_actions, plan_actions, runbook_actions, silence_actions  # noqa: F401 (They add their actions.)
 from tests.stateful.actions import ACTIONS
 from tests.stateful.slack import ANA, APPROVERS, OPS
-from tests.stateful.themes import ACCESS
+from tests.stateful.themes import APART
 from tests.stateful.world import World
+
+OWN_ACTIONS = {APART["access"]: access_actions.WEIGHTS, APART["silences"]: silence_actions.WEIGHTS}
 
 
 def play(url, seed, without=None):
@@ -28,7 +30,7 @@ def act(world):
     weights = {
         each: world.theme.weight(each, usual, dice, always) for each, (usual, always) in ACTIONS.items()
     }
-    weights |= access_actions.WEIGHTS if world.theme is ACCESS else {}
+    weights |= OWN_ACTIONS.get(world.theme, {})
     while done < world.theme.length:
         (action,) = dice.choices(list(weights), list(weights.values()))
         line = len(world.log)

@@ -1,7 +1,7 @@
 """Nod's bots and workers in this process, on a real Redis. No other file of this test imports the product.
 
-The listeners, routes, intake, loop, tools and Lua are the real ones. The model and Slack's directory are played.
-A list takes the place of RQ, which only wakes, and nothing is delivered to Slack.
+The listeners, routes, intake, loop, tools and Lua are the real ones. The model, Alertmanager and Slack's
+directory are played. A list takes the place of RQ, which only wakes, and nothing is delivered to Slack.
 """
 
 import json
@@ -32,8 +32,8 @@ from bot.slack.views.card import card_blocks
 from bot.triggers.incidents import admit_held
 from bot.triggers.schedules import Ticker
 from nod.config.schema import Config, ModelConfig
-from nod.conversation import reverification, undo_requests
-from nod.conversation.events import OnHold, Tapped
+from nod.conversation import incidents, reverification, undo_requests
+from nod.conversation.events import OnHold, Stopped, Tapped, Updated
 from nod.conversation.grants import Grant
 from nod.conversation.plans import Plan
 from nod.conversation.turns import Reply, ToolCall
@@ -45,6 +45,7 @@ from nod.store.commit import LeaseLost, receive
 from nod_demo.model import check_request
 from nod_demo.slack.block_kit import check_message
 from tests.stateful.clock import Clock, ClockedRedis
+from tests.stateful.config import SILENCE
 from tests.stateful.jobs import InlinePool, Job, current_job
 from tests.stateful.slack import BOT, TEAM
 from tests.workers.models.bodies import body_of
@@ -57,12 +58,14 @@ from workers.models.errors import ModelError
 from workers.serve import work
 from workers.tools.function import FunctionTool
 from workers.tools.tool import CannotCompute, Result
+from workers.toolsets.alertmanager import Alertmanager
 
 TOKEN = "the-token-of-every-trigger-and-client"
 TOOLBOXES = {}  # Loading one takes as long as a hundred appends.
 FOLDERS = {}  # By the runbooks that each holds.
 RECORDS = keys.record("*"), keys.fixes("*", "*"), keys.RUNBOOKS
 JOURNAL = keys.journal("")
+RELAY = "nod.store.effects.silence_messages"
 
 
 def unguarded(condition):
@@ -89,6 +92,15 @@ def on_hold(command, real=commit.effects_of):
             yield command(f"{conversation}:{event.id}")
 
     return changes
+
+
+def relaying(change, real=incidents.silence_messages):
+    """What an incident and its Silence tell each other is changed so, or dropped."""
+    return lambda *given: [(to, new) for to, event in real(*given) if (new := change(event))]
+
+
+def always_muted(event):
+    return event.model_copy(update={"muted": True}) if isinstance(event, Updated) else event
 
 
 def watching_unless(blind, real=gate.is_overtaken):
@@ -129,6 +141,8 @@ SAFEGUARDS = {
     "staying true": [(Plan, "must_last", lambda *_: 0)],
     "a second verification": [(reverification, "is_due", lambda *_: False)],
     "the present groups": [(reverification.Verification, "latest_of", lambda _, person: person)],
+    "the stop of a Silence": [(RELAY, relaying(lambda event: not isinstance(event, Stopped) and event))],
+    "word of a failed Silence": [(RELAY, relaying(always_muted))],
     "word of a wait for Slack": [("workers.agent.planner.SILENT_FOR", inf)],
 }
 END, ROLLBACK, VERDICT_ON = Grant.end, Plan.rollback_calls.fget, plans.verdict_on
@@ -176,6 +190,8 @@ class Nod:
         for tool in toolbox.fixed.values():
             if isinstance(tool, FunctionTool):
                 self._wire(tool, release)
+            elif tool.name == SILENCE:
+                self._wire_silence(tool, release)
         trust.note_versions(self.store, {each.name: each.book.version for each in runbooks_in(toolbox.fixed)})
         agents = [Agent(config, toolbox) for _ in range(2)]
         for agent in agents:
@@ -281,6 +297,7 @@ class Nod:
         patch.setattr(connection, "secrets", ids)
         patch.setattr(execution, "LAST_TRY", nullcontext())  # A paused job would keep it.
         patch.setattr(Model, "complete", self._complete)
+        patch.setattr(Alertmanager, "request", lambda *_: self.outside.list_alerts())
 
     def _service(self, side, work, lease):
         def attend(conversation):
@@ -329,6 +346,14 @@ class Nod:
 
         tool.definition = tool.definition.model_copy(update={"implementation": release})
         tool.run, tool.preview, tool.undo = run, preview, undo
+
+    def _wire_silence(self, tool, release):
+        def run(arguments, _context):
+            current_job().pause("run")
+            return Result(*self.outside.run(current_job(), tool.name, arguments, release)[:2])
+
+        tool.definition = tool.definition.model_copy(update={"implementation": release})
+        tool.run, tool.preview = run, lambda _: None
 
     def _complete(self, prompt, history, tools_allowed=True, **_):
         if self.outside.checks_history():

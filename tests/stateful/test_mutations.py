@@ -40,6 +40,8 @@ FINDINGS = {
     "a second verification": ("access", f"start for someone who has lost access|{LOST_GROUP}"),
     "the present groups": ("access", LOST_GROUP),
     "word of a wait for Slack": ("access", "silent wait for Slack"),
+    "the stop of a Silence": ("silences", "start after a stop"),
+    "word of a failed Silence": ("silences", "stuck: .*has no owner|tier . skips another"),
 }
 
 

@@ -4,7 +4,7 @@ A failure prints its seed, and each action with the events that it stored. To pl
 
     NOD_SEEDS=1000-1200 pytest tests/stateful -k always_hold
 
-The seeds from 1000000 have the theme "access".
+The seeds from 1000000 have the theme "access", and those from 2000000 "silences".
 """
 
 import os
@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from tests.stateful.play import play
-from tests.stateful.themes import ACCESS, ACCESS_SEEDS, THEMES, seeds_of
+from tests.stateful.themes import APART, THEMES, seeds_of
 
 FIRST, _, LAST = os.environ.get("NOD_SEEDS", "0-10").partition("-")
 
@@ -26,14 +26,14 @@ def test_what_must_always_hold(redis_url, seed):
 
 
 def test_nobody_keeps_a_right_through_a_wait(redis_url):
-    assert play(redis_url, ACCESS_SEEDS[0]).oracle.seen["barred in a thread"]
+    assert play(redis_url, seeds_of("access", 1)[0]).oracle.seen["barred in a thread"]
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("name", [*THEMES, "access"])
+@pytest.mark.parametrize("name", THEMES | APART)
 def test_a_long_run_reaches_what_its_theme_is_about(redis_url, name):
-    theme = THEMES.get(name, ACCESS)
+    theme = (THEMES | APART)[name]
     seen = sum((play(redis_url, seed).oracle.seen for seed in seeds_of(name, theme.games)), Counter())
     assert seen.keys() >= set(theme.reaches)
 

@@ -97,32 +97,40 @@ THEMES = {
         ),
     ),
 }
-# It has seeds and actions of its own, because its long waits would let all that the others are about expire.
-ACCESS = Theme(
-    ("drop", "failover", "flush", "restart", "deploy"),
-    "plan delegate delegate_under_a_grant undo",
-    (DAN, DAN, EVE, BEN),
-    failures=2,
-    reaches=(
-        *(
-            "barred in a thread",
-            "barred in a subagent",
-            "start after a long wait",
-            "told of a wait for Slack",
+# Each of these has a million seeds and actions of its own, which would crowd out what the others are about.
+APART = {
+    "access": Theme(
+        ("drop", "failover", "flush", "restart", "deploy"),
+        "plan delegate delegate_under_a_grant undo",
+        (DAN, DAN, EVE, BEN),
+        failures=2,
+        reaches=(
+            *("barred in a thread", "barred in a subagent", "start after a long wait"),
+            *("told of a wait for Slack", "consulted", "requested", "run of a schedule"),
         ),
-        *("consulted", "requested", "run of a schedule"),
+        length=12,
+        games=10,
     ),
-    length=12,
-    games=10,
-)
-ACCESS_SEEDS = range(1_000_000, 2_000_000)
+    "silences": Theme(
+        ("flush", "scale"),
+        "alert flap approve deny stop come_between",
+        (DAN, BEN),
+        failures=12,
+        reaches=tuple(f"silence {outcome}" for outcome in ("ok", "failed", "denied", "withdrawn", "expired")),
+        length=80,
+        games=15,
+    ),
+}
+MILLION = 1_000_000
 
 
 def theme_of(seed):
-    return ACCESS if seed in ACCESS_SEEDS else list(THEMES.values())[seed % len(THEMES)]
+    if seed >= MILLION:
+        return list(APART.values())[seed // MILLION - 1]
+    return list(THEMES.values())[seed % len(THEMES)]
 
 
 def seeds_of(theme, count):
-    if theme == "access":
-        return ACCESS_SEEDS[:count]
+    if theme in APART:
+        return range(first := (list(APART).index(theme) + 1) * MILLION, first + count)
     return range(list(THEMES).index(theme) + 2 * len(THEMES), (count + 2) * len(THEMES), len(THEMES))

@@ -13,7 +13,7 @@ from tests.stateful.product import Nod
 from tests.stateful.runbooks import RUNBOOKS, file_of
 from tests.stateful.slack import BOT, Slack
 from tests.stateful.systems import Systems
-from tests.stateful.themes import theme_of
+from tests.stateful.themes import APART, theme_of
 
 
 class World:
@@ -28,7 +28,7 @@ class World:
         self.systems_changed = 0  # What a preview shows.
         self.alerts, self.sent = {}, []  # Those that fire, by name and pod; and the latest deliveries.
         self.backup = None
-        self._notes, self.setup = deque(), Setup()
+        self._notes, self.setup = deque(), Setup(silences=self.theme is APART["silences"])
         self.restart()
 
     def __enter__(self):
@@ -77,6 +77,9 @@ class World:
     def preview(self, job, _tool):
         self.note("previewed", job, text := f"state {self.systems_changed}")
         return text
+
+    def list_alerts(self):
+        return list(self.alerts.values())
 
     def checks_history(self):
         return self.dice.random() < 0.1

@@ -79,7 +79,7 @@ class Access:
 
     def before_commanded(self, thread, event):
         if not thread.client:
-            self.makers_of(thread)[self.record.marks[event["arguments"]["note"]][0]] = event["at"]
+            self.makers_of(thread)[self.record.typist(thread, event)] = event["at"]
 
     def before_requested(self, _thread, event):
         self.makers[self.record.thread(event["journal"]), 0][event["person"]["id"]] = event["at"]

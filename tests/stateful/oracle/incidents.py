@@ -14,7 +14,7 @@ class Incident:
     tiers_told: int = 0
     may_start_over: bool = False
     acknowledged: bool = False
-    acted: bool = False  # Someone has acted on its last card, or stopped its run.
+    acted: bool = False  # Someone has acted on its last card, stopped its run, or silenced it.
     doubted: bool = False  # An alert was said to fire just after it had resolved.
 
     def doubt(self):
@@ -30,6 +30,9 @@ class Incidents:
     def stored(self, thread, event):
         if event["type"] == "triggered" and "alerts" in event:
             self.by_thread[thread.id] = Incident(listed="held" in event)
+        if thread.silence_of and event["type"] == "finished" and event["outcome"] == "ok":
+            muted = self.by_thread[thread.silence_of.id]
+            muted.acted = muted.may_start_over = True
         if not (incident := self.by_thread.get(thread.root.id)):
             return
         for alert in event.get("alerts", ()):

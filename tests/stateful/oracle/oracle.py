@@ -129,7 +129,7 @@ class Oracle:
 
     def forbid_all(self, thread, why):
         for call in self.record.unfinished():
-            if call.thread.root is thread:
+            if thread in (call.thread.root, call.thread.silence_of):
                 call.forbidden = why
 
     def before_withdrawn(self, thread, _event):
@@ -142,6 +142,10 @@ class Oracle:
             assert admitted, f"request that [access] bars: {event['type']} by {arrival['user']}"
 
     before_investigated = before_requested = before_said
+
+    def before_silence_requested(self, thread, event):
+        if "of" in event:
+            self.before_said(thread, event)
 
     def before_removed(self, _thread, event):
         self.cancelled.add(f"chat-{event['item']['id']}")
@@ -195,7 +199,7 @@ class Oracle:
             assert outcome in ("ok", "failed", "unknown"), f"result {outcome}, though it may have run: {call}"
         if outcome != "unknown":
             self.locks = {name: holder for name, holder in self.locks.items() if holder is not call}
-        self.seen[f"outcome {outcome}"] += 1
+        self.seen.update([f"outcome {outcome}"] + [f"silence {outcome}"] * bool(thread.silence_of))
 
     def before_reported(self, thread, _event):
         """A report that comes after "outcome unknown" frees the call's lock."""

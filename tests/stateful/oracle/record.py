@@ -40,6 +40,8 @@ class Thread:
     arrivals: dict = field(default_factory=dict)
     words: dict = field(default_factory=dict)  # By mark.
     undo_by: set = field(default_factory=set)  # In the journal of a tap on Undo, the requesters.
+    silence_by: str = ""  # In the journal of a tap on Silence, who tapped,
+    silence_of: "Thread | None" = None  # and on which incident.
     calls: dict = field(default_factory=dict)
     denied: list = field(default_factory=list)  # The calls that people have denied in this request.
     sources: set = field(default_factory=set)
@@ -246,6 +248,13 @@ class Record:
     def on_called(self, thread, _event):
         thread.client = True
 
+    def on_silence_requested(self, thread, event, tap=None):
+        if not tap:
+            thread.silence_by, thread.silence_of = event["person"]["id"], self.threads[event["conversation"]]
+
+    def typist(self, thread, event):
+        return thread.silence_by or self.marks[event["arguments"]["note"]][0]
+
     def on_requested(self, thread, event, _arrival):
         plan = self.cards[event["undoes"]].call
         journal = self.thread(event["journal"])
@@ -305,7 +314,7 @@ class Record:
 
     def on_commanded(self, thread, event):
         arguments, thread.busy = event.get("arguments", {}), True
-        requesters = {"client:ci"} if thread.client else {self.marks[arguments["note"]][0]}
+        requesters = {"client:ci"} if thread.client else {self.typist(thread, event)}
         made_by = "a client" if thread.client else "a person"
         self.new_call(thread, 0, event["tool"], arguments, requesters, ends_request=True, made_by=made_by)
 

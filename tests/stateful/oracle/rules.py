@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tests.stateful.config import ALERT_TOOLS, APPROVALS, CLIENT_TOOLS, CONDITIONS, DEFAULTS
+from tests.stateful.config import ALERT_TOOLS, APPROVALS, CLIENT_TOOLS, CONDITIONS, DEFAULTS, SILENCE
 from tests.stateful.runbooks import RUNBOOKS
 
 # They have no effects of their own.
@@ -17,7 +17,7 @@ def is_person(requester):
 
 def in_full(tool, arguments):
     """The values that the tool will get."""
-    if tool in BUILT_IN:
+    if tool in BUILT_IN or tool == SILENCE:
         return arguments
     full = {"note": ""} | DEFAULTS.get(tool, {}) | arguments
     return full | {"target": {"env": "prod"} | full["target"]} if "target" in full else full
