@@ -15,7 +15,8 @@ from nod.config.rotas import RotaConfig
 
 EMAIL = re.compile(r"\w[\w.+'-]*@[\w-]+(?:\.[\w-]+)+")
 BETWEEN_PARTS = re.compile(r"[:()\[\]<>|]|\s[-\u2013\u2014]\s")  # as in "On call: Ada L" and "[L1] ada"
-TIMES = ("DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID")
+RECURRENCE = ("RRULE", "RDATE", "RECURRENCE-ID")
+TIMES = ("DTSTART", "DTEND", "DURATION", "EXDATE", *RECURRENCE)
 FOLD = re.compile(rb"\r?\n[ \t]")  # It may fall between the bytes of one letter.
 MARGIN = timedelta(days=1)  # The library misses the edges of a shift in which the clocks change.
 
@@ -35,13 +36,23 @@ def shifts_at(feed: bytes, moment: datetime, timezone: str | None) -> set[Shift]
     calendar = _parsed(feed)
     try:
         zone = ZoneInfo(timezone or str(calendar.get("X-WR-TIMEZONE", "UTC")))
-        near = recurring_ical_events.of(calendar).between(moment - MARGIN, moment + MARGIN)
+        parts = map(recurring_ical_events.of, _single_and_recurring(calendar))
+        near = [each for part in parts for each in part.between(moment - MARGIN, moment + MARGIN)]
         now = moment.timestamp()
         events = [each for each in near if _instant(each.start, zone) <= now < _instant(each.end, zone)]
     except (ValueError, KeyError):
         raise Unreadable("the feed has a time, a zone or a recurrence that makes no sense") from None
     live = (event for event in events if str(event.get("STATUS", "")).upper() != "CANCELLED")
     return {shift for event in live for shift in _people(event)}
+
+
+def _single_and_recurring(calendar: Any) -> tuple[Any, Any]:
+    """The library moves times into the calendar's zone, where one hour a year is ambiguous. Only recurrences need that."""
+    single, recurring, events = type(calendar)(), calendar.copy(), calendar.walk("VEVENT")
+    ids = {event.get("UID") for event in events if any(name in event for name in RECURRENCE)}
+    for event in events:
+        (recurring if event.get("UID") in ids else single).add_component(event)
+    return single, recurring
 
 
 def _instant(when: date, zone: ZoneInfo) -> float:
@@ -73,7 +84,7 @@ def _tell_twins_apart(events: list[Any]) -> None:
     """The library keeps one event of each id. That is right only if it is a later revision of the others."""
     seen = Counter[tuple[str, str]]()
     for event in events:
-        if "UID" in event and not any(name in event for name in ("RRULE", "RDATE", "RECURRENCE-ID")):
+        if "UID" in event and not any(name in event for name in RECURRENCE):
             key = str(event["UID"]), str(event.get("SEQUENCE", 0))
             if seen[key]:
                 event["UID"] = f"{key[0]} {seen[key]}"

@@ -51,6 +51,13 @@ def test_a_shift_lasts_through_the_hour_that_the_clocks_give_back(head):
     assert [on_call(feed, at) for at in moments] == [["U0BEN"], ["U0BEN"], ["U0BEN"], []]
 
 
+def test_a_handover_in_the_repeated_hour_comes_on_time():
+    first = "UID:a|DTSTART:20261024T010000Z|DTEND:20261025T010000Z|SUMMARY:ada"
+    second = "UID:b|DTSTART:20261025T010000Z|DTEND:20261026T010000Z|SUMMARY:Ben"
+    feed = calendar(first, second, head="X-WR-TIMEZONE:Europe/Berlin")
+    assert [on_call(feed, at) for at in ("10-25T00:30", "10-25T01:00")] == [["U0ADA"], ["U0BEN"]]
+
+
 def test_shifts_that_share_an_id_both_count_unless_one_is_a_revision():
     """Grafana OnCall gives one id to the parts of a shift that begin in the same hour."""
     first = "UID:s|DTSTART:20260302T090000Z|DTEND:20260302T091500Z|SUMMARY:ada"
