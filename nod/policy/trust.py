@@ -13,9 +13,14 @@ Look = Callable[[Sequence[Guard]], Mapping[Guard, str]]
 
 
 def within_allowances(policy: Policy, call: Call, verdict: Verdict, look: Look, now: float) -> Verdict:
-    """Returns the verdict with what it relies on in Redis as its guards, or else one that asks."""
+    """Returns the verdict with what it relies on in Redis as its guards, or else one that asks.
+
+    If it asks already, for another requester or a failed condition, each rule that is not met adds its terms.
+    """
     due = tuple(each for each in verdict.allowances if each.name not in drawn_on(call))
-    if verdict.action != "allow" or not due:
+    # The failure that calls for an undo also ends its runbook's trust, which must not hold the undo back.
+    undoing = call.is_undo and call.outer and call.outer.starts
+    if not due or not (verdict.action == "allow" or (verdict.action == "ask" and not undoing)):
         return replace(verdict, allowances=()) if verdict.allowances else verdict
     plan = call.of_plan or call.plan
     record = f"{plan.runbook}:{plan.planned.version}" if plan and plan.planned.version else ""
@@ -23,6 +28,8 @@ def within_allowances(policy: Policy, call: Call, verdict: Verdict, look: Look, 
         record = f"{call.name}:{verdict.definition.implementation}"
     found = look([guard for each in due for guard in guards_of(each, record)])
     unmet = {each: why for each in due if (why := shortfall(each, record, found, now))}
+    if verdict.action == "ask":
+        return asking(policy, verdict, unmet) if unmet else replace(verdict, allowances=())
     verdict = replace(verdict, earn=max(each.earn for each in due))
     if not (unmet or left_to_people(call)):
         guards = tuple(at.model_copy(update={"expected": value}) for at, value in found.items())
@@ -31,8 +38,10 @@ def within_allowances(policy: Policy, call: Call, verdict: Verdict, look: Look, 
 
 
 def asking(policy: Policy, verdict: Verdict, unmet: Mapping[Allowance, str]) -> Verdict:
-    terms, *also = combined([policy.terms[each.rule] for each in unmet])
-    reason = " ".join(unmet.values()).strip()
+    all_terms = [verdict.terms, *verdict.also] if verdict.action == "ask" else []
+    all_terms += [policy.terms[each.rule] for each in unmet]
+    terms, *also = combined(sorted(all_terms, key=lambda terms: -terms.quorum))
+    reason = " ".join([verdict.reason, *unmet.values()]).strip()
     return replace(verdict, action="ask", terms=terms, also=tuple(also), reason=reason, allowances=())
 
 

@@ -249,3 +249,45 @@ def test_people_hear_once_that_a_message_cannot_be_verified(new_world):
     world.slack.intercept = None
     thread.sees("Results: restarted", 60), new.sees("Hello.", 60)
     assert sum("cannot ask Slack" in post.shown for post in thread.posts) == 1
+
+
+@pytest.mark.parametrize("how", ["a colleague", "a failed condition"])
+def test_the_terms_past_a_limit_hold_when_another_rule_asks_too(new_world, how):
+    world = new_world(
+        f"""
+[[rules]]
+tool = "drain"
+when = 'args.name == "odd" && args.missing'
+action = "ask"
+
+[[rules]]
+tool = "drain"
+when = 'requester == "{BEN}"'
+action = "allow"
+limit = "1/1h"
+self_approve = false
+"""
+    ).start()
+
+    name = "odd" if how == "a failed condition" else "plain"
+
+    def asked():
+        wanted = calls(("drain", name))
+        if how == "a failed condition":
+            return world.ask(wanted, report, user=BEN)
+        thread = world.ask(Say("Sure?"), wanted, report, user=BEN)
+        thread.sees("Sure?")
+        thread.say("yes", user=CARL)
+        return thread
+
+    assert "limit" not in asked().card().shown
+    world.ask(calls(("drain", "first")), report, user=BEN).sees("drained first")
+    thread = asked()
+    assert "that limit is reached" in thread.card().shown
+    thread.tap(user=BEN)
+    until(lambda: [each for each in thread.audit if each["kind"] == "vote"])
+    world.settle()
+    assert world.ran(name) == []
+    thread.tap(user=ANA)
+    thread.sees(f"drained {name}")
+    assert world.nod("policy", "replay", "nod.toml")[1].startswith("0 of")
