@@ -139,7 +139,8 @@ def _decision(verdict: Verdict) -> Iterator[str]:
     if verdict.action == "ask":
         yield from (f"  {line}" for line in _terms(verdict.terms))
         for terms in verdict.also:
-            yield f"  Also needed, by rule {terms.rule}: {terms.quorum} of {', '.join(terms.approvers)}"
+            source = f"rule {terms.rule}" if terms.rule else "[approvals]"
+            yield f"  Also needed, by {source}: {terms.quorum} of {', '.join(terms.approvers)}"
     yield from (f"  Lock: {as_json(lock)}" for lock in verdict.locks)
     if verdict.action != "deny" and verdict.repeatable and not verdict.traits.has_steps:
         during_freeze = ", and runs during a freeze" if verdict.read_only else ""

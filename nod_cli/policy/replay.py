@@ -70,15 +70,19 @@ def replay_calls(file: Path, json: bool) -> None:
 
 
 def _counts_whole(record: Json, facts: Facts, *judges: Judge) -> bool:
-    """A plan's steps speak for it, unless a rule names it, or it was refused and they have no records."""
+    """A plan's steps speak for it, unless a rule names it, or it was refused and they have no records.
+
+    Nor has an undo any record if it was on no card and never ran.
+    """
     tool = judges[0].tools.get(facts.tool)
     if not (tool and tool.traits.has_steps):
         return False
-    if record["verdict"] != "deny" and not any(
-        rules_for(each.policy.rules, facts.tool, tool.traits) for each in judges
-    ):
+    named = any(rules_for(each.policy.rules, facts.tool, tool.traits) for each in judges)
+    if record["verdict"] == "ask" and not named:
         return False
     whole = judges[0].verdict(facts, TRUSTED)
+    if record["verdict"] == "allow" and not named:
+        return any(call.is_undo and own.action in ("ask", "deny") for call, own in whole.steps.items())
     # What its tools bring cannot be judged, and may be why it was asked about or refused.
     laxer = whole.action != "deny" and whole.action != record["verdict"] != "allow"
     return whole.action != "invalid" and not (laxer and judges[0].unjudged(facts, whole))
@@ -92,9 +96,10 @@ def _replayed(judge: Judge, record: Json, facts: Facts, past: Past) -> Verdict:
 
 
 def _waived(judge: Judge, record: Json, facts: Facts) -> bool:
-    """Whether only `limit` or `earn` can make these rules ask. A card then shows that one was not met."""
-    return (
-        _replayed(judge, record, facts, TRUSTED).action != _replayed(judge, record, facts, EXHAUSTED).action
+    """Whether only `limit` or `earn` can make these rules ask as they did. The card then shows that one was not met."""
+    met, unmet = (_outcome(_replayed(judge, record, facts, past)) for past in (TRUSTED, EXHAUSTED))
+    return bool(
+        met["verdict"] != unmet["verdict"] or met["demands"] != unmet["demands"] == record.get("demands")
     )
 
 

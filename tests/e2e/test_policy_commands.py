@@ -50,7 +50,7 @@ def test_the_commands_agree_with_the_gate(new_world, tmp_path):
     world.ask(calls(("notify", "banned")), report).sees("Denied by a hook")
     world.ask(calls(("notify", "risky")), report).card()
     world.ask(plan(step("drain", "a"), step("wipe", "a")), report).sees("The plan was refused")
-    world.ask(plan(step("drain", "b")), report).sees("The plan succeeded")
+    world.ask(plan(step("drain", "b", undo=("get_status", "b"))), report).sees("The plan succeeded")
     alerted(world, calls(("purge", "web")), report).sees("Denied by rule 1")
     waiting = world.ask(calls(("restart", "c")), [calls(("get_nodes", "c")), Say("I may not.")])
     waiting.card()
@@ -66,6 +66,9 @@ def test_the_commands_agree_with_the_gate(new_world, tmp_path):
 
     assert changes() == []
     assert changes("run_plan") == [("run_plan", "allow", "deny")]
+    assert changes("get_status") == [("run_plan", "allow", "deny")]
+    assert changes("get_status", "ask") == [("run_plan", "allow", "ask")]
+    assert changes("drain") == [("drain", "allow", "deny")]
     assert changes("wipe", "allow") == [("run_plan", "deny", "allow")]
     assert (
         "Verdict: deny" in world.nod("policy", "explain", "purge", "name=web", "--origin", "trigger:pages")[1]
