@@ -186,3 +186,9 @@ def test_a_label_that_nod_did_not_keep_whole_still_finds_its_alert(world, value)
     assert world.ran(f"undo-{name}")
     world.slack.tap(CARL, thread.root, "Silence")
     assert 'query=~\\"select (?s:.*)\\"' in thread.card(1).shown
+
+
+def test_a_value_may_look_like_more_matchers(world):
+    thread = tapped(world, subject="CN=shop.example.com,O=Shop")
+    thread.tap()
+    assert 'subject="CN=shop.example.com,O=Shop"' in thread.sees("has silenced").shown

@@ -36,9 +36,10 @@ def matcher(written: str) -> Json:
         written = written[1:-1].strip()
     parts = MATCHER.fullmatch(written)
     value = parts[4] if parts else ""
+    several = not re.fullmatch('".*"', value) and re.search(r",\s*[\w./-]+\s*[=!]", value)
     if len(value) > 1 and value[0] in QUOTES and value[-1] in QUOTES:
         value = value[1:-1]
-    if not parts or re.search(r'(?<!\\)["\u201c\u201d]|,\s*[\w./-]+\s*[=!]', value):
+    if not parts or several or re.search(r'(?<!\\)["\u201c\u201d]', value):
         raise ValueError('write one matcher in each item, such as alertname="HighErrors" or pod=~"api-.*"')
     equal, regex = OPERATORS[parts[3]]
     return {
