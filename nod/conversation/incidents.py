@@ -131,8 +131,8 @@ class Incident:
 
 def alerts_reading(state: State) -> Reading:
     """What an `until_resolved` check finds."""
-    if not (incident := state.incident) or incident.alert.scheduled:
-        return Reading(verdict="unknown", text="This thread has no alert.", malformed=True)
+    if not (incident := state.incident) or incident.alert.scheduled or not incident.alert.resolves:
+        return Reading(verdict="unknown", text="This thread has no alert that can resolve.", malformed=True)
     if incident.in_doubt:
         return Reading(verdict="unknown", text="An alert may be back.")
     if incident.resolved_at:

@@ -438,3 +438,13 @@ def test_repeats_that_outpace_a_preview_do_not_keep_its_card_away(world):
     thread.tap()
     repeat_until("succeeded")
     assert len(thread.cards) == 1
+
+
+def test_a_plan_cannot_wait_for_an_event_that_never_resolves(world):
+    fix = plan(step("restart", "endless", ("drain", "endless")), {"until_resolved": "1s"})
+    thread = world.thread(fix, report, channel=ALERTS)
+    before = {m.ts for m in roots(world, "`any`")}
+    deliver(world, {"what": thread.tag}, "any")
+    thread.root = until(lambda: [m for m in roots(world, "`any`") if m.ts not in before])[0]
+    until(lambda: thread.cards or len(thread.requests) > 1)
+    assert not thread.cards and thread.sees("has no alert that can resolve")

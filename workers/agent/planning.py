@@ -21,7 +21,9 @@ from workers.tools.arguments import check_arguments
 from workers.tools.tool import CannotCompute, Tool
 from workers.toolsets.toolset import ToolsetTool
 
-NO_ALERT = "This thread has no alert, so the runbook's last step, until_resolved, is left out."
+NO_ALERT = (
+    "This thread has no alert that can resolve, so the runbook's last step, until_resolved, is left out."
+)
 
 
 def prepare(run: Run, call: Call, why: str = "") -> None:
