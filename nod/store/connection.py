@@ -27,6 +27,7 @@ T = TypeVar("T")
 Command = Sequence[str | bytes | float]
 
 TIMEOUT = 2  # a listener must know within Slack's three seconds whether it stored something
+SILENT_FOR = 5  # seconds without a sweep, after which a process counts as gone
 PULSE_GAP = 1.25  # a longer silence from all sweepers counts as an outage
 REPLICA_WAIT_MS = 1000  # within TIMEOUT
 SWEEP_BATCH = 200
@@ -172,6 +173,7 @@ class Store:
         """Note that this process lives, and wake what is due."""
         options = {"due": keys.due(side), "queue": self.queues[side].key, "batch": SWEEP_BATCH}
         options |= {"alive": keys.alive(side), "process": process, "pulse": keys.PULSE, "gap": PULSE_GAP}
+        options |= {"side_pulse": keys.pulse(side), "side_gap": SILENT_FOR}
         options |= {"loaded": keys.loaded(side, process), "digest": loaded}
         self.enqueue(side, (conversation.decode() for conversation in self.script("sweep", options)))
 

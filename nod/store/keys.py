@@ -53,6 +53,11 @@ def alive(side: Side) -> str:
     return f"nod:alive:{side}"
 
 
+def pulse(side: Side) -> str:
+    """Since when that side has had a live process without a gap."""
+    return f"nod:pulse:{side}"
+
+
 def loaded(side: Side, process: str) -> str:
     """The digest of the config that a live process read."""
     return f"nod:loaded:{side}:{process}"

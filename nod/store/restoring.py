@@ -16,8 +16,8 @@ from nod.errors import Damaged, SetupError
 from nod.store import archiving, journal, keys, ticks, trust
 from nod.store.audit import chain_all, verify
 from nod.store.commit import commit
-from nod.store.connection import Store
-from nod.store.server import SILENT_FOR, live_processes, stored_format
+from nod.store.connection import SILENT_FOR, Store
+from nod.store.server import live_processes, stored_format
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,10 @@ from nod.conversation.values import SIDES, Side
 from nod.data import Json
 from nod.errors import SetupError, StoreUnavailable
 from nod.store import keys
-from nod.store.connection import Store, outage
+from nod.store.connection import SILENT_FOR, Store, outage
 
 log = structlog.get_logger()
 
-SILENT_FOR = 5  # seconds without a sweep, after which a process counts as gone
 ACL = "~nod:* ~rq:* resetchannels +@all -@dangerous +info"
 NOT_DURABLE = (
     "Redis keeps no append-only file, so a restart of Redis loses waiting approvals. "
@@ -143,6 +142,12 @@ def check_app(store: Store, bot_user: str) -> None:
 def live_processes(store: Store, side: Side) -> int:
     now, _ = store.command("TIME")
     return int(store.command("ZCOUNT", keys.alive(side), now - SILENT_FOR, "+inf"))
+
+
+def was_up(store: Store, side: Side, start: float, end: float) -> bool:
+    """Whether that side had a live process for all of that time."""
+    since, last = store.command("HMGET", keys.pulse(side), "since", "last")
+    return bool(last) and float(since) <= start and end <= float(last) + SILENT_FOR
 
 
 def loaded_digests(store: Store, side: Side) -> dict[str, str]:

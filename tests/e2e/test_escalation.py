@@ -576,3 +576,21 @@ def test_a_card_does_not_count_on_a_deactivated_approver(new_world):
     world.slack.groups["S0NIGHT01"] = [BEN, CARL]
     world.slack.users[BEN].deleted = True
     assert ANA in opened(world.start(), calls(("restart", "left")), report).card().pings
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("away", ["the bot", "everything"])
+def test_no_fix_is_undone_for_want_of_a_resolution_that_could_not_arrive(new_world, away):
+    world = with_channel(new_world(trigger("pages"), env=ENV)).start()
+    fix = step("restart", "deaf", ("drain", "deaf")), {"until_resolved": "10s"}
+    thread = opened(world, plan(*fix), report)
+    thread.tap()
+    thread.sees("⏳ Checking")
+    back_at = time.time() + 11
+    world.bots[0].kill() if away == "the bot" else stop(world)
+    until(lambda: time.time() > back_at)
+    world.start(workers=away == "everything")
+    until(lambda: "drain" in world.ran("deaf") or "Keep" in thread.cards[-1].buttons)
+    assert world.ran("deaf") == ["restart"] and "may have missed" in thread.cards[-1].shown
+    thread.tap("Try again", index=1)
+    until(lambda: "drain" in world.ran("deaf"))

@@ -34,6 +34,7 @@ from nod.store import call_refs, clients
 from nod.store.connection import new_id
 from nod.store.lease import NotReplicated
 from nod.store.ledger import sent_as
+from nod.store.server import was_up
 from nod.store.trust import record_of
 from workers.agent.activity import activity_in
 from workers.agent.bindings import with_bindings
@@ -256,7 +257,8 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     if call.check and call.check.until_resolved:
         thread, now = run.parent.state if run.state.parent else run.state, run.now
         last_try = not call.trial_of and now >= call.check_by
-        reading = read_alerts(thread, run.agent.config, context, last_try)
+        listened = partial(was_up, held.store, "bot", call.starts[call.round].at, now)
+        reading = read_alerts(thread, run.agent.config, context, last_try, listened)
         result = Result("ok", reading.text)
     elif call.by_nod:
         result = fetch_evidence(tool, call.arguments, context)

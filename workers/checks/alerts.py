@@ -1,5 +1,7 @@
 """What an `until_resolved` check finds, with what the thread alone cannot know."""
 
+from collections.abc import Callable
+
 from nod.config.schema import Config
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.state import State
@@ -9,15 +11,20 @@ from workers.toolsets.alertmanager import Alertmanager
 from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed
 
 
-def read_alerts(thread: State, config: Config, context: Context, last_try: bool) -> Reading:
+def read_alerts(
+    thread: State, config: Config, context: Context, last_try: bool, listened: Callable[[], bool]
+) -> Reading:
     """That no resolution has come does not prove that an alert fires, so a last "false" is confirmed."""
     reading, incident = alerts_reading(thread), thread.incident
     if reading.verdict != "false" or not incident:
         return reading
     if not (trigger := config.triggers.get(name := incident.alert.trigger)):
         return Reading(verdict="unknown", text=f"The config no longer has the trigger {name}.")
-    if not (last_try and trigger.source == "alertmanager" and config.tools.alertmanager):
+    if not last_try:
         return reading
+    if not (trigger.source == "alertmanager" and config.tools.alertmanager):
+        text = "Nod was away for some of that time, and may have missed their resolution."
+        return reading if listened() else Reading(verdict="unknown", text=text)
     try:
         if Alertmanager(config.tools.alertmanager, context).lists_any(incident.having("firing")):
             return reading
