@@ -35,6 +35,7 @@ class Revision:
     number: int
     template: Json
     at: float
+    created: float
     label: str  # the value of its pods' pod-template-hash or controller-revision-hash
     reused: bool = (
         False  # a rollback brought it back, so `at` is only the latest time that this can have been
@@ -95,7 +96,8 @@ def revisions(cluster: Cluster, workload: Json) -> list[Revision]:
             number, template = each["revision"], each["data"]["spec"]["template"]
             label = meta["labels"].get("controller-revision-hash", meta["name"])
             template.pop("$patch", None)
-        found.append((Revision(int(number or 0), template, moment(meta["creationTimestamp"]), label), each))
+        created = moment(meta["creationTimestamp"])
+        found.append((Revision(int(number or 0), template, created, created, label), each))
     found.sort(key=lambda pair: pair[0].number)
     for index, (revision, stored) in enumerate(found):
         renumbered = at(stored, "metadata", "annotations", "deployment.kubernetes.io/revision-history")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime
+from math import inf
 from typing import Any
 
 from nod.data import Json
@@ -18,6 +19,7 @@ from workers.toolsets.kubernetes.kinds import at, ref_of, some
 from workers.toolsets.kubernetes.owners import autoscalers, managers
 from workers.toolsets.kubernetes.rollouts import (
     RESTARTED_AT,
+    Revision,
     path_of,
     revisions,
     rollout,
@@ -39,6 +41,11 @@ def rollback(cluster: Cluster, workload: Json, to: str, expect: str) -> Change:
     target = fitting[-1]
     if target.id == current:
         raise Refused(f"{ref_of(workload)} already has the template of revision {target.number}.")
+    if not to and first_seen(history, target.id) > first_seen(history, current):
+        raise Refused(
+            f"{ref_of(workload)} has gone back from revision {target.number} already, and another rollback "
+            "would return to it. If you mean that, or an older revision, give `to`."
+        )
     change, stored = new_template(
         cluster, workload, target.template, f"back to revision {target.number}", expect
     )
@@ -53,6 +60,10 @@ def rollback(cluster: Cluster, workload: Json, to: str, expect: str) -> Change:
         check=finished(workload, f'result.rollout.template == "{after}"', "the rollback"),
         undo=("rollback", naming(workload) | {"to": current, "expect": after}) if restorable else None,
     )
+
+
+def first_seen(history: list[Revision], id: str) -> float:
+    return min((each.created for each in history if each.id == id), default=inf)
 
 
 def restart(cluster: Cluster, workload: Json) -> Change:

@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -273,6 +274,19 @@ def test_the_card_names_whoever_may_revert_it(cluster, tools, shop):
         "Helm manages it (release store)",
     ):
         assert said in card() and said in tools["restart"].preview(web).text
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_second_rollback_does_not_bring_back_what_the_first_removed(cluster, tools, shop, kind):
+    web = shop(workload(kind=kind))
+    time.sleep(1)  # Kubernetes keeps whole seconds.
+    kubectl(cluster, web, f"set image {kind}/web app=shop/web:2.0")
+    cluster.rolled_out(web["namespace"], f"{kind}/web")
+    approve(tools, "rollback", web)
+    approve(tools, "restart", web)
+    again = tools["rollback"].run(web, Context(""))
+    assert again.outcome == "failed" and "gone back from revision 2 already" in again.text
+    assert "shop/web:1.0 → shop/web:2.0" in tools["rollback"].preview(web | {"to": "2"}).text
 
 
 def test_changes_to_one_object_share_a_lock(tools):
