@@ -602,6 +602,7 @@ class UndoChanged(Stamped):
     call: Id
     undo: Masked[Invocation | None] = None
     why: Masked[str] = ""  # The step needs a card for this reason, whatever the rules say.
+    stale_check: bool = False  # Its tool would now bring another check, too.
 
 
 class Checked(Stamped):

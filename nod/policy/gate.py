@@ -46,6 +46,7 @@ OVERTAKEN = (
 )
 UNDO_OVERTAKEN = "Another change has run since the step that this undoes. This undo would land on top of it."
 NEW_DEFAULT = "A default of its tool has changed since the plan was made, so it may reach somewhere else."
+STALE_CHECK = "It was worked out for an earlier state, so it says nothing about the change that was made."
 BARRED = "Denied. It is part of a request by {}, and Nod cannot confirm that they may still use it here."
 EDITED = "The runbook's file has changed since the last card."
 PREVIEW_GIVEN_UP = Preview(
@@ -224,6 +225,8 @@ def find_permit(
         return Needs.VOTES
     if call.ask_again is not None:
         return Ask(call.ask_again)
+    if call.of_plan and call in call.of_plan.stale_checks:
+        return result_of(call, verdict, "failed", STALE_CHECK)
     if (not card or card.void) and possibly_run(call, verdict):
         return Ask()  # Neither a rule nor a grant can know whether it ran.
     if card and card.void:

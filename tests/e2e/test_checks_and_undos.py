@@ -1,5 +1,6 @@
 """A check that cannot tell undoes nothing, and an undo is never stale, late or stuck."""
 
+import json
 import shutil
 import time
 from pathlib import Path
@@ -39,6 +40,13 @@ params.count = {{ type = "integer" }}
 undo = {{ tool = "write", arguments = {{ file = "{{file}}", count = "{{before}}" }}, before = ["cat", "{{file}}"] }}
 check = {{ tool = "get_file", arguments = {{ file = "{{file}}" }}, until = "result == {{count}}" }}
 
+[tools.commands.add_one]
+description = "Add one to a number"
+argv = ["sh", "-c", 'echo $(($(cat "$0") + 1)) > "$0"', "{{file}}"]
+params.file = {{ type = "string" }}
+undo = {{ tool = "write", arguments = {{ file = "{{file}}", count = "{{before}}" }}, before = ["cat", "{{file}}"] }}
+check = ["sh", "check-one-more.sh", "{{file}}"]
+
 [subagents.fixer]
 description = "Fixes"
 tools = ["*"]
@@ -49,6 +57,11 @@ when = 'args.name == "pair"'
 action = "ask"
 quorum = 2
 start_within = "2s"
+
+[[rules]]
+tool = ["add_one", "write"]
+when = 'args.file == "free-count"'
+action = "allow"
 
 [[rules]]
 tool = "health"
@@ -372,6 +385,27 @@ def test_an_undo_that_changes_during_the_plan_is_on_its_steps_card(world):
     assert world.ran("n4") == ["restart", "deploy bad4", "deploy v7"]
     approved = thread.card().shown
     assert "release: v1" in approved and "release: v7" not in approved and "has changed since" in approved
+
+
+@pytest.mark.parametrize("file", ["count", "free-count"])
+def test_a_check_that_went_stale_with_its_undo_undoes_nothing(world, file):
+    written = json.dumps(check(file, until="result == %d"))
+    put(world, "check-one-more.sh", f"printf '{written}' $(($(cat $1) + 1))")
+    put(world, file, "1")
+    thread = world.ask(plan(step("notify", file), step("add_one", {"file": file})), report)
+    cards = int(file == "count")
+    with world.holding(file):
+        if cards:
+            thread.tap()
+        until(lambda: world.ran(file))
+        put(world, file, "7")
+    assert "Its check no longer fits" in thread.card(cards).shown
+    thread.tap(index=cards)
+    hold = until(lambda: [card for card in thread.cards if "Keep" in card.buttons])[0]
+    assert "worked out for an earlier state" in hold.shown
+    world.slack.tap(ANA, hold, "Keep")
+    thread.sees("not verified")
+    assert (world.folder / file).read_text() == "8\n"
 
 
 def test_an_undo_that_changes_while_its_steps_own_card_waits_is_asked_about_again(world):
