@@ -12,10 +12,10 @@ from bot.triggers.incidents import one_off
 from bot.triggers.material import as_details, cut
 from bot.triggers.tracking import Delivery, Report, digest
 from nod.config.values import Word
-from nod.conversation.alerts import Alert
+from nod.conversation.alerts import MAX_LABELS, Alert
 from nod.data import Json, spelled
 
-MAX_LABELS, MAX_VALUE, MAX_LINK = 40, 200, 2000
+MAX_VALUE, MAX_LINK = 200, 2000
 Headers = Mapping[str, str]
 Status = Annotated[Literal["firing", "resolved"], Word]
 

@@ -11,6 +11,7 @@ from nod.masking import MARKER
 from nod.text import on_one_line
 
 AlertStatus = Literal["firing", "resolved", "stale"]  # Of a stale alert, Nod cannot tell whether it fires.
+MAX_LABELS = 40  # that are kept of an alert
 CONCLUDING_LINE = re.compile(r"(?im)^[ \t*_#-]*(cause|confidence|verdict)[*_ ]*:[*_ ]*(.*)")
 
 

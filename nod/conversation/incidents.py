@@ -33,6 +33,7 @@ class Incident:
     held: bool = False
     alerts: dict[str, Alert] = field(default_factory=dict)
     heard_at: dict[str, float] = field(default_factory=dict)  # by alert
+    joined_at: dict[str, float] = field(default_factory=dict)  # by name, in any episode
     stale_after: float = 0  # It is 0 until a delivery of format 3 or later has come.
     deliveries: int = 0
     resolved_at: float = 0
@@ -45,6 +46,10 @@ class Incident:
     def having(self, *statuses: AlertStatus) -> list[Alert]:
         """Lists the worst first."""
         return sorted((a for a in self.alerts.values() if a.status in statuses), key=lambda a: a.rank)
+
+    def firing_as_at(self, time: float) -> list[Alert]:
+        """Leaves out those whose name has joined since then."""
+        return [alert for alert in self.having("firing") if self.joined_at[alert.name] <= time]
 
     @property
     def status(self) -> AlertStatus:
@@ -105,6 +110,7 @@ class Incident:
     def take(self, event: e.Triggered | e.Updated) -> None:
         self.alerts |= {alert.id: alert for alert in event.alerts}
         self.heard_at |= {alert.id: event.at for alert in event.alerts}
+        self.joined_at = {alert.name: event.at for alert in event.alerts} | self.joined_at
         if event.stale_after or event.v < 3:  # Otherwise no delivery came, and only time has passed.
             self.stale_after, self.deliveries = event.stale_after, self.deliveries + 1
 
@@ -239,8 +245,8 @@ def conclusion_in(request: Request | None, event: e.Event, position: int) -> Con
 
 
 def _begin_episode(state: State, event: e.Triggered) -> None:
-    flaps = state.incident.flaps + 1 if state.incident else 0
-    state.incident = Incident(event, event.material, flaps, held=bool(event.held))
+    flaps, joined_at = (last.flaps + 1, last.joined_at) if (last := state.incident) else (0, {})
+    state.incident = Incident(event, event.material, flaps, held=bool(event.held), joined_at=joined_at)
     state.incident.take(event)
     state.inbox = [message for message in state.inbox if not message.unattended]
     state.escalation = state.escalation.of_next_episode(state, event.at)

@@ -36,7 +36,7 @@ def alertmanager(request):
 def shared_world(tmp_path_factory):
     server = HttpServer(0, alertmanager)
     server.start()
-    pager = trigger("pages", more=f'escalate = [{{ to = "{BEN}" }}]')
+    pager = trigger("pages", more=f'runs_per_hour = 500\nescalate = [{{ to = "{BEN}" }}]')
     config = f'tools.alertmanager.url = "{server.url}"\n{pager}{RULES}'
     with World(tmp_path_factory.mktemp("world"), config, env=ENV) as world:
         world.exits.callback(server.stop)
@@ -160,17 +160,32 @@ def test_it_waits_for_a_stop_that_is_still_being_verified(world, monkeypatch):
     assert "Withdrawn" in thread.card().shown and not any("has silenced" in p.shown for p in thread.posts)
 
 
-@pytest.mark.parametrize("listed", ["the alert", "another", "an error"])
+@pytest.mark.parametrize("listed", ["the alert", "another", "a longer one", "an error"])
 def test_a_fix_is_undone_only_if_alertmanager_still_lists_its_alert(world, listed):
     """Alertmanager keeps a muted alert's resolution to itself, whoever made the silence."""
     name = listed.replace(" ", "-")
     fix = step("restart", name, ("restart", f"undo-{name}")), {"until_resolved": "1s"}
     thread = opened(world, plan(*fix), report, pod="a")
-    labels = thread.alert["labels"] | ({"pod": "b"} if listed == "another" else {})
+    labels = thread.alert["labels"] | {"another": {"pod": "b"}, "a longer one": {"zone": "b"}}.get(listed, {})
     LISTED[f'alertname="{thread.tag}"'] = {} if listed == "an error" else [{"labels": labels}]
     thread.tap()
     until(lambda: world.ran(f"undo-{name}") or "Keep" in thread.cards[-1].buttons)
     assert bool(world.ran(f"undo-{name}")) == (listed == "the alert")
+
+
+@pytest.mark.parametrize("newcomer", ["same", "other"])
+def test_a_fix_is_not_undone_for_an_alert_of_another_name_that_came_later(world, newcomer):
+    fix = step("restart", newcomer, ("restart", f"undo-{newcomer}")), {"until_resolved": "1s"}
+    thread = opened(world, plan(*fix), report, report, service=newcomer, pod="a")
+    card = thread.card()
+    joined = alert(thread.tag if newcomer == "same" else "DiskFilling", service=newcomer, pod="b")
+    LISTED[f'alertname="{joined["labels"]["alertname"]}"'] = [joined]
+    send(world, joined, over(thread.alert), key=thread.tag)
+    world.settle()
+    world.slack.tap(ANA, card, "Approve")
+    until(lambda: world.ran(f"undo-{newcomer}") or "Keep" in thread.cards[-1].buttons)
+    assert bool(world.ran(f"undo-{newcomer}")) == (newcomer == "same")
+    assert newcomer == "same" or "DiskFilling" in thread.cards[-1].shown
 
 
 @pytest.mark.parametrize(

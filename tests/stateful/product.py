@@ -242,6 +242,10 @@ class Nod:
         for side in self.services:
             self.store.sweep(side, "test", "")
 
+    def stay_up(self):
+        """The bot has been running since its last sweep, however long ago that was."""
+        self.store.command("HSET", keys.pulse("bot"), "last", self.clock.time())
+
     def job(self, side, conversation, process=0):
         self.jobs_begun += 1
         look = partial(self.services[side][process].look, conversation)

@@ -180,6 +180,8 @@ class World:
         """The sweepers run through its last seconds, or Nod would take the silence for an outage of Redis."""
         for gap in (max(seconds - 2.2, 0), 1.1, 1.1):
             self.nod.clock.advance(gap)
+            if gap > 1.1:
+                self.nod.stay_up()
             self.nod.sweep()
         self.nod.admit_held()
 

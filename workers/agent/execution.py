@@ -254,11 +254,11 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         call.card.shown(call)[1].preview if call.card else None,
         partial(activity_in, held.store, run.state.under_way.instruction.place.channel),
     )
-    if call.check and call.check.until_resolved:
+    if call.check and call.check.until_resolved and (plan := call.of_plan):
         thread, now = run.parent.state if run.state.parent else run.state, run.now
         last_try = not call.trial_of and now >= call.check_by
         listened = partial(was_up, held.store, "bot", call.starts[call.round].at, now)
-        reading = read_alerts(thread, run.agent.config, context, last_try, listened)
+        reading = read_alerts(thread, run.agent.config, context, plan.planned.at, last_try, listened)
         result = Result("ok", reading.text)
     elif call.by_nod:
         result = fetch_evidence(tool, call.arguments, context)

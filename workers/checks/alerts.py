@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from nod.config.schema import Config
+from nod.conversation.alerts import names_of
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.state import State
 from nod.conversation.values import Reading
@@ -12,7 +13,12 @@ from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed
 
 
 def read_alerts(
-    thread: State, config: Config, context: Context, last_try: bool, listened: Callable[[], bool]
+    thread: State,
+    config: Config,
+    context: Context,
+    planned_at: float,
+    last_try: bool,
+    listened: Callable[[], bool],
 ) -> Reading:
     """That no resolution has come does not prove that an alert fires, so a last "false" is confirmed."""
     reading, incident = alerts_reading(thread), thread.incident
@@ -20,13 +26,18 @@ def read_alerts(
         return reading
     if not (trigger := config.triggers.get(name := incident.alert.trigger)):
         return Reading(verdict="unknown", text=f"The config no longer has the trigger {name}.")
+    if not (firing := incident.firing_as_at(planned_at)):
+        names = ", ".join(names_of(incident.having("firing")))
+        return Reading(
+            verdict="unknown", text=f"Only what began after this plan was made still fires: {names}."
+        )
     if not last_try:
         return reading
     if not (trigger.source == "alertmanager" and config.tools.alertmanager):
         text = "Nod was away for some of that time, and may have missed their resolution."
         return reading if listened() else Reading(verdict="unknown", text=text)
     try:
-        if Alertmanager(config.tools.alertmanager, context).lists_any(incident.having("firing")):
+        if Alertmanager(config.tools.alertmanager, context).lists_any(firing):
             return reading
     except (RequestFailed, *WRONG_SHAPE):
         return Reading(verdict="unknown", text="Alertmanager did not say whether the alerts still fire.")

@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from nod.config.tools import ServerConfig
-from nod.conversation.alerts import Alert, is_whole, pattern_of, shared_labels
+from nod.conversation.alerts import MAX_LABELS, Alert, is_whole, pattern_of, shared_labels
 from nod.data import Json
 from nod.masking import mask
 from workers.tools.tool import Result
@@ -159,6 +159,8 @@ class Alertmanager(Server[ServerConfig]):
 
 
 def has_labels(listed: dict[str, str], alert: Alert) -> bool:
+    if alert.labels and min(len(listed), MAX_LABELS) != len(alert.labels):
+        return False
     return all(re.fullmatch(pattern_of(value), listed.get(name, "")) for name, value in alert.labels.items())
 
 
