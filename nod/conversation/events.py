@@ -602,7 +602,6 @@ class UndoChanged(Stamped):
     call: Id
     undo: Masked[Invocation | None] = None
     why: Masked[str] = ""  # The step needs a card for this reason, whatever the rules say.
-    stale_check: bool = False  # Its tool would now bring another check, too.
 
 
 class Checked(Stamped):
@@ -757,6 +756,7 @@ class Started(Stamped):
     repeatable: bool = False
     nonce: Id = ""  # under which a client runs it
     step_tools: Verbatim[tuple[Definition, ...]] = ()  # those with defaults, if no card shows them
+    stale_check: bool = False  # Its tool would now bring another check than its plan has.
     fingerprint: Id = Field(default="", exclude=True)  # if other conversations should know of it
     earn: int = Field(default=0, exclude=True)  # the streak that would waive this runbook's card
     replicas: int = Field(default=0, exclude=True)  # that must hold this event before the call runs

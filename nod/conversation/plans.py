@@ -30,7 +30,6 @@ class Plan:
     trials: list[Call] = field(default_factory=list)  # Each is one try of a check, before the plan starts.
     # the steps whose undo is not the one on the plan's card
     recomputed: set[Call] = field(default_factory=set)
-    stale_checks: set[Call] = field(default_factory=set)  # Their tools would now bring others.
     hold: HoldCard | None = None  # the latest
     undo_request: UndoRequest | None = None  # the latest tap on Undo
     runbook: str = ""  # that it is, or that it undoes
@@ -85,8 +84,13 @@ class Plan:
         return call.trial_of or next((step for step, undo in self.undos.items() if undo is call), call)
 
     def own_check_of(self, step: Call) -> Call | None:
-        following = self.steps[self.number(step) :]
+        following = self.steps[self.steps.index(step) + 1 :] if step in self.steps and not step.check else ()
         return following[0] if following and following[0].from_tool else None
+
+    def is_stale(self, check: Call) -> bool:
+        """Whether the world had changed when its step began, so that it may expect the wrong thing."""
+        steps = (step for step in self.steps if self.own_check_of(step) is check)
+        return any(start.stale_check for step in steps for start in step.starts)
 
     def number(self, call: Call) -> int:
         return self.steps.index(self.step_of(call)) + 1
@@ -234,8 +238,6 @@ def fold(state: State, event: e.PlanEvent) -> None:
             plan.undos.pop(call, None)
             plan.undos |= {call: _add(state, call.outer, event.undo, "u", call.step)} if event.undo else {}
             call.ask_again = event.why or call.ask_again
-            if own := plan.own_check_of(call):
-                (plan.stale_checks.add if event.stale_check else plan.stale_checks.discard)(own)
         case e.Checked():
             call.move(Status.CHECKING)
             call.checks.append(event)

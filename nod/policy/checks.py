@@ -50,6 +50,10 @@ def in_words(condition: str) -> str:
 def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Finished | Checked | Hold:
     check = call.check
     assert check and call.of_plan
+    if reading.verdict == "false" and call.of_plan.is_stale(call):
+        reading = Reading(
+            verdict="unknown", text=f"It was worked out for an earlier state, and reads: {reading.text}"
+        )
     result = result.model_copy(update={"reading": reading})
     if call.trial_of:
         return result

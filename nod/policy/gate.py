@@ -46,7 +46,6 @@ OVERTAKEN = (
 )
 UNDO_OVERTAKEN = "Another change has run since the step that this undoes. This undo would land on top of it."
 NEW_DEFAULT = "A default of its tool has changed since the plan was made, so it may reach somewhere else."
-STALE_CHECK = "It was worked out for an earlier state, so it says nothing about the change that was made."
 BARRED = "Denied. It is part of a request by {}, and Nod cannot confirm that they may still use it here."
 EDITED = "The runbook's file has changed since the last card."
 PREVIEW_GIVEN_UP = Preview(
@@ -81,7 +80,7 @@ class Needs(Enum):
     REVERIFICATION = auto()  # of the requesters, whose groups or access may have changed during a wait
     VOTES = auto()
     UNFREEZE = auto()
-    DRY_RUN = auto()  # of its preview and its tool's undo, just before it starts
+    DRY_RUN = auto()  # of its preview and its tool's undo and check, just before it starts
     WORKER = auto()  # one that has the tool
     NEXT_TRY = auto()  # of a check
     CLAIM = auto()  # a client's word that it is about to start its own call
@@ -225,8 +224,6 @@ def find_permit(
         return Needs.VOTES
     if call.ask_again is not None:
         return Ask(call.ask_again)
-    if call.of_plan and call in call.of_plan.stale_checks:
-        return result_of(call, verdict, "failed", STALE_CHECK)
     if (not card or card.void) and possibly_run(call, verdict):
         return Ask()  # Neither a rule nor a grant can know whether it ran.
     if card and card.void:
@@ -328,7 +325,7 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
             return Ask("The same call has started elsewhere since the last card.")
     if call.plan and call.id not in situation.previews and needs_trials(call, call.plan, situation.now):
         return Probing(call=call.id)
-    if computes_undo(call) and call.id not in situation.previews:
+    if (computes_undo(call) or computes_check(call)) and call.id not in situation.previews:
         return Needs.DRY_RUN
     if call in approved and verdict.recheck and (stale := stale_preview(call, approved[call][1], situation)):
         return stale
@@ -351,6 +348,12 @@ def computes_undo(call: Call) -> bool:
     """A plan that waited on a card does so for all its steps at once, so that it asks again only once."""
     steps = call.plan.steps if call.plan and call.approval else [call]
     return not call.starts and any(each.step and each.step.own_undo and not each.later for each in steps)
+
+
+def computes_check(call: Call) -> bool:
+    """A step's own check is looked at again only if its failure could start an undo."""
+    plan = call.of_plan
+    return bool(plan and plan.undos and not call.starts and plan.own_check_of(call))
 
 
 def as_approved(call: Call, verdict: Verdict) -> dict[Call, tuple[Verdict, Shown]]:

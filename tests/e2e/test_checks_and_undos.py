@@ -47,6 +47,12 @@ params.file = {{ type = "string" }}
 undo = {{ tool = "write", arguments = {{ file = "{{file}}", count = "{{before}}" }}, before = ["cat", "{{file}}"] }}
 check = ["sh", "check-one-more.sh", "{{file}}"]
 
+[tools.commands.count_up]
+description = "Add one to a number, with no undo of its own"
+argv = ["sh", "-c", 'echo $(($(cat "$0") + 1)) > "$0"', "{{file}}"]
+params.file = {{ type = "string" }}
+check = ["sh", "check-one-more.sh", "{{file}}"]
+
 [subagents.fixer]
 description = "Fixes"
 tools = ["*"]
@@ -406,6 +412,20 @@ def test_a_check_that_went_stale_with_its_undo_undoes_nothing(world, file):
     world.slack.tap(ANA, hold, "Keep")
     thread.sees("not verified")
     assert (world.folder / file).read_text() == "8\n"
+
+
+def test_nor_does_one_whose_undo_the_model_wrote(world):
+    written = json.dumps(check("counted", until="result == %d"))
+    put(world, "check-one-more.sh", f"printf '{written}' $(($(cat $1) + 1))")
+    put(world, "counted", "1")
+    counting = step("count_up", {"file": "counted"}, ("write", {"file": "counted", "count": 1}))
+    thread = world.ask(plan(counting), report)
+    thread.card()
+    put(world, "counted", "7")
+    thread.tap()
+    until(lambda: (world.folder / "counted").read_text() == "1\n" or "Keep" in thread.cards[-1].buttons)
+    assert "worked out for an earlier state" in thread.cards[-1].shown
+    assert (world.folder / "counted").read_text() == "8\n"
 
 
 def test_an_undo_that_changes_while_its_steps_own_card_waits_is_asked_about_again(world):

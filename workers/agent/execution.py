@@ -20,12 +20,13 @@ from nod.conversation.events import (
     Receipt,
     Stalled,
     Started,
+    UndoChanged,
 )
 from nod.conversation.hook_queue import hook_details
 from nod.conversation.origin import SLACK
 from nod.conversation.posts import ROOT
 from nod.conversation.status import WaitsFor, waits_for
-from nod.conversation.values import Definition, Guard, Permit, Shown, Terms
+from nod.conversation.values import Definition, Guard, Permit, Preview, Shown, Terms
 from nod.policy.checks import Hold, after_try
 from nod.policy.gate import Ask
 from nod.policy.rules import Verdict, with_objection, without_grant
@@ -42,7 +43,7 @@ from workers.agent.builtins.builtin import InnerTool
 from workers.agent.dry_runs import dry_run, in_parallel, preview_of
 from workers.agent.opening import fetch_evidence
 from workers.agent.planner import on_last_try
-from workers.agent.planning import changed_undos, hold_card, prepare
+from workers.agent.planning import changed_undos, has_stale_check, hold_card, prepare
 from workers.agent.run import Run, finished
 from workers.checks.alerts import read_alerts
 from workers.checks.reading import read
@@ -149,12 +150,13 @@ def shown(run: Run, call: Call, verdict: Verdict) -> Shown:
 
 def recheck(run: Run, call: Call) -> None:
     """The hooks go first, so that nothing slow comes between the last dry run and the start."""
-    if not (
-        passes_hooks(run, [call])
-        and (found := dry_run(run, [call], lambda: (changed_undos(run, call), preview_of(run, call))))
-    ):
+
+    def look() -> tuple[list[UndoChanged], bool, Preview | None]:
+        return changed_undos(run, call), has_stale_check(run, call), preview_of(run, call)
+
+    if not (passes_hooks(run, [call]) and (found := dry_run(run, [call], look))):
         return
-    changed, preview = found
+    changed, run.stale_checks[call.id], preview = found
     if not changed:
         run.note_previews({call.id: preview})
     elif call.plan:
@@ -198,6 +200,7 @@ def execute(run: Run, calls: dict[Call, tuple[Verdict, Permit]]) -> None:
             earn=verdict.earn,
             nonce=call.client_call.claim.nonce if call.client_call and call.client_call.claim else "",
             step_tools=() if call.approval else tools_with_defaults(verdict),
+            stale_check=run.stale_checks.get(call.id, False),
             fingerprint=""
             if verdict.read_only or verdict.traits.pauses or call.plan
             else run.tool(call).definition.fingerprint(call.arguments),

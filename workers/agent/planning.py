@@ -24,7 +24,7 @@ from workers.toolsets.toolset import ToolsetTool
 NO_ALERT = (
     "This thread has no alert that can resolve, so the runbook's last step, until_resolved, is left out."
 )
-UNFIT = "Its check no longer fits either, so Nod will ask whether to keep the change."
+UNFIT = "Its check no longer fits either. If that fails, Nod will ask whether to keep the change."
 
 
 def prepare(run: Run, call: Call, why: str = "") -> None:
@@ -125,7 +125,7 @@ def changed_undos(run: Run, call: Call) -> list[UndoChanged]:
         if spelt(Invocation(tool=old.name, arguments=old.arguments) if old else None) == spelt(new):
             return None
         was = brief_call(old.name, old.arguments) if old else "none"
-        if stale := not call.plan and has_stale_check(run, step):
+        if not call.plan and has_stale_check(run, step):
             troubles.append(UNFIT)
         asks, which = troubles or step.card, "" if plan.lone else f" of step {plan.number(step)}"
         why = " ".join(
@@ -134,7 +134,7 @@ def changed_undos(run: Run, call: Call) -> list[UndoChanged]:
                 *troubles,
             ]
         )
-        return UndoChanged(call=step.id, undo=new, why=why if asks else "", stale_check=stale)
+        return UndoChanged(call=step.id, undo=new, why=why if asks else "")
 
     steps = call.plan.steps if call.plan else [call]
     return list(
@@ -148,9 +148,9 @@ def changed_undos(run: Run, call: Call) -> list[UndoChanged]:
 
 
 def has_stale_check(run: Run, step: Call) -> bool:
-    """The state that changed a step's undo may also change what the step does, and so how to check it."""
-    assert step.of_plan and step.step
-    if not ((check := step.of_plan.own_check_of(step)) and (old := check.step)):
+    """A change in the world may change what a step does, and so how to check it."""
+    check = step.of_plan and step.of_plan.own_check_of(step)
+    if not (check and (old := check.step) and step.step):
         return False
     if not (found := computed(step, run.tool(step), "check", step.step, [])):
         return False

@@ -93,6 +93,7 @@ class Run:
         self.has_spare_slot = False
         self.parent = Fold()
         self.started_elsewhere: set[Guard] = set()  # The gate must see these starts.
+        self.stale_checks: dict[str, bool] = {}  # by step, as its last dry run found
         # with `State.revision` just after them
         self._previews: tuple[int, dict[str, Preview | None]] = (
             0,
