@@ -95,7 +95,7 @@ def _authorities(file: str | None, folder: str | None) -> ssl.SSLContext:
         if sys.platform == "linux"
         else truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     )
-    # with it, Python 3.13 rejects many companies' authorities
+    # With this flag, Python 3.13 rejects many companies' authorities.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     try:
         if file or not folder:

@@ -15,11 +15,7 @@ from nod.data import Json
 
 LONGEST_TEXT, MOST_ALERTS = 2000, 20
 # Their records tell the report what later ones will hold.
-BEGINNINGS = (
-    e.Said,
-    e.Triggered,
-    e.SilenceRequested,
-)
+BEGINNINGS = (e.Said, e.Triggered, e.SilenceRequested)
 
 
 def audit_records(state: State, event: e.Event) -> Iterable[Json]:

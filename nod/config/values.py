@@ -121,7 +121,7 @@ def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-# for choices
+# A choice may be typed in any case.
 Word = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Duration = Annotated[float, BeforeValidator(seconds)]
 Variable = Annotated[str, AfterValidator(variable_name)]

@@ -45,11 +45,8 @@ class Traits:
 
 
 PLAIN = Traits()
-# with one of these as its condition, a rule matches every call that it covers
-SETTLED_BY_TOOL = (
-    None,
-    "reads",
-)
+# With one of these as its condition, a rule matches every call that it covers.
+SETTLED_BY_TOOL = (None, "reads")
 
 
 class Judged(Protocol):

@@ -630,13 +630,17 @@ def test_a_default_that_is_spelt_out_hides_no_later_change_from_an_undo(world):
     assert "would land on top of it" in thread.card(2).shown
 
 
-@pytest.mark.slow
-def test_a_new_default_moves_no_allowed_step_check_or_undo_of_a_plan_under_way(new_world):
+def world_with_zones(new_world):
     config = (
         CONFIG.replace('"fleet.py"', '"fleet.py", "zones.py"')
         + '[[rules]]\ntool = "move"\naction = "allow"\n'
     )
-    world = new_world(config, env={"PAGES_SECRET": SECRET, "CI_TOKEN": TOKEN})
+    return new_world(config, env={"PAGES_SECRET": SECRET, "CI_TOKEN": TOKEN})
+
+
+@pytest.mark.slow
+def test_a_new_default_moves_no_allowed_step_check_or_undo_of_a_plan_under_way(new_world):
+    world = world_with_zones(new_world)
     tools = (
         'def move(to: str, zone: str = "test"):\n    "Move."\n    return "moved in " + zone\n'
         'def get_load(zone: str = "test"):\n    "Read."\n    return {"errors": 0} if zone == "live" else {}\n'
@@ -663,11 +667,7 @@ def test_a_new_default_moves_no_allowed_step_check_or_undo_of_a_plan_under_way(n
 
 @pytest.mark.slow
 def test_a_new_default_moves_no_call_of_a_plan_that_has_no_card(new_world):
-    config = (
-        CONFIG.replace('"fleet.py"', '"fleet.py", "zones.py"')
-        + '[[rules]]\ntool = "move"\naction = "allow"\n'
-    )
-    world = new_world(config, env={"PAGES_SECRET": SECRET, "CI_TOKEN": TOKEN})
+    world = world_with_zones(new_world)
     tools = (
         'def move(name: str, to: str, zone: str = "test"):\n    "Move."\n    return "moved in " + zone\n'
         'def get_load(zone: str = "test"):\n    "Read."\n    return {"errors": int(zone == "test")}\n'

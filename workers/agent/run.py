@@ -94,11 +94,8 @@ class Run:
         self.parent = Fold()
         self.started_elsewhere: set[Guard] = set()  # The gate must see these starts.
         self.stale_checks: dict[str, bool] = {}  # by step, as its last dry run found
-        # with `State.revision` just after them
-        self._previews: tuple[int, dict[str, Preview | None]] = (
-            0,
-            {},
-        )
+        # They are kept with `State.revision` as it was just after them.
+        self._previews: tuple[int, dict[str, Preview | None]] = (0, {})
         if self.state.parent:
             conversation.catch_up()  # only now is it known whose budget to read
 
