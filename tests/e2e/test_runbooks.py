@@ -531,3 +531,17 @@ def test_a_fault_in_a_file_is_named_with_its_place(tmp_path, old, new, fault):
         install(world, "broken", RUNBOOK.replace(old, new))
         status, output = world.nod("tools")
         assert status and "runbooks/broken.toml" in output and fault in output
+
+
+@pytest.mark.slow
+def test_an_alert_that_went_stale_before_its_run_begins_no_runbook(new_world):
+    """No label is shared by the firing alerts then, so the default would widen the change."""
+    world = with_channel(new_world(trigger("pages", more='stale_after = "1s"'), env={"PAGES_SECRET": SECRET}))
+    (world.folder / "runbooks").mkdir()
+    book = OTHERS["plain"].replace("""when = 'alert.fix == "NAME"', """, "")
+    (world.folder / "runbooks/plain.toml").write_text(book)
+    thread = page(world.start(workers=0), Say("I looked."), service="one")
+    until(lambda: "Stale" in thread.root.shown)
+    world.start(bots=0)
+    until(lambda: thread.cards or thread.requests)
+    assert not thread.cards

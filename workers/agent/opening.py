@@ -31,7 +31,7 @@ def runbook_due(state: State, tools: Mapping[str, Tool]) -> Prepared | None:
     incident, request = state.incident, state.request
     if not (incident and is_alerts_run(state)) or incident.opened or incident.resolved_at:
         return None
-    if request and request.calls:
+    if (request and request.calls) or not incident.having("firing"):  # Stale alerts give no labels.
         return None
     calls = (each.call_for(incident) for each in runbooks_in(tools))
     call = next(filter(None, calls), None)
