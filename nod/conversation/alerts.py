@@ -12,6 +12,8 @@ from nod.text import on_one_line
 
 AlertStatus = Literal["firing", "resolved", "stale"]  # Of a stale alert, Nod cannot tell whether it fires.
 MAX_LABELS = 40  # that are kept of an alert
+GRADES = {"severity", "priority"}  # These labels say how bad an alert is, and not what it is about.
+OF_A_POD = {"pod", "uid", "instance", "node", "container_id"}  # They change when a pod is replaced.
 CONCLUDING_LINE = re.compile(r"(?im)^[ \t*_#-]*(cause|confidence|verdict)[*_ ]*:[*_ ]*(.*)")
 
 
@@ -40,6 +42,12 @@ def pattern_of(value: str) -> str:
     """Matches a label's value as its sender has it, in Python and in Alertmanager."""
     start = value.removesuffix("…").partition(MARKER)[0]
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", start) + ("" if is_whole(value) else "(?s:.*)")
+
+
+def subject_of(alert: Alert) -> tuple[str, frozenset[tuple[str, str]]]:
+    """What it is about. It stays the same when the alert gets worse, or passes to another pod."""
+    passing = GRADES | OF_A_POD if "pod" in alert.labels else GRADES
+    return alert.name, frozenset(each for each in alert.labels.items() if each[0] not in passing)
 
 
 def shared_labels(alerts: Iterable[Alert]) -> dict[str, str]:

@@ -4,11 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
 from typing import TYPE_CHECKING
 
 from nod.conversation import escalation
 from nod.conversation import events as e
-from nod.conversation.alerts import Alert, AlertStatus, Conclusion, for_a_card, names_of, shared_labels
+from nod.conversation.alerts import (
+    Alert,
+    AlertStatus,
+    Conclusion,
+    for_a_card,
+    names_of,
+    shared_labels,
+    subject_of,
+)
 from nod.conversation.escalation import RUN_PATIENCE, SILENCE_TAKES, SLOW
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.posts import ROOT, Post, Posts
@@ -23,6 +32,15 @@ if TYPE_CHECKING:
 NEWS = "[Nod] More alerts have joined this incident. Say whether they change your conclusion."
 
 
+@dataclass(frozen=True)
+class Span:
+    """From when Nod heard of an alert until it heard of its resolution."""
+
+    alert: Alert
+    start: float
+    end: float = inf
+
+
 @dataclass
 class Incident:
     """It holds the latest episode, which lasts until all of its alerts have resolved."""
@@ -33,7 +51,7 @@ class Incident:
     held: bool = False
     alerts: dict[str, Alert] = field(default_factory=dict)
     heard_at: dict[str, float] = field(default_factory=dict)  # by alert
-    joined_at: dict[str, float] = field(default_factory=dict)  # by name, in any episode
+    spans: dict[str, Span] = field(default_factory=dict)  # by alert, in any episode
     stale_after: float = 0  # It is 0 until a delivery of format 3 or later has come.
     deliveries: int = 0
     resolved_at: float = 0
@@ -48,8 +66,9 @@ class Incident:
         return sorted((a for a in self.alerts.values() if a.status in statuses), key=lambda a: a.rank)
 
     def firing_as_at(self, time: float) -> list[Alert]:
-        """Leaves out those whose name has joined since then."""
-        return [alert for alert in self.having("firing") if self.joined_at[alert.name] <= time]
+        """Leaves out those that are about something else than the alerts that were open then."""
+        subjects = {subject_of(span.alert) for span in self.spans.values() if span.start <= time < span.end}
+        return [alert for alert in self.having("firing") if subject_of(alert) in subjects]
 
     @property
     def status(self) -> AlertStatus:
@@ -110,7 +129,10 @@ class Incident:
     def take(self, event: e.Triggered | e.Updated) -> None:
         self.alerts |= {alert.id: alert for alert in event.alerts}
         self.heard_at |= {alert.id: event.at for alert in event.alerts}
-        self.joined_at = {alert.name: event.at for alert in event.alerts} | self.joined_at
+        for alert in event.alerts:
+            self.spans[alert.id] = Span(
+                alert, known.start if (known := self.spans.get(alert.id)) else event.at
+            )
         if event.stale_after or event.v < 3:  # Otherwise no delivery came, and only time has passed.
             self.stale_after, self.deliveries = event.stale_after, self.deliveries + 1
 
@@ -118,6 +140,12 @@ class Incident:
         for id in ids:
             if (alert := self.alerts.get(id)) and alert.status != status:
                 self.alerts[id] = alert.model_copy(update={"status": status, "note": note})
+
+    def resolve(self, ids: tuple[str, ...], at: float) -> None:
+        self.mark(ids, "resolved")
+        for id in ids:
+            if (span := self.spans.get(id)) and at < span.end:
+                self.spans[id] = replace(span, end=at)
 
     def message(self, position: int, at: float) -> Message:
         alert, origin = self.alert, Origin.trigger(self.alert.trigger)
@@ -190,7 +218,7 @@ def fold(state: State, event: e.TriggerEvent) -> None:
         case e.Resolved():
             if incident and not event.relayed:
                 incident.resolved_at = event.at
-                incident.mark(tuple(incident.alerts), "resolved")
+                incident.resolve(tuple(incident.alerts), event.at)
             request = state.request  # Format 2 withdrew the cards of a person's own request too.
             if request and not request.first.undoes and (is_alerts_run(state) or state.parent or event.v < 3):
                 request.resolved = event
@@ -245,8 +273,8 @@ def conclusion_in(request: Request | None, event: e.Event, position: int) -> Con
 
 
 def _begin_episode(state: State, event: e.Triggered) -> None:
-    flaps, joined_at = (last.flaps + 1, last.joined_at) if (last := state.incident) else (0, {})
-    state.incident = Incident(event, event.material, flaps, held=bool(event.held), joined_at=joined_at)
+    flaps, spans = (last.flaps + 1, last.spans) if (last := state.incident) else (0, {})
+    state.incident = Incident(event, event.material, flaps, held=bool(event.held), spans=spans)
     state.incident.take(event)
     state.inbox = [message for message in state.inbox if not message.unattended]
     state.escalation = state.escalation.of_next_episode(state, event.at)
@@ -291,7 +319,7 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
     incident.doubted = incident.doubted if event.doubted is None else event.doubted
     incident.heard_at |= dict.fromkeys(event.heard, event.at)
     incident.mark(event.heard, "firing")
-    incident.mark(event.resolved, "resolved")
+    incident.resolve(event.resolved, event.at)
     incident.mark(event.stale, "stale", event.note)
     incident.alerts = {id: alert for id, alert in incident.alerts.items() if id not in event.replaced}
     if incident.resolved_at and incident.having("firing"):  # Only format 2 went on after a resolution.

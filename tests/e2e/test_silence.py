@@ -188,6 +188,27 @@ def test_a_fix_is_not_undone_for_an_alert_of_another_name_that_came_later(world,
     assert newcomer == "same" or "DiskFilling" in thread.cards[-1].shown
 
 
+@pytest.mark.parametrize("label", ["service", "cluster", "instance", "back"])
+def test_a_fix_is_not_undone_for_the_same_alert_about_something_else(world, label):
+    """With "back", the other one had also fired before the plan, and had resolved."""
+    name = f"elsewhere-{label}"
+    fix = step("restart", name, ("restart", f"undo-{name}")), {"until_resolved": "1s"}
+    thread = opened(world, Say("I looked."), plan(*fix), report, report, **{label: "a"})
+    thread.sees("I looked.")
+    if label == "back":
+        send(world, thread.alert, earlier := alert(thread.tag, back="b"))
+        send(world, thread.alert, over(earlier))
+    thread.say("fix it")
+    card = thread.card()
+    joined = alert(thread.tag, at=60, **{label: "b"})
+    LISTED[f'alertname="{thread.tag}"'] = [joined]
+    send(world, joined, thread.alert)
+    send(world, joined, over(thread.alert, at=70))
+    world.slack.tap(ANA, card, "Approve")
+    until(lambda: world.ran(f"undo-{name}") or "Keep" in thread.cards[-1].buttons)
+    assert not world.ran(f"undo-{name}")
+
+
 @pytest.mark.parametrize(
     "value", ["select " + "x" * 300, f"select {ENV['PAGES_SECRET']}"], ids=["cut", "masked"]
 )
