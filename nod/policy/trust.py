@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nod.conversation.calls import Call
-from nod.conversation.values import Allowance, Guard
-from nod.policy.rules import Policy, Verdict, combined
+from nod.conversation.values import Allowance, Guard, Terms
+from nod.policy.rules import Policy, Verdict, combined, who_must_vote
 from nod.text import period
 
 RESTORE = Guard(subject="restore")
@@ -18,9 +18,9 @@ def within_allowances(policy: Policy, call: Call, verdict: Verdict, look: Look, 
     If it asks already, for another requester or a failed condition, each rule that is not met adds its terms.
     """
     due = tuple(each for each in verdict.allowances if each.name not in drawn_on(call))
-    # The failure that calls for an undo also ends its runbook's trust, which must not hold the undo back.
-    undoing = call.is_undo and call.outer and call.outer.starts
-    if not due or not (verdict.action == "allow" or (verdict.action == "ask" and not undoing)):
+    if verdict.action == "ask":
+        due = tuple(each for each in due if not is_excused(call, policy.terms[each.rule]))
+    if not due or verdict.action not in ("allow", "ask"):
         return replace(verdict, allowances=()) if verdict.allowances else verdict
     plan = call.of_plan or call.plan
     record = f"{plan.runbook}:{plan.planned.version}" if plan and plan.planned.version else ""
@@ -43,6 +43,15 @@ def asking(policy: Policy, verdict: Verdict, unmet: Mapping[Allowance, str]) -> 
     terms, *also = combined(sorted(all_terms, key=lambda terms: -terms.quorum))
     reason = " ".join([verdict.reason, *unmet.values()]).strip()
     return replace(verdict, action="ask", terms=terms, also=tuple(also), reason=reason, allowances=())
+
+
+def is_excused(call: Call, terms: Terms) -> bool:
+    """The failure that calls for an undo also ends its runbook's trust, which must not hold the undo back.
+
+    So an undo is spared the terms that its plan's card did not have.
+    """
+    card = call.outer.approval if call.is_undo and call.outer and call.outer.starts else None
+    return bool(card and who_must_vote(terms) not in map(who_must_vote, card.all_terms))
 
 
 def drawn_on(call: Call) -> set[str]:

@@ -4,9 +4,10 @@ import pytest
 
 from nod_demo.model import Say
 from nod_demo.slack import Fail
+from tests.e2e.test_runbooks import RUNBOOK, install, with_tools
 from tests.harness.processes import until
 from tests.harness.rotas import RotaServer
-from tests.harness.world import ANA, BEN, CARL, DORA, GUEST, ONCALL, calls, report
+from tests.harness.world import ANA, BEN, CARL, DORA, GUEST, ONCALL, calls, plan, report, step
 
 CONFIG = f"""
 [subagents.fixer]
@@ -291,3 +292,82 @@ self_approve = false
     thread.tap(user=ANA)
     thread.sees(f"drained {name}")
     assert world.nod("policy", "replay", "nod.toml")[1].startswith("0 of")
+
+
+def test_the_terms_of_unearned_trust_hold_when_a_colleague_asks_too(new_world):
+    world = new_world(
+        f"""
+tools.functions = ["ops.py", "runbooks.py"]
+
+[[rules]]
+tool = "errors"
+action = "allow"
+read_only = true
+
+[[rules]]
+tool = ["snapshot", "bounce", "restore"]
+when = 'requester == "{BEN}"'
+action = "allow"
+earn = 1
+self_approve = false
+"""
+    )
+    with_tools(world)
+    install(world, "mend", RUNBOOK[: RUNBOOK.index("[on]")] + RUNBOOK[RUNBOOK.index("[[steps]]") :])
+    world.start()
+
+    def asked(service):
+        thread = world.ask(Say("Sure?"), calls(("mend", {"service": service})), report, user=BEN)
+        thread.sees("Sure?")
+        thread.say("yes", user=CARL)
+        return thread
+
+    unearned = asked("first")
+    assert "this runbook has 0" in unearned.card().shown
+    unearned.tap(user=BEN)
+    until(lambda: [each for each in unearned.audit if each["kind"] == "vote"])
+    world.settle()
+    assert world.ran("first") == []
+    unearned.tap(user=ANA)
+    unearned.sees("The change is verified")
+
+    # The failure ends the trust, and the undo needs no second approver for that.
+    (world.folder / "stubborn-mule").touch()
+    earned = asked("mule")
+    assert "waives the card" not in earned.card().shown
+    earned.tap(user=BEN)
+    earned.sees("Its undos ran")
+    assert world.ran("mule") == ["snapshot", "bounce", "restore mule-snap"]
+    assert "this runbook has 0" in asked("next").card().shown
+
+
+def test_an_undo_that_is_asked_about_again_keeps_the_terms_past_a_limit(new_world):
+    world = new_world(
+        f"""
+[[rules]]
+tool = "restart"
+when = 'requester == "{BEN}"'
+action = "allow"
+limit = "1/1h"
+self_approve = false
+"""
+    ).start()
+    world.ask(calls(("restart", "first")), report, user=BEN).sees("restarted first")
+    failing = step("drain", {"name": "slow", "fail": True})
+    wanted = plan(step("restart", "ahead", undo=("restart", "back")), failing)
+    thread = world.ask(Say("Sure?"), wanted, report, user=BEN)
+    thread.sees("Sure?")
+    thread.say("yes", user=CARL)
+    with world.holding("slow"):
+        thread.tap(user=ANA)
+        until(lambda: world.ran("slow"))
+        overtaking = world.ask(calls(("restart", "ahead")), report)
+        overtaking.tap()
+        overtaking.sees("restarted ahead")
+    assert "Another change has run" in thread.card(1).shown
+    thread.tap(user=BEN, index=1)
+    until(lambda: len([each for each in thread.audit if each["kind"] == "vote"]) == 2)
+    world.settle()
+    assert world.ran("back") == []
+    thread.tap(user=ANA, index=1)
+    thread.sees("Its undos ran")
