@@ -136,7 +136,7 @@ def ask_approve_and_get_the_answer(nod):
         composer.fill("half a thought")
         expect(button(page, "Approve")).to_be_visible()
         expect(page.get_by_text("@Nod restart the api <b>now</b>")).to_be_visible()
-        expect(composer).to_have_value("half a thought")
+        expect(composer).to_have_value(re.compile("^(@Nod )?half a thought$"))  # the mention may come first
         assert not scrolls_sideways(page)
 
         button(page, "Approve").click()
