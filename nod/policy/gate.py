@@ -10,7 +10,7 @@ from typing import Any
 
 from nod.conversation import reverification
 from nod.conversation.calls import Approval, Call, Status
-from nod.conversation.events import Deferred, Finished, Outcome, Probing, Queued
+from nod.conversation.events import Deferred, Finished, Held, Outcome, Probing, Queued
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.plans import Plan
 from nod.conversation.request import Request
@@ -41,6 +41,7 @@ UNREPORTED = "outcome unknown. The client started this call, and has not said ho
 UNCLAIMED = "Expired: it was allowed, but the client did not start it in time (start_within)."
 LAPSED = "It could not start in time (start_within), so the earlier approval no longer holds."
 READ_LATE = "Nod was away, and read the check long after its time, so the earlier approval no longer holds."
+THAWED = "The freeze held this undo after its check failed. The check may pass by now."
 OVERTAKEN = (
     "Another change under the same lock has run since this plan was written, so its undos may be out of date."
 )
@@ -167,10 +168,19 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
         return result_of(call, verdict, "expired", UNCLAIMED) if gone else Needs.CLAIM
     if situation.frozen_by and not verdict.read_only:
         return Needs.UNFREEZE
+    if rests_on_old_reading(call):
+        return Ask(THAWED)
     ready = add_guards(state, call, verdict, permit, situation)
     if isinstance(ready, Permit) and not call.of_plan and reverification.is_due(state, situation.parent, now):
         return Needs.REVERIFICATION
     return ready
+
+
+def rests_on_old_reading(call: Call) -> bool:
+    """A fix may begin to work while the freeze holds the undo that its check called for."""
+    setback = call.of_plan.setback if call.of_plan and call.is_undo else None
+    by_check = setback and setback.result and setback.result.reading
+    return bool(by_check and isinstance(call.obstacle, Held) and not (call.approval or call.starts))
 
 
 def is_moot(state: State, call: Call, situation: Situation) -> bool:

@@ -348,6 +348,30 @@ def test_a_fix_that_is_proposed_as_its_alert_resolves_does_not_wait_for_the_free
         until(lambda: not world.redis.client.exists("nod:freeze"))
 
 
+def test_an_undo_that_the_freeze_held_asks_since_its_check_may_pass_by_now(world):
+    put(world, "thaw", '{"errors": 1}')
+    chosen = on_hold(world, "thaw-chosen")
+    thread = world.ask(plan(step("restart", "thaw", undo=("drain", "thaw")), check("thaw")), report)
+    try:
+        with world.holding("thaw"):
+            thread.tap()
+            until(lambda: world.ran("thaw"))
+            world.slack.command(ANA, world.channel(), "freeze")
+            until(lambda: world.redis.client.exists("nod:freeze"))
+        chosen.tap("Undo", index=1)
+        for each in (thread, chosen):
+            each.sees("because Nod is frozen")
+        put(world, "thaw", '{"errors": 0}')
+    finally:
+        world.slack.command(ANA, world.channel(), "unfreeze")
+        until(lambda: not world.redis.client.exists("nod:freeze"))
+    chosen.sees("Its undos ran")
+    assert "The check may pass by now" in thread.card(1).shown
+    assert world.ran("thaw") == ["restart"]
+    thread.tap(index=1)
+    thread.sees("Its undos ran")
+
+
 def test_a_plan_with_no_card_gets_one_for_its_hold(world):
     put(world, "free2", "v1")
     thread = world.ask(deploy("free2", "mute"), report)
