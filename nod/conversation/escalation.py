@@ -61,12 +61,10 @@ class Escalation:
             self.needed_at = inf
         self.need(why, at)
 
-    def answer(
-        self, person: Person, acknowledged: bool = False, approved: bool = False, muted_until: float = inf
-    ) -> None:
+    def answer(self, person: Person, acknowledged: bool = False, approved: bool = False) -> None:
         self.owner = self.owner if self.acknowledged and not acknowledged else person
         self.answered, self.acknowledged = True, self.acknowledged or acknowledged
-        self.approved, self.first_told, self.muted_until = approved, {}, muted_until
+        self.approved, self.first_told = approved, {}
 
     def start_over(self) -> None:
         if not self.acknowledged:
@@ -145,7 +143,10 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         escalation.answer(repliers[-1])
     if incident.in_doubt:
         _doubt(state, event)
-    if not (request and request.first.unattended):
+    if not request:
+        return
+    if not request.first.unattended:
+        _follow_person(state, event)
         return
     for id, card in state.approvals.items():
         if card.open and id not in escalation.cards:
@@ -163,6 +164,21 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
             escalation.put_off(SLOW, request.first.at + RUN_PATIENCE)
     if not (incident.in_doubt or state.request or any(message.unattended for message in state.inbox)):
         _after_run(state, request, event)
+
+
+def _follow_person(state: State, event: e.Event) -> None:
+    """A fix that someone asks for in the thread must end the alert too, unless a silence hides that."""
+    assert state.incident
+    escalation = state.escalation
+    if not (escalation.answered and escalation.approved and state.incident.alert.resolves) or actor(event):
+        return
+    done = state.calls[event.call] if isinstance(event, e.Finished) and event.outcome == "ok" else None
+    if done and done.name == "alertmanager_silence":
+        escalation.muted_until = event.at + SILENCE_TAKES
+    asks = isinstance(event, e.Suspended) and event.text and not event.child
+    waits = asks or any(card.open for card in state.approvals.values())
+    if (waits or not state.request) and escalation.muted_until == inf:
+        escalation.need_again("A change was approved, and it has not resolved.", event.at + FIX_TAKES)
 
 
 def _doubt(state: State, event: e.Event) -> None:
@@ -245,7 +261,7 @@ def actor(event: e.Event) -> Person | None:
 
 
 def approves(event: e.Event) -> bool:
-    return isinstance(event, e.Voted) and event.approves
+    return isinstance(event, e.HoldDecided) or (isinstance(event, e.Voted) and event.approves)
 
 
 def from_subagent(state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:

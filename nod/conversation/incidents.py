@@ -304,7 +304,8 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
     state.open_silences.pop(event.silence, None)
     if event.muted and (tap := incident.silences.get(event.silence)):
         incident.muted_at[event.silence] = event.at
-        state.escalation.answer(tap.person, muted_until=event.at + SILENCE_TAKES)
+        state.escalation.answer(tap.person)
+        state.escalation.muted_until = event.at + SILENCE_TAKES
     else:
         incident.silences.pop(event.silence, None)
     if incident.silences and incident.grows_by(event):

@@ -186,6 +186,35 @@ def test_whoever_approves_a_fix_may_go_back_to_bed(world, replies, button, minut
     assert minutes_to_page(ended(thread)) == minutes
 
 
+UNSURE = step("errors", {"service": "unsure"}) | {
+    "until": "result.absent == 0",
+    "within": "0.4s",
+    "every": "0.2s",
+}
+
+
+@pytest.mark.parametrize(
+    ("fix", "taps", "minutes"),
+    [
+        (calls(("restart", "asked for")), ["Approve"], 10),
+        (plan(step("restart", "held"), UNSURE), ["Approve"], 10),
+        (plan(step("restart", "kept"), UNSURE), ["Approve", "Keep"], 10),
+        (calls(("restart", "unwanted")), ["Deny"], inf),
+    ],
+    ids=["it runs", "it holds", "it is kept", "denied"],
+)
+def test_a_fix_that_a_person_asks_for_must_also_end_the_alert(world, fix, taps, minutes):
+    thread = opened(world, Say("Looked."), fix, report)
+    until(lambda: pages(thread))
+    thread.say("fix it")
+    for index, label in enumerate(taps):
+        thread.tap(label, index=index)
+    until(lambda: not state_of(thread).current or (thread.cards[1:] and not taps[1:]))
+    assert minutes_to_page(thread) == minutes
+    send(world, over(thread.alert))
+    assert minutes_to_page(thread) == inf
+
+
 def test_a_question_after_an_approval_fetches_a_person_again_and_its_answer_ends_the_climb(world):
     thread = opened(world, calls(("restart", "asks")), QUESTION, calls(("wait_and_resume", {"seconds": 600})))
     until(lambda: pages(thread))

@@ -12,7 +12,7 @@ from tests.e2e.test_incidents import opened, over, pages, send, shows
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.alerts import alert
 from tests.harness.processes import until
-from tests.harness.world import ANA, BEN, CARL, World, plan, report, step
+from tests.harness.world import ANA, BEN, CARL, World, calls, plan, report, step
 
 RULES = """
 [[rules]]
@@ -228,3 +228,30 @@ def test_a_value_may_look_like_more_matchers(world):
     thread = tapped(world, subject="CN=shop.example.com,O=Shop")
     thread.tap()
     assert 'subject="CN=shop.example.com,O=Shop"' in thread.sees("has silenced").shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("then", ["Approve", "Deny", "asked for in words"])
+def test_a_later_card_or_a_silence_in_words_leaves_the_paging_to_the_next_delivery(new_world, then):
+    server = HttpServer(0, alertmanager)
+    server.start()
+    world = new_world(f'tools.alertmanager.url = "{server.url}"\n{trigger("pages")}', env=ENV)
+    world.exits.callback(server.stop)
+    with_channel(world).start()
+    mute = ("alertmanager_silence", {"matchers": ['pod="muted"'], "duration": "1h"})
+    in_words = then == "asked for in words"
+    thread = opened(
+        world, Say("Looked."), calls(mute if in_words else ("restart", then)), report, pod="muted"
+    )
+    until(lambda: pages(thread))
+    if not in_words:
+        world.slack.tap(CARL, thread.root, "Silence")
+        thread.tap()
+        shows(thread, f"owner <@{CARL}>")
+    thread.say("do it")
+    thread.tap("Approve" if in_words else then, index=0 if in_words else 1)
+    thread.sees("Results:")
+    later(3600, thread)
+    assert not is_paging(thread)
+    send(world, thread.alert)
+    assert is_paging(thread) and "despite its silence" in pages(thread)[-1].shown
