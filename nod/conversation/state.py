@@ -449,10 +449,12 @@ class State:
         if not call.succeeded:
             grants.end_own(call, grants.CALL_FAILED)
         if event.outcome == "denied":
-            self.deny(Invocation(tool=call.name, arguments=each) for each in (call.arguments, call.proposed))
+            forms = [Invocation(tool=call.name, arguments=each) for each in (call.arguments, call.proposed)]
+            if event.rule is None:  # The rules judge each try anew, and may permit the call in a runbook.
+                self.deny(forms)
             steps = call.plan.calls if call.plan and event.rule is None else ()
             self.denied = distinct(
-                *self.denied, *(Invocation(tool=s.name, arguments=s.arguments) for s in steps)
+                *self.denied, *forms, *(Invocation(tool=s.name, arguments=s.arguments) for s in steps)
             )
         if not call.outer and event.outcome != "withdrawn" and (request.failures or not call.succeeded):
             same = json.dumps([call.name, call.proposed], sort_keys=True)

@@ -79,7 +79,7 @@ def messages(conversation: str, state: State, event: e.Event) -> Iterator[tuple[
         case e.Finished() if (call := state.calls[event.call]).child and not call.answer:
             request = state.under_way
             yield call.child, e.Stopped(person=request.stopped_by or request.instruction.person)
-        case e.Finished(outcome="denied") if state.parent and not state.undoes:
+        case e.Finished(outcome="denied", rule=None) if state.parent and not state.undoes:
             call = state.calls[event.call]
             yield (
                 state.parent.conversation,

@@ -1,6 +1,6 @@
 """The one gate. Whether a call may start is decided here and nowhere else."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import unified_diff
 from enum import Enum, auto
@@ -471,27 +471,27 @@ def refusal(state: State, call: Call, verdict: Verdict, situation: Situation) ->
         return None
     request, parents = state.under_way, situation.parent and not state.undoes and situation.parent.request
     denied = [*request.denied, *(parents.denied if parents else ())]
-    if denied_before(denied, verdict):
+    refused = [each.approval for each in request.calls if each.approval and each.approval.denial]
+    if verdict.action == "allow":  # A part of a denied plan may get a card of its own, but not go without.
+        denied += [step for card in refused for step in steps_asked_about(card)]
+    if any(map(verdict.is_same, denied)):
         return end("denied", "This same call was denied earlier in this request, so nobody was asked again.")
-    refused = (each.plan for each in request.calls if each.plan and each.approval and each.approval.denial)
-    if (
-        call.plan
-        and verdict.action == "ask"
-        and outline(call.plan, verdict) in (outline(each, verdict) for each in refused)
-    ):
+    outlines = (outline(card.call.plan, verdict) for card in refused if card.call.plan)
+    if call.plan and outline(call.plan, verdict) in outlines:
         return end(
             "denied",
             "A plan with these same steps was denied earlier in this request, so nobody was asked again.",
         )
     for step, own in verdict.steps.items():
-        if call.plan and denied_before(denied, own):
+        if call.plan and any(map(own.is_same, denied)):
             name = call.plan.name_of(step)
             return end("denied", f"The plan was refused. {name} was denied earlier in this request.")
     return None
 
 
-def denied_before(denied: Iterable[Invocation], verdict: Verdict) -> bool:
-    return verdict.action == "ask" and any(map(verdict.is_same, denied))
+def steps_asked_about(card: Approval) -> list[Invocation]:
+    steps = (step for step in (card.plan.steps if card.plan else ()) if card.shown(step)[1].asks)
+    return [Invocation(tool=step.name, arguments=step.arguments) for step in steps]
 
 
 def outline(plan: Plan, verdict: Verdict) -> list[object]:

@@ -1,10 +1,12 @@
 """Conditions, quorum, expiry, escalation, and where a card goes."""
 
+import time
+
 import pytest
 
 from nod_demo.model import Say
 from tests.harness.processes import until
-from tests.harness.world import ANA, BEN, CARL, DORA, ONCALL, calls, report
+from tests.harness.world import ANA, BEN, CARL, DORA, ONCALL, calls, plan, report, step
 
 APPROVALS = "C0APPROVE"
 CONFIG = f"""
@@ -209,3 +211,56 @@ quorum = 2
         thread.say("any news?", user=BEN)
         until(lambda: '"said"' in world.redis.client.lindex(f"nod:journal:{thread.id}", -1))
     assert "0 of 2" in thread.card().shown
+
+
+FAILOVER = """
+[[rules]]
+tool = "drain"
+when = 'runbook == ""'
+action = "{alone}"
+reason = "Use the runbook."
+
+[[rules]]
+tool = "drain"
+action = "{in_runbook}"
+"""
+
+
+def with_failover(new_world, **actions):
+    world = new_world(FAILOVER.format(**actions))
+    (world.folder / "runbooks").mkdir()
+    (world.folder / "runbooks" / "failover.toml").write_text(
+        'description = "Fail over"\nsteps = [{ tool = "drain", arguments = { name = "db" } }]'
+    )
+    return world.start()
+
+
+@pytest.mark.parametrize("first", [calls(("drain", "db")), plan(step("drain", "db"))], ids=["call", "plan"])
+def test_what_a_person_denied_does_not_run_in_a_runbook_that_needs_no_card(new_world, first):
+    world = with_failover(new_world, alone="ask", in_runbook="allow")
+    thread = world.ask(first, calls(("failover", {})), report)
+    thread.tap("Deny")
+    assert "denied earlier in this request" in thread.sees("Results:").shown
+    assert world.ran("db") == []
+
+
+@pytest.mark.parametrize(
+    "first", [calls(("drain", "second")), plan(step("drain", "second"))], ids=["call", "plan"]
+)
+def test_what_a_person_denied_does_not_run_once_its_limit_has_room(new_world, first):
+    world = new_world('[[rules]]\ntool = "drain"\naction = "allow"\nlimit = "1/2s"\n').start()
+    thread = world.ask(calls(("drain", "first")), first, calls(("drain", "second")), report)
+    until(lambda: thread.cards and "Deny" in thread.card(-1).buttons)
+    time.sleep(2)
+    thread.tap("Deny", index=-1)
+    assert "denied earlier in this request" in thread.sees("Results:").shown
+    assert world.ran("second") == []
+
+
+def test_a_call_that_a_rule_sends_to_its_runbook_gets_a_card_there(new_world):
+    world = with_failover(new_world, alone="deny", in_runbook="ask")
+    thread = world.ask(calls(("drain", "db")), calls(("failover", {})), report)
+    until(lambda: thread.cards or thread.requests[2:])
+    assert thread.cards
+    thread.tap()
+    thread.sees("The plan succeeded")
