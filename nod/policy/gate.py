@@ -467,11 +467,12 @@ def refusal(state: State, call: Call, verdict: Verdict, situation: Situation) ->
         )
         text = "While a call waits, only plain tools that are allowed and read-only can be used."
         return None if plain else end("invalid", text)
-    if call.card or call.edits or call.of_plan:
+    if (call.card or call.edits or call.of_plan) and not is_newly_known(call):
         return None
     request, parents = state.under_way, situation.parent and not state.undoes and situation.parent.request
     denied = [*request.denied, *(parents.denied if parents else ())]
-    refused = [each.approval for each in request.calls if each.approval and each.approval.denial]
+    cards = (each.approval for each in (*request.calls, *(parents.calls if parents else ())))
+    refused = [card for card in cards if card and card.denial]
     if verdict.action == "allow":  # A part of a denied plan may get a card of its own, but not go without.
         denied += [step for card in refused for step in steps_asked_about(card)]
     if any(map(verdict.is_same, denied)):
@@ -483,10 +484,17 @@ def refusal(state: State, call: Call, verdict: Verdict, situation: Situation) ->
             "A plan with these same steps was denied earlier in this request, so nobody was asked again.",
         )
     for step, own in verdict.steps.items():
-        if call.plan and any(map(own.is_same, denied)):
-            name = call.plan.name_of(step)
-            return end("denied", f"The plan was refused. {name} was denied earlier in this request.")
+        if (plan := call.plan or call.of_plan) and any(map(own.is_same, denied)):
+            text = f"{plan.name_of(step)} was denied earlier in this request."
+            return end("denied", f"The plan was refused. {text}" if call.plan else text)
     return None
+
+
+def is_newly_known(call: Call) -> bool:
+    """A step that takes a value from an earlier one, or whose undo does, could not be compared with its plan."""
+    return bool(
+        call.step and (call.step.later or call.step.undo_later) and not (call.approval or call.starts)
+    )
 
 
 def steps_asked_about(card: Approval) -> list[Invocation]:

@@ -226,12 +226,10 @@ action = "{in_runbook}"
 """
 
 
-def with_failover(new_world, **actions):
+def with_failover(new_world, steps='{ tool = "drain", arguments = { name = "db" } }', **actions):
     world = new_world(FAILOVER.format(**actions))
     (world.folder / "runbooks").mkdir()
-    (world.folder / "runbooks" / "failover.toml").write_text(
-        'description = "Fail over"\nsteps = [{ tool = "drain", arguments = { name = "db" } }]'
-    )
+    (world.folder / "runbooks" / "failover.toml").write_text(f'description = "Fail over"\nsteps = [{steps}]')
     return world.start()
 
 
@@ -250,6 +248,43 @@ def test_what_a_person_denied_does_not_run_in_a_runbook_that_needs_no_card(new_w
 def test_what_a_person_denied_does_not_run_once_its_limit_has_room(new_world, first):
     world = new_world('[[rules]]\ntool = "drain"\naction = "allow"\nlimit = "1/2s"\n').start()
     thread = world.ask(calls(("drain", "first")), first, calls(("drain", "second")), report)
+    until(lambda: thread.cards and "Deny" in thread.card(-1).buttons)
+    time.sleep(2)
+    thread.tap("Deny", index=-1)
+    assert "denied earlier in this request" in thread.sees("Results:").shown
+    assert world.ran("second") == []
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        'tool = "drain", arguments = { name = "{steps.find.1.name}" }',
+        'tool = "notify", arguments = { name = "n2" }, '
+        'undo = { tool = "drain", arguments = { name = "{steps.find.1.name}" } }',
+    ],
+    ids=["step", "undo"],
+)
+def test_what_a_person_denied_does_not_run_with_a_value_from_an_earlier_step(new_world, second):
+    world = with_failover(
+        new_world,
+        f'{{ name = "find", tool = "get_nodes", arguments = {{ name = "db" }} }}, {{ {second} }}',
+        alone="ask",
+        in_runbook="allow",
+    )
+    thread = world.ask(calls(("drain", "n2")), calls(("failover", {})), report)
+    thread.tap("Deny")
+    assert "denied earlier in this request" in thread.sees("Results:").shown
+    assert world.ran("n2") == []
+
+
+def test_a_subagent_does_not_run_a_step_of_a_denied_plan_once_its_limit_has_room(new_world):
+    world = new_world(
+        'subagents.fixer = { description = "Fixes", instructions = "Fix.", tools = ["drain"] }\n'
+        '[[rules]]\ntool = "drain"\naction = "allow"\nlimit = "1/2s"\n'
+    ).start()
+    fixer = world.thread(calls(("drain", "second")), report)
+    delegate = calls(("delegate", {"role": "fixer", "task": fixer.tag}))
+    thread = world.ask(calls(("drain", "first")), plan(step("drain", "second")), delegate, report)
     until(lambda: thread.cards and "Deny" in thread.card(-1).buttons)
     time.sleep(2)
     thread.tap("Deny", index=-1)
