@@ -103,12 +103,12 @@ def _people(event: Any) -> Iterator[Shift]:
         each for each in event.attendees if each.params.get("CUTYPE", "INDIVIDUAL").upper() == "INDIVIDUAL"
     ]
     # Calendars list whoever made the event among its guests.
-    guests = [each for each in invited if _email(each) != _email(event.get("ORGANIZER", ""))] or invited
+    guests = [each for each in invited if _email(each) != _email(event.get("ORGANIZER", ""))]
     for guest in guests:
         declined = guest.params.get("PARTSTAT", "").upper() in ("DECLINED", "DELEGATED")
         if not declined and guest.params.get("ROLE", "").upper() != "NON-PARTICIPANT":
             email, name = _email(guest), str(guest.params.get("CN", ""))
-            yield Shift(name or email, (email, name, *(parts if len(guests) == 1 else ())), email)
+            yield Shift(name or email, (email, name), email)
     if not guests:
         emails = EMAIL.findall(title)
         email = emails[0] if len(emails) == 1 else ""  # "a@… covers for b@…" does not put both on call

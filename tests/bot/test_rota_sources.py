@@ -98,6 +98,9 @@ def test_a_whole_day_is_a_day_in_the_calendars_zone(head, timezone):
             ["U0BEN"],
         ),
         ("SUMMARY:Ben|ORGANIZER:mailto:ada@example.com|ATTENDEE:mailto:ada@example.com", ["U0BEN"]),
+        ("SUMMARY:ben@example.com|ORGANIZER:ada@example.com|ATTENDEE:ada@example.com", ["U0BEN"]),
+        ("SUMMARY:On call: Eve|ORGANIZER:ada@example.com|ATTENDEE:ada@example.com", ["?"]),
+        ("SUMMARY:On call: Ada L|ATTENDEE:mailto:ben@example.com", ["U0BEN"]),
     ],
 )
 def test_who_an_event_names(lines, expected):
