@@ -39,7 +39,7 @@ class Refused(RequestFailed):
 
 class Cluster:
     def __init__(self, config: KubernetesConfig, context: str, call: Context) -> None:
-        self.config, self.context, self.stopped = config, context, call.stopped
+        self.config, self.context, self.stopped, self.frozen = config, context, call.stopped, call.frozen
         self.seconds = call.seconds_left(config.timeout)
         self.unread: dict[str, list[str]] = {}  # what could not be read, by the reason
         self.renew_deadline()

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from nod.data import Json
+from workers.tools.tool import Result
 from workers.toolsets.kubernetes import kinds as k
 from workers.toolsets.kubernetes.change import Change, Patch
 from workers.toolsets.kubernetes.cluster import Cluster, Refused
@@ -156,12 +157,17 @@ def evict_all(cluster: Cluster, name: str, pods: list[Json]) -> str:
     waiting, blocked = {pod["metadata"]["uid"]: pod for pod in pods}, dict[str, str]()
     shown = set(waiting)
 
-    def progress() -> str:
-        return f"Node {name} stays cordoned, with {len(pods) - len(waiting)} of {len(pods)} pods evicted."
+    def progress(state: str = "stays cordoned") -> str:
+        return f"Node {name} {state}, with {len(pods) - len(waiting)} of {len(pods)} pods evicted."
 
     try:
         while True:
+            cluster.renew_deadline()
+            if not at(cluster.get(cluster.path(k.NODE, name=name)), "spec", "unschedulable"):
+                raise RequestFailed(Result("failed", progress("was uncordoned by someone else")))
             for uid, pod in list(waiting.items()):
+                if cluster.frozen():
+                    raise Refused("Nod was frozen.")
                 cluster.renew_deadline()
                 try:
                     evict(cluster, pod)

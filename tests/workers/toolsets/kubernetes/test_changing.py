@@ -4,6 +4,7 @@ import json
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -319,6 +320,29 @@ def test_a_drain_waits_for_a_budget_and_its_undo_uncordons(cluster, tools, shop)
     assert tools["drain"].undo(node) is None  # it was cordoned before, so it should stay so
     again = approve(tools, undo["tool"], undo["arguments"])
     approve(tools, again["tool"], again["arguments"])
+
+
+@pytest.mark.parametrize("halt", ["frozen", "uncordoned"])
+def test_a_drain_that_waits_evicts_no_more_once_people_halt_it(cluster, tools, shop, halt):
+    web, node = on_own_node(
+        cluster, shop, halt, budget(minAvailable=1), nodeSelector={"kubernetes.io/hostname": halt}
+    )
+    until(lambda: "It waits as" in tools["drain"].preview(node).text)
+    before, freeze = {pod["metadata"]["name"] for pod in cluster.pods(web["namespace"])}, threading.Event()
+
+    def left():
+        return before & {pod["metadata"]["name"] for pod in cluster.pods(web["namespace"])}
+
+    with ThreadPoolExecutor() as pool:
+        draining = pool.submit(tools["drain"].run, node, Context("", frozen=freeze.is_set))
+        until(lambda: len(left()) == 1)
+        freeze.set() if halt == "frozen" else cluster.kubectl(f"uncordon {halt}")
+        kubectl(cluster, web, "delete pdb web")
+        result = draining.result()
+    assert len(left()) == 1
+    assert (result.outcome, result.partial) == ("failed", halt == "frozen")
+    assert "1 of 2 pods evicted" in result.text
+    assert ("stays cordoned" in result.text) == (halt == "frozen")
 
 
 def test_a_drain_says_what_blocks_it(cluster, tools, shop):
