@@ -10,6 +10,7 @@ from math import inf
 from typing import Any
 
 from nod.data import Json
+from workers.tools.tool import Result
 from workers.toolsets.kubernetes import kinds as k
 from workers.toolsets.kubernetes.change import Change, Patch
 from workers.toolsets.kubernetes.cluster import Cluster, Refused
@@ -27,6 +28,7 @@ from workers.toolsets.kubernetes.rollouts import (
     settings,
     template_id,
 )
+from workers.toolsets.toolset import RequestFailed
 
 REMOVE = "none"
 
@@ -180,8 +182,7 @@ def new_template(
         f"{ref}: {what}",
         *(each for each in template_differences(before, after) if RESTARTED_AT not in each),
     ]
-    if stuck:
-        names = ", ".join(pod["metadata"]["name"] for pod in stuck)
+    if names := ", ".join(pod["metadata"]["name"] for pod in stuck):
         lines.append(f"It also evicts {names}: a StatefulSet never replaces a pod that is not ready.")
     if at(workload, "spec", "updateStrategy", "type") == "OnDelete":
         lines.append("Its update strategy is OnDelete, so no pod changes until someone deletes it.")
@@ -192,7 +193,16 @@ def new_template(
 
     def make() -> str:
         patch.send()
-        return " ".join([f"{ref} was changed: {what}.", *unstick(cluster, workload, stuck)])
+        said = [f"{ref} was changed: {what}."]
+        try:
+            said.extend(unstick(cluster, workload, stuck))
+        except Refused as refusal:
+            said.append(
+                f"The rollout may wait until someone deletes {names}, since an eviction failed: {refusal}"
+            )
+            if expect:  # A change's check shows what came of it, but an undo has none.
+                raise RequestFailed(Result("failed", " ".join(said), partial=True)) from None
+        return " ".join(said)
 
     change = Change(
         [*lines, *managers(workload)], f"{uid} {template_id(before)} {template_id(after)}", make, {}, None
@@ -221,14 +231,10 @@ def stuck_pods(cluster: Cluster, workload: Json) -> Iterator[Json]:
 
 
 def unstick(cluster: Cluster, workload: Json, pods: list[Json]) -> Iterator[str]:
-    """The template has been written, so trouble here does not fail the call. Its check shows what came of it."""
     cluster.renew_deadline()
-    try:
-        # Until its controller has seen the change, it would make the same pod again.
-        while pods and not rollout(cluster.get(path_of(cluster, workload)))["observed"]:
-            time.sleep(0.2)
-        for pod in pods:
-            evict(cluster, pod)
-            yield f"{pod['metadata']['name']} was evicted."
-    except Refused as refusal:
-        yield f"The rollout may wait for a pod that is not ready, since its eviction failed: {refusal}"
+    # Until its controller has seen the change, it would make the same pod again.
+    while pods and not rollout(cluster.get(path_of(cluster, workload)))["observed"]:
+        time.sleep(0.2)
+    for pod in pods:
+        evict(cluster, pod)
+        yield f"{pod['metadata']['name']} was evicted."

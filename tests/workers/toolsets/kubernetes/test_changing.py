@@ -290,6 +290,20 @@ def test_a_second_rollback_does_not_bring_back_what_the_first_removed(cluster, t
     assert "shop/web:1.0 → shop/web:2.0" in tools["rollback"].preview(web | {"to": "2"}).text
 
 
+def test_an_undo_fails_if_a_budget_keeps_the_broken_pod_of_a_stateful_set(cluster, tools, shop):
+    web = shop(workload(kind="StatefulSet", replicas=1), budget(minAvailable=1))
+    change = web | {"image": "shop/web:crash"}
+    undo = tools["set"].undo(change)["arguments"]
+    tools.text("set", **change)
+    until(lambda: "also evicts web-0" in tools["set"].preview(undo).text)
+    until(lambda: kubectl(cluster, web, "get pdb web -o jsonpath={.status.currentHealthy}") == "0")
+    until(lambda: cluster.pods(web["namespace"])[0]["status"]["phase"] == "Running")
+    said = tools.refusal("set", **undo)
+    assert "was changed" in said and "web-0" in said and "disruption budget" in said
+    assert images(cluster, web) == ["shop/web:crash"]
+    kubectl(cluster, web, "delete pdb web")  # it would block a later drain
+
+
 def test_changes_to_one_object_share_a_lock(tools):
     web = {"namespace": "shop", "name": "web"}
     same = tools["scale"].locks(web | {"replicas": 1, "kind": "Deployment", "context": "staging"})
