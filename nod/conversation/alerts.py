@@ -8,12 +8,14 @@ from typing import Literal, Self
 from nod.conversation.values import Id, Masked
 from nod.data import UNRANKED, Data
 from nod.masking import MARKER
+from nod.patterns import Matcher, PatternError
 from nod.text import on_one_line
 
 AlertStatus = Literal["firing", "resolved", "stale"]  # Of a stale alert, Nod cannot tell whether it fires.
 MAX_LABELS = 40  # that are kept of an alert
 GRADES = {"severity", "priority"}  # These labels say how bad an alert is, and not what it is about.
 OF_A_POD = {"pod", "uid", "instance", "node", "container_id"}  # They change when a pod is replaced.
+PLAIN_MATCHER = re.compile(r'([\w.]+) *(=~?) *("?)(.*)\3')
 CONCLUDING_LINE = re.compile(r"(?im)^[ \t*_#-]*(cause|confidence|verdict)[*_ ]*:[*_ ]*(.*)")
 
 
@@ -53,6 +55,21 @@ def subject_of(alert: Alert) -> tuple[str, frozenset[tuple[str, str]]]:
 def shared_labels(alerts: Iterable[Alert]) -> dict[str, str]:
     first, *rest = [alert.labels for alert in alerts] or [{}]
     return {name: value for name, value in first.items() if all(each.get(name) == value for each in rest)}
+
+
+def is_muted(alerts: list[Alert], matchers: Iterable[str]) -> bool:
+    """Whether a silence is known to match them all. It is not if a matcher is negative or unusual."""
+    patterns = Matcher(seconds=0.1)
+
+    def matches(written: str, alert: Alert) -> bool:
+        if not (parts := PLAIN_MATCHER.fullmatch(written)) or (value := alert.labels.get(parts[1])) is None:
+            return False
+        return value == parts[4] if parts[2] == "=" else patterns.search(rf"\A(?:{parts[4]})\Z", value)
+
+    try:
+        return bool(alerts) and all(matches(each, alert) for each in matchers for alert in alerts)
+    except PatternError:
+        return False
 
 
 def names_of(alerts: Iterable[Alert]) -> list[str]:

@@ -9,6 +9,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from nod.conversation import events as e
+from nod.conversation.alerts import is_muted
 from nod.conversation.calls import Call
 from nod.conversation.request import Request
 from nod.conversation.values import Person
@@ -28,6 +29,7 @@ NO_MODEL = "The model is not answering."
 FROZEN = "Its run is held, because Nod is frozen."
 ENDED = "The investigation has ended."
 WAITS = "A card waits for a decision."
+UNFIXED = "A change was approved, and it has not resolved."
 DOUBTED = (
     "It was reported as firing just after it had resolved. "
     "I cannot tell whether it is back or that report was late, so check its source."
@@ -45,6 +47,7 @@ class Escalation:
     owner: Person | None = None
     answered: bool = False  # This climb is over, because someone has acted.
     approved: bool = False  # That act let a change run, so its author may think that all is well.
+    lapses: bool = False  # That answer holds only until `needed_at`, unless its run ends first.
     acknowledged: bool = False  # The owner has taken the whole incident, so no other climb begins.
     muted_until: float = inf  # If a silence answered it, a delivery after this shows that it is not muted.
     cards: set[str] = field(default_factory=set)  # those of the alert's own runs
@@ -52,7 +55,7 @@ class Escalation:
     rests_until: float = 0  # A list's climb begins no sooner.
 
     def need(self, why: str, at: float) -> None:
-        if at < self.needed_at:
+        if at < self.needed_at and not self.lapses:
             self.needed_at, self.why = at, why
 
     def put_off(self, why: str, at: float) -> None:
@@ -64,11 +67,11 @@ class Escalation:
     def answer(self, person: Person, acknowledged: bool = False, approved: bool = False) -> None:
         self.owner = self.owner if self.acknowledged and not acknowledged else person
         self.answered, self.acknowledged = True, self.acknowledged or acknowledged
-        self.approved, self.first_told = approved, {}
+        self.approved, self.lapses, self.first_told = approved, False, {}
 
     def start_over(self) -> None:
         if not self.acknowledged:
-            self.needed_at, self.pages, self.answered, self.muted_until = inf, [], False, inf
+            self.needed_at, self.pages, self.answered, self.lapses = inf, [], False, False
 
     def need_again(self, why: str, at: float) -> None:
         """Whoever acted on an earlier card may have gone back to bed."""
@@ -78,6 +81,7 @@ class Escalation:
 
     def worsen(self, why: str, at: float) -> None:
         """Whoever has been reached knew less than this, so the climb begins again at once."""
+        self.muted_until = inf
         if self.pages or self.answered:
             self.start_over()
             self.need(why, at)
@@ -101,7 +105,7 @@ class Escalation:
 def needs_person(state: State) -> bool:
     """Whether the tiers are to be climbed, from `needed_at` on."""
     escalation, incident = state.escalation, state.incident
-    if escalation.answered or escalation.needed_at == inf:
+    if (escalation.answered and not escalation.lapses) or escalation.needed_at == inf:
         return False
     if not incident:
         return any(each.urgent and each.may_fire for each in state.listed.values())
@@ -125,6 +129,8 @@ def fold(state: State, event: e.EscalationEvent) -> None:
     match event:
         case e.Paged():
             escalation.pages.append(event)
+            if escalation.lapses:
+                escalation.answered = escalation.lapses = False
         case e.Owned():
             escalation.answer(event.person, acknowledged=bool(event.of), approved=event.approves)
         case e.SubagentAsked():
@@ -137,7 +143,8 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
     escalation, incident = state.escalation, state.incident
     if not incident or incident.alert.scheduled:
         return
-    if person := actor(event):
+    stops_other = isinstance(event, e.Stopped) and not (request and request.first.unattended)
+    if (person := actor(event)) and not (stops_other or lacks_quorum(state, event)):
         escalation.answer(person, approved=approves(event))
     elif isinstance(event, e.Finished) and event.said and (repliers := state.calls[event.call].edit_authors):
         escalation.answer(repliers[-1])
@@ -145,6 +152,12 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         _doubt(state, event)
     if not request:
         return
+    if escalation.approved and isinstance(event, e.Finished) and event.outcome == "ok":
+        call, firing = state.calls[event.call], incident.having("firing")
+        if call.name == "alertmanager_silence" and is_muted(firing, call.arguments["matchers"]):
+            escalation.answered, escalation.lapses = True, False
+            escalation.muted_until = event.at + SILENCE_TAKES
+    _watch_approval(state, event)
     if not request.first.unattended:
         _follow_person(state, event)
         return
@@ -166,19 +179,27 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         _after_run(state, request, event)
 
 
+def _watch_approval(state: State, event: e.Event) -> None:
+    """After an approval, the run may be held, asleep, without a worker, or waiting for its next card."""
+    escalation = state.escalation
+    approved = (approves(event) and actor(event)) or (isinstance(event, e.Owned) and event.approves)
+    if approved and not escalation.acknowledged and escalation.muted_until == inf:
+        escalation.needed_at, escalation.pages, escalation.lapses = event.at + RUN_PATIENCE, [], True
+    if escalation.lapses:
+        escalation.why = WAITS if escalation.card_waits(state) else UNFIXED
+        escalation.lapses = bool(state.request)
+
+
 def _follow_person(state: State, event: e.Event) -> None:
     """A fix that someone asks for in the thread must end the alert too, unless a silence hides that."""
     assert state.incident
     escalation = state.escalation
     if not (escalation.answered and escalation.approved and state.incident.alert.resolves) or actor(event):
         return
-    done = state.calls[event.call] if isinstance(event, e.Finished) and event.outcome == "ok" else None
-    if done and done.name == "alertmanager_silence":
-        escalation.muted_until = event.at + SILENCE_TAKES
     asks = isinstance(event, e.Suspended) and event.text and not event.child
     waits = asks or any(card.open for card in state.approvals.values())
     if (waits or not state.request) and escalation.muted_until == inf:
-        escalation.need_again("A change was approved, and it has not resolved.", event.at + FIX_TAKES)
+        escalation.need_again(UNFIXED, event.at + FIX_TAKES)
 
 
 def _doubt(state: State, event: e.Event) -> None:
@@ -219,7 +240,8 @@ def _after_run(state: State, request: Request, last: e.Event) -> None:
     unresolved = "It has not resolved in the ten minutes since its run ended."
     verified = any(call.result and call.result.verified for call in request.calls)
     if escalation.answered:
-        if escalation.approved if fell_short(request, last) else resolves:
+        muted = escalation.muted_until < inf  # Its resolution would not be sent.
+        if not muted and (escalation.approved if fell_short(request, last) else resolves):
             escalation.need_again(unresolved, last.at + FIX_TAKES)
     elif runbook and verified:
         escalation.put_off(unresolved, last.at + FIX_TAKES if resolves else inf)
@@ -260,6 +282,15 @@ def actor(event: e.Event) -> Person | None:
     return event.person if isinstance(event, e.Stopped | e.HoldDecided | e.Chose) else None
 
 
+def lacks_quorum(state: State, event: e.Event) -> bool:
+    """Whether this is an approval that leaves its card waiting. `state` may or may not have folded it."""
+    if not isinstance(event, e.Voted) or event.approves:
+        return False
+    counted = (vote.tap for card in state.approvals.values() for vote in card.votes)
+    tap = state.arrivals.get(event.of) or next((tap for tap in counted if tap.id == event.of), None)
+    return isinstance(tap, e.Tapped) and tap.action in ("approve", "grant")
+
+
 def approves(event: e.Event) -> bool:
     return isinstance(event, e.HoldDecided) or (isinstance(event, e.Voted) and event.approves)
 
@@ -269,5 +300,5 @@ def from_subagent(state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]
     if (task := state.parent) and task.origin.kind == "trigger" and not state.undoes:
         if isinstance(event, e.Asked | e.OnHold) and not follows_edit(event, state.calls[event.call]):
             yield task.conversation, e.SubagentAsked(call=task.call)
-        elif person := actor(event):
+        elif (person := actor(event)) and not lacks_quorum(state, event):
             yield task.conversation, e.Owned(person=person, approves=approves(event))

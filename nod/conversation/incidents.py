@@ -310,11 +310,12 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
         incident.silences.pop(event.silence, None)
     if incident.silences and incident.grows_by(event):
         incident.silences.clear()
+    escapes = state.escalation.muted_until < inf and incident.grows_by(event)
     if event.worse:
         state.escalation.worsen("A worse alert has joined it.", event.at)
     elif incident.revived_by(event):
         state.escalation.worsen("It was stale, and is firing again.", event.at)
-    elif event.fires and event.at > state.escalation.muted_until:  # A sender tells of no muted alert.
+    elif escapes or (event.fires and event.at > state.escalation.muted_until):  # No muted alert is sent.
         state.escalation.worsen("It is firing after or despite its silence.", event.at)
     incident.take(event)
     incident.doubted = incident.doubted if event.doubted is None else event.doubted

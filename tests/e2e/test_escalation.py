@@ -42,6 +42,12 @@ when = 'has(alert.env) && alert.env == "prod"'
 action = "deny"
 
 [[rules]]
+tool = "restart"
+when = 'args.name == "by two"'
+action = "ask"
+quorum = 2
+
+[[rules]]
 tool = "errors"
 action = "allow"
 read_only = true
@@ -213,6 +219,49 @@ def test_a_fix_that_a_person_asks_for_must_also_end_the_alert(world, fix, taps, 
     assert minutes_to_page(thread) == minutes
     send(world, over(thread.alert))
     assert minutes_to_page(thread) == inf
+
+
+@pytest.mark.parametrize("waits", ["held back", "slept on"])
+def test_an_approval_whose_run_comes_to_no_end_fetches_a_person_again(world, waits):
+    thread = opened(world, calls(("restart", waits)), calls(("wait_and_resume", {"seconds": 7200})))
+    [page] = until(lambda: pages(thread))
+    if waits == "held back":
+        world.redis.client.set(keys.FREEZE, ANA)
+    try:
+        thread.tap()
+        until(lambda: not page.buttons)
+        assert minutes_to_page(thread) == 15
+        later(900, thread)
+        page = until(lambda: pages(thread)[1:])[0]
+    finally:
+        world.redis.client.delete(keys.FREEZE)
+    assert page.pings == {CARL} and "has not resolved" in page.shown
+
+
+@pytest.mark.parametrize("delegated", [False, True])
+def test_the_climb_goes_on_until_a_card_has_all_its_approvals(world, delegated):
+    child = world.thread(fix := calls(("restart", "by two")), report)
+    thread = opened(
+        world, calls(("delegate", {"role": "fixer", "task": child.tag})) if delegated else fix, report
+    )
+    until(lambda: pages(thread))
+    thread.tap()
+    until(lambda: "1 of 2" in thread.card().shown)
+    assert minutes_to_page(thread) == 0
+    thread.tap(user=BEN)
+    assert minutes_to_page(ended(thread)) == 10
+
+
+@pytest.mark.parametrize("running", [False, True], ids=["nothing", "a side question"])
+def test_a_stop_of_anything_but_the_alerts_run_answers_no_page(world, running):
+    thread = opened(world, Say("Looked."), calls(("wait_and_resume", {"seconds": 600})))
+    until(lambda: pages(thread))
+    if running:
+        thread.say("watch it")
+        until(lambda: state_of(thread).calls)
+    thread.say("stop")
+    thread.sees("Stopped by Carl")
+    assert (minutes_to_page(thread), state_of(thread).escalation.owner) == (0, None)
 
 
 def test_a_question_after_an_approval_fetches_a_person_again_and_its_answer_ends_the_climb(world):

@@ -1,13 +1,14 @@
 """The Silence button is its tapper's request under the rules, and answers a page only if it mutes the alerts."""
 
 import json
+from math import inf
 
 import pytest
 
 from nod_demo.http_server import HttpServer, Response
 from nod_demo.model import Say
 from nod_demo.slack.faults import Fail
-from tests.e2e.test_escalation import later
+from tests.e2e.test_escalation import ended, later, minutes_to_page, state_of
 from tests.e2e.test_incidents import opened, over, pages, send, shows
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.alerts import alert
@@ -255,3 +256,35 @@ def test_a_later_card_or_a_silence_in_words_leaves_the_paging_to_the_next_delive
     assert not is_paging(thread)
     send(world, thread.alert)
     assert is_paging(thread) and "despite its silence" in pages(thread)[-1].shown
+
+
+@pytest.mark.parametrize("asker", ["the run", "a person"])
+@pytest.mark.parametrize(
+    ("matcher", "minutes"), [('pod="api-1"', inf), ("pod=~api-.*", inf), ("pod=~api", 10), ("pod=db", 10)]
+)
+def test_a_silence_that_the_model_proposes_ends_the_paging_if_it_mutes_the_alerts(
+    world, asker, matcher, minutes
+):
+    mute = calls(("alertmanager_silence", {"matchers": [matcher], "duration": "1h"}))
+    thread = opened(world, *[Say("Looked.")] * (asker == "a person"), mute, report, pod="api-1")
+    until(lambda: pages(thread))
+    if asker == "a person":
+        thread.say("mute it")
+    thread.tap()
+    assert minutes_to_page(ended(thread)) == minutes
+
+
+@pytest.mark.parametrize("then", ["nothing", "a fix", "another alert"])
+def test_a_run_that_ends_under_a_silence_wakes_nobody_for_the_muted_alert(world, then):
+    fix = [calls(("restart", "muted"))] * (then == "a fix")
+    with world.holding(then):
+        thread = opened(world, calls(("get_status", then)), *fix, Say("Looked."))
+        until(lambda: world.ran(then))
+        world.slack.tap(CARL, thread.root, "Silence")
+        thread.tap()
+        until(lambda: state_of(thread).escalation.owner)
+        if then == "another alert":
+            send(world, alert("Unmuted"), key=thread.tag)
+    if fix:
+        thread.tap(index=1)
+    assert (minutes_to_page(ended(thread)) == inf) == (then != "another alert")
