@@ -41,6 +41,7 @@ UNREPORTED = "outcome unknown. The client started this call, and has not said ho
 UNCLAIMED = "Expired: it was allowed, but the client did not start it in time (start_within)."
 LAPSED = "It could not start in time (start_within), so the earlier approval no longer holds."
 READ_LATE = "Nod was away, and read the check long after its time, so the earlier approval no longer holds."
+NOW_KNOWN = "A value from an earlier step is now known, and the last card does not cover it."
 THAWED = "The freeze held this undo after its check failed. The check may pass by now."
 OVERTAKEN = (
     "Another change under the same lock has run since this plan was written, so its undos may be out of date."
@@ -285,7 +286,7 @@ def outdated(request: Request, card: Approval, call: Call, verdict: Verdict) -> 
     # A step that the rules allowed at the time was shown without its preview.
     unseen = verdict.recheck and not call.plan and not card.shown(call)[1].asks and not call.is_undo
     if verdict.action == "ask" and (unseen or not still_binding(request, card, call, verdict)):
-        return "The rules have changed since the last card."
+        return NOW_KNOWN if is_newly_known(call) else "The rules have changed since the last card."
     return ""
 
 

@@ -317,6 +317,7 @@ def test_stricter_terms_for_a_value_ask_again(world):
     thread = world.ask(calls(("mend", {"service": "grave"})), report)
     thread.tap()
     assert "grave-snap" in thread.card(1).shown and world.ran("grave") == ["snapshot"]
+    assert "A value from an earlier step is now known" in thread.card(1).shown
     thread.tap(index=1)
     thread.tap(index=1, user=BEN)
     thread.sees("Results: The plan succeeded")
