@@ -57,8 +57,10 @@ def shared_labels(alerts: Iterable[Alert]) -> dict[str, str]:
     return {name: value for name, value in first.items() if all(each.get(name) == value for each in rest)}
 
 
-def is_muted(alerts: list[Alert], matchers: Iterable[str]) -> bool:
+def is_muted(alerts: list[Alert], matchers: object) -> bool:
     """Whether a silence is known to match them all. It is not if a matcher is negative or unusual."""
+    if not (alerts and matchers and isinstance(matchers, list)):  # A team's own tool may take others.
+        return False
     patterns = Matcher(seconds=0.1)
 
     def matches(written: str, alert: Alert) -> bool:
@@ -67,7 +69,7 @@ def is_muted(alerts: list[Alert], matchers: Iterable[str]) -> bool:
         return value == parts[4] if parts[2] == "=" else patterns.search(rf"\A(?:{parts[4]})\Z", value)
 
     try:
-        return bool(alerts) and all(matches(each, alert) for each in matchers for alert in alerts)
+        return all(matches(str(each), alert) for each in matchers for alert in alerts)
     except PatternError:
         return False
 

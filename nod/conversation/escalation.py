@@ -154,7 +154,7 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         return
     if escalation.approved and isinstance(event, e.Finished) and event.outcome == "ok":
         call, firing = state.calls[event.call], incident.having("firing")
-        if call.name == "alertmanager_silence" and is_muted(firing, call.arguments["matchers"]):
+        if call.name == "alertmanager_silence" and is_muted(firing, call.arguments.get("matchers")):
             escalation.answered, escalation.lapses = True, False
             escalation.muted_until = event.at + SILENCE_TAKES
     _watch_approval(state, event)

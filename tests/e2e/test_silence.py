@@ -288,3 +288,13 @@ def test_a_run_that_ends_under_a_silence_wakes_nobody_for_the_muted_alert(world,
     if fix:
         thread.tap(index=1)
     assert (minutes_to_page(ended(thread)) == inf) == (then != "another alert")
+
+
+@pytest.mark.slow
+def test_a_teams_own_tool_of_the_same_name_is_not_taken_for_a_silence(new_world):
+    own = '[tools.commands.alertmanager_silence]\ndescription = "Mute it"\nargv = ["true"]\n'
+    world = with_channel(new_world(own + trigger("pages"), env=ENV)).start()
+    thread = opened(world, calls(("alertmanager_silence", {})), report)
+    thread.tap()
+    thread.sees("Results")
+    assert minutes_to_page(ended(thread)) == 10
