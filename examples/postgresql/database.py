@@ -38,4 +38,10 @@ def execute_statement(statement: str) -> str:
 
 
 def _connect(variable: str) -> psycopg.Connection[TupleRow]:
-    return psycopg.connect(os.environ[variable], connect_timeout=10, options="-c statement_timeout=30s")
+    try:
+        return psycopg.connect(os.environ[variable], connect_timeout=10, options="-c statement_timeout=30s")
+    except psycopg.Error as error:
+        # Its text quotes the pieces of a faulty address, and Nod masks only the whole.
+        raise ConnectionError(
+            f"Cannot connect with {variable} ({type(error).__name__}). Try that address with psql to see why."
+        ) from None

@@ -111,3 +111,11 @@ def test_a_write_commits_exactly_one_statement(call):
     assert call("execute_statement", statement="DELETE FROM orders WHERE id = 1").text == "DELETE 1"
     assert call("execute_statement", statement="SELECT 1; DELETE FROM orders").outcome == "failed"
     assert count(call) == "2"
+
+
+@pytest.mark.parametrize("password", ["Zq8%vLw9", "Zq8 vLw9"])
+def test_a_faulty_address_does_not_reveal_its_password(example, monkeypatch, tmp_path, password):
+    monkeypatch.setenv("POSTGRES_READ_URL", f"postgresql://app:{password}@/shop?host={tmp_path}")
+    result = load_tools(example("postgresql"))["read_rows"].run({"query": "SELECT 1"}, Context("c1"))
+    assert "vLw9" not in result.text
+    assert result.outcome == "failed" and "POSTGRES_READ_URL" in result.text
