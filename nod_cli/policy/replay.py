@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nod.audit.chain import iso
 from nod.audit.records import demands, recorded_facts
-from nod.config.load import load_config
+from nod.config.load import config_path, load_config
 from nod.config.schema import Config
 from nod.conversation.values import Facts
 from nod.data import Json
@@ -26,13 +26,14 @@ from workers.agent.plan_tool import AlertsResolved
 def replay_calls(file: Path, json: bool) -> None:
     if not file.is_file():
         raise SetupError(f"{file} is not a file. Give the path of the config whose rules you want to try.")
-    total, changes = 0, []
+    total, uncompared, changes = 0, 0, []
     with operator_store() as store:  # first, so that a .env beside the new file cannot choose the Redis
         config, current = load_config(file), None
         tools, note = _tools(config)
         judge = Judge(config, tools)
         with suppress(SetupError):
             current = Judge(load_config(), tools)
+        knows_old = current and file.resolve() != config_path().resolve()
         for call in _past_calls(store):
             facts = recorded_facts(call, call["time"].timestamp())
             if call.get("plan") and not _counts_whole(call, facts, judge, current or judge):
@@ -47,10 +48,12 @@ def replay_calls(file: Path, json: bool) -> None:
                 "rule": call.get("rule") or None,
                 "demands": call.get("demands", []),
             }
-            if call["verdict"] == "ask" and not old["demands"] and current:
+            unrecorded = call["verdict"] == "ask" and not old["demands"]
+            if unrecorded and current:
                 # A plan's steps and the first release's cards were recorded without them.
                 old["demands"] = _outcome(_replayed(current, call, facts, past))["demands"]
             new = _outcome(verdict)
+            uncompared += unrecorded and not knows_old and new["verdict"] == "ask"
             if old["verdict"] != new["verdict"] or old["demands"] not in ([], new["demands"]):
                 failed = any(result.startswith("failed") for _, result in verdict.trace)
                 about = {name: call.get(name) for name in ("conversation", "call", "person", "tool")}
@@ -58,6 +61,11 @@ def replay_calls(file: Path, json: bool) -> None:
                     {"time": iso(call["time"]), **about, "arguments": facts.arguments, "old": old, "new": new}
                     | {"reason": verdict.reason if failed else ""}
                 )
+    if uncompared:
+        note = (
+            f"{note} The approvers, quorum and self_approve of {uncompared} call(s) were not compared, since the "
+            "trail has none for a plan's steps. Keep the old rules in the config, and replay a changed copy."
+        ).lstrip()
     if json:
         show(as_json({"total": total, "changed": len(changes), "changes": changes, "note": note}))
         return

@@ -73,3 +73,14 @@ def test_the_commands_agree_with_the_gate(new_world, tmp_path):
     assert (
         "Verdict: deny" in world.nod("policy", "explain", "purge", "name=web", "--origin", "trigger:pages")[1]
     )
+
+
+def test_a_replay_of_the_current_file_says_that_it_cannot_compare_a_plans_approvers(new_world, tmp_path):
+    world = new_world("approvals.quorum = 2\n").start()
+    world.ask(plan(step("restart", "a"), step("notify", "a")), report).card()
+    laxer = (tmp_path / "nod.toml").read_text().replace("quorum = 2", "quorum = 1")
+    (tmp_path / "new.toml").write_text(laxer)
+    apart = world.nod("policy", "replay", "new.toml")[1]
+    assert "quorum: 2 -> 1" in apart and "not compared" not in apart
+    (tmp_path / "nod.toml").write_text(laxer)
+    assert "1 call(s) were not compared" in world.nod("policy", "replay", "nod.toml")[1]
