@@ -6,7 +6,6 @@ import string
 import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -18,6 +17,7 @@ from nod.terminal import ESCAPE, UNFINISHED_ESCAPE
 MARKER = "[secret]"
 MARKERS = re.compile(re.escape(MARKER))
 SHORTEST_SECRET = 6
+SHORTEST_PART = 12  # of a secret URL; a shorter password may be a common word, such as "postgres"
 SHORTEST_LINE = 16  # of a multi-line value; shorter lines, such as "}", turn up everywhere
 OWN_VARIABLES = (
     "SLACK_BOT_TOKEN",
@@ -103,10 +103,8 @@ def learn_secrets(names: Iterable[str]) -> None:
     proxies = (
         f"://{url.split('://')[-1]}" for name, url in os.environ.items() if name.upper().endswith("_PROXY")
     )
-    for found in chain.from_iterable(map(URL_PASSWORD.finditer, [*proxies, os.environ.get("REDIS_URL", "")])):
-        password = found[1] or found[2] or ""
-        if len(unquote(password)) >= SHORTEST_SECRET:
-            values += [password, unquote(password)]
+    for url in (*proxies, os.environ.get("REDIS_URL", "")):
+        values += passwords_in(url, SHORTEST_SECRET)
     for name in names:
         value = os.environ.get(name, "")
         if 0 < len(value.strip()) < SHORTEST_SECRET:
@@ -114,7 +112,7 @@ def learn_secrets(names: Iterable[str]) -> None:
                 f"{name} holds a secret, but its value has fewer than {SHORTEST_SECRET} characters, "
                 "so masking it would garble ordinary text. Give it a longer value, or take it out of the config."
             )
-        values += secrets_in(name)
+        values += [*secrets_in(name), *passwords_in(value.strip(), SHORTEST_PART)]
     with _learning:
         _spellings = _spellings.union(map(Spellings, values))
 
@@ -125,6 +123,11 @@ def secrets_in(variable: str) -> set[str]:
     lines = (line.strip() for line in value.splitlines())
     long = {line for line in lines if len(line) >= SHORTEST_LINE and not line.startswith("-----")}
     return {value, *long} if len(value) >= SHORTEST_SECRET else set()
+
+
+def passwords_in(url: str, shortest: int) -> list[str]:
+    written = (found[1] or found[2] or "" for found in URL_PASSWORD.finditer(url))
+    return [form for each in written if len(unquote(each)) >= shortest for form in (each, unquote(each))]
 
 
 def learn_fingerprints(fingerprints: Iterable[Fingerprint]) -> None:

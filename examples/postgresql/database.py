@@ -41,7 +41,7 @@ def _connect(variable: str) -> psycopg.Connection[TupleRow]:
     try:
         return psycopg.connect(os.environ[variable], connect_timeout=10, options="-c statement_timeout=30s")
     except psycopg.Error as error:
-        # Its text quotes the pieces of a faulty address, and Nod masks only the whole.
+        # Its text quotes the pieces of a faulty address, which may be too short for Nod to mask.
         raise ConnectionError(
             f"Cannot connect with {variable} ({type(error).__name__}). Try that address with psql to see why."
         ) from None

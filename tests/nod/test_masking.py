@@ -226,3 +226,10 @@ def test_an_escaped_private_key_is_masked(name, end):
 def test_a_token_after_an_escape_is_masked():
     for before in (r"\u003E", r"\x3d", "%253D"):
         assert mask(before + TOKENS[2]) == before + "[secret]"
+
+
+def test_the_password_of_a_secret_url_is_masked_alone_unless_it_may_be_a_word(monkeypatch):
+    monkeypatch.setenv("MAIN", "postgresql://app:Zq8%40vLw9-long@db/shop")
+    monkeypatch.setenv("LOCAL", "postgresql://postgres:postgres@db/shop")
+    learn_secrets(["MAIN", "LOCAL"])
+    assert mask("postgres refused Zq8@vLw9-long") == "postgres refused [secret]"
