@@ -120,7 +120,7 @@ def still_calls(state: State, page: e.Paged) -> bool:
 def may_end_climb(before: State, event: e.Event) -> bool:
     ending = e.Owned | e.Resolved | e.Triggered | e.Listed | e.Finished
     settled = isinstance(event, e.Updated) and (event.muted or event.doubted == ())
-    ends = isinstance(event, ending) or actor(event) or settled
+    ends = isinstance(event, ending) or actor(event) or approves(event) or settled
     return bool(before.escalation.pages and needs_person(before) and ends)
 
 
@@ -144,7 +144,7 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
     if not incident or incident.alert.scheduled:
         return
     stops_other = isinstance(event, e.Stopped) and not (request and request.first.unattended)
-    if (person := actor(event)) and not (stops_other or lacks_quorum(state, event)):
+    if (person := decider(state, event)) and not stops_other:
         escalation.answer(person, approved=approves(event))
     elif isinstance(event, e.Finished) and event.said and (repliers := state.calls[event.call].edit_authors):
         escalation.answer(repliers[-1])
@@ -182,7 +182,7 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
 def _watch_approval(state: State, event: e.Event) -> None:
     """After an approval, the run may be held, asleep, without a worker, or waiting for its next card."""
     escalation = state.escalation
-    approved = (approves(event) and actor(event)) or (isinstance(event, e.Owned) and event.approves)
+    approved = approves(event) or (isinstance(event, e.Owned) and event.approves)
     if approved and not escalation.acknowledged and escalation.muted_until == inf:
         escalation.needed_at, escalation.pages, escalation.lapses = event.at + RUN_PATIENCE, [], True
     if escalation.lapses:
@@ -282,16 +282,25 @@ def actor(event: e.Event) -> Person | None:
     return event.person if isinstance(event, e.Stopped | e.HoldDecided | e.Chose) else None
 
 
+def decider(state: State, event: e.Event) -> Person | None:
+    """An act that leaves its call waiting decides nothing. An edit may approve the card that follows it."""
+    if isinstance(event, e.Asked) and event.approved:
+        return state.calls[event.call].edits[-1].person
+    return None if lacks_quorum(state, event) else actor(event)
+
+
 def lacks_quorum(state: State, event: e.Event) -> bool:
-    """Whether this is an approval that leaves its card waiting. `state` may or may not have folded it."""
+    """Whether this is a vote that leaves its call waiting. `state` may or may not have folded it."""
     if not isinstance(event, e.Voted) or event.approves:
         return False
-    counted = (vote.tap for card in state.approvals.values() for vote in card.votes)
+    counted = (vote.tap for card in state.approvals.values() for vote in (*card.votes, card.edit) if vote)
     tap = state.arrivals.get(event.of) or next((tap for tap in counted if tap.id == event.of), None)
-    return isinstance(tap, e.Tapped) and tap.action in ("approve", "grant")
+    return isinstance(tap, e.Tapped) and tap.action in ("approve", "grant", "edit")
 
 
 def approves(event: e.Event) -> bool:
+    if isinstance(event, e.Asked):
+        return event.approved
     return isinstance(event, e.HoldDecided) or (isinstance(event, e.Voted) and event.approves)
 
 
@@ -300,5 +309,5 @@ def from_subagent(state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]
     if (task := state.parent) and task.origin.kind == "trigger" and not state.undoes:
         if isinstance(event, e.Asked | e.OnHold) and not follows_edit(event, state.calls[event.call]):
             yield task.conversation, e.SubagentAsked(call=task.call)
-        elif (person := actor(event)) and not lacks_quorum(state, event):
+        elif person := decider(state, event):
             yield task.conversation, e.Owned(person=person, approves=approves(event))

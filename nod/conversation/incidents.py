@@ -417,7 +417,9 @@ def post_on_run(outbox: Posts, before: State, event: e.Event) -> None:
     ends = request and request.first.unattended and before.ends_request(event)
     if conclusion_in(request, event, 0):
         _redraw(outbox, can_wait=False)
-    elif (actor := escalation.actor(event)) and actor != before.escalation.owner:
+    elif (
+        actor := escalation.decider(before, event) or escalation.actor(event)
+    ) and actor != before.escalation.owner:
         _redraw(outbox, can_wait=True)  # The card needs Slack's next update more.
     if not (request and ends) or incident.resolved_at or any(each.unattended for each in before.inbox):
         return

@@ -252,6 +252,22 @@ def test_the_climb_goes_on_until_a_card_has_all_its_approvals(world, delegated):
     assert minutes_to_page(ended(thread)) == 10
 
 
+@pytest.mark.parametrize("delegated", [False, True])
+@pytest.mark.parametrize("name", ["by two", "by one"])
+def test_an_edit_answers_the_page_only_as_the_approval_that_it_is(world, name, delegated):
+    child = world.thread(fix := calls(("restart", "unedited")), HttpError(401))
+    first = calls(("delegate", {"role": "fixer", "task": child.tag})) if delegated else fix
+    thread = opened(world, first, HttpError(401))
+    [page] = until(lambda: pages(thread))
+    thread.edit({"name": name})
+    if name == "by two":
+        thread.card(1)
+        assert minutes_to_page(thread) == 0
+        thread.tap(user=BEN, index=1)
+    assert minutes_to_page(ended(thread)) == 10
+    until(lambda: not page.buttons)
+
+
 @pytest.mark.parametrize("running", [False, True], ids=["nothing", "a side question"])
 def test_a_stop_of_anything_but_the_alerts_run_answers_no_page(world, running):
     thread = opened(world, Say("Looked."), calls(("wait_and_resume", {"seconds": 600})))
