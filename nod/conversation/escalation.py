@@ -183,6 +183,9 @@ def _watch_approval(state: State, event: e.Event) -> None:
     """After an approval, the run may be held, asleep, without a worker, or waiting for its next card."""
     escalation = state.escalation
     approved = approves(event) or (isinstance(event, e.Owned) and event.approves)
+    if escalation.muted_until < inf and lifts_silence(state, event):  # The alert is not sent again for hours.
+        escalation.muted_until = inf
+        approved = escalation.approved = True
     if approved and not escalation.acknowledged and escalation.muted_until == inf:
         escalation.needed_at, escalation.pages, escalation.lapses = event.at + RUN_PATIENCE, [], True
     if escalation.lapses:
@@ -268,6 +271,11 @@ def fell_short(request: Request, last: e.Event) -> bool:
     calls = takewhile(lambda call: not (call.result and call.result.verified), latest_first)
     gave_up = isinstance(last, e.Ended) and not (request.runbook_alone and request.runbook_alone.succeeded)
     return gave_up or any(call.halts_turn for call in calls if call.shown_on or call.child)
+
+
+def lifts_silence(state: State, event: e.Event) -> bool:
+    """Its start counts, since its outcome may never be known."""
+    return isinstance(event, e.Started) and state.calls[event.call].name == "alertmanager_unsilence"
 
 
 def follows_edit(card: e.Card, call: Call) -> bool:

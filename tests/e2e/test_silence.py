@@ -22,9 +22,20 @@ when = 'has(alert.env) && alert.env == "prod"'
 action = "deny"
 """
 LISTED = {}  # Alertmanager's answer to each filter
+SILENCE = {
+    "id": "165511fb-c4ab-4cec-8d47-aa0bd3101d0a",
+    "status": {"state": "active"},
+    "matchers": [{"name": "pod", "value": "api-1", "isRegex": False, "isEqual": True}],
+    "startsAt": "2026-01-01T00:00:00Z",
+    "endsAt": "2026-01-01T01:00:00Z",
+    "createdBy": "Ana",
+    "comment": "",
+}
 
 
 def alertmanager(request):
+    if request.path.endswith(SILENCE["id"]):
+        return Response(200, "application/json", json.dumps(SILENCE).encode())
     if request.method != "POST":
         return Response(
             200, "application/json", json.dumps(LISTED.get(request.args.get("filter"), [])).encode()
@@ -272,6 +283,22 @@ def test_a_silence_that_the_model_proposes_ends_the_paging_if_it_mutes_the_alert
         thread.say("mute it")
     thread.tap()
     assert minutes_to_page(ended(thread)) == minutes
+
+
+@pytest.mark.parametrize("asker", ["the run", "a person", "a plan"])
+def test_a_silence_that_is_lifted_no_longer_answers_the_page(world, asker):
+    """Alertmanager does not send the alert again before its `repeat_interval`."""
+    mute = ("alertmanager_silence", {"matchers": ['pod="api-1"'], "duration": "1h"})
+    wanted = [mute, ("restart", "lifted"), ("alertmanager_unsilence", {"id": SILENCE["id"]})]
+    fix = plan(*(step(*each) for each in wanted)) if asker == "a plan" else calls(*wanted)
+    thread = opened(world, *[Say("Looked.")] * (asker == "a person"), fix, report, pod="api-1")
+    until(lambda: pages(thread))
+    if asker == "a person":
+        thread.say("fix it quietly")
+    for index in range(1 if asker == "a plan" else 3):
+        thread.tap(index=index)
+    thread.sees("has ended")
+    assert minutes_to_page(ended(thread)) == 10
 
 
 @pytest.mark.parametrize("then", ["nothing", "a fix", "another alert"])
