@@ -96,9 +96,11 @@ def summary(series: Series, window: Window) -> Json:
     parts: list[list[float]] = [[] for _ in range(min(TREND_PARTS, window.steps + 1))]
     for at, value in finite:
         parts[window.index(at) * len(parts) // (window.steps + 1)].append(value)
-    told |= {"first": rounded(values[0]), "last": rounded(values[-1])}
-    if window.index(finite[-1][0]) < window.steps:
-        told["last_at"] = window.written(finite[-1][0])
+    told["first"] = rounded(values[0])
+    if window.index(finite[-1][0]) >= window.steps - 1:  # A front end may round the end down by a step.
+        told["last"] = rounded(values[-1])
+    else:  # A check must not take an old value for the present one.
+        told["ended"] = {"at": window.written(finite[-1][0]), "with": rounded(values[-1])}
     told |= {"min": rounded(min(values)), "mean": mean(values), "max": rounded(max(values))}
     if min(values) < max(values):
         (_, before), (at, after) = max(pairwise(finite), key=lambda pair: abs(pair[1][1] - pair[0][1]))

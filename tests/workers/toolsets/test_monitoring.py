@@ -20,6 +20,7 @@ from nod.errors import InvalidArguments
 from nod_demo.http_server import HttpServer, Response
 from nod_demo.prometheus import PrometheusServer, Series
 from tests.harness.processes import Process, free_port, until
+from workers.checks.reading import read
 from workers.tools.tool import Context, Provenance
 from workers.toolsets import graph, series
 
@@ -72,6 +73,21 @@ def test_a_range_is_summarised(tools):
     assert (errors["trend"][:8], errors["trend"][9:]) == ([0.01] * 8, [0.5] * 3)
     [holes] = answer(tools["prometheus_range"], query="holes", **HOUR)["series"]
     assert (holes["missing_points"], holes["nan_or_inf_points"], holes["max"]) == (120, 1, 1)
+
+
+@pytest.mark.parametrize("afterwards", [None, math.nan])
+@pytest.mark.parametrize("condition", ["s.last < 0.1", "s.last > 0.1"])
+@pytest.mark.parametrize("silent", [15, 600])
+def test_a_check_cannot_tell_from_the_last_value_of_a_series_that_has_ended(
+    load, afterwards, condition, silent
+):
+    with PrometheusServer(
+        lambda: [Series("errors", lambda at: afterwards if at > END - silent else 0)]
+    ) as server:
+        tool = load(prometheus={"url": server.url})["prometheus_range"]
+        result = tool.run({"query": "errors", "end": "2026-03-01T12:00Z"}, Context("c"))
+    assert (read(f"result.series.all(s, {condition})", result).verdict == "unknown") == (silent == 600)
+    assert read("result.series.all(s, s.max == 0)", result).verdict == "true"
 
 
 def outage(at):
