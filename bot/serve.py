@@ -26,6 +26,7 @@ from nod.runtime.metrics import metrics
 from nod.runtime.service import Service, repeat
 from nod.runtime.succession import take_over
 from nod.runtime.web import health, listen
+from nod.store.failover import redraw_after_failover
 from nod.store.fingerprints import SHARE_EVERY, Receiver
 from nod.store.server import claim_for_app, open_store
 
@@ -67,6 +68,7 @@ def serve(config: Config, environment: Environment) -> None:
     repeat(partial(admit_held, store.impatient, config), LOOK_EVERY, service.stopping)
     repeat(Watch(store.impatient, config.workers.replicas > 0).look, WATCH_EVERY, service.stopping)
     repeat(partial(clear_leftovers, store.impatient, directory.slack), 2, service.stopping)
+    repeat(partial(redraw_after_failover, store.impatient), 2, service.stopping)
     slack.connect(service.stopping)
     log.info("bot ready", mode="socket" if slack.socket else "http", port=environment.port)
 

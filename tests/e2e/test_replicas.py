@@ -4,7 +4,7 @@ import pytest
 
 from tests.harness.api import TOKEN, Api
 from tests.harness.processes import RedisServer, until
-from tests.harness.world import calls, report
+from tests.harness.world import ANA, calls, plan, report, step
 
 ENV = {"CI_TOKEN": TOKEN}
 CONFIG = """
@@ -27,7 +27,7 @@ from pathlib import Path
 
 def pause(call):
     here = Path(__file__).parent
-    while (here / f"hold-hook-{call['arguments']['name']}").exists():
+    while (here / f"hold-hook-{call['arguments'].get('name')}").exists():
         (here / f"paused-{call['arguments']['name']}").touch()
         time.sleep(0.02)
 """
@@ -111,6 +111,31 @@ def test_a_promoted_replica_does_not_repeat_the_call(world):
     world.start()
     thread.sees("Results: outcome unknown", 40)
     assert world.ran("api") == ["notify"]
+
+
+@pytest.mark.slow
+def test_cards_whose_votes_a_failover_lost_can_be_decided_again(world):
+    unsure = step("get_status", "db") | {"until": "result.absent == 0", "within": "0.2s"}
+    held = world.ask(plan(step("notify", "db", undo=("notify", "back")), unsure), report)
+    asked = world.ask(calls(("restart", "api")), report)
+
+    def offering(label):
+        return [post for thread in (held, asked) for post in thread.posts if label in post.buttons]
+
+    labels = ("Keep", "Approve")
+    until(lambda: all(map(offering, labels)))
+    world.settle()
+    old, promoted = world.redis, world.replica
+    promoted.client.replicaof("NO", "ONE")
+    for label in labels:
+        world.slack.tap(ANA, offering(label)[0], label)
+    until(lambda: not any(map(offering, labels)))
+    old.process.kill()
+    promoted.move_to(old.port)
+    world.redis = promoted
+    until(lambda: all(map(offering, labels)))
+    asked.tap("Deny")
+    asked.sees("Results: Denied")
 
 
 def test_doctor_says_that_replicas_are_lacking(new_world):
