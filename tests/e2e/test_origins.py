@@ -277,7 +277,7 @@ def test_a_subagent_is_judged_by_the_alerts_that_fire_now(world):
     until(lambda: thread.cards or task.requests[3:])
     assert task.requests[1].new_results == ["labelled"] and not task.requests[3:]
     assert "after" in thread.card().shown
-    assert world.nod("policy", "replay", "nod.toml")[1].startswith("0 of")
+    assert world.nod("policy", "replay", "nod.toml")[1].splitlines()[-1].startswith("0 of")
 
 
 def test_someone_who_taps_investigate_keeps_their_own_rules(world):
