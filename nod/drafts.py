@@ -18,6 +18,8 @@ from nod.toml_text import as_key, as_toml
 
 # A label that fits this cannot pass for an option, or break out of the query that it is put in.
 PLAIN_VALUE = "^[A-Za-z0-9][A-Za-z0-9_.-]{0,252}$"
+# What Kubernetes adds to a workload's name to name a pod. It has no vowels, so `web-worker` is not one of `web`.
+POD_SUFFIX = "(-([0-9]+|[0-9b-df-hj-np-tv-z]{5,10})){1,2}$"
 OF_THE_ALERT = ("alertname", "severity")
 
 
@@ -57,7 +59,8 @@ def draft_of(call: Call, state: State) -> Draft:
     ]
     if alertname and trigger:
         lines += ["", "[on]", f"trigger = {as_toml(trigger)}"]
-        when = [f"alert.alertname == {literal(alertname)}", *filler.conditions()]
+        alerts = [each.labels for each in state.incident.alerts.values()] if state.incident else []
+        when = [f"alert.alertname == {literal(alertname)}", *filler.conditions(alerts)]
         lines.append(f"when = {as_toml(' && '.join(when))}")
         lines.append(f"arguments = {as_toml({label: f'{{alert.{label}}}' for label in filler.used})}")
     elif trigger:
@@ -86,23 +89,34 @@ class Filler:
     """Puts a parameter wherever a step holds the value of one of the alert's labels."""
 
     def __init__(self, alert: dict[str, str]) -> None:
-        self.labels = {
-            label: value
-            for label, value in alert.items()
-            if label not in OF_THE_ALERT
-            and re.fullmatch(r"\w{1,64}", label, re.ASCII)
-            and re.fullmatch(PLAIN_VALUE, value)
-        }
+        self.labels = usable(alert)
         self.used: dict[str, None] = {}
         self.literals: dict[str, None] = {}  # the values of one word that stay as they are
+        self.guessed: dict[str, None] = {}  # the labels that fill an argument of another name
 
-    def conditions(self) -> Iterator[str]:
-        """A value that stays, but goes with a label, must not be used for an alert about something else."""
+    def conditions(self, alerts: list[dict[str, str]]) -> Iterator[str]:
+        """A value that went with a label must not be used for an alert about something else."""
         for label, value in self.labels.items():
-            if any(re.search(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", each) for each in self.literals):
-                yield f"alert.{label} == {literal(value)}"
-            elif start := max((each for each in self.literals if value.startswith(f"{each}-")), default=""):
-                yield f"alert.{label}.startsWith({literal(f'{start}-')})"
+            yield from self.ties(label, value)
+        unshared: dict[str, str] = {}
+        for label, value in sorted({pair for each in alerts for pair in usable(each).items()}):
+            if label not in self.labels and (tie := next(self.ties(label, value), "")):
+                unshared.setdefault(label, tie)
+        yield from unshared.values()
+
+    def ties(self, label: str, value: str) -> Iterator[str]:
+        start = max((each for each in self.literals if value.startswith(f"{each}-")), default="")
+        if any(re.search(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", each) for each in self.literals):
+            yield f"alert.{label} == {literal(value)}"
+        elif start and is_pod_of(start, value):
+            yield f"alert.{label}.matches({literal('^' + start.replace('.', '[.]') + POD_SUFFIX)})"
+        elif start:
+            yield f"alert.{label} == {literal(value)}"
+        for guess in self.guessed:
+            if value == self.labels[guess] and label != guess:
+                yield f"alert.{label} == alert.{guess}"
+            elif is_pod_of(self.labels[guess], value):
+                yield f'alert.{label}.matches("^" + alert.{guess} + {literal(POD_SUFFIX)})'
 
     def general(self, title: str) -> str:
         """Later cards show the title, so it must not name what this one run was about."""
@@ -149,7 +163,23 @@ class Filler:
             return ""
         label = min(labels, key=lambda each: (each != key, each not in self.used, each == "job"))
         self.used[label] = None
+        if label != key:
+            self.guessed[label] = None
         return f"{{{label}}}"
+
+
+def usable(alert: dict[str, str]) -> dict[str, str]:
+    return {
+        label: value
+        for label, value in alert.items()
+        if label not in OF_THE_ALERT
+        and re.fullmatch(r"\w{1,64}", label, re.ASCII)
+        and re.fullmatch(PLAIN_VALUE, value)
+    }
+
+
+def is_pod_of(workload: str, name: str) -> bool:
+    return bool(re.match(re.escape(workload) + POD_SUFFIX, name))
 
 
 def escaped(text: str) -> str:

@@ -404,7 +404,7 @@ def test_a_plan_that_a_person_asks_for_under_an_alert_is_saved_for_that_alert(wo
     [file] = until(lambda: [file for post in thread.posts for file in post.files])
     on = tomllib.loads(file.content.decode())["on"]
     assert on["arguments"] == {"service": "{alert.service}"}
-    assert on["when"].split(" && ")[1:] == ['alert.pod.startsWith("web-")', 'alert.zone == "eu"']
+    assert on["when"].split(" && ")[1:] == ['alert.pod == "web-7d9f-x"', 'alert.zone == "eu"']
 
 
 @pytest.mark.slow
