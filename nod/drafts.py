@@ -89,18 +89,19 @@ class Filler:
     """Puts a parameter wherever a step holds the value of one of the alert's labels."""
 
     def __init__(self, alert: dict[str, str]) -> None:
-        self.labels = usable(alert)
+        self.alert = usable(alert)
+        self.labels = {label: each for label, each in self.alert.items() if re.fullmatch(PLAIN_VALUE, each)}
         self.used: dict[str, None] = {}
-        self.literals: dict[str, None] = {}  # the values of one word that stay as they are
+        self.literals: dict[str, None] = {}  # the words and labels' values that stay as they are
         self.guessed: dict[str, None] = {}  # the labels that fill an argument of another name
 
     def conditions(self, alerts: list[dict[str, str]]) -> Iterator[str]:
         """A value that went with a label must not be used for an alert about something else."""
-        for label, value in self.labels.items():
+        for label, value in self.alert.items():
             yield from self.ties(label, value)
         unshared: dict[str, str] = {}
         for label, value in sorted({pair for each in alerts for pair in usable(each).items()}):
-            if label not in self.labels and (tie := next(self.ties(label, value), "")):
+            if label not in self.alert and (tie := next(self.ties(label, value), "")):
                 unshared.setdefault(label, tie)
         yield from unshared.values()
 
@@ -110,7 +111,7 @@ class Filler:
             yield f"alert.{label} == {literal(value)}"
         elif start and is_pod_of(start, value):
             yield f"alert.{label}.matches({literal('^' + start.replace('.', '[.]') + POD_SUFFIX)})"
-        elif start:
+        elif start or value.startswith(tuple(each + mark for each in self.literals for mark in ".:")):
             yield f"alert.{label} == {literal(value)}"
         for guess in self.guessed:
             if value == self.labels[guess] and label != guess:
@@ -150,6 +151,9 @@ class Filler:
             return value
         if re.fullmatch(r"[\w./:@-]+", value) and value not in self.labels.values():
             self.literals[value] = None
+        for label, each in self.alert.items():
+            if label not in self.labels and (each == value or f'"{each}"' in value):
+                self.literals[each] = None
         return self.parameter(value, key) or re.sub(
             r'(\w*)(=?")([\w.-]+)(?=")',
             lambda found: found[1] + found[2] + (self.parameter(found[3], found[1]) or found[3]),
@@ -172,9 +176,7 @@ def usable(alert: dict[str, str]) -> dict[str, str]:
     return {
         label: value
         for label, value in alert.items()
-        if label not in OF_THE_ALERT
-        and re.fullmatch(r"\w{1,64}", label, re.ASCII)
-        and re.fullmatch(PLAIN_VALUE, value)
+        if value and label not in OF_THE_ALERT and re.fullmatch(r"\w{1,64}", label, re.ASCII)
     }
 
 

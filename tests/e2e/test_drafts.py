@@ -56,3 +56,20 @@ def test_a_fix_for_several_pods_is_still_for_their_workload_alone(tmp_path):
         deliver(world, notification(*(alert(thread.tag, service="cache", pod=each) for each in pods)))
         install_draft(rooted(world, thread))
         assert [pod for pod in pods if begins(world, service="cache", pod=pod)] == ["web-0", "web-1"]
+
+
+@pytest.mark.parametrize(
+    ("name", "instance"),
+    [
+        ("db1", "db1:9100"),
+        ("db1", "db1.example.com"),
+        ("db1:9100", "db1:9100"),
+        ('up{host="db1:9100"}', "db1:9100"),
+    ],
+)
+def test_a_fix_for_one_host_begins_for_no_other(tmp_path, name, instance):
+    fix = plan(step("bounce", {"service": "cache"}), step("restart", name), CHECK)
+    with World(tmp_path, CONFIG, env={"PAGES_SECRET": SECRET}) as world:
+        install_draft(page(prepared(world), fix, report, service="cache", host=instance))
+        hosts = [instance.replace("db1", "db2"), instance]
+        assert [host for host in hosts if begins(world, service="cache", host=host)] == [instance]
