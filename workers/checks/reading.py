@@ -26,7 +26,7 @@ def read(condition: str, result: Result) -> Reading:
         return cannot_tell(result.incomplete or "The result was cut to tools.output_kept.")
     tokens, value = tokens_in(condition), value_in(result)
     texts = [token for token in tokens if TEXT.fullmatch(token)]
-    nothing = result.empty and "result" in tokens
+    nothing = not text_of(result) and "result" in tokens
     if nothing and not {'""', "''", "size"} & set(tokens):
         return cannot_tell(NOTHING)
     if (data := cleaned(value, null="null" in tokens)) is ABSENT or data != data:

@@ -22,7 +22,7 @@ from workers.tools.arguments import check_arguments
 from workers.tools.companions import from_config
 from workers.tools.files import MAX_FILE_BYTES, file_result, plain_text, sniffed_type
 from workers.tools.output import CHUNK_SIZE, PREVIEW_SECONDS, Output, capped
-from workers.tools.tool import Context, Provenance, Result, Stopped, Tool, unless_stopped
+from workers.tools.tool import CannotCompute, Context, Provenance, Result, Stopped, Tool, unless_stopped
 
 MAX_DECODINGS = 3  # each proxy on the way may decode the path once more
 SNIFFED_BYTES = 65_536  # enough to tell text from a file
@@ -80,7 +80,10 @@ class HttpTool(Tool):
                 partial(read_result, self.name, Output(self.limit)),
                 min(self.timeout, PREVIEW_SECONDS),
             )
-            return asyncio.run(send("GET", url, self.headers, None, timeout, self.limit, read))
+            result = asyncio.run(send("GET", url, self.headers, None, timeout, self.limit, read))
+            if result.empty:
+                raise CannotCompute(f"{result.text} The answer has no body.")
+            return result
 
         values = self.definition.with_defaults(arguments)
         return from_config(written, values, fetch)
@@ -199,7 +202,10 @@ async def read_result(tool: str, output: Output, response: httpx.Response) -> Re
         return status_result(response, output)
     text = output.text()
     return Result(
-        "ok", text or status_line(response), structured=media_type.endswith("json") and is_json(text)
+        "ok",
+        text or status_line(response),
+        structured=media_type.endswith("json") and is_json(text),
+        empty=not text,
     )
 
 

@@ -18,6 +18,8 @@ def ok(value, **more):
 
 
 CASES = [
+    ('result == "healthy"', ok(""), "unknown"),
+    ('result != "failed"', ok("\n"), "unknown"),
     ('result != "failed"', ok("failed\n"), "false"),
     ('result == "healthy"', ok("\ufeffhealthy\r\n"), "true"),
     ('result == "1.20"', ok("1.20\n"), "true"),

@@ -13,8 +13,9 @@ from pydantic import ValidationError
 
 from nod.config.tools import HttpConfig
 from nod.errors import InvalidArguments, SetupError
+from workers.checks.reading import read
 from workers.tools.http import HttpTool
-from workers.tools.tool import Context, Result
+from workers.tools.tool import CannotCompute, Context, Result
 
 CONTEXT = Context("c")
 TEXT = {"type": "string"}
@@ -77,7 +78,7 @@ def test_the_documented_tool_sends_what_it_shows(server, monkeypatch):
             HttpTool("t", config, 30, 1000)
     monkeypatch.setenv("TICKETS_TOKEN", "made-up")
     ticket, arguments = HttpTool("t", config, 30, 1000), {"project": "ops", "title": 'é", "a": "{b}'}
-    assert ticket.run(arguments, CONTEXT) == Result("ok", "HTTP 204 No Content.")
+    assert ticket.run(arguments, CONTEXT) == Result("ok", "HTTP 204 No Content.", empty=True)
     [request] = server.requests
     assert request.path == "/api/projects/ops/tickets?notify=true"
     assert json.loads(request.body) == {"title": '[Nod] é", "a": "{b}'}
@@ -191,3 +192,18 @@ def test_a_huge_compressed_body_is_cut_in_flat_memory(server):
     tracemalloc.stop()
     assert text.startswith("first") and text.endswith("last") and "60,000,009" in text
     assert peak < 20_000_000
+
+
+@pytest.mark.parametrize("body", [b"", b"\r\n"])
+@pytest.mark.parametrize("condition", ['result == "ok"', '!result.contains("error")'])
+def test_a_check_cannot_tell_from_an_answer_with_no_text(server, body, condition):
+    server.respond = reply(200, body)
+    result = tool(server.url).run({}, CONTEXT)
+    assert (read(condition, result).verdict, read("true", result).verdict) == ("unknown", "true")
+
+
+@pytest.mark.parametrize("undo", ["address", "before"])
+def test_an_answer_with_no_body_gives_no_undo_and_no_earlier_value(server, undo):
+    table = {"tool": "t", "arguments": {"to": "{before}"}, "before": server.url}
+    with pytest.raises(CannotCompute):
+        tool(server.url, undo=table if undo == "before" else server.url).undo({})
