@@ -58,7 +58,7 @@ def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Fin
     if call.trial_of:
         return result
     lasts, deadline = call.of_plan.must_last(call), call.check_by
-    since = true_since(call) if reading.verdict == "true" else 0
+    since = true_since(call, now) if reading.verdict == "true" else 0
     if since and now >= since + lasts:
         return result
     if now < deadline:
@@ -88,15 +88,20 @@ def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Fin
     return failure if reading.verdict == "false" or (since and was_false) else cannot_tell(call, failure)
 
 
-def true_since(call: Call) -> float:
-    """A gap between two tries breaks the run of true ones, since nobody was looking."""
+def true_since(call: Call, now: float) -> float:
+    """A gap between two tries breaks the run of true ones, since nobody was looking.
+
+    A run that begins with a slow try counts from its answer, or that one answer could fill the whole time.
+    """
     assert call.check
     began, last = (
         call.starts[-1].at,
         call.checks[-1] if call.checks and call.starts[call.round + 1 :] else None,
     )
     unbroken = last and last.true_since and began <= last.again_at + max(min(call.check.every, 30), PROMPT)
-    return last.true_since if last and unbroken else began
+    if last and unbroken:
+        return last.true_since
+    return began if now <= began + PROMPT else now
 
 
 def cannot_tell(call: Call, result: Finished) -> Finished | Hold:

@@ -839,3 +839,19 @@ def test_todays_approvers_decide_a_hold_whose_own_are_gone(tmp_path):
         thread.told(ANA, "Only someone who could approve")
         thread.tap("Keep", user=CARL, index=1)
         thread.sees("Carl chose to keep it")
+
+
+@pytest.mark.slow
+def test_one_slow_answer_does_not_show_that_a_check_stays_true(world):
+    lasting = step("get_status", "hung") | {"until": 'result == "hung is up"', "within": "3.5s", "for": "3s"}
+    thread = world.ask(plan(step("restart", "slow", undo=("drain", "slow")), lasting), report)
+    gate = world.folder / "hold-hung"
+    with world.holding("slow"):
+        thread.tap()
+        until(lambda: world.ran("slow"))
+        tried = len(world.ran("hung"))
+        gate.touch()
+    until(lambda: len(world.ran("hung")) > tried)
+    time.sleep(4)
+    gate.unlink()
+    thread.sees("On hold: The change", 5)
