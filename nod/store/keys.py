@@ -39,7 +39,7 @@ LATEST_START = "started"
 ABANDONED = "nod:abandoned"  # how many timed-out functions still run, by worker
 REPLICATED = "nod:replicated"  # written only so that WAIT has a write to wait for
 PULSE = "nod:pulse"  # since when Redis has been answering without a gap
-FORMER_PRIMARY = "nod:former-primary"  # its replication id, once the waiting cards have been redrawn
+FORMER_PRIMARY = "nod:former-primary"  # its replication id, once the cards have been redrawn
 
 
 def journal(conversation: str) -> str:

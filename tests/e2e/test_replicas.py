@@ -114,15 +114,18 @@ def test_a_promoted_replica_does_not_repeat_the_call(world):
 
 
 @pytest.mark.slow
-def test_cards_whose_votes_a_failover_lost_can_be_decided_again(world):
+def test_cards_whose_taps_a_failover_lost_can_be_decided_again(world):
     unsure = step("get_status", "db") | {"until": "result.absent == 0", "within": "0.2s"}
     held = world.ask(plan(step("notify", "db", undo=("notify", "back")), unsure), report)
     asked = world.ask(calls(("restart", "api")), report)
+    done = world.ask(plan(step("restart", "web", undo=("notify", "web"))), report)
+    done.tap()
+    done.sees("Results")
+    labels = {"Keep": held, "Approve": asked, "Undo": done}
 
     def offering(label):
-        return [post for thread in (held, asked) for post in thread.posts if label in post.buttons]
+        return [post for post in labels[label].posts if label in post.buttons]
 
-    labels = ("Keep", "Approve")
     until(lambda: all(map(offering, labels)))
     world.settle()
     old, promoted = world.redis, world.replica
