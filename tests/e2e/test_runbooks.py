@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from nod.store import keys
 from nod_demo.model import HttpError, Say, Stall
 from tests.e2e.test_triggers import ALERTS, roots, trigger, with_channel
 from tests.harness.alerts import SECRET, alert, deliver, notification
@@ -465,6 +466,14 @@ def test_nods_own_tools_are_not_shown_as_changes(world):
     thread = page(world, calls(("python", {"code": "1 + 1"})), calls(wait), report)
     thread.sees("Results: The time has passed")
     assert not any("A rule let this run" in post.shown for post in thread.posts)
+
+
+def test_a_record_that_was_lost_as_it_was_told_holds_up_no_notice(world):
+    redis = world.redis.client
+    redis.hset("nod:record:absent", "told", "1")
+    redis.sadd(keys.RUNBOOKS, "absent")
+    until(lambda: redis.hget("nod:record:absent", "told") == "0")
+    redis.srem(keys.RUNBOOKS, "absent")
 
 
 def test_an_edit_asks_again_and_resets_the_record(own_world):

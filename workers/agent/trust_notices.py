@@ -19,12 +19,9 @@ def tell_of_trust(store: Store, agent: Agent) -> None:
         streak, text = trust.news_in(runbook, fields, earns)
         if str(streak) == fields.get("told", "0"):
             continue
-        channel = config.triggers[triggers[runbook]].channel if runbook in triggers else fields["channel"]
-        notice = TrustChanged(runbook=runbook, place=Place(channel=channel), text=text)
+        notices = []
+        if text:  # A record that was lost has no news, and no channel either.
+            channel = config.triggers[triggers[runbook]].channel if runbook in triggers else fields["channel"]
+            notices.append((new_id(), TrustChanged(runbook=runbook, place=Place(channel=channel), text=text)))
         told = Guard(subject="told", name=runbook, expected=fields.get("told", ""))
-        commit(
-            store,
-            [(new_id(), notice)] * bool(text),
-            [told],
-            [trust.telling(runbook, streak)],
-        )
+        commit(store, notices, [told], [trust.telling(runbook, streak)])
