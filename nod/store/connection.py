@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 import redis
 import structlog
 from redis.backoff import NoBackoff
+from redis.exceptions import NoScriptError
 from redis.retry import Retry
 from rq import Queue
 from rq.serializers import JSONSerializer
@@ -65,6 +66,8 @@ def outage(error: BaseException | None) -> str:
     """Its cause in plain words, if the error is one that waiting can cure."""
     if isinstance(error, StoreUnavailable):
         return outage(error.__cause__) or UNREACHABLE
+    if isinstance(error, NoScriptError):  # The library has just loaded it, so Redis has restarted since.
+        return UNREACHABLE
     if isinstance(error, redis.ResponseError):
         # Redis 6 puts the code of a script's error in the middle of the message.
         codes = [error.status_code, *re.findall(r"(?<= -)[A-Z]+", str(error))]
