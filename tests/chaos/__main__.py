@@ -79,7 +79,7 @@ def play_round(options, folder, number, dialect, transport):
         if number < len(options.releases):
             print(leave_work_from(options.releases[number], world, storm.dice), flush=True)
         storm.blow(conversations, faults)
-        verdict = judge(world, patience=60)
+        verdict = judge(world, patience=240)  # Redraws that can wait go out a few in each minute.
     print(f"{storm}\n\n{verdict}", flush=True)
     return verdict.passed
 
