@@ -6,12 +6,14 @@ import time
 
 import pytest
 
+from nod_demo.slack import DropReply, Fail
 from tests.chaos.blows import redis_away
 from tests.chaos.case import Case
 from tests.chaos.drills import OVERTAKEN, kill_a_worker_in_a_tool, wake_a_worker_that_was_overtaken
 from tests.chaos.redis_proxy import RedisProxy
 from tests.chaos.verdict import judge
 from tests.harness.processes import until
+from tests.harness.world import calls, report
 
 pytestmark = pytest.mark.slow
 
@@ -21,8 +23,8 @@ LONGER_THAN_THE_LEASE = 2
 class LateCall:
     """Freezes the first bot to make a certain call, and keeps that call from Slack until `land`."""
 
-    def __init__(self, world, method, words):
-        self.world, self.method, self.words = world, method, words
+    def __init__(self, world, method, words, fault=None):
+        self.world, self.method, self.words, self.fault = world, method, words, fault
         self.bot, self._released = None, threading.Event()
         world.slack.intercept = self._intercept
 
@@ -31,6 +33,8 @@ class LateCall:
             self.bot = self.world.caller
             self.world.freeze(self.bot)
             self._released.wait(30)
+            return self.fault
+        return None
 
     def land(self):
         writes = self.world.record.writes
@@ -39,10 +43,10 @@ class LateCall:
         until(lambda: any(write.bot is self.bot for write in writes[before:]))
 
 
-def overtake(world, method, words):
+def overtake(world, method, words, fault=None):
     """One bot freezes in a call, and the other sees the conversation to its end. Then the call lands."""
     world.start(bots=2)
-    late, case = LateCall(world, method, words), Case(world, "approve").begin()
+    late, case = LateCall(world, method, words, fault), Case(world, "approve").begin()
     until(lambda: late.bot)
     world.bots.remove(late.bot)  # or a tap might wait for it
     until(lambda: case.answered and "succeeded" in case.cards("restart")[0].shown)
@@ -63,12 +67,34 @@ def stored(world, case):
     return [json.loads(event)["type"] for event in journal]
 
 
-def test_a_bot_frozen_between_intent_and_post_deletes_its_double(world):
-    case, bot = overtake(world, "chat.postMessage", "Approve")
+@pytest.mark.parametrize("fault", [None, DropReply()], ids=["answered", "reply lost"])
+def test_a_bot_frozen_between_intent_and_post_deletes_its_double(world, fault):
+    case, bot = overtake(world, "chat.postMessage", "Approve", fault)
     first, _double = case.cards("restart")
     world.thaw(bot)
     until(lambda: case.cards("restart") == [first])
     assert_passes(world)
+
+
+def test_a_post_whose_reply_was_lost_is_deleted_if_a_late_one_is_recorded_first(world):
+    world.start(bots=2)
+    late = LateCall(world, "chat.postMessage", "Approve")
+    thread = world.ask(calls(("restart", "api")), report)
+    until(lambda: late.bot)
+
+    def lose_the_reply(method, arguments):
+        if method == "chat.postMessage" and "Approve" in json.dumps(arguments):
+            return DropReply()
+        return Fail(500) if method == "conversations.replies" and thread.cards else None
+
+    world.slack.intercept = lose_the_reply
+    until(lambda: thread.cards)
+    late.land()
+    _unrecorded, recorded = thread.cards
+    world.thaw(late.bot)
+    until(lambda: recorded.ts in str(world.redis.client.hvals(f"nod:delivery:{thread.id}")))
+    world.slack.intercept = None
+    until(lambda: thread.cards == [recorded])
 
 
 def test_an_update_that_lands_late_is_redrawn(world):

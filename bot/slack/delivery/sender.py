@@ -104,10 +104,13 @@ class MessageSender:
         return sent is not None and sent.digest == self._digest(message)
 
     def post_or_update(self, message: Message) -> None:
-        sent = self.ledger.get("sent", message.key) or self._post(message, self.destination(message))
+        sent = self.ledger.get("sent", message.key)
+        # An intent beside a record means that a frozen bot recorded its post while another was in doubt.
+        if not sent or self.ledger.get("intent", message.key):
+            sent = self._post(message, sent or self.destination(message))
         if sent.digest == self._digest(message):
             return
-        with self._changing_slack():
+        with self._changing_slack(message):
             self.ledger.change({f"sent:{message.key}": sent.model_copy(update={"digest": ""})})
             self._send("chat.update", message, sent, ts=sent.ts, text=message.updated_text, parse="none")
             self.ledger.change(
@@ -116,9 +119,8 @@ class MessageSender:
 
     def _post(self, message: Message, to: Sent) -> Sent:
         intent = f"intent:{message.key}"
-        with self._changing_slack():
-            posted = find_posted(message.key, self.ledger, self.directory)
-            if not posted:
+        with self._changing_slack(message):
+            if not (sent := self._claim_earlier(message)):
                 self.ledger.change({intent: to.model_copy(update={"at": self.conversation.now})})
                 try:
                     reply = self._send(
@@ -134,11 +136,16 @@ class MessageSender:
                 except (SlackThrottled, SlackRejected, TooLong):
                     self.ledger.change({intent: None})
                     raise
-                posted = [to.model_copy(update={"ts": reply["ts"], "digest": self._digest(message)})]
-            for each in posted:
-                sent = self._claim(message, each)
+                posted = to.model_copy(update={"ts": reply["ts"], "digest": self._digest(message)})
+                sent = self._claim(message, posted)
             self.ledger.change({intent: None})
         return sent
+
+    def _claim_earlier(self, message: Message) -> Sent | None:
+        """Records every post that got through unconfirmed, and returns the one that stands."""
+        for each in find_posted(message.key, self.ledger, self.directory):
+            self._claim(message, each)
+        return self.ledger.get("sent", message.key)
 
     def _claim(self, message: Message, sent: Sent) -> Sent:
         """Replies in another place begin a conversation of their own, so that no words pass between places."""
@@ -223,7 +230,7 @@ class MessageSender:
         return attempt(without_markdown(abridged(message.blocks)))
 
     @contextmanager
-    def _changing_slack(self) -> Iterator[None]:
+    def _changing_slack(self, message: Message) -> Iterator[None]:
         """If the lease was lost meanwhile, the change came late, and the new holder must look again."""
         with self.conversation.uninterrupted():
             try:
@@ -233,6 +240,8 @@ class MessageSender:
                     self.conversation.write()  # a failed call may have taken effect too
                     raise
             except LeaseLost:
+                with suppress(SlackRetryable):  # The new holder cannot know of a post whose reply was lost.
+                    self._claim_earlier(message)
                 receive(
                     self.conversation.store, Redraw(message=self.post_key), new_id(), self.conversation.id
                 )
