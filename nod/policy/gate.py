@@ -15,7 +15,8 @@ from nod.conversation.incidents import alerts_reading
 from nod.conversation.plans import Plan
 from nod.conversation.request import Request
 from nod.conversation.state import State
-from nod.conversation.values import CallRef, Guard, Invocation, Permit, Person, Preview, Shown
+from nod.conversation.values import CallRef, Guard, Permit, Person, Preview, Shown
+from nod.policy.denials import denied_earlier, is_newly_known
 from nod.policy.grants import grant_for
 from nod.policy.locks import WAITERS, ahead_of
 from nod.policy.overtaken import has_moved, has_other_defaults, is_overtaken, to_read
@@ -468,53 +469,8 @@ def refusal(state: State, call: Call, verdict: Verdict, situation: Situation) ->
         )
         text = "While a call waits, only plain tools that are allowed and read-only can be used."
         return None if plain else end("invalid", text)
-    if (call.card or call.edits or call.of_plan) and not is_newly_known(call):
-        return None
-    request, parents = state.under_way, situation.parent and not state.undoes and situation.parent.request
-    denied = [*request.denied, *(parents.denied if parents else ())]
-    cards = (each.approval for each in (*request.calls, *(parents.calls if parents else ())))
-    refused = [card for card in cards if card and card.denial]
-    if verdict.action == "allow":  # A part of a denied plan may get a card of its own, but not go without.
-        denied += [step for card in refused for step in steps_asked_about(card)]
-    if any(map(verdict.is_same, denied)):
-        return end("denied", "This same call was denied earlier in this request, so nobody was asked again.")
-    outlines = (outline(card.call.plan, verdict) for card in refused if card.call.plan)
-    if call.plan and outline(call.plan, verdict) in outlines:
-        return end(
-            "denied",
-            "A plan with these same steps was denied earlier in this request, so nobody was asked again.",
-        )
-    for step, own in verdict.steps.items():
-        if (plan := call.plan or call.of_plan) and any(map(own.is_same, denied)):
-            text = f"{plan.name_of(step)} was denied earlier in this request."
-            return end("denied", f"The plan was refused. {text}" if call.plan else text)
-    return None
-
-
-def is_newly_known(call: Call) -> bool:
-    """A step that takes a value from an earlier one, or whose undo does, could not be compared with its plan."""
-    return bool(
-        call.step and (call.step.later or call.step.undo_later) and not (call.approval or call.starts)
-    )
-
-
-def steps_asked_about(card: Approval) -> list[Invocation]:
-    steps = (step for step in (card.plan.steps if card.plan else ()) if card.shown(step)[1].asks)
-    return [Invocation(tool=step.name, arguments=step.arguments) for step in steps]
-
-
-def outline(plan: Plan, verdict: Verdict) -> list[object]:
-    """What a plan does, apart from its title and from how its arguments are spelt."""
-    tools = {step.name: own.definition for step, own in verdict.steps.items()}
-    return [
-        (
-            plan.name_of(call),
-            tool and tool.fingerprint(call.arguments),
-            call.check and call.check.model_dump(exclude={"arguments"}),
-        )
-        for call in plan.calls
-        for tool in [tools.get(call.name)]
-    ]
+    earlier = denied_earlier(state, call, verdict, situation.parent)
+    return end("denied", earlier) if earlier else None
 
 
 def stale_preview(call: Call, shown: Shown, situation: Situation) -> Ask | Needs | None:
