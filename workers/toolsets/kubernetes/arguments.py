@@ -40,6 +40,10 @@ Resources = Annotated[
     ],
     WithJsonSchema({"type": "object"}),
 ]
+Shortfalls = Annotated[
+    dict[Annotated[str, shaped(rf"\w+/{NAME}/[\w.:-]+", "leave it out: it is for a drain's own check")], int],
+    WithJsonSchema({"type": "object"}),
+]
 Replicas = Annotated[int, Field(ge=0, le=10_000), WithJsonSchema({"type": "integer"})]
 Expected = Annotated[int | None, WithJsonSchema({"type": "integer"})]
 Page = Annotated[int, Field(ge=1, le=10_000), WithJsonSchema({"type": "integer"})]

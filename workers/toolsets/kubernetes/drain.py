@@ -10,10 +10,11 @@ from workers.tools.tool import Result
 from workers.toolsets.kubernetes import kinds as k
 from workers.toolsets.kubernetes.change import Change, Patch
 from workers.toolsets.kubernetes.cluster import Cluster, Refused
-from workers.toolsets.kubernetes.kinds import at, ref_of, some
+from workers.toolsets.kubernetes.kinds import Ref, at, ref_of, some
 from workers.toolsets.toolset import RequestFailed
 
 RETRY_SECONDS = 2
+REPLICATED = {kind.name: kind for kind in (k.DEPLOYMENT, k.STATEFUL_SET, k.REPLICA_SET)}
 
 
 def pods_to_evict(cluster: Cluster, node: str) -> list[Json]:
@@ -115,12 +116,49 @@ def drain(cluster: Cluster, name: str, evicts: bool, force: bool) -> Change:
             raise RequestFailed(replace(refusal.result, partial=refusal.result.outcome == "failed")) from None
         return f"Node {name} is cordoned. {evicted}"
 
-    until = "result.drain.cordoned" + (" && result.drain.pods_left == 0" if evicts else "")
-    undo = None if patch.before else ("uncordon", {"node": name})
-    words = "the node is cordoned" + " and drained" * evicts
-    return Change(
-        lines, patch.uid, make, {"kind": k.NODE.name, "name": name, "until": until, "in_words": words}, undo
-    )
+    check: Json = {
+        "kind": k.NODE.name,
+        "name": name,
+        "until": "result.drain.cordoned" + " && result.drain.pods_left == 0" * evicts,
+        "in_words": "the node is cordoned" + " and drained" * evicts,
+    }
+    # Nothing replaces a bare pod, and a Job's may finish at any time.
+    if owners := sorted(owner for owner in counts if owner.kind not in (k.POD.name, k.JOB.name)):
+        check["expect"] = {"/".join(owner): lacks for owner, lacks, _ in shortfalls(cluster, owners)}
+        check["until"] += " && result.drain.recovered"
+        check["in_words"] += ", and its workloads are as available as before"
+    return Change(lines, patch.uid, make, check, None if patch.before else ("uncordon", {"node": name}))
+
+
+def shortfalls(cluster: Cluster, owners: list[Ref]) -> Iterator[tuple[Ref, int, int]]:
+    """How many ready pods each lacks, and how many of its pods no node takes.
+
+    It counts pods, since a status lags behind an eviction. If Nod cannot know how many pods a kind wants,
+    it counts down from 0, which still shows a loss.
+    """
+    ready, unplaced = Counter[Ref](), Counter[Ref]()
+    for namespace in {owner.namespace for owner in owners}:
+        for pod in cluster.items(k.POD, namespace):
+            if not pod["metadata"].get("deletionTimestamp"):
+                reasons = [each.get("reason") for each in at(pod, "status", "conditions") or []]
+                ready[k.owner_of(pod)] += k.is_ready(pod)
+                unplaced[k.owner_of(pod)] += "Unschedulable" in reasons
+    for owner in owners:
+        lacks = -ready[owner]
+        if kind := REPLICATED.get(owner.kind):
+            wanted = at(cluster.find(kind, owner.namespace, owner.name), "spec", "replicas") or 0
+            lacks = max(wanted + lacks, 0)
+        yield owner, lacks, unplaced[owner]
+
+
+def recovery(cluster: Cluster, before: dict[str, int]) -> Json:
+    """Leaves `recovered` out unless pods have nowhere to run, since only then would uncordoning help."""
+    worse, stranded = [], False
+    for owner, lacks, unplaced in shortfalls(cluster, [Ref(*each.split("/")) for each in before]):
+        if lacks > (lacked := before["/".join(owner)]):
+            worse.append(str(owner))
+            stranded |= unplaced > max(lacked, 0)
+    return {"less_available": worse} | ({"recovered": not worse} if stranded or not worse else {})
 
 
 def losses(pods: list[Json]) -> Iterator[str]:

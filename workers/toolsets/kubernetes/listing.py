@@ -12,7 +12,7 @@ from nod.masking import MARKER
 from workers.tools.tool import Result
 from workers.toolsets.kubernetes import kinds as k
 from workers.toolsets.kubernetes.cluster import DISCOVERY, JSON, Cluster, Refused
-from workers.toolsets.kubernetes.drain import pods_to_evict
+from workers.toolsets.kubernetes.drain import pods_to_evict, recovery
 from workers.toolsets.kubernetes.kinds import Kind
 from workers.toolsets.kubernetes.redaction import SECRET_NAME, redacted, scrubbed, secrets_of
 from workers.toolsets.kubernetes.rollouts import rollout, success
@@ -51,7 +51,7 @@ def kind_named(cluster: Cluster, written: str) -> Kind:
     raise Refused(f"This cluster has no kind {written!r}.{guess}")
 
 
-def show(cluster: Cluster, kind: Kind, namespace: str, name: str) -> Result:
+def show(cluster: Cluster, kind: Kind, namespace: str, name: str, expect: dict[str, int]) -> Result:
     if kind.namespaced and not namespace:
         raise Refused(f"Give the namespace of the {kind.name} {name}.")
     if kind == k.NAMESPACE and not cluster.permits(name):
@@ -71,6 +71,7 @@ def show(cluster: Cluster, kind: Kind, namespace: str, name: str) -> Result:
         drain: Json = {"cordoned": bool(item["spec"].get("unschedulable"))}
         with cluster.noting("the node's pods"):
             drain["pods_left"] = len(pods_to_evict(cluster, name))
+            drain |= recovery(cluster, expect) if expect else {}
         shown = {"drain": drain} | shown
     return as_result(shown, cluster.gaps)
 

@@ -35,11 +35,12 @@ class Tools:
         name: a.AnyName = "",
         labels: str = "",
         page: a.Page = 1,
+        expect: a.Shortfalls = {},  # noqa: B006 (it is never changed)
     ) -> Result:
         """List any kind, or get one object as JSON. A workload's has rollout.complete."""
         found = listing.kind_named(self.cluster, kind)
         if name:
-            return listing.show(self.cluster, found, namespace, name)
+            return listing.show(self.cluster, found, namespace, name, expect)
         return listing.table(self.cluster, found, namespace, labels.strip(), page)
 
     def logs(
@@ -62,7 +63,7 @@ class Tools:
         expect: a.TemplateId = "",
     ) -> Change:
         """Roll back to the last revision that differs, or `to` a number.
-        Each kubernetes change has its own check and undo, so it needs no plan. Only undos use `expect`."""
+        Each kubernetes change has its own check and undo, so it needs no plan. Only those use `expect`."""
         return workload_changes.rollback(
             self.cluster, find_workload(self.cluster, namespace, name, kind), to, expect
         )

@@ -54,8 +54,9 @@ class KubernetesTool(ToolsetTool):
         unused = Tools(Cluster(toolset.config, contexts[0], toolset.context), toolset.context)
         self.signature = Signature(f"{toolset.name}_{method}", getattr(unused, method))
         schema = self.signature.spec.parameters
-        for each in schema["properties"].values() if method in toolset.changes else ():
-            if each.get("default") in ("", {}, None):  # a card lists defaults, and these say nothing
+        for each in schema["properties"].values():
+            # A card lists defaults, and these say nothing.
+            if each.get("default") in (("", {}, None) if method in toolset.changes else ({},)):
                 each.pop("default", None)
         # Rules see a default as if it had been given, so they always see the context.
         context = {"enum": list(contexts)} if contexts[1:] else {"default": contexts[0]}

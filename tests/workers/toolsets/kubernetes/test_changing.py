@@ -380,3 +380,36 @@ def test_a_drain_says_what_blocks_it(cluster, tools, shop):
     said = tools.refusal("drain", **node, force=True)  # the first pod's replacement has nowhere to go
     assert "stays cordoned, with 2 of 3 pods evicted" in said and "disruption budget web needs 1" in said
     assert sum(pod["spec"].get("nodeName") == "only" for pod in cluster.pods(web["namespace"])) == 1
+
+
+def drained(tools, node):
+    check = tools["drain"].own_check(node)
+    tools.text("drain", **node)
+    return check
+
+
+def test_a_drain_fails_while_its_pods_have_nowhere_to_run(cluster, tools, shop):
+    web, node = on_own_node(cluster, shop, "full", nodeSelector={"kubernetes.io/hostname": "full"})
+    check = drained(tools, node)
+    assert not passes(tools, check)
+    until(lambda: passes(tools, check) is False)
+    kubectl(cluster, web, "scale deployment/web --replicas=0")
+    until(lambda: passes(tools, check))
+
+
+def test_a_drain_cannot_tell_while_its_pods_do_not_start_elsewhere(cluster, tools, shop):
+    settings = {"valueFrom": {"configMapKeyRef": {"name": "settings", "key": "mode"}}, "name": "MODE"}
+    cluster.kubelet.add_node("last")
+    cluster.kubectl("cordon -l kubernetes.io/hostname!=last")
+    web = shop(workload(env=[settings]), manifest("v1", "ConfigMap", "settings", data={"mode": "on"}))
+    cluster.kubectl("uncordon node-1 node-2")
+    kubectl(cluster, web, "delete configmap settings")
+    assert passes(tools, drained(tools, {"node": "last"})) is None
+
+
+def test_a_workload_that_was_broken_before_does_not_fail_a_drain(cluster, tools, shop):
+    web, node = on_own_node(cluster, shop, "mixed")
+    pinned = {"nodeSelector": {"kubernetes.io/hostname": "mixed"}}
+    cluster.create(web["namespace"], workload("broken", "crash", pod=pinned))
+    until(lambda: kubectl(cluster, web, "get pods").count("CrashLoopBackOff") == 2)
+    approve(tools, "drain", node)
