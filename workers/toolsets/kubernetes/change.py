@@ -18,7 +18,7 @@ class Change:
     lines: list[str]  # for the card
     basis: str  # what the change relies on that the lines do not show, such as the object's uid
     make: Callable[[], str]
-    check: Json  # the arguments of kubernetes_get, with `until` and `in_words`
+    check: Json | None  # the arguments of kubernetes_get, with `until` and `in_words`
     undo: tuple[str, Json] | None  # a method of the toolset, and its arguments
 
     @property

@@ -141,8 +141,9 @@ class ChangeTool(KubernetesTool):
         undo = self.worked_out(arguments).undo
         return undo and self.invocation(*undo, arguments)
 
-    def own_check(self, arguments: Json) -> Json:
-        about = dict(self.worked_out(arguments).check)
+    def own_check(self, arguments: Json) -> Json | None:
+        if not (about := dict(self.worked_out(arguments).check or {})):
+            return None
         terms = {key: about.pop(key) for key in ("until", "in_words")}
         times = {"within": f"{self.toolset.config.rollout_timeout:g}s", "every": "5s"}
         return self.invocation("get", about, arguments) | terms | times

@@ -59,7 +59,7 @@ def rollback(cluster: Cluster, workload: Json, to: str, expect: str) -> Change:
             *change.lines,
             f"{current} names its template now, and {after} that of revision {target.number}.",
         ],
-        check=finished(workload, f'result.rollout.template == "{after}"', "the rollback"),
+        check=replaced(workload, f'result.rollout.template == "{after}"', "the rollback"),
         undo=("rollback", naming(workload) | {"to": current, "expect": after}) if restorable else None,
     )
 
@@ -76,7 +76,7 @@ def restart(cluster: Cluster, workload: Json) -> Change:
     change, _ = new_template(cluster, workload, template, "its pods are replaced, by its update strategy", "")
     before = rollout(workload)["restarted"]
     return replace(
-        change, check=finished(workload, f"result.rollout.restarted != {json.dumps(before)}", "the restart")
+        change, check=replaced(workload, f"result.rollout.restarted != {json.dumps(before)}", "the restart")
     )
 
 
@@ -98,7 +98,7 @@ def set_fields(
     keys = [f"{container['name']} {key}=" for key in (*["image"] * bool(image), *resources)]
     return replace(
         change,
-        check=finished(workload, " && ".join(still_set(key, stored) for key in keys), "the change"),
+        check=replaced(workload, " && ".join(still_set(key, stored) for key in keys), "the change"),
         undo=("set", naming(workload) | {"container": container["name"], **earlier, "expect": after}),
     )
 
@@ -148,11 +148,23 @@ def naming(workload: Json) -> Json:
 
 def finished(workload: Json, condition: str, change: str) -> Json:
     """Waits for the whole rollout. The condition is false before the change, and again if someone reverts it."""
-    # With OnDelete, no pod is replaced, so there is no rollout to wait for.
-    if at(workload, "spec", "updateStrategy", "type") == "OnDelete":
-        return naming(workload) | {"until": condition, "in_words": f"{change} is saved"}
     words = f"{change} is complete and all pods are ready"
     return naming(workload) | {"until": f"{condition} && result.rollout.succeeded", "in_words": words}
+
+
+def replaced(workload: Json, condition: str, change: str) -> Json | None:
+    """The check of a new template. One that reaches no pod has none, since being saved proves nothing."""
+    if keeps_every_pod(workload):
+        return None
+    if workload["kind"] == k.STATEFUL_SET.name:  # Its partition may yet be raised.
+        condition += " && (result.rollout.updated > 0 || result.rollout.replicas == 0)"
+    return finished(workload, condition, change)
+
+
+def keeps_every_pod(workload: Json) -> bool:
+    strategy = workload["spec"].get("updateStrategy", {})
+    partition = at(strategy, "rollingUpdate", "partition")
+    return strategy.get("type") == "OnDelete" or bool(partition and partition >= workload["spec"]["replicas"])
 
 
 def container_named(template: Json, name: str) -> Json:
@@ -194,6 +206,8 @@ def new_template(
     def make() -> str:
         patch.send()
         said = [f"{ref} was changed: {what}."]
+        if keeps_every_pod(workload):
+            said.append("No pod was replaced: its update strategy keeps them all, so nothing is verified.")
         try:
             said.extend(unstick(cluster, workload, stuck))
         except Refused as refusal:

@@ -304,6 +304,21 @@ def test_an_undo_fails_if_a_budget_keeps_the_broken_pod_of_a_stateful_set(cluste
     kubectl(cluster, web, "delete pdb web")  # it would block a later drain
 
 
+@pytest.mark.parametrize(
+    "strategy", [{"rollingUpdate": {"partition": 2}}, {"type": "OnDelete", "rollingUpdate": None}]
+)
+def test_a_change_that_replaces_no_pod_passes_no_check(cluster, tools, shop, strategy):
+    web = shop(workload(kind="StatefulSet"))
+    change = web | {"image": "shop/web:2.0"}
+    earlier = tools["set"].own_check(change)
+    kubectl(cluster, web, "patch statefulset/web -p", json.dumps({"spec": {"updateStrategy": strategy}}))
+    for tool, arguments in (("set", change), ("restart", web), ("rollback", web)):
+        assert tools[tool].own_check(arguments) is None
+        assert "No pod was replaced" in tools.text(tool, **arguments)
+        until(lambda: json.loads(tools.text("get", kind="StatefulSet", **web))["rollout"]["observed"])
+        assert not passes(tools, earlier)
+
+
 def test_changes_to_one_object_share_a_lock(tools):
     web = {"namespace": "shop", "name": "web"}
     same = tools["scale"].locks(web | {"replicas": 1, "kind": "Deployment", "context": "staging"})
