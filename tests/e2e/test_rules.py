@@ -5,6 +5,7 @@ import time
 import pytest
 
 from nod_demo.model import Say
+from nod_demo.slack import Fail
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, DORA, ONCALL, calls, plan, report, step
 
@@ -33,6 +34,7 @@ for name, demands in {
     "brief": 'expires = "1.5s"',
     "hasty": 'start_within = "0.5s"',
     "urgent": f'approvers = ["{ANA}"]\nescalate_after = "1.5s"\nescalate_to = ["{DORA}"]',
+    "lapsed": f'expires = "1s"\nescalate_after = "0.3s"\nescalate_to = ["{CARL}"]',
     "routed": f'channel = "{APPROVALS}"\nnotify = true',
 }.items():
     CONFIG += (
@@ -121,6 +123,17 @@ def test_escalation_calls_in_a_second_set_who_may_then_decide(world):
     world.direct(DORA, "needs your decision")
     thread.tap(user=DORA)
     thread.sees("restarted urgent")
+
+
+def test_nobody_is_called_to_a_card_that_expired_while_slack_was_down(world):
+    world.slack.intercept = lambda method, _: Fail(500) if method == "chat.postMessage" else None
+    try:
+        thread = world.ask(calls(("restart", "lapsed")), report, user=BEN)
+        until(lambda: thread.requests[1:])
+    finally:
+        world.slack.intercept = None
+    thread.sees("Results: Expired")
+    assert not any("still waiting" in post.shown for post in thread.posts)
 
 
 def test_a_rule_can_send_its_cards_to_a_channel_and_notify(world):

@@ -267,6 +267,10 @@ def routed(
         if not ledger.get("sent", key := f"{card.key}/{name}"):
             yield replace(own_words(key, words(approval, directory.link(sent.channel, sent.ts))), to=to)
 
+    def summon(name: str, to: str, words: pointers.Words) -> Iterable[Message]:
+        """Nobody is woken for a card that was settled while Slack was away."""
+        return pointer(name, to, words) if approval.open else ()
+
     if approval.glass:
         yield from alarms(draw, approval, sent, ledger, directory)
     if away and not sent.displaced:
@@ -283,18 +287,18 @@ def routed(
         ):
             ledger.change({name: route})
         if escalated:
-            yield from pointer("escalated", away or "", pointers.escalation)
+            yield from summon("escalated", away or "", pointers.escalation)
         elif route.copies:
             yield own_words(f"{card.key}/forwarded", pointers.forwarded(approval, route.copies))
         if route.on_call:
-            yield from pointer(f"on-call/{escalated:d}", away or "", partial(pointers.on_call, route.on_call))
+            yield from summon(f"on-call/{escalated:d}", away or "", partial(pointers.on_call, route.on_call))
         if route.gaps:
             yield own_words(f"{card.key}/gaps/{escalated:d}", pointers.gaps(approval, route.gaps))
         if route.unsatisfiable:
             yield own_words(f"{card.key}/unsatisfiable", pointers.unsatisfiable(approval))
         for user in route.links:
             alert = alert_title(ledger) if not away or directory.is_public(asked_in) else ""
-            yield from pointer(f"link/{user}", user, partial(pointers.summons, alert=alert))
+            yield from summon(f"link/{user}", user, partial(pointers.summons, alert=alert))
         for user in route.copies:
             yield draw(user)
 
