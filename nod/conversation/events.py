@@ -613,6 +613,7 @@ class Checked(Stamped):
     again_at: float
     verdict: CheckVerdict = "false"
     true_since: float = 0
+    series: Masked[tuple[str, ...]] = ()  # as in its reading, if no earlier one had any
 
 
 class Covered(Stamped):

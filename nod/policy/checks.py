@@ -1,13 +1,14 @@
 """A check over time: whether one try passes it, fails it, or leaves it to a person."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from nod.conversation.calls import Call
 from nod.conversation.events import Checked, Finished
 from nod.conversation.plans import PROMPT
 from nod.conversation.values import Reading
-from nod.text import period
+from nod.text import on_one_line, period
 
 PATH = r"result(?:\.[A-Za-z_]\w*|\[\d+\])*"
 LITERAL = r"""-?\d+(?:\.\d+)?(?:[eE]-?\d+)?|true|false|"[^"\\]*"|'[^'\\]*'"""
@@ -54,6 +55,11 @@ def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Fin
         reading = Reading(
             verdict="unknown", text=f"It was worked out for an earlier state, and reads: {reading.text}"
         )
+    expected = expected_series(call)
+    if reading.verdict == "true" and (gone := expected - Counter(reading.series)):
+        which = ", ".join(f"{count} of {{{kind}}}" if kind else str(count) for kind, count in gone.items())
+        text = on_one_line(f"Series have vanished with no successor, as when a target dies: {which}.", 300)
+        reading = Reading(verdict="unknown", text=text)
     result = result.model_copy(update={"reading": reading})
     if call.trial_of:
         return result
@@ -64,7 +70,12 @@ def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Fin
     if now < deadline:
         again_at = min(now + check.every, since + lasts if since else deadline, deadline)
         return Checked(
-            call=call.id, text=reading.text, verdict=reading.verdict, true_since=since, again_at=again_at
+            call=call.id,
+            text=reading.text,
+            verdict=reading.verdict,
+            true_since=since,
+            again_at=again_at,
+            series=() if expected else reading.series,
         )
     was_false = any(each.verdict == "false" and each.at > deadline - lasts for each in call.checks)
     condition = f"that {check.in_words}" if check.in_words else f"`{call.until or check.until}`"
@@ -86,6 +97,19 @@ def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Fin
         }
     )
     return failure if reading.verdict == "false" or (since and was_false) else cannot_tell(call, failure)
+
+
+def expected_series(call: Call) -> Counter[str]:
+    """The most that the check saw before the change, or else what it first saw.
+
+    They are counted, not matched, since a restart renames pods. Later tries are no measure: old and new pods overlap.
+    """
+    assert call.of_plan
+    most: Counter[str] = Counter()
+    for trial in call.of_plan.trials:
+        if trial.trial_of is (call.trial_of or call) and trial.result and trial.result.reading:
+            most |= Counter(trial.result.reading.series)
+    return most or Counter(kind for each in call.checks for kind in each.series)
 
 
 def true_since(call: Call, now: float) -> float:

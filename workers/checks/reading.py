@@ -17,6 +17,7 @@ from workers.tools.tool import Result
 LONGEST = 300
 NOTHING = "The tool returned nothing."
 ABSENT = object()
+LASTING_LABELS = ("cluster", "namespace", "job", "service", "app")
 
 
 def read(condition: str, result: Result) -> Reading:
@@ -44,7 +45,20 @@ def read(condition: str, result: Result) -> Reading:
         )
     if nothing and not answer:
         return cannot_tell(NOTHING)
-    return Reading(verdict="true" if answer else "false", text=on_one_line(seen, LONGEST))
+    return Reading(
+        verdict="true" if answer else "false", text=on_one_line(seen, LONGEST), series=series_in(data)
+    )
+
+
+def series_in(value: Any) -> tuple[str, ...]:
+    """Names each series of a query's answer by the labels that its successor would have too."""
+    found = at("result.series", value)
+    labels = (at("each.labels", each) for each in found) if isinstance(found, list) else ()
+    return tuple(
+        ", ".join(f"{name}={each[name]}" for name in LASTING_LABELS if name in each)
+        for each in labels
+        if isinstance(each, dict)
+    )
 
 
 def cannot_tell(why: str, malformed: bool = False) -> Reading:
