@@ -126,8 +126,10 @@ def secrets_in(variable: str) -> set[str]:
 
 
 def passwords_in(url: str, shortest: int) -> list[str]:
-    written = (found[1] or found[2] or "" for found in URL_PASSWORD.finditer(url))
-    return [form for each in written if len(unquote(each)) >= shortest for form in (each, unquote(each))]
+    """One that is too short to mask alone comes with the part of the URL round it."""
+    passwords = ((found[1] or found[2], found[0]) for found in URL_PASSWORD.finditer(url))
+    written = (each if len(unquote(each)) >= shortest else part for each, part in passwords if each)
+    return [form for each in written for form in (each, unquote(each))]
 
 
 def learn_fingerprints(fingerprints: Iterable[Fingerprint]) -> None:

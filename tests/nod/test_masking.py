@@ -233,3 +233,15 @@ def test_the_password_of_a_secret_url_is_masked_alone_unless_it_may_be_a_word(mo
     monkeypatch.setenv("LOCAL", "postgresql://postgres:postgres@db/shop")
     learn_secrets(["MAIN", "LOCAL"])
     assert mask("postgres refused Zq8@vLw9-long") == "postgres refused [secret]"
+
+
+@pytest.mark.parametrize("variable", ["REDIS_URL", "MAIN"])
+@pytest.mark.parametrize("written", ["redis://:{}@db", "redis://app:{}@db", "redis://db?password={}"])
+def test_a_short_password_is_masked_where_it_stands_in_its_url(monkeypatch, variable, written):
+    monkeypatch.setenv("MAIN", "no address")
+    monkeypatch.setenv(variable, (url := written.format("pw1")) + "&timeout=5")
+    learn_secrets(["MAIN"])
+    assert "pw1" not in mask(f"cannot reach {url}") + mask(quote(url))
+    stream = StreamMask()
+    assert "".join(map(stream.feed, url)) + stream.flush() == mask(url)
+    assert mask("pw1 is up") == "pw1 is up"
