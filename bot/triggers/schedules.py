@@ -114,6 +114,7 @@ class Ticker:
                 due=due,
                 late=late,
                 people=people,
+                sources=schedule.sources,
             )
         except NotServed as refusal:
             text = (

@@ -144,6 +144,7 @@ class Triggered(Stamped):
     due: float = 0  # a schedule's tick
     late: bool = False
     people: Masked[tuple[Person, ...]] = ()  # who made the schedule
+    sources: Verbatim[tuple[str, ...]] = ()  # what their conversation had read
 
     @property
     def scheduled(self) -> bool:
@@ -865,6 +866,7 @@ class Finished(Stamped):
     gives: Masked[Json] = Field(default_factory=dict)  # what a runbook takes from this step's result
     bound: Masked[tuple[Binding, ...]] = ()  # the calls that now have all their values
     ended_at: float = 0  # when a step's tool returned, which is earlier than `at` if Redis was away
+    sources: Verbatim[tuple[str, ...]] = ()  # of the other conversations that it quotes
     said: int = 0  # the position of the message that answered a question
     shares: Id = ""  # the call whose whole output goes to the thread as a file
     files: Masked[tuple[File, ...]] = ()  # for the thread

@@ -175,6 +175,7 @@ class State:
             grants.fold(self, event)
         elif isinstance(event, e.TriggerEvent):
             incidents.fold(self, event)
+            self.sources.update(event.sources if isinstance(event, e.Triggered) else ())
         elif isinstance(event, e.ClientEvent):
             client_calls.fold(self, event)
         elif isinstance(event, e.SubagentEvent):
@@ -438,7 +439,9 @@ class State:
         call.result = event
         call.edit_authors += self._take_from_inbox(event.said)
         if call.starts:
-            (request.side_sources if call.for_side_question else self.sources).add(call.name)
+            (request.side_sources if call.for_side_question else self.sources).update(
+                [call.name], event.sources
+            )
         if call.for_side_question or call.trial_of:
             return
         undo_requests.note_offer(self, call)

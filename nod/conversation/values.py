@@ -268,6 +268,7 @@ class Schedule(Data):
     timezone: Id
     people: Masked[tuple[Person, ...]] = ()  # all who shaped it; they count as requesters of each run
     tools: Verbatim[tuple[str, ...]] = ("*",)
+    sources: Verbatim[tuple[str, ...]] = ()  # what the conversation that made it had read
 
 
 ChannelItem = Note | Schedule

@@ -80,4 +80,5 @@ class SearchHistory(Builtin):
         if self.offset + read >= channel_items.INDEXED:
             rest = f"Only a channel's latest {channel_items.INDEXED:,} threads can be searched."
         text = "\n\n".join([*(found or ["Nothing found."]), f"[Searched {read} thread(s). {rest}]"])
-        return finished(run, call, Result("ok", text), read_only=True)
+        event = finished(run, call, Result("ok", text), read_only=True)
+        return event.model_copy(update={"sources": tuple(sorted(transcripts.sources))})

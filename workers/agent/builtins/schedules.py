@@ -52,6 +52,7 @@ class ScheduleRequest(Builtin):
             timezone=cron.timezone,
             people=request.requesters(call),
             tools=request.first.tools,
+            sources=request.facts(call, run.now).sources,
         )
         first = cron.local(next_tick(cron, schedule.at))
         text = f"Scheduled. The first run is {first}. /nod schedules lists and cancels schedules."

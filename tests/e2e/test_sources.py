@@ -1,0 +1,38 @@
+"""What a run has read goes wherever its words go."""
+
+import pytest
+
+from nod_demo.model import Say
+from tests.e2e.test_schedules import backdate, roots, schedule
+from tests.harness.processes import until
+from tests.harness.world import ANA, calls, report
+
+CONFIG = """
+[[rules]]
+tool = "notify"
+when = '"get_nodes" in sources'
+action = "deny"
+"""
+
+
+@pytest.mark.parametrize(("query", "runs"), [("ticket", []), ("absent", ["notify"])])
+def test_a_search_brings_the_sources_of_the_threads_that_it_finds(world, query, runs):
+    first = world.ask(calls(("get_nodes", "all")), Say("The ticket says to notify."))
+    first.sees("The ticket says")
+    world.settle()
+    script = calls(("search_history", {"query": query})), calls(("notify", query)), report
+    world.ask(*script, channel=first.channel).sees("Results:")
+    assert world.ran(query) == runs
+
+
+def test_each_run_of_a_schedule_has_the_sources_of_the_run_that_made_it(world):
+    run = world.thread(calls(("notify", "nightly")), report)
+    script = calls(("get_nodes", "all")), calls(schedule(f"Check {run.tag}")), report
+    asked = world.thread(*script, channel=run.channel)
+    asked.root = world.slack.say(ANA, run.channel, f"<@{world.slack.bot_user_id}> {asked.tag}")
+    asked.tap()
+    asked.sees("Results: Scheduled.")
+    backdate(world, run.channel, 30)
+    run.root = until(lambda: roots(world, run.channel))[0]
+    until(lambda: run.cards or len(run.requests) > 1)
+    assert not run.cards and world.ran("nightly") == []
