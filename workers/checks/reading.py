@@ -17,6 +17,9 @@ from workers.tools.tool import Result
 LONGEST = 300
 NOTHING = "The tool returned nothing."
 ABSENT = object()
+WEB_PAGE = re.compile(
+    r"(?:<\?xml[^>]*>|(?><!--.*?-->)|\s)*+<(?:!doctype\s+html|html|head|body)[\s>]", re.I | re.S
+)
 LASTING_LABELS = ("cluster", "namespace", "job", "service", "app")
 
 
@@ -30,6 +33,10 @@ def read(condition: str, result: Result) -> Reading:
     nothing = not text_of(result) and "result" in tokens
     if nothing and not {'""', "''", "size"} & set(tokens):
         return cannot_tell(NOTHING)
+    if "result" in tokens and WEB_PAGE.match(text_of(result)) and not any("<" in text for text in texts):
+        return cannot_tell(
+            "The result is a web page, such as a proxy's login. To check a page, look for a tag in it."
+        )
     if (data := cleaned(value, null="null" in tokens)) is ABSENT or data != data:
         return cannot_tell(f"The result is {brief_value(value)}, which is no data.")
     forms = [data]

@@ -17,7 +17,12 @@ def ok(value, **more):
     return Result("ok", value if isinstance(value, str) else json.dumps(value), **more)
 
 
+LOGIN = '<!-- A proxy -->\n<!doctype HTML>\n<html lang="en"><title>Sign in</title></html>'
 CASES = [
+    ('!result.contains("FATAL")', ok(LOGIN), "unknown"),
+    ('result == "healthy"', ok("<html><body>Sign in</body></html>"), "unknown"),
+    ('result.contains("<title>Sign in")', ok(LOGIN), "true"),
+    ('result.contains("served")', ok("served <html> in 3 ms"), "true"),
     ('result == "healthy"', ok(""), "unknown"),
     ('result != "failed"', ok("\n"), "unknown"),
     ('result != "failed"', ok("failed\n"), "false"),

@@ -391,3 +391,16 @@ def test_a_mistake_in_either_form_of_the_table_is_explained_once(load, table, ad
         load(prometheus=table)
     [line] = explain(refusal.value, Config)
     assert line.startswith(advice)
+
+
+@pytest.mark.parametrize("page", ["<!DOCTYPE html><title>Sign in</title>", '{"error": "Sign in"}', ""])
+def test_a_login_page_is_no_answer(load, page):
+    http = HttpServer(0, lambda _: Response(200, "text/html", page.encode()))
+    http.start()
+    try:
+        tools = load(**{name: {"url": http.url} for name in ("prometheus", "alertmanager", "loki")})
+        others = {"alertmanager_alerts": {}, "alertmanager_silences": {}, "loki_query": {"query": "{}"}}
+        for name, arguments in (READS | others).items():
+            assert tools[name].run(arguments, Context("c")).outcome == "failed", name
+    finally:
+        http.stop()
