@@ -1,7 +1,7 @@
 """`nod policy test`: hold the rules to a file of cases."""
 
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -34,7 +34,9 @@ class Case(Section):
     tool: Annotated[str, AfterValidator(str.strip)]
     args: dict[str, JsonValue] = Field(default_factory=dict)
     expect: Annotated[Literal["allow", "ask", "deny", "invalid"], Word]
-    quorum: PositiveInt | None = None
+    quorum: Annotated[
+        tuple[PositiveInt, ...], BeforeValidator(lambda n: n if isinstance(n, list) else [n])
+    ] = ()
     name: str = ""
     requester: str | None = None
     groups: Words = ()
@@ -106,5 +108,12 @@ def _problems(case: Case, verdict: Verdict) -> Iterator[str]:
     if verdict.action != case.expect:
         why = "" if verdict.action == "invalid" else f", {by_rule(verdict)}"
         yield f"Expected {case.expect}, but got {verdict.action}{why}. {verdict.reason}".strip()
-    elif case.quorum and case.quorum != verdict.terms.quorum:
-        yield f"Expected a quorum of {case.quorum}, but got {verdict.terms.quorum}, {by_rule(verdict)}."
+    elif case.quorum:
+        needed = _in_words(terms.quorum for terms in (verdict.terms, *verdict.also))
+        if (expected := _in_words(case.quorum)) != needed:
+            hint = " List the quorum of each rule, as in quorum = [2, 1]." if verdict.also else ""
+            yield f"Expected a quorum of {expected}, but got {needed}, {by_rule(verdict)}.{hint}"
+
+
+def _in_words(quorums: Iterable[int]) -> str:
+    return " and ".join(map(str, sorted(quorums, reverse=True)))

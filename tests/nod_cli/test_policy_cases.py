@@ -94,3 +94,11 @@ def test_an_ascii_locale_costs_only_the_letters_that_it_lacks(run, tmp_path, cle
     argv = [sys.executable, "-m", "nod_cli", "policy", "test", "cases.toml"]
     done = subprocess.run(argv, cwd=tmp_path, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stderr, "Zo\\xeb scales" in done.stdout) == (1, "", True)
+
+
+def test_a_case_must_give_every_quorum_that_the_card_needs(run):
+    steps = ", ".join(f'{{ tool = "scale", arguments = {{ name = "api", count = {n} }} }}' for n in (0, 1))
+    plan = f'tool = "run_plan", args = {{ title = "Both", steps = [{steps}] }}, at = 2026-03-02T12:00:00'
+    result = run(*(f'{plan}, expect = "ask", quorum = {each}' for each in ("[1, 2]", "2", "[2, 2]")))
+    assert "1 passed, 2 failed" in result.stdout, result
+    assert "Expected a quorum of 2, but got 2 and 1" in result.stdout
