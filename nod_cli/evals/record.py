@@ -1,8 +1,10 @@
 """`nod eval record`: make a case of a conversation's first request. It reads only Redis, and loads no tool."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from nod.config.load import load_config
@@ -81,7 +83,7 @@ def record(written_id: str, folder: Path) -> None:
     file = folder / f"{'-'.join([*words, run.id[:8]])[-80:]}.toml"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with file.open("x", encoding="utf-8") as stream:
+        with open(file, "x", encoding="utf-8", opener=partial(os.open, mode=0o600)) as stream:
             stream.write(as_toml(case))
     except OSError as error:
         raise SetupError(f"Cannot write {file}: {error.strerror}. Nothing was changed.") from None

@@ -105,6 +105,7 @@ class Evaluated(World):
         status, output = self.nod("eval", "record", thread.id, "--to", f"cases/{thread.tag}")
         assert status == 0, output
         [file] = (self.folder / "cases" / thread.tag).iterdir()
+        assert file.stat().st_mode & 0o077 == 0
         return file
 
     def evaluate(self, script, *words, **env):
