@@ -32,6 +32,16 @@ CURABLE = {
     "ekm_access_denied": "Ask the organisation's administrators to restore the encryption key.",
     "message_limit_exceeded": "Ask the workspace's administrators about its limit on messages.",
 }
+SHOWN = {"text", "markdown_text", "title", "alt_text", "url", "initial_value"}  # the fields that people read
+
+
+def masked(value: Any, field: str = "") -> Any:
+    """The workers do not know the secrets that only the bots hold. Ids and Slack's own keywords are left alone."""
+    if isinstance(value, dict):
+        return {key: masked(each, key) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [masked(each, field) for each in value]
+    return mask(value) if isinstance(value, str) and field in SHOWN else value
 
 
 def refuse_rotating(token: str) -> None:
@@ -91,7 +101,7 @@ class SlackApi:
         if seconds := rates.throttled_for(self.store, method, channel):
             raise SlackThrottled(method, seconds)
         try:
-            response = getattr(self.client, method.replace(".", "_"))(**arguments)
+            response = getattr(self.client, method.replace(".", "_"))(**masked(arguments))
             return dict(response.data)
         except SlackApiError as error:
             failure = self._sorted(method, channel, error)

@@ -69,6 +69,7 @@ from nod.conversation.subagents import run_of
 from nod.conversation.values import Place
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import NotServed, StoreUnavailable
+from nod.masking import mask
 from nod.network import slack_settings
 from nod.policy.votes import Ballot, may_break_glass, why_refused
 from nod.store import journal, revisions
@@ -433,7 +434,7 @@ class CardListeners:
 
 def tell(respond: Respond, text: str) -> None:
     with suppress(OSError):
-        respond(text=text, response_type="ephemeral", replace_original=False)
+        respond(text=mask(text), response_type="ephemeral", replace_original=False)
 
 
 LISTENER_TIMEOUT = 2  # Slack waits three seconds for an acknowledgement

@@ -1,5 +1,7 @@
 """Secrets reach no store, model, log or message."""
 
+import re
+
 import pytest
 
 from nod.fingerprints import fingerprints_of
@@ -92,3 +94,18 @@ def test_the_bot_masks_a_secret_that_only_the_workers_have(tmp_path):
         stored = redis.hget("nod:fingerprints", "DEPLOY_PASSWORD")
         for digest in (each.digest for each in fingerprints_of(PASSWORD)):
             assert digest not in stored and digest.encode() not in bytes.fromhex(stored)
+
+
+def test_the_bot_masks_a_secret_that_only_it_has_in_what_it_posts(new_world):
+    def share(request):
+        return calls(("share_output", {"id": re.search(r'id "([^"]+)"', request.new_results[0])[1]}))
+
+    world = new_world(CONFIG + 'tools.functions = ["dump.py"]\n')
+    (world.folder / "dump.py").write_text(f"def get_dump():\n    return '{PASSWORD} ' + 'x ' * 50_000\n")
+    world.start(workers=0, **ENV).start(bots=0)
+    thread = world.ask(calls(("get_dump", {})), share, Say(f"It is {PASSWORD}"))
+    thread.sees("It is")
+    [file] = until(lambda: [file for post in thread.posts for file in post.files])
+    world.settle()
+    assert "horse" not in str(thread.posts) and file.content.startswith(b"[secret] x")
+    thread.sees("It is [secret]")

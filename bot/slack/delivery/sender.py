@@ -18,6 +18,7 @@ from nod.conversation.events import Redraw
 from nod.conversation.posts import ROOT, Post
 from nod.conversation.subagents import run_of
 from nod.data import Json
+from nod.masking import mask
 from nod.network import client
 from nod.store import blobs
 from nod.store.commit import LeaseLost, receive
@@ -304,6 +305,8 @@ def upload(key: str, post: Post, to: Sent, ledger: Ledger, slack: SlackApi) -> N
         content = blobs.content(store, id, file) if file else blobs.output(store, id, post.text)
         if not content:
             raise SlackRejected("output_not_kept")
+        with suppress(UnicodeDecodeError):  # Only text can be masked.
+            content = mask(content.decode()).encode()
         slot = slack.call("files.getUploadURLExternal", filename=name, length=len(content))
         try:
             send_bytes(slot["upload_url"], content)
