@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 STAYS_TRUE = 30  # seconds, by default, for a check that was true before the change
 PROMPT = 3  # A try that comes within this many seconds of its time is never late.
+WAS_ON_HOLD = (
+    "The plan failed after it was on hold. This undo would land on top of any change made meanwhile, "
+    "such as a fix outside Nod."
+)
 
 
 @dataclass(eq=False)
@@ -224,6 +228,8 @@ def fold(state: State, event: e.PlanEvent) -> None:
         card.decision = vote
         if vote.tap.action == "retry":
             state.calls[card.asked.check].move(Status.NEW)
+        for undo in card.plan.rollback_calls if card.plan else ():
+            undo.ask_again = WAS_ON_HOLD if vote.tap.action == "retry" else None
         return
     call = state.calls[event.call]
     match event:

@@ -205,10 +205,20 @@ def test_try_again_gives_the_check_its_time_again(world):
     assert world.ran("retried") == ["restart", "notify"]
 
 
-def test_a_check_that_is_false_after_a_hold_is_marked_as_failed(world):
+def test_undo_on_a_second_hold_asks_no_more(world):
+    thread = on_hold(world, "twice-held")
+    thread.tap("Try again", index=1)
+    thread.tap("Undo", index=2)
+    thread.sees("Its undos ran")
+    assert len(thread.cards) == 3
+
+
+def test_a_check_that_is_false_after_a_hold_fails_and_its_undo_asks(world):
     thread = on_hold(world, "refuted")
     put(world, "refuted", '{"errors": 1}')
     thread.tap("Try again", index=1)
+    assert "outside Nod" in thread.card(2).shown and world.ran("refuted") == ["restart"]
+    thread.tap(index=2)
     until(lambda: "Rolled back" in thread.card().shown)
     assert "❌ 2. Check" in thread.card().shown
 

@@ -687,4 +687,5 @@ def test_no_fix_is_undone_for_want_of_a_resolution_that_could_not_arrive(new_wor
     until(lambda: "drain" in world.ran("deaf") or "Keep" in thread.cards[-1].buttons)
     assert world.ran("deaf") == ["restart"] and "may have missed" in thread.cards[-1].shown
     thread.tap("Try again", index=1)
+    thread.tap(index=2)
     until(lambda: "drain" in world.ran("deaf"))
