@@ -1,15 +1,19 @@
 """The Kubernetes toolset in a whole installation, with a real control plane."""
 
+import time
+from datetime import UTC, datetime
+
 import pytest
 
 from nod_demo.model import Say
 from tests.e2e.test_evidence import evidence, page
-from tests.e2e.test_triggers import trigger, with_channel
-from tests.harness.alerts import SECRET
+from tests.e2e.test_triggers import ALERTS, roots, trigger, with_channel
+from tests.harness.alerts import SECRET, deliver, group
 from tests.harness.api import TOKEN, Api
 from tests.harness.kubernetes.fixtures import cluster  # noqa: F401
+from tests.harness.kubernetes.manifests import workload
 from tests.harness.processes import until
-from tests.harness.world import ANA, CARL, calls, report
+from tests.harness.world import ANA, CARL, Thread, calls, report
 
 pytestmark = pytest.mark.slow
 OPS = "C0OPS0001"
@@ -77,3 +81,58 @@ def test_changes_include_what_nod_and_its_clients_did_in_this_channel_alone(worl
         'restart(name="seen-here"), approved by Ana: ok',
         "notify, with no card",
     ]
+
+
+ROLL_BACK = """
+description = "Roll web back"
+params.namespace = { type = "string", enum = ["prompt", "late"] }
+on = { trigger = "pages", when = "true", arguments = { namespace = "{alert.namespace}" } }
+steps = [{ tool = "kubernetes_rollback", arguments = { namespace = "{namespace}", name = "web" } }]
+"""
+UNATTENDED = """
+[[rules]]
+tool = "kubernetes_rollback"
+when = 'runbook == "roll_back"'
+action = "allow"
+unattended = true
+"""
+
+
+def test_a_late_page_rolls_back_no_hotfix_that_nobody_was_shown(new_world, cluster):  # noqa: F811
+    env = {"KUBECONFIG": str(cluster.kubeconfig), "CI_TOKEN": TOKEN, "PAGES_SECRET": SECRET}
+    world = with_channel(new_world(CONFIG + UNATTENDED, env=env, lease="15s"))
+    (world.folder / "runbooks").mkdir(exist_ok=True)
+    (world.folder / "runbooks/roll_back.toml").write_text(ROLL_BACK)
+    world.slack.add_channel(OPS, "ops", members=[ANA, CARL])
+    world.start()
+
+    def paged(namespace, meanwhile):
+        cluster.rolled_out(cluster.namespace(namespace, workload()))
+        for words in ("set image deployment/web app=shop/web:2.0", meanwhile):
+            began = datetime.now(UTC).isoformat()
+            time.sleep(1)  # Kubernetes keeps whole seconds.
+            cluster.kubectl(f"-n {namespace} {words}")
+            cluster.rolled_out(namespace)
+        assert deliver(world, group(namespace, started=began, namespace=namespace)).is_success
+        thread = Thread(world, "", [], ALERTS)
+        [thread.root] = until(lambda: roots(world, namespace))
+        return thread
+
+    def image(namespace):
+        return cluster.kubectl(f"-n {namespace} get deployment/web -o jsonpath={{..image}}")
+
+    web = {"namespace": "late", "name": "web"}
+    world.model.script = lambda request: Say("Done") if request.turns else calls(("kubernetes_rollback", web))
+    paged("prompt", "rollout restart deployment/web")
+    until(lambda: image("prompt") == "shop/web:1.0", 60)
+
+    thread = paged("late", "set image deployment/web app=shop/web:2.1")
+    until(
+        lambda: image("late") != "shop/web:2.1" or any("Approve" in each.buttons for each in thread.posts), 60
+    )
+    assert image("late") == "shop/web:2.1"
+    assert any("since the alert began" in each.shown for each in thread.posts)
+    [card] = [each for each in thread.posts if "Approve" in each.buttons]
+    assert "shop/web:2.1 → shop/web:2.0" in card.shown
+    world.slack.tap(ANA, card, "Approve")
+    until(lambda: image("late") == "shop/web:2.0", 60)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
 from functools import partial
+from math import inf
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
@@ -256,6 +257,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         provenance(run, call),
         call.card.shown(call)[1].preview if call.card else None,
         partial(activity_in, held.store, run.state.under_way.instruction.place.channel),
+        alert_began(run, call),
     )
     if call.check and call.check.until_resolved and (plan := call.of_plan):
         thread, now = run.parent.state if run.state.parent else run.state, run.now
@@ -277,6 +279,14 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     if isinstance(tried, Finished):
         return with_bindings(tried, call, result)
     return hold_card(run, tried) if isinstance(tried, Hold) else tried
+
+
+def alert_began(run: Run, call: Call) -> float:
+    """The earliest start in its episode, which may be long before Nod heard of it."""
+    incident = (run.parent.state if run.state.parent else run.state).incident
+    if not (incident and all(each.origin.unattended for each in run.state.under_way.requesters(call))):
+        return inf
+    return min([incident.alert.at, *(each.since for each in incident.alerts.values() if each.since)])
 
 
 def provenance(run: Run, call: Call) -> Provenance:

@@ -64,9 +64,10 @@ class Tools:
     ) -> Change:
         """Roll back to the last revision that differs, or `to` a number.
         Each kubernetes change has its own check and undo, so it needs no plan. Only those use `expect`."""
-        return workload_changes.rollback(
-            self.cluster, find_workload(self.cluster, namespace, name, kind), to, expect
-        )
+        workload = find_workload(self.cluster, namespace, name, kind)
+        if not (self.context.shown or expect):
+            workload_changes.spare_hotfix(self.cluster, workload, self.context.alert_began)
+        return workload_changes.rollback(self.cluster, workload, to, expect)
 
     def restart(self, namespace: a.Name, name: a.Name, kind: a.WorkloadKind = "") -> Change:
         """Replace a workload's pods. It has no undo."""

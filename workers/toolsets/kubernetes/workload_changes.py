@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import takewhile
 from math import inf
 from typing import Any
 
@@ -62,6 +63,19 @@ def rollback(cluster: Cluster, workload: Json, to: str, expect: str) -> Change:
         check=replaced(workload, f'result.rollout.template == "{after}"', "the rollback"),
         undo=("rollback", naming(workload) | {"to": current, "expect": after}) if restorable else None,
     )
+
+
+def spare_hotfix(cluster: Cluster, workload: Json, alert_began: float) -> None:
+    """A template that is newer than an alert did not cause it. A restart makes none newer."""
+    if alert_began == inf:
+        return
+    current = template_id(workload["spec"]["template"])
+    latest = takewhile(lambda each: each.id == current, reversed(revisions(cluster, workload)))
+    if min((each.at for each in latest), default=inf) > alert_began:
+        raise Refused(
+            f"Nothing was changed: {ref_of(workload)} has got a new template since the alert began, which "
+            "may be someone's fix. Rolling it back needs a person."
+        )
 
 
 def first_seen(history: list[Revision], id: str) -> float:
