@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 
 def shaped(pattern: str, advice: str, *, optional: bool = False) -> AfterValidator:
@@ -32,7 +32,12 @@ Image = Annotated[
 TemplateId = Annotated[
     str, shaped(r"t[0-9a-f]{8}", "give rollout.template from kubernetes_get", optional=True)
 ]
-Target = Annotated[str, shaped(r"[1-9]\d*|t[0-9a-f]{8}", "give a revision's number", optional=True)]
+Target = Annotated[
+    str,
+    shaped(r"[1-9]\d*|t[0-9a-f]{8}", "give a revision's number", optional=True),
+    BeforeValidator(str),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "integer"}]}),
+]
 Resources = Annotated[
     dict[
         Annotated[str, shaped(r"(?:limits|requests)\.[\w./-]+", 'write a key such as "limits.memory"')],

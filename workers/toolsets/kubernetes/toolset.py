@@ -102,6 +102,15 @@ class ChangeTool(KubernetesTool):
         super().__init__(toolset, method, limit, contexts)
         self.has_undo = method != "restart"
 
+    def check(self, arguments: Json) -> None:
+        context, values = self.parsed(arguments)
+        cluster = Cluster(self.toolset.config, context, self.toolset.context)
+        if (namespace := values.get("namespace")) and not cluster.permits(namespace):
+            raise InvalidArguments(f"namespace: {namespace} is outside tools.kubernetes.namespaces.")
+
+    def as_read(self, arguments: Json) -> Json:
+        return arguments | ({"to": str(arguments["to"])} if "to" in arguments else {})
+
     def worked_out(self, arguments: Json) -> Change:
         found: Change | Result = self.attempt(arguments, self.toolset.context, lambda change: change)
         if isinstance(found, Result):

@@ -94,3 +94,15 @@ def test_the_roles_grant_just_what_the_doctor_asks_for(file):
         for name in rule["resources"]
     }
     assert granted == {(right.kind.group, str(right)) for right in getattr(rights, file.upper())}
+
+
+def test_a_revision_may_be_a_number_and_rules_see_it_as_text_too():
+    rules = {"tool": "*", "when": 'args.to == "2"', "action": "deny"}, {"tool": "*", "action": "allow"}
+    for to, action in ((2, "deny"), ("2", "deny"), (3, "allow"), (0, "invalid"), (True, "invalid")):
+        arguments = {"namespace": "shop", "name": "web", "to": to}
+        assert judged(KubernetesTools(), "rollback", arguments, *rules).action == action
+
+
+def test_a_change_outside_the_namespaces_gets_no_card():
+    verdict = judged(KubernetesTools(namespaces=["shop-*"]), "restart", {"namespace": "bank", "name": "web"})
+    assert verdict.action == "invalid" and "outside tools.kubernetes.namespaces" in verdict.reason
