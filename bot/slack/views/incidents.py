@@ -164,12 +164,9 @@ def storm_blocks(state: State) -> list[Json]:
     """Lists the worst that still fire. Each that is investigated or resolved makes room for another."""
     known = list(state.listed.values())
     firing = sorted((each for each in known if each.may_fire), key=lambda each: each.rank)
+    title = f"{len(firing)} alert(s) from {known[0].trigger} are firing and were not investigated"
     blocks = [
-        line(
-            span(
-                f"{len(firing)} alert(s) from {known[0].trigger} are firing and were not investigated", "bold"
-            )
-        )
+        line(span(title if firing else f"No alert from {known[0].trigger} is left on this list", "bold"))
     ]
     blocks += [
         small_print(f"Why: {visible(why)}") for why in list(dict.fromkeys(each.why for each in known))[:3]
