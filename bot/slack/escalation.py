@@ -1,4 +1,4 @@
-"""An incident's timers: an alert becomes stale, and the next tier is told that a person is needed."""
+"""An incident's timers: an alert becomes stale, a silence ends, and the next tier is told that a person is needed."""
 
 from math import inf
 
@@ -8,7 +8,7 @@ from nod.config.schema import Config
 from nod.config.triggers import Tier
 from nod.conversation.escalation import WAITS, needs_person
 from nod.conversation.events import Paged, Updated
-from nod.conversation.incidents import outlived_silence
+from nod.conversation.silences import outlived_silence, unmuted_at
 from nod.conversation.state import State
 from nod.groups import is_group, rota_name
 from nod.store.lease import Conversation
@@ -26,16 +26,18 @@ def keep_watch(conversation: Conversation, config: Config, directory: Directory)
     while True:
         state, now = conversation.state, conversation.now
         stale_times = state.incident.stale_times if state.incident else {}
-        page_at = next_page_at(state, config)
+        page_at, silence_ends = next_page_at(state, config), unmuted_at(state)
         if state.incident and (stale := tuple(id for id, at in stale_times.items() if at <= now)):
             note = f"nothing was heard of it for {period(state.incident.stale_after)}"
             conversation.append(Updated(stale=stale, note=note), if_unchanged=True)
         elif silence := outlived_silence(state):
             conversation.append(Updated(silence=silence), if_unchanged=True)
+        elif silence_ends <= now:
+            conversation.append(Updated(unmuted=True), if_unchanged=True)
         elif page_at <= now and (page := next_page(state, config, directory)):
             conversation.append(page, if_unchanged=True)
         else:
-            return min([page_at if page_at > now else now + LOOK_AGAIN, *stale_times.values()])
+            return min([page_at if page_at > now else now + LOOK_AGAIN, silence_ends, *stale_times.values()])
 
 
 def trigger_of(state: State) -> tuple[str, str]:

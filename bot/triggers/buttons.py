@@ -34,7 +34,7 @@ def on_incident(
             raise NotServed("I have no record of this incident, so your tap changed nothing.")
         if incident and incident.resolved_at and not needs_person(state):
             raise NotServed(OVER)
-        if state.escalation.acknowledged and (owner := state.escalation.owner) and owner.id == person.id:
+        if (keeper := state.escalation.keeper) and keeper.id == person.id:
             raise NotServed("You own that incident already.")
         return e.Owned(of=tap.id, person=person)
     admit(person, tap.place)

@@ -15,7 +15,6 @@ AlertStatus = Literal["firing", "resolved", "stale"]  # Of a stale alert, Nod ca
 MAX_LABELS = 40  # that are kept of an alert
 GRADES = {"severity", "priority"}  # These labels say how bad an alert is, and not what it is about.
 OF_A_POD = {"pod", "uid", "instance", "node", "container_id"}  # They change when a pod is replaced.
-PLAIN_MATCHER = re.compile(r'([\w.]+) *(=~?) *("?)(.*)\3')
 CONCLUDING_LINE = re.compile(r"(?im)^[ \t*_#-]*(cause|confidence|verdict)[*_ ]*:[*_ ]*(.*)")
 
 
@@ -33,6 +32,31 @@ class Alert(Data):
     runbook: Masked[str] = ""
     source: Masked[str] = ""  # a link to where it came from
     note: Masked[str] = ""  # why it is stale
+
+
+class Silence(Data):
+    """What a call has muted, as its tool reports it. One of no length says that a silence may have been lifted."""
+
+    seconds: float
+    matchers: Masked[tuple[tuple[str, str, str], ...]] = ()  # each a label, an operator and a value
+
+    def mutes(self, alerts: list[Alert]) -> bool:
+        """Whether it is known to match them all. It is not if a matcher is negative."""
+        patterns = Matcher(seconds=0.1)
+
+        def matches(alert: Alert, label: str, operator: str, wanted: str) -> bool:
+            if (value := alert.labels.get(label)) is None or operator not in ("=", "=~"):
+                return False
+            return value == wanted if operator == "=" else patterns.search(rf"\A(?:{wanted})\Z", value)
+
+        try:
+            found = [matches(alert, *each) for each in self.matchers for alert in alerts]
+        except PatternError:
+            return False
+        return bool(found) and all(found)
+
+
+LIFTED = Silence(seconds=0)
 
 
 def is_whole(value: str) -> bool:
@@ -55,23 +79,6 @@ def subject_of(alert: Alert) -> tuple[str, frozenset[tuple[str, str]]]:
 def shared_labels(alerts: Iterable[Alert]) -> dict[str, str]:
     first, *rest = [alert.labels for alert in alerts] or [{}]
     return {name: value for name, value in first.items() if all(each.get(name) == value for each in rest)}
-
-
-def is_muted(alerts: list[Alert], matchers: object) -> bool:
-    """Whether a silence is known to match them all. It is not if a matcher is negative or unusual."""
-    if not (alerts and matchers and isinstance(matchers, list)):  # A team's own tool may take others.
-        return False
-    patterns = Matcher(seconds=0.1)
-
-    def matches(written: str, alert: Alert) -> bool:
-        if not (parts := PLAIN_MATCHER.fullmatch(written)) or (value := alert.labels.get(parts[1])) is None:
-            return False
-        return value == parts[4] if parts[2] == "=" else patterns.search(rf"\A(?:{parts[4]})\Z", value)
-
-    try:
-        return all(matches(str(each), alert) for each in matchers for alert in alerts)
-    except PatternError:
-        return False
 
 
 def names_of(alerts: Iterable[Alert]) -> list[str]:

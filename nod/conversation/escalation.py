@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import takewhile
 from math import inf
 from typing import TYPE_CHECKING
 
 from nod.conversation import events as e
-from nod.conversation.alerts import is_muted
 from nod.conversation.calls import Call
 from nod.conversation.request import Request
 from nod.conversation.values import Person
@@ -22,7 +22,6 @@ NOISE_WAITS = 3600
 FIX_TAKES = 600  # An alert resolves some time after its fix.
 MODEL_PATIENCE = 60
 DOUBT_WAITS = 60  # The sender of a late delivery may yet follow it with the resolution.
-SILENCE_TAKES = 60  # A delivery may be on its way when a silence is made.
 LIST_RESTS = 300  # after a page, before a storm's list begins another climb
 SLOW = "The investigation has not ended."
 NO_MODEL = "The model is not answering."
@@ -37,25 +36,40 @@ DOUBTED = (
 LISTED = "An alert of a top severity is firing, and was not investigated."
 
 
+class Climb(Enum):
+    OPEN = auto()  # The tiers are told from `needed_at` on.
+    ANSWERED = auto()  # Someone has acted, and only news begins another climb.
+    APPROVED = (
+        auto()
+    )  # Their act let a change run. They may think all is well, so it holds until `needed_at`.
+    ACKNOWLEDGED = auto()  # The owner has taken the whole incident, so no other climb begins.
+
+
 @dataclass
 class Escalation:
+    climb: Climb = Climb.OPEN
     needed_at: float = inf  # It may lie ahead.
     why: str = ""
     pages: list[e.Paged] = field(default_factory=list)  # of this climb
     # by tier, in earlier episodes that nobody answered
     first_told: dict[int, float] = field(default_factory=dict)
     owner: Person | None = None
-    answered: bool = False  # This climb is over, because someone has acted.
-    approved: bool = False  # That act let a change run, so its author may think that all is well.
-    lapses: bool = False  # That answer holds only until `needed_at`, unless its run ends first.
-    acknowledged: bool = False  # The owner has taken the whole incident, so no other climb begins.
-    muted_until: float = inf  # If a silence answered it, a delivery after this shows that it is not muted.
+    muted_from: float = 0
+    muted_until: float = 0  # While this is set, nothing is sent of its alerts, not even a resolution.
     cards: set[str] = field(default_factory=set)  # those of the alert's own runs
     subagents: set[str] = field(default_factory=set)  # the calls of those whose card waits
     rests_until: float = 0  # A list's climb begins no sooner.
 
+    @property
+    def answered(self) -> bool:
+        return self.climb is not Climb.OPEN
+
+    @property
+    def keeper(self) -> Person | None:
+        return self.owner if self.climb is Climb.ACKNOWLEDGED else None
+
     def need(self, why: str, at: float) -> None:
-        if at < self.needed_at and not self.lapses:
+        if at < self.needed_at and not self.answered:
             self.needed_at, self.why = at, why
 
     def put_off(self, why: str, at: float) -> None:
@@ -64,27 +78,28 @@ class Escalation:
             self.needed_at = inf
         self.need(why, at)
 
-    def answer(self, person: Person, acknowledged: bool = False, approved: bool = False) -> None:
-        self.owner = self.owner if self.acknowledged and not acknowledged else person
-        self.answered, self.acknowledged = True, self.acknowledged or acknowledged
-        self.approved, self.lapses, self.first_told = approved, False, {}
+    def answer(self, person: Person, climb: Climb = Climb.ANSWERED) -> None:
+        if climb is Climb.ACKNOWLEDGED or not self.keeper:
+            self.climb, self.owner, self.needed_at, self.first_told = climb, person, inf, {}
 
-    def start_over(self) -> None:
-        if not self.acknowledged:
-            self.needed_at, self.pages, self.answered, self.lapses = inf, [], False, False
+    def await_fix(self, at: float) -> None:
+        """After an approval, the run may be held, asleep, without a worker, or waiting for its next card."""
+        if not (self.keeper or self.muted_until):
+            self.climb, self.needed_at, self.why, self.pages = Climb.APPROVED, at + RUN_PATIENCE, UNFIXED, []
+
+    def start_over(self, why: str, at: float) -> None:
+        if not self.keeper:
+            self.climb, self.needed_at, self.why, self.pages = Climb.OPEN, at, why, []
 
     def need_again(self, why: str, at: float) -> None:
         """Whoever acted on an earlier card may have gone back to bed."""
-        if self.answered:
-            self.start_over()
-        self.need(why, at)
+        (self.start_over if self.answered else self.need)(why, at)
 
     def worsen(self, why: str, at: float) -> None:
         """Whoever has been reached knew less than this, so the climb begins again at once."""
-        self.muted_until = inf
+        self.muted_until = 0
         if self.pages or self.answered:
-            self.start_over()
-            self.need(why, at)
+            self.start_over(why, at)
 
     def of_next_episode(self, state: State, at: float) -> Escalation:
         """A subagent's card may outlast an episode, and is not announced again."""
@@ -105,7 +120,7 @@ class Escalation:
 def needs_person(state: State) -> bool:
     """Whether the tiers are to be climbed, from `needed_at` on."""
     escalation, incident = state.escalation, state.incident
-    if (escalation.answered and not escalation.lapses) or escalation.needed_at == inf:
+    if escalation.needed_at == inf:
         return False
     if not incident:
         return any(each.urgent and each.may_fire for each in state.listed.values())
@@ -129,10 +144,10 @@ def fold(state: State, event: e.EscalationEvent) -> None:
     match event:
         case e.Paged():
             escalation.pages.append(event)
-            if escalation.lapses:
-                escalation.answered = escalation.lapses = False
+            if escalation.climb is Climb.APPROVED:
+                escalation.climb = Climb.OPEN
         case e.Owned():
-            escalation.answer(event.person, acknowledged=bool(event.of), approved=event.approves)
+            escalation.answer(event.person, Climb.ACKNOWLEDGED if event.of else Climb.ANSWERED)
         case e.SubagentAsked():
             escalation.subagents.add(event.call)
             escalation.need_again(WAITS, event.at)
@@ -145,19 +160,19 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         return
     stops_other = isinstance(event, e.Stopped) and not (request and request.first.unattended)
     if (person := decider(state, event)) and not stops_other:
-        escalation.answer(person, approved=approves(event))
+        escalation.answer(person)
     elif isinstance(event, e.Finished) and event.said and (repliers := state.calls[event.call].edit_authors):
         escalation.answer(repliers[-1])
+    if approves(event) or (isinstance(event, e.Owned) and event.approves):
+        escalation.await_fix(event.at)
     if incident.in_doubt:
         _doubt(state, event)
     if not request:
         return
-    if escalation.approved and isinstance(event, e.Finished) and event.outcome == "ok":
-        call, firing = state.calls[event.call], incident.having("firing")
-        if call.name == "alertmanager_silence" and is_muted(firing, call.arguments.get("matchers")):
-            escalation.answered, escalation.lapses = True, False
-            escalation.muted_until = event.at + SILENCE_TAKES
-    _watch_approval(state, event)
+    if escalation.climb is Climb.APPROVED:
+        escalation.why = WAITS if escalation.card_waits(state) else UNFIXED
+        if not state.request and (incident.in_doubt or not incident.alert.resolves):
+            escalation.needed_at = inf  # No resolution is to be waited for.
     if not request.first.unattended:
         _follow_person(state, event)
         return
@@ -179,30 +194,13 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         _after_run(state, request, event)
 
 
-def _watch_approval(state: State, event: e.Event) -> None:
-    """After an approval, the run may be held, asleep, without a worker, or waiting for its next card."""
-    escalation = state.escalation
-    approved = approves(event) or (isinstance(event, e.Owned) and event.approves)
-    if escalation.muted_until < inf and lifts_silence(state, event):  # The alert is not sent again for hours.
-        escalation.muted_until = inf
-        approved = escalation.approved = True
-    if approved and not escalation.acknowledged and escalation.muted_until == inf:
-        escalation.needed_at, escalation.pages, escalation.lapses = event.at + RUN_PATIENCE, [], True
-    if escalation.lapses:
-        escalation.why = WAITS if escalation.card_waits(state) else UNFIXED
-        escalation.lapses = bool(state.request)
-
-
 def _follow_person(state: State, event: e.Event) -> None:
-    """A fix that someone asks for in the thread must end the alert too, unless a silence hides that."""
+    """A fix that someone asks for in the thread must end the alert too."""
     assert state.incident
-    escalation = state.escalation
-    if not (escalation.answered and escalation.approved and state.incident.alert.resolves) or actor(event):
-        return
-    asks = isinstance(event, e.Suspended) and event.text and not event.child
-    waits = asks or any(card.open for card in state.approvals.values())
-    if (waits or not state.request) and escalation.muted_until == inf:
-        escalation.need_again(UNFIXED, event.at + FIX_TAKES)
+    if state.escalation.climb is Climb.APPROVED and state.incident.alert.resolves and not actor(event):
+        asks = isinstance(event, e.Suspended) and event.text and not event.child
+        if asks or not state.request or any(card.open for card in state.approvals.values()):
+            state.escalation.start_over(UNFIXED, event.at + FIX_TAKES)
 
 
 def _doubt(state: State, event: e.Event) -> None:
@@ -214,9 +212,8 @@ def _doubt(state: State, event: e.Event) -> None:
     if (isinstance(event, e.Updated) and event.doubted) or (
         isinstance(event, e.Resolved) and not event.relayed
     ):
-        escalation.acknowledged, escalation.first_told = False, {}
-        escalation.start_over()
-        escalation.need(DOUBTED, event.at + DOUBT_WAITS)
+        escalation.climb, escalation.first_told = Climb.OPEN, {}
+        escalation.start_over(DOUBTED, event.at + DOUBT_WAITS)
     elif isinstance(event, e.Investigated):  # If a list had called for a person, it no longer does.
         escalation.need(DOUBTED, event.at + DOUBT_WAITS)
 
@@ -243,9 +240,9 @@ def _after_run(state: State, request: Request, last: e.Event) -> None:
     unresolved = "It has not resolved in the ten minutes since its run ended."
     verified = any(call.result and call.result.verified for call in request.calls)
     if escalation.answered:
-        muted = escalation.muted_until < inf  # Its resolution would not be sent.
-        if not muted and (escalation.approved if fell_short(request, last) else resolves):
-            escalation.need_again(unresolved, last.at + FIX_TAKES)
+        awaited = escalation.climb is Climb.APPROVED if fell_short(request, last) else resolves
+        if awaited and not escalation.muted_until:
+            escalation.start_over(unresolved, last.at + FIX_TAKES)
     elif runbook and verified:
         escalation.put_off(unresolved, last.at + FIX_TAKES if resolves else inf)
     elif runbook and runbook.succeeded:
@@ -271,11 +268,6 @@ def fell_short(request: Request, last: e.Event) -> bool:
     calls = takewhile(lambda call: not (call.result and call.result.verified), latest_first)
     gave_up = isinstance(last, e.Ended) and not (request.runbook_alone and request.runbook_alone.succeeded)
     return gave_up or any(call.halts_turn for call in calls if call.shown_on or call.child)
-
-
-def lifts_silence(state: State, event: e.Event) -> bool:
-    """Its start counts, since its outcome may never be known."""
-    return isinstance(event, e.Started) and state.calls[event.call].name == "alertmanager_unsilence"
 
 
 def follows_edit(card: e.Card, call: Call) -> bool:
@@ -314,8 +306,9 @@ def approves(event: e.Event) -> bool:
 
 def from_subagent(state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
     """A subagent's cards are in its own journal, so its parent is told of them."""
-    if (task := state.parent) and task.origin.kind == "trigger" and not state.undoes:
+    if (task := state.parent) and (task.in_incident or task.origin.kind == "trigger") and not state.undoes:
         if isinstance(event, e.Asked | e.OnHold) and not follows_edit(event, state.calls[event.call]):
-            yield task.conversation, e.SubagentAsked(call=task.call)
+            if task.origin.kind == "trigger":  # Otherwise whoever asked is there.
+                yield task.conversation, e.SubagentAsked(call=task.call)
         elif person := decider(state, event):
             yield task.conversation, e.Owned(person=person, approves=approves(event))

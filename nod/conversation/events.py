@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_origin
 from pydantic import Field, TypeAdapter
 from pydantic.fields import FieldInfo
 
-from nod.conversation.alerts import Alert
+from nod.conversation.alerts import Alert, Silence
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.turns import Reply, Usage
 from nod.conversation.values import (
@@ -167,7 +167,8 @@ class Updated(Stamped):
     worse: bool = False  # An alert that joins is of a worse severity than all that fire.
     doubted: Masked[tuple[str, ...] | None] = None  # the names of all resolved alerts that may be firing
     silence: Id = ""  # the conversation of a tap on Silence, whose call has ended
-    muted: bool = False  # That call succeeded, and matches the alerts that it was asked for.
+    muted: Masked[Silence | None] = None  # by that call, or by one of a subagent or an Undo
+    unmuted: bool = False  # The time of its silence has run out.
     labels: Verbatim[dict[str, str] | None] = None  # in a subagent, those that its parent's rules now see
 
     @property
@@ -817,6 +818,7 @@ class Delegated(Stamped):
     sources: Verbatim[tuple[str, ...]] = ()
     denied: Masked[tuple[Invocation, ...]] = ()
     alert: Masked[dict[str, str]] = Field(default_factory=dict)
+    in_incident: bool = False  # its thread is an incident's
     restored: bool = False  # the parent's request is from a backup
     undo: Masked[UndoTask | None] = None  # With this, it is no subagent's journal, but that of a tap on Undo.
 
@@ -861,6 +863,7 @@ class Finished(Stamped):
     structured: bool = False
     cut: bool = False
     partial: bool = False  # The call failed, but a part of its change is in effect.
+    muted: Masked[Silence | None] = None
     reading: Masked[Reading | None] = None  # of a check
     verified: bool = False  # A check of this plan that was false became true.
     gives: Masked[Json] = Field(default_factory=dict)  # what a runbook takes from this step's result

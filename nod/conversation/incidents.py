@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import TYPE_CHECKING
 
-from nod.conversation import escalation
+from nod.conversation import escalation, silences
 from nod.conversation import events as e
 from nod.conversation.alerts import (
     Alert,
@@ -18,10 +18,11 @@ from nod.conversation.alerts import (
     shared_labels,
     subject_of,
 )
-from nod.conversation.escalation import RUN_PATIENCE, SILENCE_TAKES, SLOW
+from nod.conversation.escalation import RUN_PATIENCE, SLOW
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.posts import ROOT, Post, Posts
 from nod.conversation.request import Message, Request
+from nod.conversation.silences import OUTLASTED, UNMUTED, why_unmuted
 from nod.conversation.values import Person, Place, Reading
 from nod.masking import mask
 from nod.text import shorten
@@ -257,6 +258,7 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         state.incident.opened |= isinstance(event, e.Prepared | e.Replied | e.Retried)
     if concludes(state, request, event):
         state.conclusions.add(str(state.length))
+    silences.observe(state, request, event)
     escalation.observe(state, request, event)
 
 
@@ -285,38 +287,20 @@ def _begin_episode(state: State, event: e.Triggered) -> None:
         state.escalation.need(f"It was not investigated: {event.held}.", event.at)
 
 
-def stop_silences(state: State) -> None:
-    """One that is stopped before a worker has taken it up never reports its end."""
-    if incident := state.incident:
-        incident.silences = {
-            id: tap for id, tap in incident.silences.items() if id not in state.open_silences
-        }
-    state.open_silences = {}
-
-
-def outlived_silence(state: State) -> str | None:
-    """Finds one whose episode is over, and which could only mute the next."""
-    episode = state.incident.flaps if state.incident and not state.incident.resolved_at else None
-    return next((id for id, tapped_in in state.open_silences.items() if tapped_in != episode), None)
-
-
 def _update(state: State, incident: Incident, event: e.Updated) -> None:
     state.open_silences.pop(event.silence, None)
-    if event.muted and (tap := incident.silences.get(event.silence)):
+    if event.silence and event.muted and event.muted.mutes(incident.having("firing")):
         incident.muted_at[event.silence] = event.at
-        state.escalation.answer(tap.person)
-        state.escalation.muted_until = event.at + SILENCE_TAKES
     else:
         incident.silences.pop(event.silence, None)
-    if incident.silences and incident.grows_by(event):
-        incident.silences.clear()
-    escapes = state.escalation.muted_until < inf and incident.grows_by(event)
     if event.worse:
         state.escalation.worsen("A worse alert has joined it.", event.at)
     elif incident.revived_by(event):
         state.escalation.worsen("It was stale, and is firing again.", event.at)
-    elif escapes or (event.fires and event.at > state.escalation.muted_until):  # No muted alert is sent.
-        state.escalation.worsen("It is firing after or despite its silence.", event.at)
+    elif why := why_unmuted(state, event):
+        state.escalation.worsen(why, event.at)
+    elif event.fires and state.escalation.why == UNMUTED:  # Later tiers are told what is now known.
+        state.escalation.why = OUTLASTED
     incident.take(event)
     incident.doubted = incident.doubted if event.doubted is None else event.doubted
     incident.heard_at |= dict.fromkeys(event.heard, event.at)
@@ -348,21 +332,6 @@ def _list(state: State, event: e.Listed) -> None:
         escalation.call_for_list(state, listed, event.at)
 
 
-def silence_messages(conversation: str, state: State, event: e.Event) -> Iterator[tuple[str, e.Event]]:
-    """A tap on Silence begins a conversation, which tells the incident how its call ended."""
-    if isinstance(event, e.SilenceRequested):
-        yield event.conversation, event.model_copy(update={"of": "", "conversation": conversation})
-    elif isinstance(event, e.Updated) and event.silence in state.open_silences:  # The incident ends it.
-        yield event.silence, e.Resolved()
-    elif isinstance(event, e.Stopped) and not state.silence:
-        yield from ((each, e.Stopped(person=event.person)) for each in state.open_silences)
-    elif state.silence and state.request and state.ends_request(event):
-        made = state.calls[event.call] if isinstance(event, e.Finished) and event.outcome == "ok" else None
-        asked = state.silence.call.arguments["matchers"]  # An edit may have aimed it at other alerts.
-        muted = made is not None and all(each in asked for each in made.arguments["matchers"])
-        yield state.silence.conversation, e.Updated(silence=conversation, muted=muted)
-
-
 def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
     incident, root = before.incident, outbox.posts.get(ROOT)
     match event:
@@ -379,12 +348,15 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
         case e.Updated() if event.material and root:
             names = names_of(each for each in event.alerts if each.status == "firing")
             text = shorten(f"Also firing: {', '.join(names)}", 1000)
-            outbox.add(Post("fired", text, root.place, root.owner, calls=_keeper(before) * event.worse))
+            bad = event.worse or bool(why_unmuted(before, event))
+            outbox.add(Post("fired", text, root.place, root.owner, calls=_keeper(before) * bad))
         case e.Updated() if event.doubted and root and incident and not incident.doubted:
             text = shorten(f"{', '.join(event.doubted)}: {escalation.DOUBTED}", 1000)
             outbox.add(Post("notice", text, root.place, root.owner))
         case e.Updated() if root and incident and incident.revived_by(event):
             outbox.add(Post("fired", "It is firing again.", root.place, root.owner, calls=_keeper(before)))
+        case e.Updated() if root and _keeper(before) and (why := why_unmuted(before, event)):
+            outbox.add(Post("notice", why, root.place, root.owner, calls=_keeper(before)))
         case e.Resolved() if not event.relayed:
             outbox.touch_turn(before.request)
             if root and incident:
@@ -415,7 +387,7 @@ def post_on_run(outbox: Posts, before: State, event: e.Event) -> None:
     if not incident or incident.alert.scheduled or event.v < 3:
         return
     ends = request and request.first.unattended and before.ends_request(event)
-    if conclusion_in(request, event, 0):
+    if conclusion_in(request, event, 0) or (isinstance(event, e.Finished) and event.muted):
         _redraw(outbox, can_wait=False)
     elif (
         actor := escalation.decider(before, event) or escalation.actor(event)
@@ -438,8 +410,7 @@ def _redraw(outbox: Posts, can_wait: bool) -> None:
 
 def _keeper(state: State) -> tuple[str, ...]:
     """Whoever has acknowledged it. No tier is told any more, so bad news mentions them."""
-    owner = state.escalation.owner
-    return (owner.id,) if owner and state.escalation.acknowledged else ()
+    return (keeper.id,) if (keeper := state.escalation.keeper) else ()
 
 
 def _place(outbox: Posts, state: State) -> Place:

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import assert_never
 
-from nod.conversation import client_calls, grants, incidents, plans, reverification, subagents, undo_requests
+from nod.conversation import (
+    client_calls,
+    grants,
+    incidents,
+    plans,
+    reverification,
+    silences,
+    subagents,
+    undo_requests,
+)
 from nod.conversation import events as e
 from nod.conversation.calls import Approval, Call, Status, Vote
 from nod.conversation.client_calls import ClientCall
@@ -76,6 +85,15 @@ class State:
     def undoes(self) -> UndoTask | None:
         """If this is the journal of a tap on Undo, what that asks for."""
         return self.parent.undo if self.parent else None
+
+    @property
+    def in_incident(self) -> bool:
+        """Whether its thread is an incident's."""
+        return (
+            self.parent.in_incident
+            if self.parent
+            else bool(self.incident and not self.incident.alert.scheduled)
+        )
 
     def home(self, conversation: str) -> str:
         """Given this conversation's id, returns that of its thread. The Undo of a subagent's plan is two levels down."""
@@ -216,7 +234,7 @@ class State:
                     if card and card.call.plan:
                         card.call.plan.undo_request = None
                 grants.end_all(self, f"{event.person.name} said stop")
-                incidents.stop_silences(self)
+                silences.stop_silences(self)
                 self.inbox = []
                 if self.request:
                     self.request.stopped_by = event.person

@@ -103,6 +103,7 @@ def _task(conversation: str, state: State, event: e.Suspended) -> e.Delegated:
         sources=tuple(sorted(request.sources)),
         denied=tuple(request.denied),
         alert=request.alert,
+        in_incident=state.in_incident,
         restored=state.restored,
     )
 

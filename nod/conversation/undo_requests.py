@@ -147,6 +147,7 @@ def _task(conversation: str, state: State, event: e.UndoRequested) -> e.Delegate
         sources=tuple(sorted(state.sources)),
         restored=card.void,
         alert=card.call.alert,
+        in_incident=state.in_incident,
         undo=UndoTask(
             call=event.call,
             card=event.undoes,

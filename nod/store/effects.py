@@ -7,7 +7,7 @@ from nod.audit.records import audit_records
 from nod.conversation import escalation, grants, plans, subagents, undo_requests
 from nod.conversation import events as e
 from nod.conversation.calls import Approval
-from nod.conversation.incidents import silence_messages
+from nod.conversation.silences import silence_messages
 from nod.conversation.state import State
 from nod.conversation.values import SIDES, Place, Side
 from nod.store import audit, call_refs, channel_items, clients, incidents, keys, trust

@@ -216,8 +216,10 @@ class Narrator:
                 return f"by {event.trigger}: {quoted(event.title)}" + (
                     f", and only listed{_quote(event.held)}" if event.held else ""
                 )
-            case e.Updated() if event.silence:
-                return "it was silenced" if event.muted else "a tap on Silence did not mute it"
+            case e.Updated() if event.muted:
+                return "a silence was made" if event.muted.seconds else "a silence may have been lifted"
+            case e.Updated() if event.silence or event.unmuted:
+                return "its silence has ended" if event.unmuted else "a tap on Silence did not mute it"
             case e.Updated() if event.labels is not None:
                 return "the labels that its alerts share have changed"
             case e.Updated():

@@ -1,6 +1,8 @@
 """The Silence button is its tapper's request under the rules, and answers a page only if it mutes the alerts."""
 
 import json
+from functools import partial
+from itertools import product
 from math import inf
 
 import pytest
@@ -16,6 +18,10 @@ from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, World, calls, plan, report, step
 
 RULES = """
+[subagents.fixer]
+description = "Fixes"
+tools = ["*"]
+
 [[rules]]
 tool = "*"
 when = 'has(alert.env) && alert.env == "prod"'
@@ -125,6 +131,43 @@ def test_the_paging_begins_again_when_an_alert_outlasts_it(world):
     later(3600, thread)
     send(world, thread.alert)
     assert is_paging(thread) and "despite its silence" in pages(thread)[-1].shown
+
+
+@pytest.mark.slow
+def test_somebody_is_reached_when_it_ends_whoever_made_it(world):
+    mute, threads = calls(("alertmanager_silence", {"matchers": ['pod="api-1"'], "duration": "1h"})), []
+    for in_words, delegated in product([False, True], repeat=2):
+        task = calls(("delegate", {"role": "fixer", "task": world.thread(mute, report).tag}))
+        thread = opened(world, *[Say("Looked.")] * in_words, task if delegated else mute, report, pod="api-1")
+        until(partial(pages, thread))
+        if in_words:
+            thread.say("mute it")
+        thread.tap()
+        assert minutes_to_page(ended(thread)) == inf
+        threads.append(thread)
+    by_button, owned, resolved = (tapped(world) for _ in range(3))
+    for thread in (by_button, owned, resolved):
+        thread.tap()
+        shows(thread, f"owner <@{CARL}>")
+    world.slack.tap(ANA, owned.root, "Acknowledge")
+    shows(owned, f"owner <@{ANA}>")
+    send(world, over(resolved.alert))
+    resolved.sees("has resolved")
+    later(3900, *threads, by_button, owned, resolved)
+    for thread in (*threads, by_button):
+        page = thread.sees("needs a person. Its silence has ended. I cannot tell whether it still fires")
+        assert page.pings == {BEN}
+    assert owned.sees("Its silence has ended").pings == {ANA} and not is_paging(owned)
+    assert not any("silence has ended" in post.shown for post in resolved.posts)
+
+
+def test_the_approval_of_a_subagent_that_a_person_asked_for_answers_the_page(world):
+    child = world.thread(calls(("restart", "delegated")), report)
+    thread = opened(world, Say("Looked."), calls(("delegate", {"role": "fixer", "task": child.tag})), report)
+    until(lambda: pages(thread))
+    thread.say("fix it")
+    thread.tap()
+    assert minutes_to_page(ended(thread)) == 10 and not is_paging(thread)
 
 
 @pytest.mark.parametrize("mention", [False, True])

@@ -32,10 +32,11 @@ from bot.slack.views.card import card_blocks
 from bot.triggers.incidents import admit_held
 from bot.triggers.schedules import Ticker
 from nod.config.schema import Config, ModelConfig
-from nod.conversation import incidents, reverification, undo_requests
+from nod.conversation import reverification, undo_requests
 from nod.conversation.events import OnHold, Stopped, Tapped, Updated
 from nod.conversation.grants import Grant
 from nod.conversation.plans import Plan
+from nod.conversation.silences import silence_messages
 from nod.conversation.turns import Reply, ToolCall
 from nod.conversation.values import Place, Preview
 from nod.policy import checks, gate, plans, votes
@@ -58,7 +59,7 @@ from workers.models.errors import ModelError
 from workers.serve import work
 from workers.tools.function import FunctionTool
 from workers.tools.tool import CannotCompute, Result
-from workers.toolsets.alertmanager import Alertmanager
+from workers.toolsets.alertmanager import Alertmanager, muted_by
 
 TOKEN = "the-token-of-every-trigger-and-client"
 TOOLBOXES = {}  # Loading one takes as long as a hundred appends.
@@ -94,13 +95,14 @@ def on_hold(command, real=commit.effects_of):
     return changes
 
 
-def relaying(change, real=incidents.silence_messages):
+def relaying(change, real=silence_messages):
     """What an incident and its Silence tell each other is changed so, or dropped."""
     return lambda *given: [(to, new) for to, event in real(*given) if (new := change(event))]
 
 
 def always_muted(event):
-    return event.model_copy(update={"muted": True}) if isinstance(event, Updated) else event
+    muted = muted_by(["alertname=~.+"], "1h")
+    return event.model_copy(update={"muted": muted}) if isinstance(event, Updated) else event
 
 
 def watching_unless(blind, real=gate.is_overtaken):
@@ -354,7 +356,9 @@ class Nod:
     def _wire_silence(self, tool, release):
         def run(arguments, _context):
             current_job().pause("run")
-            return Result(*self.outside.run(current_job(), tool.name, arguments, release)[:2])
+            outcome, text, _ = self.outside.run(current_job(), tool.name, arguments, release)
+            muted = muted_by(arguments["matchers"], arguments["duration"]) if outcome == "ok" else None
+            return Result(outcome, text, muted=muted)
 
         tool.definition = tool.definition.model_copy(update={"implementation": release})
         tool.run, tool.preview = run, lambda _: None

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Literal, TypeVar
 
+from nod.conversation.alerts import Silence
 from nod.conversation.values import Definition, File, Person, Preview
 from nod.data import Json
 from nod.policy.rules import PLAIN
@@ -24,6 +25,7 @@ class Result:
     empty: bool = False  # The tool gave no output, and the text only says so.
     rejected: bool = False  # The server found fault with the request itself, so repeating it is no use.
     partial: bool = False  # The call failed, but a part of its change is in effect.
+    muted: Silence | None = None
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from pydantic import Field
 
 from nod.config.tools import ServerConfig
-from nod.conversation.alerts import MAX_LABELS, Alert, is_whole, pattern_of, shared_labels
+from nod.conversation.alerts import LIFTED, MAX_LABELS, Alert, Silence, is_whole, pattern_of, shared_labels
 from nod.data import Json
 from nod.masking import mask
 from workers.tools.tool import Result
@@ -50,15 +51,23 @@ def matcher(written: str) -> Json:
     }
 
 
-def spelled(given: Json) -> str:
+def operator_of(given: Json) -> str:
     kind = given.get("isEqual", True), given["isRegex"]
-    operator = next(operator for operator, each in OPERATORS.items() if each == kind)
+    return next(operator for operator, each in OPERATORS.items() if each == kind)
+
+
+def muted_by(matchers: Sequence[str], duration: str) -> Silence:
+    parts = tuple((each["name"], operator_of(each), each["value"]) for each in map(matcher, matchers))
+    return Silence(seconds=span_seconds(duration), matchers=parts)
+
+
+def spelled(given: Json) -> str:
     name = (
         given["name"]
         if CLASSIC_NAME.fullmatch(given["name"])
         else json.dumps(given["name"], ensure_ascii=False)
     )
-    return f"{name}{operator}{json.dumps(given['value'], ensure_ascii=False)}"
+    return f"{name}{operator_of(given)}{json.dumps(given['value'], ensure_ascii=False)}"
 
 
 Matchers = Annotated[
@@ -100,7 +109,7 @@ class Alertmanager(Server[ServerConfig]):
             "comment": comment.strip() or "Silenced through Nod.",
         }
         id = self.request("POST", "/api/v2/silences", body=silence)["silenceID"]
-        return as_result(silence_in(silence | {"id": id}))
+        return replace(as_result(silence_in(silence | {"id": id})), muted=muted_by(matchers, duration))
 
     def preview_silence(self, matchers: tuple[str, ...], duration: str, comment: str) -> Result:
         found = self.firing(matchers)
@@ -112,7 +121,7 @@ class Alertmanager(Server[ServerConfig]):
     def unsilence(self, id: SilenceId) -> Result:
         """End a silence now. alertmanager_silences gives its id."""
         self.request("DELETE", f"/api/v2/silence/{id.strip().lower()}")
-        return Result("ok", f"The silence {id} has ended.")
+        return Result("ok", f"The silence {id} has ended.", muted=LIFTED)
 
     def preview_unsilence(self, id: str) -> Result:
         silence = silence_in(self.request("GET", f"/api/v2/silence/{id.strip().lower()}"))
