@@ -36,7 +36,9 @@ def duplicates(store: Store, fingerprint: str) -> list[CallRef]:
     """The call's latest start, and a few of the places where it waits."""
     key = keys.same_call(fingerprint)
     stored = store.script("duplicates", {"key": key, "latest": keys.LATEST_START, "count": SHOWN})
-    return sorted(map(CallRef.model_validate_json, set(stored)), key=lambda each: each.at)
+    return sorted(
+        map(CallRef.model_validate_json, set(stored)), key=lambda each: (each.at, each.conversation)
+    )
 
 
 def ref_changes(conversation: str, state: State, event: e.Event, now: float) -> Iterator[list[str]]:
