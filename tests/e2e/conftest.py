@@ -15,6 +15,9 @@ def shared_world(request, tmp_path_factory):
 
 @pytest.fixture
 def world(shared_world):
+    """Each test has the minute's Slack updates to itself, or a redraw could wait for the next minute."""
+    for key in shared_world.redis.client.scan_iter("nod:progress-updates:*", count=10_000):
+        shared_world.redis.client.delete(key)
     yield shared_world
     shared_world.slack.intercept = shared_world.slack.after = None
     shared_world.check()
