@@ -144,19 +144,26 @@ def mask(text: str) -> str:
     return masked_between(text, 0, len(text), covered=0)[0]
 
 
+def mask_known(text: str) -> str:
+    """For text put together from masked parts. A shape could span several, and hide what stands between them."""
+    return masked_between(text, 0, len(text), covered=0, shapes=())[0]
+
+
 def masked_start(text: str, limit: int) -> str:
     """Mask, and then cut between words, since a worker would not recognise half of a secret that only it knows."""
     text = mask(text)
     return text if len(text) <= limit else LAST_WORD.sub("", text[:limit])
 
 
-def masked_between(text: str, start: int, stop: int, covered: int) -> tuple[str, int]:
+def masked_between(
+    text: str, start: int, stop: int, covered: int, shapes: tuple[Shape, ...] = SHAPES
+) -> tuple[str, int]:
     """A stretch of the text, masked, and where its last secret ends, which `covered` gives for the last one.
 
     Secrets that overlap share one marker.
     """
     parts = []
-    for begin, end, starts_word in sorted(candidates(text, start)):
+    for begin, end, starts_word in sorted(candidates(text, start, shapes)):
         if begin >= stop:
             break
         if starts_word and begin > covered and not WORD_BREAK.search(text, max(0, begin - LOOK_BACK), begin):
@@ -185,22 +192,22 @@ class Visible:
         return at + self.removed[bisect_right(self.gaps, at)]
 
 
-def candidates(text: str, start: int) -> Iterator[tuple[int, int, bool]]:
-    yield from spelled_in(text, start)
+def candidates(text: str, start: int, shapes: tuple[Shape, ...]) -> Iterator[tuple[int, int, bool]]:
+    yield from spelled_in(text, start, shapes)
     if (visible := Visible(text)).gaps:
-        for begin, end, starts_word in spelled_in(visible.text, 0):
+        for begin, end, starts_word in spelled_in(visible.text, 0, shapes):
             if visible.place(begin) >= start:
                 yield visible.place(begin), visible.place(end - 1) + 1, starts_word
 
 
-def spelled_in(text: str, start: int) -> Iterator[tuple[int, int, bool]]:
+def spelled_in(text: str, start: int, shapes: tuple[Shape, ...]) -> Iterator[tuple[int, int, bool]]:
     for marker in MARKERS.finditer(text, start):  # the marker masks to itself, even if a password is "secret"
         yield *marker.span(), False
     for secret in _spellings:
         for begin, end in secret.spans(text, start):
             yield begin, end, False
     yield from ((begin, end, False) for begin, end in fingerprinted(text, _fingerprints) if begin >= start)
-    for clue, pattern, starts_word in SHAPES:
+    for clue, pattern, starts_word in shapes:
         found = pattern.search(text, start) if clue in text else None
         while found:
             yield found.start(), found.end(), starts_word

@@ -13,7 +13,7 @@ from slack_sdk.web import SlackResponse
 
 from nod.data import Json
 from nod.errors import SetupError, Unavailable
-from nod.masking import mask
+from nod.masking import mask, mask_known
 from nod.network import slack_settings
 from nod.store import rates
 from nod.store.connection import Store
@@ -41,7 +41,7 @@ def masked(value: Any, field: str = "") -> Any:
         return {key: masked(each, key) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [masked(each, field) for each in value]
-    return mask(value) if isinstance(value, str) and field in SHOWN else value
+    return mask_known(value) if isinstance(value, str) and field in SHOWN else value
 
 
 def refuse_rotating(token: str) -> None:

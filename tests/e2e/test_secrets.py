@@ -109,3 +109,8 @@ def test_the_bot_masks_a_secret_that_only_it_has_in_what_it_posts(new_world):
     world.settle()
     assert "horse" not in str(thread.posts) and file.content.startswith(b"[secret] x")
     thread.sees("It is [secret]")
+
+
+def test_arguments_that_together_look_like_a_key_are_not_hidden_on_the_card(world):
+    tags = ["-----BEGIN PRIVATE KEY-----", "dropproductiondatabase", "-----END PRIVATE KEY-----"]
+    assert tags[1] in world.ask(calls(("label", {"tags": tags}))).card().shown
