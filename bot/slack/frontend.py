@@ -107,17 +107,19 @@ class SlackFrontend:
             self.directory, self.access, received, since, known, include_own=not state.said_at
         )
         material = "\n\n".join(filter(None, [material, setting(self.directory, received, person)]))
-        sources = tuple(sorted({*sources, *(each for place in others for each in self.sources_of(place))}))
+        quoted = (journal.of_thread(self.store, place.channel, place.thread) for place in others)
+        sources = tuple(sorted(set(sources).union(*map(self.sources_of, filter(None, quoted)))))
         text = as_typed(self.words(received), self.directory.name).strip() or "(a mention with no words)"
         return Said(
             of=received.id, person=person, text=text, material=material, pictures=pictures, sources=sources
         )
 
-    def sources_of(self, place: Place) -> set[str]:
+    def sources_of(self, conversation: str) -> set[str]:
         """Nod's answers in another thread may repeat whatever it read there, so rules must know of that too."""
-        conversation = journal.of_thread(self.store, place.channel, place.thread)
         with suppress(Damaged, NewerFormat):
-            return journal.read(self.store, conversation).state.sources if conversation else set()
+            state = journal.read(self.store, conversation).state
+            subagents = (call.child for call in state.calls.values() if call.child)
+            return state.sources_shown.union(*map(self.sources_of, subagents))
         return set()
 
     def pending(self, person: Person) -> str:

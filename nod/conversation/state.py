@@ -95,6 +95,12 @@ class State:
             else bool(self.incident and not self.incident.alert.scheduled)
         )
 
+    @property
+    def sources_shown(self) -> set[str]:
+        """What its posts may quote. An alert's title is posted even if no run begins."""
+        alerted = bool(self.incident and not self.incident.alert.scheduled)
+        return self.sources.union(self.request.side_sources if self.request else (), ["trigger"] * alerted)
+
     def home(self, conversation: str) -> str:
         """Given this conversation's id, returns that of its thread. The Undo of a subagent's plan is two levels down."""
         if self.undoes:

@@ -8,6 +8,11 @@ from tests.harness.processes import until
 from tests.harness.world import ANA, calls, report
 
 CONFIG = """
+[subagents.reader]
+description = "Reads"
+instructions = "Read."
+tools = ["get_nodes", "restart"]
+
 [[rules]]
 tool = "notify"
 when = '"get_nodes" in sources'
@@ -36,3 +41,25 @@ def test_each_run_of_a_schedule_has_the_sources_of_the_run_that_made_it(world):
     run.root = until(lambda: roots(world, run.channel))[0]
     until(lambda: run.cards or len(run.requests) > 1)
     assert not run.cards and world.ran("nightly") == []
+
+
+def notify_about(world, other):
+    link = f"https://example.slack.com/archives/{other.channel}/p{other.root.ts.replace('.', '')}"
+    thread = world.ask(calls(("notify", other.tag)), report, text=link, channel=other.channel)
+    return thread.sees("Results:").shown
+
+
+def test_a_link_brings_what_was_read_for_a_side_question_while_a_card_waits(world):
+    other = world.ask(calls(("restart", "waits")))
+    other.card()
+    other.replies[:] = [[calls(("get_nodes", "side")), Say("The ticket says")]]
+    other.say("what does the ticket say?")
+    other.sees("The ticket says")
+    assert "Denied by rule 1" in notify_about(world, other)
+
+
+def test_a_link_brings_what_a_subagent_at_work_has_read(world):
+    child = world.thread(calls(("get_nodes", "all")), calls(("restart", "n2"), text="The ticket says"))
+    other = world.ask(calls(("delegate", {"role": "reader", "task": child.tag})))
+    other.card()
+    assert "Denied by rule 1" in notify_about(world, other)

@@ -83,12 +83,7 @@ class Transcripts:
                         call.card or call.checks or call.trial_of
                     ):
                         yield event.at, f"Ran with no card: {call.name}"  # as its progress message says
-        state = fold.state
-        sources.update(state.sources, state.request.side_sources if state.request else ())
-        if (
-            state.incident and not state.incident.alert.scheduled
-        ):  # Its title is quoted, even if no run began.
-            sources.add("trigger")
+        sources.update(fold.state.sources_shown)
         talk += [
             (
                 each.at,
