@@ -103,11 +103,11 @@ class SlackFrontend:
     def read(self, state: State, received: Received, person: Person) -> Said:
         waiting = (each.ts for each in state.arrivals.values() if isinstance(each, Received))
         since, known = max(state.said_at, default=""), {*state.said_at, *waiting}
-        material, pictures, sources, others = gather(
+        material, pictures, sources, others, posters = gather(
             self.directory, self.access, received, since, known, include_own=not state.said_at
         )
         material = "\n\n".join(filter(None, [material, setting(self.directory, received, person)]))
-        quoted = (journal.of_thread(self.store, place.channel, place.thread) for place in others)
+        quoted = posters | {journal.of_thread(self.store, place.channel, place.thread) for place in others}
         sources = tuple(sorted(set(sources).union(*map(self.sources_of, filter(None, quoted)))))
         text = as_typed(self.words(received), self.directory.name).strip() or "(a mention with no words)"
         return Said(

@@ -5,7 +5,7 @@ import pytest
 from nod_demo.model import Say
 from tests.e2e.test_schedules import backdate, roots, schedule
 from tests.harness.processes import until
-from tests.harness.world import ANA, calls, report
+from tests.harness.world import ANA, CARL, calls, report
 
 CONFIG = """
 [subagents.reader]
@@ -17,6 +17,11 @@ tools = ["get_nodes", "restart"]
 tool = "notify"
 when = '"get_nodes" in sources'
 action = "deny"
+
+[[rules]]
+tool = "drain"
+action = "ask"
+channel = "C0APPROVE"
 """
 
 
@@ -63,3 +68,13 @@ def test_a_link_brings_what_a_subagent_at_work_has_read(world):
     other = world.ask(calls(("delegate", {"role": "reader", "task": child.tag})))
     other.card()
     assert "Denied by rule 1" in notify_about(world, other)
+
+
+def test_a_card_in_the_approvals_channel_brings_the_sources_of_its_run(world):
+    world.slack.add_channel("C0APPROVE", "approvals", members=[ANA, CARL])
+    world.ask(calls(("get_nodes", "all")), calls(("drain", "n2"), text="The ticket says"))
+    under = world.thread(calls(("notify", "under")), report, channel="C0APPROVE")
+    under.root = until(lambda: world.slack.messages("C0APPROVE"))[0]
+    linked = notify_about(world, under)
+    under.say(under.tag)
+    assert ["Denied by rule 1" in each for each in (linked, under.sees("Results:").shown)] == [True, True]

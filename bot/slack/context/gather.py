@@ -12,6 +12,7 @@ from bot.slack.context.attachments import file_refs, read_files
 from bot.slack.context.frame import framed, named, quoted
 from bot.slack.context.incoming import as_typed, flatten
 from bot.slack.context.other_threads import MAX_THREADS, earlier_direct_threads, linked_threads, may_quote
+from bot.slack.delivery.sender import marks
 from bot.slack.directory import Directory
 from nod.config.rules import AccessConfig
 from nod.conversation.events import Received
@@ -30,6 +31,7 @@ class Gathered(NamedTuple):
     pictures: tuple[Picture, ...]
     sources: tuple[str, ...]  # the kinds of material, as rules know them
     others: list[Place]  # the other threads that it quotes
+    posters: set[str]  # the conversations whose posts it quotes; a card may stand far from its own thread
 
 
 def gather(
@@ -49,7 +51,7 @@ def gather(
         entries = transcript(directory, messages, received.place.thread)
     except SlackRejected as refusal:
         messages, entries = [], [f"[The thread could not be read: Slack said {refusal.code}.]"]
-    quotes, others = other_threads(directory, access, received)
+    quotes, others, read = other_threads(directory, access, received)
     entries += quotes
     if received.attached:
         what = "The message that you are asked about" if received.shortcut else "Part of the message to you"
@@ -60,14 +62,22 @@ def gather(
             files.setdefault(file.id, (file, f"the message of {when(message)}"))
     attached, pictures = read_files(directory.slack, files.values())
     sources = ("file",) * bool(files) + ("thread",) * bool(entries)
-    return Gathered(framed(entries + attached), tuple(pictures), sources, others)
+    return Gathered(
+        framed(entries + attached), tuple(pictures), sources, others, posters(directory, messages + read)
+    )
+
+
+def posters(directory: Directory, messages: list[Json]) -> set[str]:
+    found = (str(each) for message in messages if is_own(directory, message) for each in marks(message))
+    return {each.split(":")[1] for each in found if each.startswith("nod:")}
 
 
 def other_threads(
     directory: Directory, access: AccessConfig, received: Received
-) -> tuple[list[str], list[Place]]:
-    """Returns the entries, and the threads that were read. A refusal says nothing about the channel."""
+) -> tuple[list[str], list[Place], list[Json]]:
+    """Returns the entries, and the threads and messages that were read. A refusal says nothing about the channel."""
     entries: list[str] = []
+    read: list[Json] = []
     wanted: dict[Place, str] = {}
     try:
         wanted = dict.fromkeys(
@@ -95,9 +105,10 @@ def other_threads(
             )
             quotes = transcript(directory, messages, place.thread, MAX_CHARACTERS // len(wanted))
             entries += [f"[{what} begins.]", *quotes, f"[{what} ends.]"]
+            read += messages
         except SlackRejected as refusal:
             entries.append(f"[{what} could not be read: Slack said {refusal.code}.]")
-    return entries, list(wanted)
+    return entries, list(wanted), read
 
 
 def setting(directory: Directory, received: Received, person: Person) -> str:
