@@ -56,6 +56,7 @@ class Escalation:
     owner: Person | None = None
     muted_from: float = 0
     muted_until: float = 0  # While this is set, nothing is sent of its alerts, not even a resolution.
+    last_silence_ends: float = 0  # The one that was lifted may be another.
     cards: set[str] = field(default_factory=set)  # those of the alert's own runs
     subagents: set[str] = field(default_factory=set)  # the calls of those whose card waits
     rests_until: float = 0  # A list's climb begins no sooner.
@@ -67,6 +68,11 @@ class Escalation:
     @property
     def keeper(self) -> Person | None:
         return self.owner if self.climb is Climb.ACKNOWLEDGED else None
+
+    @property
+    def watched_until(self) -> float:
+        """After a silence is lifted the tiers are called, unless someone has acknowledged."""
+        return self.muted_until or (self.last_silence_ends if self.keeper else 0)
 
     def need(self, why: str, at: float) -> None:
         if at < self.needed_at and not self.answered:
@@ -97,7 +103,7 @@ class Escalation:
 
     def worsen(self, why: str, at: float) -> None:
         """Whoever has been reached knew less than this, so the climb begins again at once."""
-        self.muted_until = 0
+        self.muted_until = self.last_silence_ends = 0
         if self.pages or self.answered:
             self.start_over(why, at)
 

@@ -55,6 +55,7 @@ def shared_world(tmp_path_factory):
     server = HttpServer(0, alertmanager)
     server.start()
     pager = trigger("pages", more=f'runs_per_hour = 500\nescalate = [{{ to = "{BEN}" }}]')
+    pager += trigger("outages", more='group_by = ["service"]')
     config = f'tools.alertmanager.url = "{server.url}"\n{pager}{RULES}'
     with World(tmp_path_factory.mktemp("world"), config, env=ENV) as world:
         world.exits.callback(server.stop)
@@ -159,6 +160,46 @@ def test_somebody_is_reached_when_it_ends_whoever_made_it(world):
         assert page.pings == {BEN}
     assert owned.sees("Its silence has ended").pings == {ANA} and not is_paging(owned)
     assert not any("silence has ended" in post.shown for post in resolved.posts)
+
+
+@pytest.mark.slow
+def test_whoever_acknowledged_the_end_of_one_is_told_of_what_fires_next(world):
+    """Its alert has resolved unseen, and holds the incident open for hours."""
+    thread = opened(world, Say("Looked."), to="outages", service="shop")
+    world.slack.tap(CARL, thread.root, "Silence")
+    thread.tap()
+    thread.sees("has silenced")
+    later(3900, thread)
+    world.slack.tap(ANA, thread.sees("Its silence has ended"), "Acknowledge")
+    shows(thread, f"owner <@{ANA}>")
+
+    def mentions_after(*alerts):
+        world.settle()
+        before = len(thread.posts)
+        send(world, *alerts, to="outages")
+        world.settle()
+        return [post.pings for post in thread.posts[before:] if post.pings]
+
+    first, again = (alert("Other", at=at, service="shop") for at in (10, 100))
+    told = [mentions_after(each) for each in (first, first, over(first), again)]
+    assert told == [[{ANA}], [], [], [{ANA}]]
+
+
+@pytest.mark.slow
+def test_whoever_acknowledged_is_told_of_its_end_though_another_was_lifted(world):
+    mute = ("alertmanager_silence", {"matchers": ['pod="api-1"'], "duration": "30m"})
+    shorten = calls(mute, ("alertmanager_unsilence", {"id": SILENCE["id"]}))
+    thread = opened(world, Say("Looked."), shorten, report, pod="api-1")
+    world.slack.tap(BEN, until(lambda: pages(thread))[0], "Acknowledge")
+    world.slack.tap(CARL, thread.root, "Silence")
+    thread.tap()
+    thread.sees("has silenced")
+    thread.say("make it half an hour")
+    thread.tap(index=1)
+    thread.tap(index=2)
+    thread.sees("Results")
+    later(2100, thread)
+    assert thread.sees("Its silence has ended", 5).pings == {BEN}
 
 
 def test_the_approval_of_a_subagent_that_a_person_asked_for_answers_the_page(world):
