@@ -13,7 +13,7 @@ from tests.harness.api import TOKEN, Api
 from tests.harness.kubernetes.fixtures import cluster  # noqa: F401
 from tests.harness.kubernetes.manifests import workload
 from tests.harness.processes import until
-from tests.harness.world import ANA, CARL, Thread, calls, report
+from tests.harness.world import ANA, CARL, Thread, calls, plan, report, step
 
 pytestmark = pytest.mark.slow
 OPS = "C0OPS0001"
@@ -136,3 +136,23 @@ def test_a_late_page_rolls_back_no_hotfix_that_nobody_was_shown(new_world, clust
     assert "shop/web:2.1 → shop/web:2.0" in card.shown
     world.slack.tap(ANA, card, "Approve")
     until(lambda: image("late") == "shop/web:2.0", 60)
+
+
+def test_a_drain_answers_for_the_pods_that_an_earlier_step_moved_to_its_node(new_world, cluster):  # noqa: F811
+    env = {"KUBECONFIG": str(cluster.kubeconfig), "CI_TOKEN": TOKEN, "PAGES_SECRET": SECRET}
+    config = CONFIG.replace("[tools.kubernetes]", '[tools.kubernetes]\nrollout_timeout = "6s"')
+    world = with_channel(new_world(config, env=env, lease="15s")).start()
+    pooled = {"nodeSelector": {"pool": "small"}, "tolerations": [{"key": "small", "operator": "Exists"}]}
+    pool = {"pool": "small"}, [{"key": "small", "effect": "NoSchedule"}]
+    cluster.kubelet.add_node("small-1", *pool)
+    cluster.rolled_out(cluster.namespace("pooled", workload(pod=pooled)))
+    cluster.kubelet.add_node("small-2", *pool)
+
+    thread = world.ask(plan(*(step("kubernetes_drain", {"node": f"small-{n}"}) for n in (1, 2))), report)
+    thread.tap()
+    thread.tap(index=1)
+    until(lambda: thread.cards[2:] or "is verified" in thread.card().shown, 60)
+    assert "is verified" not in thread.card().shown
+    assert "recovered is false" in thread.card(2).shown
+    thread.tap("Undo", index=2)
+    cluster.rolled_out("pooled")

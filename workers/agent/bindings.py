@@ -17,10 +17,12 @@ from workers.tools.tool import CannotCompute, Result
 
 def with_bindings(event: Finished, step: Call, result: Result) -> Finished:
     """Adds what the rest of the plan takes from this result, and each call that then has all of its values."""
-    if (
-        not ((plan := step.of_plan) and step.step and step.step.name and event.outcome == "ok")
-        or step.trial_of
-    ):
+    if not ((plan := step.of_plan) and step.step and event.outcome == "ok") or step.trial_of:
+        return event
+    if result.check and (check := plan.own_check_of(step)):
+        own = Binding(call=check.id, arguments=result.check["arguments"], until=result.check["until"])
+        event = event.model_copy(update={"bound": (own,)})
+    if not step.step.name:
         return event
     waiting = {call: call.later for call in plan.calls if call.later}
     needs = {call: from_steps(later) for call, later in waiting.items()}
@@ -36,7 +38,7 @@ def with_bindings(event: Finished, step: Call, result: Result) -> Finished:
         for call, later in waiting.items()
         if set(map(step_named_in, needs[call])) <= names
     )
-    return event.model_copy(update={"gives": gives, "bound": tuple(bound)})
+    return event.model_copy(update={"gives": gives, "bound": (*event.bound, *bound)})
 
 
 def from_steps(later: Templates) -> list[str]:

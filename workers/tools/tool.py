@@ -26,6 +26,7 @@ class Result:
     rejected: bool = False  # The server found fault with the request itself, so repeating it is no use.
     partial: bool = False  # The call failed, but a part of its change is in effect.
     muted: Silence | None = None
+    check: Json | None = None  # the tool's own, if only the call itself could tell what it must cover
 
 
 @dataclass(frozen=True)

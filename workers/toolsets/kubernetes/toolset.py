@@ -139,7 +139,9 @@ class ChangeTool(KubernetesTool):
                     f"Nothing was changed: it is no longer as the card showed.\n{change.preview.text}",
                 )
             try:
-                return Result("ok", change.make())
+                # Pods may have moved to a node since its drain was planned.
+                check = self.check_of(change, arguments) if self.method == "drain" else None
+                return Result("ok", change.make(), check=check)
             except WRONG_SHAPE as error:
                 return Result("unknown", f"The change was sent, but the answer cannot be used ({error!r}).")
 
@@ -151,7 +153,10 @@ class ChangeTool(KubernetesTool):
         return undo and self.invocation(*undo, arguments)
 
     def own_check(self, arguments: Json) -> Json | None:
-        if not (about := dict(self.worked_out(arguments).check or {})):
+        return self.check_of(self.worked_out(arguments), arguments)
+
+    def check_of(self, change: Change, arguments: Json) -> Json | None:
+        if not (about := dict(change.check or {})):
             return None
         terms = {key: about.pop(key) for key in ("until", "in_words")}
         times = {"within": f"{self.toolset.config.rollout_timeout:g}s", "every": "5s"}
