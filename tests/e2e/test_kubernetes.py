@@ -156,3 +156,44 @@ def test_a_drain_answers_for_the_pods_that_an_earlier_step_moved_to_its_node(new
     assert "recovered is false" in thread.card(2).shown
     thread.tap("Undo", index=2)
     cluster.rolled_out("pooled")
+
+
+TRY_MORE_MEMORY = """
+description = "Give web more memory"
+params.namespace = { type = "string", enum = ["approved", "hotfixed"] }
+on = { trigger = "pages", when = "true", arguments = { namespace = "{alert.namespace}" } }
+
+[[steps]]
+tool = "kubernetes_set"
+arguments = { namespace = "{namespace}", name = "web", resources = { "limits.memory" = "1Gi" } }
+undo = { tool = "kubernetes_rollback", arguments = { namespace = "{namespace}", name = "web" } }
+
+[[steps]]
+until_resolved = "12s"
+"""
+
+
+@pytest.mark.parametrize("namespace", ["approved", "hotfixed"])
+def test_an_undo_tells_its_own_step_from_a_hotfix(new_world, cluster, namespace):  # noqa: F811
+    env = {"KUBECONFIG": str(cluster.kubeconfig), "CI_TOKEN": TOKEN, "PAGES_SECRET": SECRET}
+    rule = UNATTENDED.replace('"kubernetes_rollback"', '["kubernetes_rollback", "kubernetes_set"]')
+    world = with_channel(new_world(CONFIG + rule * (namespace == "hotfixed"), env=env, lease="15s"))
+    (world.folder / "runbooks").mkdir(exist_ok=True)
+    (world.folder / "runbooks/roll_back.toml").write_text(TRY_MORE_MEMORY)
+    world.model.script = lambda request: Say("Done")
+    world.start()
+    cluster.rolled_out(cluster.namespace(namespace, workload()))
+    began = datetime.now(UTC).isoformat()
+    time.sleep(1)
+    assert deliver(world, group(namespace, started=began, namespace=namespace)).is_success
+    thread = Thread(world, "", [], ALERTS)
+    [thread.root] = until(lambda: roots(world, namespace))
+    if namespace == "approved":
+        thread.tap()
+    spec = f"-n {namespace} get deployment/web -o jsonpath={{.spec}}"
+    if namespace == "hotfixed":
+        until(lambda: "✅ 2. Check" in thread.card().shown, 60)
+        time.sleep(7)
+        cluster.kubectl(f"-n {namespace} set image deployment/web app=shop/web:2.1")
+    until(lambda: any(each.shown.startswith("Done") for each in thread.posts), 60)
+    assert ("web:2.1" if namespace == "hotfixed" else "128Mi") in cluster.kubectl(spec)

@@ -52,6 +52,7 @@ from workers.tools.tool import Context, Provenance, Result
 
 # One at a time, so that a call that kills its worker does not use up the last try of another.
 LAST_TRY = threading.Lock()
+CONTROLLER_LAG = 5  # seconds in which a cluster records a change
 
 
 def post_cards(run: Run, calls: dict[Call, tuple[Verdict, Ask]]) -> None:
@@ -282,10 +283,15 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
 
 
 def alert_began(run: Run, call: Call) -> float:
-    """The earliest start in its episode, which may be long before Nod heard of it."""
+    """The earliest start in its episode, which may be long before Nod heard of it.
+
+    For an undo it is the end of its step, whose own change is nobody's hotfix.
+    """
     incident = (run.parent.state if run.state.parent else run.state).incident
     if not (incident and all(each.origin.unattended for each in run.state.under_way.requesters(call))):
         return inf
+    if call.is_undo and call.of_plan and (done := call.of_plan.step_of(call).result):
+        return done.at + CONTROLLER_LAG
     return min([incident.alert.at, *(each.since for each in incident.alerts.values() if each.since)])
 
 
