@@ -348,8 +348,7 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
         case e.Updated() if event.material and root:
             names = names_of(each for each in event.alerts if each.status == "firing")
             text = shorten(f"Also firing: {', '.join(names)}", 1000)
-            bad = event.worse or bool(why_unmuted(before, event))
-            outbox.add(Post("fired", text, root.place, root.owner, calls=_keeper(before) * bad))
+            outbox.add(Post("fired", text, root.place, root.owner, calls=_keeper(before)))
         case e.Updated() if event.doubted and root and incident and not incident.doubted:
             text = shorten(f"{', '.join(event.doubted)}: {escalation.DOUBTED}", 1000)
             outbox.add(Post("notice", text, root.place, root.owner))

@@ -310,11 +310,12 @@ def test_a_worse_alert_that_flaps_beside_another_counts_as_worse_once(world):
     assert outcomes == ["started"] * 5 + ["repeated"] * 3
 
 
-def test_whoever_acknowledged_is_told_of_a_worse_alert(world):
+@pytest.mark.parametrize("severity", ["critical", "warning"])
+def test_whoever_acknowledged_is_told_of_another_kind_of_alert(world, severity):
     thread = opened(world, Say("Seen."), severity="warning")
     world.slack.tap(BEN, until(lambda: pages(thread))[0], "Acknowledge")
     shows(thread, f"owner <@{BEN}>")
-    send(world, thread.alert, alert("DatabaseDown", severity="critical"))
+    send(world, thread.alert, alert("DatabaseDown", severity=severity))
     assert thread.sees("Also firing: DatabaseDown").pings == {BEN}
 
 
