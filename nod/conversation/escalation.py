@@ -39,9 +39,7 @@ LISTED = "An alert of a top severity is firing, and was not investigated."
 class Climb(Enum):
     OPEN = auto()  # The tiers are told from `needed_at` on.
     ANSWERED = auto()  # Someone has acted, and only news begins another climb.
-    APPROVED = (
-        auto()
-    )  # Their act let a change run. They may think all is well, so it holds until `needed_at`.
+    APPROVED = auto()  # They let a change run and may think all is well, so this holds until `needed_at`.
     ACKNOWLEDGED = auto()  # The owner has taken the whole incident, so no other climb begins.
 
 

@@ -192,9 +192,7 @@ class Reading(Data):
     verdict: CheckVerdict
     text: Masked[str]
     malformed: bool = False  # No later try could do better.
-    series: Masked[
-        tuple[str, ...]
-    ] = ()  # for each series in the answer, the labels that a successor would share
+    series: Masked[tuple[str, ...]] = ()  # for each in the answer, the labels that a successor would share
 
 
 class Target(Data):

@@ -28,15 +28,16 @@ from nod_cli.policy.judging import Judge, Past
 from nod_cli.policy.supposed import Setting, offline_tools, supposed_facts, tool_named
 
 Words = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Quorums = Annotated[
+    tuple[PositiveInt, ...], Field(min_length=1), BeforeValidator(lambda n: n if isinstance(n, list) else [n])
+]
 
 
 class Case(Section):
     tool: Annotated[str, AfterValidator(str.strip)]
     args: dict[str, JsonValue] = Field(default_factory=dict)
     expect: Annotated[Literal["allow", "ask", "deny", "invalid"], Word]
-    quorum: Annotated[
-        tuple[PositiveInt, ...], BeforeValidator(lambda n: n if isinstance(n, list) else [n])
-    ] = ()
+    quorum: Quorums = ()
     name: str = ""
     requester: str | None = None
     groups: Words = ()

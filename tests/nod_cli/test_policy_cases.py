@@ -76,7 +76,12 @@ def test_every_failure_is_explained(run):
 
 
 @pytest.mark.parametrize(
-    ("cases", "advice"), [([f'{SCALE}, expct = "ask"'], '"expect"'), ([], "at least one")]
+    ("cases", "advice"),
+    [
+        ([f'{SCALE}, expct = "ask"'], '"expect"'),
+        ([], "at least one"),
+        ([f'{SCALE}, expect = "ask", quorum = []'], "quorum"),
+    ],
 )
 def test_a_wrong_file_is_no_pass(run, cases, advice):
     result = run(*cases)
