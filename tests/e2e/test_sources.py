@@ -78,3 +78,17 @@ def test_a_card_in_the_approvals_channel_brings_the_sources_of_its_run(world):
     linked = notify_about(world, under)
     under.say(under.tag)
     assert ["Denied by rule 1" in each for each in (linked, under.sees("Results:").shown)] == [True, True]
+
+
+@pytest.mark.parametrize("mention_follows", [True, False])
+def test_a_forwarded_answer_brings_its_sources_though_its_thread_is_not_read(world, mention_follows):
+    first = world.ask(calls(("get_nodes", "all")), Say("The ticket says"), channel=world.slack.dm(CARL))
+    answer = first.sees("The ticket says")
+    link = f"https://example.slack.com/archives/{first.channel}/p{answer.ts.replace('.', '')}"
+    forward = {"is_share": True, "text": answer.shown, "from_url": f"{link}?thread_ts={first.root.ts}"}
+    thread = world.thread(calls(("notify", "forwarded")), report)
+    words = "fyi" if mention_follows else f"<@{world.slack.bot_user_id}> {thread.tag}"
+    thread.root = world.slack.say(CARL, thread.channel, words, attachments=[forward])
+    if mention_follows:
+        thread.say(thread.tag)
+    assert "Denied by rule 1" in thread.sees("Results:").shown

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from bot.slack.api import SlackRejected, SlackRetryable
 from bot.slack.context.attachments import file_refs, read_files
 from bot.slack.context.frame import framed, named, quoted
-from bot.slack.context.incoming import as_typed, flatten
+from bot.slack.context.incoming import as_typed, besides_text, flatten
 from bot.slack.context.other_threads import MAX_THREADS, earlier_direct_threads, linked_threads, may_quote
 from bot.slack.delivery.sender import marks
 from bot.slack.directory import Directory
@@ -53,6 +53,9 @@ def gather(
         messages, entries = [], [f"[The thread could not be read: Slack said {refusal.code}.]"]
     quotes, others, read = other_threads(directory, access, received)
     entries += quotes
+    # A forward or a link's preview quotes its thread, even one that is not read.
+    forwards = (besides_text(each) for each in messages + read if not is_own(directory, each))
+    others += linked_threads(received, received.attached, *forwards)
     if received.attached:
         what = "The message that you are asked about" if received.shortcut else "Part of the message to you"
         entries.append(f"{what}:\n{quoted(as_typed(received.attached, directory.name), MAX_OF_ONE)}")
@@ -86,7 +89,9 @@ def other_threads(
     except SlackRejected as refusal:
         if refusal.code != "channel_not_found":  # A slash command can come from two people's own messages.
             entries.append(f"[The earlier direct messages could not be read: Slack said {refusal.code}.]")
-    for number, place in enumerate(linked_threads(received)[: MAX_THREADS + 1], 1):
+    for number, place in enumerate(
+        linked_threads(received, received.text, received.attached)[: MAX_THREADS + 1], 1
+    ):
         if number > MAX_THREADS:
             entries.append(f"[Only the first {MAX_THREADS} linked threads were read.]")
         elif may_quote(directory, access, place.channel, received.place.channel):

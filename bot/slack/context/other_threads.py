@@ -18,8 +18,8 @@ FOLLOWS_WITHIN = 2 * 3600
 MAX_LOOKUPS = 100  # of people, for one link
 
 
-def linked_threads(received: Received) -> list[Place]:
-    found = LINK.findall(f"{received.text}\n{received.attached}")
+def linked_threads(received: Received, *texts: str) -> list[Place]:
+    found = LINK.findall("\n".join(texts))
     places = (Place(channel=id, thread=root or f"{seconds}.{rest}") for id, seconds, rest, root in found)
     return [place for place in dict.fromkeys(places) if place != received.place]
 
