@@ -183,7 +183,7 @@ class Routing:
         return min(outcomes, key=OUTCOMES.index)
 
     def join(self, begun: list[Report], firing: list[Track], change: Change) -> dict[str, object]:
-        """Adds alerts to the open incident. Returns the fields that wake the model, if they are news."""
+        """Adds alerts to the open incident. Returns the fields that say so, if they are news."""
         tracker, conversation = self.tracker, self.tracker.conversation
         since, worst = self.known.now - self.trigger.flap_window, min(track.rank for track in firing)
         own = (track for track in tracker.tracks.values() if track.conversation == conversation)
@@ -196,7 +196,8 @@ class Routing:
             tracker.tracks[report.episode.id].conversation = conversation
             change.alerts.append(report.episode)
         if not (worse or (new and tracker.wakes < MOST_WAKES)):
-            return {}
+            unheard = {each.kind for each in begun} - kinds - {kind for kind, _ in flaps}
+            return {"unheard": True} if unheard else {}
         tracker.wakes += 1
         if conversation in tracker.storms:
             self.queue(conversation, begun, why="")
@@ -215,7 +216,7 @@ class Routing:
             self.tell_list(conversation, status="resolved")
             self.commands += incidents.resolved(self.known, conversation, digest(delivery.topic))
             return "resolved"
-        return "started" if news else "repeated"
+        return "started" if "material" in news else "repeated"
 
     def begin(self, begun: list[Report], thread: str) -> str:
         """Begins an episode, in the thread of the last one if that is given."""

@@ -165,6 +165,7 @@ class Updated(Stamped):
     stale_after: float = 0
     material: Masked[str] = ""  # if the model is to hear of it
     worse: bool = False  # An alert that joins is of a worse severity than all that fire.
+    unheard: bool = False  # A new kind joins, and the model has been woken too often to hear of it.
     doubted: Masked[tuple[str, ...] | None] = None  # the names of all resolved alerts that may be firing
     silence: Id = ""  # the conversation of a tap on Silence, whose call has ended
     muted: Masked[Silence | None] = None  # by that call, or by one of a subagent or an Undo

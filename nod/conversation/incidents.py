@@ -312,6 +312,8 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
         incident.resolved_at = 0
         if state.request:
             state.request.resolved = None
+    if event.unheard and not incident.held:
+        state.escalation.need("Another kind of alert has joined it, and was not investigated.", event.at)
     if not event.material:
         return
     incident.material += f"\n\n{event.material}"
@@ -345,10 +347,11 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
             outbox.add(Post("fired", "It is firing again.", root.place, root.owner))
         case e.Triggered() if not (event.held and event.storm):
             _start_thread(outbox, event)
-        case e.Updated() if event.material and root:
+        case e.Updated() if (event.material or event.unheard) and root:
             names = names_of(each for each in event.alerts if each.status == "firing")
             text = shorten(f"Also firing: {', '.join(names)}", 1000)
-            outbox.add(Post("fired", text, root.place, root.owner, calls=_keeper(before)))
+            owner = before.escalation.owner
+            outbox.add(Post("fired", text, root.place, root.owner, calls=(owner.id,) if owner else ()))
         case e.Updated() if event.doubted and root and incident and not incident.doubted:
             text = shorten(f"{', '.join(event.doubted)}: {escalation.DOUBTED}", 1000)
             outbox.add(Post("notice", text, root.place, root.owner))

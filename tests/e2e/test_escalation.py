@@ -319,6 +319,35 @@ def test_whoever_acknowledged_is_told_of_another_kind_of_alert(world, severity):
     assert thread.sees("Also firing: DatabaseDown").pings == {BEN}
 
 
+def test_whoever_denied_its_card_is_told_of_another_kind_of_alert(world):
+    thread = opened(world, calls(("restart", "wrong")), Say("Seen."), calls(("restart", "right")), report)
+    thread.tap("Deny", user=BEN)
+    thread.sees("still fires")
+    thread.say("restart the other one", user=BEN)
+    thread.card(1)
+    send(world, thread.alert, alert("DiskFull"))
+    assert thread.sees("Also firing: DiskFull").pings == {BEN}
+
+
+@pytest.mark.parametrize("acknowledged", [True, False])
+def test_a_new_kind_reaches_a_person_after_a_flapping_one_has_used_up_the_wakes(world, acknowledged):
+    thread = opened(world, NOISE)
+    thread.sees("Verdict: noise")
+    if acknowledged:
+        world.slack.tap(BEN, thread.root, "Acknowledge")
+        shows(thread, f"owner <@{BEN}>")
+    for flap in range(1, 7):
+        send(world, thread.alert, slow := alert("Slow", at=flap * 100))
+        send(world, thread.alert, over(slow, at=flap * 100 + 50))
+    world.settle()
+    asked = len(thread.requests)
+    assert not pages(thread)
+    send(world, thread.alert, alert("DiskFull", at=900))
+    told = thread.sees("Also firing: DiskFull")
+    assert told.pings == {BEN} if acknowledged else until(lambda: pages(thread))[0].pings == {CARL}
+    assert len(thread.requests) == asked
+
+
 def test_a_stale_incident_that_fires_again_says_so_and_fetches_a_person(world):
     thread = opened(world, calls(("restart", "silenced")), report, to="brief")
     until(lambda: pages(thread))
