@@ -77,7 +77,9 @@ def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Fin
             again_at=again_at,
             series=() if expected else reading.series,
         )
-    was_false = any(each.verdict == "false" and each.at > deadline - lasts for each in call.checks)
+    was_false = any(
+        each.verdict == "false" and tried_at(call, each) > deadline - lasts for each in call.checks
+    )
     condition = f"that {check.in_words}" if check.in_words else f"`{call.until or check.until}`"
     name = "The alerts" if check.until_resolved else f"The check {condition}"
     if reading.verdict == "false":
@@ -97,6 +99,11 @@ def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Fin
         }
     )
     return failure if reading.verdict == "false" or (since and was_false) else cannot_tell(call, failure)
+
+
+def tried_at(call: Call, checked: Checked) -> float:
+    """When that try began. Its own time is when it was stored, which is later if Redis was away."""
+    return max((each.at for each in call.starts if each.at <= checked.at), default=checked.at)
 
 
 def expected_series(call: Call) -> Counter[str]:

@@ -1,8 +1,10 @@
 """A Redis that is away, full, forgetful or from the future."""
 
+import time
+
 from nod_demo.model import Say
 from tests.harness.processes import until
-from tests.harness.world import ANA, CARL, calls, report
+from tests.harness.world import ANA, CARL, calls, plan, report, step
 
 
 def test_nothing_unstored_is_acknowledged_and_both_sides_recover(new_world):
@@ -92,3 +94,30 @@ def test_finished_conversations_are_removed_in_time_and_waiting_ones_never(new_w
     waiting.told(ANA, "has been removed")
     assert world.redis.client.keys("nod:journal:*") == []
     assert "no conversation" in world.nod("runs", "purge", id)[1]
+
+
+def test_a_false_reading_from_before_an_outage_undoes_no_fix(new_world):
+    world = new_world('tools.functions = ["ops.py", "mending.py"]\n', lease="15s")
+    (world.folder / "mending.py").write_text(
+        "import time\nfrom pathlib import Path\n\n\n"
+        "def get_health() -> bool:\n"
+        '    """Its first reading after the restart is slow, and the last that is false."""\n'
+        "    here = Path(__file__).parent\n"
+        '    if "restart" not in (here / "ledger").read_text():\n'
+        "        return False\n"
+        '    if (here / "read").exists():\n'
+        "        return True\n"
+        '    (here / "read").touch()\n'
+        "    time.sleep(0.5)\n"
+        "    return False\n"
+    )
+    world.start()
+    check = step("get_health", {}) | {"until": "result", "within": "5s", "for": "2s", "every": "0.2s"}
+    thread = world.ask(plan(step("restart", "mended", undo=("drain", "mended")), check), report)
+    thread.tap()
+    until((world.folder / "read").exists)
+    world.redis.process.kill()
+    time.sleep(5)
+    world.redis.start()
+    until(lambda: thread.cards[1:] or thread.requests[1:])
+    assert world.ran("mended") == ["restart"]
