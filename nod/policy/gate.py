@@ -48,6 +48,9 @@ OVERTAKEN = (
     "Another change under the same lock has run since this plan was written, so its undos may be out of date."
 )
 UNDO_OVERTAKEN = "Another change has run since the step that this undoes. This undo would land on top of it."
+AFTER_LOCK = (
+    "It waited for a lock. Whoever held that may have fixed this, and it would land on top of their change."
+)
 NEW_DEFAULT = "A default of its tool has changed since the plan was made, so it may reach somewhere else."
 BARRED = "Denied. It is part of a request by {}, and Nod cannot confirm that they may still use it here."
 EDITED = "The runbook's file has changed since the last card."
@@ -331,6 +334,8 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
             return ReadSharedState((WAITERS,))
         if behind := ahead_of(call, situation.conversation, verdict.locks, situation.shared[WAITERS]):
             return behind
+        if call.plan and call.queued_at and call.by_nod and permit.kind == "rule":
+            return Ask(AFTER_LOCK)
     for at, shown in starts.items():
         other = situation.call_ref(at)
         if other and other.conversation != situation.conversation and other not in shown.elsewhere:
