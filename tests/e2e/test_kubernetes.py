@@ -197,3 +197,38 @@ def test_an_undo_tells_its_own_step_from_a_hotfix(new_world, cluster, namespace)
         cluster.kubectl(f"-n {namespace} set image deployment/web app=shop/web:2.1")
     until(lambda: any(each.shown.startswith("Done") for each in thread.posts), 60)
     assert ("web:2.1" if namespace == "hotfixed" else "128Mi") in cluster.kubectl(spec)
+
+
+def test_the_undo_of_a_persons_runbook_spares_a_hotfix_too(new_world, cluster):  # noqa: F811
+    env = {"KUBECONFIG": str(cluster.kubeconfig), "CI_TOKEN": TOKEN, "PAGES_SECRET": SECRET}
+    world = with_channel(new_world(CONFIG, env=env, lease="15s"))
+    (world.folder / "runbooks").mkdir(exist_ok=True)
+    never = 'tool = "get_status"\narguments = { name = "web" }\nuntil = "false"\nwithin = "10s"'
+    runbook = TRY_MORE_MEMORY.replace("approved", "typed").replace('until_resolved = "12s"', never)
+    (world.folder / "runbooks/more_memory.toml").write_text(runbook)
+    cluster.rolled_out(cluster.namespace("typed", workload()))
+    thread = world.start().ask(calls(("more_memory", {"namespace": "typed"})), report)
+    thread.tap()
+    until(lambda: "✅ 2. Check" in thread.card().shown, 60)
+    time.sleep(7)
+    cluster.kubectl("-n typed set image deployment/web app=shop/web:2.1")
+    assert "Still in effect: step 1" in thread.sees("Results", 60).shown
+    assert "web:2.1" in cluster.kubectl("-n typed get deployment/web -o jsonpath={.spec}")
+
+
+def test_a_tap_on_undo_rolls_back_no_later_release_unseen(new_world, cluster):  # noqa: F811
+    env = {"KUBECONFIG": str(cluster.kubeconfig), "CI_TOKEN": TOKEN, "PAGES_SECRET": SECRET}
+    rule = UNATTENDED.replace('"kubernetes_rollback"', '["kubernetes_rollback", "kubernetes_set"]')
+    world = with_channel(new_world(CONFIG + rule, env=env, lease="15s"))
+    (world.folder / "runbooks").mkdir(exist_ok=True)
+    runbook = TRY_MORE_MEMORY.replace("approved", "released").rpartition("[[steps]]")[0]
+    (world.folder / "runbooks/roll_back.toml").write_text(runbook)
+    cluster.rolled_out(cluster.namespace("released", workload()))
+    thread = world.start().ask(calls(("roll_back", {"namespace": "released"})), report)
+    thread.sees("Results", 60)
+    time.sleep(7)
+    cluster.kubectl("-n released set image deployment/web app=shop/web:3.0")
+    cluster.rolled_out("released")
+    thread.tap("Undo")
+    assert "Nothing was changed" in thread.sees("Undo: roll_back", 60).shown
+    assert "web:3.0" in cluster.kubectl("-n released get deployment/web -o jsonpath={.spec}")

@@ -285,13 +285,15 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
 def alert_began(run: Run, call: Call) -> float:
     """The earliest start in its episode, which may be long before Nod heard of it.
 
-    For an undo it is the end of its step, whose own change is nobody's hotfix.
+    For an undo, with or without an alert, it is the end of what it undoes, which is nobody's hotfix.
     """
+    if call.is_undo and call.of_plan and (done := call.of_plan.step_of(call).result):
+        return (done.ended_at or done.at) + CONTROLLER_LAG
+    if run.state.undoes:
+        return run.state.undoes.since + CONTROLLER_LAG
     incident = (run.parent.state if run.state.parent else run.state).incident
     if not (incident and all(each.origin.unattended for each in run.state.under_way.requesters(call))):
         return inf
-    if call.is_undo and call.of_plan and (done := call.of_plan.step_of(call).result):
-        return done.at + CONTROLLER_LAG
     return min([incident.alert.at, *(each.since for each in incident.alerts.values() if each.since)])
 
 

@@ -73,8 +73,8 @@ def spare_hotfix(cluster: Cluster, workload: Json, alert_began: float) -> None:
     latest = takewhile(lambda each: each.id == current, reversed(revisions(cluster, workload)))
     if min((each.at for each in latest), default=inf) > alert_began:
         raise Refused(
-            f"Nothing was changed: {ref_of(workload)} has got a new template since the alert began, which "
-            "may be someone's fix. Rolling it back needs a person."
+            f"Nothing was changed: {ref_of(workload)} has got a new template since the alert began, or "
+            "since the step that this undoes. It may be someone's fix. Rolling it back needs a person."
         )
 
 
