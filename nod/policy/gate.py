@@ -11,7 +11,7 @@ from typing import Any
 from nod.conversation import reverification
 from nod.conversation.calls import Approval, Call, Status
 from nod.conversation.events import Deferred, Finished, Held, Outcome, Probing, Queued
-from nod.conversation.incidents import alerts_reading
+from nod.conversation.incidents import alerts_reading, is_alerts_run
 from nod.conversation.plans import Plan
 from nod.conversation.request import Request
 from nod.conversation.state import State
@@ -334,7 +334,8 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
             return ReadSharedState((WAITERS,))
         if behind := ahead_of(call, situation.conversation, verdict.locks, situation.shared[WAITERS]):
             return behind
-        if call.plan and call.queued_at and call.by_nod and permit.kind == "rule":
+        unwatched = permit.kind == "rule" and is_alerts_run(situation.parent or state)
+        if call.queued_at and unwatched and not (verdict.read_only or state.undoes):
             return Ask(AFTER_LOCK)
     for at, shown in starts.items():
         other = situation.call_ref(at)

@@ -258,7 +258,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         provenance(run, call),
         call.card.shown(call)[1].preview if call.card else None,
         partial(activity_in, held.store, run.state.under_way.instruction.place.channel),
-        alert_began(run, call),
+        hotfix_after(run, call),
     )
     if call.check and call.check.until_resolved and (plan := call.of_plan):
         thread, now = run.parent.state if run.state.parent else run.state, run.now
@@ -282,10 +282,11 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     return hold_card(run, tried) if isinstance(tried, Hold) else tried
 
 
-def alert_began(run: Run, call: Call) -> float:
-    """The earliest start in its episode, which may be long before Nod heard of it.
+def hotfix_after(run: Run, call: Call) -> float:
+    """A change made after this may be someone's fix.
 
-    For an undo, with or without an alert, it is the end of what it undoes, which is nobody's hotfix.
+    For an undo, it is the end of what that undoes. For an alert's own call, it is the earliest start in
+    its episode, which may be long before Nod heard of it.
     """
     if call.is_undo and call.of_plan and (done := call.of_plan.step_of(call).result):
         return (done.ended_at or done.at) + CONTROLLER_LAG

@@ -73,7 +73,7 @@ class Context:
     provenance: Provenance = Provenance()
     shown: Preview | None = None  # the preview on the call's card
     activity: Callable[[float], Activity] = lambda since: Activity()
-    alert_began: float = inf  # for an undo, or an alert's call with no person among its requesters
+    hotfix_after: float = inf  # A change made after this may be someone's fix.
     deadline: float = inf  # by time.monotonic. A toolset gives up then, even before its own timeout.
 
     def seconds_left(self, timeout: float) -> float:

@@ -66,7 +66,7 @@ class Tools:
         Each kubernetes change has its own check and undo, so it needs no plan. Only those use `expect`."""
         workload = find_workload(self.cluster, namespace, name, kind)
         if not (self.context.shown or expect):
-            workload_changes.spare_hotfix(self.cluster, workload, self.context.alert_began)
+            workload_changes.spare_hotfix(self.cluster, workload, self.context.hotfix_after)
         return workload_changes.rollback(self.cluster, workload, to, expect)
 
     def restart(self, namespace: a.Name, name: a.Name, kind: a.WorkloadKind = "") -> Change:

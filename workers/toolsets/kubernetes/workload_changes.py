@@ -65,13 +65,13 @@ def rollback(cluster: Cluster, workload: Json, to: str, expect: str) -> Change:
     )
 
 
-def spare_hotfix(cluster: Cluster, workload: Json, alert_began: float) -> None:
+def spare_hotfix(cluster: Cluster, workload: Json, hotfix_after: float) -> None:
     """A template that is newer than an alert did not cause it. A restart makes none newer."""
-    if alert_began == inf:
+    if hotfix_after == inf:
         return
     current = template_id(workload["spec"]["template"])
     latest = takewhile(lambda each: each.id == current, reversed(revisions(cluster, workload)))
-    if min((each.at for each in latest), default=inf) > alert_began:
+    if min((each.at for each in latest), default=inf) > hotfix_after:
         raise Refused(
             f"Nothing was changed: {ref_of(workload)} has got a new template since the alert began, or "
             "since the step that this undoes. It may be someone's fix. Rolling it back needs a person."
