@@ -157,9 +157,16 @@ def _task(conversation: str, state: State, event: e.UndoRequested) -> e.Delegate
             thread=state.home(conversation),
             hooked=card.hooked,
             runbook=card.plan.runbook,
+            runbook_call=state.undoes.runbook_call if state.undoes else _runbook_call(card),
             fingerprints=tuple(_as_planned(card.plan.undos[step]) for step in left_to_undo(card)),
         ),
     )
+
+
+def _runbook_call(card: Approval) -> Invocation | None:
+    if not (card.plan and card.plan.runbook):
+        return None
+    return Invocation(tool=card.call.name, arguments=card.asked.definition.with_defaults(card.call.arguments))
 
 
 def _as_planned(undo: Call) -> str:

@@ -214,6 +214,7 @@ class UndoTask(Data):
     thread: Id  # the thread's own conversation, which is not the plan's if a subagent made it
     hooked: bool = False
     runbook: Id = ""
+    runbook_call: Masked[Invocation | None] = None  # with its defaults, for the rules that name it
     fingerprints: Verbatim[tuple[str, ...]] = ()  # of each undo with its defaults, if those are known
 
 

@@ -193,6 +193,15 @@ class Policy:
             allowances=tuple(dict.fromkeys(each for verdict in verdicts for each in verdict.allowances)),
         )
 
+    def as_undo_of(self, runbook: Invocation, own: Verdict, facts: Facts) -> Verdict:
+        """An Undo's calls have the rights of their runbook, so the rules that name it bind the Undo too."""
+        as_runbook = facts.model_copy(update={"tool": runbook.tool, "arguments": runbook.arguments})
+        named = self.decide(as_runbook, own.traits)
+        if own.action == "invalid" or strictness(own) < strictness(named):
+            return own
+        decided = ("action", "terms", "also", "reason", "explained", "allowances")
+        return replace(own, **{name: getattr(named, name) for name in decided})
+
     def _matches(self, subject: "Subject") -> list[Verdict]:
         """Returns the first match, after each rule above it whose condition failed and so may have matched.
 

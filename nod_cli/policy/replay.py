@@ -9,6 +9,7 @@ from nod.audit.chain import iso
 from nod.audit.records import demands, recorded_facts
 from nod.config.load import config_path, load_config
 from nod.config.schema import Config
+from nod.conversation.undo_requests import UNDO_PLAN
 from nod.conversation.values import Facts
 from nod.data import Json
 from nod.errors import SetupError
@@ -36,7 +37,8 @@ def replay_calls(file: Path, json: bool) -> None:
         knows_old = current and file.resolve() != config_path().resolve()
         for call in _past_calls(store):
             facts = recorded_facts(call, call["time"].timestamp())
-            if call.get("plan") and not _counts_whole(call, facts, judge, current or judge):
+            is_whole = call.get("plan") or facts.tool == UNDO_PLAN
+            if is_whole and not _counts_whole(call, facts, judge, current or judge):
                 continue
             total += 1
             past = (

@@ -274,11 +274,12 @@ class Run:
             return Verdict(
                 "invalid", policy.terms[0], reason, needs_other_worker=not down and self._was_offered(call)
             )
-        verdict = policy.judge(
-            self.tool(call), self.state.under_way.facts(call, self.now, edit), call.unreadable
-        )
+        facts = self.state.under_way.facts(call, self.now, edit)
+        verdict = policy.judge(self.tool(call), facts, call.unreadable)
         if self.state.undoes and not call.outer:  # It takes the locks of the plan that it undoes.
             verdict = replace(verdict, locks=tuple(sorted({*verdict.locks, *self.state.undoes.locks})))
+            if runbook := self.state.undoes.runbook_call:
+                verdict = policy.as_undo_of(runbook, verdict, facts)
         look = partial(call_refs.look_at, self.conversation.store)
         verdict = within_allowances(policy, call, verdict, look, self.now)
         return replace(verdict, needs_other_worker=True) if self._another_version_asked(call) else verdict

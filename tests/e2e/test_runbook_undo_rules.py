@@ -1,0 +1,61 @@
+"""A rule that names a runbook binds its Undo, whose calls the rules may allow nowhere else."""
+
+from tests.harness.processes import until
+from tests.harness.world import BEN, CARL, DORA, ONCALL, calls, report
+
+CONFIG = f"""
+[[rules]]
+tool = "fail_over"
+when = 'args.name == "db" && !("{ONCALL}" in groups)'
+action = "deny"
+reason = "Only on-call may."
+
+[[rules]]
+tool = "fail_over"
+when = 'args.name == "db"'
+action = "ask"
+quorum = 2
+
+[[rules]]
+tool = ["drain", "restart"]
+when = 'runbook == "fail_over"'
+action = "allow"
+"""
+RUNBOOK = """
+description = "Fail over"
+params.name = { type = "string", enum = ["db", "cache"], default = "db" }
+
+[[steps]]
+tool = "drain"
+arguments = { name = "{name}" }
+undo = { tool = "restart", arguments = { name = "{name}" } }
+"""
+
+
+def test_a_rule_that_names_a_runbook_binds_its_undo(new_world, tmp_path):
+    (tmp_path / "runbooks").mkdir()
+    (tmp_path / "runbooks/fail_over.toml").write_text(RUNBOOK)
+    world = new_world(CONFIG).start()
+
+    def undo(thread, user):
+        until(lambda: "Undo" in thread.card().buttons)
+        thread.tap("Undo", user=user)
+        world.settle()
+
+    db = world.ask(calls(("fail_over", {})), report, user=BEN)
+    db.tap(user=BEN)
+    db.tap(user=DORA)
+    undo(db, CARL)
+    assert world.ran("db") == ["drain"]
+    db.sees("Only on-call may.")
+
+    undo(db, BEN)
+    assert "0 of 2" in db.card(1).shown
+    db.tap(user=BEN, index=1)
+    db.tap(user=DORA, index=1)
+    until(lambda: world.ran("db") == ["drain", "restart"])
+
+    undo(world.ask(calls(("fail_over", "cache")), report), CARL)
+    until(lambda: world.ran("cache") == ["drain", "restart"])
+    world.settle()
+    assert "\n0 of " in "\n" + world.nod("policy", "replay", "nod.toml")[1]
