@@ -140,6 +140,8 @@ class Tracker(BaseModel):
             return False
         others = {id: self.tracks[id] for id in episodes if id != alert.id}
         begins = firing and not track
+        # Each of a pair of Prometheus servers has its own start, so any start may be that of what fires now.
+        may_be_back = firing and delivery.repeats and all(o.status == "resolved" for o in others.values())
         if not track:
             track = self.tracks[alert.id] = Track(status="firing" if firing else "resolved", heard=now)
             episodes.append(alert.id)
@@ -147,7 +149,7 @@ class Tracker(BaseModel):
             latest = all(other.since < alert.since for other in others.values())
             if alert.since and not (delivery.repeats and latest and now > track.heard + RETRIES_END):
                 track.senders.add(delivery.sender)
-                track.doubted = delivery.repeats and latest
+                track.doubted = may_be_back or (delivery.repeats and latest)
                 self._end_earlier(track, others, delivery.sender, alert, changes)
                 return False
             begins, track.status, track.conversation, track.until = True, "firing", "", 0
@@ -165,6 +167,7 @@ class Tracker(BaseModel):
         own = (each for each in others.values() if delivery.sender in each.senders)
         if alert.since and any(alert.since < max(each.since, each.until) for each in own):
             self._end(alert.id, "resolved", "", changes)
+            track.doubted = may_be_back
         return begins
 
     def _end_earlier(

@@ -69,6 +69,18 @@ def test_an_alert_that_comes_back_with_its_old_start_is_no_retry_for_ever():
     assert take(tracker, notification(firing), now=RETRIES_END + 1)
 
 
+@pytest.mark.parametrize("start", [5, 15])
+def test_an_alert_that_comes_back_with_the_start_of_another_replica_is_in_doubt(start):
+    over = alert("Down", 10) | {"status": "resolved", "endsAt": alert("", 50)["startsAt"]}
+    take(tracker := Tracker(), notification(alert("Down", 10)))
+    take(tracker, notification(over))
+    for now, each in enumerate([start, start, 10, start]):
+        take(tracker, notification(alert("Down", each)), now * 3600)
+        assert open_in(tracker) or list(tracker.doubts().values()) == [{"Down"}]
+    take(tracker, notification(over), 4 * 3600)
+    assert not (open_in(tracker) or tracker.doubts())
+
+
 @pytest.mark.parametrize(
     "news", [alert("Down") | {"status": "resolved"}, alert("Down", 90), alert("Down", 90, pod="another")]
 )
