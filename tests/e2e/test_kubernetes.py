@@ -232,3 +232,28 @@ def test_a_tap_on_undo_rolls_back_no_later_release_unseen(new_world, cluster):  
     thread.tap("Undo")
     assert "Nothing was changed" in thread.sees("Undo: roll_back", 60).shown
     assert "web:3.0" in cluster.kubectl("-n released get deployment/web -o jsonpath={.spec}")
+
+
+@pytest.mark.parametrize("when", ["before", "during", "planned"])
+def test_a_new_template_is_verified_only_by_pods_that_run_it(new_world, cluster, when):  # noqa: F811
+    env = {"KUBECONFIG": str(cluster.kubeconfig), "CI_TOKEN": TOKEN, "PAGES_SECRET": SECRET}
+    config = CONFIG.replace("[tools.kubernetes]", '[tools.kubernetes]\nrollout_timeout = "10s"')
+    world = with_channel(new_world(config, env=env, lease="15s")).start()
+    cluster.rolled_out(cluster.namespace(when, workload(replicas=0 if when == "before" else 2)))
+    web = {"namespace": when, "name": "web"}
+    steps = [step("kubernetes_set", web | {"image": "shop/web:2" if when == "planned" else "shop/web:crash"})]
+    if when == "planned":
+        down, up = (step("kubernetes_scale", web | {"replicas": count}) for count in (0, 3))
+        steps = [down, *steps, up]
+    thread = world.ask(plan(*steps), report)
+    thread.tap()
+    if when == "during":
+        until(lambda: "crash" in cluster.kubectl(f"-n {when} get deployment/web -o jsonpath={{..image}}"))
+        cluster.kubectl(f"-n {when} scale deployment/web --replicas=0")
+    until(lambda: thread.cards[1:] or "✅ Done" in thread.card().shown, 60)
+    if when == "planned":
+        thread.tap(index=1)  # The undo of the last step has changed.
+        thread.sees("Results", 60)
+    assert ("is verified" in thread.card().shown) == (when == "planned")
+    if when == "during":
+        assert "Keep" in thread.card(1).buttons

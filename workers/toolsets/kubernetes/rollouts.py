@@ -169,8 +169,10 @@ def settings(template: Json) -> list[str]:
 def success(cluster: Cluster, workload: Json) -> Json:
     """Leaves `succeeded` out while a rollout is merely slow, so that its check cannot tell, and undoes nothing."""
     state = rollout(workload)
-    if state["complete"] or not state["observed"]:
-        return {"succeeded": True} if state["complete"] else {}
+    if state["complete"]:  # At zero replicas nothing has tried the template, so `has_pods` is left out.
+        return {"succeeded": True} | ({"has_pods": True} if state["replicas"] else {})
+    if not state["observed"]:
+        return {}
     if bad_conditions(workload):
         return {"succeeded": False}
     ref, labels = ref_of(workload), [each.label for each in revisions(cluster, workload)[-1:]]

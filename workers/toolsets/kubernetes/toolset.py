@@ -140,7 +140,8 @@ class ChangeTool(KubernetesTool):
                 )
             try:
                 # Pods may have moved to a node since its drain was planned.
-                check = self.check_of(change, arguments) if self.method == "drain" else None
+                afresh = self.method == "drain" or change.check_afresh
+                check = self.check_of(change, arguments) if afresh else None
                 return Result("ok", change.make(), check=check)
             except WRONG_SHAPE as error:
                 return Result("unknown", f"The change was sent, but the answer cannot be used ({error!r}).")

@@ -172,7 +172,14 @@ def replaced(workload: Json, condition: str, change: str) -> Json | None:
         return None
     if workload["kind"] == k.STATEFUL_SET.name:  # Its partition may yet be raised.
         condition += " && (result.rollout.updated > 0 || result.rollout.replicas == 0)"
-    return finished(workload, condition, change)
+    check = finished(workload, condition, change)
+    if rollout(workload)["replicas"]:
+        return check | {"until": f"{check['until']} && result.rollout.has_pods"}
+    # True already, so it verifies nothing. It still judges the pods that an earlier step may start.
+    return check | {
+        "until": f"result.rollout.replicas == 0 || {check['until']}",
+        "in_words": f"it has no pods, or {check['in_words']}",
+    }
 
 
 def keeps_every_pod(workload: Json) -> bool:
@@ -235,7 +242,7 @@ def new_template(
     change = Change(
         [*lines, *managers(workload)], f"{uid} {template_id(before)} {template_id(after)}", make, {}, None
     )
-    return change, after
+    return replace(change, check_afresh=not rollout(workload)["replicas"]), after
 
 
 def stuck_pods(cluster: Cluster, workload: Json) -> Iterator[Json]:
