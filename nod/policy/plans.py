@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from nod.conversation.calls import Call
+from nod.conversation.calls import Approval, Call
 from nod.conversation.events import Finished, Outcome
 from nod.conversation.plans import Plan
-from nod.policy.rules import Verdict, combined, locks_of, with_objection, without_grant
+from nod.policy.rules import Verdict, combined, locks_of, who_must_vote, with_objection, without_grant
 
 RESULT_SHOWN, RESULTS_SHOWN = 300, 4000  # characters of one result, and of all that succeeded
 READING_LASTS = 60  # An older reading is taken again before the plan starts.
@@ -63,6 +63,16 @@ def verdict_on(plan: Plan, own: Verdict, alone: Mapping[Call, Verdict]) -> Verdi
     terms, *also = combined(sorted(all_terms, key=lambda terms: -terms.quorum))
     reason = " ".join(dict.fromkeys(each.reason for each in asking if each.reason))
     return replace(own, action="ask", terms=without_grant(terms), also=tuple(also), reason=reason)
+
+
+def with_terms_of_plan(step: Verdict, plan: Verdict, card: Approval) -> Verdict:
+    """A step's own card renews its plan's, so it needs the votes that a rule naming the plan asked for there."""
+    if not (plan.action == "ask" and plan.traits.has_steps and step.action in ("allow", "ask")):
+        return step
+    given = set(map(who_must_vote, card.all_terms))
+    named = (each for each in (plan.terms, *plan.also) if who_must_vote(each) in given)
+    terms, *also = combined([step.terms, *step.also, *named])
+    return replace(step, terms=terms, also=tuple(also))
 
 
 def malformed_check(plan: Plan) -> str:

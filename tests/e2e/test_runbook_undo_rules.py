@@ -1,4 +1,6 @@
-"""A rule that names a runbook binds its Undo, whose calls the rules may allow nowhere else."""
+"""A rule that names a runbook binds its Undo and its later cards, whose calls the rules may allow nowhere else."""
+
+import time
 
 from tests.harness.processes import until
 from tests.harness.world import BEN, CARL, DORA, ONCALL, calls, report
@@ -59,3 +61,27 @@ def test_a_rule_that_names_a_runbook_binds_its_undo(new_world, tmp_path):
     until(lambda: world.ran("cache") == ["drain", "restart"])
     world.settle()
     assert "\n0 of " in "\n" + world.nod("policy", "replay", "nod.toml")[1]
+
+
+def test_a_step_that_is_asked_about_again_keeps_the_terms_of_its_runbook(new_world, tmp_path):
+    (tmp_path / "runbooks").mkdir()
+    second = '[[steps]]\ntool = "restart"\narguments = { name = "{name}", note = "second" }\n'
+    (tmp_path / "runbooks/fail_over.toml").write_text(RUNBOOK + second)
+    world = new_world('approvals.start_within = "3s"\n' + CONFIG).start()
+    with world.holding("db"):
+        db = world.ask(calls(("fail_over", {})), report, user=BEN)
+        db.tap(user=BEN)
+        db.tap(user=DORA)
+        until(lambda: world.ran("db"))
+        world.slack.command(BEN, db.channel, "freeze")
+        until(lambda: [m for m in world.slack.messages(db.channel) if "is frozen" in m.shown])
+    time.sleep(4)
+    world.slack.command(BEN, db.channel, "unfreeze")
+
+    assert "the earlier approval no longer holds" in db.card(1).shown
+    db.tap(user=BEN, index=1)
+    world.settle()
+    assert world.ran("db") == ["drain"]
+    db.tap(user=DORA, index=1)
+    db.sees("The plan succeeded.")
+    assert world.ran("db") == ["drain", "restart"]
