@@ -203,9 +203,17 @@ class HoldCard(Approval):
 
     @property
     def renews(self) -> bool:
-        """One person may send a plan back, but sends it on only if one could have approved it."""
-        going_on = self.decision and self.decision.tap.action == "retry"
-        return not going_on or all(terms.quorum == 1 for terms in self.all_terms)
+        """One person may send a plan back, but sends it on only if they could have approved it alone."""
+        if not (self.decision and self.decision.tap.action == "retry"):
+            return True
+        person = self.decision.person
+        requested = any(each.id == person.id for each in self.asked.requesters)
+        return all(
+            terms.quorum == 1
+            and person.among(terms.deciders(self.escalated))
+            and (terms.self_approve or not requested)
+            for terms in self.all_terms
+        )
 
     @property
     def approved_by(self) -> list[Vote]:

@@ -65,6 +65,13 @@ quorum = 2
 start_within = "2s"
 
 [[rules]]
+tool = "restart"
+when = 'args.name == "leads"'
+action = "ask"
+approvers = ["{BEN}"]
+start_within = "2s"
+
+[[rules]]
 tool = ["add_one", "write"]
 when = 'args.file == "free-count"'
 action = "allow"
@@ -781,6 +788,18 @@ def test_one_tap_on_try_again_renews_no_quorum_of_two(world):
     put(world, "brief", '{"errors": 0}')
     thread.tap("Try again", index=1, user=DORA)
     assert "start_within" in thread.card(2).shown and world.ran("pair") == []
+
+
+def test_try_again_renews_no_approval_that_only_someone_else_may_give(world):
+    put(world, "unread", "{}")
+    thread = world.ask(plan(step("restart", "unread"), check("unread"), step("restart", "leads")), report)
+    thread.tap(user=BEN)
+    held_at = float(thread.card(1).ts)
+    until(lambda: time.time() > held_at + 2)
+    put(world, "unread", '{"errors": 0}')
+    thread.tap("Try again", index=1, user=DORA)
+    until(lambda: thread.cards[2:] or world.ran("leads"))
+    assert world.ran("leads") == [] and "start_within" in thread.card(2).shown
 
 
 def test_the_undos_after_one_that_failed_are_still_offered(world):
