@@ -121,7 +121,8 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
     if call.status is not Status.RUNNING:
         decision = decide_start(state, call, verdict, situation)
         waits = isinstance(decision, Ask | Queued) or decision is Needs.UNFREEZE
-        if waits and is_moot(state, call, situation):
+        begins = isinstance(decision, Permit) and is_first_change(state, call, verdict, situation)
+        if (waits or begins) and is_moot(state, call, situation):
             return result_of(call, verdict, "withdrawn", RESOLVED)
         if isinstance(decision, Ask) and call.by_nod and not (call.plan or call.approval):
             return result_of(call, verdict, "withdrawn", NOT_FREE)
@@ -189,11 +190,20 @@ def rests_on_old_reading(call: Call) -> bool:
 
 
 def is_moot(state: State, call: Call, situation: Situation) -> bool:
-    """Once its alert has resolved, an alert's own run asks nobody, and waits for no lock or freeze."""
+    """Once its alert has resolved, an alert's own run asks nobody, begins no fix and waits for nothing."""
     run = (situation.parent or state).request
     return bool(run and run.resolved and run.first.unattended) and not (
         call.edits or call.of_plan or state.undoes
     )
+
+
+def is_first_change(state: State, call: Call, verdict: Verdict, situation: Situation) -> bool:
+    """One that nobody approved. A later one may finish what the first began, as in scaling down and up."""
+    if call.starts or call.approval or verdict.read_only or (verdict.traits.harmless and not call.plan):
+        return False
+    runs = (each.request for each in (state, situation.parent) if each and each.request)
+    earlier = (each for run in runs for outer in run.calls for each in (outer, *outer.made))
+    return not any(each.starts and each.result and not each.result.read_only for each in earlier)
 
 
 def from_older_file(call: Call, verdict: Verdict) -> bool:

@@ -163,6 +163,23 @@ def test_a_resolution_withdraws_open_cards_and_no_more_are_posted(world, by):
     assert (len(thread.cards), world.ran("moot", "moot-too")) == (1, [])
 
 
+@pytest.mark.parametrize(("first", "drains"), [("get_status", 0), ("restart", 1)])
+@pytest.mark.parametrize("form", [calls, lambda call: plan(step(*call))], ids=["call", "plan"])
+def test_a_run_begins_no_change_after_a_resolution_but_finishes_what_it_began(world, first, drains, form):
+    def too_late(_):
+        deliver(world, group(thread.tag, status="resolved"))
+        return form(("drain", "cache"))
+
+    before = len(world.ran("cache"))
+    thread = world.thread(calls((first, "healthy")), too_late, report, channel=ALERTS)
+    deliver(world, group(thread.tag))
+    thread.root = until(lambda: roots(world, thread.tag))[0]
+    if drains:
+        thread.tap()
+    assert ("Withdrawn, because the alert has resolved" in thread.sees("Results:").shown) != drains
+    assert len(world.ran("cache")) == before + drains
+
+
 def test_a_resolution_leaves_a_plan_under_way(world):
     thread = alerted(world, plan(step("restart", "fix-1"), step("restart", "fix-2")), report)
     with world.holding("fix-1"):
