@@ -589,6 +589,7 @@ class Planned(Stamped):
     with_trials: bool = True  # Before format 3, no check was tried beforehand.
     version: Id = ""  # of the runbook that it comes from
     params: Masked[Json] = Field(default_factory=dict)  # that runbook's, with their defaults
+    without_alert: bool = False  # That runbook's last step, until_resolved, is left out.
 
 
 class Probing(Stamped):

@@ -54,6 +54,8 @@ def _recorded(conversation: str, state: State, call: Call, event: e.Event, now: 
         case e.UndoRequested():
             yield ["ZREM", fixes, f"{conversation}:{call.id}"]
             yield ["HSET", record, streak, "0", "why", "someone tapped Undo"]
+        case e.Finished() if event.verified and plan.planned.without_alert:
+            return  # It did no harm, but nothing shows that it ends its alert.
         case e.Finished() if call.starts:
             yield ["HINCRBY", record, f"{version}:runs", "1"]
             if event.verified:

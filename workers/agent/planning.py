@@ -60,6 +60,7 @@ def prepare(run: Run, call: Call, why: str = "") -> None:
         why=" ".join([why, *sorted(set(troubles))]).strip(),
         version=tool.definition.implementation if tool.traits.runbook else "",
         params=tool.definition.with_defaults(call.arguments) if tool.traits.runbook else {},
+        without_alert=NO_ALERT in troubles,
     )
     run.conversation.append(planned, if_unchanged=True)
 
