@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from nod.conversation.calls import Approval, Call
+from nod.conversation.calls import Call
 from nod.conversation.events import Finished, Outcome
 from nod.conversation.plans import Plan
 from nod.policy.rules import Verdict, combined, locks_of, who_must_vote, with_objection, without_grant
@@ -65,9 +65,16 @@ def verdict_on(plan: Plan, own: Verdict, alone: Mapping[Call, Verdict]) -> Verdi
     return replace(own, action="ask", terms=without_grant(terms), also=tuple(also), reason=reason)
 
 
-def with_terms_of_plan(step: Verdict, plan: Verdict, card: Approval) -> Verdict:
-    """A step's own card renews its plan's, so it needs the votes that a rule naming the plan asked for there."""
-    if not (plan.action == "ask" and plan.traits.has_steps and step.action in ("allow", "ask")):
+def bound_by_plan(call: Call, step: Verdict, plan: Verdict) -> Verdict:
+    """A rule that names a plan binds its calls. If it denies by now, only the undos go on.
+
+    A step's own card renews its plan's, so it needs the votes that the rule asked for there.
+    """
+    if not (plan.traits.has_steps and step.action in ("allow", "ask")):
+        return step
+    if plan.action == "deny" and not call.is_undo:
+        return replace(step, action="deny", terms=plan.terms, reason=plan.reason, explained=plan.explained)
+    if not (plan.action == "ask" and call.outer and (card := call.outer.approval)):
         return step
     given = set(map(who_must_vote, card.all_terms))
     named = (each for each in (plan.terms, *plan.also) if who_must_vote(each) in given)

@@ -85,3 +85,19 @@ def test_a_step_that_is_asked_about_again_keeps_the_terms_of_its_runbook(new_wor
     db.tap(user=DORA, index=1)
     db.sees("The plan succeeded.")
     assert world.ran("db") == ["drain", "restart"]
+
+
+def test_a_runbook_that_is_denied_half_way_takes_no_further_step(new_world, tmp_path):
+    (tmp_path / "runbooks").mkdir()
+    second = '[[steps]]\ntool = "notify"\narguments = { name = "{name}" }\n'
+    (tmp_path / "runbooks/fail_over.toml").write_text(RUNBOOK + second)
+    world = new_world(CONFIG).start()
+    with world.holding("cache"):
+        thread = world.ask(calls(("fail_over", {"name": "cache"})), report, user=BEN)
+        until(lambda: world.ran("cache"))
+        world.slack.command(BEN, thread.channel, "freeze")
+        until(lambda: world.redis.client.exists("nod:freeze"))
+    world.restart('[[rules]]\ntool = "fail_over"\naction = "deny"\n' + CONFIG)
+    world.slack.command(BEN, thread.channel, "unfreeze")
+    assert "Denied by rule 1" in thread.sees("Results").shown
+    assert world.ran("cache") == ["drain", "restart"]

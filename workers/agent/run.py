@@ -24,7 +24,7 @@ from nod.conversation.values import Guard, Preview, ToolSpec
 from nod.data import TOO_DEEP, too_deep
 from nod.errors import InvalidArguments
 from nod.policy.gate import ReadSharedState, Situation
-from nod.policy.plans import with_terms_of_plan
+from nod.policy.plans import bound_by_plan
 from nod.policy.rules import Policy, Verdict
 from nod.policy.trust import within_allowances
 from nod.store import blobs, call_refs, journal, locks, rates
@@ -283,8 +283,8 @@ class Run:
                 verdict = policy.as_undo_of(runbook, verdict, facts)
         look = partial(call_refs.look_at, self.conversation.store)
         verdict = within_allowances(policy, call, verdict, look, self.now)
-        if in_begun_plan and call.outer and (card := call.outer.approval) and not verdict.read_only:
-            verdict = with_terms_of_plan(verdict, self.judge(call.outer), card)
+        if in_begun_plan and call.outer and not verdict.read_only:
+            verdict = bound_by_plan(call, verdict, self.judge(call.outer))
         return replace(verdict, needs_other_worker=True) if self._another_version_asked(call) else verdict
 
     def _was_offered(self, call: Call) -> bool:
