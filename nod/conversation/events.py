@@ -865,6 +865,7 @@ class Finished(Stamped):
     structured: bool = False
     cut: bool = False
     partial: bool = False  # The call failed, but a part of its change is in effect.
+    untried: bool = False  # Its change is saved, but nothing runs it yet.
     muted: Masked[Silence | None] = None
     reading: Masked[Reading | None] = None  # of a check
     verified: bool = False  # A check of this plan that was false became true.

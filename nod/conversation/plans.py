@@ -125,7 +125,15 @@ class Plan:
 
     @property
     def verified(self) -> bool:
-        return not self.setback and any(self.was(check, "false") for check in self.checks)
+        """A change that nothing ran when it was made is proved only by a later check than its own."""
+        after = max((self.number(self.own_check_of(step) or step) for step in self.untried), default=0)
+        return not self.setback and any(
+            self.was(check, "false") for check in self.steps[after:] if check.check
+        )
+
+    @property
+    def untried(self) -> list[Call]:
+        return [step for step in self.steps if step.result and step.result.untried]
 
     def undo_outcome(self, step: Call) -> e.Outcome | None:
         """How the step's undo ended, if it ran, whether by itself or after a tap on Undo."""
@@ -274,7 +282,8 @@ def bind(state: State, binding: Binding) -> None:
     call.later, call.unreadable, call.until = None, binding.missing, binding.until
     call.arguments = call.arguments | binding.arguments
     if step := call.step:
-        call.step = step.model_copy(update={"arguments": call.arguments})
+        words = binding.in_words or step.in_words
+        call.step = step.model_copy(update={"arguments": call.arguments, "in_words": words})
     elif plan := call.of_plan:
         plan.recomputed.add(plan.step_of(call))
 

@@ -149,6 +149,7 @@ class Binding(Data):
     call: Id
     arguments: Masked[Json] = Field(default_factory=dict)
     until: Masked[str] = ""
+    in_words: Masked[str] = ""  # what `until` means, if a tool's own check says so
     missing: Masked[str] = ""  # why the call can never run
 
 

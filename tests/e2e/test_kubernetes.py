@@ -234,7 +234,7 @@ def test_a_tap_on_undo_rolls_back_no_later_release_unseen(new_world, cluster):  
     assert "web:3.0" in cluster.kubectl("-n released get deployment/web -o jsonpath={.spec}")
 
 
-@pytest.mark.parametrize("when", ["before", "during", "planned"])
+@pytest.mark.parametrize("when", ["before", "during", "planned", "stopped"])
 def test_a_new_template_is_verified_only_by_pods_that_run_it(new_world, cluster, when):  # noqa: F811
     env = {"KUBECONFIG": str(cluster.kubeconfig), "CI_TOKEN": TOKEN, "PAGES_SECRET": SECRET}
     config = CONFIG.replace("[tools.kubernetes]", '[tools.kubernetes]\nrollout_timeout = "10s"')
@@ -242,9 +242,8 @@ def test_a_new_template_is_verified_only_by_pods_that_run_it(new_world, cluster,
     cluster.rolled_out(cluster.namespace(when, workload(replicas=0 if when == "before" else 2)))
     web = {"namespace": when, "name": "web"}
     steps = [step("kubernetes_set", web | {"image": "shop/web:2" if when == "planned" else "shop/web:crash"})]
-    if when == "planned":
-        down, up = (step("kubernetes_scale", web | {"replicas": count}) for count in (0, 3))
-        steps = [down, *steps, up]
+    down, up = (step("kubernetes_scale", web | {"replicas": count}) for count in (0, 3))
+    steps = {"planned": [down, *steps, up], "stopped": [down, *steps]}.get(when, steps)
     thread = world.ask(plan(*steps), report)
     thread.tap()
     if when == "during":
@@ -255,5 +254,5 @@ def test_a_new_template_is_verified_only_by_pods_that_run_it(new_world, cluster,
         thread.tap(index=1)  # The undo of the last step has changed.
         thread.sees("Results", 60)
     assert ("is verified" in thread.card().shown) == (when == "planned")
-    if when == "during":
-        assert "Keep" in thread.card(1).buttons
+    assert when != "during" or "Keep" in thread.card(1).buttons
+    assert when != "stopped" or "it has no pods" in thread.card().shown

@@ -20,7 +20,7 @@ def with_bindings(event: Finished, step: Call, result: Result) -> Finished:
     if not ((plan := step.of_plan) and step.step and event.outcome == "ok") or step.trial_of:
         return event
     if result.check and (check := plan.own_check_of(step)):
-        own = Binding(call=check.id, arguments=result.check["arguments"], until=result.check["until"])
+        own = Binding(call=check.id, **{key: result.check[key] for key in ("arguments", "until", "in_words")})
         event = event.model_copy(update={"bound": (own,)})
     if not step.step.name:
         return event

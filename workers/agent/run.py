@@ -406,6 +406,7 @@ def finished(run: Run, call: Call, result: Result, read_only: bool = False) -> F
         read_only=read_only,
         structured=result.structured,
         partial=result.partial,
+        untried=result.untried,
         muted=result.muted,
         files=tuple(file.model_copy(update={"id": f"{call.id}-{n}"}) for n, file in enumerate(result.files)),
     )

@@ -25,6 +25,7 @@ class Result:
     empty: bool = False  # The tool gave no output, and the text only says so.
     rejected: bool = False  # The server found fault with the request itself, so repeating it is no use.
     partial: bool = False  # The call failed, but a part of its change is in effect.
+    untried: bool = False  # Its change is saved, but nothing runs it yet.
     muted: Silence | None = None
     check: Json | None = None  # the tool's own, if only the call itself could tell what it must cover
 

@@ -20,7 +20,7 @@ class Change:
     make: Callable[[], str]
     check: Json | None  # the arguments of kubernetes_get, with `until` and `in_words`
     undo: tuple[str, Json] | None  # a method of the toolset, and its arguments
-    check_afresh: bool = False  # this check replaces the one that was worked out with the plan
+    untried: bool = False  # Its template reaches no pod.
 
     @property
     def preview(self) -> Preview:

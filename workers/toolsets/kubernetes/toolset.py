@@ -139,10 +139,10 @@ class ChangeTool(KubernetesTool):
                     f"Nothing was changed: it is no longer as the card showed.\n{change.preview.text}",
                 )
             try:
-                # Pods may have moved to a node since its drain was planned.
-                afresh = self.method == "drain" or change.check_afresh
+                # Since the plan was made, pods may have come to the node, or left the workload.
+                afresh = self.method == "drain" or change.untried
                 check = self.check_of(change, arguments) if afresh else None
-                return Result("ok", change.make(), check=check)
+                return Result("ok", change.make(), check=check, untried=change.untried)
             except WRONG_SHAPE as error:
                 return Result("unknown", f"The change was sent, but the answer cannot be used ({error!r}).")
 

@@ -242,7 +242,7 @@ def new_template(
     change = Change(
         [*lines, *managers(workload)], f"{uid} {template_id(before)} {template_id(after)}", make, {}, None
     )
-    return replace(change, check_afresh=not rollout(workload)["replicas"]), after
+    return replace(change, untried=keeps_every_pod(workload) or not rollout(workload)["replicas"]), after
 
 
 def stuck_pods(cluster: Cluster, workload: Json) -> Iterator[Json]:
