@@ -6,6 +6,7 @@ nothing is asked once it has started, and every call is FINISHED exactly once.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -233,15 +234,15 @@ class Call:
         starts = (start for call in (self, *(self.plan.calls if self.plan else ())) for start in call.starts)
         return tuple(lock for start in starts if start.permit for lock in start.permit.locks)
 
-    def start_by(self, start_within: float = inf) -> float:
+    def start_by(self, start_within: float = inf, renews: Callable[[Approval], bool] = bool) -> float:
         """When its approval lapses. The clock stands while it waits behind calls of its own turn or plan.
 
-        A plan that needed no card lapses too, after the given time.
+        A plan that needed no card lapses too, after the given time. Another step's card counts if it `renews`.
         """
         card = self.card
         start_within = card.terms.start_within if card else start_within
         if self.of_plan and self.outer and not self.approval:
-            return self.of_plan.attended_at(self.outer, start_within) + start_within
+            return self.of_plan.attended_at(self.outer, start_within, renews) + start_within
         if not card or not all(call.result for call in self.earlier):
             return inf
         return (

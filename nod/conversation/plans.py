@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
 from typing import TYPE_CHECKING
@@ -167,14 +168,14 @@ class Plan:
             if steps
         ]
 
-    def attended_at(self, outer: Call, start_within: float) -> float:
+    def attended_at(self, outer: Call, start_within: float, renews: Callable[[Approval], bool]) -> float:
         """The time from which `start_within` counts for the plan's next call.
 
         A person's decision renews it, and so does the time that calls took. Time away renews nothing.
         """
         at = outer.starts[0].at
         for call in outer.made:
-            if call.approval and call.approval.approved:
+            if call.approval and call.approval.approved and renews(call.approval):
                 at = max(at, call.approval.approved_at)
             if call.hold and call.hold.decision and call.hold.renews:
                 at = max(at, call.hold.decision.at)

@@ -259,7 +259,8 @@ def find_permit(
         if has_moved(call, verdict):
             return result_of(call, verdict, "failed", NEW_DEFAULT) if call.check else Ask(NEW_DEFAULT)
         free = Permit(kind="plan", approval=card.asked.id) if card else Permit(kind="rule")
-        return in_time(call, verdict, free, situation.now) if call.of_plan and not verdict.read_only else free
+        timed = call.of_plan and not verdict.read_only
+        return in_time(state.under_way, call, verdict, free, situation.now) if timed else free
     if not (card and card.approved) and (
         permit := grant_for(state, situation.parent, call, verdict, situation.now)
     ):
@@ -271,11 +272,15 @@ def find_permit(
     if not card.approved:
         return Needs.VOTES
     kind: Any = "break_glass" if card.glass else "votes" if card.call is call else "plan"
-    return in_time(call, verdict, Permit(kind=kind, approval=card.asked.id), situation.now)
+    return in_time(state.under_way, call, verdict, Permit(kind=kind, approval=card.asked.id), situation.now)
 
 
-def in_time(call: Call, verdict: Verdict, permit: Permit, now: float) -> Permit | Ask:
-    start_by = inf if call.starts else call.start_by(verdict.terms.start_within)
+def in_time(request: Request, call: Call, verdict: Verdict, permit: Permit, now: float) -> Permit | Ask:
+    def renews(card: Approval) -> bool:
+        """Another step's card speaks for this call only if its voters could have approved this too."""
+        return verdict.action == "allow" or still_binding(request, card, call, verdict)
+
+    start_by = inf if call.starts else call.start_by(verdict.terms.start_within, renews)
     if start_by <= now:
         return Ask(READ_LATE if start_by == -inf else LAPSED)
     return permit.model_copy(update={"until": 0 if start_by == inf else start_by})

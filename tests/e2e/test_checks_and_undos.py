@@ -802,6 +802,26 @@ def test_try_again_renews_no_approval_that_only_someone_else_may_give(world):
     assert world.ran("leads") == [] and "start_within" in thread.card(2).shown
 
 
+@pytest.mark.parametrize(("voter", "renews"), [(DORA, False), (BEN, True)])
+def test_a_steps_card_renews_only_what_its_voters_could_approve(world, voter, renews):
+    name, before = f"late-{voter}", world.ran("leads")
+    with world.holding(name):
+        thread = world.ask(plan(step("notify", name), step("drain", name), step("restart", "leads")), report)
+        thread.tap(user=BEN)
+        until(lambda: world.ran(name))
+        world.slack.command(BEN, thread.channel, "freeze")
+        until(lambda: [m for m in world.slack.messages(thread.channel) if "is frozen" in m.shown])
+    time.sleep(3)
+    world.slack.command(BEN, thread.channel, "unfreeze")
+    thread.tap(user=voter, index=1)
+    until(lambda: thread.cards[2:] or world.ran("leads") != before)
+    assert (world.ran("leads") != before) == renews
+    if not renews:
+        assert "start_within" in thread.card(2).shown
+        thread.tap("Deny", user=BEN, index=2)
+    thread.sees("Results")
+
+
 def test_the_undos_after_one_that_failed_are_still_offered(world):
     failing = ("drain", {"name": "last", "fail": True})
     thread = world.ask(
