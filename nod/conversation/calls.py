@@ -277,6 +277,16 @@ class Call:
         return self.result is not None and self.result.outcome == "ok"
 
     @property
+    def changed(self) -> bool:
+        """Whether it may have left a change. A plan answers for its steps, and Nod's own tools need no rule."""
+        if self.plan or self.of_plan:
+            return bool(self.plan and (self.plan.in_effect or self.plan.maybe_in_effect))
+        if self.suspension or self.made:
+            return bool(self.answer and self.answer.changed) or any(call.changed for call in self.made)
+        permitted = any(start.rule or self.card for start in self.starts)
+        return bool(permitted and self.result and not self.result.read_only)
+
+    @property
     def halts_turn(self) -> bool:
         """A script or a subagent that gets past the failure of a call does not make that call have happened."""
         if not self.result:

@@ -119,4 +119,5 @@ def _report(state: State, task: e.Delegated, last: e.Replied | e.Ended) -> e.Ret
         people=tuple(request.edit_authors.values()),
         sources=tuple(sorted(request.sources)),
         halts_turn=any(call.halts_turn for call in request.calls),
+        changed=any(call.changed for call in request.calls),
     )

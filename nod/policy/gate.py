@@ -202,8 +202,7 @@ def is_first_change(state: State, call: Call, verdict: Verdict, situation: Situa
     if call.starts or call.approval or verdict.read_only or (verdict.traits.harmless and not call.plan):
         return False
     runs = (each.request for each in (state, situation.parent) if each and each.request)
-    earlier = (each for run in runs for outer in run.calls for each in (outer, *outer.made))
-    return not any(each.starts and each.result and not each.result.read_only for each in earlier)
+    return not any(each.changed for run in runs for each in run.calls)
 
 
 def from_older_file(call: Call, verdict: Verdict) -> bool:

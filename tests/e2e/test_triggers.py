@@ -180,6 +180,45 @@ def test_a_run_begins_no_change_after_a_resolution_but_finishes_what_it_began(wo
     assert len(world.ran("cache")) == before + drains
 
 
+@pytest.mark.parametrize(
+    ("first", "drains"),
+    [("wait", 0), ("sum", 0), ("script", 0), ("subagent", 0), ("script", 1), ("subagent", 1), ("plan", 1)],
+)
+def test_a_wait_a_script_or_a_subagent_begins_a_fix_only_by_a_change_of_its_own(world, first, drains):
+    def too_late(_):
+        deliver(world, group(thread.tag, status="resolved"))
+        return calls(("drain", "cache"))
+
+    tool, before = "drain" if drains else "get_nodes", len(world.ran("cache"))
+    child = world.thread(calls((tool, "cache")), report)
+    opening = {
+        "wait": calls(("wait_and_resume", {"seconds": 0.1})),
+        "sum": calls(("python", {"code": "print(1 + 1)"})),
+        "script": calls(("python", {"code": f"{tool}(name='cache')"})),
+        "subagent": calls(("delegate", {"role": "fixer", "task": child.tag})),
+        "plan": plan(step(tool, "cache")),
+    }
+    thread = world.thread(opening[first], too_late, report, channel=ALERTS)
+    deliver(world, group(thread.tag))
+    thread.root = until(lambda: roots(world, thread.tag))[0]
+    thread.sees("Results:")
+    assert world.ran("cache")[before:].count("drain") == 2 * drains
+
+
+def test_a_plan_that_was_rolled_back_leaves_nothing_to_finish_after_a_resolution(world):
+    def too_late(_):
+        deliver(world, group(thread.tag, status="resolved"))
+        return calls(("drain", "cache"))
+
+    failing = plan(
+        step("restart", "tried", ("notify", "tried")), step("drain", {"name": "tried", "fail": True})
+    )
+    thread = alerted(world, failing, too_late, report)
+    thread.tap()
+    assert "Withdrawn, because the alert has resolved" in thread.sees("Results:").shown
+    assert world.ran("tried") == ["restart", "drain", "notify"]
+
+
 def test_a_resolution_leaves_a_plan_under_way(world):
     thread = alerted(world, plan(step("restart", "fix-1"), step("restart", "fix-2")), report)
     with world.holding("fix-1"):
