@@ -278,9 +278,9 @@ class Call:
 
     @property
     def changed(self) -> bool:
-        """Whether it may have left a change. A plan answers for its steps, and Nod's own tools need no rule."""
+        """Whether it may have begun a fix. A plan that failed has ended its own, and Nod's tools need no rule."""
         if self.plan or self.of_plan:
-            return bool(self.plan and (self.plan.in_effect or self.plan.maybe_in_effect))
+            return bool(self.plan and self.succeeded and self.plan.in_effect)
         if self.suspension or self.made:
             return bool(self.answer and self.answer.changed) or any(call.changed for call in self.made)
         permitted = any(start.rule or self.card for start in self.starts)

@@ -852,7 +852,7 @@ class Returned(Stamped):
     people: Masked[tuple[Person, ...]] = ()  # whose edits or notes the subagent read
     sources: Verbatim[tuple[str, ...]] = ()
     halts_turn: bool = False  # one of its calls would have, in the parent's turn
-    changed: bool = False  # One of its calls may have left a change.
+    changed: bool = False  # One of its calls may have begun a fix.
 
 
 class Finished(Stamped):

@@ -205,18 +205,19 @@ def test_a_wait_a_script_or_a_subagent_begins_a_fix_only_by_a_change_of_its_own(
     assert world.ran("cache")[before:].count("drain") == 2 * drains
 
 
-def test_a_plan_that_was_rolled_back_leaves_nothing_to_finish_after_a_resolution(world):
+@pytest.mark.parametrize("undone", [True, False])
+def test_a_plan_that_failed_leaves_nothing_to_finish_after_a_resolution(world, undone):
     def too_late(_):
         deliver(world, group(thread.tag, status="resolved"))
         return calls(("drain", "cache"))
 
-    failing = plan(
-        step("restart", "tried", ("notify", "tried")), step("drain", {"name": "tried", "fail": True})
-    )
+    name = f"tried-{undone}"
+    undo = ("notify", name) if undone else None
+    failing = plan(step("restart", name, undo), step("drain", {"name": name, "fail": True}))
     thread = alerted(world, failing, too_late, report)
     thread.tap()
     assert "Withdrawn, because the alert has resolved" in thread.sees("Results:").shown
-    assert world.ran("tried") == ["restart", "drain", "notify"]
+    assert world.ran(name) == ["restart", "drain", *["notify"] * undone]
 
 
 def test_a_resolution_leaves_a_plan_under_way(world):
