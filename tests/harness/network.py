@@ -1,6 +1,6 @@
 """A company's network on loopback: its certificate authority, a TLS front for a server, and its proxy."""
 
-import select
+import selectors
 import socket
 import socketserver
 import ssl
@@ -65,12 +65,14 @@ class Network(ExitStack):
 
 
 def relay(client, port):
-    with client, socket.create_connection(("127.0.0.1", port)) as server:
+    with client, socket.create_connection(("127.0.0.1", port)) as server, selectors.DefaultSelector() as both:
+        both.register(client, selectors.EVENT_READ, server)
+        both.register(server, selectors.EVENT_READ, client)
         while True:
-            for ready in select.select([client, server], [], [])[0]:
-                if not (data := ready.recv(65536)):
+            for ready, _ in both.select():
+                if not (data := ready.fileobj.recv(65536)):
                     return
-                (server if ready is client else client).sendall(data)
+                ready.data.sendall(data)
 
 
 def write_certificate(path):
