@@ -339,7 +339,7 @@ def test_a_new_kind_reaches_a_person_after_a_flapping_one_has_used_up_the_wakes(
     for flap in range(1, 7):
         send(world, thread.alert, slow := alert("Slow", at=flap * 100))
         send(world, thread.alert, over(slow, at=flap * 100 + 50))
-    world.settle()
+    until(lambda: not state_of(thread).current)  # Its first message may wait a minute for a redraw.
     asked = len(thread.requests)
     assert not pages(thread)
     send(world, thread.alert, alert("DiskFull", at=900))
