@@ -246,6 +246,7 @@ class Nod:
 
     def stay_up(self):
         """The bot has been running since its last sweep, however long ago that was."""
+        self.store.command("HSETNX", keys.pulse("bot"), "since", self.clock.time())
         self.store.command("HSET", keys.pulse("bot"), "last", self.clock.time())
 
     def job(self, side, conversation, process=0):

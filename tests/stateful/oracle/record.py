@@ -243,7 +243,9 @@ class Record:
         thread.trigger, thread.has_alert = event["trigger"], "alerts" in event
         self.keep_words(thread, event.get("summary"))
         for mark in MARK.findall(event["prompt"]):
-            thread.words[mark] = Words({f"trigger:{event['trigger']}", *self.schedules[mark]})
+            makers, sources = self.schedules[mark]
+            thread.words[mark] = Words({f"trigger:{event['trigger']}", *makers})
+            thread.sources |= sources
 
     def on_called(self, thread, _event):
         thread.client = True
@@ -377,7 +379,8 @@ class Record:
         if call.outcome == "denied" and call.card and "rule" not in event:
             thread.denied.append(call)
         if call.tool == "schedule_request" and call.outcome == "ok":
-            self.schedules[MARK.search(call.arguments["prompt"])[0]] = set(filter(is_person, call.requesters))
+            makers = set(filter(is_person, call.requesters))
+            self.schedules[MARK.search(call.arguments["prompt"])[0]] = makers, set(thread.sources)
         for card in self.cards.values() if call.outcome != "ok" else ():
             if card.granted_at and call in (card.call, *card.covered):
                 card.grant_ended = "a call did not succeed"
