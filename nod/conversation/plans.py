@@ -177,7 +177,7 @@ class Plan:
         for call in outer.made:
             if call.approval and call.approval.approved and renews(call.approval):
                 at = max(at, call.approval.approved_at)
-            if call.hold and call.hold.decision and call.hold.renews:
+            if call.hold and call.hold.decision and renews(call.hold):
                 at = max(at, call.hold.decision.at)
             starts = call.starts[call.round :]
             if not (starts and call.result and starts[0].at <= at + start_within):
@@ -209,20 +209,6 @@ class HoldCard(Approval):
     @property
     def expires_at(self) -> float:
         return inf
-
-    @property
-    def renews(self) -> bool:
-        """One person may send a plan back, but sends it on only if they could have approved it alone."""
-        if not (self.decision and self.decision.tap.action == "retry"):
-            return True
-        person = self.decision.person
-        requested = any(each.id == person.id for each in self.asked.requesters)
-        return all(
-            terms.quorum == 1
-            and person.among(terms.deciders(self.escalated))
-            and (terms.self_approve or not requested)
-            for terms in self.all_terms
-        )
 
     @property
     def approved_by(self) -> list[Vote]:

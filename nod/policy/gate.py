@@ -12,7 +12,7 @@ from nod.conversation import reverification
 from nod.conversation.calls import Approval, Call, Status
 from nod.conversation.events import Deferred, Finished, Held, Outcome, Probing, Queued
 from nod.conversation.incidents import alerts_reading, is_alerts_run
-from nod.conversation.plans import Plan
+from nod.conversation.plans import HoldCard, Plan
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard, Permit, Person, Preview, Shown
@@ -275,14 +275,21 @@ def find_permit(
 
 
 def in_time(request: Request, call: Call, verdict: Verdict, permit: Permit, now: float) -> Permit | Ask:
-    def renews(card: Approval) -> bool:
-        """Another step's card speaks for this call only if its voters could have approved this too."""
-        return verdict.action == "allow" or still_binding(request, card, call, verdict)
-
-    start_by = inf if call.starts else call.start_by(verdict.terms.start_within, renews)
+    renewal = partial(renews, request, call, verdict)
+    start_by = inf if call.starts else call.start_by(verdict.terms.start_within, renewal)
     if start_by <= now:
         return Ask(READ_LATE if start_by == -inf else LAPSED)
     return permit.model_copy(update={"until": 0 if start_by == inf else start_by})
+
+
+def renews(request: Request, call: Call, verdict: Verdict, card: Approval) -> bool:
+    """A later card of its plan speaks for a call only if those who decided it could have approved that.
+
+    One person alone may always keep a plan as it is, or send it back.
+    """
+    if isinstance(card, HoldCard) and (vote := card.decision):
+        return vote.tap.action != "retry" or Ballot.of(card).met_with(vote.person)
+    return verdict.action == "allow" or still_binding(request, card, call, verdict)
 
 
 def possibly_run(call: Call, verdict: Verdict) -> bool:
