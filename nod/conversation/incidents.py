@@ -66,10 +66,18 @@ class Incident:
         """Lists the worst first."""
         return sorted((a for a in self.alerts.values() if a.status in statuses), key=lambda a: a.rank)
 
-    def firing_as_at(self, time: float) -> list[Alert]:
+    def spans_as_at(self, time: float) -> list[Span]:
         """Leaves out those that are about something else than the alerts that were open then."""
         subjects = {subject_of(span.alert) for span in self.spans.values() if span.start <= time < span.end}
-        return [alert for alert in self.having("firing") if subject_of(alert) in subjects]
+        return [span for span in self.spans.values() if subject_of(span.alert) in subjects]
+
+    def firing_as_at(self, time: float) -> list[Alert]:
+        ids = {span.alert.id for span in self.spans_as_at(time)}
+        return [alert for alert in self.having("firing") if alert.id in ids]
+
+    def end_as_at(self, time: float) -> float:
+        """When the last of those resolved."""
+        return max((span.end for span in self.spans_as_at(time)), default=inf)
 
     @property
     def status(self) -> AlertStatus:
@@ -305,7 +313,7 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
     incident.doubted = incident.doubted if event.doubted is None else event.doubted
     incident.heard_at |= dict.fromkeys(event.heard, event.at)
     incident.mark(event.heard, "firing")
-    incident.resolve(event.resolved, event.at)
+    incident.resolve((*event.resolved, *event.replaced), event.at)
     incident.mark(event.stale, "stale", event.note)
     incident.alerts = {id: alert for id, alert in incident.alerts.items() if id not in event.replaced}
     if incident.resolved_at and incident.having("firing"):  # Only format 2 went on after a resolution.

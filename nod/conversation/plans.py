@@ -128,9 +128,16 @@ class Plan:
     def verified(self) -> bool:
         """A change that nothing ran when it was made is proved only by a later check than its own."""
         after = max((self.number(self.own_check_of(step) or step) for step in self.untried), default=0)
-        return not self.setback and any(
-            self.was(check, "false") for check in self.steps[after:] if check.check
-        )
+        early = self.passed_early
+        if self.setback or any(check.check and check.check.until_resolved for check in early):
+            return False
+        return any(self.was(step, "false") for step in self.steps[after:] if step.check and step not in early)
+
+    @property
+    def passed_early(self) -> list[Call]:
+        return [
+            step for step in self.steps if step.result and step.result.reading and step.result.reading.early
+        ]
 
     @property
     def untried(self) -> list[Call]:

@@ -194,6 +194,7 @@ class Reading(Data):
     text: Masked[str]
     malformed: bool = False  # No later try could do better.
     series: Masked[tuple[str, ...]] = ()  # for each in the answer, the labels that a successor would share
+    early: bool = False  # The alerts had resolved before the change that it checks began.
 
 
 class Target(Data):

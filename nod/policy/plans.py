@@ -170,6 +170,8 @@ def verification(plan: Plan) -> str:
         later = [step for step in plan.in_effect if plan.number(step) > plan.number(plan.checks[-1])]
         unchecked = f" No check followed step {plan.numbers(later)}." * bool(later)
         return f"The change is verified: a check that was false is now true.{unchecked}"
+    if plan.passed_early:
+        return "The change is not verified: the alert resolved before its last part began."
     if plan.untried:
         return "The change is not verified: it is saved, but nothing has been seen to run it."
     if any(plan.was(check, "true") for check in plan.checks):

@@ -46,7 +46,7 @@ from workers.agent.opening import fetch_evidence
 from workers.agent.planner import on_last_try
 from workers.agent.planning import changed_undos, has_stale_check, hold_card, prepare
 from workers.agent.run import Run, finished
-from workers.checks.alerts import read_alerts
+from workers.checks.alerts import read_alerts, resolved_early
 from workers.checks.reading import read
 from workers.tools.tool import Context, Provenance, Result
 
@@ -250,7 +250,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     tool = run.tool(call)
     if isinstance(tool, InnerTool):
         return tool.perform(run, call)
-    held = run.conversation
+    held, thread = run.conversation, run.parent.state if run.state.parent else run.state
     context = Context(
         held.id,
         held.stop_requested,
@@ -261,7 +261,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         hotfix_after(run, call),
     )
     if call.check and call.check.until_resolved and (plan := call.of_plan):
-        thread, now = run.parent.state if run.state.parent else run.state, run.now
+        now = run.now
         last_try = not call.trial_of and now >= call.check_by
         listened = partial(was_up, held.store, "bot", call.starts[call.round].at, now)
         reading = read_alerts(thread, run.agent.config, context, plan.planned.at, last_try, listened)
@@ -276,6 +276,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         return with_bindings(event, call, result)
     if not call.check.until_resolved:
         reading, now = read(call.until or call.check.until, result), run.now
+    reading = reading.model_copy(update={"early": resolved_early(thread, call)})
     tried = after_try(call, event, reading, now)
     if isinstance(tried, Finished):
         return with_bindings(tried, call, result)

@@ -1,9 +1,10 @@
-"""What an `until_resolved` check finds, with what the thread alone cannot know."""
+"""What an `until_resolved` check finds, with what the thread alone cannot know, and what a resolution proves."""
 
 from collections.abc import Callable
 
 from nod.config.schema import Config
 from nod.conversation.alerts import names_of
+from nod.conversation.calls import Call
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.state import State
 from nod.conversation.values import Reading
@@ -43,3 +44,12 @@ def read_alerts(
         return Reading(verdict="unknown", text="Alertmanager did not say whether the alerts still fire.")
     text = "Alertmanager no longer lists the alerts, but sent no resolution, as when a silence hides it."
     return Reading(verdict="unknown", text=text)
+
+
+def resolved_early(thread: State, check: Call) -> bool:
+    """Whether the alerts ended between the check's trial and the start of the last change before the check."""
+    if not (thread.incident and (plan := check.of_plan)) or check.trial_of:
+        return False
+    tried = [start.at for trial in plan.trials if trial.trial_of is check for start in trial.starts]
+    changed = [step.starts[0].at for step in plan.in_effect if step.starts]
+    return bool(tried and changed) and thread.incident.end_as_at(tried[-1]) < changed[-1]
