@@ -3,7 +3,7 @@
 import ast
 import copy
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Literal
@@ -39,9 +39,13 @@ class Hooks:
             if (result := self._call(moment, name, details)).outcome != "ok":
                 log.error("a hook failed", hook=name, error=result.text)
 
-    def objection(self, details: Json) -> Objection | None:
-        """The strictest. A hook cannot allow anything, and one that fails refuses."""
-        results = (self._call("before_tool", name, details) for name in self.functions.get("before_tool", ()))
+    def objection(self, details: Json, requesters: Iterable[str]) -> Objection | None:
+        """The strictest for any requester. A hook cannot allow anything, and one that fails refuses."""
+        results = (
+            self._call("before_tool", name, details | {"requester": requester})
+            for requester in requesters
+            for name in self.functions.get("before_tool", ())
+        )
         return max(
             filter(None, map(objection_in, results)), key=lambda found: found[0] == "deny", default=None
         )

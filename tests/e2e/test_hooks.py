@@ -2,7 +2,10 @@
 
 import json
 
-from tests.harness.world import ANA, CARL, calls, report
+import pytest
+
+from tests.harness.processes import until
+from tests.harness.world import ANA, BEN, CARL, calls, report
 
 HOOKS = """
 import json, pathlib
@@ -67,3 +70,17 @@ def test_a_permit_that_lapses_while_a_hook_runs_starts_nothing(new_world, tmp_pa
     thread.tap()
     assert "could not start in time" in thread.card(1).shown
     assert world.ran("late") == []
+
+
+@pytest.mark.slow
+def test_whoever_a_hook_denies_does_not_get_the_call_because_another_spoke_last(new_world, tmp_path):
+    bar = f'def bar(event):\n    return (event["tool"], event["requester"]) != ("notify", "{BEN}")'
+    (tmp_path / "hooks.py").write_text(bar)
+    world = new_world('hooks.before_tool = "hooks.py:bar"\n').start()
+    with world.holding("slow"):
+        thread = world.ask(calls(("get_status", "slow")), calls(("notify", "steered")), report, user=BEN)
+        until(lambda: world.ran("slow"))
+        thread.say("thanks", user=CARL)
+        until(lambda: len([each for each in thread.audit if each["kind"] == "request"]) == 2)
+    thread.sees("Denied by a hook")
+    assert world.ran("steered") == []

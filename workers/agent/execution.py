@@ -331,7 +331,8 @@ def passes_hooks(run: Run, calls: Iterable[Call]) -> bool:
     for call in (each for each in calls if not each.later):
         details = hook_details(run.state.under_way, call) | {"conversation": run.hooked_as}
         details["arguments"] = run.tool(call).definition.with_defaults(call.arguments)
-        action, reason = run.agent.hooks.objection(details) or (None, "")
+        requesters = (person.id for person in run.state.under_way.requesters(call))
+        action, reason = run.agent.hooks.objection(details, requesters) or (None, "")
         if action == "deny" or (action == "ask" and not call.objection and may_go_unasked(run.judge(call))):
             run.conversation.append(Objected(call=call.id, action=action, reason=reason))
             return False
