@@ -161,6 +161,8 @@ class Intake:
         if word in SWITCHES:
             if not person.among(self.approvers):
                 raise self.only_approvers(person, f"{word} Nod")
+            if word == "unfreeze" and received.at < conversation.freeze_last_asked():
+                raise NotServed("Someone asked for a freeze after you sent this, so nothing was unfrozen.")
             return e.FreezeChanged(of=received.id, person=person, frozen=word == "freeze")
         check_limits(self.limits, conversation.store, received)
         if word == "pending":
@@ -334,7 +336,8 @@ def command_word(words: str, received: e.Received) -> str:
     """The message, if it may be a bare command. Only `stop` works without a mention."""
     if not (words or received.files or received.attached or received.place.thread not in ("", received.ts)):
         return "help"  # nothing was said, and there is no thread or file to look at
-    word = bare_word(words)
+    with_reason = not received.place.thread and re.match(r"(?i)freeze[\s:,]", words)
+    word = "freeze" if with_reason else bare_word(words)
     if word in SWITCHES and "?" in words:
         return ""  # a question, which must not change anything
     return word if received.addressed or word == "stop" else ""

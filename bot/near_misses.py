@@ -55,5 +55,5 @@ def meant_command(words: list[str], commands: Collection[str], slash: bool) -> s
     )
     if nearest in ARGUMENTS and re.fullmatch(ARGUMENTS[nearest], " ".join(rest)):
         return nearest
-    # "help me find the leak" is a request. But whoever types "/nod freeze for the outage" counts on a freeze.
+    # "help me find the leak" is a request. But whoever types "/nod freez for the outage" counts on a freeze.
     return nearest if not rest or (slash and nearest in SWITCHES) else ""

@@ -67,6 +67,9 @@ class Groups:
         finally:
             lock.release()
 
+    def last_known(self, group: str) -> list[str]:
+        return self._recall(group, -inf) or []
+
     def _recall(self, group: str, since: float) -> list[str] | None:
         began, members = self._known.get(group, (since, []))
         return members if began > since else None
@@ -242,6 +245,13 @@ class Directory:
 
     def everyone_in(self, ids: Iterable[str]) -> set[str]:
         return {user for id in ids for user in ((self.members(id) or []) if is_group(id) else [id])}
+
+    def last_seen_among(self, user: str, ids: Collection[str]) -> bool:
+        """It asks nobody, so the answer may be of any age."""
+        known = (
+            self.rotas[id].latest.users if id in self.rotas else self._groups.last_known(id) for id in ids
+        )
+        return user in ids or any(user in members for members in known)
 
     def to_mention(self, ids: Iterable[str]) -> list[str]:
         """Slack cannot mention a rota, so each is replaced by whoever is on call."""

@@ -1,6 +1,5 @@
 """Slack as a way in and out: who spoke and what about, and the job that brings it up to date."""
 
-import re
 import time
 from collections.abc import Collection
 from contextlib import suppress
@@ -11,7 +10,7 @@ import structlog
 from bot.intake import Intake
 from bot.slack.api import SlackRetryable
 from bot.slack.context.gather import gather, setting
-from bot.slack.context.incoming import as_typed
+from bot.slack.context.incoming import as_typed, without_mention
 from bot.slack.delivery.outbox import Delivery
 from bot.slack.delivery.progress import show_progress
 from bot.slack.directory import Directory
@@ -97,8 +96,7 @@ class SlackFrontend:
         return not self.access.users or person.origin.unattended or person.among(self.access.users)
 
     def words(self, received: Received) -> str:
-        me = rf"<@{self.directory.identity.user}(\|[^>]*)?>"
-        return re.sub(rf"\A\s*{me}[\s:,]*|{me}\s*\Z", "", received.text).strip()
+        return without_mention(received.text, self.directory.identity.user)
 
     def read(self, state: State, received: Received, person: Person) -> Said:
         waiting = (each.ts for each in state.arrivals.values() if isinstance(each, Received))

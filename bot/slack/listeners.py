@@ -11,12 +11,12 @@ from slack_bolt import Ack, App, Respond
 from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
 
-from bot.intake import bare_word
+from bot.intake import bare_word, command_word
 from bot.slack import probe
 from bot.slack.api import SlackRetryable
 from bot.slack.context.attachments import file_refs
 from bot.slack.context.gather import to_store
-from bot.slack.context.incoming import besides_text, flatten, whole
+from bot.slack.context.incoming import besides_text, flatten, whole, without_mention
 from bot.slack.delivery.sender import marks
 from bot.slack.delivery.session import end_session
 from bot.slack.directory import Directory, Identity
@@ -69,12 +69,14 @@ from nod.conversation.subagents import run_of
 from nod.conversation.values import Place
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import NotServed, StoreUnavailable
+from nod.groups import is_group
 from nod.masking import mask
 from nod.network import slack_settings
 from nod.policy.votes import Ballot, may_break_glass, why_refused
 from nod.store import journal, revisions
 from nod.store.commit import receive
 from nod.store.connection import Store
+from nod.store.effects import FOR_GOOD
 from nod.store.journal import REMEMBER_ARRIVALS
 from nod.text import shorten
 
@@ -84,7 +86,7 @@ NOT_STORED = "I could not store that, so do not count on it. Please try again in
 
 
 def listen_to_slack(app: App, store: Store, directory: Directory, pending: Pending, config: Config) -> None:
-    MessageListeners(store, directory, config).register(app)
+    MessageListeners(store, directory, config, pending.directory).register(app)
     CardListeners(store, directory).register(app)
     app.action(probe.PROBE)(probe.tapped)
     app.event("app_home_opened")(pending.home_opened)
@@ -103,16 +105,18 @@ def failed(error: Exception, respond: Respond) -> None:
 TYPED_BY_PEOPLE = (None, "file_share", "thread_broadcast", "me_message")
 SHORTCUT = "ask_about_this"
 ABOUT_THIS = "What does this message mean, and what should be done about it?"
+DOUBTFUL_FREEZE = 300
+HOLDING = {
+    FOR_GOOD: "Calls are held from now, while Slack confirms that you may freeze Nod.",
+    DOUBTFUL_FREEZE: "Until Slack confirms that you may freeze Nod, calls are held for at most 5 minutes in all.",
+}
 
 
 class MessageListeners:
-    def __init__(self, store: Store, directory: Directory, config: Config) -> None:
-        self.store, self.slack, self.identity, self.config = (
-            store,
-            directory.slack,
-            directory.identity,
-            config,
-        )
+    def __init__(self, store: Store, directory: Directory, config: Config, of_jobs: Directory) -> None:
+        """`of_jobs` is the directory that verifies people, and so remembers who was in each group."""
+        self.store, self.slack, self.identity = store, directory.slack, directory.identity
+        self.config, self.last_seen_among = config, of_jobs.last_seen_among
 
     def register(self, app: App) -> None:
         app.event("app_mention")(self.message)
@@ -172,7 +176,16 @@ class MessageListeners:
             attached=to_store(besides_text(event)),
             addressed=addressed,
         )
-        receive(self.store, received, once=id, thread=place, may_open=addressed)
+        receive(self.store, self.with_hold(received), once=id, thread=place, may_open=addressed)
+
+    def with_hold(self, received: Received) -> Received:
+        """A freeze cannot wait for Slack to say who sent it. It holds briefly if they only might be an approver."""
+        if command_word(without_mention(received.text, self.identity.user), received) != "freeze":
+            return received
+        approvers = self.config.approvers
+        doubtful = DOUBTFUL_FREEZE if any(map(is_group, approvers)) else 0
+        seconds = FOR_GOOD if self.last_seen_among(received.user, approvers) else doubtful
+        return received.model_copy(update={"holds_for": seconds})
 
     def stop_shown_run(self, event: Json, place: Place) -> bool:
         """A stop under a card goes to the card's run. Returns False if this thread has a run of its own to stop."""
@@ -244,12 +257,11 @@ class MessageListeners:
 
     def command(self, ack: Ack, command: Json) -> None:
         place, id = Place(channel=command["channel_id"]), command["trigger_id"]
-        receive(
-            self.store,
-            Received(id=id, user=command["user_id"], place=place, text=command.get("text", "")),
-            id,
+        received = self.with_hold(
+            Received(id=id, user=command["user_id"], place=place, text=command.get("text", ""))
         )
-        ack()
+        receive(self.store, received, id)
+        ack(HOLDING.get(received.holds_for, ""))  # This answer needs no Web API.
 
 
 GONE = "This conversation has been removed, so your tap changed nothing."

@@ -66,7 +66,7 @@ class Pending:
 
     def status(self, person: Person, now: float, frozen_by: str) -> str:
         freeze = (
-            f"🧊 Nod is frozen. {mention(frozen_by)} turned that on." if frozen_by else "Nod is not frozen."
+            f"🧊 Nod is frozen. {mention(frozen_by)} asked for that." if frozen_by else "Nod is not frozen."
         )
         return f"{self._incidents(person, now) or 'No incident is open anywhere that you can see.'}\n{freeze}"
 

@@ -102,6 +102,7 @@ class Received(Stamped):
     attached: Masked[str] = ""  # what the message holds besides its text: a forwarded message, a table
     shortcut: bool = False  # asked from a message's menu, which leaves no trace in the thread
     addressed: bool = True  # false for a plain reply in the thread
+    holds_for: int = 0  # seconds for which a request for the freeze acts as one, unless it is verified sooner
 
 
 class Tapped(Stamped):

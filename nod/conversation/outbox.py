@@ -1,5 +1,6 @@
 """What people are to be shown, as it follows from a conversation's events."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -9,10 +10,11 @@ from nod.conversation.calls import Call
 from nod.conversation.posts import ROOT, Post, Posts
 from nod.conversation.request import Request
 from nod.conversation.state import State
-from nod.text import brief_call
+from nod.text import brief_call, shorten
 
 CUT_OFF = "(This answer was cut off at the model's output limit. Ask me to go on.)"
 FROZEN = "Nod is frozen: only read-only calls will start, anywhere, until an approver says /nod unfreeze."
+FREEZE_REASON = r"(?i)\s*freeze\W+(\w.*)"
 UNFROZEN = "Nod is no longer frozen. Held calls go on."
 RESTORED = (
     "I was restored from a backup, and do not know what happened here after it. "
@@ -130,6 +132,8 @@ class Outbox(Posts):
                 self.add(Post("request", event.text, arrival.place, event.person.id))
             case e.FreezeChanged():
                 text = f"{event.person.name}: {FROZEN if event.frozen else UNFROZEN}"
+                if isinstance(arrival, e.Received) and (why := re.match(FREEZE_REASON, arrival.text)):
+                    text += f" Reason: {shorten(why[1], 300)}"
                 self.add(Post("notice", text, arrival.place, arrival.user))
             case e.Released():
                 place = before.current.place if before.current else arrival.place

@@ -102,6 +102,8 @@ def unchanged(conversation: str, state: State) -> Guard:
 def guard_option(guard: Guard) -> Json:
     if guard.subject == "time":
         return {"before": float(guard.expected)}
+    if guard.subject == "freeze":
+        return {"freeze": [keys.FREEZE, keys.FREEZES_ASKED]}
     return {"read": keys.guarded(guard), "expected": guard.expected}
 
 

@@ -14,7 +14,7 @@ from nod.store import audit, call_refs, channel_items, clients, incidents, keys,
 from nod.store.rates import QUEUED_AFTER
 
 Command = list[str]
-FOR_GOOD = 2**53  # a position that no journal reaches; a subagent has only one request
+FOR_GOOD = 2**53  # a position that no journal reaches, or a time that never comes
 
 
 def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
@@ -89,8 +89,19 @@ def effects_of(conversation: str, state: State, event: e.Event, now: float) -> I
             yield signal_stop(conversation, state.length + 1)
             others = (*subagents.at_work(state), *state.begun_by_buttons)
             yield from (signal_stop(journal, FOR_GOOD) for journal in others)
+        case e.Received() if event.holds_for:  # Asking again gains no time.
+            mode = "GT" if event.holds_for == FOR_GOOD else "NX"
+            yield ["ZADD", keys.FREEZES_ASKED, mode, f"{now + event.holds_for:.3f}", event.user]
+            yield ["STAMPED", "SET", keys.FREEZE_ASKED_AT, ""]
+        case e.FreezeChanged(frozen=True):
+            yield ["SET", keys.FREEZE, event.person.id]
+            yield ["ZREM", keys.FREEZES_ASKED, event.person.id]
         case e.FreezeChanged():
-            yield ["SET", keys.FREEZE, event.person.id] if event.frozen else ["DEL", keys.FREEZE]
+            yield ["DEL", keys.FREEZE, keys.FREEZES_ASKED]
+        case e.HandledByBot() if (
+            isinstance(asked := state.arrivals.get(event.of), e.Received) and asked.holds_for
+        ):
+            yield ["ZREM", keys.FREEZES_ASKED, asked.user]
         case e.Asked() | e.OnHold():
             yield from unlisted(conversation, state.calls[event.call].approval)
             for index in (

@@ -4,6 +4,8 @@ from nod.conversation.values import Guard, Side
 
 FORMAT = "nod:format"
 FREEZE = "nod:freeze"
+FREEZES_ASKED = "nod:freezes-asked"  # by whom, until they are verified, and by when each stops holding calls
+FREEZE_ASKED_AT = "nod:freeze-asked-at"  # the latest
 RESTORING = "nod:restoring"  # exists until a restore has finished
 RELOADING = "nod:reloading"  # exists while `nod up` loads a new config
 AUDIT = "nod:audit"

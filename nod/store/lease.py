@@ -15,6 +15,7 @@ from nod.data import Json
 from nod.store import keys
 from nod.store.commit import Holder, LeaseLost, commit, unchanged
 from nod.store.connection import PULSE_GAP, Store, new_id
+from nod.store.effects import FOR_GOOD
 
 log = structlog.get_logger()
 
@@ -85,8 +86,12 @@ class Conversation:
         return self.stop_at > self.state.length or self.state.stopping
 
     def frozen_now(self) -> bool:
-        """`frozen_by` is only as new as the last append."""
-        return bool(self.store.command("EXISTS", keys.FREEZE))
+        """`frozen_by` is only as new as the last append. Only an approver's freeze may cut a call short."""
+        by_approver = ["ZCOUNT", keys.FREEZES_ASKED, str(FOR_GOOD), "+inf"]
+        return any(self.store.together(["EXISTS", keys.FREEZE], by_approver))
+
+    def freeze_last_asked(self) -> float:
+        return float(self.store.command("GET", keys.FREEZE_ASKED_AT) or 0)
 
     def release(self, until: float | None) -> None:
         """Let go. The conversation is next due at `until`, or at once if unread events concern this side."""
@@ -151,7 +156,7 @@ class Conversation:
         return {
             "journal": keys.journal(self.id),
             "read": self.state.length,
-            "freeze": keys.FREEZE,
+            "freeze": [keys.FREEZE, keys.FREEZES_ASKED],
             "spent": keys.spent(budget),
             "pauses": keys.MODEL_PAUSES,
         }

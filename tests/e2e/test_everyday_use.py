@@ -100,9 +100,9 @@ def test_the_model_is_told_the_channel_and_the_time_zone(world):
 @pytest.mark.parametrize(
     ("words", "slash", "meant"),
     [
-        ("freeze please", True, "freeze"),
+        ("please freeze", True, "freeze"),
         ("Please freeze now!", False, "freeze"),
-        ("freeze for the outage", True, "freeze"),
+        ("freez for the outage", True, "freeze"),
         ("unfreez", True, "unfreeze"),
         ("pendng", True, "pending"),
         ("list my schedules", True, "schedules"),
@@ -137,7 +137,7 @@ def test_a_near_miss_gets_the_usage_and_never_reaches_the_model(world):
     channel = world.channel()
     world.settle()
     asked = len(world.model.requests)
-    world.slack.command(ANA, channel, "freeze please")
+    world.slack.command(ANA, channel, "please freeze")
     assert "Nothing was frozen" in privately(world, channel, ANA).shown
     world.slack.command(CARL, channel, "run restrat name=api")
     until(lambda: any("Did you mean restart?" in m.shown for m in world.slack.messages(channel)))

@@ -111,7 +111,7 @@ def watching_unless(blind, real=gate.is_overtaken):
 
 # For the mutation tests: what to replace in commit.lua and by what, and which attributes to replace in Python.
 GUARDS = {
-    "freeze": unguarded(f"key == '{keys.FREEZE}'"),
+    "freeze": unguarded("guard.freeze"),
     "journal unchanged": unguarded("key == a.journal"),
     "parent's journal": unguarded(f"a.lease and key ~= a.journal and key:find('{JOURNAL}', 1, true)"),
     "lock": unguarded(f"key:find('{keys.lock('')}', 1, true) and guard.expected == ''"),
@@ -182,7 +182,7 @@ class Nod:
         self.outside.slack.Rejected, self.outside.slack.Retryable = SlackRejected, SlackRetryable
         identity = Identity(BOT, "B0NOD0001", TEAM, None)
         frontend = SlackFrontend(config, self.store, Directory(self.outside.slack, identity))
-        self.listeners = MessageListeners(self.store, frontend.directory, config)
+        self.listeners = MessageListeners(self.store, frontend.directory, config, frontend.directory)
         self.routes = trigger_routes(config, self.store) | client_routes(config, self.store)
         self.admit_held = partial(admit_held, self.store, config)
         self.tick = Ticker(config, self.store, frontend.intake.admit_again).look

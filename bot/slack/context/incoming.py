@@ -17,6 +17,11 @@ def as_typed(markup: str, name_of: Callable[[str], str]) -> str:
     return "".join(token(part, name_of) if index % 2 else plain(part) for index, part in enumerate(parts))
 
 
+def without_mention(markup: str, user: str) -> str:
+    mention = rf"<@{user}(\|[^>]*)?>"
+    return re.sub(rf"\A\s*{mention}[\s:,]*|{mention}\s*\Z", "", markup).strip()
+
+
 def plain(text: str) -> str:
     return (
         text.replace("\N{NO-BREAK SPACE}", " ")

@@ -9,7 +9,7 @@ WORDS = {
     WaitsFor.APPROVAL: "✋ Waiting for approval on a card of its own.",
     WaitsFor.EDIT_CHECK: "⏳ Waiting for a free worker to check the edit.",
     WaitsFor.EARLIER_CALLS: "⏸️ Waiting for the calls before it.",
-    WaitsFor.UNFREEZE: "🧊 Held, because Nod is frozen. {who} turned the freeze on; `/nod unfreeze` ends it.",
+    WaitsFor.UNFREEZE: "🧊 Held, because Nod is frozen. {who} asked for the freeze; `/nod unfreeze` ends it.",
     WaitsFor.LOCK: "🔒 Waiting for a lock.",
     WaitsFor.REPLICAS: "⏳ Waiting for Redis's replicas, of which too few answer.",
     WaitsFor.SLACK: "⏳ Waiting for Slack to confirm that its requesters may still use Nod.",

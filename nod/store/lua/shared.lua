@@ -9,10 +9,15 @@ local function holds_lease(holder)
   return redis.call('HGET', holder.lease, 'token') == holder.token
 end
 
+-- A freeze holds from when it is asked for, since verifying who asked may take as long as an outage of Slack.
+local function frozen_by(freeze)
+  return redis.call('GET', freeze[1]) or redis.call('ZRANGEBYSCORE', freeze[2], now, '+inf', 'LIMIT', 0, 1)[1] or ''
+end
+
 -- All that a lease's holder plans by, given how many events it has read.
 local function snapshot(read)
   local spent = redis.call('HMGET', a.spent, 'steps', 'tokens')
-  return {stamp, redis.call('GET', a.freeze) or '', spent[1] or 0, spent[2] or 0,
+  return {stamp, frozen_by(a.freeze), spent[1] or 0, spent[2] or 0,
     redis.call('ZRANGEBYSCORE', a.pauses, now, '+inf', 'WITHSCORES'), redis.call('LRANGE', a.journal, read, -1)}
 end
 
