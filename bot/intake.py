@@ -19,6 +19,7 @@ from nod.conversation.undo_requests import undo_of
 from nod.conversation.values import Person, Place
 from nod.drafts import as_file, can_be_saved, draft_of
 from nod.errors import NotServed
+from nod.masking import holds_secret
 from nod.policy.votes import judge_vote, may_decide_hold
 from nod.store import journal, rates
 from nod.store.connection import Store, new_id
@@ -297,6 +298,10 @@ class Intake:
                 return e.Acknowledged(of=tap.id, person=person)
             case "keep" | "retry":
                 raise NotServed("This card does not offer that, so nothing has changed.")
+            case "approve" | "grant" | "break_glass" if card.open and holds_secret(card.asked.arguments):
+                raise NotServed(
+                    "This call holds a secret, which its card cannot show, so it can only be denied."
+                )
         voted = judge_vote(card, Vote(person, tap))
         glass = [id for terms in card.all_terms for id in terms.break_glass]
         doubts = voted.refusal and self.frontend.doubts(

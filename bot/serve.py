@@ -27,7 +27,7 @@ from nod.runtime.service import Service, repeat
 from nod.runtime.succession import take_over
 from nod.runtime.web import health, listen
 from nod.store.failover import redraw_after_failover
-from nod.store.fingerprints import SHARE_EVERY, Receiver
+from nod.store.fingerprints import SHARE_EVERY, BotExchange
 from nod.store.server import claim_for_app, open_store
 
 log = structlog.get_logger()
@@ -40,20 +40,20 @@ def serve(config: Config, environment: Environment) -> None:
     sys.setswitchinterval(0.0005)  # or, in a burst, the listeners queue behind the jobs for the interpreter
     token = check_tokens(environment)
     learn_secrets(config.secret_variables)
+    store = open_store(environment.redis_url)
+    fingerprints = BotExchange(store.impatient, config.secret_variables, token)
     drop_slack_variables()  # Bolt would switch modes on some of them
 
-    store = open_store(environment.redis_url)
     webhooks = trigger_routes(config, store.impatient) | client_routes(config, store.impatient)
-    fingerprints = Receiver(store.impatient, token)
     with suppress(StoreUnavailable):  # A full Redis takes no key, but has given what it holds.
-        fingerprints.receive()
+        fingerprints.share()
     # Alerts and clients need no Slack, so the port opens first. What they post waits in the journal.
     starting = health(store, lambda: "waiting for Slack")
     routes = webhooks | {"/readyz": health(store), "/metrics": metrics(store)}
     routes |= {"/healthz": starting} | ({} if environment.slack_app_token else {"/slack/events": starting})
     threads = LISTENER_THREADS + WAITING_THREADS * bool(webhooks)
     give_up_port = listen(environment.host, environment.port, routes, threads, succeeds=take_over())
-    repeat(fingerprints.receive, SHARE_EVERY, Event())
+    repeat(fingerprints.share, SHARE_EVERY, Event())
     slack = SlackApp(config, environment, token, store)
     directory = slack.frontend.directory
     claim_for_app(store, directory.identity.user)

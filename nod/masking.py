@@ -133,7 +133,7 @@ def passwords_in(url: str, shortest: int) -> list[str]:
 
 
 def learn_fingerprints(fingerprints: Iterable[Fingerprint]) -> None:
-    """From now on, mask these secrets too. Only whole texts are searched for them, and no stream."""
+    """From now on, mask these secrets too. In a stream, one that has white space can be missed."""
     global _fingerprints
     with _learning:
         known = (fingerprints_of(secret.text) for secret in _spellings)
@@ -296,4 +296,6 @@ def undecided_from(text: str) -> int:
         first = min(first, key.start())
     if (at := text.rfind("[", -len(MARKER))) >= 0 and MARKER[:-1].startswith(text[at:]):
         first = min(first, at)
+    if _fingerprints:  # Their text is not known, so any word that has not ended could be the start of one.
+        first = min(first, max(window, *(text.rfind(space, window) + 1 for space in string.whitespace)))
     return min([first, *(secret.unfinished_from(text) for secret in _spellings)])

@@ -10,7 +10,7 @@ import structlog
 
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.schema import Config
-from nod.masking import OWN_VARIABLES, learn_secrets
+from nod.masking import learn_secrets
 from nod.policy.dead_rules import dead_rules
 from nod.runtime.logs import masked_output
 from nod.runtime.metrics import metrics
@@ -19,7 +19,7 @@ from nod.runtime.succession import take_over
 from nod.runtime.web import health, listen
 from nod.store import catalogue, clients, journal, trust
 from nod.store.connection import Store
-from nod.store.fingerprints import SHARE_EVERY, Sender
+from nod.store.fingerprints import SHARE_EVERY, WorkerExchange
 from nod.store.lease import Conversation
 from nod.store.retention import make_room, retire, was_removed
 from nod.store.server import note_abandoned, open_store
@@ -63,12 +63,11 @@ def work_until_signal(config: Config, environment: Environment) -> None:
     if port := environment.worker_port:
         routes = {"/healthz": health(store), "/metrics": metrics(store)}
         give_up_port = listen(environment.host, port, routes, threads=2, succeeds=succeeds)
+    repeat(WorkerExchange(store.impatient, config.secret_variables).share, SHARE_EVERY, service.stopping)
     service.start(config.workers.concurrency, loaded)
     repeat(partial(clear_workspaces, store.impatient, environment.data_dir, set()), 60, service.stopping)
     repeat(lambda: note_abandoned(store.impatient, service.name, len(abandoned())), 5, service.stopping)
     repeat(partial(make_room, store.impatient, config.limits.retention), 5, service.stopping)
-    fingerprints = Sender(store.impatient, (*OWN_VARIABLES, *config.secret_variables))
-    repeat(fingerprints.send, SHARE_EVERY, service.stopping)
     repeat(partial(publish_tools, store.impatient, agent), 5, service.stopping)
     repeat(partial(tell_of_trust, store.impatient, agent), 2 if runbooks else 60, service.stopping)
     log.info("worker ready", tools=len(tools))

@@ -25,6 +25,7 @@ GRANTS = "nod:grants"  # their cards, likewise, by the time they end
 CATALOGUE = "nod:catalogue"  # the traits of the workers' tools, by name
 BOT_KEY = "nod:bot-key"  # the bots' public key
 FINGERPRINTS = "nod:fingerprints"  # of the workers' secrets, by variable, encrypted to that key
+WORKER_KEYS = "nod:worker-keys"  # each worker's public key
 REVIEWS = "nod:reviews"  # cards whose glass was broken, until another approver has looked
 INCIDENTS = "nod:incidents"  # the open ones, by the time they become stale
 BRIEFS = "nod:incident-briefs"  # of the same, by conversation
@@ -46,6 +47,11 @@ FORMER_PRIMARY = "nod:former-primary"  # its replication id, once the cards have
 
 def journal(conversation: str) -> str:
     return f"nod:journal:{conversation}"
+
+
+def fingerprints_for(worker_key: str) -> str:
+    """Those of the bots' secrets, by variable, encrypted to that key."""
+    return f"nod:fingerprints:{worker_key}"
 
 
 def due(side: Side) -> str:

@@ -1,14 +1,16 @@
 """Secrets reach no store, model, log or message."""
 
 import re
+import time
 
 import pytest
 
 from nod.fingerprints import fingerprints_of
+from nod.store.fingerprints import SHARE_EVERY
 from nod_demo.model import Call, Say
 from tests.harness.alerts import SECRET, deliver, group
 from tests.harness.processes import until
-from tests.harness.world import World, calls, report
+from tests.harness.world import ANA, World, calls, report
 
 PASSWORD = "correct&horse-battery"
 ENV = {"DEPLOY_PASSWORD": PASSWORD}
@@ -114,3 +116,30 @@ def test_the_bot_masks_a_secret_that_only_it_has_in_what_it_posts(new_world):
 def test_arguments_that_together_look_like_a_key_are_not_hidden_on_the_card(world):
     tags = ["-----BEGIN PRIVATE KEY-----", "dropproductiondatabase", "-----END PRIVATE KEY-----"]
     assert tags[1] in world.ask(calls(("label", {"tags": tags}))).card().shown
+
+
+@pytest.mark.slow
+def test_a_worker_masks_a_secret_that_only_the_bots_have(new_world):
+    world = new_world(CONFIG + 'tools.functions = ["ops.py", "dump.py"]\n')
+    (world.folder / "dump.py").write_text(f"def get_dump():\n    return '{PASSWORD} ' + 'x ' * 50_000\n")
+    world.start(workers=0, **ENV).start(bots=0)
+    time.sleep(2 * SHARE_EVERY + 0.5)
+    thread = world.ask(calls(("get_dump", {})), calls(("notify", PASSWORD)), report)
+    thread.sees("Results")
+    redis = world.redis.client
+    outputs = [redis.get(key) for key in redis.keys("nod:output:*")]
+    seen = [redis.lrange(f"nod:journal:{thread.id}", 0, -1), outputs, [each.body for each in thread.requests]]
+    assert outputs and "horse" not in str([seen, world.ledger()])
+
+
+@pytest.mark.slow
+def test_a_card_that_hides_a_secret_cannot_be_approved(new_world):
+    world = new_world(CONFIG).start()
+    thread = world.ask(calls(("restart", PASSWORD)), report)
+    thread.card()
+    for process in world.processes:
+        process.kill()
+    world.start(workers=0, **ENV)
+    thread.tap()
+    thread.told(ANA, "holds a secret")
+    assert "Approve" in thread.card().buttons

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from nod import masking
 from nod.errors import SetupError
+from nod.fingerprints import fingerprints_of
 from nod.masking import StreamMask, holds_known_secret, holds_secret, learn_secrets, mask, mask_json
 from workers.tools.output import Output, capped
 
@@ -245,3 +246,11 @@ def test_a_short_password_is_masked_where_it_stands_in_its_url(monkeypatch, vari
     stream = StreamMask()
     assert "".join(map(stream.feed, url)) + stream.flush() == mask(url)
     assert mask("pw1 is up") == "pw1 is up"
+
+
+def test_a_stream_masks_another_process_s_secret_wherever_it_is_cut(monkeypatch):
+    secret = "far&away=battery"
+    monkeypatch.setattr("nod.masking._fingerprints", frozenset(fingerprints_of(secret)))
+    for cut in range(len(secret)):
+        stream = StreamMask()
+        assert stream.feed(f"a {secret[:cut]}") + stream.feed(f"{secret[cut:]} b\n") == "a [secret] b\n"
