@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Collection
-from contextlib import suppress
 from math import inf
 
 import structlog
@@ -18,11 +17,11 @@ from bot.slack.escalation import called_so_far, keep_watch
 from bot.slack.pending import Pending
 from bot.slack.report import channel_report
 from nod.config.schema import Config
-from nod.conversation.events import NewerFormat, Posted, Received, Said, Tapped, Unverified
+from nod.conversation.events import Posted, Received, Said, Tapped, Unverified
 from nod.conversation.reverification import SILENT_FOR
 from nod.conversation.state import State
-from nod.conversation.values import Person, Place
-from nod.errors import Damaged, NotServed
+from nod.conversation.values import UNKNOWN_SOURCES, Person, Place
+from nod.errors import NotServed
 from nod.store import journal
 from nod.store.connection import Store
 from nod.store.lease import Conversation
@@ -101,24 +100,19 @@ class SlackFrontend:
     def read(self, state: State, received: Received, person: Person) -> Said:
         waiting = (each.ts for each in state.arrivals.values() if isinstance(each, Received))
         since, known = max(state.said_at, default=""), {*state.said_at, *waiting}
-        material, pictures, sources, others, posters = gather(
+        material, pictures, sources, others, unsigned, posters = gather(
             self.directory, self.access, received, since, known, include_own=not state.said_at
         )
         material = "\n\n".join(filter(None, [material, setting(self.directory, received, person)]))
-        quoted = posters | {journal.of_thread(self.store, place.channel, place.thread) for place in others}
-        sources = tuple(sorted(set(sources).union(*map(self.sources_of, filter(None, quoted)))))
+        owners = {place: journal.posting_in(self.store, place) for place in (*others, *unsigned)}
+        if not all(map(owners.get, unsigned)):
+            sources += (UNKNOWN_SOURCES,)
+        quoted = posters.union(*owners.values())
+        sources = tuple(sorted(set(sources).union(*(journal.sources_of(self.store, id) for id in quoted))))
         text = as_typed(self.words(received), self.directory.name).strip() or "(a mention with no words)"
         return Said(
             of=received.id, person=person, text=text, material=material, pictures=pictures, sources=sources
         )
-
-    def sources_of(self, conversation: str) -> set[str]:
-        """Nod's answers in another thread may repeat whatever it read there, so rules must know of that too."""
-        with suppress(Damaged, NewerFormat):
-            state = journal.read(self.store, conversation).state
-            subagents = (call.child for call in state.calls.values() if call.child)
-            return state.sources_shown.union(*map(self.sources_of, subagents))
-        return set()
 
     def pending(self, person: Person) -> str:
         return self.waiting.listing(person)

@@ -17,6 +17,7 @@ from bot.slack.api import SlackRetryable
 from bot.slack.context.attachments import file_refs
 from bot.slack.context.gather import to_store
 from bot.slack.context.incoming import besides_text, flatten, whole, without_mention
+from bot.slack.context.other_threads import forwarded_from
 from bot.slack.delivery.sender import marks
 from bot.slack.delivery.session import end_session
 from bot.slack.directory import Directory, Identity
@@ -174,6 +175,7 @@ class MessageListeners:
             ts=event["ts"],
             files=files,
             attached=to_store(besides_text(event)),
+            forwards=forwarded_from(event, self.identity),
             addressed=addressed,
         )
         receive(self.store, self.with_hold(received), once=id, thread=place, may_open=addressed)
@@ -223,6 +225,7 @@ class MessageListeners:
             ts=shortcut["action_ts"],
             files=file_refs(message),
             attached=to_store(whole(message)),
+            forwards=forwarded_from(message, self.identity),
             shortcut=True,
         )
         receive(self.store, received, once=id, thread=place)

@@ -148,6 +148,8 @@ def evaluate(source: str, variables: Json, over: str = "", null_is_absent: bool 
     except Exception as error:
         raise ConditionFailed(mask(str(error))[:200]) from None
     if result.type().name() == "ERROR":
+        if "sources" not in variables and '"sources"' in str(value):
+            raise ConditionFailed("a conversation is quoted here whose sources Nod no longer knows")
         raise ConditionFailed(mask(str(value))[:200])
     return value
 

@@ -100,6 +100,7 @@ class Received(Stamped):
     ts: Id = ""
     files: Masked[tuple[FileRef, ...]] = ()
     attached: Masked[str] = ""  # what the message holds besides its text: a forwarded message, a table
+    forwards: Verbatim[tuple[Place, ...]] = ()  # the threads of the messages there that Nod may have written
     shortcut: bool = False  # asked from a message's menu, which leaves no trace in the thread
     addressed: bool = True  # false for a plain reply in the thread
     holds_for: int = 0  # seconds for which a request for the freeze acts as one, unless it is verified sooner

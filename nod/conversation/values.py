@@ -14,6 +14,8 @@ from nod.terminal import without_escapes
 
 T = TypeVar("T")
 
+UNKNOWN_SOURCES = "(unknown)"  # It stands for those of a quoted conversation that can no longer be read.
+
 # Secrets are masked in every stored field but a Verbatim one, which must stay exactly as it is.
 Masked = Annotated[T, "masked"]
 Verbatim = Annotated[T, "verbatim"]

@@ -15,7 +15,17 @@ from nod.config.rules import Rule, uses_per
 from nod.config.schema import Config
 from nod.conversation.calls import Call
 from nod.conversation.origin import Origin
-from nod.conversation.values import Allowance, Definition, Facts, GrantTerms, Guard, Invocation, Person, Terms
+from nod.conversation.values import (
+    UNKNOWN_SOURCES,
+    Allowance,
+    Definition,
+    Facts,
+    GrantTerms,
+    Guard,
+    Invocation,
+    Person,
+    Terms,
+)
 from nod.data import TOO_DEEP, Json, too_deep
 from nod.errors import InvalidArguments
 from nod.masking import holds_secret
@@ -328,6 +338,8 @@ class Subject:
             "alert": facts.alert,
             "now": datetime.fromtimestamp(facts.at, UTC),
         }
+        if UNKNOWN_SOURCES in facts.sources:
+            del known["sources"]
         return known if person.origin.unattended else known | identity(person, rule)
 
 

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from redis import ResponseError
 
+from nod.conversation.events import NewerFormat
 from nod.conversation.fold import Fold
-from nod.conversation.values import SIDES, Place, Side
+from nod.conversation.values import SIDES, UNKNOWN_SOURCES, Place, Side
 from nod.data import Json
 from nod.errors import Damaged
 from nod.store import keys
@@ -40,6 +42,18 @@ def read(store: Store, conversation: str, so_far: Fold | None = None) -> Fold:
     except Damaged as damage:
         quarantine(store, conversation, str(damage))
         raise Damaged(f"Conversation {conversation} is damaged. {damage}") from damage
+
+
+def sources_of(store: Store, conversation: str) -> set[str]:
+    """Its posts may repeat whatever it or its subagents read, so rules must know of that wherever they are quoted."""
+    with suppress(Damaged, NewerFormat):
+        if (state := read(store, conversation).state).length:
+            # A subagent's journal may be removed first, but then it has returned what it read.
+            subagents = (
+                each.child for each in state.calls.values() if each.child and exists(store, each.child)
+            )
+            return state.sources_shown.union(*(sources_of(store, each) for each in subagents))
+    return {UNKNOWN_SOURCES}
 
 
 def quarantine(store: Store, conversation: str, cause: str) -> None:
@@ -93,6 +107,11 @@ def run_shown(store: Store, place: Place) -> tuple[str, str]:
     stored = store.command("GET", keys.run_shown(place.channel, place.thread)) or b""
     conversation, _, call = stored.decode().partition(":")
     return conversation, call
+
+
+def posting_in(store: Store, place: Place) -> set[str]:
+    """The conversations whose posts a thread holds."""
+    return {of_thread(store, place.channel, place.thread), run_shown(store, place)[0]} - {""}
 
 
 def waiting_for(store: Store, approvers: Iterable[str], limit: int) -> list[tuple[str, str]]:

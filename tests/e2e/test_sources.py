@@ -22,6 +22,12 @@ action = "deny"
 tool = "drain"
 action = "ask"
 channel = "C0APPROVE"
+
+[[rules]]
+tool = "restart"
+when = 'args.name == "private"'
+action = "ask"
+channel = "C0PRIVATE"
 """
 
 
@@ -92,3 +98,39 @@ def test_a_forwarded_answer_brings_its_sources_though_its_thread_is_not_read(wor
     if mention_follows:
         thread.say(thread.tag)
     assert "Denied by rule 1" in thread.sees("Results:").shown
+
+
+def notify_about_forward(world, message, channel, author):
+    link = f"https://example.slack.com/archives/{channel}/p{message.ts.replace('.', '')}"
+    forward = {"is_share": True, "author_id": author, "text": "The ticket says", "from_url": link}
+    thread = world.thread(calls(("notify", "forward")), report)
+    words = f"<@{world.slack.bot_user_id}> {thread.tag}"
+    thread.root = world.slack.say(CARL, thread.channel, words, attachments=[forward])
+    return thread.sees("Results:").shown
+
+
+def test_a_forwarded_card_brings_its_sources_though_it_stands_outside_its_thread(world):
+    world.slack.add_channel("C0PRIVATE", "private", members=[ANA], private=True)
+    world.ask(calls(("get_nodes", "all")), calls(("restart", "private")))
+    card = until(lambda: world.slack.messages("C0PRIVATE"))[0]
+    until(lambda: world.redis.client.exists(f"nod:run-shown:C0PRIVATE:{card.ts}"))
+    assert "Denied by rule 1" in notify_about_forward(world, card, "C0PRIVATE", world.slack.bot_user_id)
+
+
+@pytest.mark.slow
+def test_a_condition_on_sources_fails_once_a_removed_conversation_is_quoted(world):
+    other = world.ask(
+        calls(("get_nodes", "all")), Say("The ticket says"), channel=world.slack.dm(ANA), user=ANA
+    )
+    old = world.ask(calls(("get_nodes", "all")), Say("The ticket says"))
+    for each in (other, old):
+        each.sees("The ticket says")
+        world.settle()
+        assert world.nod("runs", "purge", each.id)[0] == 0
+    unknown = "Nod no longer knows"
+    assert unknown in notify_about(world, old)
+    assert unknown in notify_about_forward(world, other.root, other.channel, world.slack.bot_user_id)
+    assert "notified" in notify_about_forward(world, other.root, other.channel, ANA)
+    old.replies[:] = [calls(("notify", "again")), report]
+    old.say(old.tag)
+    assert unknown in old.sees("Results:").shown

@@ -32,16 +32,15 @@ class Transcripts:
     def of(self, conversation: str, words: Sequence[str]) -> str:
         """Returns nothing if the channel saw nothing of it, or if one of the casefolded words is not in it."""
         talk: list[Line] = []
-        sources = {"thread"}
         try:
             revised = revisions.latest(self.store, conversation)
-            lines = sorted(self._lines(conversation, revised, talk, sources), key=lambda line: line[0])
+            lines = sorted(self._lines(conversation, revised, talk), key=lambda line: line[0])
         except (Damaged, e.NewerFormat):
             return "" if words else "A thread whose record cannot be read."
         whole = "\n".join(f"{utc(at, seconds=True)} {mask(text)}" for at, text in lines + talk).casefold()
         if not (lines and all(word in whole for word in words)):
             return ""
-        self.sources |= sources
+        self.sources |= {"thread", *journal.sources_of(self.store, conversation)}
         place = journal.thread_of(self.store, conversation)
         link = thread_link(place.channel, place.thread) if place and place.channel == self.channel else ""
         # Each on one line, so that nothing quoted can pass for another entry.
@@ -50,10 +49,8 @@ class Transcripts:
         extra = len(lines) + len(talk) - len(kept)
         return "\n".join([f"Thread {link}", *texts, *[f"[{extra} entries are left out.]"] * bool(extra)])
 
-    def _lines(
-        self, conversation: str, revised: dict[str, str], talk: list[Line], sources: set[str]
-    ) -> Iterator[Line]:
-        """What people wrote in the thread without asking Nod is added to `talk`, and what Nod read to `sources`."""
+    def _lines(self, conversation: str, revised: dict[str, str], talk: list[Line]) -> Iterator[Line]:
+        """What people wrote in the thread without asking Nod is added to `talk`."""
         sent = all_sent(self.store, conversation)
         here = {key: float(each.ts) for key, each in sent.items() if each.channel == self.channel and each.ts}
         # A post may be in parts, and goes whole if one of them was deleted.
@@ -83,7 +80,6 @@ class Transcripts:
                         call.card or call.checks or call.trial_of
                     ):
                         yield event.at, f"Ran with no card: {call.name}"  # as its progress message says
-        sources.update(fold.state.sources_shown)
         talk += [
             (
                 each.at,
@@ -104,7 +100,7 @@ class Transcripts:
                 yield at, f"Nod: {post.title} {post.text}"
         for call in fold.state.calls.values():
             if call.child:  # a subagent's cards are in the same thread
-                yield from self._lines(call.child, revised, talk, sources)
+                yield from self._lines(call.child, revised, talk)
 
 
 def abridged(lines: list[Line], words: Sequence[str]) -> list[Line]:

@@ -11,7 +11,13 @@ from bot.slack.api import SlackRejected, SlackRetryable
 from bot.slack.context.attachments import file_refs, read_files
 from bot.slack.context.frame import framed, named, quoted
 from bot.slack.context.incoming import as_typed, besides_text, flatten
-from bot.slack.context.other_threads import MAX_THREADS, earlier_direct_threads, linked_threads, may_quote
+from bot.slack.context.other_threads import (
+    MAX_THREADS,
+    earlier_direct_threads,
+    forwarded_from,
+    linked_threads,
+    may_quote,
+)
 from bot.slack.delivery.sender import marks
 from bot.slack.directory import Directory
 from nod.config.rules import AccessConfig
@@ -31,6 +37,9 @@ class Gathered(NamedTuple):
     pictures: tuple[Picture, ...]
     sources: tuple[str, ...]  # the kinds of material, as rules know them
     others: list[Place]  # the other threads that it quotes
+    unsigned: set[
+        Place
+    ]  # those of forwards that Nod may have written; a forward does not name its conversation
     posters: set[str]  # the conversations whose posts it quotes; a card may stand far from its own thread
 
 
@@ -56,6 +65,9 @@ def gather(
     # A forward or a link's preview quotes its thread, even one that is not read.
     forwards = (besides_text(each) for each in messages + read if not is_own(directory, each))
     others += linked_threads(received, received.attached, *forwards)
+    unsigned = set(received.forwards)
+    for message in messages + read:
+        unsigned.update(forwarded_from(message, directory.identity))
     if received.attached:
         what = "The message that you are asked about" if received.shortcut else "Part of the message to you"
         entries.append(f"{what}:\n{quoted(as_typed(received.attached, directory.name), MAX_OF_ONE)}")
@@ -66,7 +78,12 @@ def gather(
     attached, pictures = read_files(directory.slack, files.values())
     sources = ("file",) * bool(files) + ("thread",) * bool(entries)
     return Gathered(
-        framed(entries + attached), tuple(pictures), sources, others, posters(directory, messages + read)
+        framed(entries + attached),
+        tuple(pictures),
+        sources,
+        others,
+        unsigned,
+        posters(directory, messages + read),
     )
 
 
@@ -103,7 +120,11 @@ def other_threads(
     for place, what in wanted.items():
         try:
             found = directory.slack.pages(
-                "conversations.replies", "messages", channel=place.channel, ts=place.thread
+                "conversations.replies",
+                "messages",
+                channel=place.channel,
+                ts=place.thread,
+                include_all_metadata=True,
             )
             messages = sorted(
                 {each["ts"]: each for each in found}.values(), key=lambda each: Decimal(each["ts"])
@@ -148,6 +169,7 @@ def thread(directory: Directory, received: Received, since: str) -> list[Json]:
         ts=place.thread,
         oldest=since or None,
         latest=received.ts,
+        include_all_metadata=True,
     )
     # Slack sends the root whatever the range, and may send it on every page.
     after, before = Decimal(since or 0), Decimal(received.ts)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bot.slack.api import SlackRejected, SlackRetryable
 from bot.slack.delivery.sender import marks
-from bot.slack.directory import Directory, is_open
+from bot.slack.directory import Directory, Identity, is_open
 from nod.config.rules import AccessConfig
 from nod.conversation.events import Received
 from nod.conversation.posts import ROOT
@@ -18,10 +18,24 @@ FOLLOWS_WITHIN = 2 * 3600
 MAX_LOOKUPS = 100  # of people, for one link
 
 
-def linked_threads(received: Received, *texts: str) -> list[Place]:
+def threads_in(*texts: str) -> list[Place]:
     found = LINK.findall("\n".join(texts))
-    places = (Place(channel=id, thread=root or f"{seconds}.{rest}") for id, seconds, rest, root in found)
-    return [place for place in dict.fromkeys(places) if place != received.place]
+    return [Place(channel=id, thread=root or f"{seconds}.{rest}") for id, seconds, rest, root in found]
+
+
+def linked_threads(received: Received, *texts: str) -> list[Place]:
+    return [place for place in dict.fromkeys(threads_in(*texts)) if place != received.place]
+
+
+def forwarded_from(message: Json, me: Identity) -> tuple[Place, ...]:
+    """The threads of its forwards and previews, unless Slack says that someone other than Nod wrote those."""
+    places: list[Place] = []
+    for each in message.get("attachments") or ():
+        if (each.get("author_id") or me.user) in (me.user, me.bot):
+            places += threads_in(each.get("from_url") or "")
+        for inner in (each, *(block.get("message", {}) for block in each.get("message_blocks") or ())):
+            places += forwarded_from(inner, me)
+    return tuple(places)
 
 
 def earlier_direct_threads(directory: Directory, received: Received) -> list[Place]:
