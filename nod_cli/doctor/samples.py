@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from bot.slack.listeners import MODALS
+from bot.slack.taps import MODALS
 from bot.slack.views.blocks import CardRef
 from bot.slack.views.messages import messages_for, progress_blocks
 from bot.slack.views.modals import notice_modal
