@@ -10,7 +10,7 @@ from typing import get_args
 import pytest
 
 from bot.slack import views
-from bot.slack.listeners import MODALS
+from bot.slack.taps import MODALS
 from bot.slack.views.blocks import LABELS
 from nod.conversation.posts import PostKind
 from nod_cli.doctor.samples import samples
