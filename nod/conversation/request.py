@@ -90,6 +90,7 @@ class Request:
     resolved: e.Resolved | None = None  # its alert is over, and no person has spoken since
     alert: dict[str, str] = field(default_factory=dict)  # the labels that its firing alerts share
     prepared: list[str] = field(default_factory=list)  # the purposes of the calls that Nod made itself
+    runbook_at: float = 0  # when its alerts began a runbook
     unheard: bool = False  # The model has been sent nothing since those calls.
     replied: bool = False
     cost: Cost = field(default_factory=Cost)

@@ -265,6 +265,7 @@ class State:
             case e.Prepared():
                 request = self.under_way
                 request.prepared, request.unheard = [*request.prepared, event.purpose], True
+                request.runbook_at = event.at if event.purpose == "runbook" else request.runbook_at
                 for wanted in event.calls:
                     self.add_call(request.turn, wanted.tool, wanted.arguments).by_nod = True
             case e.Replied():

@@ -19,7 +19,14 @@ from nod.conversation.values import CallRef, Guard, Permit, Person, Preview, Sho
 from nod.policy.denials import denied_earlier, is_newly_known
 from nod.policy.grants import grant_for
 from nod.policy.locks import WAITERS, ahead_of
-from nod.policy.overtaken import has_moved, has_other_defaults, is_overtaken, to_read
+from nod.policy.overtaken import (
+    has_moved,
+    has_other_defaults,
+    has_outlived_its_alerts,
+    is_overtaken,
+    to_read,
+    why_unwanted,
+)
 from nod.policy.plans import account_of, as_step, malformed_check, needs_trials
 from nod.policy.rules import Verdict, who_must_vote, with_objection
 from nod.policy.votes import Ballot, may_break_glass
@@ -37,6 +44,9 @@ GIVEN_UP = (
 POSSIBLY_RUN = "Possibly run already: Nod was restored from a backup, and does not know what ran after it."
 VOTES_VOID = "Nod was restored from a backup, which voids the last card."
 RESOLVED = "Withdrawn, because the alert has resolved. It did not run."
+OUTLIVED = (
+    "Withdrawn: the alerts that began it have resolved. Others of this incident have not. It did not run."
+)
 NOT_FREE = "It needs an approval, and Nod asks nobody for evidence. It did not run."
 UNREPORTED = "outcome unknown. The client started this call, and has not said how it ended."
 UNCLAIMED = "Expired: it was allowed, but the client did not start it in time (start_within)."
@@ -124,6 +134,10 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
         begins = isinstance(decision, Permit) and is_first_change(state, call, verdict, situation)
         if (waits or begins) and is_moot(state, call, situation):
             return result_of(call, verdict, "withdrawn", RESOLVED)
+        if not isinstance(decision, Finished) and has_outlived_its_alerts(state, call, waits):
+            return result_of(call, verdict, "withdrawn", OUTLIVED)
+        if begins and (why := why_unwanted(state, situation.parent, call)):
+            decision = Ask(why)
         if isinstance(decision, Ask) and call.by_nod and not (call.plan or call.approval):
             return result_of(call, verdict, "withdrawn", NOT_FREE)
         if isinstance(decision, Ask) and call.approval and call.plan and call.approval.plan is call.plan:

@@ -1,8 +1,10 @@
-"""Whether another change or a new default has outdated an undo. If one has, Nod asks."""
+"""Whether later events have outdated an undo, or the fix of an alert."""
 
 from collections.abc import Iterator, Mapping
+from math import inf
 
 from nod.conversation.calls import Call
+from nod.conversation.incidents import is_alerts_run
 from nod.conversation.state import State
 from nod.conversation.targets import marks_of, targets_of
 from nod.conversation.values import Guard, Target
@@ -88,3 +90,20 @@ def was_changed(target: Target, listed: str, own: str) -> bool:
     later = [words for words in map(str.split, listed.splitlines()) if float(words[0]) > target.since]
     others = [marks for _, by, *marks in later if by != own]
     return any(set(target.marks) <= set(marks) for marks in others) or (len(later) >= LISTED and bool(others))
+
+
+def has_outlived_its_alerts(state: State, call: Call, waits: bool) -> bool:
+    """For a runbook whose incident goes on. A vote from before their end holds, unless it has to wait."""
+    if not (state.incident and call.by_nod and call.plan) or call.starts or call.edits:
+        return False
+    end = state.incident.end_as_at(state.under_way.runbook_at)
+    voted = call.approval and any(vote.at < end for vote in call.approval.approved_by)
+    return end < inf and not state.incident.resolved_at and bool(waits or call.obstacle or not voted)
+
+
+def why_unwanted(state: State, parent: State | None, call: Call) -> str:
+    """Why a rule alone does not begin an alert's fix. Nod cannot tell a person's remark from their order."""
+    thread = parent or state
+    if not (thread.incident and is_alerts_run(thread)) or call.of_plan or state.undoes:
+        return ""
+    return "The alert has resolved, so this may not be needed." * bool(thread.incident.resolved_at)

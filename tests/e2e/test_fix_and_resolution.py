@@ -3,11 +3,13 @@
 import pytest
 
 from nod.store import keys
+from tests.e2e.test_escalation import state_of
 from tests.e2e.test_incidents import opened, over, send
 from tests.e2e.test_runbooks import install, with_tools
 from tests.e2e.test_triggers import ENV, trigger, with_channel
+from tests.harness.alerts import alert
 from tests.harness.processes import until
-from tests.harness.world import ANA, World
+from tests.harness.world import ANA, World, calls, report
 
 CONFIG = f"""
 tools.functions = ["ops.py", "runbooks.py"]
@@ -30,6 +32,9 @@ on = { trigger = "pages", when = 'alert.fix == "NAME"', arguments = { service = 
 DRAIN = '{ tool = "drain", arguments = { name = "{service}" } }'
 BOUNCE = '{ tool = "bounce", arguments = { service = "{service}" } }'
 RUNBOOKS = {
+    "asks": DRAIN.replace("drain", "restart"),
+    "free": DRAIN,
+    "undoable": DRAIN.replace("} }", '}, undo = { tool = "notify", arguments = { name = "{service}" } } }'),
     "resolves": f'{DRAIN}, {BOUNCE}, {{ until_resolved = "10m" }}',
     "counts": f'{DRAIN}, {BOUNCE}, {{ tool = "errors", arguments = {{ service = "{{service}}" }}, '
     'until = "result.count == 0" }',
@@ -72,3 +77,43 @@ def test_a_runbook_whose_alert_resolved_before_its_last_change_is_not_verified(w
     send(world, over(following.alert))
     following.sees("with no model. The change is verified")
     assert "Fixed this 0 of 1" in following.sees("Runbook:").shown
+
+
+def test_after_a_resolution_and_a_remark_a_change_that_a_rule_allows_asks(world):
+    thread = opened(world, calls(("get_status", "remark")), calls(("drain", "remark")), report)
+    with world.holding("remark"):
+        until(lambda: world.ran("remark"))
+        send(world, over(thread.alert))
+        thread.say("it has recovered by itself, thanks")
+        until(lambda: state_of(thread).inbox)
+    assert "alert has resolved" in thread.card().shown and world.ran("remark") == ["get_status"]
+    thread.tap()
+    until(lambda: world.ran("remark") == ["get_status", "drain"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fix", "frozen"), [("asks", False), ("asks", True), ("free", True)])
+def test_a_runbook_is_withdrawn_when_its_own_alert_resolves_and_another_fires(world, freeze, fix, frozen):
+    service = f"outlived-{fix}" + "-frozen" * frozen
+    if frozen:
+        freeze()
+    thread = opened(world, report, fix=fix, service=service)
+    if frozen and fix == "asks":
+        thread.tap()
+    thread.sees("frozen" if frozen else "Runbook: asks")
+    other = alert(thread.tag, at=10, service="other")
+    send(world, thread.alert, other)
+    send(world, over(thread.alert), other)
+    assert "Others of this incident have not" in "".join(until(lambda: thread.requests)[-1].texts)
+    thaw(world)
+    until(lambda: not (state_of(thread).current or any(card.buttons for card in thread.cards)))
+    assert world.ran(service) == []
+
+
+def test_a_runbooks_card_stays_when_its_alert_passes_to_another_pod(world):
+    thread = opened(world, fix="asks", service="moved", pod="a")
+    thread.card()
+    send(world, over(thread.alert), alert(thread.tag, at=10, fix="asks", service="moved", pod="b"))
+    world.settle()
+    thread.tap()
+    until(lambda: world.ran("moved"))
