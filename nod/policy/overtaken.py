@@ -106,4 +106,14 @@ def why_unwanted(state: State, parent: State | None, call: Call) -> str:
     thread = parent or state
     if not (thread.incident and is_alerts_run(thread)) or call.of_plan or state.undoes:
         return ""
-    return "The alert has resolved, so this may not be needed." * bool(thread.incident.resolved_at)
+    if thread.incident.resolved_at:
+        return "The alert has resolved, so this may not be needed."
+    return "Someone has undone a change in this incident, so this one asks." * any(
+        map(has_undo, (state, thread))
+    )
+
+
+def has_undo(state: State) -> bool:
+    """Whether a person has asked for one, after a plan or while it was on hold."""
+    on_hold = any(card.settlement == "undo" for card in state.approvals.values())
+    return bool(state.undo_requests or state.subagent_undos or on_hold)

@@ -3,6 +3,7 @@
 import pytest
 
 from nod.store import keys
+from nod_demo.model import Say
 from tests.e2e.test_escalation import state_of
 from tests.e2e.test_incidents import opened, over, send
 from tests.e2e.test_runbooks import install, with_tools
@@ -31,13 +32,17 @@ on = { trigger = "pages", when = 'alert.fix == "NAME"', arguments = { service = 
 """
 DRAIN = '{ tool = "drain", arguments = { name = "{service}" } }'
 BOUNCE = '{ tool = "bounce", arguments = { service = "{service}" } }'
+UNDOABLE = DRAIN.replace("} }", '}, undo = { tool = "notify", arguments = { name = "{service}" } } }')
+CHECK = (
+    '{ tool = "errors", arguments = { service = "{service}" }, until = "result.count == 0", within = "0.2s" }'
+)
 RUNBOOKS = {
     "asks": DRAIN.replace("drain", "restart"),
     "free": DRAIN,
-    "undoable": DRAIN.replace("} }", '}, undo = { tool = "notify", arguments = { name = "{service}" } } }'),
+    "undoable": UNDOABLE,
+    "unsure": f"{UNDOABLE}, {CHECK.replace('count', 'absent')}",
     "resolves": f'{DRAIN}, {BOUNCE}, {{ until_resolved = "10m" }}',
-    "counts": f'{DRAIN}, {BOUNCE}, {{ tool = "errors", arguments = {{ service = "{{service}}" }}, '
-    'until = "result.count == 0" }',
+    "counts": f"{DRAIN}, {BOUNCE}, {CHECK}",
 }
 
 
@@ -117,3 +122,28 @@ def test_a_runbooks_card_stays_when_its_alert_passes_to_another_pod(world):
     world.settle()
     thread.tap()
     until(lambda: world.ran("moved"))
+
+
+def test_after_an_undo_the_runbook_asks_when_its_alert_fires_again(world):
+    thread = opened(world, fix="undoable", service="undone")
+    receipt = thread.sees("The rules let it start with no card")
+    thread.sees("has run, with no model")
+    send(world, over(thread.alert))
+    until(lambda: receipt.buttons == ["Undo"])
+    world.slack.tap(ANA, receipt, "Undo")
+    until(lambda: world.ran("undone") == ["drain", "notify"])
+    send(world, alert(thread.tag, at=60, fix="undoable", service="undone"))
+    card = thread.sees("Someone has undone")
+    assert world.ran("undone") == ["drain", "notify"]
+    world.slack.tap(ANA, card, "Approve")
+    until(lambda: world.ran("undone")[2:] == ["drain"])
+
+
+def test_so_it_does_after_an_undo_of_a_plan_on_hold(world):
+    thread = opened(world, Say("Seen."), fix="unsure", service="held")
+    world.slack.tap(ANA, thread.sees("On hold: unsure"), "Undo")
+    thread.sees("Seen.")
+    send(world, over(thread.alert))
+    send(world, alert(thread.tag, at=60, fix="unsure", service="held"))
+    thread.sees("Someone has undone")
+    assert world.ran("held") == ["drain", "notify"]
