@@ -22,6 +22,7 @@ NOISE_WAITS = 3600
 FIX_TAKES = 600  # An alert resolves some time after its fix.
 MODEL_PATIENCE = 60
 DOUBT_WAITS = 60  # The sender of a late delivery may yet follow it with the resolution.
+ANSWER_LASTS = 7200  # By then its giver may be asleep or off call, so bad news goes to the tiers again.
 LIST_RESTS = 300  # after a page, before a storm's list begins another climb
 SLOW = "The investigation has not ended."
 NO_MODEL = "The model is not answering."
@@ -40,7 +41,7 @@ class Climb(Enum):
     OPEN = auto()  # The tiers are told from `needed_at` on.
     ANSWERED = auto()  # Someone has acted, and only news begins another climb.
     APPROVED = auto()  # They let a change run and may think all is well, so this holds until `needed_at`.
-    ACKNOWLEDGED = auto()  # The owner has taken the whole incident, so no other climb begins.
+    ACKNOWLEDGED = auto()  # The owner has taken the whole incident, so no other climb begins for a time.
 
 
 @dataclass
@@ -52,6 +53,7 @@ class Escalation:
     # by tier, in earlier episodes that nobody answered
     first_told: dict[int, float] = field(default_factory=dict)
     owner: Person | None = None
+    answered_at: float = 0  # when the owner last acted
     muted_from: float = 0
     muted_until: float = 0  # While this is set, nothing is sent of its alerts, not even a resolution.
     last_silence_ends: float = 0  # The one that was lifted may be another.
@@ -82,9 +84,14 @@ class Escalation:
             self.needed_at = inf
         self.need(why, at)
 
-    def answer(self, person: Person, climb: Climb = Climb.ANSWERED) -> None:
-        if climb is Climb.ACKNOWLEDGED or not self.keeper:
+    def has_lapsed(self, at: float) -> bool:
+        return self.answered and at > self.answered_at + ANSWER_LASTS
+
+    def answer(self, person: Person, at: float, climb: Climb = Climb.ANSWERED) -> None:
+        if climb is Climb.ACKNOWLEDGED or not self.keeper or self.has_lapsed(at):
             self.climb, self.owner, self.needed_at, self.first_told = climb, person, inf, {}
+        if self.owner and self.owner.id == person.id:
+            self.answered_at = at
 
     def await_fix(self, at: float) -> None:
         """After an approval, the run may be held, asleep, without a worker, or waiting for its next card."""
@@ -92,7 +99,7 @@ class Escalation:
             self.climb, self.needed_at, self.why, self.pages = Climb.APPROVED, at + RUN_PATIENCE, UNFIXED, []
 
     def start_over(self, why: str, at: float) -> None:
-        if not self.keeper:
+        if not self.keeper or self.has_lapsed(at):
             self.climb, self.needed_at, self.why, self.pages = Climb.OPEN, at, why, []
 
     def need_again(self, why: str, at: float) -> None:
@@ -151,7 +158,7 @@ def fold(state: State, event: e.EscalationEvent) -> None:
             if escalation.climb is Climb.APPROVED:
                 escalation.climb = Climb.OPEN
         case e.Owned():
-            escalation.answer(event.person, Climb.ACKNOWLEDGED if event.of else Climb.ANSWERED)
+            escalation.answer(event.person, event.at, Climb.ACKNOWLEDGED if event.of else Climb.ANSWERED)
         case e.SubagentAsked():
             escalation.subagents.add(event.call)
             escalation.need_again(WAITS, event.at)
@@ -164,9 +171,9 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         return
     stops_other = isinstance(event, e.Stopped) and not (request and request.first.unattended)
     if (person := decider(state, event)) and not stops_other:
-        escalation.answer(person)
+        escalation.answer(person, event.at)
     elif isinstance(event, e.Finished) and event.said and (repliers := state.calls[event.call].edit_authors):
-        escalation.answer(repliers[-1])
+        escalation.answer(repliers[-1], event.at)
     if approves(event) or (isinstance(event, e.Owned) and event.approves):
         escalation.await_fix(event.at)
     if incident.in_doubt:

@@ -135,6 +135,11 @@ class Incident:
         known = [alert.labels for alert in self.having("firing")]
         return any(alert.status == "firing" and alert.labels not in known for alert in event.alerts)
 
+    def spreads_by(self, event: e.Updated) -> bool:
+        """Whether an alert begins to fire that is about something else than those firing so far."""
+        known = set(map(subject_of, self.having("firing")))
+        return any(alert.status == "firing" and subject_of(alert) not in known for alert in event.alerts)
+
     def take(self, event: e.Triggered | e.Updated) -> None:
         self.alerts |= {alert.id: alert for alert in event.alerts}
         self.heard_at |= {alert.id: event.at for alert in event.alerts}
@@ -307,6 +312,10 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
         state.escalation.worsen("It was stale, and is firing again.", event.at)
     elif why := why_unmuted(state, event):
         state.escalation.worsen(why, event.at)
+    elif state.escalation.has_lapsed(event.at) and (event.material or incident.spreads_by(event)):
+        state.escalation.start_over(
+            "Another alert has joined it, hours after its owner last acted.", event.at
+        )
     elif event.fires and state.escalation.why == UNMUTED:  # Later tiers are told what is now known.
         state.escalation.why = OUTLASTED
     incident.take(event)
@@ -419,7 +428,7 @@ def _redraw(outbox: Posts, can_wait: bool) -> None:
 
 
 def _keeper(state: State) -> tuple[str, ...]:
-    """Whoever has acknowledged it. No tier is told any more, so bad news mentions them."""
+    """Whoever has acknowledged it. No tier may be told, so bad news mentions them."""
     return (keeper.id,) if (keeper := state.escalation.keeper) else ()
 
 

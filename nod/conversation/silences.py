@@ -42,7 +42,7 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         escalation.muted_until = 0
         escalation.await_fix(event.at)
     elif person and not person.origin.unattended and silence.mutes(state.incident.having("firing")):
-        escalation.answer(person)
+        escalation.answer(person, event.at)
         escalation.muted_from, escalation.last_silence_ends = event.at, event.at + silence.seconds
         escalation.muted_until = max(escalation.muted_until, escalation.last_silence_ends)
 

@@ -445,6 +445,31 @@ def later(seconds, *threads):
     world.start()
 
 
+@pytest.mark.parametrize(
+    ("act", "severity"), [("Acknowledge", "warning"), ("Acknowledge", "page"), ("Deny", "warning")]
+)
+def test_a_new_alert_calls_the_tiers_once_its_owners_answer_is_old(new_world, act, severity):
+    config = trigger("pages", more=f'{TIERS}\nstale_after = "7d"')
+    world = with_channel(new_world(config, env=ENV)).start()
+    thread = opened(
+        world,
+        calls(("restart", "shift")) if act == "Deny" else Say("Seen."),
+        NOISE,
+        NOISE,
+        severity="warning",
+    )
+    page = until(lambda: pages(thread))[0]
+    world.slack.tap(BEN, thread.card() if act == "Deny" else page, act)
+    until(lambda: (state := state_of(thread)).escalation.answered and not state.current)
+    later(2 * 86400, thread)
+    told = len(pages(thread))
+    send(world, thread.alert, alert("DatabaseDown", severity=severity))
+    page = until(lambda: pages(thread)[told:], 8)[0]
+    assert page.pings == {CARL} and thread.sees("Also firing: DatabaseDown").pings == {BEN}
+    world.slack.tap(BEN, page, "Acknowledge")
+    until(lambda: minutes_to_page(thread) == inf)
+
+
 def test_an_alert_that_returns_at_once_with_its_old_start_reaches_a_person_and_runs_nothing(new_world):
     world = with_channel(new_world(trigger("pages"), env=ENV)).start()
     thread = opened(world, Say("Seen."))

@@ -139,6 +139,7 @@ def test_after_an_undo_the_runbook_asks_when_its_alert_fires_again(world):
     until(lambda: world.ran("undone")[2:] == ["drain"])
 
 
+@pytest.mark.slow
 def test_so_it_does_after_an_undo_of_a_plan_on_hold(world):
     thread = opened(world, Say("Seen."), fix="unsure", service="held")
     world.slack.tap(ANA, thread.sees("On hold: unsure"), "Undo")

@@ -14,6 +14,7 @@ class Incident:
     tiers_told: int = 0
     may_start_over: bool = False
     acknowledged: bool = False
+    acknowledged_at: float = 0
     acted: bool = False  # Someone has acted on its last card, stopped its run, or silenced it.
     doubted: bool = False  # An alert was said to fire just after it had resolved.
 
@@ -54,7 +55,7 @@ class Incidents:
             case "investigated" | "admitted":
                 incident.listed = False
             case "owned" if "of" in event:
-                incident.acknowledged = True
+                incident.acknowledged, incident.acknowledged_at = True, event["at"]
             case "voted" | "stopped" | "hold_decided" | "chose" if "refusal" not in event:
                 incident.acted = incident.may_start_over = True
             case "finished" if "said" in event:
@@ -63,6 +64,8 @@ class Incidents:
                 self.paged(incident, event)
 
     def paged(self, incident, event):
+        if incident.acknowledged and event["at"] > incident.acknowledged_at + 2 * 3600:
+            incident.acknowledged, incident.may_start_over = False, True
         assert not incident.acknowledged, "a tier was told after someone had acknowledged"
         if event["tier"] == 0 and incident.may_start_over:
             incident.tiers_told = 0
