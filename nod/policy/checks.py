@@ -21,6 +21,16 @@ RELATIONS = {
     ">": "is above",
     ">=": "is at least",
 }
+LASTING_LABELS = ("cluster", "namespace", "job", "service", "app")
+
+
+@dataclass(frozen=True)
+class Doubts:
+    """What a tool knows of the data behind its answer to a check. Each says why, or is empty."""
+
+    stale: str = ""  # Some of it is from before the change, so the check can neither pass nor fail.
+    lost: str = ""  # Some of it has gone, so the check cannot pass.
+    lagging: str = ""  # It blends before and after, so a good change may not show yet.
 
 
 @dataclass(frozen=True)
@@ -48,18 +58,37 @@ def in_words(condition: str) -> str:
     )
 
 
-def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Finished | Checked | Hold:
+def doubt_about(call: Call, reading: Reading, doubts: Doubts, now: float) -> str:
+    """Why a reading is not to be believed, if it is not."""
+    assert call.of_plan
+    plan = call.of_plan
+    if reading.verdict == "unknown":
+        return ""
+    if doubts.stale:
+        return doubts.stale
+    if reading.verdict == "true":
+        gone = expected_series(call) - Counter(reading.series)
+        which = ", ".join(f"{count} of {{{kind}}}" if kind else str(count) for kind, count in gone.items())
+        return (
+            f"Series have vanished with no successor, as when a target dies: {which}."
+            if gone
+            else doubts.lost
+        )
+    if plan.is_stale(call):
+        return f"It was worked out for an earlier state, and reads: {reading.text}"
+    # An earlier false try fails nothing, and shows people how the value moves.
+    if doubts.lagging and now >= call.check_by - plan.must_last(call) and not plan.was(call, "true"):
+        return f"{doubts.lagging} It reads: {reading.text}"
+    return ""
+
+
+def after_try(
+    call: Call, result: Finished, reading: Reading, doubts: Doubts, now: float
+) -> Finished | Checked | Hold:
     check = call.check
     assert check and call.of_plan
-    if reading.verdict == "false" and call.of_plan.is_stale(call):
-        reading = Reading(
-            verdict="unknown", text=f"It was worked out for an earlier state, and reads: {reading.text}"
-        )
-    expected = expected_series(call)
-    if reading.verdict == "true" and (gone := expected - Counter(reading.series)):
-        which = ", ".join(f"{count} of {{{kind}}}" if kind else str(count) for kind, count in gone.items())
-        text = on_one_line(f"Series have vanished with no successor, as when a target dies: {which}.", 300)
-        reading = Reading(verdict="unknown", text=text)
+    if doubt := doubt_about(call, reading, doubts, now):
+        reading = Reading(verdict="unknown", text=on_one_line(doubt, 400))
     result = result.model_copy(update={"reading": reading})
     if call.trial_of:
         return result
@@ -75,7 +104,7 @@ def after_try(call: Call, result: Finished, reading: Reading, now: float) -> Fin
             verdict=reading.verdict,
             true_since=since,
             again_at=again_at,
-            series=() if expected else reading.series,
+            series=() if expected_series(call) else reading.series,
         )
     was_false = any(
         each.verdict == "false" and tried_at(call, each) > deadline - lasts for each in call.checks

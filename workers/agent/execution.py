@@ -1,6 +1,7 @@
 """The steps that take a call to its card and to its result. The gate has said which may be taken."""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import nullcontext
@@ -259,6 +260,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         call.card.shown(call)[1].preview if call.card else None,
         partial(activity_in, held.store, run.state.under_way.instruction.place.channel),
         hotfix_after(run, call),
+        changed=changed_before(run, call),
     )
     if call.check and call.check.until_resolved and (plan := call.of_plan):
         now = run.now
@@ -277,10 +279,18 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
     if not call.check.until_resolved:
         reading, now = read(call.until or call.check.until, result), run.now
     reading = reading.model_copy(update={"early": resolved_early(thread, call)})
-    tried = after_try(call, event, reading, now)
+    tried = after_try(call, event, reading, result.doubts, now)
     if isinstance(tried, Finished):
         return with_bindings(tried, call, result)
     return hold_card(run, tried) if isinstance(tried, Hold) else tried
+
+
+def changed_before(run: Run, call: Call) -> tuple[float, float] | None:
+    steps = call.of_plan.in_effect if call.check and call.of_plan else []
+    if not (steps and (last := steps[-1].result)):
+        return None
+    shift = time.monotonic() - run.now
+    return steps[0].starts[0].at + shift, (last.ended_at or last.at) + shift
 
 
 def hotfix_after(run: Run, call: Call) -> float:

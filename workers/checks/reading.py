@@ -7,7 +7,7 @@ from typing import Any
 from nod.conversation.values import Reading
 from nod.data import MAX_DEPTH
 from nod.masking import mask
-from nod.policy.checks import PATH, subject_of
+from nod.policy.checks import LASTING_LABELS, PATH, subject_of
 from nod.text import brief_value, on_one_line
 from workers.checks.condition import evaluate, tokens_in
 from workers.checks.evaluator import TEXT
@@ -20,7 +20,6 @@ ABSENT = object()
 WEB_PAGE = re.compile(
     r"(?:<\?xml[^>]*>|(?><!--.*?-->)|\s)*+<(?:!doctype\s+html|html|head|body)[\s>]", re.I | re.S
 )
-LASTING_LABELS = ("cluster", "namespace", "job", "service", "app")
 
 
 def read(condition: str, result: Result) -> Reading:

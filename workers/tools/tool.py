@@ -11,6 +11,7 @@ from typing import Literal, TypeVar
 from nod.conversation.alerts import Silence
 from nod.conversation.values import Definition, File, Person, Preview
 from nod.data import Json
+from nod.policy.checks import Doubts
 from nod.policy.rules import PLAIN
 from workers.tools.arguments import check_arguments
 
@@ -28,6 +29,7 @@ class Result:
     untried: bool = False  # Its change is saved, but nothing runs it yet.
     muted: Silence | None = None
     check: Json | None = None  # the tool's own, if only the call itself could tell what it must cover
+    doubts: Doubts = field(default_factory=Doubts)
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Context:
     activity: Callable[[float], Activity] = lambda since: Activity()
     hotfix_after: float = inf  # A change made after this may be someone's fix.
     deadline: float = inf  # by time.monotonic. A toolset gives up then, even before its own timeout.
+    # For a check: when the changes that it follows began and ended, by time.monotonic.
+    changed: tuple[float, float] | None = None
 
     def seconds_left(self, timeout: float) -> float:
         return min(timeout, max(round(self.deadline - time.monotonic(), 1), 0.1))

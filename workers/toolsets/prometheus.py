@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated, Any
@@ -13,9 +14,12 @@ from pydantic import Field
 from nod.config.tools import PrometheusConfig
 from nod.data import Json
 from nod.masking import mask
+from nod.policy.checks import Doubts
+from nod.text import period
 from workers.tools.files import Files
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Length, Moment, moment, seconds_at, span_seconds
+from workers.toolsets.promql import Inputs, gone_down, not_sampled
 from workers.toolsets.series import COARSE_STEP, POINTS, Range, Window, number, points_for
 from workers.toolsets.server import Server, gaps_in
 from workers.toolsets.toolset import RequestFailed, as_result, listing
@@ -35,6 +39,9 @@ class Prometheus(Server[PrometheusConfig]):
     def query(self, query: Query, at: Moment = "now") -> Result:
         """Evaluate PromQL at one instant. The JSON has count and series, and also value if exactly one series
         matched, so a plan's check can be `result.value < 0.01`."""
+        return self.vetted(query, at, lambda: self.instant(query, at))
+
+    def instant(self, query: str, at: str) -> Result:
         when = {"time": seconds_at(at, ZoneInfo(self.config.timezone))} if moment(at) else {}
         data, remarks, gaps = self.get("query", {"query": query} | when)
         kind, found = data["resultType"], data["result"]
@@ -54,6 +61,9 @@ class Prometheus(Server[PrometheusConfig]):
     def range(self, query: Query, window: Length = "1h", end: Moment = "now") -> Result:
         """Summarise PromQL over a time window. For each series, highest peak first: its first, last, min, mean
         and max, when it changed most, and its trend, which is its mean in each twelfth of the window."""
+        return self.vetted(query, end, lambda: self.summarised(query, window, end))
+
+    def summarised(self, query: str, window: str, end: str) -> Result:
         found, remarks, gaps = self.over(query, window, end)
         return as_result(found.described(MAX_SUMMARISED) | remarks, *gaps, *found.gaps)
 
@@ -72,6 +82,9 @@ class Prometheus(Server[PrometheusConfig]):
             title: What it shows, in plain words. Default: the query.
             unit: Of the values, such as "seconds", "bytes" or "requests/s". "ratio" draws 0.05 as 5%.
         """
+        return self.vetted(query, end, lambda: self.drawn(query, window, title, unit, end))
+
+    def drawn(self, query: str, window: str, title: str, unit: str, end: str) -> Result:
         found, remarks, gaps = self.over(query, window, end)
         series, told = found.series, found.described(MAX_DRAWN) | remarks
         notes = ["The server's answer may be partial"] if gaps else []
@@ -141,6 +154,39 @@ class Prometheus(Server[PrometheusConfig]):
         with suppress(RequestFailed):
             return str(self.get("status/buildinfo", {})[0]["version"])
         return "unknown"
+
+    def vetted(self, query: str, at: str, read: Callable[[], Result]) -> Result:
+        """For a check, it also asks about what fed the answer. In this order, a scrape in between hides nothing."""
+        if not self.context.changed or moment(at):
+            return read()
+        (began, ended), inputs, now = self.context.changed, Inputs.of(query), time.monotonic
+        old = self.targets_in(not_sampled(each, now() - ended) for each in inputs.selectors)
+        result = read()
+        down = self.targets_in(gone_down(each, now() - began + 1) for each in inputs.selectors)
+        lagging = f"Its window of {period(inputs.window)} reaches back to before the change."
+        doubts = Doubts(
+            stale=old and f"Prometheus has no sample since the change from {old}.",
+            lost=down and f"A target is down since the change, so the answer lacks it: {down}.",
+            lagging=lagging if inputs.window > now() - ended else "",
+        )
+        return replace(result, doubts=doubts)
+
+    def targets_in(self, queries: Iterable[str]) -> str:
+        """Names a few from the first query that finds any. A server that lacks this PromQL finds none."""
+        for query in queries:
+            try:
+                answer = self.query_api(
+                    "/api/v1/query", {"query": f"topk(3, count by (job, instance) ({query}))"}
+                )
+            except RequestFailed as failure:
+                if failure.result.rejected:
+                    continue
+                raise
+            if found := answer["data"]["result"]:
+                return mask(", ".join(" ".join(each["metric"].values()) or "a series" for each in found))
+            if gaps := gaps_in(answer):
+                raise RequestFailed(Result("failed", " ".join(gaps)))
+        return ""
 
     def get(self, path: str, query: Json) -> tuple[Any, Json, list[str]]:
         """Returns the data, the server's remarks on them, and what they lack."""

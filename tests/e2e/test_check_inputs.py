@@ -1,0 +1,150 @@
+"""What fed a check's query, with a real Prometheus: a dead target and an old sample prove nothing."""
+
+import json
+import time
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from nod_demo.http_server import HttpServer, Response
+from tests.e2e.test_vanished_series import CONFIG
+from tests.harness.processes import Process, free_port, until
+from tests.harness.world import World, plan, report, step
+
+pytestmark = pytest.mark.slow
+SERVER = """
+global: {scrape_interval: 250ms, evaluation_interval: 250ms}
+rule_files: [rules.yml]
+scrape_configs: [{job_name: any, file_sd_configs: [{files: [targets.json], refresh_interval: 1s}]}]
+"""
+RULES = "groups: [{name: all, rules: [{record: 'job:errors:max', expr: max by (job) (errors)}]}]"
+DOWN, HOLD = None, ["Keep", "Undo", "Try again"]
+# By job: each pod's errors before the change.
+BEFORE = {job: {"a": 0, "b": 0.5} for job in ("max", "function", "rule", "crashing", "replaced", "fewer")}
+BEFORE |= {job: {"a": 0.5} for job in ("bad", "window", "frozen")}
+BEFORE |= {"harmed": {"a": 0}, "unseen": {"a": 0}, "already": {"a": 0.5, "b": DOWN}}
+
+
+class Monitored:
+    def __init__(self, folder):
+        self.folder, self.pods, self.frozen = folder, dict(BEFORE), {}
+        self.address, self.exporter = f"127.0.0.1:{free_port()}", HttpServer(0, self.metrics)
+
+    def metrics(self, request):
+        _, job, pod = request.path.split("/")
+        if (value := self.pods[job].get(pod)) is DOWN:
+            return Response(503, "text/plain", b"")
+        # Prometheus never marks a sample stale if its exporter gave the time.
+        at = int(self.frozen.get(job, time.time()) * 1000) if job in ("frozen", "unseen") else ""
+        return Response(200, "text/plain", f"errors {value} {at}".strip().encode() + b"\n")
+
+    def change(self, **jobs):
+        self.pods |= jobs
+        labels = (
+            {"job": job, "instance": pod, "__metrics_path__": f"/{job}/{pod}"}
+            for job, pods in self.pods.items()
+            for pod in pods
+        )
+        targets = [
+            {"targets": [self.exporter.url.removeprefix("http://")], "labels": each} for each in labels
+        ]
+        (self.folder / "new").write_text(json.dumps(targets))
+        (self.folder / "new").replace(self.folder / "targets.json")
+
+    def has(self, query):
+        with suppress(httpx.HTTPError, ValueError):
+            url = f"http://{self.address}/api/v1/query"
+            return httpx.get(url, params={"query": query}, trust_env=False).json()["data"]["result"]
+
+
+@pytest.fixture(scope="module")
+def monitored(tmp_path_factory):
+    monitored = Monitored(folder := tmp_path_factory.mktemp("prometheus"))
+    (folder / "prometheus.yml").write_text(SERVER)
+    (folder / "rules.yml").write_text(RULES)
+    monitored.exporter.start()
+    monitored.change()
+    argv = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
+    server = Process([*argv, f"--web.listen-address={monitored.address}"], folder / "log", cwd=folder)
+    try:
+        until(lambda: monitored.has("job:errors:max offset 2s"), 60)
+        yield monitored
+    finally:
+        server.kill()
+        monitored.exporter.stop()
+
+
+@pytest.fixture(scope="module")
+def shared_world(tmp_path_factory, monitored):
+    with World(tmp_path_factory.mktemp("world"), CONFIG.format(url=f"http://{monitored.address}")) as world:
+        yield world.start()
+
+
+def fixed(world, job, query, change):
+    check = step("prometheus_query", {"query": query.replace("JOB", f'{{job="{job}"}}')})
+    check |= {"until": "result.value < 0.1", "within": "2s", "every": "0.3s"}
+    thread = world.ask(plan(step("restart", job, undo=("drain", job)), check), report)
+    with world.holding(job):
+        thread.tap()
+        until(lambda: world.ran(job))
+        change()
+    until(lambda: len(thread.cards) > 1 or len(thread.requests) > 1)
+    return thread
+
+
+def replaced(world, monitored, job, query, pods):
+    def change():
+        monitored.change(**{job: pods})
+        until(
+            lambda: {each["metric"]["instance"] for each in monitored.has(f'up{{job="{job}"}}')} == set(pods),
+            30,
+        )
+
+    return fixed(world, job, query, change)
+
+
+@pytest.mark.parametrize(
+    ("job", "query", "pods"),
+    [
+        ("max", "max(errorsJOB)", {"a": 0, "b": DOWN}),
+        ("function", "sum by (job) (avg_over_time(errorsJOB[1s])) or on () vector(1e0)", {"a": 0, "b": DOWN}),
+        ("rule", "job:errors:maxJOB", {"a": 0, "b": DOWN}),
+        ("crashing", "max(errorsJOB)", {"c": 0, "d": DOWN}),
+    ],
+)
+def test_an_aggregate_does_not_hide_a_target_that_the_change_killed(world, monitored, job, query, pods):
+    thread = replaced(world, monitored, job, query, pods)
+    assert thread.cards[-1].buttons == HOLD and "is down" in thread.card(1).shown
+    monitored.change(**{job: dict.fromkeys(pods, 0)})
+    thread.tap("Try again", index=1)
+    thread.sees("The change is verified")
+
+
+@pytest.mark.parametrize(
+    ("job", "pods", "end"),
+    [
+        ("replaced", {"c": 0, "d": 0}, "The change is verified"),
+        ("fewer", {"a": 0}, "The change is verified"),
+        ("already", {"a": 0, "b": DOWN}, "The change is verified"),
+        ("bad", {"a": 0.5}, "Its undos ran"),
+    ],
+)
+def test_fresh_samples_of_healthy_targets_decide(world, monitored, job, pods, end):
+    replaced(world, monitored, job, "max(errorsJOB)", pods).sees(end)
+
+
+@pytest.mark.parametrize("job", ["frozen", "unseen"], ids=["false", "true"])
+def test_a_sample_from_before_the_change_is_no_reading(world, monitored, job):
+    def stop_with_no_staleness_marker():
+        monitored.frozen[job] = time.time()
+        until(lambda: monitored.has(f'time() - timestamp(errors{{job="{job}"}}) > 0.5'))
+
+    thread = fixed(world, job, "abs(max(errorsJOB))", stop_with_no_staleness_marker)
+    assert thread.cards[-1].buttons == HOLD and "since the change" in thread.card(1).shown
+
+
+def test_a_window_that_reaches_back_before_the_change_fails_only_a_check_that_was_true(world, monitored):
+    query = "max(max_over_time(errorsJOB[5m]))"
+    assert replaced(world, monitored, "window", query, {"a": 0}).cards[-1].buttons == HOLD
+    replaced(world, monitored, "harmed", query, {"a": 0.5}).sees("Its undos ran")
