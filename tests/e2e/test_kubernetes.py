@@ -149,6 +149,7 @@ def test_a_drain_answers_for_the_pods_that_an_earlier_step_moved_to_its_node(new
     cluster.kubelet.add_node("small-2", *pool)
 
     thread = world.ask(plan(*(step("kubernetes_drain", {"node": f"small-{n}"}) for n in (1, 2))), report)
+    assert thread.card().shown.count("check is worked out again as the drain begins") == 2
     thread.tap()
     thread.tap(index=1)
     until(lambda: thread.cards[2:] or "is verified" in thread.card().shown, 60)

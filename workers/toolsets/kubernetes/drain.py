@@ -107,6 +107,7 @@ def drain(cluster: Cluster, name: str, evicts: bool, force: bool) -> Change:
         "Evicts no pod."
     ]
     lines += [f"Forced: {each}." for each in lost] + [text for text, _ in budgets]
+    lines += ["Its check is worked out again as the drain begins, for the workloads it then evicts."] * evicts
 
     def make() -> str:
         patch.send()
