@@ -207,7 +207,11 @@ class Routing:
         delivery, tracker, now = self.delivery, self.tracker, self.known.now
         if delivery.truncated:
             change.alerts.append(tracker.note_truncation(delivery, conversation, now))
-        fields = vars(change) | news | {"stale_after": self.trigger.stale_after}
+        over = {id: tracker.tracks[id] for id in change.resolved}
+        lasted = {
+            id: track.until - track.since for id, track in over.items() if 0 < track.since < track.until
+        }
+        fields = vars(change) | news | {"stale_after": self.trigger.stale_after, "lasted": lasted}
         self.events.append((conversation, e.Updated.model_validate(fields)))
         if tracker.open_in(conversation):
             self.index(conversation)

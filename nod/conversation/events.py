@@ -161,6 +161,7 @@ class Updated(Stamped):
     alerts: Masked[tuple[Alert, ...]] = ()  # those that join, or are no longer stale
     heard: Verbatim[tuple[str, ...]] = ()  # They still fire.
     resolved: Verbatim[tuple[str, ...]] = ()
+    lasted: Verbatim[dict[str, float]] = {}  # noqa: RUF012 (seconds for which each of those fired, if its sender says)
     stale: Verbatim[tuple[str, ...]] = ()
     note: Masked[str] = ""  # why those are stale
     replaced: Verbatim[tuple[str, ...]] = ()  # They stood in for alerts that were not known one by one.

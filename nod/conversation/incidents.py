@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 from typing import TYPE_CHECKING
@@ -40,6 +40,12 @@ class Span:
     alert: Alert
     start: float
     end: float = inf
+    lasted: float = inf  # by its sender's clock
+
+    @property
+    def over_by(self) -> float:
+        """A sender may hold a resolution back for minutes. This needs no agreement between the clocks."""
+        return min(self.end, self.start + self.lasted)
 
 
 @dataclass
@@ -77,7 +83,7 @@ class Incident:
 
     def end_as_at(self, time: float) -> float:
         """When the last of those resolved."""
-        return max((span.end for span in self.spans_as_at(time)), default=inf)
+        return max((span.over_by for span in self.spans_as_at(time)), default=inf)
 
     @property
     def status(self) -> AlertStatus:
@@ -155,11 +161,11 @@ class Incident:
             if (alert := self.alerts.get(id)) and alert.status != status:
                 self.alerts[id] = alert.model_copy(update={"status": status, "note": note})
 
-    def resolve(self, ids: tuple[str, ...], at: float) -> None:
+    def resolve(self, ids: tuple[str, ...], at: float, lasted: Mapping[str, float]) -> None:
         self.mark(ids, "resolved")
         for id in ids:
             if (span := self.spans.get(id)) and at < span.end:
-                self.spans[id] = replace(span, end=at)
+                self.spans[id] = replace(span, end=at, lasted=lasted.get(id, inf))
 
     def message(self, position: int, at: float) -> Message:
         alert, origin = self.alert, Origin.trigger(self.alert.trigger)
@@ -232,7 +238,7 @@ def fold(state: State, event: e.TriggerEvent) -> None:
         case e.Resolved():
             if incident and not event.relayed:
                 incident.resolved_at = event.at
-                incident.resolve(tuple(incident.alerts), event.at)
+                incident.resolve(tuple(incident.alerts), event.at, {})
             request = state.request  # Format 2 withdrew the cards of a person's own request too.
             if request and not request.first.undoes and (is_alerts_run(state) or state.parent or event.v < 3):
                 request.resolved = event
@@ -322,7 +328,7 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
     incident.doubted = incident.doubted if event.doubted is None else event.doubted
     incident.heard_at |= dict.fromkeys(event.heard, event.at)
     incident.mark(event.heard, "firing")
-    incident.resolve((*event.resolved, *event.replaced), event.at)
+    incident.resolve((*event.resolved, *event.replaced), event.at, event.lasted)
     incident.mark(event.stale, "stale", event.note)
     incident.alerts = {id: alert for id, alert in incident.alerts.items() if id not in event.replaced}
     if incident.resolved_at and incident.having("firing"):  # Only format 2 went on after a resolution.

@@ -84,6 +84,14 @@ def test_a_runbook_whose_alert_resolved_before_its_last_change_is_not_verified(w
     assert "Fixed this 0 of 1" in following.sees("Runbook:").shown
 
 
+@pytest.mark.slow
+def test_a_resolution_that_its_sender_held_back_does_not_verify_a_later_change(world):
+    thread = opened(world, fix="resolves", service="held-back")
+    until(lambda: world.ran("held-back")[1:])
+    send(world, over(thread.alert, at=0.001))
+    assert "not verified: the alert resolved before" in thread.sees("has run, with no model").shown
+
+
 def test_after_a_resolution_and_a_remark_a_change_that_a_rule_allows_asks(world):
     thread = opened(world, calls(("get_status", "remark")), calls(("drain", "remark")), report)
     with world.holding("remark"):
