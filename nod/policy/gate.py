@@ -131,12 +131,13 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
     if call.status is not Status.RUNNING:
         decision = decide_start(state, call, verdict, situation)
         waits = isinstance(decision, Ask | Queued) or decision is Needs.UNFREEZE
-        begins = isinstance(decision, Permit) and is_first_change(state, call, verdict, situation)
+        unasked = isinstance(decision, Permit) and is_unasked_change(call, verdict)
+        begins = unasked and not has_begun_fix(state, situation)
         if (waits or begins) and is_moot(state, call, situation):
             return result_of(call, verdict, "withdrawn", RESOLVED)
         if not isinstance(decision, Finished) and has_outlived_its_alerts(state, call, waits):
             return result_of(call, verdict, "withdrawn", OUTLIVED)
-        if begins and (why := why_unwanted(state, situation.parent, call)):
+        if unasked and (why := why_unwanted(state, situation.parent, call, begins)):
             decision = Ask(why)
         if isinstance(decision, Ask) and call.by_nod and not (call.plan or call.approval):
             return result_of(call, verdict, "withdrawn", NOT_FREE)
@@ -211,12 +212,15 @@ def is_moot(state: State, call: Call, situation: Situation) -> bool:
     )
 
 
-def is_first_change(state: State, call: Call, verdict: Verdict, situation: Situation) -> bool:
-    """One that nobody approved. A later one may finish what the first began, as in scaling down and up."""
-    if call.starts or call.approval or verdict.read_only or (verdict.traits.harmless and not call.plan):
-        return False
+def is_unasked_change(call: Call, verdict: Verdict) -> bool:
+    harmless = verdict.read_only or (verdict.traits.harmless and not call.plan)
+    return not (call.starts or call.approval or harmless)
+
+
+def has_begun_fix(state: State, situation: Situation) -> bool:
+    """If so, a later change may finish what the first began, as in scaling down and up."""
     runs = (each.request for each in (state, situation.parent) if each and each.request)
-    return not any(each.changed for run in runs for each in run.calls)
+    return any(each.changed for run in runs for each in run.calls)
 
 
 def from_older_file(call: Call, verdict: Verdict) -> bool:

@@ -101,12 +101,12 @@ def has_outlived_its_alerts(state: State, call: Call, waits: bool) -> bool:
     return end < inf and not state.incident.resolved_at and bool(waits or call.obstacle or not voted)
 
 
-def why_unwanted(state: State, parent: State | None, call: Call) -> str:
-    """Why a rule alone does not begin an alert's fix. Nod cannot tell a person's remark from their order."""
+def why_unwanted(state: State, parent: State | None, call: Call, first: bool) -> str:
+    """Why a rule alone does not start an alert's change. Nod cannot tell a person's remark from their order."""
     thread = parent or state
     if not (thread.incident and is_alerts_run(thread)) or call.of_plan or state.undoes:
         return ""
-    if thread.incident.resolved_at:
+    if first and thread.incident.resolved_at:
         return "The alert has resolved, so this may not be needed."
     return "Someone has undone a change in this incident, so this one asks." * any(
         map(has_undo, (state, thread))

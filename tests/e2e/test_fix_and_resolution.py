@@ -156,3 +156,15 @@ def test_so_it_does_after_an_undo_of_a_plan_on_hold(world):
     send(world, alert(thread.tag, at=60, fix="unsure", service="held"))
     thread.sees("Someone has undone")
     assert world.ran("held") == ["drain", "notify"]
+
+
+@pytest.mark.slow
+def test_after_an_undo_a_change_asks_though_its_run_has_made_another(world):
+    script = calls(("notify", "ticket")), calls(("drain", "again")), report
+    thread = opened(world, *script, fix="unsure", service="again")
+    world.slack.tap(ANA, thread.sees("On hold: unsure"), "Undo")
+    world.slack.tap(ANA, thread.sees("name: ticket"), "Approve")
+    until(lambda: world.ran("ticket"))
+    world.settle()
+    assert world.ran("again") == ["drain", "notify"]
+    assert "Someone has undone" in thread.sees("Drain a node.\nname: again").shown
