@@ -61,6 +61,11 @@ tool = "label"
 when = 'origin != "slack" && has(alert.env) && alert.env == "staging"'
 action = "allow"
 unattended = true
+
+[[rules]]
+tool = "get_status"
+when = 'origin == "trigger:pages" && alert.env == "prod" && args.name == "mixed"'
+action = "deny"
 """
 MEMBERS = [ANA, BEN, CARL, DORA]
 
@@ -278,6 +283,15 @@ def test_a_subagent_is_judged_by_the_alerts_that_fire_now(world):
     assert task.requests[1].new_results == ["labelled"] and not task.requests[3:]
     assert "after" in thread.card().shown
     assert world.nod("policy", "replay", "nod.toml")[1].splitlines()[-1].startswith("0 of")
+
+
+def test_a_strict_rule_on_a_label_holds_when_the_alerts_disagree_on_it(world):
+    world.slack.add_channel(ALERTS, "alerts", members=MEMBERS)
+    thread = world.thread(calls(("get_status", "mixed")), report, channel=ALERTS)
+    both = group(thread.tag, "one", "two", env="staging")
+    both["alerts"][1]["labels"]["env"] = "prod"
+    deliver(world, both)
+    assert "Denied" in until(lambda: thread.requests[1:])[0].results[0]
 
 
 def test_someone_who_taps_investigate_keeps_their_own_rules(world):
