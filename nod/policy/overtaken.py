@@ -108,6 +108,11 @@ def why_unwanted(state: State, parent: State | None, call: Call, first: bool) ->
         return ""
     if first and thread.incident.resolved_at:
         return "The alert has resolved, so this may not be needed."
+    incident, began = thread.incident, call.by_nod and state.under_way.runbook_at
+    if incident.having("stale") and not (
+        incident.firing_as_at(began) if began else incident.having("firing")
+    ):
+        return "Nod cannot tell whether the alert still fires, so this may not be needed."
     return "Someone has undone a change in this incident, so this one asks." * any(
         map(has_undo, (state, thread))
     )

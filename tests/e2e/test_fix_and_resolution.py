@@ -123,6 +123,24 @@ def test_a_runbook_is_withdrawn_when_its_own_alert_resolves_and_another_fires(wo
     assert world.ran(service) == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["alone", "joined", "model"])
+def test_a_fix_that_waited_asks_once_its_alert_is_stale(world, freeze, case):
+    service = f"stale-{case}"
+    freeze()
+    fix = calls(("drain", service)) if case == "model" else report
+    thread = opened(world, fix, report, fix="" if case == "model" else "free", service=service)
+    thread.sees("frozen")
+    other = alert(thread.tag, at=10, service="other")
+    send(world, other if case == "joined" else over(other))
+    until(lambda: state_of(thread).incident.having("stale"))
+    thaw(world)
+    until(lambda: thread.cards)
+    assert "whether the alert still fires" in thread.card().shown and world.ran(service) == []
+    thread.tap()
+    until(lambda: world.ran(service))
+
+
 def test_a_runbooks_card_stays_when_its_alert_passes_to_another_pod(world):
     thread = opened(world, fix="asks", service="moved", pod="a")
     thread.card()
