@@ -162,7 +162,8 @@ class Intake:
         if word in SWITCHES:
             if not person.among(self.approvers):
                 raise self.only_approvers(person, f"{word} Nod")
-            if word == "unfreeze" and received.at < conversation.freeze_last_asked():
+            sent_at = min(received.at, float(received.ts or inf))  # Slack retries a mention for minutes.
+            if word == "unfreeze" and sent_at < conversation.freeze_last_asked():
                 raise NotServed("Someone asked for a freeze after you sent this, so nothing was unfrozen.")
             return e.FreezeChanged(of=received.id, person=person, frozen=word == "freeze")
         check_limits(self.limits, conversation.store, received)

@@ -103,6 +103,22 @@ def test_a_late_unfreeze_does_not_end_a_later_freeze(new_world):
     assert world.redis.client.exists("nod:freeze")
 
 
+@pytest.mark.slow
+def test_nor_does_one_that_slack_delivers_late(new_world):
+    world = new_world().start(workers=0)
+    desk = world.thread()
+    world.bots[0].kill()
+    missed = world.slack.say(BEN, desk.channel, f"<@{world.slack.bot_user_id}> unfreeze")
+    world.start(workers=0)
+    world.slack.command(ANA, desk.channel, "freeze")
+    until(lambda: world.redis.client.exists("nod:freeze"))
+    world.slack.redeliver(missed)
+    desk.told(BEN, "after you sent")
+    assert world.redis.client.exists("nod:freeze")
+    world.slack.say(BEN, desk.channel, f"<@{world.slack.bot_user_id}> unfreeze")
+    until(lambda: not world.redis.client.exists("nod:freeze"))
+
+
 def test_a_freeze_may_give_its_reason(world):
     desk = world.thread()
     world.slack.command(ANA, desk.channel, "freeze: the database is failing over")

@@ -100,7 +100,7 @@ class World:
             self.nod.posted_root(thread.id, thread.channel, thread.ts)
 
     def new_ts(self):
-        return f"{self.now:.0f}.{next(self.numbers):06}"
+        return f"{int(self.now) + 1}.{next(self.numbers):06}"  # never earlier than what came before it
 
     # What people do
 
