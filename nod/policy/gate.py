@@ -249,9 +249,12 @@ def outdated_undo(state: State, call: Call, verdict: Verdict, situation: Situati
 
 
 def try_is_due(thread: State, call: Call, now: float) -> bool:
-    """A try that cannot tell may know more than the thread, which still has its alerts firing."""
+    """A try that cannot tell may know more than the thread, whether that has its alerts firing or resolved."""
     last = call.checks[-1]
-    known = (last.verdict, "false") if last.verdict == "unknown" else (last.verdict,)
+    known = [last.verdict]
+    if last.verdict == "unknown":
+        seen = thread.incident and thread.incident.resolved_at < call.starts[-1].at
+        known += ["false", "true"] if seen else ["false"]
     return last.again_at <= now or bool(
         call.check and call.check.until_resolved and alerts_reading(thread).verdict not in known
     )

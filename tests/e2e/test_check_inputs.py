@@ -22,7 +22,7 @@ RULES = "groups: [{name: all, rules: [{record: 'job:errors:max', expr: max by (j
 DOWN, HOLD = None, ["Keep", "Undo", "Try again"]
 # By job: each pod's errors before the change.
 BEFORE = {job: {"a": 0, "b": 0.5} for job in ("max", "function", "rule", "crashing", "replaced", "fewer")}
-BEFORE |= {job: {"a": 0.5} for job in ("bad", "window", "frozen")}
+BEFORE |= {job: {"a": 0.5} for job in ("bad", "window", "frozen", "gap")}
 BEFORE |= {"harmed": {"a": 0}, "unseen": {"a": 0}, "already": {"a": 0.5, "b": DOWN}}
 
 
@@ -36,7 +36,7 @@ class Monitored:
         if (value := self.pods[job].get(pod)) is DOWN:
             return Response(503, "text/plain", b"")
         # Prometheus never marks a sample stale if its exporter gave the time.
-        at = int(self.frozen.get(job, time.time()) * 1000) if job in ("frozen", "unseen") else ""
+        at = int(self.frozen.get(job, time.time()) * 1000) if job in ("frozen", "unseen", "gap") else ""
         return Response(200, "text/plain", f"errors {value} {at}".strip().encode() + b"\n")
 
     def change(self, **jobs):
@@ -148,3 +148,19 @@ def test_a_window_that_reaches_back_before_the_change_fails_only_a_check_that_wa
     query = "max(max_over_time(errorsJOB[5m]))"
     assert replaced(world, monitored, "window", query, {"a": 0}).cards[-1].buttons == HOLD
     replaced(world, monitored, "harmed", query, {"a": 0.5}).sees("Its undos ran")
+
+
+def test_a_rate_over_a_gap_in_the_samples_is_no_reading(world, monitored):
+    """As after a restart of Prometheus. One sample gives no rate, which an aggregate takes for none."""
+
+    def resume_with_one_sample():
+        monitored.frozen["gap"] = time.time()
+        until(lambda: not monitored.has('last_over_time(errors{job="gap"}[2s])'))
+        monitored.frozen["gap"] = time.time() + 0.5
+
+    query = "count(rate(errorsJOB[2s])) or vector(0)"
+    thread = fixed(world, "gap", query, resume_with_one_sample)
+    assert thread.cards[-1].buttons == HOLD and "for a rate" in thread.card(1).shown
+    del monitored.frozen["gap"]
+    thread.tap("Try again", index=1)
+    assert "Approve" in thread.card(2).buttons  # It reads false, and its undo asks.

@@ -1,5 +1,6 @@
 """What an `until_resolved` check finds, with what the thread alone cannot know, and what a resolution proves."""
 
+import time
 from collections.abc import Callable
 
 from nod.config.schema import Config
@@ -10,7 +11,10 @@ from nod.conversation.state import State
 from nod.conversation.values import Reading
 from workers.tools.tool import Context
 from workers.toolsets.alertmanager import Alertmanager
+from workers.toolsets.prometheus import Prometheus
 from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed
+
+EXPIRY = 300  # Alertmanager resolves an alert about this long after Prometheus last sent it.
 
 
 def read_alerts(
@@ -23,6 +27,12 @@ def read_alerts(
 ) -> Reading:
     """That no resolution has come does not prove that an alert fires, so a last "false" is confirmed."""
     reading, incident = alerts_reading(thread), thread.incident
+    if (
+        reading.verdict == "true"
+        and incident
+        and (why := why_expired(config, context, incident.alert.trigger))
+    ):
+        return Reading(verdict="unknown", text=f"{why}, so the alerts may have expired unfixed.")
     if reading.verdict != "false" or not incident:
         return reading
     if not (trigger := config.triggers.get(name := incident.alert.trigger)):
@@ -44,6 +54,19 @@ def read_alerts(
         return Reading(verdict="unknown", text="Alertmanager did not say whether the alerts still fire.")
     text = "Alertmanager no longer lists the alerts, but sent no resolution, as when a silence hides it."
     return Reading(verdict="unknown", text=text)
+
+
+def why_expired(config: Config, context: Context, name: str) -> str:
+    """Why a resolution after a change may only mean that Prometheus fell silent. Any server may have sent the alert."""
+    trigger, servers = config.triggers.get(name), config.tools.prometheus
+    if not (context.changed and servers and trigger and trigger.source == "alertmanager"):
+        return ""
+    seconds = time.monotonic() - context.changed[0] + EXPIRY
+    try:
+        each = servers.values() if isinstance(servers, dict) else [servers]
+        return "Prometheus was away" * any(Prometheus(server, context).has_paused(seconds) for server in each)
+    except (RequestFailed, *WRONG_SHAPE):
+        return "Prometheus does not answer"
 
 
 def resolved_early(thread: State, check: Call) -> bool:

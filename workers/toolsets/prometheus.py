@@ -19,7 +19,7 @@ from nod.text import period
 from workers.tools.files import Files
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Length, Moment, moment, seconds_at, span_seconds
-from workers.toolsets.promql import Inputs, gone_down, not_sampled
+from workers.toolsets.promql import Inputs, gone_down, not_sampled, paused, without_rate
 from workers.toolsets.series import COARSE_STEP, POINTS, Range, Window, number, points_for
 from workers.toolsets.server import Server, gaps_in
 from workers.toolsets.toolset import RequestFailed, as_result, listing
@@ -161,15 +161,20 @@ class Prometheus(Server[PrometheusConfig]):
             return read()
         (began, ended), inputs, now = self.context.changed, Inputs.of(query), time.monotonic
         old = self.targets_in(not_sampled(each, now() - ended) for each in inputs.selectors)
+        thin = self.targets_in(without_rate(*each) for each in inputs.rated)
         result = read()
         down = self.targets_in(gone_down(each, now() - began + 1) for each in inputs.selectors)
         lagging = f"Its window of {period(inputs.window)} reaches back to before the change."
         doubts = Doubts(
-            stale=old and f"Prometheus has no sample since the change from {old}.",
+            stale=(old and f"Prometheus has no sample since the change from {old}.")
+            or (thin and f"Prometheus has too few samples for a rate from {thin}."),
             lost=down and f"A target is down since the change, so the answer lacks it: {down}.",
             lagging=lagging if inputs.window > now() - ended else "",
         )
         return replace(result, doubts=doubts)
+
+    def has_paused(self, seconds: float) -> bool:
+        return bool(self.targets_in([paused(seconds)]))
 
     def targets_in(self, queries: Iterable[str]) -> str:
         """Names a few from the first query that finds any. A server that lacks this PromQL finds none."""

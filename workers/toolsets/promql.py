@@ -19,6 +19,7 @@ TOKEN = re.compile(
     r"(?:\[(?P<window>[^\]]*)\])?(?P<past>\s*(?:offset\b|@))?",
     re.I,
 )
+RATE = re.compile(r"\b(?:i?rate|increase|i?delta|deriv|predict_linear|changes|resets)\s*\(\s*\Z", re.I)
 UNITS = {"ms": 0.001, "y": 365 * 86400, "": 1} | SPAN_UNITS
 
 
@@ -28,6 +29,7 @@ class Inputs:
 
     selectors: list[str]
     window: float  # the longest, in seconds
+    rated: list[tuple[str, str]]  # each selector that needs two samples in its window, and that window
 
     @classmethod
     def of(cls, query: str) -> "Inputs":
@@ -35,9 +37,13 @@ class Inputs:
         present = [each for each in TOKEN.finditer(bare) if not each["past"]]
         selectors = dict.fromkeys(each["selector"].strip() for each in present if each["selector"])
         spans = (re.findall(r"(\d+)(ms|[smhdwy]?)", (each["window"] or "").split(":")[0]) for each in present)
-        return cls(
-            list(selectors), max((sum(int(n) * UNITS[unit] for n, unit in s) for s in spans), default=0)
+        longest = max((sum(int(n) * UNITS[unit] for n, unit in s) for s in spans), default=0)
+        rated = dict.fromkeys(
+            (each["selector"].strip(), each["window"])
+            for each in present
+            if each["selector"] and each["window"] and RATE.search(bare, 0, each.start())
         )
+        return cls(list(selectors), longest, list(rated))
 
 
 def span(seconds: float) -> str:
@@ -55,6 +61,11 @@ def not_sampled(selector: str, seconds: float) -> str:
     return f"{own} or ({up} and {behind_rule(selector)})"
 
 
+def without_rate(selector: str, window: str) -> str:
+    """The targets that a rate leaves out, as it does just after the server has been away for the window."""
+    return f"{selector} unless on (job, instance) (count_over_time({selector}[{window}]) > 1)"
+
+
 def gone_down(selector: str, seconds: float) -> str:
     """The targets that went down in the last seconds, where one like them has stopped feeding the selector.
 
@@ -64,3 +75,9 @@ def gone_down(selector: str, seconds: float) -> str:
     lost = f"(up {then} and {target} {selector} {then} unless {target} {selector})"
     suspects = f"({lost} or (up {then} and {behind_rule(f'{selector} {then}')}))"
     return f"(up == 0 unless up {then} == 0) and on ({', '.join(LASTING_LABELS)}) {suspects}"
+
+
+def paused(seconds: float) -> str:
+    """Finds something if the server stopped scraping in the last seconds, for long enough that alerts expire."""
+    before, after = (f"count(last_over_time(up[90s]{then}))" for then in (" offset 90s", ""))
+    return f"max_over_time(({before} unless {after})[{span(seconds)}:15s])"
