@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from nod.config.conditions import TEXT, literal
-from nod.conversation.alerts import shared_labels
+from nod.conversation.alerts import shared_labels, undisputed
 from nod.conversation.calls import Call
 from nod.conversation.origin import SLACK
 from nod.conversation.state import State
@@ -36,9 +36,9 @@ def can_be_saved(call: Call) -> bool:
 def cause_of(call: Call, state: State) -> tuple[str, dict[str, str]]:
     """Returns the trigger and the labels that a plan was for, even if a person asked for it in the alert's thread."""
     if incident := state.incident:
-        return incident.alert.trigger, call.alert or shared_labels(incident.alerts.values())
+        return incident.alert.trigger, undisputed(call.alert) or shared_labels(incident.alerts.values())
     origin = call.shown_on.origin if call.shown_on else SLACK  # A subagent's journal holds no incident.
-    return origin.name if origin.kind == "trigger" else "", call.alert
+    return origin.name if origin.kind == "trigger" else "", undisputed(call.alert)
 
 
 def draft_of(call: Call, state: State) -> Draft:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from math import inf
 
 from nod.conversation import events as e
-from nod.conversation.alerts import is_whole, pattern_of
+from nod.conversation.alerts import is_whole, labels_for_rules, pattern_of
 from nod.conversation.escalation import needs_person
 from nod.conversation.incidents import Incident, may_investigate
 from nod.conversation.state import State
@@ -54,7 +54,12 @@ def on_incident(
     if any(tap.at < incident.muted_at.get(id, inf) + DOUBLE_TAP for id in same):
         raise NotServed("You have asked for that silence already.")
     return e.SilenceRequested(
-        of=tap.id, person=person, conversation=new_id(), place=tap.place, call=call, alert=incident.labels
+        of=tap.id,
+        person=person,
+        conversation=new_id(),
+        place=tap.place,
+        call=call,
+        alert=labels_for_rules(incident.having("firing")),
     )
 
 

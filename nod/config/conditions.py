@@ -77,6 +77,19 @@ def may_read(source: str, arguments: Collection[str]) -> bool:
     return bool(arguments) and bool(whole or set(arguments_in(source)) & set(arguments))
 
 
+LABEL = re.compile(
+    r"""(?<![\w.])alert\b(?:\s*\.\s*(\w+)\b(?!\s*\()|\s*\[\s*["']([^"']+)["']\s*\]|())"""
+    r"""|["']([^"']+)["']\s*in\s+alert\b(?!\s*[.\[])"""
+    rf"|{TEXT}|//.*"  # passed over
+)
+
+
+def may_read_label(source: str, labels: Collection[str]) -> bool:
+    """Whether a condition names one of these labels, or uses `alert` in a way that could reach any."""
+    named = (found[found.lastindex] for found in LABEL.finditer(source) if found.lastindex)
+    return bool(labels) and any(name in labels or not name for name in named)
+
+
 PRESENCE = regex.compile(
     rf"""(?<![\w.])has\s*(?P<field>\((?:{TEXT}|[^()"']|(?&field))*\))"""
     rf"|(?<=(?:^|[(&|?:,])\s*)(?P<key>{TEXT})\s*in\s+args\b(?!\s*[.\[])"
@@ -150,6 +163,8 @@ def evaluate(source: str, variables: Json, over: str = "", null_is_absent: bool 
     if result.type().name() == "ERROR":
         if "sources" not in variables and '"sources"' in str(value):
             raise ConditionFailed("a conversation is quoted here whose sources Nod no longer knows")
+        if "alert" not in variables and '"alert"' in str(value):
+            raise ConditionFailed("the alerts disagree on a label that it reads")
         raise ConditionFailed(mask(str(value))[:200])
     return value
 

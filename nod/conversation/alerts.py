@@ -12,6 +12,7 @@ from nod.patterns import Matcher, PatternError
 from nod.text import on_one_line
 
 AlertStatus = Literal["firing", "resolved", "stale"]  # Of a stale alert, Nod cannot tell whether it fires.
+DISPUTED = "(several)"
 MAX_LABELS = 40  # that are kept of an alert
 GRADES = {"severity", "priority"}  # These labels say how bad an alert is, and not what it is about.
 OF_A_POD = {"pod", "uid", "instance", "node", "container_id"}  # They change when a pod is replaced.
@@ -79,6 +80,15 @@ def subject_of(alert: Alert) -> tuple[str, frozenset[tuple[str, str]]]:
 def shared_labels(alerts: Iterable[Alert]) -> dict[str, str]:
     first, *rest = [alert.labels for alert in alerts] or [{}]
     return {name: value for name, value in first.items() if all(each.get(name) == value for each in rest)}
+
+
+def labels_for_rules(alerts: list[Alert]) -> dict[str, str]:
+    """A label on which they disagree is marked, or it would pass for one that none of them has."""
+    return {name: DISPUTED for alert in alerts for name in alert.labels} | shared_labels(alerts)
+
+
+def undisputed(labels: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in labels.items() if value != DISPUTED}
 
 
 def names_of(alerts: Iterable[Alert]) -> list[str]:

@@ -14,6 +14,7 @@ from nod.conversation.alerts import (
     AlertStatus,
     Conclusion,
     for_a_card,
+    labels_for_rules,
     names_of,
     shared_labels,
     subject_of,
@@ -270,10 +271,10 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
             state.request.explanation = for_a_card(state.request.explanation)
     if state.incident and state.request and is_alerts_run(state) and not fired_again(state):
         # A fix that ends the alert must not change which rules apply to the rest of its run.
-        if state.incident.having("firing"):
-            state.request.alert = state.incident.labels
+        if firing := state.incident.having("firing"):
+            state.request.alert = labels_for_rules(firing)
         elif not state.request.alert:  # It began with none known to fire, and a deny rule must still bind it.
-            state.request.alert = shared_labels(state.incident.last_known)
+            state.request.alert = labels_for_rules(state.incident.last_known)
         state.incident.opened |= isinstance(event, e.Prepared | e.Replied | e.Retried)
     if concludes(state, request, event):
         state.conclusions.add(str(state.length))

@@ -10,9 +10,10 @@ from functools import partial
 from typing import Literal, NamedTuple, Protocol
 
 from nod.arguments import null_overrides_default, unseen_by_rules, with_whole_numbers
-from nod.config.conditions import ConditionFailed, evaluate, holds, may_read
+from nod.config.conditions import ConditionFailed, evaluate, holds, may_read, may_read_label
 from nod.config.rules import Rule, uses_per
 from nod.config.schema import Config
+from nod.conversation.alerts import undisputed
 from nod.conversation.calls import Call
 from nod.conversation.origin import Origin
 from nod.conversation.values import (
@@ -309,7 +310,7 @@ class Subject:
 
     def evaluate(self, by: Callable[..., object], source: str, rule: Rule) -> object:
         """A rule that cannot read another form of the arguments gets them as they were given."""
-        variables = self.variables(rule)
+        variables = self.variables(rule, source)
         try:
             return by(
                 source, variables | {"args": self.form.arguments}, null_is_absent=self.form.null_is_absent
@@ -323,11 +324,12 @@ class Subject:
         if not (rule.when and may_read(rule.when, unknown)):
             return False
         with suppress(ConditionFailed):  # Another part of it may settle it, whatever the arguments are.
-            holds(rule.when, {name: value for name, value in self.variables(rule).items() if name != "args"})
+            known = self.variables(rule, rule.when)
+            holds(rule.when, {name: value for name, value in known.items() if name != "args"})
             return False
         return True
 
-    def variables(self, rule: Rule) -> Json:
+    def variables(self, rule: Rule, source: str) -> Json:
         """A trigger or a client has no `requester` or `groups`, so a condition on them fails closed."""
         facts, person = self.facts, self.person
         known = setting(facts.tool, self.traits, self.origin, facts.channel)
@@ -340,6 +342,8 @@ class Subject:
         }
         if UNKNOWN_SOURCES in facts.sources:
             del known["sources"]
+        if may_read_label(source, facts.alert.keys() - undisputed(facts.alert)):
+            del known["alert"]
         return known if person.origin.unattended else known | identity(person, rule)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from nod.audit.records import recorded_facts
+from nod.conversation.alerts import undisputed
 from nod.conversation.values import Facts
 from nod.data import Json
 from nod.drafts import Filler
@@ -25,7 +26,7 @@ class PlanRun:
     @property
     def changes(self) -> list[Json]:
         """A plan's own calls but for its checks. An alert's labels stand as parameters, as in a draft."""
-        facts, filler = self.facts, Filler(self.facts.alert)
+        facts, filler = self.facts, Filler(undisputed(self.facts.alert))
         alone = [{"tool": facts.tool, "arguments": facts.arguments}]
         return [
             {"tool": step["tool"], "arguments": filler.template(step.get("arguments", {}))}

@@ -64,7 +64,7 @@ unattended = true
 
 [[rules]]
 tool = "get_status"
-when = 'origin == "trigger:pages" && alert.env == "prod" && args.name == "mixed"'
+when = 'has(alert.env) && alert.env == "prod" && args.name == "mixed"'
 action = "deny"
 """
 MEMBERS = [ANA, BEN, CARL, DORA]

@@ -33,7 +33,7 @@ CONDITIONS = {
         lambda v: v["args"]["target"]["env"] == "prod"
     ),
     (OF_LOAD := 'has(alert.alertname) && alert.alertname == "Load"'): (
-        lambda v: 'alertname="Load"' in v["args"]["matchers"]
+        lambda v: any("Load" in each for each in v["args"]["matchers"])
     ),
     (READ_THREAD := '"thread" in sources'): lambda v: "thread" in v["sources"],
     (IN_MEND := 'runbook == "mend"'): lambda v: v["runbook"] == "mend",

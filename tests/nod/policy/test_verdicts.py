@@ -8,6 +8,7 @@ from uuid import UUID, uuid4
 import pytest
 from pydantic import BaseModel, Field, StringConstraints
 
+from nod.config.conditions import may_read_label
 from nod.config.schema import Config
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.values import Facts, Invocation, Person
@@ -188,3 +189,18 @@ def test_a_rules_reason_is_passed_on_and_costs_no_grant():
 def test_only_what_is_certain_is_said_of_a_tool(rules, in_slack, for_an_alert):
     said = [policy(*rules).outlook("change", PLAIN, [origin], "C0000000001") for origin in (SLACK, PAGES)]
     assert said == [in_slack, for_an_alert]
+
+
+@pytest.mark.parametrize(
+    ("when", "reads"),
+    [
+        ('has(alert.env) && alert.env == "prod"', True),
+        ('"env" in alert', True),
+        ("alert['env'] == 'prod'", True),
+        ('alert.exists(label, alert[label] == "prod")', True),
+        ('"service" in alert && alert["service"] == alert.job', False),
+        ('args.alert == "alert.env" // alert.env', False),
+    ],
+)
+def test_a_condition_is_known_to_read_a_label_however_it_is_spelt(when, reads):
+    assert may_read_label(when, {"env"}) is reads
