@@ -10,7 +10,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from nod.conversation import events as e
-from nod.conversation.calls import Call
+from nod.conversation.calls import Call, Status
 from nod.conversation.request import Request
 from nod.conversation.values import Person
 
@@ -197,6 +197,8 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
             escalation.need_again("The investigation has a question.", event.at)
         case e.Held():
             escalation.need(FROZEN, event.at)
+        case e.Updated(worse=True) if any(call.status is Status.STEPPING for call in request.turn):
+            escalation.need("A worse alert has joined it while a plan is under way.", event.at)
         case e.Retried(cause="transient"):
             escalation.need(NO_MODEL, event.at + MODEL_PATIENCE)
         case e.Replied() if escalation.why == NO_MODEL:

@@ -63,6 +63,7 @@ class State:
     subagent_undos: dict[str, bool] = field(default_factory=dict)  # whether each has ended, by its journal
     calls: dict[str, Call] = field(default_factory=dict)
     approvals: dict[str, Approval] = field(default_factory=dict)
+    was_stopped: bool = False  # A person has stopped one of its unattended runs.
     restored: bool = False  # the work in hand is from a backup, and may have been done since
     restored_at: int = 0  # the position of the latest restore
 
@@ -244,6 +245,7 @@ class State:
                 self.inbox = []
                 if self.request:
                     self.request.stopped_by = event.person
+                    self.was_stopped |= self.request.first.unattended
                     for call in self.request.turn:
                         call.stop()
 

@@ -113,9 +113,9 @@ def why_unwanted(state: State, parent: State | None, call: Call, first: bool) ->
         incident.firing_as_at(began) if began else incident.having("firing")
     ):
         return "Nod cannot tell whether the alert still fires, so this may not be needed."
-    return "Someone has undone a change in this incident, so this one asks." * any(
-        map(has_undo, (state, thread))
-    )
+    if has_undo(state) or has_undo(thread):
+        return "Someone has undone a change in this incident, so this one asks."
+    return "Someone has stopped a run in this incident, so this change asks." * thread.was_stopped
 
 
 def has_undo(state: State) -> bool:

@@ -186,3 +186,23 @@ def test_after_an_undo_a_change_asks_though_its_run_has_made_another(world):
     world.settle()
     assert world.ran("again") == ["drain", "notify"]
     assert "Someone has undone" in thread.sees("Drain a node.\nname: again").shown
+
+
+@pytest.mark.slow
+def test_after_a_stop_the_runbook_asks_when_its_alert_fires_again(world):
+    thread = opened(world, fix="resolves", service="stopped")
+    until(lambda: world.ran("stopped")[1:])
+    thread.say("stop", user=ANA)
+    thread.sees("Stopped by")
+    send(world, over(thread.alert))
+    send(world, alert(thread.tag, at=60, fix="resolves", service="stopped"))
+    thread.sees("Someone has stopped")
+    assert world.ran("stopped") == ["drain", "bounce"]
+
+
+@pytest.mark.slow
+def test_a_worse_alert_that_joins_a_runbook_under_way_calls_a_person_at_once(world):
+    thread = opened(world, Say("Seen."), fix="resolves", service="worse", severity="warning")
+    until(lambda: world.ran("worse")[1:])
+    send(world, thread.alert, alert(thread.tag, fix="resolves", service="worse", severity="critical"))
+    assert f"<@{ANA}>" in thread.sees("while a plan is under way").shown
