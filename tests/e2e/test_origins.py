@@ -64,7 +64,7 @@ unattended = true
 
 [[rules]]
 tool = "get_status"
-when = 'has(alert.env) && alert.env == "prod" && args.name == "mixed"'
+when = 'origin != "slack" && has(alert.env) && alert.env == "prod" && args.name == "mixed"'
 action = "deny"
 """
 MEMBERS = [ANA, BEN, CARL, DORA]
