@@ -11,7 +11,7 @@ from tests.e2e.test_incidents import opened, over, send
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.processes import until
 from tests.harness.world import plan, report, step
-from workers.toolsets.promql import paused
+from workers.toolsets.promql import not_sampled, paused
 
 pytestmark = pytest.mark.slow
 
@@ -46,15 +46,22 @@ def test_a_resolution_verifies_nothing_if_prometheus_was_away(new_world, away):
         server.stop()
 
 
-def test_prometheus_finds_its_own_outage_but_no_quick_restart(tmp_path):
-    cases = {"1x20 _x14 1x5": 1, "1x20 _x2 1x17": 0, "_x30 1x10": 0}
+@pytest.mark.parametrize(
+    ("query", "cases"),
+    [
+        (paused(300), {"1x20 _x14 1x5": 1, "1x20 _x2 1x17": 0, "_x30 1x10": 0}),
+        (not_sampled("errors", 540), {"1x8 _x32": 1, "1x40": 0}),
+    ],
+    ids=["but no quick restart", "when no sample is left"],
+)
+def test_prometheus_finds_its_own_outage(tmp_path, query, cases):
     tests = [
         {
             "interval": "15s",
             "input_series": [{"series": "up", "values": values}],
             "promql_expr_test": [
                 {
-                    "expr": paused(300),
+                    "expr": f"count({query})",
                     "eval_time": "10m",
                     "exp_samples": [{"labels": "{}", "value": 1}] * found,
                 }

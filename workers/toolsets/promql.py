@@ -56,9 +56,12 @@ def behind_rule(selector: str) -> str:
 
 
 def not_sampled(selector: str, seconds: float) -> str:
-    """The series that the server still serves, though they got no sample in the last seconds."""
+    """The series that the server still serves, though they got no sample in the last seconds.
+
+    After a long outage it serves none at all until the first scrape, so those that it had stand for them.
+    """
     own, up = (f"({each} unless last_over_time({each}[{span(seconds)}]))" for each in (selector, "up"))
-    return f"{own} or ({up} and {behind_rule(selector)})"
+    return f"{own} or ({up} and {behind_rule(selector)}) or (up offset {span(seconds)} unless on () up)"
 
 
 def without_rate(selector: str, window: str) -> str:
