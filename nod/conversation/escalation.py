@@ -10,7 +10,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from nod.conversation import events as e
-from nod.conversation.calls import Call, Status
+from nod.conversation.calls import Call
 from nod.conversation.request import Request
 from nod.conversation.values import Person
 
@@ -197,14 +197,27 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
             escalation.need_again("The investigation has a question.", event.at)
         case e.Held():
             escalation.need(FROZEN, event.at)
-        case e.Updated(worse=True) if any(call.status is Status.STEPPING for call in request.turn):
-            escalation.need("A worse alert has joined it while a plan is under way.", event.at)
+        case e.Updated() | e.Triggered() if request.turn and _is_worse(state, request, event):
+            escalation.need("A worse alert has come while its run is busy.", event.at)
+        case e.SideAnswer() if (found := incident.conclusion) and found.position == state.length:
+            if not (found.noise or found.fixed):
+                escalation.need("The investigation says so, and its run is busy.", event.at)
         case e.Retried(cause="transient"):
             escalation.need(NO_MODEL, event.at + MODEL_PATIENCE)
         case e.Replied() if escalation.why == NO_MODEL:
             escalation.put_off(SLOW, request.first.at + RUN_PATIENCE)
     if not (incident.in_doubt or state.request or any(message.unattended for message in state.inbox)):
         _after_run(state, request, event)
+
+
+def _is_worse(state: State, request: Request, event: e.Updated | e.Triggered) -> bool:
+    """A warning may resolve as it turns critical, and the new episode then waits behind the warning's run."""
+    assert state.incident
+    if isinstance(event, e.Updated):
+        return event.worse
+    spans = state.incident.spans.values()
+    known = [span.alert.rank for span in spans if span.start < event.at and span.end >= request.first.at]
+    return any(alert.rank < min(known, default=0) for alert in event.alerts)
 
 
 def _follow_person(state: State, event: e.Event) -> None:

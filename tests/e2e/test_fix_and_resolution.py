@@ -4,8 +4,8 @@ import pytest
 
 from nod.store import keys
 from nod_demo.model import Say
-from tests.e2e.test_escalation import state_of
-from tests.e2e.test_incidents import opened, over, send
+from tests.e2e.test_escalation import minutes_to_page, state_of
+from tests.e2e.test_incidents import CONCLUDED, opened, over, pages, send
 from tests.e2e.test_runbooks import install, with_tools
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.alerts import alert
@@ -205,4 +205,36 @@ def test_a_worse_alert_that_joins_a_runbook_under_way_calls_a_person_at_once(wor
     thread = opened(world, Say("Seen."), fix="resolves", service="worse", severity="warning")
     until(lambda: world.ran("worse")[1:])
     send(world, thread.alert, alert(thread.tag, fix="resolves", service="worse", severity="critical"))
-    assert f"<@{ANA}>" in thread.sees("while a plan is under way").shown
+    assert f"<@{ANA}>" in thread.sees("while its run is busy").shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("busy", ["draining", "asleep"])
+def test_so_it_does_during_any_other_call(world, busy):
+    call = ("drain", busy) if busy == "draining" else ("wait_and_resume", {"seconds": 600})
+    with world.holding(busy):
+        thread = opened(world, calls(call), Say("Seen."), severity="warning")
+        until(lambda: any(each.starts for each in state_of(thread).calls.values()))
+        send(world, thread.alert, alert(thread.tag, severity="critical"))
+        assert "worse alert" in until(lambda: pages(thread), 5)[0].shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("severity", ["critical", "warning"])
+def test_so_does_a_worse_alert_that_takes_the_place_of_the_first(world, severity):
+    service = f"replaced-{severity}"
+    thread = opened(world, Say("Seen."), fix="resolves", service=service, severity="warning")
+    until(lambda: world.ran(service)[1:])
+    send(world, over(thread.alert), alert(thread.tag, at=60, service=service, severity=severity))
+    assert minutes_to_page(thread) == (0 if severity == "critical" else 15)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("verdict", ["needs a person", "noise"])
+def test_a_verdict_on_an_alert_that_joins_a_runbook_under_way_is_heeded(world, verdict):
+    service, answer = verdict.replace(" ", "-"), Say(CONCLUDED.replace("needs a person", verdict))
+    thread = opened(world, answer, fix="resolves", service=service)
+    until(lambda: world.ran(service)[1:])
+    send(world, thread.alert, alert("DatabaseDown"))
+    thread.sees("The pool is full.")
+    assert minutes_to_page(thread) == (15 if verdict == "noise" else 0)
