@@ -108,6 +108,8 @@ def why_unwanted(state: State, parent: State | None, call: Call, first: bool) ->
         return ""
     if first and thread.incident.resolved_at:
         return "The alert has resolved, so this may not be needed."
+    if first and thread.current and thread.incident.end_as_at(thread.current.at) < inf:
+        return "The alerts that began this run have resolved, so this may not be needed. Others have not."
     incident, began = thread.incident, call.by_nod and state.under_way.runbook_at
     if incident.having("stale") and not (
         incident.firing_as_at(began) if began else incident.having("firing")

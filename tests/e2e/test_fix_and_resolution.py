@@ -238,3 +238,15 @@ def test_a_verdict_on_an_alert_that_joins_a_runbook_under_way_is_heeded(world, v
     send(world, thread.alert, alert("DatabaseDown"))
     thread.sees("The pool is full.")
     assert minutes_to_page(thread) == (15 if verdict == "noise" else 0)
+
+
+@pytest.mark.parametrize("label", ["service", "pod"])
+def test_the_models_fix_asks_once_its_own_alert_has_resolved_and_another_fires(world, label):
+    name = f"recovered-{label}"
+    with world.holding(name):
+        thread = opened(world, calls(("get_status", name)), calls(("drain", name)), report, **{label: name})
+        until(lambda: world.ran(name))
+        send(world, thread.alert, other := alert(thread.tag, at=10, **{label: "other"}))
+        send(world, over(thread.alert), other)
+    until(lambda: thread.cards or world.ran(name)[1:])
+    assert ("drain" in world.ran(name)) == (label == "pod")
