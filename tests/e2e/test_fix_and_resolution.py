@@ -7,7 +7,7 @@ from nod_demo.model import Say
 from tests.e2e.test_escalation import minutes_to_page, state_of
 from tests.e2e.test_incidents import CONCLUDED, opened, over, pages, send
 from tests.e2e.test_runbooks import install, with_tools
-from tests.e2e.test_triggers import ENV, trigger, with_channel
+from tests.e2e.test_triggers import ALERTS, ENV, trigger, with_channel
 from tests.harness.alerts import alert
 from tests.harness.processes import until
 from tests.harness.world import ANA, World, calls, report
@@ -52,6 +52,8 @@ def shared_world(tmp_path_factory):
         with_tools(world)
         for name, steps in RUNBOOKS.items():
             install(world, name, f"{ON}steps = [{steps}]")
+        guarded = ON.replace('"NAME"', '"NAME" && !has(alert.manual)')
+        install(world, "guarded", f"{guarded}steps = [{DRAIN}]")
         yield with_channel(world).start()
 
 
@@ -107,7 +109,7 @@ def test_after_a_resolution_and_a_remark_a_change_that_a_rule_allows_asks(world)
 @pytest.mark.slow
 @pytest.mark.parametrize(("fix", "frozen"), [("asks", False), ("asks", True), ("free", True)])
 def test_a_runbook_is_withdrawn_when_its_own_alert_resolves_and_another_fires(world, freeze, fix, frozen):
-    service = f"outlived-{fix}" + "-frozen" * frozen
+    service = f"outlived-{fix}" + "-cold" * frozen
     if frozen:
         freeze()
     thread = opened(world, report, fix=fix, service=service)
@@ -139,6 +141,15 @@ def test_a_fix_that_waited_asks_once_its_alert_is_stale(world, freeze, case):
     assert "whether the alert still fires" in thread.card().shown and world.ran(service) == []
     thread.tap()
     until(lambda: world.ran(service))
+
+
+def test_a_label_that_bars_a_runbook_does_so_when_only_some_alerts_have_it(world):
+    for service, more in {"automatic": {}, "manual": {"manual": "yes"}}.items():
+        thread = world.thread(report, channel=ALERTS)
+        first = alert(thread.tag, fix="guarded", service=service, pod="a")
+        send(world, first, first | {"labels": first["labels"] | {"pod": "b"} | more})
+        until(lambda thread=thread, service=service: thread.requests or world.ran(service))
+    assert (world.ran("automatic"), world.ran("manual")) == (["drain"], [])
 
 
 def test_a_runbooks_card_stays_when_its_alert_passes_to_another_pod(world):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from nod.config.conditions import ConditionFailed, holds
+from nod.config.conditions import ConditionFailed, holds, may_read_label
 from nod.config.params import filled, schema_of
 from nod.config.runbooks import load_runbook, placeholders, step_named_in
 from nod.config.schema import Config
@@ -74,20 +74,20 @@ class RunbookTool(RunPlan):
     def call_for(self, incident: Incident) -> Invocation | None:
         """The call that an alert begins, if this runbook is for it. A label that it lacks is no match.
 
-        Nor is one on which the alerts disagree: leaving out an optional parameter could widen the change.
+        Nor is one on which the alerts disagree: leaving it out could pass a guard or widen the change.
         """
         if not ((on := self.book.on) and on.trigger == incident.alert.trigger):
             return None
         labels, schema = incident.labels, self.definition.spec.parameters
-        disputed = {
-            f"alert.{name}" for each in incident.having("firing") for name in each.labels.keys() - labels
-        }
+        disputed = {name for each in incident.having("firing") for name in each.labels.keys() - labels}
+        known = {} if may_read_label(on.when or "", disputed) else {"alert": labels}
         with suppress(ConditionFailed):
-            if not on.when or holds(on.when, {"alert": labels}, over="alert"):
+            if not on.when or holds(on.when, known, over="alert"):
                 given = filled(on.arguments, {f"alert.{name}": value for name, value in labels.items()})
                 assert isinstance(given, dict)
                 texts = {name: given[name] for name in given if isinstance(given[name], str)}
-                if not (disputed & placeholders(on.arguments) and given.keys() >= set(schema["required"])):
+                widened = {f"alert.{name}" for name in disputed} & placeholders(on.arguments)
+                if not (widened and given.keys() >= set(schema["required"])):
                     return Invocation(tool=self.name, arguments=given | typed_arguments(schema, texts))
         return None
 
