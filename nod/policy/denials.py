@@ -1,6 +1,7 @@
 """What a person has denied stays denied for the rest of the request, in whatever form it comes back."""
 
 from nod.conversation.calls import Approval, Call
+from nod.conversation.incidents import is_alerts_run
 from nod.conversation.plans import Plan
 from nod.conversation.state import State
 from nod.conversation.values import Invocation
@@ -27,6 +28,28 @@ def denied_earlier(state: State, call: Call, verdict: Verdict, parent: State | N
             text = f"{plan.name_of(step)} was denied earlier in this request."
             return f"The plan was refused. {text}" if call.plan else text
     return ""
+
+
+def why_denied(state: State, parent: State | None, call: Call, verdict: Verdict) -> str:
+    """Why a rule alone does not start a change that was on a card which a person denied.
+
+    An alert's run heeds every denial in its thread. Any other heeds its own plans that asked only as a whole.
+    """
+    if call.of_plan or state.undoes:
+        return ""
+    thread = parent or state
+    if is_alerts_run(thread):
+        cards = [*state.approvals.values(), *thread.approvals.values()]
+        denied = [each for made in thread.calls.values() if made.answer for each in made.answer.denied]
+    else:
+        own = (each.approval for each in (thread.request.calls if thread.request else ()))
+        cards, denied = [card for card in own if card and not steps_asked_about(card)], []
+    for card in cards:
+        parts = (card.call, *(card.plan.steps if card.plan else ())) if card.denial else ()
+        denied += [Invocation(tool=each.name, arguments=each.arguments) for each in parts]
+    changes = (verdict, *(step for step in verdict.steps.values() if not step.read_only))
+    repeats = any(change.is_same(each) for change in changes for each in denied)
+    return "Someone has denied this change in this thread, so it asks." * repeats
 
 
 def is_newly_known(call: Call) -> bool:

@@ -16,7 +16,7 @@ from nod.conversation.plans import HoldCard, Plan
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard, Permit, Person, Preview, Shown
-from nod.policy.denials import denied_earlier, is_newly_known
+from nod.policy.denials import denied_earlier, is_newly_known, why_denied
 from nod.policy.grants import grant_for
 from nod.policy.locks import WAITERS, ahead_of
 from nod.policy.overtaken import (
@@ -137,7 +137,10 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
             return result_of(call, verdict, "withdrawn", RESOLVED)
         if not isinstance(decision, Finished) and has_outlived_its_alerts(state, call, waits):
             return result_of(call, verdict, "withdrawn", OUTLIVED)
-        if unasked and (why := why_unwanted(state, situation.parent, call, begins)):
+        if unasked and (
+            why := why_unwanted(state, situation.parent, call, begins)
+            or why_denied(state, situation.parent, call, verdict)
+        ):
             decision = Ask(why)
         if isinstance(decision, Ask) and call.by_nod and not (call.plan or call.approval):
             return result_of(call, verdict, "withdrawn", NOT_FREE)

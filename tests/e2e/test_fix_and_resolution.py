@@ -15,10 +15,25 @@ from tests.harness.world import ANA, World, calls, report
 CONFIG = f"""
 tools.functions = ["ops.py", "runbooks.py"]
 {trigger("pages", more="runs_per_hour = 500")}
+[subagents.fixer]
+description = "Fixes"
+tools = ["drain"]
+
+[[rules]]
+tool = "named"
+action = "ask"
+
 [[rules]]
 tool = "errors"
 action = "allow"
 read_only = true
+
+[[rules]]
+tool = "drain"
+when = 'args.name.startsWith("locked")'
+action = "allow"
+unattended = true
+lock = "args.name"
 
 [[rules]]
 tool = ["drain", "bounce", "notify"]
@@ -39,6 +54,7 @@ CHECK = (
 RUNBOOKS = {
     "asks": DRAIN.replace("drain", "restart"),
     "free": DRAIN,
+    "named": DRAIN,
     "undoable": UNDOABLE,
     "unsure": f"{UNDOABLE}, {CHECK.replace('count', 'absent')}",
     "resolves": f'{DRAIN}, {BOUNCE}, {{ until_resolved = "10m" }}',
@@ -261,3 +277,33 @@ def test_the_models_fix_asks_once_its_own_alert_has_resolved_and_another_fires(w
         send(world, over(thread.alert), other)
     until(lambda: thread.cards or world.ran(name)[1:])
     assert ("drain" in world.ran(name)) == (label == "pod")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("back", ["flap", "step", "subagent"])
+def test_a_fix_that_a_person_denied_does_not_come_back_with_no_card(world, back):
+    service = f"locked-{back}"
+    drain, fix = calls(("drain", service)), "" if back == "subagent" else "free"
+    task = calls(("delegate", {"role": "fixer", "task": world.thread(drain, report).tag}))
+    script = {"flap": [Say("Seen.")], "step": [drain], "subagent": [task, Say("Seen."), drain]}[back]
+    with world.holding(service):
+        world.ask(drain, report)
+        until(lambda: world.ran(service))
+        thread = opened(world, *script, report, fix=fix, service=service)
+        until(lambda: any("🔒" in each.shown for each in thread.posts))
+    world.slack.tap(ANA, thread.sees("It waited for a lock"), "Deny")
+    if back != "step":
+        thread.sees("Seen.")
+        send(world, over(thread.alert))
+        send(world, alert(thread.tag, at=60, fix=fix, service=service))
+    until(lambda: world.ran(service)[1:] or any("Someone has denied" in each.shown for each in thread.posts))
+    assert world.ran(service) == ["drain"]
+    world.slack.tap(ANA, thread.sees("Someone has denied"), "Approve")
+    until(lambda: world.ran(service)[1:])
+
+
+def test_nor_does_a_step_of_a_runbook_that_was_asked_about_as_a_whole(world):
+    thread = world.ask(calls(("named", {"service": "whole"})), calls(("drain", "whole")), report)
+    thread.tap("Deny")
+    until(lambda: world.ran("whole") or thread.cards[1:])
+    assert world.ran("whole") == [] and "Someone has denied" in thread.card(1).shown
