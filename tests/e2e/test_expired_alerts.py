@@ -5,13 +5,14 @@ import subprocess
 
 import pytest
 
+from nod.conversation.alerts import Alert
 from nod_demo.http_server import HttpServer, Response
 from tests.e2e.test_escalation import state_of
 from tests.e2e.test_incidents import opened, over, send
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.processes import until
 from tests.harness.world import plan, report, step
-from workers.toolsets.promql import not_sampled, paused
+from workers.toolsets.promql import active, not_sampled, paused
 
 pytestmark = pytest.mark.slow
 
@@ -68,6 +69,40 @@ def test_prometheus_finds_its_own_outage(tmp_path, query, cases):
             ],
         }
         for values, found in cases.items()
+    ]
+    (tmp_path / "test.yml").write_text(json.dumps({"tests": tests}))
+    subprocess.run(["promtool", "test", "rules", tmp_path / "test.yml"], check=True)
+
+
+def test_a_resolution_verifies_nothing_while_its_alert_is_pending_again(new_world):
+    pending = [{"metric": {}, "value": [0, "1"]}]
+    (server := HttpServer(0, lambda request: answer(*pending * ("ALERTS" in repr(vars(request)))))).start()
+    try:
+        config = f'tools.prometheus.url = "{server.url}"\n{trigger("pages")}'
+        world = with_channel(new_world(config, env=ENV)).start()
+        thread = opened(world, plan(step("restart", "api"), {"until_resolved": "3s"}), report)
+        thread.tap()
+        until(lambda: world.ran("api"))
+        send(world, over(thread.alert))
+        until(lambda: len(thread.cards) > 1 or len(thread.requests) > 1)
+        assert "pending" in thread.cards[-1].shown
+        pending.clear()
+        thread.tap("Try again", index=1)
+        thread.sees("The change is verified")
+    finally:
+        server.stop()
+
+
+def test_prometheus_finds_an_alerts_successor_and_no_other(tmp_path):
+    labels = {"alertname": "Down", "app": "a.b", "pod": "old", "cluster": "external", "severity": "page"}
+    cases = {'alertname="Down", app="a.b"': 1, 'alertname="Down", app="a-b"': 0, 'alertname="Slow"': 0}
+    query = f"count({active(Alert(id='1', labels=labels))})"
+    tests = [
+        {
+            "input_series": [{"series": f'ALERTS{{{series}, pod="new"}}', "values": "1"}],
+            "promql_expr_test": [{"expr": query, "exp_samples": [{"labels": "{}", "value": 1}] * found}],
+        }
+        for series, found in cases.items()
     ]
     (tmp_path / "test.yml").write_text(json.dumps({"tests": tests}))
     subprocess.run(["promtool", "test", "rules", tmp_path / "test.yml"], check=True)

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from nod.config.schema import Config
 from nod.conversation.alerts import names_of
 from nod.conversation.calls import Call
-from nod.conversation.incidents import alerts_reading
+from nod.conversation.incidents import Incident, alerts_reading
 from nod.conversation.state import State
 from nod.conversation.values import Reading
 from workers.tools.tool import Context
 from workers.toolsets.alertmanager import Alertmanager
 from workers.toolsets.prometheus import Prometheus
+from workers.toolsets.promql import active
 from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed
 
 EXPIRY = 300  # Alertmanager resolves an alert about this long after Prometheus last sent it.
@@ -27,12 +28,8 @@ def read_alerts(
 ) -> Reading:
     """That no resolution has come does not prove that an alert fires, so a last "false" is confirmed."""
     reading, incident = alerts_reading(thread), thread.incident
-    if (
-        reading.verdict == "true"
-        and incident
-        and (why := why_expired(config, context, incident.alert.trigger))
-    ):
-        return Reading(verdict="unknown", text=f"{why}, so the alerts may have expired unfixed.")
+    if reading.verdict == "true" and incident and (why := why_unfixed(config, context, incident)):
+        return Reading(verdict="unknown", text=why)
     if reading.verdict != "false" or not incident:
         return reading
     if not (trigger := config.triggers.get(name := incident.alert.trigger)):
@@ -56,17 +53,22 @@ def read_alerts(
     return Reading(verdict="unknown", text=text)
 
 
-def why_expired(config: Config, context: Context, name: str) -> str:
-    """Why a resolution after a change may only mean that Prometheus fell silent. Any server may have sent the alert."""
-    trigger, servers = config.triggers.get(name), config.tools.prometheus
+def why_unfixed(config: Config, context: Context, incident: Incident) -> str:
+    """Why a resolution after a change may not mean that the fault is gone. Any server may have sent the alert."""
+    trigger, servers = config.triggers.get(incident.alert.trigger), config.tools.prometheus
     if not (context.changed and servers and trigger and trigger.source == "alertmanager"):
         return ""
     seconds = time.monotonic() - context.changed[0] + EXPIRY
+    queries = dict.fromkeys(active(each) for each in incident.alerts.values() if "alertname" in each.labels)
     try:
-        each = servers.values() if isinstance(servers, dict) else [servers]
-        return "Prometheus was away" * any(Prometheus(server, context).has_paused(seconds) for server in each)
+        for server in servers.values() if isinstance(servers, dict) else [servers]:
+            if (prometheus := Prometheus(server, context)).has_paused(seconds):
+                return "Prometheus was away, so the alerts may have expired unfixed."
+            if prometheus.targets_in(queries):
+                return "The alerts resolved, but Prometheus has one pending or firing again."
     except (RequestFailed, *WRONG_SHAPE):
-        return "Prometheus does not answer"
+        return "Prometheus does not answer, so the alerts may have expired unfixed."
+    return ""
 
 
 def resolved_early(thread: State, check: Call) -> bool:

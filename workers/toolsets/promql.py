@@ -3,9 +3,11 @@
 The server's own parser is not used, since only Prometheus 3 offers it. Times are relative, since clocks differ.
 """
 
+import json
 import re
 from dataclasses import dataclass
 
+from nod.conversation.alerts import Alert, pattern_of, subject_of
 from nod.policy.checks import LASTING_LABELS
 from workers.toolsets.arguments import SPAN_UNITS
 
@@ -84,3 +86,18 @@ def paused(seconds: float) -> str:
     """Finds something if the server stopped scraping in the last seconds, for long enough that alerts expire."""
     before, after = (f"count(last_over_time(up[90s]{then}))" for then in (" offset 90s", ""))
     return f"max_over_time(({before} unless {after})[{span(seconds)}:15s])"
+
+
+def active(alert: Alert) -> str:
+    """The alert or its successor, which waits out its `for` anew after a restart of its pod or of the server.
+
+    A label may be missing, since the server adds its external ones only as it sends.
+    """
+    patterns = {
+        name: pattern_of(value) for name, value in sorted(subject_of(alert)[1]) if name.isidentifier()
+    }
+    matchers = (
+        f"{name}=~{json.dumps(pattern + '|' * (name != 'alertname'), ensure_ascii=False)}"
+        for name, pattern in patterns.items()
+    )
+    return f"ALERTS{{{', '.join(matchers)}}}"
