@@ -117,7 +117,7 @@ def why_unwanted(state: State, parent: State | None, call: Call, first: bool) ->
         return "Nod cannot tell whether the alert still fires, so this may not be needed."
     if has_undo(state) or has_undo(thread):
         return "Someone has undone a change in this incident, so this one asks."
-    return "Someone has stopped a run in this incident, so this change asks." * thread.was_stopped
+    return "Someone has said stop in this incident, so this change asks." * thread.was_stopped
 
 
 def has_undo(state: State) -> bool:

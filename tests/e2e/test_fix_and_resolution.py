@@ -216,15 +216,19 @@ def test_after_an_undo_a_change_asks_though_its_run_has_made_another(world):
 
 
 @pytest.mark.slow
-def test_after_a_stop_the_runbook_asks_when_its_alert_fires_again(world):
-    thread = opened(world, fix="resolves", service="stopped")
-    until(lambda: world.ran("stopped")[1:])
+@pytest.mark.parametrize("when", ["during", "between"])
+def test_after_a_stop_the_runbook_asks_when_its_alert_fires_again(world, when):
+    thread = opened(world, fix="resolves", service=when)
+    until(lambda: world.ran(when)[1:])
+    if when == "between":
+        send(world, over(thread.alert))
+        thread.sees("has run, with no model")
     thread.say("stop", user=ANA)
-    thread.sees("Stopped by")
+    thread.sees("Stopped")
     send(world, over(thread.alert))
-    send(world, alert(thread.tag, at=60, fix="resolves", service="stopped"))
-    thread.sees("Someone has stopped")
-    assert world.ran("stopped") == ["drain", "bounce"]
+    send(world, alert(thread.tag, at=60, fix="resolves", service=when))
+    thread.sees("Someone has said stop")
+    assert world.ran(when) == ["drain", "bounce"]
 
 
 @pytest.mark.slow
