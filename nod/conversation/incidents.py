@@ -19,7 +19,7 @@ from nod.conversation.alerts import (
     shared_labels,
     subject_of,
 )
-from nod.conversation.escalation import RUN_PATIENCE, SLOW
+from nod.conversation.escalation import FIX_TAKES, RUN_PATIENCE, SLOW, Climb
 from nod.conversation.origin import SLACK, Origin
 from nod.conversation.posts import ROOT, Post, Posts
 from nod.conversation.request import Message, Request
@@ -31,6 +31,7 @@ from nod.text import shorten
 if TYPE_CHECKING:
     from nod.conversation.state import State
 
+FLAPS_WITHIN = 900
 NEWS = "[Nod] More alerts have joined this incident. Say whether they change your conclusion."
 
 
@@ -146,6 +147,13 @@ class Incident:
         """Whether an alert begins to fire that is about something else than those firing so far."""
         known = set(map(subject_of, self.having("firing")))
         return any(alert.status == "firing" and subject_of(alert) not in known for alert in event.alerts)
+
+    def newcomers(self, event: e.Updated) -> list[Alert]:
+        """The alerts that begin to fire about something else, such as another workload, and do not just flap."""
+        if not (firing := [alert for alert in event.alerts if alert.status == "firing"]):
+            return []
+        known = {subject_of(span.alert) for span in self.spans.values() if span.end > event.at - FLAPS_WITHIN}
+        return [alert for alert in firing if subject_of(alert) not in known]
 
     def take(self, event: e.Triggered | e.Updated) -> None:
         self.alerts |= {alert.id: alert for alert in event.alerts}
@@ -323,6 +331,8 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
         state.escalation.start_over(
             "Another alert has joined it, hours after its owner last acted.", event.at
         )
+    elif state.escalation.climb is Climb.ANSWERED and not event.material and incident.newcomers(event):
+        state.escalation.start_over("It has spread since its owner acted.", event.at + FIX_TAKES)
     elif event.fires and state.escalation.why == UNMUTED:  # Later tiers are told what is now known.
         state.escalation.why = OUTLASTED
     incident.take(event)
@@ -383,6 +393,14 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
             outbox.add(Post("fired", "It is firing again.", root.place, root.owner, calls=_keeper(before)))
         case e.Updated() if root and _keeper(before) and (why := why_unmuted(before, event)):
             outbox.add(Post("notice", why, root.place, root.owner, calls=_keeper(before)))
+        case e.Updated() if root and incident and (owner := before.escalation.owner):
+            if new := incident.newcomers(event):
+                known = shared_labels(incident.having("firing")).items()
+                labels = (
+                    " ".join(f"{k}={v}" for k, v in a.labels.items() if (k, v) not in known) for a in new
+                )
+                text = shorten(f"Also firing: {', '.join(names_of(new))} {'; '.join(labels)}", 1000)
+                outbox.add(Post("fired", text, root.place, root.owner, calls=(owner.id,)))
         case e.Resolved() if not event.relayed:
             outbox.touch_turn(before.request)
             if root and incident:

@@ -319,6 +319,25 @@ def test_whoever_acknowledged_is_told_of_another_kind_of_alert(world, severity):
     assert thread.sees("Also firing: DatabaseDown").pings == {BEN}
 
 
+@pytest.mark.parametrize(("act", "minutes"), [("Acknowledge", inf), ("Deny", 10)])
+def test_an_owner_is_told_once_of_the_same_alert_about_something_else(world, act, minutes):
+    thread = opened(world, calls(("restart", "export")), Say("Seen."), container="export", pod="export-1")
+    page = until(lambda: pages(thread))[0]
+    world.slack.tap(BEN, thread.card() if act == "Deny" else page, act)
+    thread.sees("still fires" if act == "Deny" else "has acknowledged")
+    firing = [thread.alert, alert(thread.tag, container="export", pod="export-2")]
+    send(world, *firing)
+    assert minutes_to_page(thread) == inf
+    for at in (100, 200):
+        send(world, *firing, other := alert(thread.tag, at=at, container="checkout", pod="checkout-1"))
+        send(world, *firing, over(other, at=at + 50))
+    assert minutes_to_page(thread) == minutes
+    send(world, *firing, alert("Last"))
+    thread.sees("Also firing: Last")
+    told, _ = [post for post in thread.posts if "Also firing" in post.shown]
+    assert told.pings == {BEN} and f"{thread.tag} container=checkout" in told.shown
+
+
 def test_whoever_denied_its_card_is_told_of_another_kind_of_alert(world):
     thread = opened(world, calls(("restart", "wrong")), Say("Seen."), calls(("restart", "right")), report)
     thread.tap("Deny", user=BEN)
