@@ -162,8 +162,7 @@ class Intake:
         if word in SWITCHES:
             if not person.among(self.approvers):
                 raise self.only_approvers(person, f"{word} Nod")
-            sent_at = min(received.at, float(received.ts or inf))  # Slack retries a mention for minutes.
-            if word == "unfreeze" and sent_at < conversation.freeze_last_asked():
+            if word == "unfreeze" and received.sent_at < conversation.freeze_last_asked():
                 raise NotServed("Someone asked for a freeze after you sent this, so nothing was unfrozen.")
             return e.FreezeChanged(of=received.id, person=person, frozen=word == "freeze")
         check_limits(self.limits, conversation.store, received)
@@ -201,6 +200,10 @@ class Intake:
         if state.heard_in - {received.place.channel}:
             raise NotServed(
                 "This thread is tied to one in another place, so I take no requests here. Ask me in a new one."
+            )
+        if received.sent_at < state.stop_sent_at:
+            raise NotServed(
+                "Someone said `stop` after you sent this, so I did not act on it. Ask again if you want it."
             )
         return frontend.read(state, received, person).model_copy(
             update={"by_approver": person.among(self.approvers)}

@@ -105,6 +105,11 @@ class Received(Stamped):
     addressed: bool = True  # false for a plain reply in the thread
     holds_for: int = 0  # seconds for which a request for the freeze acts as one, unless it is verified sooner
 
+    @property
+    def sent_at(self) -> float:
+        """Slack retries a message for minutes."""
+        return min(self.at, float(self.ts)) if self.ts else self.at
+
 
 class Tapped(Stamped):
     type: Literal["tapped"] = "tapped"

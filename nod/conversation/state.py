@@ -44,6 +44,7 @@ class State:
     unverified: str = ""  # the latest of those about whose wait people were told
     from_requesters: set[str] = field(default_factory=set)  # ids of plain replies by a requester
     said_at: list[str] = field(default_factory=list)  # Slack's ts of each message that was served
+    stop_sent_at: float = 0  # of the latest stop
     inbox: list[Message] = field(default_factory=list)  # verified, not yet heard by the model
     request: Request | None = None
     shaped_by: list[list[Person]] = field(default_factory=list)  # each of the last few requests, newest first
@@ -238,6 +239,9 @@ class State:
             case e.Reverifying() | e.Reverified():
                 reverification.fold(self, event)
             case e.Stopped():
+                if arrival := self.arrivals.get(event.of):
+                    sent_at = arrival.sent_at if isinstance(arrival, e.Received) else arrival.at
+                    self.stop_sent_at = max(self.stop_sent_at, sent_at)
                 for card in (message.undoes for message in self.inbox):
                     if card and card.call.plan:
                         card.call.plan.undo_request = None

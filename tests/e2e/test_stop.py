@@ -62,3 +62,21 @@ def test_a_colleague_needs_no_mention_to_stop_but_a_guest_cannot(world):
     assert "Approve" in thread.card().buttons
     thread.reply_plainly(CARL, "stop!")
     thread.sees("Stopped by Carl")
+
+
+@pytest.mark.slow
+def test_a_request_that_slack_delivers_after_its_stop_does_not_run(new_world):
+    world = new_world().start()
+    thread = world.ask(Say("Hello."), calls(("notify", "late")), report)
+    thread.sees("Hello.")
+    world.bots[0].kill()
+    missed = thread.say("notify them")
+    world.start(workers=0)
+    thread.say("stop")
+    thread.sees("Stopped by Carl")
+    world.slack.redeliver(missed)
+    world.settle()
+    assert world.ran("late") == []
+    thread.told(CARL, "after you sent")
+    thread.say("notify them after all")
+    thread.sees("notified late")
