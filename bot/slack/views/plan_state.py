@@ -44,7 +44,7 @@ def under_way(call: Call, in_thread: bool) -> Json:
     if not (step.check and trying):
         return markup(status_line(step))
     reading = latest(step)
-    said = {"true": ": it is true, and must stay so", "unknown": ": it cannot be read"}
+    said = {"true": ": it is true, and must stay so", "unknown": ": it cannot tell yet"}
     found = ""
     if reading:
         found = said.get(reading.verdict) or f": {Wording(step, in_thread).shortfall(reading)}"
