@@ -189,10 +189,6 @@ class Intake:
         slash = not received.place.thread
         if received.addressed and (usage := usage_for(frontend.words(received), frontend.help, slash)):
             raise NotServed(usage)
-        if received.ts and received.ts < state.stop_sent:  # Slack retries a mention for minutes.
-            raise NotServed(
-                "Someone said stop after you sent this, so I did nothing. Send it again if need be."
-            )
         if state.client_call:
             raise NotServed(
                 "This thread is for a client's call, so I take no requests here. Ask me in a new one."

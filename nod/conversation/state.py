@@ -65,7 +65,6 @@ class State:
     calls: dict[str, Call] = field(default_factory=dict)
     approvals: dict[str, Approval] = field(default_factory=dict)
     was_stopped: bool = False  # A person has said stop, and not to a run that a person began.
-    stop_sent: str = ""  # Slack's timestamp of the latest typed stop
     restored: bool = False  # the work in hand is from a backup, and may have been done since
     restored_at: int = 0  # the position of the latest restore
 
@@ -249,8 +248,6 @@ class State:
                 silences.stop_silences(self)
                 self.inbox = []
                 self.was_stopped |= not self.request or self.request.first.unattended
-                if isinstance(typed := self.arrivals.get(event.of), e.Received):
-                    self.stop_sent = max(self.stop_sent, typed.ts)
                 if self.request:
                     self.request.stopped_by = event.person
                     for call in self.request.turn:

@@ -126,18 +126,3 @@ def test_a_freeze_may_give_its_reason(world):
     assert world.redis.client.exists("nod:freeze")
     world.slack.command(ANA, desk.channel, "unfreeze")
     confirm(world, desk, "no longer frozen")
-
-
-@pytest.mark.slow
-def test_a_request_that_slack_delivers_after_a_later_stop_runs_nothing(new_world):
-    world = new_world().start()
-    thread = world.ask(Say("Yes?"), calls(("notify", "overtaken")), report)
-    thread.sees("Yes?")
-    world.bots[0].kill()
-    missed = thread.say("tell them")
-    world.start(workers=0)
-    thread.say("stop")
-    thread.sees("Nothing was running")
-    world.slack.redeliver(missed)
-    thread.told(CARL, "said stop after")
-    assert world.ran("overtaken") == []
