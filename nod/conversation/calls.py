@@ -27,7 +27,7 @@ from nod.conversation.events import (
     Tapped,
 )
 from nod.conversation.origin import Origin
-from nod.conversation.values import Definition, Person, Place, Shown, Step, Templates, Terms
+from nod.conversation.values import Definition, Invocation, Person, Place, Shown, Step, Templates, Terms
 from nod.data import Json
 from nod.text import call_in_words
 
@@ -285,6 +285,13 @@ class Call:
             return bool(self.answer and self.answer.changed) or any(call.changed for call in self.made)
         permitted = any(start.rule or self.card for start in self.starts)
         return bool(permitted and self.result and not self.result.read_only)
+
+    @property
+    def unknown(self) -> tuple[Invocation, ...]:
+        """Itself if its outcome is unknown, or its subagent's calls of which that is so."""
+        if self.result and self.result.outcome == "unknown":
+            return (Invocation(tool=self.name, arguments=self.arguments),)
+        return self.answer.unknown if self.answer else ()
 
     @property
     def halts_turn(self) -> bool:

@@ -861,6 +861,7 @@ class Returned(Stamped):
     sources: Verbatim[tuple[str, ...]] = ()
     halts_turn: bool = False  # one of its calls would have, in the parent's turn
     changed: bool = False  # One of its calls may have begun a fix.
+    unknown: Masked[tuple[Invocation, ...]] = ()  # its calls whose outcome is unknown
 
 
 class Finished(Stamped):

@@ -120,4 +120,5 @@ def _report(state: State, task: e.Delegated, last: e.Replied | e.Ended) -> e.Ret
         sources=tuple(sorted(request.sources)),
         halts_turn=any(call.halts_turn for call in request.calls),
         changed=any(call.changed for call in request.calls),
+        unknown=tuple(each for call in request.calls for each in call.unknown),
     )

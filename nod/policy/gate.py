@@ -25,6 +25,7 @@ from nod.policy.overtaken import (
     has_outlived_its_alerts,
     is_overtaken,
     to_read,
+    why_doubled,
     why_unwanted,
 )
 from nod.policy.plans import account_of, as_step, malformed_check, needs_trials
@@ -140,6 +141,7 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
         if unasked and (
             why := why_unwanted(state, situation.parent, call, begins)
             or why_denied(state, situation.parent, call, verdict)
+            or why_doubled(state, situation.parent, call, verdict)
         ):
             decision = Ask(why)
         if isinstance(decision, Ask) and call.by_nod and not (call.plan or call.approval):

@@ -120,6 +120,20 @@ def why_unwanted(state: State, parent: State | None, call: Call, first: bool) ->
     return "Someone has said stop in this incident, so this change asks." * thread.was_stopped
 
 
+def why_doubled(state: State, parent: State | None, call: Call, verdict: Verdict) -> str:
+    """Why a rule alone does not repeat a change whose outcome is unknown. An alert's run heeds its whole thread."""
+    if call.of_plan or state.undoes:
+        return ""
+    thread = parent or state
+    earlier = (
+        thread.calls.values() if is_alerts_run(thread) else thread.request.calls if thread.request else ()
+    )
+    unknown = [each for made in (*earlier, *state.under_way.calls) for each in made.unknown]
+    changes = (change for change in verdict.steps.values() or [verdict] if not change.repeatable)
+    repeats = any(change.is_same(each) for change in changes for each in unknown)
+    return "This change may have run already: its outcome is unknown. Check first." * repeats
+
+
 def has_undo(state: State) -> bool:
     """Whether a person has asked for one, after a plan or while it was on hold."""
     on_hold = any(card.settlement == "undo" for card in state.approvals.values())

@@ -311,3 +311,25 @@ def test_nor_does_a_step_of_a_runbook_that_was_asked_about_as_a_whole(world):
     thread.tap("Deny")
     until(lambda: world.ran("whole") or thread.cards[1:])
     assert world.ran("whole") == [] and "Someone has denied" in thread.card(1).shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("first", ["runbook", "subagent", "person"])
+def test_a_change_whose_outcome_is_unknown_does_not_come_back_with_no_card(world, first):
+    service = f"cut-{first}"
+    drain = calls(("drain", service))
+    task = calls(("delegate", {"role": "fixer", "task": world.thread(drain, report).tag}))
+    with world.holding(service):
+        if first == "runbook":
+            thread = opened(world, drain, drain, report, fix="free", service=service)
+        else:
+            thread = (
+                opened(world, task, drain, report) if first == "subagent" else world.ask(drain, drain, report)
+            )
+        until(lambda: world.ran(service))
+        world.workers[-1].kill()
+    world.start(bots=0)
+    until(lambda: world.ran(service)[1:] or any("Approve" in each.buttons for each in thread.posts))
+    assert world.ran(service) == ["drain"]
+    world.slack.tap(ANA, thread.sees("may have run already"), "Approve")
+    until(lambda: world.ran(service)[1:])
