@@ -20,6 +20,8 @@ FOR_GOOD = 2**53  # a position that no journal reaches, or a time that never com
 def sides_to_wake(state: State, event: e.Event, now: float) -> tuple[Side, ...]:
     """The sides that an event gives work to. Most steps of a run show nothing, and wake no bot."""
     match event:
+        case e.Verified() if event.of and state.current:  # The run waits, with no timer, for each arrival.
+            return SIDES
         case e.Received() | e.Tapped() | e.Redraw() | e.Paged() | e.Owned() | e.Rated() | e.SubagentAsked():
             return ("bot",)
         case e.Updated():

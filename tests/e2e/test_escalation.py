@@ -763,3 +763,20 @@ def test_no_fix_is_undone_for_want_of_a_resolution_that_could_not_arrive(new_wor
     thread.tap("Try again", index=1)
     thread.tap(index=2)
     until(lambda: "drain" in world.ran("deaf"))
+
+
+@pytest.mark.parametrize("button", ["Acknowledge", "Right"])
+def test_a_run_goes_on_once_a_tap_that_held_it_is_verified(world, button):
+    name, newcomer = f"behind {button}", f"U0{button[:5].upper()}01"
+    world.slack.add_user(newcomer, "Eve")
+    world.slack.channels[ALERTS].members.add(newcomer)
+    thread = opened(world, NOISE, calls(("get_status", name)), calls(("restart", name)))
+    verdict = thread.sees("Verdict")
+    with world.holding(name):
+        world.slack.tap(ANA, thread.root, "Investigate")
+        until(lambda: world.ran(name))
+        world.slack.intercept = lambda _, given: Fail() if given.get("user") == newcomer else None
+        world.slack.tap(newcomer, verdict if button == "Right" else thread.root, button)
+    until(lambda: world.redis.client.zscore(keys.due("worker"), thread.id) is None)
+    world.slack.intercept = None
+    assert name in thread.card().shown
