@@ -119,6 +119,8 @@ class Escalation:
             following.first_told = {page.tier: page.at for page in self.pages} | self.first_told
         if self.subagent_waits(state) and not self.answered:
             following.need(WAITS, at)
+        if state.request and self.why == SLOW and not self.answered:
+            following.need(SLOW, self.needed_at)  # Or a fix that brings its alert back would repeat unseen.
         return following
 
     def card_waits(self, state: State) -> bool:

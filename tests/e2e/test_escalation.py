@@ -780,3 +780,19 @@ def test_a_run_goes_on_once_a_tap_that_held_it_is_verified(world, button):
     until(lambda: world.redis.client.zscore(keys.due("worker"), thread.id) is None)
     world.slack.intercept = None
     assert name in thread.card().shown
+
+
+def test_an_alert_that_returns_during_each_run_does_not_put_off_the_page(new_world):
+    world = with_channel(new_world(CONFIG, env=ENV))
+    shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", world.folder)
+    (world.folder / "runbooks").mkdir()
+    on = {"trigger": "pages", "when": "true", "service": "looping"}
+    (world.folder / "runbooks/mend.toml").write_text(RUNBOOK.format(check='{ until_resolved = "10m" }', **on))
+    thread = opened(world.start(), NOISE, pod="a")
+    thread.sees("Checking")
+    later(480, thread)
+    send(world, over(thread.alert), alert(thread.tag, at=60, pod="b"))
+    thread.sees("It is firing again")
+    assert minutes_to_page(thread) == 7
+    later(480, thread)
+    assert until(lambda: pages(thread))[0].pings == {CARL}
