@@ -186,6 +186,9 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         escalation.why = WAITS if escalation.card_waits(state) else UNFIXED
         if not state.request and (incident.in_doubt or not incident.alert.resolves):
             escalation.needed_at = inf  # No resolution is to be waited for.
+    busy = request.turn or not request.first.unattended  # The model hears of no alert in a person's request.
+    if busy and isinstance(event, e.Updated | e.Triggered) and _is_worse(state, request, event):
+        escalation.need("A worse alert has come while its run is busy.", event.at)
     if not request.first.unattended:
         _follow_person(state, event)
         return
@@ -199,8 +202,6 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
             escalation.need_again("The investigation has a question.", event.at)
         case e.Held():
             escalation.need(FROZEN, event.at)
-        case e.Updated() | e.Triggered() if request.turn and _is_worse(state, request, event):
-            escalation.need("A worse alert has come while its run is busy.", event.at)
         case e.SideAnswer() if (found := incident.conclusion) and found.position == state.length:
             if not (found.noise or found.fixed):
                 escalation.need("The investigation says so, and its run is busy.", event.at)

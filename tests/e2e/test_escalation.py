@@ -300,6 +300,17 @@ def test_a_worse_alert_does_not_put_off_a_climb(world, waits):
     assert "DatabaseDown" in until(lambda: pages(thread)[1:])[0].shown
 
 
+@pytest.mark.parametrize("call", [("restart", "asked for"), ("wait_and_resume", {"seconds": 3600})])
+def test_a_worse_alert_does_not_wait_behind_a_persons_request(world, call):
+    thread = opened(world, NOISE, calls(call), severity="warning")
+    thread.sees("Verdict: noise")
+    thread.say("see to it")
+    until(lambda: thread.cards or any("Waiting until" in each.shown for each in thread.progress))
+    send(world, thread.alert, alert("Down", severity="critical"))
+    page = until(lambda: pages(thread), 5)[0]
+    assert page.pings == {CARL} and "A worse alert" in page.shown
+
+
 def test_a_worse_alert_that_flaps_beside_another_counts_as_worse_once(world):
     thread = opened(world, Say("Seen."), severity="warning")
     thread.sees("Seen.")
