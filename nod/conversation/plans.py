@@ -129,7 +129,11 @@ class Plan:
         """A change that nothing ran when it was made is proved only by a later check than its own."""
         after = max((self.number(self.own_check_of(step) or step) for step in self.untried), default=0)
         early = self.passed_early
-        if self.setback or any(check.check and check.check.until_resolved for check in early):
+        if (
+            self.setback
+            or self.passed_late
+            or any(each.check and each.check.until_resolved for each in early)
+        ):
             return False
         return any(self.was(step, "false") for step in self.steps[after:] if step.check and step not in early)
 
@@ -138,6 +142,20 @@ class Plan:
         return [
             step for step in self.steps if step.result and step.result.reading and step.result.reading.early
         ]
+
+    @property
+    def passed_late(self) -> bool:
+        return any(step.result and step.result.reading and step.result.reading.late for step in self.steps)
+
+    def is_late(self, check: Call, at: float) -> bool:
+        """Its time counts from the step before it, since Nod may have been away before its first try."""
+        if check.trial_of or not check.check:
+            return False
+        earlier = [step.result for step in self.steps[: self.steps.index(check)] if step.result]
+        within, due = check.check.within, check.check_by
+        if earlier and not check.hold:
+            due = (earlier[-1].ended_at or earlier[-1].at) + within
+        return at > due + max(within, PROMPT)
 
     @property
     def untried(self) -> list[Call]:

@@ -197,6 +197,7 @@ class Reading(Data):
     malformed: bool = False  # No later try could do better.
     series: Masked[tuple[str, ...]] = ()  # for each in the answer, the labels that a successor would share
     early: bool = False  # The alerts had resolved before the change that it checks began.
+    late: bool = False  # It is of a time when someone else may have made the fix.
 
 
 class Target(Data):

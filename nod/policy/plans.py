@@ -172,6 +172,8 @@ def verification(plan: Plan) -> str:
         return f"The change is verified: a check that was false is now true.{unchecked}"
     if plan.passed_early:
         return "The change is not verified: the alert resolved before its last part began."
+    if plan.passed_late:
+        return "The change is not verified: a check passed only long after its time."
     if plan.untried:
         return "The change is not verified: it is saved, but nothing has been seen to run it."
     if any(plan.was(check, "true") for check in plan.checks):

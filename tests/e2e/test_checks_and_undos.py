@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from nod.store import keys
 from tests.harness.alerts import SECRET, deliver, group
 from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, DORA, World, calls, plan, report, step
@@ -643,6 +644,36 @@ def test_time_away_renews_nothing(new_world):
     assert world.ran("away") == ["restart"]
     thread.tap(index=1)
     thread.sees("The plan succeeded")
+
+
+@pytest.mark.slow
+def test_what_passes_only_long_after_its_time_verifies_nothing(new_world):
+    world = prepared(new_world(CONFIG, env={"PAGES_SECRET": SECRET, "CI_TOKEN": TOKEN}))
+    put(world, "by hand", '{"errors": 1}')
+    probe, resolves = check("by hand", within="3s", every="1s"), {"until_resolved": "3s"}
+    begun, unbegun = (world.ask(plan(step("restart", name), probe), report) for name in ("begun", "unbegun"))
+    late, timely = (world.thread(plan(step("restart", n), resolves), report, channel=ALERTS) for n in "ab")
+    for thread in (late, timely):
+        deliver(world, group(thread.tag))
+        thread.root = until(lambda t=thread: [m for m in world.slack.messages(ALERTS) if t.tag in m.shown])[0]
+    threads = unbegun, begun, late, timely
+    until(lambda: all(thread.cards for thread in threads))
+    with world.holding("unbegun"):
+        for thread in threads:
+            thread.tap()
+        until(lambda: len(world.ran("begun", "unbegun", "a", "b")) == 4)
+        world.workers[0].terminate()
+        until(lambda: not world.redis.client.exists(keys.lease("worker", begun.id)))
+        time.sleep(0.5)
+    world.workers[0].wait()
+    deliver(world, group(timely.tag, status="resolved"))
+    time.sleep(6.5)
+    put(world, "by hand", '{"errors": 0}')
+    deliver(world, group(late.tag, status="resolved"))
+    world.start(bots=0)
+    for thread in (begun, unbegun, late):
+        assert "not verified: a check passed only long after its time" in thread.sees("Results:").shown
+    assert "The change is verified" in timely.sees("Results:").shown
 
 
 def test_an_undo_asks_before_it_lands_on_a_later_change_to_the_same_thing(world):

@@ -278,7 +278,9 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         return with_bindings(event, call, result)
     if not call.check.until_resolved:
         reading, now = read(call.until or call.check.until, result), run.now
-    reading = reading.model_copy(update={"early": resolved_early(thread, call)})
+    resolved_at = call.check.until_resolved and thread.incident and thread.incident.resolved_at
+    late = bool(call.of_plan and call.of_plan.is_late(call, resolved_at or call.starts[-1].at))
+    reading = reading.model_copy(update={"early": resolved_early(thread, call), "late": late})
     tried = after_try(call, event, reading, result.doubts, now)
     if isinstance(tried, Finished):
         return with_bindings(tried, call, result)
