@@ -192,6 +192,7 @@ class Routing:
         kinds, groups = {track.kind for track in firing}, {track.group for track in firing}
         alone = not (change.heard or change.alerts)  # So it is from another sender that uses the same group.
         new = any(each.kind not in kinds or (alone and each.group and each.group in groups) for each in begun)
+        new |= any(each.alert.rank < worst for each in begun)  # A warning may turn critical once more.
         for report in begun:
             tracker.tracks[report.episode.id].conversation = conversation
             change.alerts.append(report.episode)

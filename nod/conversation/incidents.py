@@ -135,8 +135,11 @@ class Incident:
         return {alert.id: self.heard_at[alert.id] + self.stale_after for alert in firing}
 
     def revived_by(self, event: e.Updated) -> bool:
-        """Whether it was stale, and is now known to fire, as when a silence ends."""
-        return bool(event.fires and self.stale_after and self.status == "stale")
+        """Whether it was stale, or its worst alert was, and is now known to fire, as when a silence ends."""
+        sent = {*event.heard, *(alert.id for alert in event.alerts if alert.status == "firing")}
+        worst = min((alert.rank for alert in self.having("firing")), default=0)
+        worse = any(alert.id in sent and alert.rank < worst for alert in self.having("stale"))
+        return bool(event.fires and self.stale_after and (self.status == "stale" or worse))
 
     def grows_by(self, event: e.Updated) -> bool:
         """Whether an alert begins to fire that a silence of those firing so far may not match."""
@@ -388,7 +391,8 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
             outbox.add(Post("fired", text, root.place, root.owner, calls=(owner.id,) if owner else ()))
         case e.Updated() if event.doubted and root and incident and not incident.doubted:
             text = shorten(f"{', '.join(event.doubted)}: {escalation.DOUBTED}", 1000)
-            outbox.add(Post("notice", text, root.place, root.owner))
+            owner = None if incident.resolved_at else before.escalation.owner  # Else the tiers are called.
+            outbox.add(Post("notice", text, root.place, root.owner, calls=(owner.id,) if owner else ()))
         case e.Updated() if root and incident and incident.revived_by(event):
             outbox.add(Post("fired", "It is firing again.", root.place, root.owner, calls=_keeper(before)))
         case e.Updated() if root and _keeper(before) and (why := why_unmuted(before, event)):

@@ -321,6 +321,35 @@ def test_a_worse_alert_that_flaps_beside_another_counts_as_worse_once(world):
     assert outcomes == ["started"] * 5 + ["repeated"] * 3
 
 
+@pytest.mark.parametrize(("act", "minutes"), [("Acknowledge", inf), ("Deny", 10)])
+def test_an_owner_is_told_when_a_warning_turns_critical_again(world, act, minutes):
+    replies = Say("Seen."), calls(("restart", "disk")), Say("Done."), Say("It is back.")
+    thread = opened(world, *replies, severity="warning")
+    thread.sees("Seen.")
+    send(world, thread.alert, critical := alert(thread.tag, at=10, severity="critical"))
+    thread.tap("Deny" if act == "Deny" else "Approve", user=BEN)
+    thread.sees("Done.")
+    if act == "Acknowledge":
+        world.slack.tap(BEN, thread.root, act)
+    world.settle()
+    send(world, thread.alert, over(critical))
+    assert send(world, thread.alert, alert(thread.tag, at=600, severity="critical")) == "started"
+    thread.sees("It is back.")
+    assert [post for post in thread.posts if "Also firing" in post.shown][-1].pings == {BEN}
+    assert minutes_to_page(ended(thread)) == minutes
+
+
+@pytest.mark.parametrize(("away", "told"), [("stale", "firing again"), ("resolved", "whether it is back")])
+def test_so_is_one_whose_critical_alert_returns_beside_a_warning_with_its_old_start(world, away, told):
+    thread = opened(world, Say("Seen."), severity="critical")
+    send(world, thread.alert, warning := alert("Slow", at=10, severity="warning"))
+    world.slack.tap(BEN, until(lambda: pages(thread))[0], "Acknowledge")
+    thread.sees("has acknowledged")
+    send(world, warning, *[over(thread.alert)] * (away == "resolved"), key=thread.tag)
+    send(world, thread.alert, warning)
+    assert thread.sees(told, 5).pings == {BEN}
+
+
 @pytest.mark.parametrize("severity", ["critical", "warning"])
 def test_whoever_acknowledged_is_told_of_another_kind_of_alert(world, severity):
     thread = opened(world, Say("Seen."), severity="warning")
