@@ -166,7 +166,8 @@ class Updated(Stamped):
     alerts: Masked[tuple[Alert, ...]] = ()  # those that join, or are no longer stale
     heard: Verbatim[tuple[str, ...]] = ()  # They still fire.
     resolved: Verbatim[tuple[str, ...]] = ()
-    lasted: Verbatim[dict[str, float]] = {}  # noqa: RUF012 (seconds for which each of those fired, if its sender says)
+    # The seconds for which each of those fired, if its sender says.
+    lasted: Verbatim[dict[str, float]] = {}  # noqa: RUF012 (pydantic copies it)
     stale: Verbatim[tuple[str, ...]] = ()
     note: Masked[str] = ""  # why those are stale
     replaced: Verbatim[tuple[str, ...]] = ()  # They stood in for alerts that were not known one by one.

@@ -30,13 +30,11 @@ def denied_earlier(state: State, call: Call, verdict: Verdict, parent: State | N
     return ""
 
 
-def why_denied(state: State, parent: State | None, call: Call, verdict: Verdict) -> str:
+def why_denied(state: State, parent: State | None, verdict: Verdict) -> str:
     """Why a rule alone does not start a change that was on a card which a person denied.
 
     An alert's run heeds every denial in its thread. Any other heeds its own plans that asked only as a whole.
     """
-    if call.of_plan or state.undoes:
-        return ""
     thread = parent or state
     if is_alerts_run(thread):
         cards = [*state.approvals.values(), *thread.approvals.values()]

@@ -16,18 +16,11 @@ from nod.conversation.plans import HoldCard, Plan
 from nod.conversation.request import Request
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard, Permit, Person, Preview, Shown
-from nod.policy.denials import denied_earlier, is_newly_known, why_denied
+from nod.policy.denials import denied_earlier, is_newly_known
 from nod.policy.grants import grant_for
 from nod.policy.locks import WAITERS, ahead_of
-from nod.policy.overtaken import (
-    has_moved,
-    has_other_defaults,
-    has_outlived_its_alerts,
-    is_overtaken,
-    to_read,
-    why_doubled,
-    why_unwanted,
-)
+from nod.policy.misgivings import has_outlived_its_alerts, misgiving
+from nod.policy.overtaken import has_moved, has_other_defaults, is_overtaken, to_read
 from nod.policy.plans import account_of, as_step, malformed_check, needs_trials
 from nod.policy.rules import Verdict, who_must_vote, with_objection
 from nod.policy.votes import Ballot, may_break_glass
@@ -138,11 +131,7 @@ def decide(state: State, call: Call, verdict: Verdict, situation: Situation) -> 
             return result_of(call, verdict, "withdrawn", RESOLVED)
         if not isinstance(decision, Finished) and has_outlived_its_alerts(state, call, waits):
             return result_of(call, verdict, "withdrawn", OUTLIVED)
-        if unasked and (
-            why := why_unwanted(state, situation.parent, call, begins)
-            or why_denied(state, situation.parent, call, verdict)
-            or why_doubled(state, situation.parent, call, verdict)
-        ):
+        if unasked and (why := misgiving(state, situation.parent, call, verdict, begins)):
             decision = Ask(why)
         if isinstance(decision, Ask) and call.by_nod and not (call.plan or call.approval):
             return result_of(call, verdict, "withdrawn", NOT_FREE)

@@ -1,10 +1,8 @@
-"""Whether later events have outdated an undo, or the fix of an alert."""
+"""Whether another change or a new default has outdated an undo. If one has, Nod asks."""
 
 from collections.abc import Iterator, Mapping
-from math import inf
 
 from nod.conversation.calls import Call
-from nod.conversation.incidents import is_alerts_run
 from nod.conversation.state import State
 from nod.conversation.targets import marks_of, targets_of
 from nod.conversation.values import Guard, Target
@@ -90,51 +88,3 @@ def was_changed(target: Target, listed: str, own: str) -> bool:
     later = [words for words in map(str.split, listed.splitlines()) if float(words[0]) > target.since]
     others = [marks for _, by, *marks in later if by != own]
     return any(set(target.marks) <= set(marks) for marks in others) or (len(later) >= LISTED and bool(others))
-
-
-def has_outlived_its_alerts(state: State, call: Call, waits: bool) -> bool:
-    """For a runbook whose incident goes on. A vote from before their end holds, unless it has to wait."""
-    if not (state.incident and call.by_nod and call.plan) or call.starts or call.edits:
-        return False
-    end = state.incident.end_as_at(state.under_way.runbook_at)
-    voted = call.approval and any(vote.at < end for vote in call.approval.approved_by)
-    return end < inf and not state.incident.resolved_at and bool(waits or call.obstacle or not voted)
-
-
-def why_unwanted(state: State, parent: State | None, call: Call, first: bool) -> str:
-    """Why a rule alone does not start an alert's change. Nod cannot tell a person's remark from their order."""
-    thread = parent or state
-    if not (thread.incident and is_alerts_run(thread)) or call.of_plan or state.undoes:
-        return ""
-    if first and thread.incident.resolved_at:
-        return "The alert has resolved, so this may not be needed."
-    if first and thread.current and thread.incident.end_as_at(thread.current.at) < inf:
-        return "The alerts that began this run have resolved, so this may not be needed. Others have not."
-    incident, began = thread.incident, call.by_nod and state.under_way.runbook_at
-    if incident.having("stale") and not (
-        incident.firing_as_at(began) if began else incident.having("firing")
-    ):
-        return "Nod cannot tell whether the alert still fires, so this may not be needed."
-    if has_undo(state) or has_undo(thread):
-        return "Someone has undone a change in this incident, so this one asks."
-    return "Someone has said stop in this incident, so this change asks." * thread.was_stopped
-
-
-def why_doubled(state: State, parent: State | None, call: Call, verdict: Verdict) -> str:
-    """Why a rule alone does not repeat a change whose outcome is unknown. An alert's run heeds its whole thread."""
-    if call.of_plan or state.undoes:
-        return ""
-    thread = parent or state
-    earlier = (
-        thread.calls.values() if is_alerts_run(thread) else thread.request.calls if thread.request else ()
-    )
-    unknown = [each for made in (*earlier, *state.under_way.calls) for each in made.unknown]
-    changes = (change for change in verdict.steps.values() or [verdict] if not change.repeatable)
-    repeats = any(change.is_same(each) for change in changes for each in unknown)
-    return "This change may have run already: its outcome is unknown. Check first." * repeats
-
-
-def has_undo(state: State) -> bool:
-    """Whether a person has asked for one, after a plan or while it was on hold."""
-    on_hold = any(card.settlement == "undo" for card in state.approvals.values())
-    return bool(state.undo_requests or state.subagent_undos or on_hold)

@@ -37,9 +37,7 @@ class Gathered(NamedTuple):
     pictures: tuple[Picture, ...]
     sources: tuple[str, ...]  # the kinds of material, as rules know them
     others: list[Place]  # the other threads that it quotes
-    unsigned: set[
-        Place
-    ]  # those of forwards that Nod may have written; a forward does not name its conversation
+    unsigned: set[Place]  # those of forwards that Nod may have written, which name no conversation
     posters: set[str]  # the conversations whose posts it quotes; a card may stand far from its own thread
 
 
