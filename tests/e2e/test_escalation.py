@@ -331,7 +331,7 @@ def test_an_owner_is_told_when_a_warning_turns_critical_again(world, act, minute
     thread.sees("Done.")
     if act == "Acknowledge":
         world.slack.tap(BEN, thread.root, act)
-    world.settle()
+        until(lambda: state_of(thread).escalation.keeper)
     send(world, thread.alert, over(critical))
     assert send(world, thread.alert, alert(thread.tag, at=600, severity="critical")) == "started"
     thread.sees("It is back.")

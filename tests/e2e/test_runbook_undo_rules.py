@@ -97,6 +97,7 @@ def test_a_runbook_that_is_denied_half_way_takes_no_further_step(new_world, tmp_
         until(lambda: world.ran("cache"))
         world.slack.command(BEN, thread.channel, "freeze")
         until(lambda: world.redis.client.exists("nod:freeze"))
+    thread.sees("Held, because")
     world.restart('[[rules]]\ntool = "fail_over"\naction = "deny"\n' + CONFIG)
     world.slack.command(BEN, thread.channel, "unfreeze")
     assert "Denied by rule 1" in thread.sees("Results").shown

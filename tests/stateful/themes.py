@@ -62,6 +62,7 @@ THEMES = {
             f"lone call {how}"
             for how in ("of a model", "of a person", "of a script", "of a subagent", "of a client", "edited")
         ),
+        games=32,
     ),
     "schedules": Theme(
         ("flush", "purge"),
