@@ -88,9 +88,12 @@ def test_finished_conversations_are_removed_in_time_and_waiting_ones_never(new_w
     assert world.redis.client.keys(f"*{id}*") == []
     assert waiting.id
 
+    card = waiting.card()
+    tap = world.slack.tap_payload(ANA, card, "Approve")  # The purge soon takes the buttons away.
     status, output = world.nod("runs", "purge", f" {waiting.id.upper()}")
     assert (status, "1 waiting call" in output) == (0, True)
-    waiting.tap()
+    until(lambda: not card.buttons)
+    assert world.slack.send(tap).ok
     waiting.told(ANA, "has been removed")
     assert world.redis.client.keys("nod:journal:*") == []
     assert "no conversation" in world.nod("runs", "purge", id)[1]
