@@ -18,11 +18,18 @@ global: {scrape_interval: 250ms, evaluation_interval: 250ms}
 rule_files: [rules.yml]
 scrape_configs: [{job_name: any, file_sd_configs: [{files: [targets.json], refresh_interval: 1s}]}]
 """
-RULES = "groups: [{name: all, rules: [{record: 'job:errors:max', expr: max by (job) (errors)}]}]"
+RECORDED = {
+    "job:errors:max": "max by (job) (errors)",
+    "inner": 'max(errors{job="jobless"})',
+    ":errors:max": "inner",
+    "job:errors:slow": "max by (job) (max_over_time(errors[5m]))",
+}
+RULES = [{"name": "all", "rules": [{"record": name, "expr": query} for name, query in RECORDED.items()]}]
 DOWN, HOLD = None, ["Keep", "Undo", "Try again"]
 # By job: each pod's errors before the change.
 BEFORE = {job: {"a": 0, "b": 0.5} for job in ("max", "function", "rule", "crashing", "replaced", "fewer")}
-BEFORE |= {job: {"a": 0.5} for job in ("bad", "window", "frozen", "gap")}
+BEFORE |= {"jobless": {"a": 0, "b": 0.5}, "bystander": {"a": 0}}
+BEFORE |= {job: {"a": 0.5} for job in ("bad", "window", "frozen", "gap", "slow", "good", "worse")}
 BEFORE |= {"harmed": {"a": 0}, "unseen": {"a": 0}, "already": {"a": 0.5, "b": DOWN}}
 
 
@@ -62,7 +69,7 @@ class Monitored:
 def monitored(tmp_path_factory):
     monitored = Monitored(folder := tmp_path_factory.mktemp("prometheus"))
     (folder / "prometheus.yml").write_text(SERVER)
-    (folder / "rules.yml").write_text(RULES)
+    (folder / "rules.yml").write_text(json.dumps({"groups": RULES}))
     monitored.exporter.start()
     monitored.change()
     argv = ["prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"]
@@ -110,6 +117,7 @@ def replaced(world, monitored, job, query, pods):
         ("max", "max(errorsJOB)", {"a": 0, "b": DOWN}),
         ("function", "sum by (job) (avg_over_time(errorsJOB[1s])) or on () vector(1e0)", {"a": 0, "b": DOWN}),
         ("rule", "job:errors:maxJOB", {"a": 0, "b": DOWN}),
+        ("jobless", ":errors:max", {"a": 0, "b": DOWN}),
         ("crashing", "max(errorsJOB)", {"c": 0, "d": DOWN}),
     ],
 )
@@ -148,6 +156,18 @@ def test_a_window_that_reaches_back_before_the_change_fails_only_a_check_that_wa
     query = "max(max_over_time(errorsJOB[5m]))"
     assert replaced(world, monitored, "window", query, {"a": 0}).cards[-1].buttons == HOLD
     replaced(world, monitored, "harmed", query, {"a": 0.5}).sees("Its undos ran")
+
+
+def test_a_recording_rule_is_judged_by_what_it_reads(world, monitored):
+    slow = replaced(world, monitored, "slow", "job:errors:slowJOB", {"a": 0})
+    assert slow.cards[-1].buttons == HOLD and "reaches back" in slow.card(1).shown
+    replaced(world, monitored, "worse", "job:errors:maxJOB", {"a": 0.9}).sees("Its undos ran")
+
+    def fix_while_another_job_dies():
+        monitored.change(good={"a": 0}, bystander={"a": DOWN})
+        until(lambda: monitored.has('up{job="bystander"} == 0'))
+
+    fixed(world, "good", "job:errors:maxJOB", fix_while_another_job_dies).sees("The change is verified")
 
 
 def test_a_rate_over_a_gap_in_the_samples_is_no_reading(world, monitored):

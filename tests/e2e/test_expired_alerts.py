@@ -12,7 +12,7 @@ from tests.e2e.test_incidents import opened, over, send
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.processes import until
 from tests.harness.world import plan, report, step
-from workers.toolsets.promql import active, not_sampled, paused
+from workers.toolsets.promql import active, gone_down, inputs_of, not_sampled, paused
 
 pytestmark = pytest.mark.slow
 
@@ -22,14 +22,41 @@ def answer(*found):
     return Response(200, "application/json", json.dumps(body).encode())
 
 
+def counts(tmp_path, query, cases):
+    """Each case has the series, by their values at every 15 s, and whether the query finds any at the tenth minute."""
+    tests = [
+        {
+            "interval": "15s",
+            "input_series": [{"series": name, "values": values} for name, values in series.items()],
+            "promql_expr_test": [
+                {
+                    "expr": f"count({query})",
+                    "eval_time": "10m",
+                    "exp_samples": [{"labels": "{}", "value": 1}] * found,
+                }
+            ],
+        }
+        for series, found in cases
+    ]
+    (tmp_path / "test.yml").write_text(json.dumps({"tests": tests}))
+    subprocess.run(["promtool", "test", "rules", tmp_path / "test.yml"], check=True)
+
+
+FOUND = {"metric": {}, "value": [0, "1"]}
+
+
 @pytest.mark.parametrize(
-    "away",
-    [Response(503, "text/plain", b""), answer({"metric": {}, "value": [0, "1"]})],
-    ids=["down", "back"],
+    ("doubtful", "why"),
+    [
+        (lambda _: Response(503, "text/plain", b""), "may have expired"),
+        (lambda _: answer(FOUND), "may have expired"),
+        (lambda request: answer(*[FOUND] * ("ALERTS" in request.values["query"])), "pending"),
+    ],
+    ids=["is down", "was down", "has it pending again"],
 )
-def test_a_resolution_verifies_nothing_if_prometheus_was_away(new_world, away):
-    answers = [away]
-    (server := HttpServer(0, lambda _: answers[-1])).start()
+def test_a_resolution_verifies_nothing_while_prometheus(new_world, doubtful, why):
+    answers = [doubtful]
+    (server := HttpServer(0, lambda request: answers[-1](request))).start()
     try:
         config = f'tools.prometheus.url = "{server.url}"\n{trigger("pages")}'
         world = with_channel(new_world(config, env=ENV)).start()
@@ -38,9 +65,9 @@ def test_a_resolution_verifies_nothing_if_prometheus_was_away(new_world, away):
         until(lambda: world.ran("api"))
         send(world, over(thread.alert))
         until(lambda: len(thread.cards) > 1 or len(thread.requests) > 1)
-        assert "may have expired" in thread.cards[-1].shown
+        assert why in thread.cards[-1].shown
         assert max(len(call.checks) for call in state_of(thread).calls.values()) < 4
-        answers.append(answer())
+        answers.append(lambda _: answer())
         thread.tap("Try again", index=1)
         thread.sees("The change is verified")
     finally:
@@ -51,58 +78,23 @@ def test_a_resolution_verifies_nothing_if_prometheus_was_away(new_world, away):
     ("query", "cases"),
     [
         (paused(300), {"1x20 _x14 1x5": 1, "1x20 _x2 1x17": 0, "_x30 1x10": 0}),
-        (not_sampled("errors", 540), {"1x8 _x32": 1, "1x40": 0}),
+        (not_sampled(*inputs_of("errors", {}), 540), {"1x8 _x32": 1, "1x40": 0}),
     ],
     ids=["but no quick restart", "when no sample is left"],
 )
 def test_prometheus_finds_its_own_outage(tmp_path, query, cases):
-    tests = [
-        {
-            "interval": "15s",
-            "input_series": [{"series": "up", "values": values}],
-            "promql_expr_test": [
-                {
-                    "expr": f"count({query})",
-                    "eval_time": "10m",
-                    "exp_samples": [{"labels": "{}", "value": 1}] * found,
-                }
-            ],
-        }
-        for values, found in cases.items()
-    ]
-    (tmp_path / "test.yml").write_text(json.dumps({"tests": tests}))
-    subprocess.run(["promtool", "test", "rules", tmp_path / "test.yml"], check=True)
-
-
-def test_a_resolution_verifies_nothing_while_its_alert_is_pending_again(new_world):
-    pending = [{"metric": {}, "value": [0, "1"]}]
-    (server := HttpServer(0, lambda request: answer(*pending * ("ALERTS" in repr(vars(request)))))).start()
-    try:
-        config = f'tools.prometheus.url = "{server.url}"\n{trigger("pages")}'
-        world = with_channel(new_world(config, env=ENV)).start()
-        thread = opened(world, plan(step("restart", "api"), {"until_resolved": "3s"}), report)
-        thread.tap()
-        until(lambda: world.ran("api"))
-        send(world, over(thread.alert))
-        until(lambda: len(thread.cards) > 1 or len(thread.requests) > 1)
-        assert "pending" in thread.cards[-1].shown
-        pending.clear()
-        thread.tap("Try again", index=1)
-        thread.sees("The change is verified")
-    finally:
-        server.stop()
+    counts(tmp_path, query, [({"up": values}, found) for values, found in cases.items()])
 
 
 def test_prometheus_finds_an_alerts_successor_and_no_other(tmp_path):
     labels = {"alertname": "Down", "app": "a.b", "pod": "old", "cluster": "external", "severity": "page"}
     cases = {'alertname="Down", app="a.b"': 1, 'alertname="Down", app="a-b"': 0, 'alertname="Slow"': 0}
-    query = f"count({active(Alert(id='1', labels=labels))})"
-    tests = [
-        {
-            "input_series": [{"series": f'ALERTS{{{series}, pod="new"}}', "values": "1"}],
-            "promql_expr_test": [{"expr": query, "exp_samples": [{"labels": "{}", "value": 1}] * found}],
-        }
-        for series, found in cases.items()
-    ]
-    (tmp_path / "test.yml").write_text(json.dumps({"tests": tests}))
-    subprocess.run(["promtool", "test", "rules", tmp_path / "test.yml"], check=True)
+    series = [({f'ALERTS{{{each}, pod="new"}}': "1x40"}, found) for each, found in cases.items()]
+    counts(tmp_path, active(Alert(id="1", labels=labels)), series)
+
+
+def test_a_rule_that_is_not_listed_may_be_fed_by_any_target_of_its_job_or_with_none_by_any(tmp_path):
+    died = {'up{job="api", instance="a"}': "1x30 0x10"}
+    cases = {"a:b": 1, 'a:b{job="api"}': 1, 'a:b{job="db"}': 0}
+    query = gone_down(*inputs_of("a:b", {}), 300)
+    counts(tmp_path, query, [(died | {series: "0x40"}, found) for series, found in cases.items()])

@@ -19,10 +19,18 @@ from nod.text import period
 from workers.tools.files import Files
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Length, Moment, moment, seconds_at, span_seconds
-from workers.toolsets.promql import Inputs, gone_down, not_sampled, paused, without_rate
+from workers.toolsets.promql import (
+    Recording,
+    gone_down,
+    inputs_of,
+    not_sampled,
+    paused,
+    recordings_in,
+    without_rate,
+)
 from workers.toolsets.series import COARSE_STEP, POINTS, Range, Window, number, points_for
 from workers.toolsets.server import Server, gaps_in
-from workers.toolsets.toolset import RequestFailed, as_result, listing
+from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed, as_result, listing
 
 MAX_DRAWN, MAX_SUMMARISED, MAX_VALUES, MAX_NAMES = 8, 20, 50, 100
 LARGEST_DRAWN = 1e300  # an axis with its margins must still fit in a float
@@ -159,19 +167,33 @@ class Prometheus(Server[PrometheusConfig]):
         """For a check, it also asks about what fed the answer. In this order, a scrape in between hides nothing."""
         if not self.context.changed or moment(at):
             return read()
-        (began, ended), inputs, now = self.context.changed, Inputs.of(query), time.monotonic
-        old = self.targets_in(not_sampled(each, now() - ended) for each in inputs.selectors)
-        thin = self.targets_in(without_rate(*each) for each in inputs.rated)
+        (began, ended), inputs, now = (
+            self.context.changed,
+            inputs_of(query, self.recordings()),
+            time.monotonic,
+        )
+        old = self.targets_in(not_sampled(each, now() - ended) for each in inputs)
+        thin = self.targets_in(without_rate(each.selector, each.rated) for each in inputs if each.rated)
         result = read()
-        down = self.targets_in(gone_down(each, now() - began + 1) for each in inputs.selectors)
-        lagging = f"Its window of {period(inputs.window)} reaches back to before the change."
+        down = self.targets_in(gone_down(each, now() - began + 1) for each in inputs)
+        lagging, reach = "", max((each.reach for each in inputs), default=0)
+        if reach > now() - ended:
+            lagging = f"Its window of {period(reach)} reaches back to before the change."
+        elif any(each.is_opaque for each in inputs):
+            lagging = "The server does not list its recording rule, whose window may predate the change."
         doubts = Doubts(
             stale=(old and f"Prometheus has no sample since the change from {old}.")
             or (thin and f"Prometheus has too few samples for a rate from {thin}."),
             lost=down and f"A target is down since the change, so the answer lacks it: {down}.",
-            lagging=lagging if inputs.window > now() - ended else "",
+            lagging=lagging,
         )
         return replace(result, doubts=doubts)
+
+    def recordings(self) -> dict[str, list[Recording]]:
+        """Some servers list none, and their rules are then taken at their worst."""
+        with suppress(RequestFailed, *WRONG_SHAPE):
+            return recordings_in(self.get("rules", {"type": "record"})[0]["groups"])
+        return {}
 
     def has_paused(self, seconds: float) -> bool:
         return bool(self.targets_in([paused(seconds)]))

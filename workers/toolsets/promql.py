@@ -5,9 +5,11 @@ The server's own parser is not used, since only Prometheus 3 offers it. Times ar
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nod.conversation.alerts import Alert, pattern_of, subject_of
+from nod.data import Json
 from nod.policy.checks import LASTING_LABELS
 from workers.toolsets.arguments import SPAN_UNITS
 
@@ -23,47 +25,102 @@ TOKEN = re.compile(
 )
 RATE = re.compile(r"\b(?:i?rate|increase|i?delta|deriv|predict_linear|changes|resets)\s*\(\s*\Z", re.I)
 UNITS = {"ms": 0.001, "y": 365 * 86400, "": 1} | SPAN_UNITS
+METRIC = re.compile(r"""(?:\{.*?__name__\s*=\s*["'`]|\{\s*["'`])?([\w:.]*)""", re.S)
+MATCHER = re.compile(rf"(\w+)\s*(=~|=|!=|!~)\s*({TEXT})")
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """It leaves out what has an `offset` or an `@`, which is meant to be old."""
+class Recording:
+    """A recording rule."""
 
-    selectors: list[str]
-    window: float  # the longest, in seconds
-    rated: list[tuple[str, str]]  # each selector that needs two samples in its window, and that window
+    query: str
+    labels: Json  # those that it adds
+    interval: float
 
-    @classmethod
-    def of(cls, query: str) -> "Inputs":
-        bare = re.sub(rf"({TEXT})|#.*", lambda found: found[1] or "", query)
-        present = [each for each in TOKEN.finditer(bare) if not each["past"]]
-        selectors = dict.fromkeys(each["selector"].strip() for each in present if each["selector"])
-        spans = (re.findall(r"(\d+)(ms|[smhdwy]?)", (each["window"] or "").split(":")[0]) for each in present)
-        longest = max((sum(int(n) * UNITS[unit] for n, unit in s) for s in spans), default=0)
-        rated = dict.fromkeys(
-            (each["selector"].strip(), each["window"])
-            for each in present
-            if each["selector"] and each["window"] and RATE.search(bare, 0, each.start())
+    def may_record(self, selector: str) -> bool:
+        """Many rules can share a name, and differ in the labels that they add."""
+        wanted = ((name, text[1:-1]) for name, sign, text in MATCHER.findall(selector) if sign == "=")
+        return all(self.labels.get(name, value) == value or "\\" in value for name, value in wanted)
+
+    def narrowing(self, selector: str) -> str:
+        """The matchers of a selector of its series that hold for its inputs too, where those have the label."""
+        return "".join(
+            f"{name}=~{text[:-1]}|{text[-1]},"
+            for name, sign, text in MATCHER.findall(selector)
+            if sign == "=~" or (sign == "=" and re.fullmatch(r"[\w.:/ -]+", text[1:-1]))
+            if name not in (*self.labels, "__name__") and not re.search(rf"[\"'`]{name}[\"'`]", self.query)
         )
-        return cls(list(selectors), longest, list(rated))
+
+
+def recordings_in(groups: list[Json]) -> dict[str, list[Recording]]:
+    found: dict[str, list[Recording]] = {}
+    for group in groups:
+        for rule in (each for each in group["rules"] if each["type"] == "recording"):
+            recording = Recording(rule["query"], rule.get("labels") or {}, group.get("interval", 0))
+            found.setdefault(rule["name"], []).append(recording)
+    return found
+
+
+@dataclass(frozen=True)
+class Input:
+    selector: str
+    reach: float  # how many seconds back the answer depends on it
+    rated: str  # the window in which it needs two samples, if any
+    traced: bool  # A known rule records it, and that rule's inputs are listed too.
+
+    @property
+    def is_opaque(self) -> bool:
+        """By convention, only a recording rule's name has a colon."""
+        return ":" in metric_of(self.selector) and not self.traced
+
+
+def metric_of(selector: str) -> str:
+    return "".join(METRIC.findall(selector)[:1])
+
+
+def inputs_of(
+    query: str, rules: Mapping[str, list[Recording]], matchers: str = "", reach: float = 0
+) -> list[Input]:
+    """Follows each recording rule to what it reads. What has an `offset` or an `@` is meant to be old."""
+    bare = re.sub(rf"({TEXT})|#.*", lambda found: found[1] or "", query)
+    present = [each for each in TOKEN.finditer(bare) if not each["past"]]
+    spans = (re.findall(r"(\d+)(ms|[smhdwy]?)", (each["window"] or "").split(":")[0]) for each in present)
+    reach += max((sum(int(n) * UNITS[unit] for n, unit in s) for s in spans), default=0)
+    found = []
+    for each in (each for each in present if each["selector"]):
+        name, _, rest = (selector := each["selector"].strip()).partition("{")
+        selector, metric = f"{name}{{{matchers}{rest or '}'}" if matchers else selector, metric_of(selector)
+        rated = each["window"] if each["window"] and RATE.search(bare, 0, each.start()) else ""
+        behind_it = [rule for rule in rules.get(metric, ()) if rule.may_record(selector)]
+        found.append(Input(selector, reach, rated, bool(behind_it) or rules.get(metric) == []))
+        others = {**rules, metric: []}  # A rule may read its own series.
+        for rule in behind_it:
+            found += inputs_of(rule.query, others, rule.narrowing(selector), reach + rule.interval)
+    return list(dict.fromkeys(found))
 
 
 def span(seconds: float) -> str:
     return f"{max(int(seconds * 1000), 1)}ms"
 
 
-def behind_rule(selector: str) -> str:
-    """A recording rule's series has no instance, so each target of its job may have fed it."""
-    return f"on (job) ({selector} and on (instance) vector(1))"
+def behind(source: Input, targets: str, then: str = "") -> str:
+    """Those of the targets that may have fed a series with no instance: the ones of its job, or with no job all."""
+    if source.traced:
+        return ""
+    series = f"{source.selector} {then}"
+    return (
+        f" or ({targets} and on (job) ({series} and on (instance) vector(1)))"
+        f" or ({targets} and on () ({series} and on (job, instance) vector(1)))"
+    )
 
 
-def not_sampled(selector: str, seconds: float) -> str:
+def not_sampled(source: Input, seconds: float) -> str:
     """The series that the server still serves, though they got no sample in the last seconds.
 
     After a long outage it serves none at all until the first scrape, so those that it had stand for them.
     """
-    own, up = (f"({each} unless last_over_time({each}[{span(seconds)}]))" for each in (selector, "up"))
-    return f"{own} or ({up} and {behind_rule(selector)}) or (up offset {span(seconds)} unless on () up)"
+    own, up = (f"({each} unless last_over_time({each}[{span(seconds)}]))" for each in (source.selector, "up"))
+    return f"{own}{behind(source, up)} or (up offset {span(seconds)} unless on () up)"
 
 
 def without_rate(selector: str, window: str) -> str:
@@ -71,14 +128,14 @@ def without_rate(selector: str, window: str) -> str:
     return f"{selector} unless on (job, instance) (count_over_time({selector}[{window}]) > 1)"
 
 
-def gone_down(selector: str, seconds: float) -> str:
+def gone_down(source: Input, seconds: float) -> str:
     """The targets that went down in the last seconds, where one like them has stopped feeding the selector.
 
     So a new pod that is down answers for the one that it replaced, and a target that was only removed is no loss.
     """
-    then, target = f"offset {span(seconds)}", "on (job, instance)"
+    selector, then, target = source.selector, f"offset {span(seconds)}", "on (job, instance)"
     lost = f"(up {then} and {target} {selector} {then} unless {target} {selector})"
-    suspects = f"({lost} or (up {then} and {behind_rule(f'{selector} {then}')}))"
+    suspects = f"({lost}{behind(source, f'up {then}', then)})"
     return f"(up == 0 unless up {then} == 0) and on ({', '.join(LASTING_LABELS)}) {suspects}"
 
 
