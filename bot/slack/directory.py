@@ -192,6 +192,13 @@ class Directory:
         joined, others = (tuple(group for group in known if known[group] is side) for side in (True, False))
         return Person(id=user, name=display_name(info), groups=joined, not_in=others)
 
+    def is_served(self, user: str) -> bool:
+        try:
+            self.verify(user, ())
+        except NotServed:
+            return False
+        return True
+
     def name(self, user: str) -> str:
         try:
             return display_name(self._ask("users.info", user=user)["user"])

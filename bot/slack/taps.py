@@ -125,7 +125,7 @@ class CardListeners:
         card = CardRef.tapped(body, action)
         approval, served, kind = (
             self._approval(card),
-            self._is_served(body["user"]["id"]),
+            self.directory.is_served(body["user"]["id"]),
             action["action_id"],
         )
         if approval and served and kind == BREAK_GLASS and not self._may_break_glass(body, approval):
@@ -213,13 +213,6 @@ class CardListeners:
             refusal = why_refused(approval, Vote(person, tap))
             return refusal and refusal + self.directory.doubts(person, deciders)
         return ""
-
-    def _is_served(self, user: str) -> bool:
-        try:
-            self.directory.verify(user, ())
-        except NotServed:
-            return False
-        return True
 
     def _may_break_glass(self, body: Json, approval: Approval) -> bool:
         named = [id for terms in approval.all_terms for id in terms.break_glass]

@@ -10,7 +10,6 @@ from bot.slack.api import SlackRejected
 from bot.slack.directory import Directory, display_name
 from nod.config.rules import Demands
 from nod.config.schema import Config
-from nod.errors import NotServed
 from nod.groups import is_group, rota_name
 from nod_cli.doctor.report import Findings, failure, ok, warning
 
@@ -26,7 +25,7 @@ class People:
     def __init__(self, config: Config, directory: Directory) -> None:
         self.directory, self.slack = directory, directory.slack
         self.triggers, self.clients = config.triggers, config.clients
-        self.served = cache(self._served)
+        self.served = cache(directory.is_served)
         self.demands: dict[str, Demands] = {"[approvals]": config.approvals} | {
             f"Rule {number}": rule.demands(config.approvals)
             for number, rule in enumerate(config.rules, 1)
@@ -115,10 +114,3 @@ class People:
     def _count(self, ids: Iterable[str], enough: int) -> int:
         """Stops early, since each person costs a request and a group may be large."""
         return len(list(islice(filter(self.served, sorted(self.directory.everyone_in(ids))), enough)))
-
-    def _served(self, user: str) -> bool:
-        try:
-            self.directory.verify(user, ())
-        except NotServed:
-            return False
-        return True
