@@ -125,6 +125,10 @@ def secrets_in(variable: str) -> set[str]:
     return {value, *long} if len(value) >= SHORTEST_SECRET else set()
 
 
+def has_known_shape(secret: str) -> bool:
+    return any(each.pattern.fullmatch(secret) for each in SHAPES)
+
+
 def passwords_in(url: str, shortest: int) -> list[str]:
     """One that is too short to mask alone comes with the part of the URL round it."""
     passwords = ((found[1] or found[2], found[0]) for found in URL_PASSWORD.finditer(url))

@@ -5,12 +5,13 @@ import sys
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from threading import Event
 
 import structlog
 
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.schema import Config
-from nod.masking import learn_secrets
+from nod.masking import OWN_VARIABLES, learn_secrets, secrets_in
 from nod.policy.dead_rules import dead_rules
 from nod.runtime.logs import masked_output
 from nod.runtime.metrics import metrics
@@ -47,10 +48,13 @@ def serve(config: Config, environment: Environment) -> None:
 def work_until_signal(config: Config, environment: Environment) -> None:
     # Each thread that waits for the interpreter wakes this often. At 5 ms, a thousand leave no time for work.
     sys.setswitchinterval(min(max(config.workers.concurrency / 10_000, 0.005), 0.05))
+    held = list(filter(secrets_in, (*OWN_VARIABLES, *config.secret_variables)))
     drop_slack_variables()
     check_keys(config.models)
     loaded = config.digest(with_code=True)  # before the code is run, which may take long
     store = open_store(environment.redis_url)
+    fingerprints = WorkerExchange(store.impatient, config.secret_variables, held)
+    repeat(fingerprints.share, SHARE_EVERY, Event())  # A bot can answer while the tools load.
     agent = Agent(config, open_toolbox(config, store))
     for warning in dead_rules(config, tools := agent.toolbox.current()):
         log.warning(warning)
@@ -58,12 +62,11 @@ def work_until_signal(config: Config, environment: Environment) -> None:
         log.warning("OpenAI refuses more than 128 tools. Narrow the MCP servers' `include` lists.")
     runbooks = runbooks_in(tools)
     trust.note_versions(store, {each.name: each.book.version for each in runbooks})
-    service = Service(store, "worker", partial(work, agent), config.workers.lease)
+    service = Service(store, "worker", partial(work_once_ready, agent, fingerprints), config.workers.lease)
     succeeds, give_up_port = take_over(), None
     if port := environment.worker_port:
         routes = {"/healthz": health(store), "/metrics": metrics(store)}
         give_up_port = listen(environment.host, port, routes, threads=2, succeeds=succeeds)
-    repeat(WorkerExchange(store.impatient, config.secret_variables).share, SHARE_EVERY, service.stopping)
     service.start(config.workers.concurrency, loaded)
     repeat(partial(clear_workspaces, store.impatient, environment.data_dir, set()), 60, service.stopping)
     repeat(lambda: note_abandoned(store.impatient, service.name, len(abandoned())), 5, service.stopping)
@@ -77,6 +80,13 @@ def work_until_signal(config: Config, environment: Environment) -> None:
     service.hand_over(config.workers.grace)
     kill_all()
     agent.toolbox.close()
+
+
+def work_once_ready(agent: Agent, fingerprints: WorkerExchange, conversation: Conversation) -> float | None:
+    if conversation.state.current and not fingerprints.is_ready(conversation.store):
+        log.info("waiting for a bot to send the fingerprints of its secrets")
+        return conversation.now + SHARE_EVERY
+    return work(agent, conversation)
 
 
 def work(agent: Agent, conversation: Conversation) -> float | None:

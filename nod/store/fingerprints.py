@@ -5,7 +5,7 @@ A fingerprint would let a weak secret be guessed, so each is encrypted to a key 
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from hashlib import sha256
 
@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.hpke import AEAD, KDF, KEM, Suite
 
 from nod.fingerprints import Fingerprint, fingerprints_of
-from nod.masking import OWN_VARIABLES, learn_fingerprints, secrets_in
+from nod.masking import OWN_VARIABLES, has_known_shape, learn_fingerprints, secrets_in
 from nod.store import keys
 from nod.store.connection import Store
 
@@ -31,6 +31,7 @@ class Exchange:
         self.store, self.key = store, X25519PrivateKey.from_private_bytes(seed)
         self.public = self.key.public_key().public_bytes_raw().hex()
         self.secrets = {name: found for name in (*OWN_VARIABLES, *variables) if (found := secrets_in(name))}
+        self.has_received = False
         self.sent_to: set[str] = set()
 
     def receive(self, place: str) -> None:
@@ -38,6 +39,7 @@ class Exchange:
             with suppress(InvalidTag):  # It is for an earlier token, and a worker will replace it.
                 found = json.loads(SUITE.decrypt(bytes.fromhex(sealed.decode()), self.key))
                 learn_fingerprints(Fingerprint(*each) for each in found)
+                self.has_received = True
 
     def send(self, key: str, place: str, *then: list[str]) -> None:
         """It writes once for each key, so the newest process's values are those that stay."""
@@ -62,7 +64,8 @@ class BotExchange(Exchange):
     def share(self) -> None:
         self.receive(keys.FINGERPRINTS)
         if not (self.announced and self.store.command("EXISTS", keys.BOT_KEY)):
-            self.store.command("SET", keys.BOT_KEY, self.public)
+            names = (name for name, found in self.secrets.items() if not all(map(has_known_shape, found)))
+            self.store.command("MSET", keys.BOT_KEY, self.public, keys.BOT_SECRETS, " ".join(names))
             self.announced = True
         workers = set(map(bytes.decode, self.store.command("SMEMBERS", keys.WORKER_KEYS)))
         self.sent_to &= workers
@@ -74,8 +77,18 @@ class BotExchange(Exchange):
 class WorkerExchange(Exchange):
     """Workers share no secret that a key could come from, so each makes its own."""
 
-    def __init__(self, store: Store, variables: Iterable[str]) -> None:
+    def __init__(self, store: Store, variables: Iterable[str], held: Collection[str]) -> None:
+        """`held` names the variables that this worker began with, and so masks by itself."""
         super().__init__(store, variables, os.urandom(32))
+        self.held, self.holds_all = set(held), False
+
+    def is_ready(self, store: Store) -> bool:
+        """Whether it can mask all that the bots hold. Until then, a tool's result could leak one."""
+        if self.holds_all or self.has_received:
+            return True
+        names = store.command("GET", keys.BOT_SECRETS)
+        self.holds_all = names is not None and set(names.decode().split()) <= self.held
+        return self.holds_all or names is None
 
     def share(self) -> None:
         self.receive(keys.fingerprints_for(self.public))

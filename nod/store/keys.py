@@ -24,6 +24,7 @@ PROBE = "nod:probe"  # never exists
 GRANTS = "nod:grants"  # their cards, likewise, by the time they end
 CATALOGUE = "nod:catalogue"  # the traits of the workers' tools, by name
 BOT_KEY = "nod:bot-key"  # the bots' public key
+BOT_SECRETS = "nod:bot-secrets"  # the names of their secrets that have no well-known shape
 FINGERPRINTS = "nod:fingerprints"  # of the workers' secrets, by variable, encrypted to that key
 WORKER_KEYS = "nod:worker-keys"  # each worker's public key
 REVIEWS = "nod:reviews"  # cards whose glass was broken, until another approver has looked

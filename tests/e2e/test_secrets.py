@@ -1,12 +1,10 @@
 """Secrets reach no store, model, log or message."""
 
 import re
-import time
 
 import pytest
 
 from nod.fingerprints import fingerprints_of
-from nod.store.fingerprints import SHARE_EVERY
 from nod_demo.model import Call, Say
 from tests.harness.alerts import SECRET, deliver, group
 from tests.harness.processes import until
@@ -119,12 +117,16 @@ def test_arguments_that_together_look_like_a_key_are_not_hidden_on_the_card(worl
 
 
 @pytest.mark.slow
-def test_a_worker_masks_a_secret_that_only_the_bots_have(new_world):
+def test_a_new_worker_masks_a_secret_that_only_the_bots_have_from_its_first_call(new_world):
     world = new_world(CONFIG + 'tools.functions = ["ops.py", "dump.py"]\n')
     (world.folder / "dump.py").write_text(f"def get_dump():\n    return '{PASSWORD} ' + 'x ' * 50_000\n")
-    world.start(workers=0, **ENV).start(bots=0)
-    time.sleep(2 * SHARE_EVERY + 0.5)
+    world.start(workers=0, **ENV)
     thread = world.ask(calls(("get_dump", {})), calls(("notify", PASSWORD)), report)
+    until(lambda: "said" in str(world.redis.client.lrange(f"nod:journal:{thread.id}", 0, -1)))
+    world.bots[0].kill()
+    world.start(bots=0)
+    until(lambda: "waiting for a bot" in world.logs or thread.requests)
+    world.start(workers=0, **ENV)
     thread.sees("Results")
     redis = world.redis.client
     outputs = [redis.get(key) for key in redis.keys("nod:output:*")]

@@ -48,6 +48,7 @@ NOT_COPIED = (
     "nod:format",
     "nod:slack-app",
     "nod:bot-key",
+    "nod:bot-secrets",
     "nod:worker-keys",
     "nod:fingerprints",
     "nod:changes",  # These two are trimmed at each write, so they stay small.
