@@ -223,11 +223,15 @@ def status_line(response: httpx.Response) -> str:
     return f"HTTP {response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}".strip() + "."
 
 
+def may_have_acted(status: int) -> bool:
+    """A 302 or 303 often follows success, and a proxy that gave up cannot say what its server did."""
+    return status in (302, 303, 408, 499) or (status >= 500 and status not in (500, 501, 503))
+
+
 def status_result(response: httpx.Response, body: Output) -> Result:
     """Of a response that is no success."""
     note = " Redirects are not followed." if response.has_redirect_location else ""
-    # A gateway that gave up cannot say whether the server behind it acted.
-    unsure = response.status_code in (502, 504) and response.request.method not in ("GET", "HEAD")
+    unsure = may_have_acted(response.status_code) and response.request.method not in ("GET", "HEAD")
     return Result(
         "unknown" if unsure else "failed",
         body.text(f"{status_line(response)}{note}\n"),

@@ -17,6 +17,7 @@ from workers.tools.tool import POLL_SECONDS, Result, never
 Process = subprocess.Popen[bytes]
 
 PIPE_BYTES = 1 << 20  # one read of this size empties a pipe
+CHILD_KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)  # as a shell, bwrap or Docker reports it
 
 _running: set[Process] = set()
 _lock = threading.Lock()
@@ -52,9 +53,11 @@ def run_process(
         if stopped():
             reason = "Stopped"
         return Result("unknown", output.text(f"{reason}: the command was killed.\n"))
-    return Result(
-        "failed", output.text(f"Exit code {code}.\n" if code >= 0 else f"Ended by signal {-code}.\n")
-    )
+    if code < 0:
+        return Result("unknown", output.text(f"Ended by signal {-code}.\n"))
+    if code in CHILD_KILLED:
+        return Result("unknown", output.text(f"Exit code {code}, which means that it was killed.\n"))
+    return Result("failed", output.text(f"Exit code {code}.\n"))
 
 
 def kill_all() -> None:

@@ -104,7 +104,7 @@ def gaps_in(answer: Json) -> list[str]:
 async def read_answer(response: httpx.Response) -> Result:
     body = await read_past(MAX_ANSWER_BYTES, decompressed(response))
     if len(body) > MAX_ANSWER_BYTES:
-        return Result("failed", f"The answer is over {MAX_ANSWER_BYTES / 1e6:g} MB. Ask for less.")
+        return Result("unknown", f"The answer is over {MAX_ANSWER_BYTES / 1e6:g} MB. Ask for less.")
     if response.is_success:
         return Result("ok", body.decode(errors="replace"))
     output = Output(MAX_ERROR)

@@ -133,3 +133,17 @@ def test_background_children_end_with_the_call(command, tmp_path, wait_until, en
         assert call.result(20).outcome == outcome
     assert select.select([held], [], [], 20)[0] and os.read(held, 1) == b""
     os.close(held)
+
+
+@pytest.mark.parametrize(
+    ("script", "outcome"),
+    [
+        ("kill -KILL $$", "unknown"),
+        ("sh -c 'kill -KILL $$'; exit $?", "unknown"),
+        ("sh -c 'kill -TERM $$'; exit $?", "unknown"),
+        ("exit 129", "failed"),  # git's code for a mistake in usage
+    ],
+)
+def test_a_killed_command_may_have_acted(command, script, outcome):
+    result = command(["sh", "-c", f"echo begun; {script}"]).run({}, Context("c"))
+    assert result.outcome == outcome and "begun" in result.text

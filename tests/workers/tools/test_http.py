@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from nod.config.tools import HttpConfig
+from nod.config.schema import Config
+from nod.config.tools import HttpConfig, ToolsConfig
 from nod.errors import InvalidArguments, SetupError
 from workers.checks.reading import read
+from workers.registry import toolset_tools
 from workers.tools.http import HttpTool
 from workers.tools.tool import CannotCompute, Context, Result
 
@@ -207,3 +209,22 @@ def test_an_answer_with_no_body_gives_no_undo_and_no_earlier_value(server, undo)
     table = {"tool": "t", "arguments": {"to": "{before}"}, "before": server.url}
     with pytest.raises(CannotCompute):
         tool(server.url, undo=table if undo == "before" else server.url).undo({})
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome"),
+    [
+        *((status, "unknown") for status in (302, 303, 408, 499, 502, 504, 520, 524)),
+        *((status, "failed") for status in (301, 307, 404, 429, 500, 501, 503)),
+    ],
+)
+def test_a_change_fails_only_if_the_status_rules_out_an_effect(server, load, status, outcome):
+    server.respond = reply(status)
+    tools = load(
+        http={name: {"description": "d", "method": name, "url": server.url} for name in ("GET", "POST")}
+    )
+    assert tools["POST"].run({}, CONTEXT).outcome == outcome
+    assert tools["GET"].run({}, CONTEXT).outcome == "failed"
+    config = Config.model_construct(tools=ToolsConfig(alertmanager={"url": server.url}))
+    silence = toolset_tools(config)["alertmanager_silence"]
+    assert silence.run({"matchers": ['a="b"'], "duration": "1h", "comment": "c"}, CONTEXT).outcome == outcome

@@ -219,3 +219,7 @@ def test_stop_kills_the_command(shell, tmp_path):
     context = Context("c", (tmp_path / "data/workspaces/c/began").exists)
     result = shell().run({"command": "touch began; sleep 100"}, context)
     assert result.outcome == "unknown" and result.text.startswith("Stopped: the command was killed")
+
+
+def test_a_killed_command_may_have_acted(shell):
+    assert run(shell(), "kill -KILL $$").outcome == "unknown"

@@ -14,6 +14,7 @@ import httpx
 from nod.config.tools import KubernetesConfig
 from nod.data import Json
 from nod.errors import SetupError
+from workers.tools.http import may_have_acted
 from workers.tools.tool import Context, Result
 from workers.toolsets.kubernetes import credentials
 from workers.toolsets.kubernetes.kinds import NAMESPACE, Kind
@@ -187,7 +188,8 @@ class Cluster:
         if response.status_code == 401:
             credentials.load.cache_clear()
         said = f"{response.status_code}: {message_in(bytes(content))}"
-        raise Refused(said, response.status_code, unsure if response.is_server_error else "failed")
+        unclear = response.is_server_error or may_have_acted(response.status_code)
+        raise Refused(said, response.status_code, unsure if unclear else "failed")
 
     def check_time(self) -> None:
         if self.stopped():
