@@ -28,6 +28,11 @@ OWN_VARIABLES = (
     "OPENROUTER_API_KEY",
 )
 URL_PASSWORD = re.compile(r"://[^:/]*:(.*)@|[?&]password=([^&]*)")
+SECRET_NAME = re.compile(r"PASS(WORD|WD|PHRASE)|(TOKEN|SECRET|CREDENTIALS?|KEY|PASS|_PWD|_PAT|_AUTH)(_|$)")
+NAME_ABOUT_SECRET = re.compile(
+    r"(FILE|PATH|DIR|SOCK|NAME|NAMESPACE|REGION|HOST|USER|_ID|_ARN|_UR[IL]|_TYPE|_METHOD|_MODE|_TTL|PROJECT_KEY)$"
+)
+HOLDS_PASSWORD = re.compile(r"://[^:/]*:(?!\d+/).+@|\bpassword=")  # digits and a slash are a port
 
 
 class Shape(NamedTuple):
@@ -115,6 +120,18 @@ def learn_secrets(names: Iterable[str]) -> None:
         values += [*secrets_in(name), *passwords_in(value.strip(), SHORTEST_PART)]
     with _learning:
         _spellings = _spellings.union(map(Spellings, values))
+
+
+def looks_secret(variable: str, public: str) -> bool:
+    """For one that nobody called a secret. Masking a word, or a part of `public`, would refuse sound tools and calls."""
+    name, value = variable.upper(), os.environ.get(variable, "").strip()
+    is_word = len(value) < SHORTEST_PART and value.isalpha() and value.islower()
+    is_path = value.startswith("~/") or ("/" in value and os.access(value, os.F_OK))
+    named = SECRET_NAME.search(name) and not (NAME_ABOUT_SECRET.search(name) or is_word or is_path)
+    if len(value) < SHORTEST_SECRET or not (named or HOLDS_PASSWORD.search(value)):
+        return False
+    parts = (*secrets_in(variable), *passwords_in(value, SHORTEST_PART))
+    return not any(any(Spellings(part).spans(public)) for part in parts)
 
 
 def secrets_in(variable: str) -> set[str]:

@@ -24,11 +24,12 @@ from nod.config import snapshot
 from nod.config.clients import ClientConfig
 from nod.config.rotas import RotaConfig
 from nod.config.rules import AccessConfig, ApprovalsConfig, Rule
-from nod.config.tools import HttpConfig, McpConfig, ServerConfig, ToolsConfig, usable_headers
+from nod.config.tools import CommandConfig, HttpConfig, McpConfig, ServerConfig, ToolsConfig, usable_headers
 from nod.config.triggers import Name, TriggerConfig
 from nod.config.values import Duration, Globs, Header, Section, Variable, Word, listed
 from nod.data import Json
 from nod.groups import ROTA, rota_name
+from nod.masking import looks_secret
 
 RESERVED_FIELDS = {"model", "messages", "system", "tools", "stream", "max_tokens"}
 RESERVED_FIELDS |= {"input", "instructions", "max_output_tokens", "previous_response_id"}  # of Responses
@@ -266,7 +267,20 @@ class Config(Section):
             *(rota.secret_variable for rota in self.rotas.values()),
             *(client.secret_env for client in self.clients.values()),
             *(header.env for header in headers if not isinstance(header, str)),
+            *self.passed_secrets,
         )
+
+    @property
+    def passed_secrets(self) -> list[str]:
+        """The variables that commands and MCP servers are given, and that look secret."""
+        programs: list[CommandConfig | McpConfig] = [*self.tools.commands.values(), *self.tools.mcp.values()]
+        if not (passed := dict.fromkeys(name for program in programs for name in program.env)):
+            return []
+        files = (
+            snapshot.read(path) for path in (*self.code_files, *self.runbook_files) if snapshot.has(path)
+        )
+        public = self.tools.model_dump_json() + b"\n".join(files).decode(errors="replace")
+        return [name for name in passed if looks_secret(name, public)]
 
     @property
     def approvers(self) -> tuple[str, ...]:

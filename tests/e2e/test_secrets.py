@@ -145,3 +145,39 @@ def test_a_card_that_hides_a_secret_cannot_be_approved(new_world):
     thread.tap()
     thread.told(ANA, "holds a secret")
     assert "Approve" in thread.card().buttons
+
+
+PASSED = {
+    "PGPASSWORD": "hunter2!",
+    "GITHUB_TOKEN_PROD": "0123abcd4567",
+    "DATABASE_URL": "postgres://app:correct-horse-battery@db/shop",
+}
+ORDINARY = {
+    "AWS_REGION": "eu-west-1",
+    "SECRET_NAMESPACE": "shop-prod",
+    "TOKEN_FILE": "/run/no/token",
+    "KUBECONFIG": "/run/no/config",
+    "PGSSLKEY": "/dev/null",
+    "IMAGE_URL": "oci://registry:5000/shop@sha256:12",
+    "SHORT_TOKEN": "a1b2",
+    "WORD_PASSWORD": "postgres",
+    "WRITTEN_PASSWORD": "shop-db1",
+}
+
+
+@pytest.mark.slow
+def test_passed_variables_are_masked_if_they_look_secret(tmp_path):
+    config = f"""
+    [tools.commands.get_environment]
+    description = "Show how shop-db1 is reached"
+    argv = ["sh", "-c", "env; echo $DATABASE_URL | cut -d: -f3; exit 1"]
+    env = {[*PASSED, *ORDINARY, "UNSET_TOKEN"]}
+    """
+    with World(tmp_path, config, env=PASSED | ORDINARY) as world:
+        thread = world.start().ask(calls(("get_environment", {})), report)
+        thread.sees("Results:")
+        [result] = thread.requests[1].new_results
+        assert all(f"{name}=[secret]" in result for name in PASSED) and "horse" not in result
+        assert all(f"{name}={value}" in result for name, value in ORDINARY.items())
+        world.model.script = lambda request: calls(("probe", {"word": "ready"}))
+        assert world.nod("doctor")[0] == 0
