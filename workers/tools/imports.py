@@ -17,7 +17,7 @@ def refuse_shadowed(path: Path) -> None:
     """Reads the file and the siblings that it imports, since an import in a function runs only after approval."""
     folder, files = path.parent, [path]
     for file in files:
-        for parts in imported_by(file, file.parent.relative_to(folder).parts):
+        for parts in imported_by(ast.parse(snapshot.read(file), file), file.parent.relative_to(folder).parts):
             is_nods = parts[0] in NODS_PACKAGES  # these hide a module anywhere on the path
             for own in modules_at(parts, list(map(Path, sys.path)) if is_nods else [folder]):
                 if own == file:  # an email.py that imports email means the real one
@@ -31,9 +31,9 @@ def refuse_shadowed(path: Path) -> None:
                     files.append(own)
 
 
-def imported_by(file: Path, package: tuple[str, ...]) -> Iterator[list[str]]:
-    """Each module that the file may import, and each package on the way to it."""
-    for node in ast.walk(ast.parse(snapshot.read(file), file)):
+def imported_by(tree: ast.AST, package: tuple[str, ...]) -> Iterator[list[str]]:
+    """Each module that the code may import, and each package on the way to it."""
+    for node in ast.walk(tree):
         match node:
             case ast.Import(aliases):
                 names = [alias.name for alias in aliases]

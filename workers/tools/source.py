@@ -11,6 +11,7 @@ from types import ModuleType
 from nod.config import snapshot
 from workers.tools.function import Function
 from workers.tools.imports import refuse_shadowed
+from workers.tools.siblings import pinned_siblings
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 STAR_IMPORTS = "*"
@@ -19,12 +20,13 @@ STAR_IMPORTS = "*"
 def public_functions(path: Path) -> list[tuple[str, Function, str]]:
     """Each one's name, the function, and its digest. Runs the file."""
     tree = ast.parse(snapshot.read(path), path)
+    pinned_siblings(tree, path)  # before any of them runs
     module = execute(tree, path)
     found, affecting = [], statements_by_name(tree)
     for name in dict.fromkeys(defined_names(tree)):
         function = getattr(module, name, None)
         if not name.startswith("_") and callable(function) and not is_imported(name, function, module):
-            found.append((name, function, digest(affecting, name)))
+            found.append((name, function, digest(affecting, name, path)))
     return found
 
 
@@ -64,13 +66,16 @@ def statements_by_name(module: ast.Module) -> defaultdict[str, list[ast.stmt]]:
     return affecting
 
 
-def digest(affecting: defaultdict[str, list[ast.stmt]], function: str) -> str:
+def digest(affecting: defaultdict[str, list[ast.stmt]], function: str, path: Path) -> str:
     used: set[str] = set()
     pending = {function, STAR_IMPORTS}
     while pending:
         used |= pending
         pending = {name for each in pending for node in affecting[each] for name in names_in(node)} - used
-    code = "\n".join(ast.unparse(statement) for name in sorted(used) for statement in affecting[name])
+    own = [statement for name in sorted(used) for statement in affecting[name]]
+    siblings = sorted(pinned_siblings(ast.Module(own, []), path).items())
+    code = "\n".join(map(ast.unparse, own))
+    code += "".join(f"\0{file.relative_to(path.parent)}\0{ast.unparse(tree)}" for file, tree in siblings)
     return hashlib.sha256(code.encode()).hexdigest()
 
 
