@@ -8,6 +8,7 @@ from pathlib import Path
 from nod.audit.chain import iso
 from nod.audit.records import demands, recorded_facts
 from nod.config.load import config_path, load_config
+from nod.config.rules import Demands, Rule
 from nod.config.schema import Config
 from nod.conversation.undo_requests import UNDO_PLAN
 from nod.conversation.values import Facts
@@ -56,18 +57,33 @@ def replay_calls(file: Path, json: bool) -> None:
                 old["demands"] = _outcome(_replayed(current, call, facts, past))["demands"]
             new = _outcome(verdict)
             uncompared += unrecorded and not knows_old and new["verdict"] == "ask"
-            if old["verdict"] != new["verdict"] or old["demands"] not in ([], new["demands"]):
+            terms: Json = {}
+            if (
+                current
+                and knows_old
+                and (today := _replayed(current, call, facts, past)).action == verdict.action
+            ):
+                terms = _differences(_terms(current.config, today), _terms(config, verdict))
+                recorded = {
+                    name for each in old["demands"] for name in each
+                }  # Those are compared with the trail.
+                terms = {name: sides for name, sides in terms.items() if name not in recorded}
+            if terms or old["verdict"] != new["verdict"] or old["demands"] not in ([], new["demands"]):
                 failed = any(result.startswith("failed") for _, result in verdict.trace)
                 about = {name: call.get(name) for name in ("conversation", "call", "person", "tool")}
                 changes.append(
                     {"time": iso(call["time"]), **about, "arguments": facts.arguments, "old": old, "new": new}
-                    | {"reason": verdict.reason if failed else ""}
+                    | {"terms": terms, "reason": verdict.reason if failed else ""}
                 )
     if uncompared:
         note = (
             f"{note} The approvers, quorum and self_approve of {uncompared} call(s) were not compared, since the "
             "trail has none for a plan's steps. Keep the old rules in the config, and replay a changed copy."
         ).lstrip()
+    if total and not knows_old:
+        note = (
+            f"{note} Terms such as grant and break_glass were not compared. Replay a changed copy.".lstrip()
+        )
     if json:
         show(as_json({"total": total, "changed": len(changes), "changes": changes, "note": note}))
         return
@@ -129,17 +145,39 @@ def _outcome(verdict: Verdict) -> Json:
     return {"verdict": verdict.action, "rule": verdict.terms.rule or None, "demands": needed}
 
 
+def _terms(config: Config, verdict: Verdict) -> list[Json]:
+    """All that each deciding rule permits or binds. A card's terms count only where there can be a card."""
+    if verdict.action not in ("allow", "ask"):
+        return []
+    found = []
+    for terms in (verdict.terms, *verdict.also):
+        rule = config.rules[terms.rule - 1] if terms.rule else Rule(tool=("*",), action="ask")
+        fields = rule.model_dump(exclude={"tool", "when", "action", "reason", *Demands.model_fields})
+        fields |= {"read_only": verdict.read_only}  # A harmless tool is so without a rule.
+        if verdict.action == "ask" or rule.limit or rule.earn:
+            fields |= terms.model_dump(include=set(Demands.model_fields))
+        found.append({name: sorted(set(v)) if isinstance(v, tuple) else v for name, v in fields.items()})
+    return found
+
+
+def _differences(old: list[Json], new: list[Json]) -> Json:
+    """Each term that differs, with its value in each deciding rule."""
+    both = {
+        name: {"old": [each.get(name) for each in old], "new": [each.get(name) for each in new]}
+        for name in Rule.model_fields
+    }
+    return {name: sides for name, sides in both.items() if sides["old"] != sides["new"]}
+
+
 def _described(change: Json) -> Iterator[str]:
-    old, new = change["old"], change["new"]
+    old, new, terms = change["old"], change["new"], change["terms"]
     call = f"{change['tool']} {as_json(change['arguments'])}"
     yield f"{change['time']}  {change['person']}  {_named(old)} -> {_named(new)}  {call}"
     if old["verdict"] == new["verdict"]:
-        for term in ("quorum", "approvers", "self_approve"):
-            before, after = (
-                " and ".join(as_json(each[term]) for each in side["demands"]) for side in (old, new)
-            )
-            if before != after:
-                yield f"  {term}: {before} -> {after}"
+        terms = terms | _differences(old["demands"], new["demands"])
+    for term, sides in terms.items():
+        before, after = (" and ".join(map(as_json, values)) for values in sides.values())
+        yield f"  {term}: {before} -> {after}"
     if change["reason"]:
         yield f"  {change['reason']}"
 

@@ -291,7 +291,7 @@ self_approve = false
     assert world.ran(name) == []
     thread.tap(user=ANA)
     thread.sees(f"drained {name}")
-    assert world.nod("policy", "replay", "nod.toml")[1].startswith("0 of")
+    assert world.nod("policy", "replay", "nod.toml")[1].splitlines()[-1].startswith("0 of")
 
 
 def test_the_terms_of_unearned_trust_hold_when_a_colleague_asks_too(new_world):

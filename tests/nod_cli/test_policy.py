@@ -78,7 +78,7 @@ def test_replay_lists_what_would_change(nod, store, tmp_path):
     judged(13, "same", not_in=["S0ONCALL1"])
     demands = [{"quorum": 2, "approvers": ["U0ANA0001", "U0BEN0001"], "self_approve": True}]
     judged(14, "unchanged", not_in=["S0ONCALL1"], demands=demands)
-    (tmp_path / "nod.toml").write_text(HEAD)
+    (tmp_path / "nod.toml").write_text(HEAD + 'approvals.expires = "30m"')
     (tmp_path / "new.toml").write_text(HEAD + RULES)
     night, oncall, same, quorum, count = nod("policy", "replay", "new.toml").stdout.splitlines()
     assert "ask (no rule) -> deny (rule 1)" in night and night.isprintable()
@@ -113,3 +113,31 @@ def test_grants_break_glass_locks_origin_and_sources_are_shown(nod, tmp_path, mo
     assert "deny, by rule 1" in nod(*explain, "--origin", "Terminal").stdout
     listed = nod("tools").stdout
     assert all(words in listed for words in ("grant 1h", "break glass U0BEN0001", "lock args.name"))
+
+
+@pytest.mark.parametrize(
+    ("action", "addition", "line"),
+    [
+        ("ask", 'break_glass = ["U0BEN0001"]', 'break_glass: [] -> ["U0BEN0001"]'),
+        ("ask", 'grant = "1h"', "grant: null -> 3600.0"),
+        ("allow", "read_only = true", "read_only: false -> true"),
+        ("ask", 'reason = "Only words."', ""),
+        ("ask", 'approvers = ["U0BEN0001", "U0ANA0001"]', ""),
+        ("allow", 'expires = "5m"', ""),
+        ("deny", "read_only = true", ""),
+    ],
+)
+def test_replay_compares_every_term_that_matters_to_the_call(nod, store, tmp_path, action, addition, line):
+    record = {"call": "a", "tool": "scale", "arguments": {"name": "a"}, "person": "U0CARL001", "rule": 1}
+    store.redis.xadd(keys.AUDIT, {"r": json.dumps(record | {"verdict": action})})
+    rules = f'{HEAD}[[rules]]\ntool = "scale"\naction = "{action}"\n'
+    (tmp_path / "nod.toml").write_text(rules)
+    (tmp_path / "new.toml").write_text(rules + addition)
+    *said, count = nod("policy", "replay", "new.toml").stdout.splitlines()
+    assert count.startswith("1 of 1" if line else "0 of 1") and said[1:] == [f"  {line}"] * bool(line)
+
+
+def test_replay_of_the_config_itself_says_what_it_cannot_compare(nod, store):
+    record = {"call": "a", "tool": "scale", "arguments": {"name": "a"}, "verdict": "deny"}
+    store.redis.xadd(keys.AUDIT, {"r": json.dumps(record)})
+    assert "break_glass were not compared" in nod("policy", "replay", "nod.toml").stdout
