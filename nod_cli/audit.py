@@ -6,6 +6,7 @@ import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
@@ -52,12 +53,10 @@ def export(
             f"--thread: {thread!r} is not a link to a Slack message. Use Copy link on one in the thread."
         )
     with operator_store() as store:
-        rows = _with_threads(
-            store, (_row(entry) for entry in entries(store, start, end) if entry.record is not None)
+        rows: Iterable[Json] = (
+            _row(entry) for entry in entries(store, start, end) if entry.record is not None
         )
-        if place:  # older records have no link, but their conversation may still be known
-            link, ids = thread_link(*place), {journal.of_thread(store, *place)} - {""}
-            rows = (row for row in rows if row.get("thread") == link or row.get("conversation") in ids)
+        rows = _in_thread(store, rows, start, *place) if place else _with_threads(store, rows)
         wanted = (row for row in rows if _matches(row, person, tool))
         if as_csv:
             _write_csv(wanted)
@@ -115,6 +114,38 @@ def _row(entry: Entry) -> Json:
     return stamp | entry.fields | stamp | {"hash": entry.hash.hex() if entry.hash else None}
 
 
+def _home(record: Json) -> str:
+    return str(record.get("parent", record.get("conversation")))
+
+
+def _in_thread(
+    store: Store, rows: Iterable[Json], start: datetime | None, channel: str, ts: str
+) -> Iterator[Json]:
+    """A record without a link is placed by its conversation, or by the `purge` record that this has left."""
+    link, ids = thread_link(channel, ts), {journal.of_thread(store, channel, ts)}
+    unplaced = set()
+    for record in (entry.fields for entry in entries(store, start)):
+        if record.get("kind") == "purge":
+            unplaced.discard(_home(record))
+            if record.get("thread") == link:
+                ids.add(_home(record))
+        elif (
+            record.get("kind") in ("request", "verdict", "start")
+            and record.get("channel") == channel
+            and "thread" not in record
+        ):
+            unplaced.add(_home(record))
+    if lost := sum(not journal.exists(store, id) for id in unplaced):
+        print(
+            f"This may be incomplete: {lost} purged conversation(s) of that channel left no link to their thread. "
+            "Find them with --since and --until instead.",
+            file=sys.stderr,
+        )
+    for row in rows:
+        if row.get("thread") == link or _home(row) in ids:
+            yield row | {"thread": row.get("thread", link)}
+
+
 def _with_threads(store: Store, rows: Iterable[Json]) -> Iterator[Json]:
     """A slash command's thread is started by the bot, so only delivery knows where it is."""
 
@@ -124,9 +155,7 @@ def _with_threads(store: Store, rows: Iterable[Json]) -> Iterator[Json]:
         return {"thread": thread_link(roots[0].channel, roots[0].ts)} if roots else {}
 
     for row in rows:
-        yield (
-            row if "thread" in row else row | started_by_bot(str(row.get("parent", row.get("conversation"))))
-        )
+        yield row if "thread" in row else row | started_by_bot(_home(row))
 
 
 def _matches(row: Json, person: str | None, tool: str | None) -> bool:

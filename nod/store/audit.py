@@ -20,6 +20,10 @@ from nod.audit.chain import (
     link,
     position,
 )
+from nod.audit.records import thread_link
+from nod.conversation.posts import ROOT
+from nod.conversation.state import State
+from nod.conversation.values import Place
 from nod.data import Json
 from nod.store import keys
 from nod.store.connection import Store
@@ -70,6 +74,12 @@ def adding(conversation: str, record: Json) -> list[str]:
         "r",
         json.dumps({"conversation": conversation} | given, separators=(",", ":")),
     ]
+
+
+def keeping_thread(store: Store, conversation: str, state: State, place: Place | None) -> Iterator[list[str]]:
+    """The records of a thread that the bot began lack its link, so a purge must leave that in the trail."""
+    if place and (state.client_call or store.command("HEXISTS", keys.delivery(conversation), f"sent:{ROOT}")):
+        yield adding(conversation, {"kind": "purge", "thread": thread_link(place.channel, place.thread)})
 
 
 def extend_chain(store: Store) -> None:

@@ -8,7 +8,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.state import State
 from nod.conversation.values import SIDES
 from nod.errors import Damaged
-from nod.store import incidents, journal, keys
+from nod.store import audit, incidents, journal, keys
 from nod.store.connection import FULL, Store
 from nod.store.effects import effects_of, unlisted
 from nod.store.lease import Conversation
@@ -88,6 +88,7 @@ def purge(store: Store, conversation: str, state: State, if_unchanged: bool = Fa
             *(["ZREM", keys.due(side), conversation] for side in SIDES),
             *(each for approval in state.approvals.values() for each in unlisted(conversation, approval)),
             *(each for event in cut for each in effects_of(conversation, state, event, state.last_at)),
+            *audit.keeping_thread(store, conversation, state, place),
             *left_behind(store, conversation, unfinished),
             *incidents.forgotten(conversation, state),
         ],

@@ -1,7 +1,10 @@
 """The audit trail of a whole run."""
 
 import json
+from datetime import UTC, datetime
 
+from nod.audit.records import thread_link
+from tests.e2e.test_triggers import ENV, alerted, trigger, with_channel
 from tests.harness.processes import until
 from tests.harness.world import ANA, CARL, calls, report
 
@@ -49,3 +52,25 @@ def test_records_name_the_voter_and_are_found_by_their_thread(world):
     assert exported(typed.channel, typed.root.ts) == story
     assert exported(mentioned.channel, mentioned.root.ts) == [*story, ("usage", None)]
     assert "not a link" in world.nod("audit", "export", "--thread", "ops")[1]
+
+
+def test_a_thread_that_nod_began_is_found_after_its_conversation_is_purged(new_world):
+    world = with_channel(new_world(trigger("pages"), env=ENV)).start()
+    typed = world.thread()
+    world.slack.command(CARL, typed.channel, "run notify name=slashed")
+    typed.root = until(lambda: world.slack.messages(typed.channel))[0]
+    alert = alerted(world, calls(("get_status", "alerted")), report)
+    alert.sees("Results")
+    world.settle()
+    end = datetime.now(UTC).isoformat()
+    for thread in (typed, alert):
+        link = thread_link(thread.channel, thread.root.ts)
+        before = world.nod("audit", "export", "--thread", link, "--until", end)[1]
+        assert world.nod("runs", "purge", thread.id)[0] == 0
+        after = world.nod("audit", "export", "--thread", link, "--until", end)[1]
+        assert '"outcome"' in before and unhashed(after) == unhashed(before)
+    assert world.nod("audit", "verify")[0] == 0
+
+
+def unhashed(export):
+    return [json.loads(line) | {"hash": ""} for line in export.splitlines()]

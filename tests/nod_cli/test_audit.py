@@ -92,3 +92,14 @@ def test_the_folder_is_remembered_even_if_no_record_was_old_enough(nod, store, t
     assert nod("audit", "verify").returncode == 0
     assert "Archived 1 record" in nod("audit", "archive").stdout
     assert (tmp_path / "second/audit-000001.jsonl.gz").exists()
+
+
+def test_a_threads_export_says_when_a_purged_conversation_may_be_missing(nod, store):
+    record(store, kind="request", conversation="lost", channel="C0OPS0001")
+    record(store, kind="request", conversation="placed", channel="C0DEV0001")
+    record(store, kind="purge", conversation="placed", thread="https://slack.com/archives/C0DEV0001/p1")
+    ops, dev = (
+        nod("audit", "export", "--thread", f"https://slack.com/archives/{channel}/p1700000000000001")
+        for channel in ("C0OPS0001", "C0DEV0001")
+    )
+    assert "may be incomplete" in ops.stderr and not (ops.stdout or dev.stderr)
