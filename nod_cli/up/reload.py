@@ -11,8 +11,11 @@ from nod.config import snapshot
 from nod.config.environment import Environment, drop_slack_variables
 from nod.config.load import config_path, load_config
 from nod.config.schema import Config
+from nod.data import Json
+from nod.errors import SetupError
 from nod.masking import learn_secrets
-from nod.store.server import reach
+from nod.store.connection import Store
+from nod.store.server import check_app, reach
 
 KEPT = ("REDIS_URL", "NOD_DATA_DIR", "NOD_HOST", "PORT")  # `nod up` itself relies on these
 HANG_UP_WITHIN = 5  # seconds between a terminal's end and its SIGHUP, in either order
@@ -102,8 +105,28 @@ def rehearse() -> None:
     learn_secrets(config.secret_variables)
     drop_slack_variables()
     store, _ = reach(environment.redis_url)
+    try_tokens(environment, store)
     trigger_routes(config, store)
     client_routes(config, store)
     check_keys(config.models)
     with masked_output(), closing(open_toolbox(config, store)) as toolbox:
         Agent(config, toolbox)
+
+
+def try_tokens(environment: Environment, store: Store) -> None:
+    """Refuses the tokens that would end a new bot. If Slack does not answer, that bot will wait for it."""
+    from bot.slack.api import DirectApi, SlackRejected, blames_token
+
+    def ask(variable: str, token: str, method: str, **arguments: str) -> Json:
+        try:
+            with suppress(SetupError):
+                return DirectApi(token, environment.slack_api_url).call(method, **arguments)
+        except SlackRejected as refusal:
+            if blames_token(refusal.code):
+                raise SetupError(f"Slack rejects {variable} ({refusal.code}).") from None
+        return {}
+
+    if me := ask("SLACK_BOT_TOKEN", environment.slack_bot_token or "", "auth.test"):
+        check_app(store, me["user_id"])
+    if token := environment.slack_app_token:  # This only asks for an address, and takes no events.
+        ask("SLACK_APP_TOKEN", token, "apps.connections.open", app_token=token)

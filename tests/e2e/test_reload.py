@@ -13,6 +13,7 @@ import pytest
 from nod.store.connection import Store
 from nod.store.server import live_processes
 from nod_demo.model import Say
+from nod_demo.slack import Fail
 from tests.e2e.test_triggers import ENV, RUNBOOK, alerted, trigger, with_channel
 from tests.harness.processes import free_port, until
 from tests.harness.world import calls, report
@@ -215,3 +216,30 @@ def test_a_side_that_crashes_starts_again_from_the_files_that_last_loaded(new_wo
     thread.sees("The plan succeeded", 60)
     thread.sees("I am working without AGENTS.md")
     assert world.ran("kept") == ["notify"]
+
+
+@pytest.mark.slow
+def test_a_reload_is_refused_if_slack_rejects_a_token_but_not_if_slack_is_down(new_world, start_up):
+    world = new_world()
+    given, dotenv = world.environment(), world.folder / ".env"
+    sound = f"SLACK_BOT_TOKEN={given.pop('SLACK_BOT_TOKEN')}\n"
+    given.pop("SLACK_APP_TOKEN", None)
+    dotenv.write_text(sound + f"SLACK_APP_TOKEN={world.slack.app_token}\n" * world.socket)
+    with patch.object(world, "environment", lambda: given):
+        up = start_up(world)
+
+    def reload(variables, answer, refusals):
+        dotenv.write_text(variables)
+        up.send_signal(signal.SIGHUP)
+        up.says(answer)
+        up.says("keeps the old config", refusals)
+
+    reload("SLACK_BOT_TOKEN=xoxb-mistyped\n", "rejects SLACK_BOT_TOKEN", 1)
+    reload(sound + "SLACK_APP_TOKEN=xapp-mistyped\n", "rejects SLACK_APP_TOKEN", 2)
+    with patch.object(world.slack, "bot_user_id", "U0OTHER01"):
+        reload(sound, "serves another Slack app", 3)
+    world.ask(calls(("notify", "still")), report).sees("Results")
+
+    failures = [Fail()]
+    world.slack.intercept = lambda method, _: failures.pop() if failures and method == "auth.test" else None
+    reload(sound, "handed over", 3)
