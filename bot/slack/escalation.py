@@ -15,6 +15,7 @@ from nod.store.lease import Conversation
 from nod.text import period
 
 LOOK_AGAIN = 30  # seconds, at a last tier in which nobody could be reached
+OWNER_HAS = 600  # seconds to answer, before the first tier is told
 REMIND_AFTER, REMIND_FOR = 3600, 86400
 
 
@@ -49,14 +50,23 @@ def trigger_of(state: State) -> tuple[str, str]:
 
 
 def tiers_of(state: State, config: Config) -> list[Tier]:
+    """Whoever has acknowledged the incident comes before the trigger's tiers."""
+    tiers, owner = trigger_tiers(state, config), state.escalation.owner
+    if not (owner and state.escalation.acknowledged):
+        return tiers
+    first = (tier.model_copy(update={"after": OWNER_HAS}) for tier in tiers[:1])
+    return [Tier(to=[owner.id]), *first, *tiers[1:]]
+
+
+def trigger_tiers(state: State, config: Config) -> list[Tier]:
     """They are today's. If the last cannot be read, the approvers stand behind it."""
     trigger, approvers = config.triggers.get(trigger_of(state)[0]), config.approvals.approvers
     fallback = [Tier(to=approvers)] if approvers else []
     if not trigger:  # They follow whichever tiers were told while it was there.
-        return fallback * (1 + sum(not page.orphaned for page in state.escalation.pages))
+        return fallback * (1 + sum(not page.orphaned for page in state.escalation.tier_pages))
     if trigger.escalate is None:
         return fallback
-    tiers, pages = list(trigger.escalate), state.escalation.pages
+    tiers, pages = list(trigger.escalate), state.escalation.tier_pages
     return tiers + fallback if tiers and len(pages) >= len(tiers) and pages[len(tiers) - 1].partial else tiers
 
 

@@ -30,6 +30,7 @@ FROZEN = "Its run is held, because Nod is frozen."
 ENDED = "The investigation has ended."
 WAITS = "A card waits for a decision."
 UNFIXED = "A change was approved, and it has not resolved."
+UNRESOLVED = "It has not resolved in the ten minutes since its run ended."
 DOUBTED = (
     "It was reported as firing just after it had resolved. "
     "I cannot tell whether it is back or that report was late, so check its source."
@@ -41,7 +42,6 @@ class Climb(Enum):
     OPEN = auto()  # The tiers are told from `needed_at` on.
     ANSWERED = auto()  # Someone has acted, and only news begins another climb.
     APPROVED = auto()  # They let a change run and may think all is well, so this holds until `needed_at`.
-    ACKNOWLEDGED = auto()  # The owner has taken the whole incident, so no other climb begins for a time.
 
 
 @dataclass
@@ -53,10 +53,10 @@ class Escalation:
     # by tier, in earlier episodes that nobody answered
     first_told: dict[int, float] = field(default_factory=dict)
     owner: Person | None = None
+    acknowledged: bool = False  # The owner has taken the incident, so a climb begins with them.
     answered_at: float = 0  # when the owner last acted
     muted_from: float = 0
     muted_until: float = 0  # While this is set, nothing is sent of its alerts, not even a resolution.
-    last_silence_ends: float = 0  # The one that was lifted may be another.
     cards: set[str] = field(default_factory=set)  # those of the alert's own runs
     subagents: set[str] = field(default_factory=set)  # the calls of those whose card waits
     rests_until: float = 0  # A list's climb begins no sooner.
@@ -67,12 +67,12 @@ class Escalation:
 
     @property
     def keeper(self) -> Person | None:
-        return self.owner if self.climb is Climb.ACKNOWLEDGED else None
+        """Whoever has acknowledged it, while nothing is left for them to answer."""
+        return self.owner if self.acknowledged and self.needed_at == inf else None
 
     @property
-    def watched_until(self) -> float:
-        """After a silence is lifted the tiers are called, unless someone has acknowledged."""
-        return self.muted_until or (self.last_silence_ends if self.keeper else 0)
+    def tier_pages(self) -> list[e.Paged]:
+        return self.pages[1:] if self.acknowledged else self.pages
 
     def need(self, why: str, at: float) -> None:
         if at < self.needed_at and not self.answered:
@@ -87,20 +87,33 @@ class Escalation:
     def has_lapsed(self, at: float) -> bool:
         return self.answered and at > self.answered_at + ANSWER_LASTS
 
-    def answer(self, person: Person, at: float, climb: Climb = Climb.ANSWERED) -> None:
-        if climb is Climb.ACKNOWLEDGED or not self.keeper or self.has_lapsed(at):
-            self.climb, self.owner, self.needed_at, self.first_told = climb, person, inf, {}
-        if self.owner and self.owner.id == person.id:
-            self.answered_at = at
+    def answer(self, person: Person, at: float) -> None:
+        self._release_owner(at)
+        if not (self.acknowledged and self.owner and self.owner.id != person.id):
+            self.owner, self.answered_at = person, at
+        self.climb, self.needed_at, self.first_told = Climb.ANSWERED, inf, {}
+
+    def acknowledge(self, person: Person, at: float) -> None:
+        """It answers the need that stands. A fix that still has time to work has raised none yet."""
+        awaits_fix = self.climb is Climb.APPROVED or self.why in (UNFIXED, UNRESOLVED)
+        if not (awaits_fix and at < self.needed_at):
+            self.answer(person, at)
+        self.owner, self.answered_at, self.acknowledged = person, at, True
+
+    def _release_owner(self, at: float) -> None:
+        """An owner who has long been idle, or has let a page pass to the tiers, no longer comes first."""
+        if at > self.answered_at + ANSWER_LASTS or (self.tier_pages and not self.answered):
+            self.acknowledged = False
 
     def await_fix(self, at: float) -> None:
         """After an approval, the run may be held, asleep, without a worker, or waiting for its next card."""
-        if not (self.keeper or self.muted_until):
+        if not self.muted_until:
+            self._release_owner(at)
             self.climb, self.needed_at, self.why, self.pages = Climb.APPROVED, at + RUN_PATIENCE, UNFIXED, []
 
     def start_over(self, why: str, at: float) -> None:
-        if not self.keeper or self.has_lapsed(at):
-            self.climb, self.needed_at, self.why, self.pages = Climb.OPEN, at, why, []
+        self._release_owner(at)
+        self.climb, self.needed_at, self.why, self.pages = Climb.OPEN, at, why, []
 
     def need_again(self, why: str, at: float) -> None:
         """Whoever acted on an earlier card may have gone back to bed."""
@@ -108,15 +121,15 @@ class Escalation:
 
     def worsen(self, why: str, at: float) -> None:
         """Whoever has been reached knew less than this, so the climb begins again at once."""
-        self.muted_until = self.last_silence_ends = 0
-        if self.pages or self.answered:
+        self.muted_until = 0
+        if self.pages or self.answered or self.acknowledged:
             self.start_over(why, at)
 
     def of_next_episode(self, state: State, at: float) -> Escalation:
         """A subagent's card may outlast an episode, and is not announced again."""
         following = Escalation(subagents=self.subagents)
         if not self.answered:  # Or an alert that flaps faster than a tier's time would never pass that tier.
-            following.first_told = {page.tier: page.at for page in self.pages} | self.first_told
+            following.first_told = dict(enumerate(page.at for page in self.tier_pages)) | self.first_told
         if self.subagent_waits(state) and not self.answered:
             following.need(WAITS, at)
         if state.request and self.why == SLOW and not self.answered:
@@ -160,7 +173,7 @@ def fold(state: State, event: e.EscalationEvent) -> None:
             if escalation.climb is Climb.APPROVED:
                 escalation.climb = Climb.OPEN
         case e.Owned():
-            escalation.answer(event.person, event.at, Climb.ACKNOWLEDGED if event.of else Climb.ANSWERED)
+            (escalation.acknowledge if event.of else escalation.answer)(event.person, event.at)
         case e.SubagentAsked():
             escalation.subagents.add(event.call)
             escalation.need_again(WAITS, event.at)
@@ -241,7 +254,7 @@ def _doubt(state: State, event: e.Event) -> None:
     if (isinstance(event, e.Updated) and event.doubted) or (
         isinstance(event, e.Resolved) and not event.relayed
     ):
-        escalation.climb, escalation.first_told = Climb.OPEN, {}
+        escalation.acknowledged, escalation.first_told = False, {}
         escalation.start_over(DOUBTED, event.at + DOUBT_WAITS)
     elif isinstance(event, e.Investigated):  # If a list had called for a person, it no longer does.
         escalation.need(DOUBTED, event.at + DOUBT_WAITS)
@@ -266,14 +279,17 @@ def _after_run(state: State, request: Request, last: e.Event) -> None:
     assert state.incident
     escalation, conclusion, runbook = state.escalation, state.incident.conclusion, request.runbook_alone
     resolves = state.incident.alert.resolves  # If its sender never says so, there is nothing to wait for.
-    unresolved = "It has not resolved in the ten minutes since its run ended."
     verified = any(call.result and call.result.verified for call in request.calls)
     if escalation.answered:
-        awaited = escalation.climb is Climb.APPROVED if fell_short(request, last) else resolves
-        if awaited and not escalation.muted_until:
-            escalation.start_over(unresolved, last.at + FIX_TAKES)
+        approved, failed = escalation.climb is Climb.APPROVED, fell_short(request, last)
+        asked = any(call.shown_on or call.child for call in request.calls)
+        seems_fixed = (approved or verified or asked) and not failed
+        # Whoever has acknowledged a page during this run knows that the alert fires.
+        known = escalation.acknowledged and escalation.pages and escalation.answered_at >= request.first.at
+        if (approved if failed else resolves and (seems_fixed or not known)) and not escalation.muted_until:
+            escalation.start_over(UNRESOLVED if seems_fixed else ENDED, last.at + FIX_TAKES)
     elif runbook and verified:
-        escalation.put_off(unresolved, last.at + FIX_TAKES if resolves else inf)
+        escalation.put_off(UNRESOLVED, last.at + FIX_TAKES if resolves else inf)
     elif runbook and runbook.succeeded:
         escalation.need("Its runbook has run, and nothing verified the change.", last.at)
     elif not (isinstance(last, e.Replied) and conclusion):
@@ -281,7 +297,7 @@ def _after_run(state: State, request: Request, last: e.Event) -> None:
     elif conclusion.noise and conclusion.position == state.length:
         escalation.put_off("It was taken for noise an hour ago.", last.at + NOISE_WAITS)
     elif conclusion.fixed and verified and not fell_short(request, last):
-        escalation.put_off(unresolved, last.at + FIX_TAKES if resolves else inf)
+        escalation.put_off(UNRESOLVED, last.at + FIX_TAKES if resolves else inf)
     else:
         escalation.need(ENDED, last.at)
     if escalation.pages:  # Later tiers must not be told of a card or a question that has gone.

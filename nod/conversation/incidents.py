@@ -394,9 +394,7 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
             owner = None if incident.resolved_at else before.escalation.owner  # Else the tiers are called.
             outbox.add(Post("notice", text, root.place, root.owner, calls=(owner.id,) if owner else ()))
         case e.Updated() if root and incident and incident.revived_by(event):
-            outbox.add(Post("fired", "It is firing again.", root.place, root.owner, calls=_keeper(before)))
-        case e.Updated() if root and _keeper(before) and (why := why_unmuted(before, event)):
-            outbox.add(Post("notice", why, root.place, root.owner, calls=_keeper(before)))
+            outbox.add(Post("fired", "It is firing again.", root.place, root.owner))
         case e.Updated() if root and incident and (owner := before.escalation.owner):
             if new := incident.newcomers(event):
                 known = shared_labels(incident.having("firing")).items()
@@ -454,11 +452,6 @@ def _redraw(outbox: Posts, can_wait: bool) -> None:
     if root := outbox.posts.get(ROOT):
         root.can_wait_since = (root.can_wait_since or root.changed) if can_wait else 0
         outbox.touch(ROOT)
-
-
-def _keeper(state: State) -> tuple[str, ...]:
-    """Whoever has acknowledged it. No tier may be told, so bad news mentions them."""
-    return (keeper.id,) if (keeper := state.escalation.keeper) else ()
 
 
 def _place(outbox: Posts, state: State) -> Place:

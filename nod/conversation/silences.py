@@ -43,19 +43,19 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         escalation.await_fix(event.at)
     elif person and not person.origin.unattended and silence.mutes(state.incident.having("firing")):
         escalation.answer(person, event.at)
-        escalation.muted_from, escalation.last_silence_ends = event.at, event.at + silence.seconds
-        escalation.muted_until = max(escalation.muted_until, escalation.last_silence_ends)
+        escalation.muted_from = event.at
+        escalation.muted_until = max(escalation.muted_until, event.at + silence.seconds)
 
 
 def unmuted_at(state: State) -> float:
     """Alertmanager does not say that a silence has ended, and may not send the alert again for hours."""
-    until = state.escalation.watched_until
+    until = state.escalation.muted_until
     return until + END_WAITS if until and state.incident and not state.incident.resolved_at else inf
 
 
 def why_unmuted(state: State, event: e.Updated) -> str:
     """Returns a sentence if the event shows that no silence covers the incident any more."""
-    if not (state.incident and (state.escalation.watched_until or _may_seem_over(state))):
+    if not (state.incident and (state.escalation.muted_until or _may_seem_over(state))):
         return ""
     sent = event.fires and event.at > state.escalation.muted_from + SILENCE_TAKES  # No muted alert is.
     return OUTLASTED if sent or state.incident.grows_by(event) else UNMUTED if event.unmuted else ""

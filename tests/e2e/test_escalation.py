@@ -221,6 +221,66 @@ def test_a_fix_that_a_person_asks_for_must_also_end_the_alert(world, fix, taps, 
     assert minutes_to_page(thread) == inf
 
 
+def acknowledge(thread, user, on=None):
+    before = state_of(thread).escalation.answered_at
+    thread.world.slack.tap(user, on or thread.root, "Acknowledge")
+    until(lambda: state_of(thread).escalation.answered_at > before)
+
+
+@pytest.mark.parametrize("first", ["Acknowledge", "Approve"])
+def test_a_fix_that_leaves_it_firing_calls_whoever_acknowledged_and_then_the_tiers(world, first):
+    thread = opened(world, calls(("restart", f"after {first}")), report)
+    until(lambda: pages(thread))
+    if first == "Acknowledge":
+        acknowledge(thread, ANA)
+    thread.tap(user=ANA)
+    ended(thread)
+    if first == "Approve":
+        acknowledge(thread, ANA)
+    assert minutes_to_page(thread) == 10
+    later(600, thread)
+    assert "has not resolved" in until(lambda: pages(thread)[1:])[0].shown
+    until(lambda: 500 < (world.redis.client.zscore(keys.due("bot"), thread.id) or 0) - time.time() <= 600)
+    assert [page.pings for page in pages(thread)] == [{CARL}, {ANA}]
+    later(600, thread)
+    page = until(lambda: pages(thread)[2:])[0]
+    assert page.pings == {CARL}
+    acknowledge(thread, ANA, page)
+    assert minutes_to_page(thread) == inf
+
+
+@pytest.mark.parametrize("waits", [calls(("restart", "next")), QUESTION], ids=["a card", "a question"])
+def test_what_waits_after_an_acknowledgement_calls_only_its_owner_who_can_acknowledge_that_too(world, waits):
+    thread = opened(world, calls(("restart", "first")), waits, report)
+    until(lambda: pages(thread))
+    acknowledge(thread, ANA)
+    assert minutes_to_page(thread) == inf
+    thread.tap(user=BEN)
+    acknowledge(thread, ANA, until(lambda: pages(thread)[1:])[0])
+    assert minutes_to_page(thread) == inf
+    assert [page.pings for page in pages(thread)] == [{CARL}, {ANA}]
+
+
+@pytest.mark.parametrize(("paged", "minutes"), [(True, inf), (False, 10)])
+def test_the_end_of_a_run_is_no_news_to_whoever_acknowledged_its_page(world, paged, minutes):
+    with world.holding(name := f"busy {paged}"):
+        thread = opened(world, calls(("get_status", name)), Say("Seen."), Say("Seen again."))
+        until(lambda: world.ran(name))
+        if paged:
+            send(world, thread.alert, alert("Down", severity="critical"))
+            until(lambda: pages(thread))
+        acknowledge(thread, ANA)
+    assert minutes_to_page(ended(thread)) == minutes
+
+
+def test_an_acknowledgement_answers_a_fix_that_is_known_to_have_failed(world):
+    thread = opened(world, calls(("drain", {"name": "known", "fail": True})), report)
+    thread.tap(user=ANA)
+    thread.sees("still fires")
+    acknowledge(thread, ANA)
+    assert minutes_to_page(thread) == inf
+
+
 @pytest.mark.parametrize("waits", ["held back", "slept on"])
 def test_an_approval_whose_run_comes_to_no_end_fetches_a_person_again(world, waits):
     thread = opened(world, calls(("restart", waits)), calls(("wait_and_resume", {"seconds": 7200})))
@@ -321,7 +381,7 @@ def test_a_worse_alert_that_flaps_beside_another_counts_as_worse_once(world):
     assert outcomes == ["started"] * 5 + ["repeated"] * 3
 
 
-@pytest.mark.parametrize(("act", "minutes"), [("Acknowledge", inf), ("Deny", 10)])
+@pytest.mark.parametrize(("act", "minutes"), [("Acknowledge", 0), ("Deny", 10)])
 def test_an_owner_is_told_when_a_warning_turns_critical_again(world, act, minutes):
     replies = Say("Seen."), calls(("restart", "disk")), Say("Done."), Say("It is back.")
     thread = opened(world, *replies, severity="warning")
@@ -331,7 +391,7 @@ def test_an_owner_is_told_when_a_warning_turns_critical_again(world, act, minute
     thread.sees("Done.")
     if act == "Acknowledge":
         world.slack.tap(BEN, thread.root, act)
-        until(lambda: state_of(thread).escalation.keeper)
+        until(lambda: state_of(thread).escalation.acknowledged)
     send(world, thread.alert, over(critical))
     assert send(world, thread.alert, alert(thread.tag, at=600, severity="critical")) == "started"
     thread.sees("It is back.")
@@ -339,7 +399,7 @@ def test_an_owner_is_told_when_a_warning_turns_critical_again(world, act, minute
     assert minutes_to_page(ended(thread)) == minutes
 
 
-@pytest.mark.parametrize(("away", "told"), [("stale", "firing again"), ("resolved", "whether it is back")])
+@pytest.mark.parametrize(("away", "told"), [("stale", "was stale"), ("resolved", "whether it is back")])
 def test_so_is_one_whose_critical_alert_returns_beside_a_warning_with_its_old_start(world, away, told):
     thread = opened(world, Say("Seen."), severity="critical")
     send(world, thread.alert, warning := alert("Slow", at=10, severity="warning"))
@@ -359,8 +419,8 @@ def test_whoever_acknowledged_is_told_of_another_kind_of_alert(world, severity):
     assert thread.sees("Also firing: DatabaseDown").pings == {BEN}
 
 
-@pytest.mark.parametrize(("act", "minutes"), [("Acknowledge", inf), ("Deny", 10)])
-def test_an_owner_is_told_once_of_the_same_alert_about_something_else(world, act, minutes):
+@pytest.mark.parametrize("act", ["Acknowledge", "Deny"])
+def test_an_owner_is_told_once_of_the_same_alert_about_something_else(world, act):
     thread = opened(world, calls(("restart", "export")), Say("Seen."), container="export", pod="export-1")
     page = until(lambda: pages(thread))[0]
     world.slack.tap(BEN, thread.card() if act == "Deny" else page, act)
@@ -371,7 +431,7 @@ def test_an_owner_is_told_once_of_the_same_alert_about_something_else(world, act
     for at in (100, 200):
         send(world, *firing, other := alert(thread.tag, at=at, container="checkout", pod="checkout-1"))
         send(world, *firing, over(other, at=at + 50))
-    assert minutes_to_page(thread) == minutes
+    assert minutes_to_page(thread) == 10
     send(world, *firing, alert("Last"))
     thread.sees("Also firing: Last")
     told, _ = [post for post in thread.posts if "Also firing" in post.shown]

@@ -158,7 +158,7 @@ def test_somebody_is_reached_when_it_ends_whoever_made_it(world):
     for thread in (*threads, by_button):
         page = thread.sees("needs a person. Its silence has ended. I cannot tell whether it still fires")
         assert page.pings == {BEN}
-    assert owned.sees("Its silence has ended").pings == {ANA} and not is_paging(owned)
+    assert owned.sees("Its silence has ended").pings == {ANA} and is_paging(owned)
     assert not any("silence has ended" in post.shown for post in resolved.posts)
 
 
@@ -181,12 +181,14 @@ def test_whoever_acknowledged_the_end_of_one_is_told_of_what_fires_next(world):
         return [post.pings for post in thread.posts[before:] if post.pings]
 
     first, again = (alert("Other", at=at, service="shop") for at in (10, 100))
-    told = [mentions_after(each) for each in (first, first, over(first), again)]
-    assert told == [[{ANA}], [], [], [{ANA}]]
+    assert set().union(*mentions_after(first)) == {ANA}
+    world.slack.tap(ANA, pages(thread)[-1], "Acknowledge")
+    assert mentions_after(first) == mentions_after(over(first)) == []
+    assert set().union(*mentions_after(again)) == {ANA}
 
 
 @pytest.mark.slow
-def test_whoever_acknowledged_is_told_of_its_end_though_another_was_lifted(world):
+def test_whoever_acknowledged_is_called_after_one_of_two_is_lifted(world):
     mute = ("alertmanager_silence", {"matchers": ['pod="api-1"'], "duration": "30m"})
     shorten = calls(mute, ("alertmanager_unsilence", {"id": SILENCE["id"]}))
     thread = opened(world, Say("Looked."), shorten, report, pod="api-1")
@@ -198,8 +200,8 @@ def test_whoever_acknowledged_is_told_of_its_end_though_another_was_lifted(world
     thread.tap(index=1)
     thread.tap(index=2)
     thread.sees("Results")
-    later(2100, thread)
-    assert thread.sees("Its silence has ended", 5).pings == {BEN}
+    later(600, thread)
+    assert thread.sees("has not resolved", 5).pings == {BEN}
 
 
 def test_the_approval_of_a_subagent_that_a_person_asked_for_answers_the_page(world):

@@ -3,6 +3,7 @@
 Each seed tells the real fold a story, and may stop anywhere, as when no worker is left. The bot's real timers
 then run. The oracle knows only the story. A person takes an incident by acknowledging it, denying a card,
 answering a question or stopping its run. An approval takes nothing, and a silence only puts the page off.
+An acknowledgement lasts until the next card, question, approval or worse alert.
 """
 
 import copy
@@ -39,7 +40,7 @@ class Story(Handwritten):
     def __init__(self, seed):
         self.state, self.ids, self.dice = State(), map("id{}".format, itertools.count()), random.Random(seed)
         self.now, self.log, self.firing = 1, [], []
-        self.acknowledged = self.taken = self.called = False
+        self.taken = self.called = False
         self.muted_until = 0
 
     def append(self, *events, if_unchanged=False):
@@ -71,7 +72,7 @@ class Story(Handwritten):
         else:
             fields = {"trigger": "pages", "place": PLACE, "prompt": "Look.", "title": id}
             self.append(e.Triggered(alerts=[alert], stale_after=20_000, **fields))
-            self.acknowledged, self.taken, self.called, self.muted_until = False, False, False, 0
+            self.taken, self.called, self.muted_until = False, False, 0
         self.firing.append(id)
 
     def repeat(self):
@@ -86,7 +87,7 @@ class Story(Handwritten):
 
     def acknowledge(self):
         self.tap("acknowledge", "", e.Owned)
-        self.acknowledged = True
+        self.answered(takes=True)
 
     def investigate(self):
         if may_investigate(self.state):
@@ -147,6 +148,7 @@ class Story(Handwritten):
                 finish("denied")
             case Status.NEW, 0 | 1:
                 self.append(self.question(call))
+                self.taken &= not self.state.request.first.unattended
             case Status.NEW | Status.APPROVED, _:
                 self.append(e.Started(call=call.id))
             case Status.ASKED, 0:
@@ -159,6 +161,7 @@ class Story(Handwritten):
             case Status.RUNNING, 0 if not call.approval:
                 child = dice.choice(["", "child"])
                 self.append(e.Suspended(call=call.id, text="Which?", choices=["This"], child=child))
+                self.taken &= bool(child) or not self.state.request.first.unattended
             case Status.RUNNING, 1:
                 finish(dice.choice(["failed", "unknown"]))
             case Status.RUNNING, _:
@@ -180,7 +183,7 @@ class Story(Handwritten):
 
     def check(self):
         """If nothing more happened, would anyone be called?"""
-        if not self.firing or self.acknowledged or self.taken or self.called:
+        if not self.firing or self.taken or self.called:
             return
         future = copy.copy(self)
         future.state, future.log = copy.copy(self.state), []
@@ -201,7 +204,7 @@ WEIGHTS = {
     Story.investigate: 2,
     Story.stop: 2,
     Story.resolve: 1,
-    Story.acknowledge: 0.3,
+    Story.acknowledge: 4,
 }
 
 

@@ -13,8 +13,7 @@ class Incident:
     resolved: bool = False
     tiers_told: int = 0
     may_start_over: bool = False
-    acknowledged: bool = False
-    acknowledged_at: float = 0
+    acknowledged: bool = False  # Someone has, and nothing has happened since.
     acted: bool = False  # Someone has acted on its last card, stopped its run, or silenced it.
     doubted: bool = False  # An alert was said to fire just after it had resolved.
 
@@ -36,6 +35,8 @@ class Incidents:
             muted.acted = muted.may_start_over = True
         if not (incident := self.by_thread.get(thread.root.id)):
             return
+        if incident.acknowledged and event["type"] not in ("paged", "tapped"):
+            incident.acknowledged = False
         for alert in event.get("alerts", ()):
             incident.alerts[alert["id"]] = alert["name"], alert.get("labels", {}).get("pod")
         match event["type"]:
@@ -55,7 +56,8 @@ class Incidents:
             case "investigated" | "admitted":
                 incident.listed = False
             case "owned" if "of" in event:
-                incident.acknowledged, incident.acknowledged_at = True, event["at"]
+                incident.acknowledged = not incident.may_start_over  # A fix may be under watch.
+                incident.acted = incident.may_start_over = True
             case "voted" | "stopped" | "hold_decided" | "chose" if "refusal" not in event:
                 incident.acted = incident.may_start_over = True
             case "finished" if "said" in event:
@@ -64,9 +66,7 @@ class Incidents:
                 self.paged(incident, event)
 
     def paged(self, incident, event):
-        if incident.acknowledged and event["at"] > incident.acknowledged_at + 2 * 3600:
-            incident.acknowledged, incident.may_start_over = False, True
-        assert not incident.acknowledged, "a tier was told after someone had acknowledged"
+        assert not incident.acknowledged, "a tier was told of a need that someone had acknowledged"
         if event["tier"] == 0 and incident.may_start_over:
             incident.tiers_told = 0
         assert event["tier"] == incident.tiers_told, f"tier {event['tier']} skips another, or is told twice"
@@ -84,6 +84,5 @@ class Incidents:
         return [
             f"the incident in {id} fires, has no owner, and only {each.tiers_told} tier(s) were told"
             for id, each in self.by_thread.items()
-            if not (each.resolved or each.listed or each.acknowledged or each.acted)
-            and each.tiers_told < len(TIERS)
+            if not (each.resolved or each.listed or each.acted) and each.tiers_told < len(TIERS)
         ]
