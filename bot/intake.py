@@ -27,6 +27,7 @@ from nod.store.lease import Conversation
 from nod.text import UNITS
 
 REPORT = re.compile(r"report(?:\s+(\d{1,4})\s*([hd]))?")
+OVERTAKEN = "Someone said `stop` after you sent this, so I did not act on it. Ask again if you want it."
 
 
 class Frontend(Protocol):
@@ -162,9 +163,14 @@ class Intake:
         if word in SWITCHES:
             if not person.among(self.approvers):
                 raise self.only_approvers(person, f"{word} Nod")
+            if word == "unfreeze" and received.late:
+                return e.HandledByBot(of=received.id, missed=True)
             if word == "unfreeze" and received.sent_at < conversation.freeze_last_asked():
                 raise NotServed("Someone asked for a freeze after you sent this, so nothing was unfrozen.")
             return e.FreezeChanged(of=received.id, person=person, frozen=word == "freeze")
+        if received.late:
+            self.admit(person, received.place)
+            return e.HandledByBot(of=received.id, missed=True)
         check_limits(self.limits, conversation.store, received)
         if word == "pending":
             return e.HandledByBot(of=received.id, answer=frontend.pending(person))
@@ -198,9 +204,7 @@ class Intake:
                 "This thread is tied to one in another place, so I take no requests here. Ask me in a new one."
             )
         if received.sent_at < state.stop_sent_at:
-            raise NotServed(
-                "Someone said `stop` after you sent this, so I did not act on it. Ask again if you want it."
-            )
+            raise NotServed(OVERTAKEN)
         return frontend.read(state, received, person).model_copy(
             update={"by_approver": person.among(self.approvers)}
         )
@@ -325,6 +329,9 @@ class Intake:
 def meant_for_nod(state: State, received: e.Received, word: str, is_approver: bool) -> bool:
     if received.ts and received.ts in state.said_at:
         return False  # an edit added the mention to a reply that was heard already
+    earlier = received.ts and not state.incident and received.ts < min(state.said_at, default="")
+    if earlier and (word == "stop" or not received.addressed):
+        return False  # It was said before anyone had asked Nod anything here.
     return (
         received.addressed
         or word == "stop"

@@ -15,6 +15,7 @@ from bot.rotas.rota import READ_EVERY
 from bot.slack.app import LISTENER_THREADS, SlackApp, check_tokens
 from bot.slack.delivery.leftovers import clear_leftovers
 from bot.slack.delivery.quarantine import tell_quarantined
+from bot.slack.missed import HEAR_EVERY
 from bot.triggers.incidents import admit_held
 from bot.triggers.schedules import LOOK_EVERY, Ticker
 from nod.config.environment import Environment, drop_slack_variables
@@ -70,6 +71,8 @@ def serve(config: Config, environment: Environment) -> None:
     repeat(partial(clear_leftovers, store.impatient, directory.slack), 2, service.stopping)
     repeat(partial(redraw_after_failover, store.impatient), 2, service.stopping)
     slack.connect(service.stopping)
+    repeat(slack.missed.note_hearing, HEAR_EVERY, service.stopping)
+    repeat(slack.missed.catch_up, HEAR_EVERY, service.stopping)
     log.info("bot ready", mode="socket" if slack.socket else "http", port=environment.port)
 
     service.wait_for_signal()

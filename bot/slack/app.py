@@ -15,7 +15,8 @@ from slack_sdk.errors import SlackApiError
 from bot.slack.api import SlackApi, blames_token, refuse_rotating
 from bot.slack.directory import Directory, Identity, rotas_in
 from bot.slack.frontend import SlackFrontend
-from bot.slack.listeners import LISTENER_TIMEOUT, bolt_app, listen_to_slack
+from bot.slack.listeners import LISTENER_TIMEOUT, MessageListeners, bolt_app, listen_to_slack
+from bot.slack.missed import Missed
 from nod.config.environment import Environment
 from nod.config.schema import Config
 from nod.errors import SetupError
@@ -60,6 +61,9 @@ class SlackApp:
             self.frontend.waiting,
             config,
         )
+        directory = self.frontend.directory
+        patient = MessageListeners(store, directory, config, directory)
+        self.missed = Missed(store, directory, self.trouble, patient.message)
         self.socket: SocketModeHandler | None = None
         self.routes: dict[str, WSGIApplication] = {}
         if app_token := environment.slack_app_token:

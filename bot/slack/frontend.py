@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from math import inf
 
 import structlog
 
-from bot.intake import Intake
-from bot.slack.api import SlackRetryable
+from bot.intake import OVERTAKEN, Intake, bare_word
+from bot.slack.api import SlackRejected, SlackRetryable
 from bot.slack.context.gather import gather, setting
 from bot.slack.context.incoming import as_typed, without_mention
 from bot.slack.delivery.outbox import Delivery
@@ -30,6 +31,7 @@ from nod.store.ledger import Ledger
 log = structlog.get_logger()
 
 LONGEST_BACKOFF = 30
+PROMPT = 3  # A message that took more seconds to arrive may have been overtaken.
 HEAD_START = 0.05  # for a call that was just approved, so that one of Slack's scarce updates tells of both
 
 
@@ -97,7 +99,29 @@ class SlackFrontend:
     def words(self, received: Received) -> str:
         return without_mention(received.text, self.directory.identity.user)
 
+    def stopped_on_its_way(self, received: Received) -> bool:
+        """A stop that came before the message found no run, so only the thread knows of it."""
+        place = received.place
+        if received.shortcut or received.at - received.sent_at < PROMPT:
+            return False
+        span = {"channel": place.channel, "ts": place.thread, "oldest": received.ts}
+        with suppress(SlackRejected):
+            for reply in self.directory.slack.pages("conversations.replies", "messages", **span):
+                word = bare_word(without_mention(reply.get("text") or "", self.directory.identity.user))
+                if (
+                    word == "stop"
+                    and reply.get("user")
+                    and received.sent_at < float(reply["ts"]) < received.at
+                ):
+                    with suppress(NotServed):
+                        if not (person := self.verify(reply["user"])).among(self.config.approvers):
+                            self.admit(person, place)
+                        return True
+        return False
+
     def read(self, state: State, received: Received, person: Person) -> Said:
+        if self.stopped_on_its_way(received):
+            raise NotServed(OVERTAKEN)
         waiting = (each.ts for each in state.arrivals.values() if isinstance(each, Received))
         since, known = max(state.said_at, default=""), {*state.said_at, *waiting}
         material, pictures, sources, others, unsigned, posters = gather(

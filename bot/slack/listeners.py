@@ -1,6 +1,7 @@
 """What Slack sends. Each listener stores it and returns, and only then is Slack acknowledged."""
 
 import re
+import time
 
 import structlog
 from slack_bolt import Ack, App, Respond
@@ -63,6 +64,7 @@ TYPED_BY_PEOPLE = (None, "file_share", "thread_broadcast", "me_message")
 SHORTCUT = "ask_about_this"
 ABOUT_THIS = "What does this message mean, and what should be done about it?"
 DOUBTFUL_FREEZE = 300
+LATE_AFTER = 600  # Slack's ordinary retries end sooner.
 HOLDING = {
     FOR_GOOD: "Calls are held from now, while Slack confirms that you may freeze Nod.",
     DOUBTFUL_FREEZE: "Until Slack confirms that you may freeze Nod, calls are held for at most 5 minutes in all.",
@@ -133,6 +135,7 @@ class MessageListeners:
             attached=to_store(besides_text(event)),
             forwards=forwarded_from(event, self.identity),
             addressed=addressed,
+            late=time.time() - float((edit or event)["ts"]) > LATE_AFTER,
         )
         receive(self.store, self.with_hold(received), once=id, thread=place, may_open=addressed)
 

@@ -104,6 +104,7 @@ class Received(Stamped):
     shortcut: bool = False  # asked from a message's menu, which leaves no trace in the thread
     addressed: bool = True  # false for a plain reply in the thread
     holds_for: int = 0  # seconds for which a request for the freeze acts as one, unless it is verified sooner
+    late: bool = False  # It was sent so long before it arrived that it may start nothing.
 
     @property
     def sent_at(self) -> float:
@@ -467,6 +468,7 @@ class HandledByBot(Stamped):
     of: Id
     answer: Masked[str] = ""  # shown to that person alone
     items: Masked[tuple[ChannelItem, ...]] = ()  # listed below it, each with a button that removes it
+    missed: bool = False  # The message came too late, and its thread is told so.
 
 
 class Unverified(Stamped):

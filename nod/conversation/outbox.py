@@ -25,6 +25,7 @@ UNVERIFIED = (
 )
 MENTION_NEEDED = "That run has ended, so I read nothing more here unless you mention me."
 HINT_WITHIN = 900
+MISSED = "I was away when you wrote this, so I did not act on it. Ask again if you still want it."
 REMOVED = {
     "note": "Forgotten. No request reads that note from now on.",
     "schedule": "Cancelled. A run that has begun goes on until someone says `stop` in its thread.",
@@ -36,6 +37,7 @@ class Outbox(Posts):
     _ended_at: float = 0  # of the latest request
     _stop: Post | None = None  # the latest notice of a stop
     _hinted: set[str] = field(default_factory=set)
+    _told_missed: dict[str, float] = field(default_factory=dict)  # when each person last was
 
     def apply(self, before: State, event: e.Event) -> None:
         self.position = before.length + 1
@@ -139,6 +141,10 @@ class Outbox(Posts):
                 place = before.current.place if before.current else arrival.place
                 text = f"{event.person.name} released the lock {event.lock!r}."
                 self.add(Post("notice", text, place, arrival.user))
+            case e.HandledByBot(missed=True) if isinstance(arrival, e.Received):
+                if arrival.sent_at > self._told_missed.get(arrival.user, 0):
+                    self._told_missed[arrival.user] = event.at
+                    self.add(Post("notice", MISSED, arrival.place, arrival.user, calls=(arrival.user,)))
             case e.HandledByBot() if event.items:
                 self.whisper(arrival, event.answer, event.items)
             case e.Removed():

@@ -43,6 +43,7 @@ LATEST_START = "started"
 ABANDONED = "nod:abandoned"  # how many timed-out functions still run, by worker
 REPLICATED = "nod:replicated"  # written only so that WAIT has a write to wait for
 PULSE = "nod:pulse"  # since when Redis has been answering without a gap
+HEARING = "nod:hearing"  # when a bot first and last heard Slack, the gap that is unread, and who reads it
 FORMER_PRIMARY = "nod:former-primary"  # its replication id, once the cards have been redrawn
 
 

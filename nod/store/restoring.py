@@ -80,6 +80,7 @@ def reconcile(store: Store, archive: Path | None, force: bool, freezer: str = ""
             ) from None
         fault = str(error)
     store.command("DEL", keys.AUDIT_LOCK, *map(keys.alive, SIDES))
+    store.command("DEL", keys.HEARING)  # What was said since the backup may have been served.
     chain_all(store)
     report = verify(store)
     for side in SIDES:

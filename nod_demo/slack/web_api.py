@@ -141,6 +141,25 @@ def conversation_info(slack: Workspace, args: Json) -> Json:
     return {"channel": info | {"is_member": channel.has_bot, "is_shared": shared, "is_ext_shared": shared}}
 
 
+@method("users.conversations")
+def own_conversations(slack: Workspace, args: Json) -> Json:
+    kinds = {"public_channel": "channels", "private_channel": "groups", "mpim": "mpim", "im": "im"}
+    types = str(args.get("types") or "public_channel").split(",")
+    if not kinds.keys() >= set(types):
+        raise MalformedRequest("invalid_types", "types names an unknown kind of conversation")
+    for each in types:
+        _require_scope(slack, f"{kinds[each]}:read")
+    joined = [
+        {"id": channel.id, "is_im": channel.is_im}
+        for channel in slack.channels.values()
+        if channel.has_bot
+        and _kind(channel) in map(kinds.get, types)
+        and not (channel.archived and is_true(args.get("exclude_archived")))
+    ]
+    channels, paging = _page(joined, args)
+    return {"channels": channels, "response_metadata": paging["response_metadata"]}
+
+
 @method("conversations.members")
 def conversation_members(slack: Workspace, args: Json) -> Json:
     channel = _scoped_channel(slack, args, "read")
@@ -326,11 +345,14 @@ def _channel(slack: Workspace, args: Json) -> Channel:
 
 def _scoped_channel(slack: Workspace, args: Json, right: str) -> Channel:
     channel = _channel(slack, args)
-    kind = (
+    _require_scope(slack, f"{_kind(channel)}:{right}")
+    return channel
+
+
+def _kind(channel: Channel) -> str:
+    return (
         "im" if channel.is_im else "mpim" if channel.is_mpim else "groups" if channel.private else "channels"
     )
-    _require_scope(slack, f"{kind}:{right}")
-    return channel
 
 
 def _joined(channel: Channel) -> Channel:

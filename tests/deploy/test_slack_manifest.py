@@ -35,6 +35,7 @@ METHODS = {
     "files.info": ["files:read"],
     "usergroups.list": ["usergroups:read"],
     "usergroups.users.list": ["usergroups:read"],
+    "users.conversations": READ,
     "users.info": ["users:read"],
     "users.lookupByEmail": ["users:read.email"],
     "views.open": [],

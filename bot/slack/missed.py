@@ -1,0 +1,102 @@
+"""What was said while no bot could hear. The listener gets it, and stores each message at most once."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import structlog
+
+from bot.slack.api import SlackRejected, SlackRetryable
+from bot.slack.directory import Directory
+from nod.conversation.values import Place
+from nod.data import Json
+from nod.store import hearing
+from nod.store.connection import Store, new_id
+
+log = structlog.get_logger()
+
+HEAR_EVERY = 0.5
+LOOK_BACK = 86400  # well within the time for which arrivals are remembered
+MOST_REQUESTS = 2000
+AT_ONCE, PAUSE = 10, 2  # Slack allows 50 reads a minute, and live work needs some.
+KINDS = "public_channel,private_channel,mpim,im"
+
+
+class Missed:
+    def __init__(
+        self, store: Store, directory: Directory, trouble: Callable[[], str], listener: Callable[[Json], None]
+    ) -> None:
+        self.store, self.slack, self.team = store, directory.slack, directory.identity.team
+        self.trouble, self.listener, self.name = trouble, listener, new_id()
+        self.gap: hearing.Gap | None = None
+        self.read: hearing.Gap | None = None
+
+    def note_hearing(self) -> None:
+        if not self.trouble():
+            self.gap = hearing.hear(self.store.impatient, self.name, self.read)
+
+    def catch_up(self) -> None:
+        """The gap stays in Redis until it has been read, so another bot starts again if this one dies."""
+        if not (gap := self.gap) or gap == self.read:
+            return
+        since = max(gap.since, float(gap.ended) - LOOK_BACK)
+        # The threads in which a stop matters come first. The empty place stands for the list of channels.
+        known = dict.fromkeys([*hearing.live_threads(self.store), Place(channel="")])
+        pages, requests = deque((place, "") for place in known), 0
+        while pages and requests < MOST_REQUESTS:
+            if not self.gap:
+                return  # Another bot has taken over.
+            time.sleep(PAUSE if (requests := requests + 1) > AT_ONCE else 0)
+            place, cursor = pages.popleft()
+            try:
+                found, more = self.page(place, cursor, since)
+            except SlackRetryable as delay:
+                pages.append((place, cursor))
+                time.sleep(delay.seconds or PAUSE)
+            except SlackRejected as refusal:
+                log.warning("cannot look for missed messages", channel=place.channel, error=refusal.code)
+            else:
+                pages += [(each, "") for each in dict.fromkeys(found) if each not in known]
+                pages += [(place, more)] if more else []
+                known |= dict.fromkeys(found)
+        (log.error if pages else log.info)("looked for missed messages", requests=requests, unread=len(pages))
+        self.read = gap
+
+    def page(self, place: Place, cursor: str, since: float) -> tuple[list[Place], str]:
+        """Passes on its messages. Returns the places that it points to, and the next cursor if that is needed."""
+        paging = {"limit": 200, "cursor": cursor or None}
+        if not place.channel:
+            page = self.slack.call(
+                "users.conversations", types=KINDS, exclude_archived=True, team_id=self.team, **paging
+            )
+            ids = sorted((each["id"] for each in page["channels"]), key=lambda id: id.startswith("D"))
+            return [Place(channel=id) for id in ids], next_cursor(page)
+        wanted = paging | {"channel": place.channel, "include_all_metadata": True}
+        if place.thread:
+            page = self.slack.call("conversations.replies", ts=place.thread, oldest=f"{since:.6f}", **wanted)
+        else:  # It has no lower bound, since an older message may have new replies.
+            page = self.slack.call("conversations.history", **wanted)
+        messages = sorted(page["messages"], key=lambda each: float(each["ts"]))
+        enough = not place.thread and messages and float(messages[0]["ts"]) <= since
+        return list(self.pass_on(place, messages, since)), "" if enough else next_cursor(page)
+
+    def pass_on(self, place: Place, messages: list[Json], since: float) -> Iterator[Place]:
+        """Yields the threads that have news."""
+        for message in messages:
+            ts, thread = message["ts"], message.get("thread_ts")
+            if thread and float(message.get("latest_reply") or ts) > since:
+                yield Place(channel=place.channel, thread=thread)
+            if float(ts) > since:
+                # Each is given as it would have come when it was new.
+                event = message | {"channel": place.channel, "edited": None}
+                event |= {"channel_type": "im"} if place.channel.startswith("D") else {}
+                if thread == ts:
+                    del event["thread_ts"]
+                try:
+                    self.listener(event)
+                except Exception:
+                    log.exception("fault in a missed message; it is left out", channel=place.channel, ts=ts)
+
+
+def next_cursor(page: Json) -> str:
+    return str(page.get("response_metadata", {}).get("next_cursor") or "")

@@ -1,0 +1,34 @@
+"""When the bots could last hear Slack and store what they heard, and the gap that is still to be read."""
+
+from typing import NamedTuple
+
+from nod.conversation.values import Place
+from nod.store import journal, keys
+from nod.store.connection import Store
+
+GAP = 2  # seconds
+MARGIN = 360  # A socket dies before that is noticed, and Slack's last retry may have fallen in the gap.
+MOST_LIVE = 200  # of each kind
+
+
+class Gap(NamedTuple):
+    since: float
+    ended: str
+
+
+def hear(store: Store, process: str, read: Gap | None) -> Gap | None:
+    """Returns the gap that this process should read. The one that it has `read` is closed, unless it has grown."""
+    options = {"hearing": keys.HEARING, "process": process, "gap": GAP, "margin": MARGIN}
+    found = store.script("hear", options | {"read": read and read.ended})
+    return Gap(float(found[0]), found[1].decode()) if any(found) else None
+
+
+def live_threads(store: Store) -> list[Place]:
+    """Those with a waiting card, a run or an open incident."""
+    indexes = store.together(
+        ["ZREVRANGE", keys.WAITING, 0, MOST_LIVE - 1],
+        ["ZRANGE", keys.due("worker"), 0, MOST_LIVE - 1],
+        ["ZREVRANGE", keys.INCIDENTS, 0, MOST_LIVE - 1],
+    )
+    ids = dict.fromkeys(entry.decode().partition(":")[0] for index in indexes for entry in index)
+    return [place for id in ids if (place := journal.thread_of(store, id))]

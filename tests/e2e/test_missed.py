@@ -1,0 +1,184 @@
+"""What people say while no bot can hear them, and Slack does not send again."""
+
+import time
+
+import pytest
+
+from nod.store import keys
+from nod.store.hearing import GAP
+from nod_demo.model import Say
+from nod_demo.slack import Error, Fail, Throttle, payloads
+from nod_demo.slack.records import Message
+from tests.harness.processes import until
+from tests.harness.world import ANA, CARL, GUEST, ROBOT, calls, report
+
+pytestmark = pytest.mark.slow
+
+AWAY, HOUR = "I was away", 3600
+ALERTS = f"""
+[triggers.monitor]
+source = "slack"
+channel = "C0ALERTS1"
+bots = ["{ROBOT}"]
+prompt = "Look into it"
+"""
+
+
+def go_away(world, hours=0):
+    """The bots die, as if that many hours ago."""
+    until(lambda: world.redis.client.exists(keys.HEARING))
+    for bot in world.bots:
+        bot.kill()
+    then = time.time() - hours * HOUR - 5
+    world.redis.client.hset(keys.HEARING, mapping={"first": then - HOUR, "last": then, "read_at": then})
+
+
+def caught_up(world):
+    until(
+        lambda: "looked for missed" in world.logs and not world.redis.client.hexists(keys.HEARING, "since"),
+        60,
+    )
+    world.settle()
+
+
+def said_ago(thread, hours, text="go", user=CARL, mention=True):
+    slack, root = thread.slack, thread.root and thread.root.ts
+    words = f"<@{slack.bot_user_id}> " * mention + text
+    message = slack.store(Message(thread.channel, f"{time.time() - hours * HOUR:.6f}", user, words, root))
+    message.events = payloads.said(slack, message)
+    thread.root = thread.root or message
+    return message
+
+
+def test_an_old_request_is_told_once_a_new_one_is_served_and_a_stop_stops(new_world):
+    world = new_world().start()
+    waiting = world.ask(calls(("restart", "stopped")), report)
+    waiting.card()
+    go_away(world, hours=30)
+    for _ in range(201):  # Only Nod's own records now lead to the card's thread.
+        world.slack.store(Message(waiting.channel, world.slack.new_ts(), ANA, "chatter"))
+    waiting.reply_plainly(CARL, "stop")
+    old, too_old, of_guest, reply = (world.thread(Say("no")) for _ in range(4))
+    direct = world.thread(Say("no"), channel=world.slack.dm(CARL))
+    said_ago(old, 3), said_ago(old, 2), said_ago(too_old, 25), said_ago(of_guest, 2, user=GUEST)
+    said_ago(direct, 2, mention=False)
+    said_ago(reply, 40, mention=False), said_ago(reply, 2)
+    new = world.ask(Say("served"))
+    world.start(bots=2, workers=0)
+    caught_up(world)
+    for thread in (old, new):
+        assert world.slack.redeliver(thread.root).ok
+    world.settle()
+    waiting.sees("Stopped by Carl")
+    assert "Withdrawn" in waiting.card().shown
+    for thread in (old, direct, reply):
+        assert [(AWAY in post.shown, post.pings) for post in thread.posts] == [(True, {CARL})]
+    assert [post.shown for post in new.posts] == ["served"]
+    assert too_old.posts == of_guest.posts == []
+    of_guest.told(GUEST, "not for guests")
+    assert len(world.model.requests) == 2
+    old.say(f"again {old.tag}")
+    old.sees("no")
+
+
+def test_a_bot_that_dies_while_catching_up_is_followed_by_another_whatever_slack_refuses(new_world):
+    world = new_world().start()
+    go_away(world, hours=3)
+    closed, first, second = (world.thread() for _ in range(3))
+    said_ago(closed, 2), said_ago(first, 2), said_ago(second, 2)
+    faults = [Throttle(1)] * 100
+
+    def intercept(method, arguments):
+        if method == "conversations.history" and arguments["channel"] == closed.channel:
+            return Error("missing_scope")
+        if method == "conversations.history" and arguments["channel"] == second.channel and faults:
+            return faults.pop()
+        return None
+
+    world.slack.intercept = intercept
+    world.start(workers=0)
+    first.sees(AWAY)
+    world.ask(Say("live work goes on")).sees("live work goes on")
+    world.bots[-1].kill()
+    faults[:] = [Fail()]
+    world.start(workers=0)
+    caught_up(world)
+    assert [len(thread.posts) for thread in (closed, first, second)] == [0, 1, 1]
+
+
+def test_a_first_start_reads_no_history_nor_does_the_gap_after_it(new_world):
+    world = new_world()
+    before = world.ask(Say("no"))
+    world.start()
+    until(lambda: world.redis.client.exists(keys.HEARING))
+    world.bots[0].kill()
+    assert "users.conversations" not in dict(world.slack.calls)
+    world.redis.client.hincrbyfloat(keys.HEARING, "last", -5)
+    after = world.ask(Say("served"))
+    world.start(workers=0)
+    caught_up(world)
+    assert (len(before.posts), len(after.posts)) == (0, 1)
+
+
+@pytest.mark.parametrize("lost", ["socket", "redis"])
+def test_a_bot_that_lives_but_cannot_hear_or_store_catches_up(new_world, lost):
+    world = new_world(socket=True).start()
+    until(lambda: world.redis.client.exists(keys.HEARING))
+    if lost == "socket":
+        world.slack.intercept = lambda method, _: Fail() if method == "apps.connections.open" else None
+        world.slack.drop_sockets()
+    else:
+        world.redis.process.kill()
+    thread = world.ask(Say("served"))
+    assert not thread.root.acked
+    until(lambda: time.time() > float(thread.root.ts) + GAP + 1)
+    if lost == "socket":
+        world.slack.intercept = None
+    else:
+        world.redis.start()
+    thread.sees("served")
+
+
+def test_an_alert_is_investigated_once(new_world):
+    world = new_world(ALERTS)
+    world.slack.add_channel("C0ALERTS1", "alerts", members=[ANA])
+    go_away(world.start(), hours=3)
+    thread = world.thread(Say("the disk is full"), channel="C0ALERTS1")
+    thread.root = world.slack.say(ROBOT, thread.channel, f"Disk alert {thread.tag}")
+    world.start(workers=0)
+    thread.sees("the disk is full")
+    assert world.slack.redeliver(thread.root).ok
+    caught_up(world)
+    assert len(thread.requests) == 1
+
+
+def test_a_stop_counts_by_when_it_was_said_and_not_by_when_it_came(new_world):
+    world = new_world().start()
+    for user, mention in ((CARL, False), (CARL, True), (GUEST, False)):
+        thread = world.thread(Say("served"))
+        said_ago(thread, 0.02, thread.tag)
+        assert world.slack.redeliver(said_ago(thread, 0.01, "stop", user, mention)).ok
+        assert world.slack.redeliver(thread.root).ok
+        if user == GUEST:
+            thread.sees("served")
+        else:
+            thread.told(CARL, "Someone said")
+            assert thread.requests == []
+
+    thread = world.thread(calls(("restart", "later")), report)
+    said_ago(thread, 0.02, "people talk", mention=False)
+    stop = said_ago(thread, 0.01, "stop", mention=False)
+    thread.say(thread.tag)
+    thread.card()
+    assert world.slack.redeliver(stop).ok
+    world.settle()
+    assert "Approve" in thread.card().buttons
+
+
+def test_an_old_unfreeze_lifts_nothing(new_world):
+    world = new_world().start()
+    world.redis.client.set(keys.FREEZE, ANA)
+    thread = world.thread()
+    assert world.slack.redeliver(said_ago(thread, 2, "unfreeze", ANA)).ok
+    thread.sees(AWAY)
+    assert world.redis.client.exists(keys.FREEZE)
