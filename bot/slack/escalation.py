@@ -16,7 +16,7 @@ from nod.text import period
 
 LOOK_AGAIN = 30  # seconds, at a last tier in which nobody could be reached
 OWNER_HAS = 600  # seconds to answer, before the first tier is told
-REMIND_AFTER, REMIND_FOR = 3600, 86400
+SHORTEST_REST, LONGEST_REST = 3600, 86400
 
 
 def keep_watch(conversation: Conversation, config: Config, directory: Directory) -> float:
@@ -113,10 +113,10 @@ def next_page_at(state: State, config: Config) -> float:
 
 
 def reminder_at(state: State) -> float:
-    """After the last tier, each reminder waits as long as the climb has lasted, and at least an hour."""
+    """After the last tier, each reminder waits as long as the climb has lasted, from an hour to a day."""
     pages = state.escalation.pages
     lasted = pages[-1].at - pages[0].at
-    return pages[-1].at + max(lasted, REMIND_AFTER) if lasted <= REMIND_FOR and still_urgent(state) else inf
+    return pages[-1].at + min(max(lasted, SHORTEST_REST), LONGEST_REST) if still_urgent(state) else inf
 
 
 def still_urgent(state: State) -> bool:

@@ -100,6 +100,8 @@ class Story(Handwritten):
             self.answered(takes=True)
 
     def press_silence(self):
+        if not self.state.incident.having("firing"):  # The button refuses.
+            return
         id, call = next(self.ids), Invocation(tool="mute", arguments={})
         self.tap("silence", "", e.SilenceRequested, conversation=id, place=PLACE, call=call)
         self.append(e.Updated(silence=id, muted=self.mute()))
@@ -216,8 +218,18 @@ def play(seeds):
             story.check()
 
 
-def test_an_incident_that_fires_is_never_quiet_for_ever():
-    play(range(200))
+@pytest.mark.parametrize("seeds", [200, pytest.param(2000, marks=pytest.mark.slow)])
+def test_an_incident_that_fires_is_never_quiet_for_ever(seeds):
+    play(range(seeds))
+
+
+def test_an_unanswered_alert_that_keeps_firing_brings_a_reminder_every_day():
+    (story := Story(0)).alert()
+    for _ in range(24 * 7):
+        story.repeat()
+        story.wait(3600)
+    hours = [round((page.at - 901) / 3600) for page in story.state.escalation.pages]
+    assert hours == [0, 1, 2, 4, 8, 16, 32, 56, 80, 104, 128, 152]
 
 
 @pytest.mark.parametrize(
