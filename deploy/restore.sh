@@ -35,10 +35,10 @@ until [ "$(ask PING)" = PONG ]; do
   sleep 0.1
 done
 [ "$(ask EXISTS nod:format)" = 1 ] || fail "$backup holds no data of Nod's in database $database."
-[ "$(ask SET nod:freeze "$person")" = OK ] || fail "cannot write to $folder."
+[ "$(ask MSET nod:freeze "$person" nod:restoring "")" = OK ] || fail "cannot write to $folder."
 kill "$pid"
 wait "$pid"
 trap - EXIT
 rm restore.log
 echo "Restored to $folder. Nod is frozen until an approver says /nod unfreeze."
-echo "Start Redis, and run 'nod restore --in-place' before you start Nod."
+echo "Start Redis, and run 'nod restore --in-place'. Nod will not start before that."

@@ -46,7 +46,7 @@ def open_store(url: str | None) -> Store:
     if not info.get("aof_enabled"):
         log.warning(NOT_DURABLE if "aof_enabled" in info else DURABILITY_UNKNOWN)
     if store.command("EXISTS", keys.RESTORING):
-        raise SetupError("A restore of this Redis has not finished. Run `nod restore --in-place` again.")
+        raise SetupError("A restore of this Redis has not finished. Run `nod restore --in-place`.")
     store.patient = True
     if stored_format(store) < FORMAT_VERSION:
         store.command("SET", keys.FORMAT, FORMAT_VERSION)

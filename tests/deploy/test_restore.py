@@ -43,19 +43,20 @@ def test_a_waiting_approval_survives_and_nothing_runs_twice(tmp_path):
         restored = follow("Restore", tmp_path, REDIS_FOLDER=world.redis.folder)
         assert restored.returncode == 0, restored.stderr
         world.redis.start()
-        assert world.nod("runs", "purge", ran_since.id)[0] == 0
+        status, output = world.nod("worker")
+        assert status and "nod restore --in-place" in output
+        assert world.nod("restore", "--in-place")[0] == 0
         world.start()
 
-        waits.tap()
         assert world.slack.send(stale_tap).ok
+        ran_since.sees("Possibly run already")
+        waits.tap(index=1)
         waits.sees("Held, because Nod is frozen")
-        ran_since.told(ANA, "your tap changed nothing")
         assert world.ran("api") == []
 
         waits.say("unfreeze", user=ANA)
         waits.sees("restarted api")
         assert (world.ran("api"), world.ran("db")) == (["restart"], ["restart"])
-        ran_since.sees("If its call had started, the outcome is unknown")
 
 
 def test_a_broken_backup_leaves_no_data(tmp_path):
