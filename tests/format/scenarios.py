@@ -113,6 +113,8 @@ class Scenario(Thread):
         for index, event in enumerate(events):
             if (fields := json.loads(event))["type"] not in ("received", "triggered") or messages:
                 dated = re.sub(r'"at":[\d.]+', f'"at":{fields["at"] + shift:.6f}', event, count=1)
+                if ended := fields.get("ended_at"):
+                    dated = re.sub(r'"ended_at":[\d.]+', f'"ended_at":{ended + shift:.6f}', dated, count=1)
                 client.lset(journal, index, dated)
 
     def shown(self, words):
