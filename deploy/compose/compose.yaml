@@ -27,6 +27,8 @@ services:
     <<: *nod
     command: [bot]
     env_file: bot.env
+    # For your proxy, on this machine only. For several bots, drop this and put the proxy in this network.
+    ports: ["127.0.0.1:3000:3000"]
     volumes: ["./config:/etc/nod:ro"]
 
   worker:

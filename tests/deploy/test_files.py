@@ -29,10 +29,10 @@ def pod(name):
     ]
 
 
-def unit(side):
+def unit(side, section="Service"):
     parser = configparser.ConfigParser(interpolation=None)
     parser.read(DEPLOY / f"systemd/nod-{side}.service")
-    return parser["Service"]
+    return parser[section]
 
 
 def test_the_image_is_not_root_and_gets_what_it_copies():
@@ -119,3 +119,17 @@ def test_the_schedules_archive_to_a_folder_that_lasts():
     name, mount = SERVICES["archive"]["volumes"][0].split(":")
     assert SERVICES["archive"]["command"][:4] == ["audit", "archive", "--to", f"{mount}/audit"]
     assert name not in {each.partition(":")[0] for each in SERVICES["worker"]["volumes"]}  # tools run there
+
+
+def test_the_bots_dynamic_user_has_a_home():
+    assert f"HOME=%S/{unit('bot')['StateDirectory']}" in unit("bot")["Environment"].split()
+
+
+def test_an_archive_that_is_made_up_at_boot_waits_for_redis():
+    assert unit("archive", "Unit")["After"] == unit("worker", "Unit")["After"]
+
+
+def test_compose_gives_the_bots_port_to_the_proxy_alone():
+    [upstream] = re.findall(r"server (127\S+);", (DEPLOY / "nginx/nod.conf").read_text())
+    published = {name: service["ports"] for name, service in SERVICES.items() if "ports" in service}
+    assert published == {"bot": [f"{upstream}:3000"]}
