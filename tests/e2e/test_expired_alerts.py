@@ -12,7 +12,8 @@ from tests.e2e.test_incidents import opened, over, send
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.processes import until
 from tests.harness.world import plan, report, step
-from workers.toolsets.promql import active, gone_down, inputs_of, not_sampled, paused
+from workers.toolsets.promql import active, gone_down, not_sampled, paused
+from workers.toolsets.query_inputs import inputs_of
 
 pytestmark = pytest.mark.slow
 

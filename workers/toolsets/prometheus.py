@@ -19,15 +19,8 @@ from nod.text import period
 from workers.tools.files import Files
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Length, Moment, moment, seconds_at, span_seconds
-from workers.toolsets.promql import (
-    Recording,
-    gone_down,
-    inputs_of,
-    not_sampled,
-    paused,
-    recordings_in,
-    without_rate,
-)
+from workers.toolsets.promql import gone_down, not_sampled, paused, without_rate
+from workers.toolsets.query_inputs import Recording, inputs_of, recordings_in
 from workers.toolsets.series import COARSE_STEP, POINTS, Range, Window, number, points_for
 from workers.toolsets.server import Server, gaps_in
 from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed, as_result, listing
@@ -192,7 +185,7 @@ class Prometheus(Server[PrometheusConfig]):
     def recordings(self) -> dict[str, list[Recording]]:
         """Some servers list none, and their rules are then taken at their worst."""
         with suppress(RequestFailed, *WRONG_SHAPE):
-            return recordings_in(self.get("rules", {"type": "record"})[0]["groups"])
+            return recordings_in(self.get("rules", {"exclude_alerts": "true"})[0]["groups"])
         return {}
 
     def has_paused(self, seconds: float) -> bool:

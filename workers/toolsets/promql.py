@@ -1,102 +1,10 @@
-"""What feeds a PromQL query, and the queries that ask whether it can be trusted after a change.
-
-The server's own parser is not used, since only Prometheus 3 offers it. Times are relative, since clocks differ.
-"""
+"""The queries that ask whether a check's answer can be trusted after a change. Times are relative, since clocks differ."""
 
 import json
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
 
 from nod.conversation.alerts import Alert, pattern_of, subject_of
-from nod.data import Json
 from nod.policy.checks import LASTING_LABELS
-from workers.toolsets.arguments import SPAN_UNITS
-
-TEXT = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|`[^`]*`"""
-GROUPING = r"(?:by|without|on|ignoring|group_left|group_right)\s*\([^)]*\)"
-KEYWORD = r"(?:and|or|unless|bool|offset|atan2|group_left|group_right|inf|nan)(?![\w:])"
-NAME, MATCHERS = r"[a-z_:][\w:]*+", rf"\{{(?:{TEXT}|[^}}\"'`])*+\}}"
-TOKEN = re.compile(
-    rf"{TEXT}|{GROUPING}|{KEYWORD}|\d[\w.]*|{NAME}\s*(?=\(|{GROUPING})"
-    rf"|(?=[a-z_:{{\[])(?P<selector>(?:{NAME})?\s*(?:{MATCHERS})?)\s*"
-    r"(?:\[(?P<window>[^\]]*)\])?(?P<past>\s*(?:offset\b|@))?",
-    re.I,
-)
-RATE = re.compile(r"\b(?:i?rate|increase|i?delta|deriv|predict_linear|changes|resets)\s*\(\s*\Z", re.I)
-UNITS = {"ms": 0.001, "y": 365 * 86400, "": 1} | SPAN_UNITS
-METRIC = re.compile(r"""(?:\{.*?__name__\s*=\s*["'`]|\{\s*["'`])?([\w:.]*)""", re.S)
-MATCHER = re.compile(rf"(\w+)\s*(=~|=|!=|!~)\s*({TEXT})")
-
-
-@dataclass(frozen=True)
-class Recording:
-    """A recording rule."""
-
-    query: str
-    labels: Json  # those that it adds
-    interval: float
-
-    def may_record(self, selector: str) -> bool:
-        """Many rules can share a name, and differ in the labels that they add."""
-        wanted = ((name, text[1:-1]) for name, sign, text in MATCHER.findall(selector) if sign == "=")
-        return all(self.labels.get(name, value) == value or "\\" in value for name, value in wanted)
-
-    def narrowing(self, selector: str) -> str:
-        """The matchers of a selector of its series that hold for its inputs too, where those have the label."""
-        return "".join(
-            f"{name}=~{text[:-1]}|{text[-1]},"
-            for name, sign, text in MATCHER.findall(selector)
-            if sign == "=~" or (sign == "=" and re.fullmatch(r"[\w.:/ -]+", text[1:-1]))
-            if name not in (*self.labels, "__name__") and not re.search(rf"[\"'`]{name}[\"'`]", self.query)
-        )
-
-
-def recordings_in(groups: list[Json]) -> dict[str, list[Recording]]:
-    found: dict[str, list[Recording]] = {}
-    for group in groups:
-        for rule in (each for each in group["rules"] if each["type"] == "recording"):
-            recording = Recording(rule["query"], rule.get("labels") or {}, group.get("interval", 0))
-            found.setdefault(rule["name"], []).append(recording)
-    return found
-
-
-@dataclass(frozen=True)
-class Input:
-    selector: str
-    reach: float  # how many seconds back the answer depends on it
-    rated: str  # the window in which it needs two samples, if any
-    traced: bool  # A known rule records it, and that rule's inputs are listed too.
-
-    @property
-    def is_opaque(self) -> bool:
-        """By convention, only a recording rule's name has a colon."""
-        return ":" in metric_of(self.selector) and not self.traced
-
-
-def metric_of(selector: str) -> str:
-    return "".join(METRIC.findall(selector)[:1])
-
-
-def inputs_of(
-    query: str, rules: Mapping[str, list[Recording]], matchers: str = "", reach: float = 0
-) -> list[Input]:
-    """Follows each recording rule to what it reads. What has an `offset` or an `@` is meant to be old."""
-    bare = re.sub(rf"({TEXT})|#.*", lambda found: found[1] or "", query)
-    present = [each for each in TOKEN.finditer(bare) if not each["past"]]
-    spans = (re.findall(r"(\d+)(ms|[smhdwy]?)", (each["window"] or "").split(":")[0]) for each in present)
-    reach += max((sum(int(n) * UNITS[unit] for n, unit in s) for s in spans), default=0)
-    found = []
-    for each in (each for each in present if each["selector"]):
-        name, _, rest = (selector := each["selector"].strip()).partition("{")
-        selector, metric = f"{name}{{{matchers}{rest or '}'}" if matchers else selector, metric_of(selector)
-        rated = each["window"] if each["window"] and RATE.search(bare, 0, each.start()) else ""
-        behind_it = [rule for rule in rules.get(metric, ()) if rule.may_record(selector)]
-        found.append(Input(selector, reach, rated, bool(behind_it) or rules.get(metric) == []))
-        others = {**rules, metric: []}  # A rule may read its own series.
-        for rule in behind_it:
-            found += inputs_of(rule.query, others, rule.narrowing(selector), reach + rule.interval)
-    return list(dict.fromkeys(found))
+from workers.toolsets.query_inputs import Input
 
 
 def span(seconds: float) -> str:
