@@ -17,7 +17,7 @@ def refuse_shadowed(path: Path) -> None:
     """Reads the file and the siblings that it imports, since an import in a function runs only after approval."""
     folder, files = path.parent, [path]
     for file in files:
-        for parts in imported_by(ast.parse(snapshot.read(file), file), file.parent.relative_to(folder).parts):
+        for parts in imported_by(parsed(snapshot.read(file)), file.parent.relative_to(folder).parts):
             is_nods = parts[0] in NODS_PACKAGES  # these hide a module anywhere on the path
             for own in modules_at(parts, list(map(Path, sys.path)) if is_nods else [folder]):
                 if own == file:  # an email.py that imports email means the real one
@@ -29,6 +29,14 @@ def refuse_shadowed(path: Path) -> None:
                     )
                 if own not in files and not is_nods:
                     files.append(own)
+
+
+def parsed(source: bytes) -> ast.Module:
+    """A file that does not parse imports nothing, and fails only the code that imports it."""
+    try:
+        return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ast.Module([], [])
 
 
 def imported_by(tree: ast.AST, package: tuple[str, ...]) -> Iterator[list[str]]:

@@ -1,29 +1,41 @@
 """The operator's files that a tool imports. Each is read once, so that its digest describes what runs."""
 
 import ast
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from glob import glob
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType
 
-from workers.tools.imports import imported_by, modules_at
+from workers.tools.imports import imported_by, parsed
 
-_pinned: dict[Path, ast.Module] = {}
+_pinned: dict[Path, bytes] = {}
 
 
-def pinned_siblings(code: ast.Module, path: Path) -> dict[Path, ast.Module]:
-    """The files beside `path` that this code of it may import, directly or through one another."""
+def pinned_siblings(code: ast.Module, path: Path) -> dict[Path, bytes]:
+    """The files beside `path` that its code may import, directly or through one another."""
     if PinnedImports not in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), PinnedImports)
-    found, pending = {}, [(path, code)]
+    folder, found, pending = path.parent, {}, [(path, code)]
     for importer, tree in pending:
-        for parts in imported_by(tree, importer.parent.relative_to(path.parent).parts):
-            for file in modules_at(parts, [path.parent]):
-                if file != importer and file not in found:
-                    found[file] = _pinned.setdefault(file.resolve(), ast.parse(file.read_bytes(), file))
-                    pending.append((file, found[file]))
+        for name in {parts[0] for parts in imported_by(tree, importer.parent.relative_to(folder).parts)}:
+            for file in files_of(name, folder):
+                if file != importer and file not in found and os.access(file, os.R_OK) and file.is_file():
+                    found[file] = _pinned.setdefault(file.resolve(), file.read_bytes())
+                    pending.append((file, parsed(found[file])))
     return found
+
+
+def files_of(name: str, folder: Path) -> Iterator[Path]:
+    """A package counts whole. A folder with no `__init__.py` is one only if no module has its name."""
+    yield folder / f"{name}.py"
+    if name.isidentifier() and (package := folder / name).is_dir():
+        spec = PathFinder.find_spec(name, [*sys.path, str(folder)])
+        if (package / "__init__.py").is_file() or not (spec and spec.origin):
+            files = glob("**/*.py", root_dir=package, recursive=True)  # noqa: PTH207 (it follows links)
+            yield from (package / file for file in files)
 
 
 class PinnedImports(SourceFileLoader):

@@ -14,19 +14,22 @@ from workers.tools.imports import refuse_shadowed
 from workers.tools.siblings import pinned_siblings
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-STAR_IMPORTS = "*"
+EVERY_NAME = "*"  # A star import is filed under it too.
 
 
 def public_functions(path: Path) -> list[tuple[str, Function, str]]:
     """Each one's name, the function, and its digest. Runs the file."""
     tree = ast.parse(snapshot.read(path), path)
-    pinned_siblings(tree, path)  # before any of them runs
+    siblings = "".join(  # They are read before any of them runs.
+        f"\0{file.relative_to(path.parent)}\0{hashlib.sha256(source).hexdigest()}"
+        for file, source in sorted(pinned_siblings(tree, path).items())
+    )
     module = execute(tree, path)
-    found, affecting = [], statements_by_name(tree)
+    found, affecting = [], statements_by_name(tree, bool(siblings))
     for name in dict.fromkeys(defined_names(tree)):
         function = getattr(module, name, None)
         if not name.startswith("_") and callable(function) and not is_imported(name, function, module):
-            found.append((name, function, digest(affecting, name, path)))
+            found.append((name, function, digest(affecting, name, siblings)))
     return found
 
 
@@ -58,25 +61,35 @@ def is_imported(name: str, function: Function, module: ModuleType) -> bool:
     return getattr(function, "__name__", None) == name and function.__module__ != module.__name__
 
 
-def statements_by_name(module: ast.Module) -> defaultdict[str, list[ast.stmt]]:
+def statements_by_name(module: ast.Module, has_siblings: bool) -> defaultdict[str, list[ast.stmt]]:
     affecting: defaultdict[str, list[ast.stmt]] = defaultdict(list)
     for statement in statements(module):
-        for name in names_affected(statement):
+        everywhere = {EVERY_NAME} if is_set_up(statement, has_siblings) else set()
+        for name in names_affected(statement) | everywhere:
             affecting[name].append(statement)
     return affecting
 
 
-def digest(affecting: defaultdict[str, list[ast.stmt]], function: str, path: Path) -> str:
+def digest(affecting: defaultdict[str, list[ast.stmt]], function: str, siblings: str) -> str:
     used: set[str] = set()
-    pending = {function, STAR_IMPORTS}
+    pending = {function, EVERY_NAME}
     while pending:
         used |= pending
         pending = {name for each in pending for node in affecting[each] for name in names_in(node)} - used
-    own = [statement for name in sorted(used) for statement in affecting[name]]
-    siblings = sorted(pinned_siblings(ast.Module(own, []), path).items())
-    code = "\n".join(map(ast.unparse, own))
-    code += "".join(f"\0{file.relative_to(path.parent)}\0{ast.unparse(tree)}" for file, tree in siblings)
-    return hashlib.sha256(code.encode()).hexdigest()
+    code = "\n".join(ast.unparse(statement) for name in sorted(used) for statement in affecting[name])
+    return hashlib.sha256((code + siblings).encode()).hexdigest()
+
+
+def is_set_up(node: ast.AST, has_siblings: bool) -> bool:
+    """Whether it is run for its effect, which any function may feel. A sibling's state has no name in this file."""
+    match node:
+        case ast.FunctionDef() | ast.AsyncFunctionDef():
+            return False
+        case ast.Expr():
+            return any(isinstance(each, ast.Call) for each in ast.walk(node))
+        case ast.Call() | ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()) if has_siblings:
+            return True
+    return any(is_set_up(child, has_siblings) for child in ast.iter_child_nodes(node))
 
 
 def statements(module: ast.Module) -> Iterator[ast.stmt]:
