@@ -80,8 +80,8 @@ def ref_changes(conversation: str, state: State, event: e.Event, now: float) -> 
         case e.Finished():
             call = state.calls[event.call]
             yield from changed(*(f"lock:{lock}" for lock in call.locks if not event.read_only))
-            for lock in call.locks:  # after an unknown outcome, it may still be running
-                unknown = event.outcome == "unknown"
+            for lock in call.locks:  # after an unknown outcome, a change may still be running
+                unknown = event.outcome == "unknown" and not event.read_only
                 yield (
                     locks.kept(lock, conversation, call_ref(call, "unknown"))
                     if unknown

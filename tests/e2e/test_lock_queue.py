@@ -8,6 +8,17 @@ from tests.harness.processes import until
 from tests.harness.world import ANA, BEN, CARL, calls, plan, report, step
 
 CONFIG = """
+[tools.commands.get_killed]
+description = "A read that is killed"
+argv = ["sh", "-c", "exit 137", "{name}"]
+params.name = { type = "string" }
+
+[[rules]]
+tool = "get_killed"
+action = "allow"
+read_only = true
+lock = "args.name"
+
 [[rules]]
 tool = "drain"
 action = "allow"
@@ -39,6 +50,11 @@ def order(world, lock):
 
 def set_aside(world, thread):
     journal.quarantine(Store(world.redis.url), thread.id, "A test did it.")
+
+
+def test_a_killed_read_frees_its_lock(world):
+    world.ask(calls(("get_killed", "read")), report).sees("outcome unknown")
+    holder_of(world, "read.0").sees("Results")
 
 
 def test_waiters_go_in_turn_and_a_newcomer_goes_last(world):
