@@ -19,6 +19,7 @@ MARKERS = re.compile(re.escape(MARKER))
 SHORTEST_SECRET = 6
 SHORTEST_PART = 12  # of a secret URL; a shorter password may be a common word, such as "postgres"
 SHORTEST_LINE = 16  # of a multi-line value; shorter lines, such as "}", turn up everywhere
+SHORTEST_CREDENTIAL = 16  # that is masked on a guess
 OWN_VARIABLES = (
     "SLACK_BOT_TOKEN",
     "SLACK_APP_TOKEN",
@@ -28,10 +29,10 @@ OWN_VARIABLES = (
     "OPENROUTER_API_KEY",
 )
 URL_PASSWORD = re.compile(r"://[^:/]*:(.*)@|[?&]password=([^&]*)")
-SECRET_NAME = re.compile(r"PASS(WORD|WD|PHRASE)|(TOKEN|SECRET|CREDENTIALS?|KEY|PASS|_PWD|_PAT|_AUTH)(_|$)")
-NAME_ABOUT_SECRET = re.compile(
-    r"(FILE|PATH|DIR|SOCK|NAME|NAMESPACE|REGION|HOST|USER|_ID|_ARN|_UR[IL]|_TYPE|_METHOD|_MODE|_TTL|PROJECT_KEY)$"
-)
+PASSWORD_NAME = re.compile(r"PASS(WORD|WD|PHRASE)|(^|_|DB|PG)PASS$|_PWD$|REDISCLI_AUTH")
+SECRET_NAME = re.compile(r"(TOKEN|SECRET|CREDENTIALS?|KEY(?!_ID)|PASS|_PWD|_PAT|_AUTH)(_|$)")
+PATH_OR_ADDRESS = re.compile(r"(~|\.\.?|/[a-z0-9_.-]+)/.*|\w+://.*|arn:.*|[\w./@-]+\.[a-z]{2,5}(:\d+)?")
+WORD = re.compile(r"([A-Z]{1,15}|[A-Z]?[a-z]{1,15}([A-Z][a-z]{2,15})*)\d{0,4}|\d{1,12}|\w{1,3}")
 HOLDS_PASSWORD = re.compile(r"://[^:/]*:(?!\d+/).+@|\bpassword=")  # digits and a slash are a port
 
 
@@ -122,16 +123,28 @@ def learn_secrets(names: Iterable[str]) -> None:
         _spellings = _spellings.union(map(Spellings, values))
 
 
-def looks_secret(variable: str, public: str) -> bool:
-    """For one that nobody called a secret. Masking a word, or a part of `public`, would refuse sound tools and calls."""
+def looks_secret(variable: str) -> bool:
+    """For one that nobody called a secret. Masking a word or a name would refuse sound tools and calls."""
     name, value = variable.upper(), os.environ.get(variable, "").strip()
-    is_word = len(value) < SHORTEST_PART and value.isalpha() and value.islower()
-    is_path = value.startswith("~/") or ("/" in value and os.access(value, os.F_OK))
-    named = SECRET_NAME.search(name) and not (NAME_ABOUT_SECRET.search(name) or is_word or is_path)
-    if len(value) < SHORTEST_SECRET or not (named or HOLDS_PASSWORD.search(value)):
+    if len(value) < SHORTEST_SECRET or (len(value) < SHORTEST_PART and value.isalpha() and value.islower()):
         return False
-    parts = (*secrets_in(variable), *passwords_in(value, SHORTEST_PART))
-    return not any(any(Spellings(part).spans(public)) for part in parts)
+    password = PASSWORD_NAME.search(name)
+    if HOLDS_PASSWORD.search(value) or (password and password.end() == len(name)):
+        return True
+    parts = re.split(r"[-_./:, ]", value)
+    if PATH_OR_ADDRESS.fullmatch(value) or (len(parts) > 1 and all(map(WORD.fullmatch, filter(None, parts)))):
+        return False
+    is_credential = len(value) >= SHORTEST_CREDENTIAL and not WORD.fullmatch(value)
+    return bool(password or (is_credential and SECRET_NAME.search(name)))
+
+
+def whose_secret(text: str, variables: Iterable[str]) -> str:
+    """Words for an error, which name the first variable that has a secret in the text."""
+    for name in (*OWN_VARIABLES, *variables):
+        parts = (*secrets_in(name), *passwords_in(os.environ.get(name, "").strip(), SHORTEST_PART))
+        if any(any(Spellings(part).spans(text)) for part in parts):
+            return f"a secret from {name}"
+    return "a secret"
 
 
 def secrets_in(variable: str) -> set[str]:

@@ -10,7 +10,7 @@ from nod.config.environment import Environment
 from nod.config.schema import Config
 from nod.config.tools import ALWAYS_ASKED, HARMLESS
 from nod.errors import SetupError
-from nod.masking import holds_known_secret, mask
+from nod.masking import holds_known_secret, mask, whose_secret
 from workers.tools.command import CommandTool
 from workers.tools.function import FunctionTool
 from workers.tools.http import HttpTool
@@ -26,9 +26,10 @@ def load_tools(config: Config) -> dict[str, Tool]:
     tools: dict[str, Tool] = {}
     origins = dict.fromkeys(HARMLESS | ALWAYS_ASKED, "Nod itself")
     for origin, tool in (*function_tools(config), *declared_tools(config)):
-        if holds_known_secret(tool.definition.model_dump_json()):
+        if holds_known_secret(definition := tool.definition.model_dump_json()):
+            secret = whose_secret(definition, config.secret_variables)
             raise SetupError(
-                f"{origin}: the definition of {tool.name} holds a secret, which the model would see. "
+                f"{origin}: the definition of {tool.name} holds {secret}, which the model would see. "
                 "Take it out of the defaults, descriptions and templates, and read it when the tool runs."
             )
         if tool.name in origins:

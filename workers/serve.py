@@ -40,6 +40,10 @@ log = structlog.get_logger()
 
 def serve(config: Config, environment: Environment) -> None:
     learn_secrets(config.secret_variables)
+    if guessed := ", ".join(config.passed_secrets):
+        log.info(
+            "these look secret, so they are masked, and a call that holds one is refused", variables=guessed
+        )
     with masked_output():
         work_until_signal(config, environment)
     os._exit(0)  # a tool's thread that outlasted the grace period cannot be joined

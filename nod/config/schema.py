@@ -274,13 +274,7 @@ class Config(Section):
     def passed_secrets(self) -> list[str]:
         """The variables that commands and MCP servers are given, and that look secret."""
         programs: list[CommandConfig | McpConfig] = [*self.tools.commands.values(), *self.tools.mcp.values()]
-        if not (passed := dict.fromkeys(name for program in programs for name in program.env)):
-            return []
-        files = (
-            snapshot.read(path) for path in (*self.code_files, *self.runbook_files) if snapshot.has(path)
-        )
-        public = self.tools.model_dump_json() + b"\n".join(files).decode(errors="replace")
-        return [name for name in passed if looks_secret(name, public)]
+        return list(filter(looks_secret, dict.fromkeys(name for each in programs for name in each.env)))
 
     @property
     def approvers(self) -> tuple[str, ...]:

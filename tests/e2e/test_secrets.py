@@ -149,7 +149,7 @@ def test_a_card_that_hides_a_secret_cannot_be_approved(new_world):
 
 PASSED = {
     "PGPASSWORD": "hunter2!",
-    "GITHUB_TOKEN_PROD": "0123abcd4567",
+    "GITHUB_TOKEN_PROD": "0123abcd4567ef89",
     "DATABASE_URL": "postgres://app:correct-horse-battery@db/shop",
 }
 ORDINARY = {
@@ -161,7 +161,7 @@ ORDINARY = {
     "IMAGE_URL": "oci://registry:5000/shop@sha256:12",
     "SHORT_TOKEN": "a1b2",
     "WORD_PASSWORD": "postgres",
-    "WRITTEN_PASSWORD": "shop-db1",
+    "TLS_SECRET": "shop-tls",
 }
 
 
@@ -169,7 +169,7 @@ ORDINARY = {
 def test_passed_variables_are_masked_if_they_look_secret(tmp_path):
     config = f"""
     [tools.commands.get_environment]
-    description = "Show how shop-db1 is reached"
+    description = "Show how shop-tls is reached"
     argv = ["sh", "-c", "env; echo $DATABASE_URL | cut -d: -f3; exit 1"]
     env = {[*PASSED, *ORDINARY, "UNSET_TOKEN"]}
     """
@@ -179,5 +179,6 @@ def test_passed_variables_are_masked_if_they_look_secret(tmp_path):
         [result] = thread.requests[1].new_results
         assert all(f"{name}=[secret]" in result for name in PASSED) and "horse" not in result
         assert all(f"{name}={value}" in result for name, value in ORDINARY.items())
+        assert ", ".join(PASSED) in world.logs
         world.model.script = lambda request: calls(("probe", {"word": "ready"}))
         assert world.nod("doctor")[0] == 0
