@@ -166,7 +166,7 @@ class Intake:
             if word == "unfreeze" and received.late:
                 return e.HandledByBot(of=received.id, missed=True)
             if word == "unfreeze" and received.sent_at < conversation.freeze_last_asked():
-                raise NotServed("Someone asked for a freeze after you sent this, so nothing was unfrozen.")
+                raise NotServed("A freeze reached me after you sent this, so nothing was unfrozen.")
             return e.FreezeChanged(of=received.id, person=person, frozen=word == "freeze")
         if received.late:
             self.admit(person, received.place)
@@ -219,6 +219,15 @@ class Intake:
             raise NotServed(
                 "No run is here, so nothing was stopped. Say `stop` in the thread of its request."
             )
+        # An incident, a grant or an Undo may be older than the stop, which must then still reach it.
+        alone = not (state.incident or state.begun_by_buttons or state.grants_in_force(arrival.at))
+        if (
+            alone
+            and isinstance(arrival, e.Received)
+            and state.current
+            and arrival.sent_at < state.current.sent_at
+        ):
+            raise NotServed("This run was asked for after you said `stop`, so nothing was stopped.")
         return e.Stopped(of=arrival.id, person=person)
 
     def choice(self, state: State, tap: e.Tapped, person: Person) -> e.Event:

@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 
 import structlog
 from slack_bolt import Ack, App, Respond
@@ -32,7 +33,7 @@ from nod.data import Json
 from nod.errors import StoreUnavailable
 from nod.groups import is_group
 from nod.network import slack_settings
-from nod.store import journal, revisions
+from nod.store import hearing, journal, revisions
 from nod.store.commit import receive
 from nod.store.connection import Store
 from nod.store.effects import FOR_GOOD
@@ -71,6 +72,10 @@ HOLDING = {
 }
 
 
+def says_stop(event: Json) -> bool:
+    return bare_word(re.sub(r"<@[^>]*>[\s:,]*", "", event.get("text") or "").strip()) == "stop"
+
+
 class MessageListeners:
     def __init__(self, store: Store, directory: Directory, config: Config, of_jobs: Directory) -> None:
         """`of_jobs` is the directory that verifies people, and so remembers who was in each group."""
@@ -86,26 +91,46 @@ class MessageListeners:
         app.message_shortcut(SHORTCUT)(self.shortcut)
         app.command(re.compile(".*"))(self.command)
 
-    def alert(self, event: Json) -> bool:
+    def alert(self, event: Json, missed: bool) -> bool:
         """A named bot's top-level message. Never one of any Nod, so that two cannot set each other off."""
         senders, ts = {event.get("bot_id"), event.get("user")}, event.get("ts")
-        if event.get("thread_ts", ts) != ts or event.get("edited") or not event.get("bot_id"):
+        if event.get("thread_ts", ts) != ts or not event.get("bot_id"):
             return False
         if self.identity.bot in senders or any(str(mark).startswith("nod:") for mark in marks(event)):
             return False
         for name, trigger in self.config.triggers.items():
+            # An edit is no alert, and nobody knows what `when` would have said of the text before it.
+            if event.get("edited") and (trigger.when or not missed):
+                continue
             if trigger.channel == event.get("channel") and not senders.isdisjoint(trigger.bots or ()):
                 text, id = flatten(event, lambda user: user), f"{trigger.channel}:{ts}"
+                if missed and hearing.was_ignored(self.store, name, id):
+                    continue
                 title = text.partition("\n")[0]
                 topic = re.sub(r"\d+", "", title)  # counts and times differ from one episode to the next
                 alert = one_off(id, topic, title, event, text, id, thread=str(ts))
-                if deliver(self.store, self.config, name, alert) != "ignored":
+                late = missed or time.time() - float(str(ts)) > LATE_AFTER
+                if deliver(self.store, self.config, name, replace(alert, late=late)) != "ignored":
                     return True
+                hearing.note_ignored(self.store, name, id)
         return False
 
     def message(self, event: Json) -> None:
-        if self.config.triggers and self.alert(event):
-            return
+        if not (self.config.triggers and self.alert(event, missed=False)):
+            self.from_person(event)
+
+    def missed(self, event: Json) -> None:
+        """A person's message counts as it now stands, but an edit makes it no younger."""
+        if not self.alert(event, missed=True):
+            self.from_person(event | {"edited": None})
+
+    def cannot_wait(self, event: Json) -> bool:
+        """A freeze, or a stop in a thread that Nod knows. Any other stop must follow what it is to stop."""
+        word = bare_word(without_mention(event.get("text") or "", self.identity.user))
+        place = Place(channel=event["channel"], thread=event.get("thread_ts") or event["ts"])
+        return word == "freeze" or (says_stop(event) and bool(journal.posting_in(self.store, place)))
+
+    def from_person(self, event: Json) -> None:
         # A person who posts through an app has a bot_id too, so other bots are told apart at verification.
         if event.get("user") in (None, "", self.identity.user) or event.get("subtype") not in TYPED_BY_PEOPLE:
             return
@@ -120,9 +145,7 @@ class MessageListeners:
         place = Place(channel=event["channel"], thread=event.get("thread_ts") or event["ts"])
         # One message can come under several event ids, so its place and time are what identify it.
         id = f"{place.channel}:{event['ts']}" + ("" if addressed else ":plain")
-        if bare_word(re.sub(r"<@[^>]*>[\s:,]*", "", text).strip()) == "stop" and self.stop_shown_run(
-            event, place
-        ):
+        if says_stop(event) and self.stop_shown_run(event, place):
             return
         files = file_refs(event)
         received = Received(

@@ -8,6 +8,7 @@ import structlog
 
 from bot.slack.api import SlackRejected, SlackRetryable
 from bot.slack.directory import Directory
+from bot.slack.listeners import MessageListeners
 from nod.conversation.values import Place
 from nod.data import Json
 from nod.store import hearing
@@ -24,12 +25,13 @@ KINDS = "public_channel,private_channel,mpim,im"
 
 class Missed:
     def __init__(
-        self, store: Store, directory: Directory, trouble: Callable[[], str], listener: Callable[[Json], None]
+        self, store: Store, directory: Directory, trouble: Callable[[], str], listener: MessageListeners
     ) -> None:
         self.store, self.slack, self.team = store, directory.slack, directory.identity.team
         self.trouble, self.listener, self.name = trouble, listener, new_id()
         self.gap: hearing.Gap | None = None
         self.read: hearing.Gap | None = None
+        self.waiting: list[Json] = []  # until the reading ends, since a freeze may be on any page
 
     def note_hearing(self) -> None:
         if not self.trouble():
@@ -43,6 +45,7 @@ class Missed:
         # The threads in which a stop matters come first. The empty place stands for the list of channels.
         known = dict.fromkeys([*hearing.live_threads(self.store), Place(channel="")])
         pages, requests = deque((place, "") for place in known), 0
+        self.waiting = []
         while pages and requests < MOST_REQUESTS:
             if not self.gap:
                 return  # Another bot has taken over.
@@ -59,8 +62,10 @@ class Missed:
                 pages += [(each, "") for each in dict.fromkeys(found) if each not in known]
                 pages += [(place, more)] if more else []
                 known |= dict.fromkeys(found)
+        for event in sorted(self.waiting, key=lambda each: float(each["ts"])):
+            self.serve(event)
         (log.error if pages else log.info)("looked for missed messages", requests=requests, unread=len(pages))
-        self.read = gap
+        self.read, self.waiting = gap, []
 
     def page(self, place: Place, cursor: str, since: float) -> tuple[list[Place], str]:
         """Passes on its messages. Returns the places that it points to, and the next cursor if that is needed."""
@@ -69,8 +74,8 @@ class Missed:
             page = self.slack.call(
                 "users.conversations", types=KINDS, exclude_archived=True, team_id=self.team, **paging
             )
-            ids = sorted((each["id"] for each in page["channels"]), key=lambda id: id.startswith("D"))
-            return [Place(channel=id) for id in ids], next_cursor(page)
+            channels = sorted(page["channels"], key=self.turn)
+            return [Place(channel=each["id"]) for each in channels], next_cursor(page)
         wanted = paging | {"channel": place.channel, "include_all_metadata": True}
         if place.thread:
             page = self.slack.call("conversations.replies", ts=place.thread, oldest=f"{since:.6f}", **wanted)
@@ -80,6 +85,14 @@ class Missed:
         enough = not place.thread and messages and float(messages[0]["ts"]) <= since
         return list(self.pass_on(place, messages, since)), "" if enough else next_cursor(page)
 
+    def turn(self, channel: Json) -> int:
+        """An approver's direct messages may hold a freeze, so they come first. Other people's come last."""
+        if not channel["id"].startswith("D"):
+            return 1
+        return (
+            0 if self.listener.last_seen_among(channel.get("user", ""), self.listener.config.approvers) else 2
+        )
+
     def pass_on(self, place: Place, messages: list[Json], since: float) -> Iterator[Place]:
         """Yields the threads that have news."""
         for message in messages:
@@ -87,15 +100,22 @@ class Missed:
             if thread and float(message.get("latest_reply") or ts) > since:
                 yield Place(channel=place.channel, thread=thread)
             if float(ts) > since:
-                # Each is given as it would have come when it was new.
-                event = message | {"channel": place.channel, "edited": None}
+                event = message | {"channel": place.channel}
                 event |= {"channel_type": "im"} if place.channel.startswith("D") else {}
                 if thread == ts:
                     del event["thread_ts"]
-                try:
-                    self.listener(event)
-                except Exception:
-                    log.exception("fault in a missed message; it is left out", channel=place.channel, ts=ts)
+                if self.listener.cannot_wait(event):
+                    self.serve(event)
+                else:
+                    self.waiting.append(event)
+
+    def serve(self, event: Json) -> None:
+        try:
+            self.listener.missed(event)
+        except Exception:
+            log.exception(
+                "fault in a missed message; it is left out", channel=event["channel"], ts=event["ts"]
+            )
 
 
 def next_cursor(page: Json) -> str:

@@ -14,6 +14,7 @@ from nod.config.triggers import TriggerConfig
 from nod.conversation import events as e
 from nod.conversation.alerts import Alert
 from nod.conversation.format2 import WHOLE_GROUP
+from nod.conversation.incidents import late_note
 from nod.conversation.values import Guard, Place
 from nod.data import UNRANKED
 from nod.errors import Damaged
@@ -246,10 +247,11 @@ class Routing:
             tracker.tracks[report.episode.id].conversation = conversation
         cut_off = [tracker.note_truncation(delivery, conversation, known.now)] if delivery.truncated else []
         episodes = incidents.episodes(self.store, known.trigger, digest(delivery.topic))
+        age = late_note(float(delivery.thread), known.now) if delivery.late else ""
         triggered = e.Triggered(
             trigger=known.trigger,
             place=self.place,
-            prompt=trigger.prompt,
+            prompt=trigger.prompt + f"\n[Nod] {age}" * delivery.late,
             tools=trigger.tools,
             title=self.title([worst.alert.name]),
             summary=cut(worst.summary.strip(), MAX_SUMMARY),
@@ -261,6 +263,7 @@ class Routing:
             resolves=delivery.resolves,
             held=held,
             storm=storm,
+            late=delivery.late,
         )
         self.events.append((conversation, triggered))
         self.index(conversation)

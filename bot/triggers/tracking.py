@@ -56,6 +56,7 @@ class Delivery:
     resolves: bool = True
     id: str = ""  # if the sender numbers them
     thread: str = ""  # if it is a Slack message
+    late: bool = False  # That message was missed or delayed, so it may be out of date.
 
 
 class Track(BaseModel):

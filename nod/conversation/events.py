@@ -150,7 +150,7 @@ class Triggered(Stamped):
     held: Masked[str] = ""  # why it waits for someone to ask for it
     storm: Id = ""  # the conversation that lists it meanwhile
     due: float = 0  # a schedule's tick
-    late: bool = False
+    late: bool = False  # of a tick, or of an alert that is a Slack message
     people: Masked[tuple[Person, ...]] = ()  # who made the schedule
     sources: Verbatim[tuple[str, ...]] = ()  # what their conversation had read
 

@@ -26,7 +26,7 @@ from nod.conversation.request import Message, Request
 from nod.conversation.silences import OUTLASTED, UNMUTED, why_unmuted
 from nod.conversation.values import Person, Place, Reading
 from nod.masking import mask
-from nod.text import shorten
+from nod.text import shorten, utc
 
 if TYPE_CHECKING:
     from nod.conversation.state import State
@@ -209,6 +209,10 @@ def alerts_reading(state: State) -> Reading:
     return Reading(verdict="unknown", text=f"An alert is stale: {'; '.join(notes)}.")
 
 
+def late_note(sent: float, now: float) -> str:
+    return f"This alert was posted at {utc(sent)} and reached me at {utc(now)}, so it may be out of date."
+
+
 def is_alerts_run(state: State) -> bool:
     first = state.current
     return bool(state.incident and not state.incident.alert.scheduled and first and first.unattended)
@@ -380,6 +384,9 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
             outbox.add(Post("notice", event.text, event.place, Origin.trigger(event.trigger), calls=event.to))
         case e.Listed() if not root:
             outbox.add(Post("storm", "", Place(channel=event.channel), Origin.trigger(event.trigger)), ROOT)
+        case e.Triggered(late=True, scheduled=False):
+            text = late_note(float(event.place.thread), event.at)
+            outbox.add(Post("notice", text, event.place, Origin.trigger(event.trigger)))
         case e.Triggered() if root and incident:
             outbox.add(Post("fired", "It is firing again.", root.place, root.owner))
         case e.Triggered() if not (event.held and event.storm):

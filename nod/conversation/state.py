@@ -365,6 +365,7 @@ class State:
                 event.pictures,
                 event.by_approver,
                 event.sources,
+                sent_at=received.sent_at,
             )
         )
 

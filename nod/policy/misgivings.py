@@ -39,9 +39,8 @@ def why_unwanted(state: State, parent: State | None, call: Call, first: bool) ->
     if first and thread.current and thread.incident.end_as_at(thread.current.at) < inf:
         return "The alerts that began this run have resolved, so this may not be needed. Others have not."
     incident, began = thread.incident, call.by_nod and state.under_way.runbook_at
-    if incident.having("stale") and not (
-        incident.firing_as_at(began) if began else incident.having("firing")
-    ):
+    firing = incident.firing_as_at(began) if began else incident.having("firing")
+    if incident.alert.late or (incident.having("stale") and not firing):
         return "Nod cannot tell whether the alert still fires, so this may not be needed."
     if has_undo(state) or has_undo(thread):
         return "Someone has undone a change in this incident, so this one asks."

@@ -32,3 +32,12 @@ def live_threads(store: Store) -> list[Place]:
     )
     ids = dict.fromkeys(entry.decode().partition(":")[0] for index in indexes for entry in index)
     return [place for id in ids if (place := journal.thread_of(store, id))]
+
+
+def note_ignored(store: Store, trigger: str, message: str) -> None:
+    """The history shows a message as it now stands, and may not say that a bot has edited it."""
+    store.command("SET", keys.seen(f"ignored:{trigger}:{message}"), "", "EX", journal.REMEMBER_ARRIVALS)
+
+
+def was_ignored(store: Store, trigger: str, message: str) -> bool:
+    return bool(store.command("EXISTS", keys.seen(f"ignored:{trigger}:{message}")))

@@ -19,6 +19,7 @@ def message_json(slack: Workspace, message: Message, *, all_metadata: bool = Tru
     optional = {
         "thread_ts": message.thread_ts,
         "subtype": message.subtype,
+        "edited": message.edited,
         "bot_id": message.bot_id,
         "app_id": message.bot_id == slack.bot_id and slack.app_id,
         "client_msg_id": typed_by_person and f"client-{message.ts}",
@@ -57,7 +58,8 @@ def said(slack: Workspace, message: Message) -> list[Json]:
 
 def edited(slack: Workspace, message: Message, previous: Json) -> list[Json]:
     ts = slack.new_ts()
-    body = message_json(slack, message) | {"edited": {"user": message.user, "ts": ts}}
+    message.edited = {"user": message.user, "ts": ts}
+    body = message_json(slack, message)
     change = {"subtype": "message_changed", "hidden": True, "ts": ts, "message": body}
     changes = _message_events(slack, message, change | {"previous_message": previous})
     return changes + _mention_events(slack, message, body)

@@ -59,6 +59,7 @@ class Message:
     metadata: Json | None = None
     only_for: str | None = None
     subtype: str | None = None
+    edited: Json | None = None
     updates: int = 0
     acked: bool = False
     # Both cover every version of the message: an update cannot take back a ping or a fetch.

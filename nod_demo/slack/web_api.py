@@ -150,7 +150,7 @@ def own_conversations(slack: Workspace, args: Json) -> Json:
     for each in types:
         _require_scope(slack, f"{kinds[each]}:read")
     joined = [
-        {"id": channel.id, "is_im": channel.is_im}
+        {"id": channel.id, "is_im": channel.is_im} | ({"user": channel.id[1:]} if channel.is_im else {})
         for channel in slack.channels.values()
         if channel.has_bot
         and _kind(channel) in map(kinds.get, types)

@@ -1,6 +1,8 @@
 """What people say while no bot can hear them, and Slack does not send again."""
 
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 
@@ -21,6 +23,12 @@ source = "slack"
 channel = "C0ALERTS1"
 bots = ["{ROBOT}"]
 prompt = "Look into it"
+"""
+UNATTENDED = '[[rules]]\ntool = "bounce"\naction = "allow"\nunattended = true\n'
+RUNBOOK = """
+description = "Restart"
+on.trigger = "monitor"
+steps = [{ tool = "bounce", arguments = { service = "db" } }]
 """
 
 
@@ -97,7 +105,7 @@ def test_a_bot_that_dies_while_catching_up_is_followed_by_another_whatever_slack
 
     world.slack.intercept = intercept
     world.start(workers=0)
-    first.sees(AWAY)
+    until(lambda: len(faults) < 100)
     world.ask(Say("live work goes on")).sees("live work goes on")
     world.bots[-1].kill()
     faults[:] = [Fail()]
@@ -182,3 +190,97 @@ def test_an_old_unfreeze_lifts_nothing(new_world):
     assert world.slack.redeliver(said_ago(thread, 2, "unfreeze", ANA)).ok
     thread.sees(AWAY)
     assert world.redis.client.exists(keys.FREEZE)
+
+
+def with_runbook(new_world, when=""):
+    world = new_world('tools.functions = ["ops.py", "runbooks.py"]\n' + ALERTS + when + UNATTENDED)
+    shutil.copy(Path(__file__).parents[1] / "harness/runbooks.py", world.folder)
+    (world.folder / "runbooks").mkdir()
+    (world.folder / "runbooks/fix.toml").write_text(RUNBOOK)
+    world.slack.add_channel("C0ALERTS1", "alerts", members=[ANA, CARL])
+    return world.start()
+
+
+def alert_ago(world, hours, text="DB down"):
+    thread = world.thread(Say("looked"), channel="C0ALERTS1")
+    said_ago(thread, hours, f"{text} {thread.tag}", ROBOT, mention=False)
+    thread.root.bot_id = world.slack.bot_id_of(ROBOT)
+    thread.root.events = payloads.said(world.slack, thread.root)
+    return thread
+
+
+def test_the_change_of_a_missed_or_late_alert_asks_and_a_stop_under_it_counts(new_world):
+    world = with_runbook(new_world)
+    late = alert_ago(world, 1)
+    assert world.slack.redeliver(late.root).ok
+    late.card()
+    go_away(world, hours=24)
+    old, recent, *stopped = (alert_ago(world, hours) for hours in (23, 0.01, 2, 3))
+    world.slack.edit(old.root, f"{old.root.text} still")
+    for thread, mention in zip(stopped, (False, True), strict=True):
+        said_ago(thread, 1, "stop", ANA, mention)
+    world.start(workers=0)
+    caught_up(world)
+    assert not world.ledger()
+    for thread in (late, old, recent):
+        thread.sees("This alert was posted at")
+        assert "cannot tell whether the alert still fires" in thread.card().shown
+    for thread in stopped:
+        thread.sees("Stopped by Ana")
+
+
+def test_a_freeze_acts_when_it_is_found_and_the_rest_waits_for_the_reading(new_world):
+    world = new_world().start()
+    go_away(world, hours=1)
+    request, last = world.thread(calls(("notify", "x")), report), world.thread(channel=world.slack.dm(CARL))
+    freeze, unfreeze = (world.thread(channel=world.slack.dm(ANA)) for _ in range(2))
+    said_ago(freeze, 0.05, "freeze", ANA), said_ago(unfreeze, 0.04, "unfreeze", ANA)
+    said_ago(request, 0.03, request.tag)
+    read = []
+
+    def intercept(method, arguments):
+        if method == "conversations.history":
+            read.append(arguments["channel"])
+            return Throttle(1) if read[-1] == last.channel else None
+        return None
+
+    world.slack.intercept = intercept
+    world.start(workers=0)
+    freeze.sees("Nod is frozen")
+    until(lambda: read.count(last.channel) > 1)
+    assert read[0] == freeze.channel
+    assert request.requests == []
+    world.slack.intercept = None
+    request.sees("is held")
+    unfreeze.told(ANA, "A freeze reached me after")
+    assert not world.ledger()
+
+
+def test_an_edit_makes_no_alert_of_what_was_ignored_and_no_second_request(new_world):
+    world = with_runbook(new_world, "when = 'event.text.contains(\"down\")'\n")
+    until(lambda: world.redis.client.exists(keys.HEARING))
+    alert, request = alert_ago(world, 0, "DB slow"), world.thread(Say("served"))
+    assert world.slack.redeliver(alert.root).ok
+    world.slack.edit(alert.root, f"Resolved: DB down {alert.tag}")
+    alert.root.edited = None  # Slack may leave the mark out.
+    said_ago(request, 0, request.tag, mention=False)
+    world.slack.edit(request.root, f"<@{world.slack.bot_user_id}> {request.tag}")
+    request.sees("served")
+    go_away(world)
+    unheard = alert_ago(world, 0, "DB slow")
+    world.slack.edit(unheard.root, f"Resolved: DB down {unheard.tag}")
+    world.start(workers=0)
+    caught_up(world)
+    assert (len(alert.posts), len(unheard.posts), len(request.posts)) == (0, 0, 1)
+
+
+def test_a_delayed_stop_spares_a_later_request(new_world):
+    world = new_world().start()
+    thread = world.ask(Say("first"), calls(("restart", "later")), report)
+    thread.sees("first")
+    stop = said_ago(thread, 0, "stop")
+    thread.say("now restart")
+    thread.card()
+    assert world.slack.redeliver(stop).ok
+    thread.told(CARL, "nothing was stopped")
+    assert "Approve" in thread.card().buttons
