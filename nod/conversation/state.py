@@ -365,7 +365,7 @@ class State:
                 event.pictures,
                 event.by_approver,
                 event.sources,
-                sent_at=received.sent_at,
+                sent_at=received.sent_at if received.ts else 0,
             )
         )
 

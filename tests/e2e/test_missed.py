@@ -284,3 +284,13 @@ def test_a_delayed_stop_spares_a_later_request(new_world):
     assert world.slack.redeliver(stop).ok
     thread.told(CARL, "nothing was stopped")
     assert "Approve" in thread.card().buttons
+
+
+def test_a_stop_ends_a_slash_commands_run_though_slacks_clock_is_behind(new_world):
+    world = new_world().start()
+    thread = world.thread(calls(("restart", "skewed")), report)
+    assert world.slack.command(CARL, thread.channel, f"go {thread.tag}").ok
+    thread.root = until(lambda: world.slack.messages(thread.channel))[0]
+    thread.card()
+    assert world.slack.redeliver(said_ago(thread, 30 / HOUR, "stop")).ok
+    until(lambda: "Approve" not in thread.card().buttons)
