@@ -1,7 +1,7 @@
 """What was said while no bot could hear. The listener gets it, and stores each message at most once."""
 
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 
 import structlog
@@ -20,6 +20,8 @@ HEAR_EVERY = 0.5
 LOOK_BACK = 86400  # well within the time for which arrivals are remembered
 MOST_REQUESTS = 2000
 AT_ONCE, PAUSE = 10, 2  # Slack allows 50 reads a minute, and live work needs some.
+TRIES = 100  # of a page that fails for another cause than the rate limit, which takes some minutes
+HOLD_FOR = 20  # seconds in which only stops and freezes are served, so that a change does not overtake them
 KINDS = "public_channel,private_channel,mpim,im"
 
 
@@ -31,7 +33,7 @@ class Missed:
         self.trouble, self.listener, self.name = trouble, listener, new_id()
         self.gap: hearing.Gap | None = None
         self.read: hearing.Gap | None = None
-        self.waiting: list[Json] = []  # until the reading ends, since a freeze may be on any page
+        self.waiting: list[Json] = []
 
     def note_hearing(self) -> None:
         if not self.trouble():
@@ -45,7 +47,7 @@ class Missed:
         # The threads in which a stop matters come first. The empty place stands for the list of channels.
         known = dict.fromkeys([*hearing.live_threads(self.store), Place(channel="")])
         pages, requests = deque((place, "") for place in known), 0
-        self.waiting = []
+        self.waiting, held_until, failures = [], time.monotonic() + HOLD_FOR, Counter[Place]()
         while pages and requests < MOST_REQUESTS:
             if not self.gap:
                 return  # Another bot has taken over.
@@ -54,18 +56,23 @@ class Missed:
             try:
                 found, more = self.page(place, cursor, since)
             except SlackRetryable as delay:
-                pages.append((place, cursor))
+                failures[place] += not delay.seconds
+                if failures[place] < TRIES:
+                    pages.append((place, cursor))
+                else:
+                    log.error("cannot look for missed messages", channel=place.channel, error=str(delay))
                 time.sleep(delay.seconds or PAUSE)
             except SlackRejected as refusal:
-                log.warning("cannot look for missed messages", channel=place.channel, error=refusal.code)
+                log.error("cannot look for missed messages", channel=place.channel, error=refusal.code)
             else:
                 pages += [(each, "") for each in dict.fromkeys(found) if each not in known]
                 pages += [(place, more)] if more else []
                 known |= dict.fromkeys(found)
-        for event in sorted(self.waiting, key=lambda each: float(each["ts"])):
-            self.serve(event)
+            if time.monotonic() > held_until:
+                self.serve_waiting()
+        self.serve_waiting()
         (log.error if pages else log.info)("looked for missed messages", requests=requests, unread=len(pages))
-        self.read, self.waiting = gap, []
+        self.read = gap
 
     def page(self, place: Place, cursor: str, since: float) -> tuple[list[Place], str]:
         """Passes on its messages. Returns the places that it points to, and the next cursor if that is needed."""
@@ -108,6 +115,11 @@ class Missed:
                     self.serve(event)
                 else:
                     self.waiting.append(event)
+
+    def serve_waiting(self) -> None:
+        waiting, self.waiting = self.waiting, []
+        for event in sorted(waiting, key=lambda each: float(each["ts"])):
+            self.serve(event)
 
     def serve(self, event: Json) -> None:
         try:
