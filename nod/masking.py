@@ -29,11 +29,11 @@ OWN_VARIABLES = (
     "OPENROUTER_API_KEY",
 )
 URL_PASSWORD = re.compile(r"://[^:/]*:(.*)@|[?&]password=([^&]*)")
-PASSWORD_NAME = re.compile(r"PASS(WORD|WD|PHRASE)|(^|_|DB|PG)PASS$|_PWD$|REDISCLI_AUTH")
+PASSWORD_NAME = re.compile(r"PASS(WORD|WD|PHRASE)|(^|_|DB|PG|SSH)PASS$|_PWD?$|REDISCLI_AUTH")
 SECRET_NAME = re.compile(r"(TOKEN|SECRET|CREDENTIALS?|KEY(?!_ID)|PASS|_PWD|_PAT|_AUTH)(_|$)")
 PATH_OR_ADDRESS = re.compile(r"(~|\.\.?|/[a-z0-9_.-]+)/.*|\w+://.*|arn:.*|[\w./@-]+\.[a-z]{2,5}(:\d+)?")
 WORD = re.compile(r"([A-Z]{1,15}|[A-Z]?[a-z]{1,15}([A-Z][a-z]{2,15})*)\d{0,4}|\d{1,12}|\w{1,3}")
-HOLDS_PASSWORD = re.compile(r"://[^:/]*:(?!\d+/).+@|\bpassword=")  # digits and a slash are a port
+HOLDS_PASSWORD = re.compile(r"://[^:/]*:(?!\d+/).+@|\bpassword=|:.+@tcp\(")  # digits and a slash are a port
 
 
 class Shape(NamedTuple):

@@ -6,6 +6,7 @@ from nod.masking import looks_secret, whose_secret
 
 SECRET = """
 PGPASSWORD=shop-db1 MYSQL_PWD=Qw81kq DB_PASS=/a/b.cd DB_PASSWORD_PROD=hunter22 REDISCLI_AUTH=Op81kq0L
+SSHPASS=Qw81kq DB_PW=Qw81kq DSN=shop:Qw81kq@tcp(db)/shop
 DATABASE_URL=postgres://app:pw@db/x GH_PAT=Ui81kq0Lmn6Ui81kq0 API_TOKEN=3f2b8c1e-9a4d-4e7b-b1c6-5d0e7f8a9b2c
 AWS_SECRET_ACCESS_KEY=/JalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY DD_APP_KEY=0123abcd4567ef890123
 """
