@@ -63,8 +63,9 @@ def is_imported(name: str, function: Function, module: ModuleType) -> bool:
 
 def statements_by_name(module: ast.Module, has_siblings: bool) -> defaultdict[str, list[ast.stmt]]:
     affecting: defaultdict[str, list[ast.stmt]] = defaultdict(list)
+    own = set(defined_names(module))
     for statement in statements(module):
-        everywhere = {EVERY_NAME} if is_set_up(statement, has_siblings) else set()
+        everywhere = {EVERY_NAME} if is_set_up(statement, own, has_siblings) else set()
         for name in names_affected(statement) | everywhere:
             affecting[name].append(statement)
     return affecting
@@ -80,16 +81,18 @@ def digest(affecting: defaultdict[str, list[ast.stmt]], function: str, siblings:
     return hashlib.sha256((code + siblings).encode()).hexdigest()
 
 
-def is_set_up(node: ast.AST, has_siblings: bool) -> bool:
+def is_set_up(node: ast.AST, own: set[str], has_siblings: bool) -> bool:
     """Whether it is run for its effect, which any function may feel. A sibling's state has no name in this file."""
     match node:
         case ast.FunctionDef() | ast.AsyncFunctionDef():
             return False
         case ast.Expr():
             return any(isinstance(each, ast.Call) for each in ast.walk(node))
+        case ast.Call(ast.Name(name)) if name in own:
+            return True
         case ast.Call() | ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()) if has_siblings:
             return True
-    return any(is_set_up(child, has_siblings) for child in ast.iter_child_nodes(node))
+    return any(is_set_up(child, own, has_siblings) for child in ast.iter_child_nodes(node))
 
 
 def statements(module: ast.Module) -> Iterator[ast.stmt]:

@@ -59,6 +59,7 @@ SHARED = "from state import S, get, use\ndef act(): return get()\n"
         SHARED + "_before = use('staging')",
         SHARED + "S['to'] = 'staging'",
         OWN + "_use('staging')",
+        OWN + "_before = _use('staging')",
         OWN + "for _name in ['staging']:\n    if _name: _use(_name)",
     ],
 )
