@@ -102,7 +102,7 @@ class SlackFrontend:
     def stopped_on_its_way(self, received: Received) -> bool:
         """A stop that came before the message found no run, so only the thread knows of it."""
         place = received.place
-        if received.shortcut or received.at - received.sent_at < PROMPT:
+        if received.shortcut or not (received.missed or received.at - received.sent_at >= PROMPT):
             return False
         span = {"channel": place.channel, "ts": place.thread, "oldest": received.ts}
         with suppress(SlackRejected):

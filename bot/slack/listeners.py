@@ -122,7 +122,7 @@ class MessageListeners:
     def missed(self, event: Json) -> None:
         """A person's message counts as it now stands, but an edit makes it no younger."""
         if not self.alert(event, missed=True):
-            self.from_person(event | {"edited": None})
+            self.from_person(event | {"edited": None}, missed=True)
 
     def cannot_wait(self, event: Json) -> bool:
         """A freeze, or a stop in a thread that Nod knows. Any other stop must follow what it is to stop."""
@@ -130,7 +130,7 @@ class MessageListeners:
         place = Place(channel=event["channel"], thread=event.get("thread_ts") or event["ts"])
         return word == "freeze" or (says_stop(event) and bool(journal.posting_in(self.store, place)))
 
-    def from_person(self, event: Json) -> None:
+    def from_person(self, event: Json, missed: bool = False) -> None:
         # A person who posts through an app has a bot_id too, so other bots are told apart at verification.
         if event.get("user") in (None, "", self.identity.user) or event.get("subtype") not in TYPED_BY_PEOPLE:
             return
@@ -158,6 +158,7 @@ class MessageListeners:
             attached=to_store(besides_text(event)),
             forwards=forwarded_from(event, self.identity),
             addressed=addressed,
+            missed=missed,
             late=time.time() - float((edit or event)["ts"]) > LATE_AFTER,
         )
         receive(self.store, self.with_hold(received), once=id, thread=place, may_open=addressed)

@@ -104,6 +104,7 @@ class Received(Stamped):
     shortcut: bool = False  # asked from a message's menu, which leaves no trace in the thread
     addressed: bool = True  # false for a plain reply in the thread
     holds_for: int = 0  # seconds for which a request for the freeze acts as one, unless it is verified sooner
+    missed: bool = False  # It was found in the history after an outage.
     late: bool = False  # It was sent so long before it arrived that it may start nothing.
 
     @property

@@ -46,7 +46,7 @@ class Message:
     undoes: Approval | None = None
     tools: tuple[str, ...] = ("*",)  # that its request may use, besides Nod's own
     behind: tuple[Person, ...] = ()  # who else shaped it
-    sent_at: float = 0  # if Slack dated it, since only then can a stop be known to be earlier
+    sent_at: float = 0  # if Slack dated it
     news: bool = False  # It tells of alerts that have joined an open incident.
 
     @property

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from bot.slack.missed import HOLD_FOR
 from nod.store import keys
 from nod.store.hearing import GAP
 from nod_demo.model import Say
@@ -294,3 +295,52 @@ def test_a_stop_ends_a_slash_commands_run_though_slacks_clock_is_behind(new_worl
     thread.card()
     assert world.slack.redeliver(said_ago(thread, 30 / HOUR, "stop")).ok
     until(lambda: "Approve" not in thread.card().buttons)
+
+
+def test_a_delayed_reply_does_not_answer_a_later_question(new_world):
+    def question(text):
+        return calls(("ask_person", {"question": text, "choices": ["yes", "no"]}))
+
+    world = new_world().start()
+    thread = world.ask(question("Is it staging?"), question("Tell all customers?"), Say("Noted."), report)
+    first = thread.sees("Is it staging?")
+    reply = said_ago(thread, 0, "yes")
+    world.slack.tap(CARL, first, "yes")
+    second = thread.sees("all customers")
+    assert world.slack.redeliver(reply).ok
+    world.settle()
+    assert "replied: yes" not in str([each.body for each in thread.requests]) and "no" in second.buttons
+
+
+def test_a_stop_that_follows_a_missed_request_at_once_counts(new_world):
+    world = new_world().start()
+    go_away(world)
+    thread = world.thread(calls(("notify", "retracted")), report)
+
+    def ask_as_it_reads(method, arguments):
+        if method == "users.conversations" and not thread.root:
+            said_ago(thread, 0, f"go {thread.tag}")
+        elif method == "users.info" and len(world.slack.messages(thread.channel)) == 1:
+            stop = Message(
+                thread.channel, f"{float(thread.root.ts) + 0.001:.6f}", CARL, "stop", thread.root.ts
+            )
+            world.slack.store(stop)
+
+    world.slack.intercept = ask_as_it_reads
+    world.start(workers=0)
+    caught_up(world)
+    assert world.ledger() == []
+
+
+def test_a_channel_that_cannot_be_read_holds_up_no_other(new_world):
+    world = new_world().start()
+    go_away(world)
+    broken, thread = world.channel(), world.ask(Say("served"))
+    world.slack.intercept = lambda method, arguments: (
+        Error("internal_error")
+        if method == "conversations.history" and arguments["channel"] == broken
+        else None
+    )
+    world.start(workers=0)
+    thread.sees("served", 2 * HOLD_FOR)
+    assert "looked for missed" not in world.logs  # It is still trying the other.

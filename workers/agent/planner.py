@@ -324,7 +324,9 @@ def end_of_wait(state: State, call: Call, said: list[Message], now: float) -> Fi
         return Finished(
             call=call.id, outcome="withdrawn", text="Withdrawn, because the alert has fired again."
         )
-    if call.is_question and (reply := next((each for each in said if each.at > call.suspension.at), None)):
+    # A delayed reply may have been written for an earlier question.
+    since = (each for each in said if (each.sent_at or each.at) > call.suspension.at)
+    if call.is_question and (reply := next(since, None)):
         return Finished(
             call=call.id, outcome="ok", text=f"{reply.person.name} replied: {reply.text}", said=reply.position
         )
