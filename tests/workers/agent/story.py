@@ -142,7 +142,7 @@ class Story:
         assert self.work(thread) == "replied"
 
     def say(self, thread, user, text, verified=True):
-        ts = f"1.{next(self.numbers):06}"
+        ts = f"{self.nod.clock.time() + next(self.numbers) / 1e6:.6f}"
         root = next((each["place"]["thread"] for each in self.journals[self.ids.get(thread)][:1]), ts)
         event = {"type": "message", "user": user, "channel": OPS, "ts": ts, "thread_ts": root}
         self.nod.message(event | {"text": f"<@{BOT}> {text}"})
