@@ -29,7 +29,9 @@ DOWN, HOLD = None, ["Keep", "Undo", "Try again"]
 # By job: each pod's errors before the change.
 BEFORE = {job: {"a": 0, "b": 0.5} for job in ("max", "function", "rule", "crashing", "replaced", "fewer")}
 BEFORE |= {"jobless": {"a": 0, "b": 0.5}, "bystander": {"a": 0}}
-BEFORE |= {job: {"a": 0.5} for job in ("bad", "window", "frozen", "gap", "slow", "good", "worse")}
+BEFORE |= {
+    job: {"a": 0.5} for job in ("bad", "window", "frozen", "gap", "slow", "good", "worse", "gone", "rolling")
+}
 BEFORE |= {"harmed": {"a": 0}, "unseen": {"a": 0}, "already": {"a": 0.5, "b": DOWN}}
 
 
@@ -168,6 +170,16 @@ def test_a_recording_rule_is_judged_by_what_it_reads(world, monitored):
         until(lambda: monitored.has('up{job="bystander"} == 0'))
 
     fixed(world, "good", "job:errors:maxJOB", fix_while_another_job_dies).sees("The change is verified")
+
+
+def test_a_change_that_leaves_no_target_is_not_verified(world, monitored):
+    thread = replaced(world, monitored, "gone", "max(errorsJOB) or vector(0)", {})
+    assert thread.cards[-1].buttons == HOLD and "down or gone" in thread.card(1).shown
+
+
+def test_a_window_that_has_only_just_cleared_the_step_fails_no_check(world, monitored):
+    thread = replaced(world, monitored, "rolling", "max(max_over_time(errorsJOB[1900ms]))", {"a": 0.5})
+    assert thread.cards[-1].buttons == HOLD and "reaches back" in thread.card(1).shown
 
 
 def test_a_rate_over_a_gap_in_the_samples_is_no_reading(world, monitored):

@@ -12,7 +12,7 @@ from tests.e2e.test_incidents import opened, over, send
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.processes import until
 from tests.harness.world import plan, report, step
-from workers.toolsets.promql import active, gone_down, not_sampled, paused
+from workers.toolsets.promql import active, gone_down, not_sampled, paused, pending
 from workers.toolsets.query_inputs import inputs_of
 
 pytestmark = pytest.mark.slow
@@ -99,3 +99,10 @@ def test_a_rule_that_is_not_listed_may_be_fed_by_any_target_of_its_job_or_with_n
     cases = {"a:b": 1, 'a:b{job="api"}': 1, 'a:b{job="db"}': 0}
     query = gone_down(*inputs_of("a:b", {}), 300)
     counts(tmp_path, query, [(died | {series: "0x40"}, found) for series, found in cases.items()])
+
+
+def test_a_count_of_firing_alerts_is_doubted_while_one_is_pending(tmp_path):
+    query = pending(*inputs_of("count(ALERTS{alertname='X', alertstate = 'firing'})", {}))
+    cases = {("X", "pending"): 1, ("X", "firing"): 0, ("Y", "pending"): 0}
+    series = [({f'ALERTS{{alertname="{a}", alertstate="{s}"}}': "1x40"}, n) for (a, s), n in cases.items()]
+    counts(tmp_path, query, series)

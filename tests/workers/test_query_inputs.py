@@ -26,7 +26,9 @@ ALERT = {
     "query": "rate(x[5m]) > 1",
     "labels": {"team": "{{ $labels.app }}"},
 }
-RULES |= recordings_in([{"interval": 15, "rules": [ALERT, ALERT | {"name": "Other", "query": "y"}]}])
+RULES |= recordings_in(
+    [{"interval": 15, "rules": [ALERT, ALERT | {"name": "Other", "query": "y", "keepFiringFor": 60}]}]
+)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +44,7 @@ RULES |= recordings_in([{"interval": 15, "rules": [ALERT, ALERT | {"name": "Othe
         ('joined{job="a", zone="b"}', ['front{zone=~"b|",}', 'back{zone=~"b|",}'], 0),
         ('scaled{job="a"}', ["front", "back"], 0),
         ('ALERTS{alertname="Slow", team="db"}', ["x"], 315),
+        ('ALERTS{alertname="Other"}', ["y"], 75),
         ("rate(x[1m] offset 20s) / rate(y[1h] offset 1d)", ["x"], 80),
         ("x - y offset 1d - z @ 1700000000", ["x"], 0),
     ],

@@ -1,6 +1,7 @@
 """The queries that ask whether a check's answer can be trusted after a change. Times are relative, since clocks differ."""
 
 import json
+import re
 
 from nod.conversation.alerts import Alert, pattern_of, subject_of
 from nod.policy.checks import LASTING_LABELS
@@ -39,12 +40,19 @@ def without_rate(selector: str, window: str) -> str:
 def gone_down(source: Input, seconds: float) -> str:
     """The targets that went down in the last seconds, where one like them has stopped feeding the selector.
 
-    So a new pod that is down answers for the one that it replaced, and a target that was only removed is no loss.
+    So a new pod that is down answers for the one that it replaced. A removed target is no loss while one like it is left.
     """
     selector, then, target = source.selector, f"offset {span(seconds)}", "on (job, instance)"
     lost = f"(up {then} and {target} {selector} {then} unless {target} {selector})"
     suspects = f"({lost}{behind(source, f'up {then}', then)})"
-    return f"(up == 0 unless up {then} == 0) and on ({', '.join(LASTING_LABELS)}) {suspects}"
+    alike = f"on ({', '.join(LASTING_LABELS)})"
+    return f"((up == 0 unless up {then} == 0) and {alike} {suspects}) or ({lost} unless {alike} up)"
+
+
+def pending(source: Input) -> str:
+    """For a selector of firing alerts, those that wait out their `for` anew, as after a restart of their pod."""
+    selector, changed = re.subn(r"(alertstate\s*=~?\s*.)firing", r"\1pending", source.selector)
+    return selector if changed else ""
 
 
 def paused(seconds: float) -> str:

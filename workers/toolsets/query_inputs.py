@@ -31,7 +31,7 @@ class Recording:
 
     query: str
     labels: Json  # those that it adds
-    interval: float
+    lag: float  # how long its series may outlast what it read
 
     def may_record(self, selector: str) -> bool:
         """Many rules can share a name, and differ in the labels that they add."""
@@ -64,7 +64,8 @@ def recordings_in(groups: list[Json]) -> dict[str, list[Recording]]:
             name, labels = rule["name"], rule.get("labels") or {}
             if rule["type"] == "alerting":
                 name, labels = "ALERTS", labels | {"alertname": name}
-            found.setdefault(name, []).append(Recording(rule["query"], labels, group.get("interval", 0)))
+            lag = group.get("interval", 0) + rule.get("keepFiringFor", 0)
+            found.setdefault(name, []).append(Recording(rule["query"], labels, lag))
     return found
 
 
@@ -95,7 +96,7 @@ def inputs_of(query: str, rules: Mapping[str, list[Recording]]) -> list[Input]:
         found.append(replace(each, traced=traced))
         for rule in behind:
             if traced and rule not in path:
-                read = read_by(rule.query, rule.narrowing(each.selector), each.reach + rule.interval)
+                read = read_by(rule.query, rule.narrowing(each.selector), each.reach + rule.lag)
                 pending += [(source, (*path, rule)) for source in read]
     return list(dict.fromkeys(found))
 
