@@ -101,7 +101,7 @@ def guard(event):
         return "ask", "it is Friday"
 """,
 }
-OF_PROCESSES = (b"nod:alive:", b"nod:lease:", b"nod:pulse")
+OF_PROCESSES = (b"nod:alive:", b"nod:lease:", b"nod:pulse", b"nod:hearing")
 # The stand-in numbers its taps from 1 again, so new ones would pass for repeats.
 OF_SLACK = re.compile(rb"nod:seen:(?!held-up:)")
 EVENT_TYPES = sorted(event.model_fields["type"].default for event in get_args(Event))

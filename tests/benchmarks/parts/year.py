@@ -44,6 +44,7 @@ NOT_COPIED = (
     "nod:prompt",
     "nod:alive",
     "nod:pulse",
+    "nod:hearing",
     "nod:totals",
     "nod:format",
     "nod:slack-app",
