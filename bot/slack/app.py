@@ -63,7 +63,7 @@ class SlackApp:
         )
         directory = self.frontend.directory
         patient = MessageListeners(store, directory, config, directory)
-        self.missed = Missed(store, directory, self.trouble, patient)
+        self.missed = Missed(store, directory, self.trouble, patient, bool(environment.slack_app_token))
         self.socket: SocketModeHandler | None = None
         self.routes: dict[str, WSGIApplication] = {}
         if app_token := environment.slack_app_token:

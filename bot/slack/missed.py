@@ -1,7 +1,7 @@
 """What was said while no bot could hear. The listener gets it, and stores each message at most once."""
 
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import structlog
@@ -22,67 +22,80 @@ MOST_REQUESTS = 2000
 AT_ONCE, PAUSE = 10, 2  # Slack allows 50 reads a minute, and live work needs some.
 TRIES = 100  # of a page that fails for another cause than the rate limit, which takes some minutes
 HOLD_FOR = 20  # seconds in which only stops and freezes are served, so that a change does not overtake them
+# Places are read in this order. The first three are where a freeze or a stop is likeliest to be.
+LIST, OF_APPROVER, LIVE, OTHER, DIRECT, RETRIED = range(6)
 KINDS = "public_channel,private_channel,mpim,im"
 
 
 class Missed:
     def __init__(
-        self, store: Store, directory: Directory, trouble: Callable[[], str], listener: MessageListeners
+        self,
+        store: Store,
+        directory: Directory,
+        trouble: Callable[[], str],
+        listener: MessageListeners,
+        socket: bool,
     ) -> None:
         self.store, self.slack, self.team = store, directory.slack, directory.identity.team
         self.trouble, self.listener, self.name = trouble, listener, new_id()
+        self.interrupted = (
+            socket  # Slack may not repeat what it sent while no socket was open, however briefly.
+        )
         self.gap: hearing.Gap | None = None
         self.read: hearing.Gap | None = None
         self.waiting: list[Json] = []
 
     def note_hearing(self) -> None:
-        if not self.trouble():
-            self.gap = hearing.hear(self.store.impatient, self.name, self.read)
+        if not (trouble := self.trouble()):
+            self.gap = hearing.hear(self.store.impatient, self.name, self.read, self.interrupted)
+        self.interrupted = bool(trouble)
 
     def catch_up(self) -> None:
         """The gap stays in Redis until it has been read, so another bot starts again if this one dies."""
         if not (gap := self.gap) or gap == self.read:
             return
         since = max(gap.since, float(gap.ended) - LOOK_BACK)
-        # The threads in which a stop matters come first. The empty place stands for the list of channels.
-        known = dict.fromkeys([*hearing.live_threads(self.store), Place(channel="")])
-        pages, requests = deque((place, "") for place in known), 0
+        # The empty place stands for the list of channels.
+        known = {Place(channel=""): LIST} | dict.fromkeys(hearing.live_threads(self.store), LIVE)
+        pages, requests = [(turn, place, "") for place, turn in known.items()], 0
         self.waiting, held_until, failures = [], time.monotonic() + HOLD_FOR, Counter[Place]()
         while pages and requests < MOST_REQUESTS:
             if not self.gap:
                 return  # Another bot has taken over.
             time.sleep(PAUSE if (requests := requests + 1) > AT_ONCE else 0)
-            place, cursor = pages.popleft()
+            pages.sort(key=lambda each: each[0])
+            turn, place, cursor = pages.pop(0)
             try:
                 found, more = self.page(place, cursor, since)
             except SlackRetryable as delay:
                 failures[place] += not delay.seconds
                 if failures[place] < TRIES:
-                    pages.append((place, cursor))
+                    pages.append((RETRIED, place, cursor))
                 else:
                     log.error("cannot look for missed messages", channel=place.channel, error=str(delay))
                 time.sleep(delay.seconds or PAUSE)
             except SlackRejected as refusal:
                 log.error("cannot look for missed messages", channel=place.channel, error=refusal.code)
             else:
-                pages += [(each, "") for each in dict.fromkeys(found) if each not in known]
-                pages += [(place, more)] if more else []
-                known |= dict.fromkeys(found)
+                pages += [(found[each], each, "") for each in found if each not in known]
+                pages += [(turn, place, more)] if more else []
+                known |= found
             if time.monotonic() > held_until:
                 self.serve_waiting()
         self.serve_waiting()
         (log.error if pages else log.info)("looked for missed messages", requests=requests, unread=len(pages))
         self.read = gap
 
-    def page(self, place: Place, cursor: str, since: float) -> tuple[list[Place], str]:
-        """Passes on its messages. Returns the places that it points to, and the next cursor if that is needed."""
+    def page(self, place: Place, cursor: str, since: float) -> tuple[dict[Place, int], str]:
+        """Passes on its messages. Returns the places that it points to, with their turns, and any cursor to follow."""
         paging = {"limit": 200, "cursor": cursor or None}
         if not place.channel:
             page = self.slack.call(
                 "users.conversations", types=KINDS, exclude_archived=True, team_id=self.team, **paging
             )
-            channels = sorted(page["channels"], key=self.turn)
-            return [Place(channel=each["id"]) for each in channels], next_cursor(page)
+            return {Place(channel=each["id"]): self.turn(each) for each in page["channels"]}, next_cursor(
+                page
+            )
         wanted = paging | {"channel": place.channel, "include_all_metadata": True}
         if place.thread:
             page = self.slack.call("conversations.replies", ts=place.thread, oldest=f"{since:.6f}", **wanted)
@@ -90,15 +103,13 @@ class Missed:
             page = self.slack.call("conversations.history", **wanted)
         messages = sorted(page["messages"], key=lambda each: float(each["ts"]))
         enough = not place.thread and messages and float(messages[0]["ts"]) <= since
-        return list(self.pass_on(place, messages, since)), "" if enough else next_cursor(page)
+        return dict.fromkeys(self.pass_on(place, messages, since), OTHER), "" if enough else next_cursor(page)
 
     def turn(self, channel: Json) -> int:
-        """An approver's direct messages may hold a freeze, so they come first. Other people's come last."""
         if not channel["id"].startswith("D"):
-            return 1
-        return (
-            0 if self.listener.last_seen_among(channel.get("user", ""), self.listener.config.approvers) else 2
-        )
+            return OTHER
+        approves = self.listener.last_seen_among(channel.get("user", ""), self.listener.config.approvers)
+        return OF_APPROVER if approves else DIRECT
 
     def pass_on(self, place: Place, messages: list[Json], since: float) -> Iterator[Place]:
         """Yields the threads that have news."""

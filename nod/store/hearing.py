@@ -16,10 +16,10 @@ class Gap(NamedTuple):
     ended: str
 
 
-def hear(store: Store, process: str, read: Gap | None) -> Gap | None:
+def hear(store: Store, process: str, read: Gap | None, interrupted: bool) -> Gap | None:
     """Returns the gap that this process should read. The one that it has `read` is closed, unless it has grown."""
     options = {"hearing": keys.HEARING, "process": process, "gap": GAP, "margin": MARGIN}
-    found = store.script("hear", options | {"read": read and read.ended})
+    found = store.script("hear", options | {"read": read and read.ended, "interrupted": interrupted})
     return Gap(float(found[0]), found[1].decode()) if any(found) else None
 
 

@@ -232,6 +232,7 @@ def test_the_change_of_a_missed_or_late_alert_asks_and_a_stop_under_it_counts(ne
 
 def test_a_freeze_acts_when_it_is_found_and_the_rest_waits_for_the_reading(new_world):
     world = new_world().start()
+    world.ask(calls(("restart", "waiting"))).card()
     go_away(world, hours=1)
     request, last = world.thread(calls(("notify", "x")), report), world.thread(channel=world.slack.dm(CARL))
     freeze, unfreeze = (world.thread(channel=world.slack.dm(ANA)) for _ in range(2))
@@ -240,6 +241,8 @@ def test_a_freeze_acts_when_it_is_found_and_the_rest_waits_for_the_reading(new_w
     read = []
 
     def intercept(method, arguments):
+        if method == "conversations.replies":
+            read.append(arguments["channel"])
         if method == "conversations.history":
             read.append(arguments["channel"])
             return Throttle(1) if read[-1] == last.channel else None
@@ -344,3 +347,13 @@ def test_a_channel_that_cannot_be_read_holds_up_no_other(new_world):
     world.start(workers=0)
     thread.sees("served", 2 * HOLD_FOR)
     assert "looked for missed" not in world.logs  # It is still trying the other.
+
+
+def test_a_new_socket_reads_the_gap_however_short_it_was(new_world):
+    world = new_world(socket=True).start()
+    until(lambda: world.redis.client.exists(keys.HEARING))
+    world.bots[0].kill()
+    thread = world.ask(Say("served"))
+    world.redis.client.hset(keys.HEARING, "last", time.time() + 60)  # as if the next bot came at once
+    world.start(workers=0)
+    thread.sees("served")

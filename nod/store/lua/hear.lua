@@ -1,7 +1,7 @@
 -- Notes that a bot hears Slack, and the gap if none did. One bot at a time is given the gap to read.
 local first, last, reader, read_at = unpack(redis.call('HMGET', a.hearing, 'first', 'last', 'reader', 'read_at'))
 redis.call('HSET', a.hearing, 'first', first or stamp, 'last', stamp)
-if last and now - last > a.gap then
+if last and (a.interrupted or now - last > a.gap) then
   redis.call('HSETNX', a.hearing, 'since', string.format('%.4f', math.max(first, last - a.margin)))
   redis.call('HSET', a.hearing, 'ended', stamp)
 end
