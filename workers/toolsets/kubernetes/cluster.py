@@ -189,7 +189,8 @@ class Cluster:
             credentials.load.cache_clear()
         said = f"{response.status_code}: {message_in(bytes(content))}"
         unclear = response.is_server_error or may_have_acted(response.status_code)
-        raise Refused(said, response.status_code, unsure if unclear else "failed")
+        of_proxy = response.status_code == 404 and b'"NotFound"' not in content  # It proves no absence.
+        raise Refused(said, 0 if of_proxy else response.status_code, unsure if unclear else "failed")
 
     def check_time(self) -> None:
         if self.stopped():
