@@ -26,11 +26,12 @@ LASTING_LABELS = ("cluster", "namespace", "job", "service", "app")
 
 @dataclass(frozen=True)
 class Doubts:
-    """What a tool knows of the data behind its answer to a check. Each says why, or is empty."""
+    """What a tool knows of the data behind its answer to a check. Each may be empty."""
 
     stale: str = ""  # Some of it is from before the change, so the check can neither pass nor fail.
     lost: str = ""  # Some of it has gone, so the check cannot pass.
     lagging: str = ""  # It blends before and after, so a good change may not show yet.
+    absent: str = ""  # It says that these alerts, as a PromQL selector, do not fire.
 
 
 @dataclass(frozen=True)

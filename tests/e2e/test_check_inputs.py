@@ -8,7 +8,10 @@ import httpx
 import pytest
 
 from nod_demo.http_server import HttpServer, Response
+from tests.e2e.test_incidents import ALERTS, over, send
+from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.e2e.test_vanished_series import CONFIG
+from tests.harness.alerts import alert
 from tests.harness.processes import Process, free_port, until
 from tests.harness.world import World, plan, report, step
 
@@ -25,12 +28,16 @@ RECORDED = {
     "job:errors:slow": "max by (job) (max_over_time(errors[5m]))",
 }
 RULES = [{"name": "all", "rules": [{"record": name, "expr": query} for name, query in RECORDED.items()]}]
+RULES += [{"name": "alerts", "rules": [{"alert": "Errors", "expr": "errors > 0.1"}]}]
 DOWN, HOLD = None, ["Keep", "Undo", "Try again"]
 # By job: each pod's errors before the change.
 BEFORE = {job: {"a": 0, "b": 0.5} for job in ("max", "function", "rule", "crashing", "replaced", "fewer")}
 BEFORE |= {"jobless": {"a": 0, "b": 0.5}, "bystander": {"a": 0}}
 BEFORE |= {
     job: {"a": 0.5} for job in ("bad", "window", "frozen", "gap", "slow", "good", "worse", "gone", "rolling")
+}
+BEFORE |= {
+    f"{way}-{end}": {"a": 0.5} for way in ("metric", "list", "resolved") for end in ("fixed", "killed")
 }
 BEFORE |= {"harmed": {"a": 0}, "unseen": {"a": 0}, "already": {"a": 0.5, "b": DOWN}}
 
@@ -41,6 +48,8 @@ class Monitored:
         self.address, self.exporter = f"127.0.0.1:{free_port()}", HttpServer(0, self.metrics)
 
     def metrics(self, request):
+        if request.path == "/api/v2/alerts":  # as an Alertmanager that has been told of no alert
+            return Response(200, "application/json", b"[]")
         _, job, pod = request.path.split("/")
         if (value := self.pods[job].get(pod)) is DOWN:
             return Response(503, "text/plain", b"")
@@ -86,8 +95,12 @@ def monitored(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def shared_world(tmp_path_factory, monitored):
-    with World(tmp_path_factory.mktemp("world"), CONFIG.format(url=f"http://{monitored.address}")) as world:
-        yield world.start()
+    config = f'tools.alertmanager.url = "{monitored.exporter.url}"' + CONFIG.format(
+        url=f"http://{monitored.address}"
+    )
+    config = config.replace('"prometheus_*"', '["prometheus_*", "alertmanager_alerts"]') + trigger("pages")
+    with World(tmp_path_factory.mktemp("world"), config, env=ENV) as world:
+        yield with_channel(world).start()
 
 
 def fixed(world, job, query, change):
@@ -196,3 +209,33 @@ def test_a_rate_over_a_gap_in_the_samples_is_no_reading(world, monitored):
     del monitored.frozen["gap"]
     thread.tap("Try again", index=1)
     assert "Approve" in thread.card(2).buttons  # It reads false, and its undo asks.
+
+
+@pytest.mark.parametrize(("end", "errors"), [("fixed", 0), ("killed", DOWN)])
+@pytest.mark.parametrize("way", ["metric", "list", "resolved"])
+def test_an_alert_that_ends_proves_a_fix_only_if_its_target_lives(world, monitored, way, end, errors):
+    job, timing = f"{way}-{end}", {"within": "3s", "every": "0.3s"}
+    firing = f'ALERTS{{alertname="Errors", job="{job}", alertstate="firing"}}'
+    counted = step("prometheus_query", {"query": f"count({firing}) or vector(0)"})
+    listed = step("alertmanager_alerts", {"matchers": ["alertname=Errors", f"job={job}"]})
+    check = {
+        "metric": counted | timing | {"until": "result.value == 0"},
+        "list": listed | timing | {"until": "result.count == 0"},
+        "resolved": {"until_resolved": "3s"},
+    }[way]
+    thread = world.thread(plan(step("restart", job), check), report, channel=ALERTS)
+    sent = alert("Errors", job=job)
+    sent["annotations"]["summary"] = thread.tag
+    assert send(world, sent, key=job) == "started"
+    thread.root = until(lambda: [m for m in world.slack.messages(ALERTS) if thread.tag in m.shown])[0]
+    with world.holding(job):
+        thread.tap()
+        until(lambda: world.ran(job))
+        monitored.change(**{job: {"a": errors}})
+        until(lambda: not monitored.has(firing))
+    send(world, over(sent), key=job)
+    until(lambda: len(thread.cards) > 1 or len(thread.requests) > 1)
+    if errors is DOWN:
+        assert "down or gone" in thread.card(1).shown
+    else:
+        thread.sees("The plan succeeded")

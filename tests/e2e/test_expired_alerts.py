@@ -12,8 +12,8 @@ from tests.e2e.test_incidents import opened, over, send
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.processes import until
 from tests.harness.world import plan, report, step
-from workers.toolsets.promql import active, gone_down, not_sampled, paused, pending
-from workers.toolsets.query_inputs import inputs_of
+from workers.toolsets.promql import active, gone_down, not_sampled, paused, pending, too_new
+from workers.toolsets.query_inputs import Recording, inputs_of
 
 pytestmark = pytest.mark.slow
 
@@ -51,7 +51,7 @@ FOUND = {"metric": {}, "value": [0, "1"]}
     [
         (lambda _: Response(503, "text/plain", b""), "may have expired"),
         (lambda _: answer(FOUND), "may have expired"),
-        (lambda request: answer(*[FOUND] * ("ALERTS" in request.values["query"])), "pending"),
+        (lambda request: answer(*[FOUND] * ("ALERTS" in request.values.get("query", ""))), "pending"),
     ],
     ids=["is down", "was down", "has it pending again"],
 )
@@ -106,3 +106,15 @@ def test_a_count_of_firing_alerts_is_doubted_while_one_is_pending(tmp_path):
     cases = {("X", "pending"): 1, ("X", "firing"): 0, ("Y", "pending"): 0}
     series = [({f'ALERTS{{alertname="{a}", alertstate="{s}"}}': "1x40"}, n) for (a, s), n in cases.items()]
     counts(tmp_path, query, series)
+
+
+@pytest.mark.parametrize(
+    ("query", "cases"),
+    [
+        ("max(errors)", {"_x39 1x1": 1, "_x38 1x2": 0}),
+        ("max(rate(errors[5m]))", {"_x38 1x2": 1, "_x37 1x3": 0}),
+    ],
+)
+def test_a_target_that_is_newer_than_the_rules_last_reading_is_found(tmp_path, query, cases):
+    source = inputs_of("a:b", {"a:b": [Recording(query, {}, 30)]})[-1]
+    counts(tmp_path, too_new(source), [({'errors{instance="a"}': values}, n) for values, n in cases.items()])

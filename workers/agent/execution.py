@@ -47,7 +47,7 @@ from workers.agent.opening import fetch_evidence
 from workers.agent.planner import on_last_try
 from workers.agent.planning import changed_undos, has_stale_check, hold_card, prepare
 from workers.agent.run import Run, finished
-from workers.checks.alerts import read_alerts, resolved_early
+from workers.checks.alerts import confirmed, read_alerts, resolved_early
 from workers.checks.reading import read
 from workers.tools.tool import Context, Provenance, Result
 
@@ -278,6 +278,8 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         return with_bindings(event, call, result)
     if not call.check.until_resolved:
         reading, now = read(call.until or call.check.until, result), run.now
+    if result.doubts.absent:
+        reading = confirmed(reading, run.agent.config, context, [result.doubts.absent])
     resolved_at = call.check.until_resolved and thread.incident and thread.incident.resolved_at
     late = bool(call.of_plan and call.of_plan.is_late(call, resolved_at or call.starts[-1].at))
     reading = reading.model_copy(update={"early": resolved_early(thread, call), "late": late})

@@ -1,15 +1,16 @@
 """What an `until_resolved` check finds, with what the thread alone cannot know, and what a resolution proves."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from nod.config.schema import Config
 from nod.conversation.alerts import names_of
 from nod.conversation.calls import Call
-from nod.conversation.incidents import Incident, alerts_reading
+from nod.conversation.incidents import alerts_reading
 from nod.conversation.state import State
 from nod.conversation.values import Reading
-from workers.tools.tool import Context
+from workers.checks.reading import cannot_tell
+from workers.tools.tool import Context, Result
 from workers.toolsets.alertmanager import Alertmanager
 from workers.toolsets.prometheus import Prometheus
 from workers.toolsets.promql import active
@@ -28,11 +29,17 @@ def read_alerts(
 ) -> Reading:
     """That no resolution has come does not prove that an alert fires, so a last "false" is confirmed."""
     reading, incident = alerts_reading(thread), thread.incident
-    if reading.verdict == "true" and incident and (why := why_unfixed(config, context, incident)):
-        return Reading(verdict="unknown", text=why)
-    if reading.verdict != "false" or not incident:
+    if reading.verdict == "unknown" or not incident:
         return reading
-    if not (trigger := config.triggers.get(name := incident.alert.trigger)):
+    trigger = config.triggers.get(name := incident.alert.trigger)
+    if reading.verdict == "true":
+        named = (active(each) for each in incident.alerts.values() if "alertname" in each.labels)
+        return (
+            confirmed(reading, config, context, named)
+            if trigger and trigger.source == "alertmanager"
+            else reading
+        )
+    if not trigger:
         return Reading(verdict="unknown", text=f"The config no longer has the trigger {name}.")
     if not (firing := incident.firing_as_at(planned_at)):
         names = ", ".join(names_of(incident.having("firing")))
@@ -53,22 +60,32 @@ def read_alerts(
     return Reading(verdict="unknown", text=text)
 
 
-def why_unfixed(config: Config, context: Context, incident: Incident) -> str:
-    """Why a resolution after a change may not mean that the fault is gone. Any server may have sent the alert."""
-    trigger, servers = config.triggers.get(incident.alert.trigger), config.tools.prometheus
-    if not (context.changed and servers and trigger and trigger.source == "alertmanager"):
-        return ""
-    seconds = time.monotonic() - context.changed[0] + EXPIRY
-    queries = dict.fromkeys(active(each) for each in incident.alerts.values() if "alertname" in each.labels)
+def confirmed(reading: Reading, config: Config, context: Context, gone: Iterable[str]) -> Reading:
+    """A pass that rests on these alerts being gone after a change. Any server may have sent them."""
+    if not (reading.verdict == "true" and context.changed and (servers := config.tools.prometheus)):
+        return reading
+    selectors, seconds = list(dict.fromkeys(gone)), time.monotonic() - context.changed[0]
     try:
         for server in servers.values() if isinstance(servers, dict) else [servers]:
-            if (prometheus := Prometheus(server, context)).has_paused(seconds):
-                return "Prometheus was away, so the alerts may have expired unfixed."
-            if prometheus.targets_in(queries):
-                return "The alerts resolved, but Prometheus has one pending or firing again."
+            if why := why_unfixed(Prometheus(server, context), selectors, seconds):
+                return cannot_tell(why)
     except (RequestFailed, *WRONG_SHAPE):
-        return "Prometheus does not answer, so the alerts may have expired unfixed."
-    return ""
+        return cannot_tell("Prometheus does not answer, so the alerts may have expired unfixed.")
+    return reading
+
+
+def why_unfixed(prometheus: Prometheus, selectors: list[str], seconds: float) -> str:
+    """An alert also ends when what it reads has died, or is too new to be judged."""
+    if prometheus.has_paused(seconds + EXPIRY):
+        return "Prometheus was away, so the alerts may have expired unfixed."
+
+    def look() -> Result:
+        return Result("ok", prometheus.targets_in(selectors))
+
+    found = prometheus.vetted(" or ".join(selectors), "now", look)
+    if found.text:
+        return "The alerts resolved, but Prometheus has one pending or firing again."
+    return found.doubts.stale or found.doubts.lost
 
 
 def resolved_early(thread: State, check: Call) -> bool:

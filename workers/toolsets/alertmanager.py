@@ -13,8 +13,10 @@ from nod.config.tools import ServerConfig
 from nod.conversation.alerts import LIFTED, MAX_LABELS, Alert, Silence, is_whole, pattern_of, shared_labels
 from nod.data import Json
 from nod.masking import mask
+from nod.policy.checks import Doubts
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Span, readable_by, span_seconds
+from workers.toolsets.promql import alerts_with
 from workers.toolsets.server import Server
 from workers.toolsets.toolset import as_result, listing
 
@@ -56,9 +58,12 @@ def operator_of(given: Json) -> str:
     return next(operator for operator, each in OPERATORS.items() if each == kind)
 
 
+def parts_of(matchers: Sequence[str]) -> tuple[tuple[str, str, str], ...]:
+    return tuple((each["name"], operator_of(each), each["value"]) for each in map(matcher, matchers))
+
+
 def muted_by(matchers: Sequence[str], duration: str) -> Silence:
-    parts = tuple((each["name"], operator_of(each), each["value"]) for each in map(matcher, matchers))
-    return Silence(seconds=span_seconds(duration), matchers=parts)
+    return Silence(seconds=span_seconds(duration), matchers=parts_of(matchers))
 
 
 def spelled(given: Json) -> str:
@@ -86,7 +91,9 @@ class Alertmanager(Server[ServerConfig]):
 
     def alerts(self, matchers: Matchers = ()) -> Result:
         """List the alerts that are firing, newest first, silenced ones included. The JSON has count and alerts."""
-        return as_result(listing("alerts", self.firing(matchers), MAX_ALERTS))
+        found = self.firing(matchers)
+        doubts = Doubts(absent="" if found else alerts_with(parts_of(matchers)))
+        return replace(as_result(listing("alerts", found, MAX_ALERTS)), doubts=doubts)
 
     def silences(self) -> Result:
         """List the silences that have not ended, with their ids."""

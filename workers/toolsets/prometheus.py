@@ -19,7 +19,7 @@ from nod.text import period
 from workers.tools.files import Files
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Length, Moment, moment, seconds_at, span_seconds
-from workers.toolsets.promql import gone_down, not_sampled, paused, pending, without_rate
+from workers.toolsets.promql import gone_down, not_sampled, paused, pending, too_new
 from workers.toolsets.query_inputs import Recording, inputs_of, recordings_in
 from workers.toolsets.series import COARSE_STEP, POINTS, Range, Window, number, points_for
 from workers.toolsets.server import Server, gaps_in
@@ -166,10 +166,10 @@ class Prometheus(Server[PrometheusConfig]):
             time.monotonic,
         )
         old = self.targets_in(not_sampled(each, now() - ended) for each in inputs)
-        thin = self.targets_in(without_rate(each.selector, each.rated) for each in inputs if each.rated)
+        thin = self.targets_in(map(too_new, inputs))
         result = read()
         down = self.targets_in(gone_down(each, now() - began + 1) for each in inputs)
-        again = self.targets_in(filter(None, map(pending, inputs)))
+        again = self.targets_in(map(pending, inputs))
         lagging, reach = "", max((each.reach for each in inputs), default=0)
         if 2 * reach > now() - ended:  # A change takes effect some time after its step, as a rollout does.
             lagging = f"Its window of {period(reach)} reaches back to about the time of the change."
@@ -177,7 +177,7 @@ class Prometheus(Server[PrometheusConfig]):
             lagging = "The server does not list its recording rule, whose window may predate the change."
         doubts = Doubts(
             stale=(old and f"Prometheus has no sample since the change from {old}.")
-            or (thin and f"Prometheus has too few samples for a rate from {thin}."),
+            or (thin and f"Prometheus has too few samples for a rate or a rule from {thin}."),
             lost=(down and f"A target is down or gone since the change, so the answer lacks it: {down}.")
             or (again and f"The alert is pending again for {again}."),
             lagging=lagging,
@@ -195,7 +195,7 @@ class Prometheus(Server[PrometheusConfig]):
 
     def targets_in(self, queries: Iterable[str]) -> str:
         """Names a few from the first query that finds any. A server that lacks this PromQL finds none."""
-        for query in queries:
+        for query in filter(None, queries):
             try:
                 answer = self.query_api(
                     "/api/v1/query", {"query": f"topk(3, count by (job, instance) ({query}))"}

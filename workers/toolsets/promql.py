@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections.abc import Iterable
 
-from nod.conversation.alerts import Alert, pattern_of, subject_of
+from nod.conversation.alerts import Alert, is_whole, pattern_of, subject_of
 from nod.policy.checks import LASTING_LABELS
 from workers.toolsets.query_inputs import Input
 
@@ -32,9 +33,13 @@ def not_sampled(source: Input, seconds: float) -> str:
     return f"{own}{behind(source, up)} or (up offset {span(seconds)} unless on () up)"
 
 
-def without_rate(selector: str, window: str) -> str:
-    """The targets that a rate leaves out, as it does just after the server has been away for the window."""
-    return f"{selector} unless on (job, instance) (count_over_time({selector}[{window}]) > 1)"
+def too_new(source: Input) -> str:
+    """The targets that the answer leaves out, as they have no rate yet, or had none when a rule last read them."""
+    selector, then = source.selector, f"offset {span(source.lag)}" * bool(source.lag)
+    seen = (
+        f"(count_over_time({selector}[{source.rated}] {then}) > 1)" if source.rated else f"{selector} {then}"
+    )
+    return f"{selector} unless on (job, instance) {seen}" if source.rated or source.lag else ""
 
 
 def gone_down(source: Input, seconds: float) -> str:
@@ -52,7 +57,7 @@ def gone_down(source: Input, seconds: float) -> str:
 def pending(source: Input) -> str:
     """For a selector of firing alerts, those that wait out their `for` anew, as after a restart of their pod."""
     selector, changed = re.subn(r"(alertstate\s*=~?\s*.)firing", r"\1pending", source.selector)
-    return selector if changed else ""
+    return selector if changed and source.metric == "ALERTS" else ""
 
 
 def paused(seconds: float) -> str:
@@ -62,15 +67,16 @@ def paused(seconds: float) -> str:
 
 
 def active(alert: Alert) -> str:
-    """The alert or its successor, which waits out its `for` anew after a restart of its pod or of the server.
+    """The alert or its successor, which waits out its `for` anew after a restart of its pod or of the server."""
+    labels = sorted(subject_of(alert)[1])
+    return alerts_with((name, "=", v) if is_whole(v) else (name, "=~", pattern_of(v)) for name, v in labels)
 
-    A label may be missing, since the server adds its external ones only as it sends.
-    """
-    patterns = {
-        name: pattern_of(value) for name, value in sorted(subject_of(alert)[1]) if name.isidentifier()
-    }
-    matchers = (
-        f"{name}=~{json.dumps(pattern + '|' * (name != 'alertname'), ensure_ascii=False)}"
-        for name, pattern in patterns.items()
-    )
-    return f"ALERTS{{{', '.join(matchers)}}}"
+
+def alerts_with(matchers: Iterable[tuple[str, str, str]]) -> str:
+    """A label may be missing, since the server adds its external ones only as it sends."""
+    found = []
+    for name, sign, value in matchers:
+        if name != "alertname" and sign.startswith("="):
+            sign, value = "=~", f"{pattern_of(value) if sign == '=' else value}|"
+        found += [f"{name}{sign}{json.dumps(value, ensure_ascii=False)}"] * name.isidentifier()
+    return f"ALERTS{{{', '.join(found)}}}"

@@ -41,7 +41,9 @@ class Recording:
 
     def keeps(self, label: str) -> bool:
         """Whether each input that has this label has it with the value that is recorded."""
-        is_set = label in (*self.labels, "__name__") or re.search(rf"[\"'`]{label}[\"'`]", self.query)
+        is_set = label in (*self.labels, "__name__", "alertstate") or re.search(
+            rf"[\"'`]{label}[\"'`]", self.query
+        )
         joins = (
             (kind.lower(), label in re.findall(r"\w+", names)) for kind, names in JOIN.findall(self.query)
         )
@@ -74,6 +76,7 @@ class Input:
     selector: str
     reach: float  # how many seconds back the answer depends on it
     rated: str  # the window in which it needs two samples, if any
+    lag: float  # how long ago the rules between it and the answer may have read it
     traced: bool = False  # A known rule records it, and that rule's inputs are listed too.
 
     @property
@@ -89,19 +92,20 @@ class Input:
 def inputs_of(query: str, rules: Mapping[str, list[Recording]]) -> list[Input]:
     """Follows each rule to what it reads, but not round a circle, since a rule may read its own series."""
     found: list[Input] = []
-    pending: list[tuple[Input, tuple[Recording, ...]]] = [(each, ()) for each in read_by(query, "", 0)]
+    pending: list[tuple[Input, tuple[Recording, ...]]] = [(each, ()) for each in read_by(query, "", 0, 0)]
     for each, path in pending:
         behind = [rule for rule in rules.get(each.metric, ()) if rule.may_record(each.selector)]
         traced = bool(behind) and len(pending) + len(behind) <= MOST_INPUTS
         found.append(replace(each, traced=traced))
         for rule in behind:
             if traced and rule not in path:
-                read = read_by(rule.query, rule.narrowing(each.selector), each.reach + rule.lag)
+                matchers = rule.narrowing(each.selector)
+                read = read_by(rule.query, matchers, each.reach + rule.lag, each.lag + rule.lag)
                 pending += [(source, (*path, rule)) for source in read]
     return list(dict.fromkeys(found))
 
 
-def read_by(query: str, matchers: str, reach: float) -> Iterator[Input]:
+def read_by(query: str, matchers: str, reach: float, lag: float) -> Iterator[Input]:
     """What lies further back than the query's newest selector is there for comparison, and meant to be old."""
     bare = re.sub(rf"({TEXT})|#.*", lambda found: found[1] or "", query)
     ages = {each: UNITS["y"] if each["at"] else seconds_in(each["offset"]) for each in TOKEN.finditer(bare)}
@@ -112,7 +116,7 @@ def read_by(query: str, matchers: str, reach: float) -> Iterator[Input]:
         if selector := (each["selector"] or "").strip():
             name, _, rest = selector.partition("{")
             rated = each["window"] if each["window"] and RATE.search(bare, 0, each.start()) else ""
-            yield Input(f"{name}{{{matchers}{rest or '}'}" if matchers else selector, reach, rated)
+            yield Input(f"{name}{{{matchers}{rest or '}'}" if matchers else selector, reach, rated, lag)
 
 
 def seconds_in(length: str | None) -> float:
