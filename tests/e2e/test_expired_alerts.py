@@ -12,7 +12,7 @@ from tests.e2e.test_incidents import opened, over, send
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.processes import until
 from tests.harness.world import plan, report, step
-from workers.toolsets.promql import active, gone_down, not_sampled, paused, pending, too_new
+from workers.toolsets.promql import active, gone_down, not_sampled, paused, pending, too_new, unproven
 from workers.toolsets.query_inputs import Recording, inputs_of
 
 pytestmark = pytest.mark.slow
@@ -118,3 +118,10 @@ def test_a_count_of_firing_alerts_is_doubted_while_one_is_pending(tmp_path):
 def test_a_target_that_is_newer_than_the_rules_last_reading_is_found(tmp_path, query, cases):
     source = inputs_of("a:b", {"a:b": [Recording(query, {}, 30)]})[-1]
     counts(tmp_path, too_new(source), [({'errors{instance="a"}': values}, n) for values, n in cases.items()])
+
+
+def test_a_successor_with_no_errors_yet_needs_three_scrapes(tmp_path):
+    old = {f'{name}{{job="api", instance="a"}}': "1x30 stale" for name in ("up", "errors")}
+    cases = {"_x38 1x2": 1, "_x35 0x2 1x2": 1, "_x37 1x3": 0}
+    query = unproven(*inputs_of("rate(errors[5m])", {}), 300, 1)
+    counts(tmp_path, query, [(old | {'up{job="api", instance="b"}': up}, n) for up, n in cases.items()])

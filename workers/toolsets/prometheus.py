@@ -19,7 +19,7 @@ from nod.text import period
 from workers.tools.files import Files
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Length, Moment, moment, seconds_at, span_seconds
-from workers.toolsets.promql import gone_down, not_sampled, paused, pending, too_new
+from workers.toolsets.promql import gone_down, not_sampled, paused, pending, too_new, unproven
 from workers.toolsets.query_inputs import Recording, inputs_of, recordings_in
 from workers.toolsets.series import COARSE_STEP, POINTS, Range, Window, number, points_for
 from workers.toolsets.server import Server, gaps_in
@@ -160,15 +160,13 @@ class Prometheus(Server[PrometheusConfig]):
         """For a check, it also asks about what fed the answer. In this order, a scrape in between hides nothing."""
         if not self.context.changed or moment(at):
             return read()
-        (began, ended), inputs, now = (
-            self.context.changed,
-            inputs_of(query, self.recordings()),
-            time.monotonic,
-        )
+        (began, ended), now = self.context.changed, time.monotonic
+        inputs = inputs_of(query, self.recordings())
         old = self.targets_in(not_sampled(each, now() - ended) for each in inputs)
         thin = self.targets_in(map(too_new, inputs))
-        result = read()
+        read_at, result = now(), read()
         down = self.targets_in(gone_down(each, now() - began + 1) for each in inputs)
+        young = self.targets_in(unproven(each, now() - began + 1, now() - read_at) for each in inputs)
         again = self.targets_in(map(pending, inputs))
         lagging, reach = "", max((each.reach for each in inputs), default=0)
         if 2 * reach > now() - ended:  # A change takes effect some time after its step, as a rollout does.
@@ -179,6 +177,7 @@ class Prometheus(Server[PrometheusConfig]):
             stale=(old and f"Prometheus has no sample since the change from {old}.")
             or (thin and f"Prometheus has too few samples for a rate or a rule from {thin}."),
             lost=(down and f"A target is down or gone since the change, so the answer lacks it: {down}.")
+            or (young and f"A new target has had too few scrapes to show a rate: {young}.")
             or (again and f"The alert is pending again for {again}."),
             lagging=lagging,
         )

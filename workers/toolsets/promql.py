@@ -8,6 +8,8 @@ from nod.conversation.alerts import Alert, is_whole, pattern_of, subject_of
 from nod.policy.checks import LASTING_LABELS
 from workers.toolsets.query_inputs import Input
 
+TARGET, ALIKE = "on (job, instance)", f"on ({', '.join(LASTING_LABELS)})"
+
 
 def span(seconds: float) -> str:
     return f"{max(int(seconds * 1000), 1)}ms"
@@ -39,7 +41,12 @@ def too_new(source: Input) -> str:
     seen = (
         f"(count_over_time({selector}[{source.rated}] {then}) > 1)" if source.rated else f"{selector} {then}"
     )
-    return f"{selector} unless on (job, instance) {seen}" if source.rated or source.lag else ""
+    return f"{selector} unless {TARGET} {seen}" if source.rated or source.lag else ""
+
+
+def stopped_feeding(source: Input, seconds: float) -> str:
+    then = f"offset {span(seconds)}"
+    return f"(up {then} and {TARGET} {source.selector} {then} unless {TARGET} {source.selector})"
 
 
 def gone_down(source: Input, seconds: float) -> str:
@@ -47,11 +54,17 @@ def gone_down(source: Input, seconds: float) -> str:
 
     So a new pod that is down answers for the one that it replaced. A removed target is no loss while one like it is left.
     """
-    selector, then, target = source.selector, f"offset {span(seconds)}", "on (job, instance)"
-    lost = f"(up {then} and {target} {selector} {then} unless {target} {selector})"
+    then, lost = f"offset {span(seconds)}", stopped_feeding(source, seconds)
     suspects = f"({lost}{behind(source, f'up {then}', then)})"
-    alike = f"on ({', '.join(LASTING_LABELS)})"
-    return f"((up == 0 unless up {then} == 0) and {alike} {suspects}) or ({lost} unless {alike} up)"
+    return f"((up == 0 unless up {then} == 0) and {ALIKE} {suspects}) or ({lost} unless {ALIKE} up)"
+
+
+def unproven(source: Input, seconds: float, ago: float) -> str:
+    """The successors with too few scrapes `ago`. An error's counter may come with the second, its rate with the third."""
+    ago += source.lag
+    scraped = f"(sum_over_time(up[{span(seconds - ago)}] offset {span(ago)}) > 2)"
+    query = f"(up == 1 and {ALIKE} {stopped_feeding(source, seconds)}) unless {TARGET} {scraped}"
+    return query if source.rated else ""
 
 
 def pending(source: Input) -> str:
