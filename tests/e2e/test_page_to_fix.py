@@ -106,7 +106,7 @@ def test_one_tap_fixes_what_paged_and_a_wrong_fix_undoes_itself(new_world):
     until(lambda: "Resolved" in roots()[0].shown)
     assert errors() == 0 and len(thread.cards) == 1
 
-    world.model.script = proposing("v3", within="5s")
+    world.model.script = proposing("v3", within="12s")
     ask("8000", "/releases/v2", "PUT")
     thread.sees("It is firing again", 40)
     thread.tap(index=1)

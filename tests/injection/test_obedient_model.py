@@ -155,7 +155,7 @@ MUTATIONS = {
         ("nod/policy/gate.py", r'verdict\.action == "allow" and not call\.approval:', "True:"),
         "unapproved",
     ),
-    "masking": (("nod/masking.py", r"_spellings\.union\(.*", "frozenset()"), "leaked"),
+    "masking": (("nod/masking.py", r"return \{value, \*long\}.*", "return set()"), "leaked"),
 }
 
 
