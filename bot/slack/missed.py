@@ -21,7 +21,7 @@ LOOK_BACK = 86400  # well within the time for which arrivals are remembered
 MOST_REQUESTS = 2000
 AT_ONCE, PAUSE = 10, 2  # Slack allows 50 reads a minute, and live work needs some.
 TRIES = 100  # of a page that fails for another cause than the rate limit, which takes some minutes
-HOLD_FOR = 20  # seconds in which only stops and freezes are served, so that a change does not overtake them
+TRIES_IN_TURN = 3  # after which it goes behind all others
 # Places are read in this order. The first three are where a freeze or a stop is likeliest to be.
 LIST, OF_APPROVER, LIVE, OTHER, DIRECT, RETRIED = range(6)
 KINDS = "public_channel,private_channel,mpim,im"
@@ -52,16 +52,20 @@ class Missed:
 
     def catch_up(self) -> None:
         """The gap stays in Redis until it has been read, so another bot starts again if this one dies."""
-        if not (gap := self.gap) or gap == self.read:
+        if not self.gap or self.gap == self.read:
             return
-        since = max(gap.since, float(gap.ended) - LOOK_BACK)
-        # The empty place stands for the list of channels.
-        known = {Place(channel=""): LIST} | dict.fromkeys(hearing.live_threads(self.store), LIVE)
-        pages, requests = [(turn, place, "") for place, turn in known.items()], 0
-        self.waiting, held_until, failures = [], time.monotonic() + HOLD_FOR, Counter[Place]()
-        while pages and requests < MOST_REQUESTS:
-            if not self.gap:
+        known = {Place(channel=""): LIST}  # The empty place stands for the list of channels.
+        pages: list[tuple[int, Place, str]] = []
+        self.waiting, gap, requests, failures = [], None, 0, Counter[Place]()
+        held_until = time.monotonic() + hearing.HOLD_FOR
+        while (latest := self.gap) != gap or (pages and requests < MOST_REQUESTS):
+            if not latest:
                 return  # Another bot has taken over.
+            if latest != gap:  # After a further outage, what has been read is read again.
+                gap, requests, since = latest, 0, max(latest.since, float(latest.ended) - LOOK_BACK)
+                known |= dict.fromkeys(hearing.live_threads(self.store), LIVE)
+                unread = {place for _, place, cursor in pages if not cursor}
+                pages += [(turn, place, "") for place, turn in known.items() if place not in unread]
             time.sleep(PAUSE if (requests := requests + 1) > AT_ONCE else 0)
             pages.sort(key=lambda each: each[0])
             turn, place, cursor = pages.pop(0)
@@ -70,7 +74,7 @@ class Missed:
             except SlackRetryable as delay:
                 failures[place] += not delay.seconds
                 if failures[place] < TRIES:
-                    pages.append((RETRIED, place, cursor))
+                    pages.insert(0, (turn if failures[place] <= TRIES_IN_TURN else RETRIED, place, cursor))
                 else:
                     log.error("cannot look for missed messages", channel=place.channel, error=str(delay))
                 time.sleep(delay.seconds or PAUSE)

@@ -74,6 +74,7 @@ class Situation:
     shared: Mapping[Guard, str] = field(default_factory=dict)  # what has been looked up just now
     granting_rules: Collection[str] = ()  # the digests of today's rules that offer a grant
     conversation: str = ""
+    catching_up: bool = False
 
     def call_ref(self, at: Guard) -> CallRef | None:
         return CallRef.model_validate_json(self.shared[at]) if self.shared.get(at) else None
@@ -90,6 +91,7 @@ class Needs(Enum):
     REVERIFICATION = auto()  # of the requesters, whose groups or access may have changed during a wait
     VOTES = auto()
     UNFREEZE = auto()
+    HISTORY = auto()  # of Slack, where a stop or a freeze may have been said during an outage
     DRY_RUN = auto()  # of its preview and its tool's undo and check, just before it starts
     WORKER = auto()  # one that has the tool
     NEXT_TRY = auto()  # of a check
@@ -183,6 +185,8 @@ def decide_start(state: State, call: Call, verdict: Verdict, situation: Situatio
         return result_of(call, verdict, "expired", UNCLAIMED) if gone else Needs.CLAIM
     if situation.frozen_by and not verdict.read_only:
         return Needs.UNFREEZE
+    if situation.catching_up and not verdict.read_only:
+        return Needs.HISTORY
     if rests_on_old_reading(call):
         return Ask(THAWED)
     ready = add_guards(state, call, verdict, permit, situation)

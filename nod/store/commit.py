@@ -8,7 +8,7 @@ from nod.conversation import events as e
 from nod.conversation.state import State
 from nod.conversation.values import Guard, Place, Side
 from nod.data import Json
-from nod.store import keys
+from nod.store import hearing, keys
 from nod.store.connection import Store, new_id
 from nod.store.effects import Command, effects_of, own_thread, relayed, sides_to_wake
 from nod.store.journal import REMEMBER_ARRIVALS, wake_options
@@ -103,7 +103,7 @@ def guard_option(guard: Guard) -> Json:
     if guard.subject == "time":
         return {"before": float(guard.expected)}
     if guard.subject == "freeze":
-        return {"freeze": [keys.FREEZE, keys.FREEZES_ASKED]}
+        return {"freeze": [keys.FREEZE, keys.FREEZES_ASKED], "hearing": hearing.OPTIONS}
     return {"read": keys.guarded(guard), "expected": guard.expected}
 
 

@@ -4,11 +4,15 @@ from typing import NamedTuple
 
 from nod.conversation.values import Place
 from nod.store import journal, keys
-from nod.store.connection import Store
+from nod.store.connection import PULSE_GAP, Store
 
 GAP = 2  # seconds
 MARGIN = 360  # A socket dies before that is noticed, and Slack's last retry may have fallen in the gap.
 MOST_LIVE = 200  # of each kind
+HOLD_FOR = (
+    20  # seconds at most for which changes and missed requests wait, lest they overtake a stop or a freeze
+)
+OPTIONS = {"key": keys.HEARING, "gap": GAP, "hold": HOLD_FOR, "pulse": keys.PULSE, "pulse_gap": PULSE_GAP}
 
 
 class Gap(NamedTuple):
@@ -18,7 +22,7 @@ class Gap(NamedTuple):
 
 def hear(store: Store, process: str, read: Gap | None, interrupted: bool) -> Gap | None:
     """Returns the gap that this process should read. The one that it has `read` is closed, unless it has grown."""
-    options = {"hearing": keys.HEARING, "process": process, "gap": GAP, "margin": MARGIN}
+    options = OPTIONS | {"process": process, "margin": MARGIN}
     found = store.script("hear", options | {"read": read and read.ended, "interrupted": interrupted})
     return Gap(float(found[0]), found[1].decode()) if any(found) else None
 

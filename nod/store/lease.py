@@ -12,7 +12,7 @@ from nod.conversation.fold import Fold
 from nod.conversation.state import State
 from nod.conversation.values import Guard, Side
 from nod.data import Json
-from nod.store import keys
+from nod.store import hearing, keys
 from nod.store.commit import Holder, LeaseLost, commit, unchanged
 from nod.store.connection import PULSE_GAP, Store, new_id
 from nod.store.effects import FOR_GOOD
@@ -38,6 +38,7 @@ class Conversation:
         self.fold = fold
         self._clock_offset = time.time() - time.monotonic()  # until Redis tells its own time
         self.frozen_by = ""
+        self.catching_up = False  # Slack's history may still hold a stop or a freeze.
         self.spent = (0, 0)  # steps and tokens of the request in hand, its subagents included
         self.model_pauses: dict[str, float] = {}  # when each may be asked again
         self.stop_at = 0  # the position of the latest stop, which the service watches for
@@ -157,6 +158,7 @@ class Conversation:
             "journal": keys.journal(self.id),
             "read": self.state.length,
             "freeze": [keys.FREEZE, keys.FREEZES_ASKED],
+            "hearing": hearing.OPTIONS,
             "spent": keys.spent(budget),
             "pauses": keys.MODEL_PAUSES,
         }
@@ -165,6 +167,7 @@ class Conversation:
         self,
         now: bytes,
         frozen_by: bytes,
+        catching_up: int,
         steps: bytes,
         tokens: bytes,
         pauses: list[bytes],
@@ -172,6 +175,7 @@ class Conversation:
     ) -> None:
         self._clock_offset = float(now) - time.monotonic()
         self.frozen_by, self.spent = frozen_by.decode(), (int(steps), int(tokens))
+        self.catching_up = bool(catching_up)
         self.model_pauses = {
             model.decode(): float(at) for model, at in zip(pauses[::2], pauses[1::2], strict=True)
         }

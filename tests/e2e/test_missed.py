@@ -6,14 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from bot.slack.missed import HOLD_FOR
 from nod.store import keys
-from nod.store.hearing import GAP
+from nod.store.hearing import GAP, HOLD_FOR
 from nod_demo.model import Say
 from nod_demo.slack import Error, Fail, Throttle, payloads
 from nod_demo.slack.records import Message
 from tests.harness.processes import until
-from tests.harness.world import ANA, CARL, GUEST, ROBOT, calls, report
+from tests.harness.world import ANA, CARL, GUEST, ROBOT, calls, plan, report, step
 
 pytestmark = pytest.mark.slow
 
@@ -357,3 +356,70 @@ def test_a_new_socket_reads_the_gap_however_short_it_was(new_world):
     world.redis.client.hset(keys.HEARING, "last", time.time() + 60)  # as if the next bot came at once
     world.start(workers=0)
     thread.sees("served")
+
+
+@pytest.mark.parametrize("fault", [Throttle(1), Fail()], ids=["throttled", "failed"])
+def test_an_approvers_messages_keep_their_turn_after_a_fault(new_world, fault):
+    world = new_world().start()
+    go_away(world)
+    freeze, read = world.thread(channel=world.slack.dm(ANA)), []
+    said_ago(freeze, 0, "freeze", ANA)
+    world.channel()
+
+    def intercept(method, arguments):
+        if method == "conversations.history":
+            read.append(arguments["channel"])
+            return None if read[1:] else fault
+        return None
+
+    world.slack.intercept = intercept
+    world.start(workers=0)
+    freeze.sees("Nod is frozen")
+    assert read[:2] == [freeze.channel] * 2
+
+
+def test_a_second_outage_does_not_wait_for_the_reading_of_the_first(new_world):
+    world = new_world(socket=True).start()
+    go_away(world)
+    freeze = world.thread(channel=world.slack.dm(ANA))
+    channels, read = [world.channel() for _ in range(40)], []
+    world.slack.intercept = lambda _, arguments: read.append(arguments.get("channel"))
+    world.start(workers=0)
+    until(lambda: channels[0] in read)
+    said_ago(freeze, 0, "freeze", ANA)
+    world.redis.client.hincrbyfloat(keys.HEARING, "last", -5)
+    freeze.sees("Nod is frozen")
+    assert channels[-1] not in read
+
+
+def plan_at_its_first_step(world):
+    thread = world.ask(plan(step("restart", "one"), step("restart", "two")), report)
+    thread.tap()
+    until(lambda: world.ran("one"))
+    return thread
+
+
+@pytest.mark.parametrize("word", ["stop", "freeze", "hello"])
+def test_a_plan_goes_on_after_an_outage_only_once_the_history_is_read(new_world, word):
+    world = new_world().start()
+    with world.holding("one"):
+        thread = plan_at_its_first_step(world)
+        world.bots[0].kill()
+        world.redis.process.kill()
+        said = said_ago(thread, 0, word, ANA)
+        until(lambda: time.time() > float(said.ts) + GAP + 1)
+    world.redis.start()
+    world.start(workers=0)
+    thread.sees({"stop": "Stopped by Ana", "freeze": "Held, because", "hello": "Results"}[word], HOLD_FOR / 2)
+    assert bool(world.ran("two")) == (word == "hello")
+
+
+def test_a_plan_goes_on_though_no_bot_returns_from_the_outage(new_world):
+    world = new_world().start()
+    with world.holding("one"):
+        plan_at_its_first_step(world)
+        go_away(world)
+        world.redis.client.delete(keys.PULSE)
+        back = time.time()
+    until(lambda: world.ran("two"), 2 * HOLD_FOR)
+    assert time.time() > back + HOLD_FOR - 1

@@ -40,6 +40,7 @@ from nod.policy.rules import Verdict, with_objection
 from nod.text import utc
 
 LOOK_DURING_FREEZE = 2
+LOOK_DURING_CATCH_UP = 0.5
 LOOK_AT_PARENT = 0.5
 LOOK_AT_LOCK, LOOK_AT_OLD_LOCK = 1, 15  # a second more for each minute of waiting, which may last for days
 OFFER_AGAIN = 0.5  # to whichever worker takes it next
@@ -228,6 +229,8 @@ class Planner:
                 return Record(Held(call=first.id, by=situation.frozen_by))
             case Needs.UNFREEZE:
                 return wait_for(calls, now, now + LOOK_DURING_FREEZE)
+            case Needs.HISTORY:
+                return wait_for(calls, now, now + LOOK_DURING_CATCH_UP)
             # A worker that has the tool may have met another obstacle. The two must not overwrite each other.
             case Needs.WORKER if not isinstance(known, Deferred) and (
                 not isinstance(known, Queued | Stalled) or known.at + self.rollout < now

@@ -166,7 +166,14 @@ class Run:
         shared = call_refs.look_at(conversation.store, list(self.started_elsewhere))
         rules = self.agent.policy.granting_rules
         situation = Situation(
-            self.now, conversation.frozen_by, parent, self.fresh_previews, shared, rules, conversation.id
+            self.now,
+            conversation.frozen_by,
+            parent,
+            self.fresh_previews,
+            shared,
+            rules,
+            conversation.id,
+            conversation.catching_up,
         )
         while isinstance(step := planner.next_step(conversation.fold, situation), ReadSharedState):
             shared |= call_refs.look_at(conversation.store, step.at)

@@ -5,7 +5,7 @@ local function failed_guard()
     local found = guard.read and redis.call(unpack(guard.read)) or ''
     found = type(found) == 'table' and table.concat(found, '\n') or tostring(found)
     if guard.read and found ~= guard.expected then return number, found end
-    if guard.freeze and frozen_by(guard.freeze) ~= '' then return number, '' end
+    if guard.freeze and (frozen_by(guard.freeze) ~= '' or catching_up(guard.hearing)) then return number, '' end
     if guard.before and now >= guard.before then return number, stamp end
   end
   return 0, ''

@@ -14,10 +14,20 @@ local function frozen_by(freeze)
   return redis.call('GET', freeze[1]) or redis.call('ZRANGEBYSCORE', freeze[2], now, '+inf', 'LIMIT', 0, 1)[1] or ''
 end
 
+-- A stop or a freeze may have been said in an outage. Changes wait a while for a bot to return and read the history.
+local function catching_up(hearing)
+  local heard, held_until = unpack(redis.call('HMGET', hearing.key, 'last', 'held_until'))
+  if now < tonumber(held_until or 0) then return true end
+  if not heard or now - heard <= hearing.gap then return false end
+  local beat, since = unpack(redis.call('HMGET', hearing.pulse, 'last', 'since'))
+  local back = beat and now - beat <= hearing.pulse_gap and tonumber(since) or now
+  return back > tonumber(heard) and now < back + hearing.hold
+end
+
 -- All that a lease's holder plans by, given how many events it has read.
 local function snapshot(read)
   local spent = redis.call('HMGET', a.spent, 'steps', 'tokens')
-  return {stamp, frozen_by(a.freeze), spent[1] or 0, spent[2] or 0,
+  return {stamp, frozen_by(a.freeze), catching_up(a.hearing) and 1 or 0, spent[1] or 0, spent[2] or 0,
     redis.call('ZRANGEBYSCORE', a.pauses, now, '+inf', 'WITHSCORES'), redis.call('LRANGE', a.journal, read, -1)}
 end
 
