@@ -23,6 +23,7 @@ def list_runs(wanted: Collection[Status], limit: int, json: bool) -> None:
         runs = (load(store, id) for id in journal.newest_first(store, only_open))
         matching = (run for run in runs if run.events and (not wanted or any(map(run.has, wanted))))
         rows = [run.summary() for run in islice(matching, limit)]
+        has_more = not json and any(matching)
     if json:
         print(as_json(rows))
         return
@@ -34,6 +35,8 @@ def list_runs(wanted: Collection[Status], limit: int, json: bool) -> None:
         show(line)
         if row["set_aside"]:
             show(f"  Set aside. {row['set_aside']}")
+    if has_more:
+        show("There are older ones. To see them, raise --limit.")
 
 
 def _cells(row: Json) -> tuple[str, ...]:

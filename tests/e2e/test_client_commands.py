@@ -71,7 +71,7 @@ def test_the_gate_runs_the_words_on_the_card(clients, tmp_path):
 
 def test_a_clients_long_id_keeps_the_columns_of_the_list_of_runs(clients, world):
     clients.run("gate", "--name", "free", "--", "true")
-    heading, row = world.nod("runs", "list", "--limit", "1")[1].splitlines()
+    heading, row = world.nod("runs", "list", "--limit", "1")[1].splitlines()[:2]
     assert row.index("client:ci") == heading.index("REQUESTER")
 
 

@@ -100,3 +100,5 @@ def test_listing_folds_only_what_it_needs(new_world):
     assert [row["id"] for row in listed(world, "--limit", "2")] == ["4999", "4998"]
     assert [row["id"] for row in listed(world, "--status", "running")] == ["0"]
     assert world.redis.client.info("commandstats")["cmdstat_lrange"]["calls"] == 3
+    assert "raise --limit" in world.nod("runs", "list")[1]
+    assert "raise --limit" not in world.nod("runs", "list", "--status", "running")[1]
