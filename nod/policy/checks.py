@@ -31,7 +31,8 @@ class Doubts:
     stale: str = ""  # Some of it is from before the change, so the check can neither pass nor fail.
     lost: str = ""  # Some of it has gone, so the check cannot pass.
     lagging: str = ""  # It blends before and after, so a good change may not show yet.
-    absent: str = ""  # It says that these alerts, as a PromQL selector, do not fire.
+    absent: tuple[str, ...] = ()  # A pass rests on these alerts being gone. Each is a PromQL selector.
+    present: tuple[str, ...] = ()  # A failure rests on these still firing.
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,12 @@ def in_words(condition: str) -> str:
     )
 
 
+def may_fail(call: Call, now: float) -> bool:
+    """An earlier false try fails nothing, and shows people how the value moves."""
+    assert call.of_plan
+    return not call.trial_of and now >= call.check_by - call.of_plan.must_last(call)
+
+
 def doubt_about(call: Call, reading: Reading, doubts: Doubts, now: float) -> str:
     """Why a reading is not to be believed, if it is not."""
     assert call.of_plan
@@ -77,8 +84,7 @@ def doubt_about(call: Call, reading: Reading, doubts: Doubts, now: float) -> str
         )
     if plan.is_stale(call):
         return f"It was worked out for an earlier state, and reads: {reading.text}"
-    # An earlier false try fails nothing, and shows people how the value moves.
-    if doubts.lagging and now >= call.check_by - plan.must_last(call) and not plan.was(call, "true"):
+    if doubts.lagging and may_fail(call, now) and not plan.was(call, "true"):
         return f"{doubts.lagging} It reads: {reading.text}"
     return ""
 

@@ -29,6 +29,7 @@ RECORDED = {
 }
 RULES = [{"name": "all", "rules": [{"record": name, "expr": query} for name, query in RECORDED.items()]}]
 RULES += [{"name": "alerts", "rules": [{"alert": "Errors", "expr": "errors > 0.1"}]}]
+RULES += [{"name": "slow", "rules": [{"alert": "Lately", "expr": "max_over_time(errors[5m]) > 0.1"}]}]
 DOWN, HOLD = None, ["Keep", "Undo", "Try again"]
 # By job: each pod's errors before the change.
 BEFORE = {job: {"a": 0, "b": 0.5} for job in ("max", "function", "rule", "crashing", "replaced", "fewer")}
@@ -39,17 +40,19 @@ BEFORE |= {
 BEFORE |= {
     f"{way}-{end}": {"a": 0.5} for way in ("metric", "list", "resolved") for end in ("fixed", "killed")
 }
+BEFORE |= {f"{way}-{end}": {"a": 0.5} for way in ("list", "resolved") for end in ("slow", "unsent", "bad")}
 BEFORE |= {"harmed": {"a": 0}, "unseen": {"a": 0}, "already": {"a": 0.5, "b": DOWN}}
 
 
 class Monitored:
     def __init__(self, folder):
         self.folder, self.pods, self.frozen = folder, dict(BEFORE), {}
+        self.listed = []
         self.address, self.exporter = f"127.0.0.1:{free_port()}", HttpServer(0, self.metrics)
 
     def metrics(self, request):
-        if request.path == "/api/v2/alerts":  # as an Alertmanager that has been told of no alert
-            return Response(200, "application/json", b"[]")
+        if request.path == "/api/v2/alerts":  # as an Alertmanager
+            return Response(200, "application/json", json.dumps(self.listed).encode())
         _, job, pod = request.path.split("/")
         if (value := self.pods[job].get(pod)) is DOWN:
             return Response(503, "text/plain", b"")
@@ -211,6 +214,14 @@ def test_a_rate_over_a_gap_in_the_samples_is_no_reading(world, monitored):
     assert "Approve" in thread.card(2).buttons  # It reads false, and its undo asks.
 
 
+def alerted(world, sent, *steps):
+    thread = world.thread(plan(*steps), report, channel=ALERTS)
+    sent["annotations"]["summary"] = thread.tag
+    assert send(world, sent, key=sent["labels"]["job"]) == "started"
+    thread.root = until(lambda: [m for m in world.slack.messages(ALERTS) if thread.tag in m.shown])[0]
+    return thread
+
+
 @pytest.mark.parametrize(("end", "errors"), [("fixed", 0), ("killed", DOWN)])
 @pytest.mark.parametrize("way", ["metric", "list", "resolved"])
 def test_an_alert_that_ends_proves_a_fix_only_if_its_target_lives(world, monitored, way, end, errors):
@@ -223,11 +234,7 @@ def test_an_alert_that_ends_proves_a_fix_only_if_its_target_lives(world, monitor
         "list": listed | timing | {"until": "result.count == 0"},
         "resolved": {"until_resolved": "3s"},
     }[way]
-    thread = world.thread(plan(step("restart", job), check), report, channel=ALERTS)
-    sent = alert("Errors", job=job)
-    sent["annotations"]["summary"] = thread.tag
-    assert send(world, sent, key=job) == "started"
-    thread.root = until(lambda: [m for m in world.slack.messages(ALERTS) if thread.tag in m.shown])[0]
+    thread = alerted(world, sent := alert("Errors", job=job), step("restart", job), check)
     with world.holding(job):
         thread.tap()
         until(lambda: world.ran(job))
@@ -239,3 +246,34 @@ def test_an_alert_that_ends_proves_a_fix_only_if_its_target_lives(world, monitor
         assert "down or gone" in thread.card(1).shown
     else:
         thread.sees("The plan succeeded")
+
+
+@pytest.mark.parametrize(
+    ("end", "name", "errors", "said"),
+    [
+        ("slow", "Lately", 0, "reaches back"),
+        ("unsent", "Errors", 0, "resolution has not come"),
+        ("bad", "Errors", 0.5, "Its undos ran"),
+    ],
+)
+@pytest.mark.parametrize("way", ["list", "resolved"])
+def test_an_alert_that_still_fires_undoes_only_a_fix_that_has_had_its_time(
+    world, monitored, monkeypatch, way, end, name, errors, said
+):
+    job = f"{way}-{end}"
+    sent = alert(name, job=job)
+    status = {"state": "active", "silencedBy": []}
+    monkeypatch.setattr(monitored, "listed", [sent | {"status": status}])
+    listed = step("alertmanager_alerts", {"matchers": [f"job={job}"]})
+    check = {
+        "list": listed | {"until": "result.count == 0", "within": "3s", "every": "0.3s"},
+        "resolved": {"until_resolved": "3s"},
+    }[way]
+    thread = alerted(world, sent, step("restart", job, undo=("drain", job)), check)
+    with world.holding(job):
+        thread.tap()
+        until(lambda: world.ran(job))
+        monitored.change(**{job: {"a": errors}})
+        until(lambda: errors or not monitored.has(f'ALERTS{{alertname="Errors", job="{job}"}}'))
+    thread.sees(said)
+    assert ("drain" in world.ran(job)) == (end == "bad")

@@ -29,7 +29,7 @@ from nod.conversation.origin import SLACK
 from nod.conversation.posts import ROOT
 from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.values import Definition, Guard, Permit, Preview, Shown, Terms
-from nod.policy.checks import Hold, after_try
+from nod.policy.checks import Hold, after_try, may_fail
 from nod.policy.gate import Ask
 from nod.policy.rules import Verdict, with_objection, without_grant
 from nod.policy.votes import with_editors_vote
@@ -47,7 +47,7 @@ from workers.agent.opening import fetch_evidence
 from workers.agent.planner import on_last_try
 from workers.agent.planning import changed_undos, has_stale_check, hold_card, prepare
 from workers.agent.run import Run, finished
-from workers.checks.alerts import confirmed, read_alerts, resolved_early
+from workers.checks.alerts import alerts_behind, read_alerts, resolved_early, vet_alerts
 from workers.checks.reading import read
 from workers.tools.tool import Context, Provenance, Result
 
@@ -267,7 +267,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         last_try = not call.trial_of and now >= call.check_by
         listened = partial(was_up, held.store, "bot", call.starts[call.round].at, now)
         reading = read_alerts(thread, run.agent.config, context, plan.planned.at, last_try, listened)
-        result = Result("ok", reading.text)
+        result = Result("ok", reading.text, doubts=alerts_behind(thread, run.agent.config))
     elif call.by_nod:
         result = fetch_evidence(tool, call.arguments, context)
     else:
@@ -278,12 +278,11 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         return with_bindings(event, call, result)
     if not call.check.until_resolved:
         reading, now = read(call.until or call.check.until, result), run.now
-    if result.doubts.absent:
-        reading = confirmed(reading, run.agent.config, context, [result.doubts.absent])
+    doubts = vet_alerts(reading, result.doubts, run.agent.config, context, may_fail(call, now))
     resolved_at = call.check.until_resolved and thread.incident and thread.incident.resolved_at
     late = bool(call.of_plan and call.of_plan.is_late(call, resolved_at or call.starts[-1].at))
     reading = reading.model_copy(update={"early": resolved_early(thread, call), "late": late})
-    tried = after_try(call, event, reading, result.doubts, now)
+    tried = after_try(call, event, reading, doubts, now)
     if isinstance(tried, Finished):
         return with_bindings(tried, call, result)
     return hold_card(run, tried) if isinstance(tried, Hold) else tried

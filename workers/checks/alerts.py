@@ -1,19 +1,19 @@
-"""What an `until_resolved` check finds, with what the thread alone cannot know, and what a resolution proves."""
+"""What an `until_resolved` check finds, with what the thread alone cannot know, and what an alert's state proves."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from nod.config.schema import Config
-from nod.conversation.alerts import names_of
+from nod.conversation.alerts import Alert, names_of
 from nod.conversation.calls import Call
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.state import State
 from nod.conversation.values import Reading
-from workers.checks.reading import cannot_tell
+from nod.policy.checks import Doubts
 from workers.tools.tool import Context, Result
 from workers.toolsets.alertmanager import Alertmanager
 from workers.toolsets.prometheus import Prometheus
-from workers.toolsets.promql import active
+from workers.toolsets.promql import active, lately
 from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed
 
 EXPIRY = 300  # Alertmanager resolves an alert about this long after Prometheus last sent it.
@@ -29,16 +29,9 @@ def read_alerts(
 ) -> Reading:
     """That no resolution has come does not prove that an alert fires, so a last "false" is confirmed."""
     reading, incident = alerts_reading(thread), thread.incident
-    if reading.verdict == "unknown" or not incident:
+    if reading.verdict != "false" or not incident:
         return reading
     trigger = config.triggers.get(name := incident.alert.trigger)
-    if reading.verdict == "true":
-        named = (active(each) for each in incident.alerts.values() if "alertname" in each.labels)
-        return (
-            confirmed(reading, config, context, named)
-            if trigger and trigger.source == "alertmanager"
-            else reading
-        )
     if not trigger:
         return Reading(verdict="unknown", text=f"The config no longer has the trigger {name}.")
     if not (firing := incident.firing_as_at(planned_at)):
@@ -60,32 +53,57 @@ def read_alerts(
     return Reading(verdict="unknown", text=text)
 
 
-def confirmed(reading: Reading, config: Config, context: Context, gone: Iterable[str]) -> Reading:
-    """A pass that rests on these alerts being gone after a change. Any server may have sent them."""
-    if not (reading.verdict == "true" and context.changed and (servers := config.tools.prometheus)):
-        return reading
-    selectors, seconds = list(dict.fromkeys(gone)), time.monotonic() - context.changed[0]
+def alerts_behind(thread: State, config: Config) -> Doubts:
+    """The thread's alerts, if a Prometheus may have sent them."""
+    trigger = (incident := thread.incident) and config.triggers.get(incident.alert.trigger)
+    if not (incident and trigger and trigger.source == "alertmanager"):
+        return Doubts()
+
+    def selectors(alerts: list[Alert]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(active(each) for each in alerts if "alertname" in each.labels))
+
+    return Doubts(absent=selectors([*incident.alerts.values()]), present=selectors(incident.having("firing")))
+
+
+def vet_alerts(reading: Reading, doubts: Doubts, config: Config, context: Context, may_fail: bool) -> Doubts:
+    """Asks Prometheus about the alerts that decide a check after a change. Any server may have sent them."""
+    passes = reading.verdict == "true"
+    selectors = doubts.absent if passes else doubts.present if reading.verdict == "false" and may_fail else ()
+    if not (selectors and context.changed and (servers := config.tools.prometheus)):
+        return doubts
+    ask, seconds = if_gone if passes else if_firing, time.monotonic() - context.changed[0]
     try:
         for server in servers.values() if isinstance(servers, dict) else [servers]:
-            if why := why_unfixed(Prometheus(server, context), selectors, seconds):
-                return cannot_tell(why)
+            if (found := ask(Prometheus(server, context), selectors, seconds)) != Doubts():
+                return found
     except (RequestFailed, *WRONG_SHAPE):
-        return cannot_tell("Prometheus does not answer, so the alerts may have expired unfixed.")
-    return reading
+        fate = "have expired unfixed" if passes else "be out of date"
+        return Doubts(stale=f"Prometheus does not answer, so the alerts may {fate}.")
+    return doubts
 
 
-def why_unfixed(prometheus: Prometheus, selectors: list[str], seconds: float) -> str:
+def if_gone(prometheus: Prometheus, selectors: tuple[str, ...], seconds: float) -> Doubts:
     """An alert also ends when what it reads has died, or is too new to be judged."""
     if prometheus.has_paused(seconds + EXPIRY):
-        return "Prometheus was away, so the alerts may have expired unfixed."
+        return Doubts(stale="Prometheus was away, so the alerts may have expired unfixed.")
+    if (found := look_for(prometheus, selectors)).text:
+        return Doubts(stale="The alerts resolved, but Prometheus has one pending or firing again.")
+    return Doubts(stale=found.doubts.stale, lost=found.doubts.lost)
 
-    def look() -> Result:
-        return Result("ok", prometheus.targets_in(selectors))
 
-    found = prometheus.vetted(" or ".join(selectors), "now", look)
-    if found.text:
-        return "The alerts resolved, but Prometheus has one pending or firing again."
-    return found.doubts.stale or found.doubts.lost
+def if_firing(prometheus: Prometheus, selectors: tuple[str, ...], seconds: float) -> Doubts:
+    """An alert outlasts a good fix by its rule's window, and its resolution by Alertmanager's group_interval."""
+    if (found := look_for(prometheus, selectors)).text:
+        return Doubts(stale=found.doubts.stale, lagging=found.doubts.lagging)
+    if prometheus.targets_in(lately(each, seconds + EXPIRY) for each in selectors):
+        return Doubts(stale="Prometheus no longer has the alerts, but their resolution has not come yet.")
+    return Doubts()
+
+
+def look_for(prometheus: Prometheus, selectors: tuple[str, ...]) -> Result:
+    return prometheus.vetted(
+        " or ".join(selectors), "now", lambda: Result("ok", prometheus.targets_in(selectors))
+    )
 
 
 def resolved_early(thread: State, check: Call) -> bool:

@@ -92,7 +92,10 @@ class Alertmanager(Server[ServerConfig]):
     def alerts(self, matchers: Matchers = ()) -> Result:
         """List the alerts that are firing, newest first, silenced ones included. The JSON has count and alerts."""
         found = self.firing(matchers)
-        doubts = Doubts(absent="" if found else alerts_with(parts_of(matchers)))
+        named = (alerts_with((name, "=", value) for name, value in each["labels"].items()) for each in found)
+        doubts = Doubts(
+            absent=() if found else (alerts_with(parts_of(matchers)),), present=tuple(named)[:MAX_ALERTS]
+        )
         return replace(as_result(listing("alerts", found, MAX_ALERTS)), doubts=doubts)
 
     def silences(self) -> Result:

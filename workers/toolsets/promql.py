@@ -31,7 +31,7 @@ def not_sampled(source: Input, seconds: float) -> str:
 
     After a long outage it serves none at all until the first scrape, so those that it had stand for them.
     """
-    own, up = (f"({each} unless last_over_time({each}[{span(seconds)}]))" for each in (source.selector, "up"))
+    own, up = (f"({each} unless {lately(each, seconds)})" for each in (source.selector, "up"))
     return f"{own}{behind(source, up)} or (up offset {span(seconds)} unless on () up)"
 
 
@@ -77,6 +77,10 @@ def paused(seconds: float) -> str:
     """Finds something if the server stopped scraping in the last seconds, for long enough that alerts expire."""
     before, after = (f"count(last_over_time(up[90s]{then}))" for then in (" offset 90s", ""))
     return f"max_over_time(({before} unless {after})[{span(seconds)}:15s])"
+
+
+def lately(selector: str, seconds: float) -> str:
+    return f"last_over_time({selector}[{span(seconds)}])"
 
 
 def active(alert: Alert) -> str:
