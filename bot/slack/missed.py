@@ -63,8 +63,11 @@ class Missed:
                 return  # Another bot has taken over.
             if latest != gap:  # After a further outage, what has been read is read again.
                 gap, requests, since = latest, 0, max(latest.since, float(latest.ended) - LOOK_BACK)
-                known |= dict.fromkeys(hearing.live_threads(self.store), LIVE)
-                unread = {place for _, place, cursor in pages if not cursor}
+                live = dict.fromkeys(hearing.live_threads(self.store), LIVE)
+                pages = [(LIVE, place, "") for place in live] + [
+                    each for each in pages if each[1] not in live
+                ]
+                known, unread = known | live, {place for _, place, cursor in pages if not cursor}
                 pages += [(turn, place, "") for place, turn in known.items() if place not in unread]
             time.sleep(PAUSE if (requests := requests + 1) > AT_ONCE else 0)
             pages.sort(key=lambda each: each[0])

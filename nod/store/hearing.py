@@ -28,10 +28,10 @@ def hear(store: Store, process: str, read: Gap | None, interrupted: bool) -> Gap
 
 
 def live_threads(store: Store) -> list[Place]:
-    """Those with a waiting card, a run or an open incident."""
+    """Those with a run, a waiting card or an open incident. The run that goes on soonest is first."""
     indexes = store.together(
-        ["ZREVRANGE", keys.WAITING, 0, MOST_LIVE - 1],
         ["ZRANGE", keys.due("worker"), 0, MOST_LIVE - 1],
+        ["ZREVRANGE", keys.WAITING, 0, MOST_LIVE - 1],
         ["ZREVRANGE", keys.INCIDENTS, 0, MOST_LIVE - 1],
     )
     ids = dict.fromkeys(entry.decode().partition(":")[0] for index in indexes for entry in index)

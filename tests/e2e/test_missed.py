@@ -423,3 +423,16 @@ def test_a_plan_goes_on_though_no_bot_returns_from_the_outage(new_world):
         back = time.time()
     until(lambda: world.ran("two"), 2 * HOLD_FOR)
     assert time.time() > back + HOLD_FOR - 1
+
+
+def test_a_running_plans_thread_is_read_before_those_of_waiting_cards(new_world):
+    world, read = new_world().start(), []
+    with world.holding("one"):
+        thread = plan_at_its_first_step(world)
+        world.ask(calls(("drain", "idle"))).card()
+        go_away(world)
+        world.slack.intercept = lambda method, arguments: (
+            read.append(arguments["channel"]) if method == "conversations.replies" else None
+        )
+        world.start(workers=0)
+        assert until(lambda: read)[0] == thread.channel
