@@ -22,6 +22,7 @@ RELATIONS = {
     ">=": "is at least",
 }
 LASTING_LABELS = ("cluster", "namespace", "job", "service", "app")
+Selection = tuple[tuple[str, str, str], ...]  # of alerts, by each label's name, operator and value
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class Doubts:
     stale: str = ""  # Some of it is from before the change, so the check can neither pass nor fail.
     lost: str = ""  # Some of it has gone, so the check cannot pass.
     lagging: str = ""  # It blends before and after, so a good change may not show yet.
-    absent: tuple[str, ...] = ()  # A pass rests on these alerts being gone. Each is a PromQL selector.
-    present: tuple[str, ...] = ()  # A failure rests on these still firing.
+    absent: tuple[Selection, ...] = ()  # A pass rests on these alerts being gone.
+    present: tuple[Selection, ...] = ()  # A failure rests on these still firing.
 
 
 @dataclass(frozen=True)

@@ -38,9 +38,15 @@ BEFORE |= {
     job: {"a": 0.5} for job in ("bad", "window", "frozen", "gap", "slow", "good", "worse", "gone", "rolling")
 }
 BEFORE |= {
-    f"{way}-{end}": {"a": 0.5} for way in ("metric", "list", "resolved") for end in ("fixed", "killed")
+    f"{way}-{end}": {"a": 0.5}
+    for way in ("metric", "list", "resolved", "relabelled")
+    for end in ("fixed", "killed")
 }
-BEFORE |= {f"{way}-{end}": {"a": 0.5} for way in ("list", "resolved") for end in ("slow", "unsent", "bad")}
+BEFORE |= {
+    f"{way}-{end}": {"a": 0.5}
+    for way in ("list", "resolved", "relabelled")
+    for end in ("slow", "unsent", "bad")
+}
 BEFORE |= {"harmed": {"a": 0}, "unseen": {"a": 0}, "already": {"a": 0.5, "b": DOWN}}
 
 
@@ -214,6 +220,10 @@ def test_a_rate_over_a_gap_in_the_samples_is_no_reading(world, monitored):
     assert "Approve" in thread.card(2).buttons  # It reads false, and its undo asks.
 
 
+def as_sent(name, job, way):
+    return alert(name, job=job, **({"instance": "rewritten"} if way == "relabelled" else {}))
+
+
 def alerted(world, sent, *steps):
     thread = world.thread(plan(*steps), report, channel=ALERTS)
     sent["annotations"]["summary"] = thread.tag
@@ -223,7 +233,7 @@ def alerted(world, sent, *steps):
 
 
 @pytest.mark.parametrize(("end", "errors"), [("fixed", 0), ("killed", DOWN)])
-@pytest.mark.parametrize("way", ["metric", "list", "resolved"])
+@pytest.mark.parametrize("way", ["metric", "list", "resolved", "relabelled"])
 def test_an_alert_that_ends_proves_a_fix_only_if_its_target_lives(world, monitored, way, end, errors):
     job, timing = f"{way}-{end}", {"within": "3s", "every": "0.3s"}
     firing = f'ALERTS{{alertname="Errors", job="{job}", alertstate="firing"}}'
@@ -232,9 +242,8 @@ def test_an_alert_that_ends_proves_a_fix_only_if_its_target_lives(world, monitor
     check = {
         "metric": counted | timing | {"until": "result.value == 0"},
         "list": listed | timing | {"until": "result.count == 0"},
-        "resolved": {"until_resolved": "3s"},
-    }[way]
-    thread = alerted(world, sent := alert("Errors", job=job), step("restart", job), check)
+    }.get(way, {"until_resolved": "3s"})
+    thread = alerted(world, sent := as_sent("Errors", job, way), step("restart", job), check)
     with world.holding(job):
         thread.tap()
         until(lambda: world.ran(job))
@@ -256,19 +265,18 @@ def test_an_alert_that_ends_proves_a_fix_only_if_its_target_lives(world, monitor
         ("bad", "Errors", 0.5, "Its undos ran"),
     ],
 )
-@pytest.mark.parametrize("way", ["list", "resolved"])
+@pytest.mark.parametrize("way", ["list", "resolved", "relabelled"])
 def test_an_alert_that_still_fires_undoes_only_a_fix_that_has_had_its_time(
     world, monitored, monkeypatch, way, end, name, errors, said
 ):
     job = f"{way}-{end}"
-    sent = alert(name, job=job)
+    sent = as_sent(name, job, way)
     status = {"state": "active", "silencedBy": []}
     monkeypatch.setattr(monitored, "listed", [sent | {"status": status}])
     listed = step("alertmanager_alerts", {"matchers": [f"job={job}"]})
     check = {
         "list": listed | {"until": "result.count == 0", "within": "3s", "every": "0.3s"},
-        "resolved": {"until_resolved": "3s"},
-    }[way]
+    }.get(way, {"until_resolved": "3s"})
     thread = alerted(world, sent, step("restart", job, undo=("drain", job)), check)
     with world.holding(job):
         thread.tap()

@@ -12,7 +12,16 @@ from tests.e2e.test_incidents import opened, over, send
 from tests.e2e.test_triggers import ENV, trigger, with_channel
 from tests.harness.processes import until
 from tests.harness.world import plan, report, step
-from workers.toolsets.promql import active, gone_down, not_sampled, paused, pending, too_new, unproven
+from workers.toolsets.promql import (
+    alerts_with,
+    gone_down,
+    like,
+    not_sampled,
+    paused,
+    pending,
+    too_new,
+    unproven,
+)
 from workers.toolsets.query_inputs import Recording, inputs_of
 
 pytestmark = pytest.mark.slow
@@ -91,7 +100,7 @@ def test_prometheus_finds_an_alerts_successor_and_no_other(tmp_path):
     labels = {"alertname": "Down", "app": "a.b", "pod": "old", "cluster": "external", "severity": "page"}
     cases = {'alertname="Down", app="a.b"': 1, 'alertname="Down", app="a-b"': 0, 'alertname="Slow"': 0}
     series = [({f'ALERTS{{{each}, pod="new"}}': "1x40"}, found) for each, found in cases.items()]
-    counts(tmp_path, active(Alert(id="1", labels=labels)), series)
+    counts(tmp_path, alerts_with(like(Alert(id="1", labels=labels))), series)
 
 
 def test_a_rule_that_is_not_listed_may_be_fed_by_any_target_of_its_job_or_with_none_by_any(tmp_path):

@@ -29,7 +29,7 @@ from nod.conversation.origin import SLACK
 from nod.conversation.posts import ROOT
 from nod.conversation.status import WaitsFor, waits_for
 from nod.conversation.values import Definition, Guard, Permit, Preview, Shown, Terms
-from nod.policy.checks import Hold, after_try, may_fail
+from nod.policy.checks import Hold, after_try
 from nod.policy.gate import Ask
 from nod.policy.rules import Verdict, with_objection, without_grant
 from nod.policy.votes import with_editors_vote
@@ -278,7 +278,7 @@ def perform(run: Run, call: Call, verdict: Verdict) -> Event:
         return with_bindings(event, call, result)
     if not call.check.until_resolved:
         reading, now = read(call.until or call.check.until, result), run.now
-    doubts = vet_alerts(reading, result.doubts, run.agent.config, context, may_fail(call, now))
+    doubts = vet_alerts(call, reading, result.doubts, run.agent.config, context, now)
     resolved_at = call.check.until_resolved and thread.incident and thread.incident.resolved_at
     late = bool(call.of_plan and call.of_plan.is_late(call, resolved_at or call.starts[-1].at))
     reading = reading.model_copy(update={"early": resolved_early(thread, call), "late": late})

@@ -1,7 +1,7 @@
 """What an `until_resolved` check finds, with what the thread alone cannot know, and what an alert's state proves."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from nod.config.schema import Config
 from nod.conversation.alerts import Alert, names_of
@@ -9,14 +9,15 @@ from nod.conversation.calls import Call
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.state import State
 from nod.conversation.values import Reading
-from nod.policy.checks import Doubts
+from nod.policy.checks import Doubts, Selection, may_fail
 from workers.tools.tool import Context, Result
 from workers.toolsets.alertmanager import Alertmanager
 from workers.toolsets.prometheus import Prometheus
-from workers.toolsets.promql import active, lately
+from workers.toolsets.promql import alerts_with, lately, like
 from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed
 
 EXPIRY = 300  # Alertmanager resolves an alert about this long after Prometheus last sent it.
+REMEMBERED = 86400  # An incident's alert may have resolved long before its fix.
 
 
 def read_alerts(
@@ -49,7 +50,7 @@ def read_alerts(
             return reading
     except (RequestFailed, *WRONG_SHAPE):
         return Reading(verdict="unknown", text="Alertmanager did not say whether the alerts still fire.")
-    text = "Alertmanager no longer lists the alerts, but sent no resolution, as when a silence hides it."
+    text = "Alertmanager no longer lists the alerts, but has sent no resolution. It may be late or silenced."
     return Reading(verdict="unknown", text=text)
 
 
@@ -59,27 +60,49 @@ def alerts_behind(thread: State, config: Config) -> Doubts:
     if not (incident and trigger and trigger.source == "alertmanager"):
         return Doubts()
 
-    def selectors(alerts: list[Alert]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(active(each) for each in alerts if "alertname" in each.labels))
+    def selected(alerts: Iterable[Alert]) -> tuple[Selection, ...]:
+        return tuple(like(each) for each in alerts if "alertname" in each.labels)
 
-    return Doubts(absent=selectors([*incident.alerts.values()]), present=selectors(incident.having("firing")))
+    return Doubts(absent=selected(incident.alerts.values()), present=selected(incident.having("firing")))
 
 
-def vet_alerts(reading: Reading, doubts: Doubts, config: Config, context: Context, may_fail: bool) -> Doubts:
+def vet_alerts(
+    call: Call, reading: Reading, doubts: Doubts, config: Config, context: Context, now: float
+) -> Doubts:
     """Asks Prometheus about the alerts that decide a check after a change. Any server may have sent them."""
-    passes = reading.verdict == "true"
-    selectors = doubts.absent if passes else doubts.present if reading.verdict == "false" and may_fail else ()
-    if not (selectors and context.changed and (servers := config.tools.prometheus)):
+    passes, fails = reading.verdict == "true", reading.verdict == "false" and may_fail(call, now)
+    alerts = dict.fromkeys(doubts.absent if passes else doubts.present if fails else ())
+    if not (alerts and call.of_plan and context.changed and (given := config.tools.prometheus)):
         return doubts
+    servers = [Prometheus(each, context) for each in (given.values() if isinstance(given, dict) else [given])]
     ask, seconds = if_gone if passes else if_firing, time.monotonic() - context.changed[0]
+    fired = not call.of_plan.was(call.trial_of or call, "true")
     try:
-        for server in servers.values() if isinstance(servers, dict) else [servers]:
-            if (found := ask(Prometheus(server, context), selectors, seconds)) != Doubts():
-                return found
+        known = (unrelabelled(servers, each, seconds) if fired else each for each in alerts)
+        selectors = tuple(dict.fromkeys(map(alerts_with, known)))
+        return next(
+            (found for each in servers if (found := ask(each, selectors, seconds)) != Doubts()), doubts
+        )
     except (RequestFailed, *WRONG_SHAPE):
         fate = "have expired unfixed" if passes else "be out of date"
         return Doubts(stale=f"Prometheus does not answer, so the alerts may {fate}.")
-    return doubts
+
+
+def unrelabelled(servers: list[Prometheus], alert: Selection, seconds: float) -> Selection:
+    """A server may rewrite labels as it sends an alert. Those that it has had on no such alert are left out."""
+
+    def had(selection: Selection) -> bool:
+        return any(
+            each.targets_in([lately(alerts_with(selection), seconds + REMEMBERED)]) for each in servers
+        )
+
+    kept = tuple(each for each in alert if each[0] == "alertname")
+    if had(alert) or not had(kept):
+        return alert
+    for matcher in alert:
+        if matcher not in kept and had((*kept, matcher)):
+            kept += (matcher,)
+    return kept
 
 
 def if_gone(prometheus: Prometheus, selectors: tuple[str, ...], seconds: float) -> Doubts:

@@ -16,7 +16,7 @@ from nod.masking import mask
 from nod.policy.checks import Doubts
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Span, readable_by, span_seconds
-from workers.toolsets.promql import alerts_with
+from workers.toolsets.promql import like
 from workers.toolsets.server import Server
 from workers.toolsets.toolset import as_result, listing
 
@@ -92,10 +92,8 @@ class Alertmanager(Server[ServerConfig]):
     def alerts(self, matchers: Matchers = ()) -> Result:
         """List the alerts that are firing, newest first, silenced ones included. The JSON has count and alerts."""
         found = self.firing(matchers)
-        named = (alerts_with((name, "=", value) for name, value in each["labels"].items()) for each in found)
-        doubts = Doubts(
-            absent=() if found else (alerts_with(parts_of(matchers)),), present=tuple(named)[:MAX_ALERTS]
-        )
+        named = (like(Alert(id="", labels=each["labels"])) for each in found[:MAX_ALERTS])
+        doubts = Doubts(absent=() if found else (parts_of(matchers),), present=tuple(named))
         return replace(as_result(listing("alerts", found, MAX_ALERTS)), doubts=doubts)
 
     def silences(self) -> Result:

@@ -2,10 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable
 
 from nod.conversation.alerts import Alert, is_whole, pattern_of, subject_of
-from nod.policy.checks import LASTING_LABELS
+from nod.policy.checks import LASTING_LABELS, Selection
 from workers.toolsets.query_inputs import Input
 
 TARGET, ALIKE = "on (job, instance)", f"on ({', '.join(LASTING_LABELS)})"
@@ -83,13 +82,13 @@ def lately(selector: str, seconds: float) -> str:
     return f"last_over_time({selector}[{span(seconds)}])"
 
 
-def active(alert: Alert) -> str:
+def like(alert: Alert) -> Selection:
     """The alert or its successor, which waits out its `for` anew after a restart of its pod or of the server."""
     labels = sorted(subject_of(alert)[1])
-    return alerts_with((name, "=", v) if is_whole(v) else (name, "=~", pattern_of(v)) for name, v in labels)
+    return tuple((name, "=", v) if is_whole(v) else (name, "=~", pattern_of(v)) for name, v in labels)
 
 
-def alerts_with(matchers: Iterable[tuple[str, str, str]]) -> str:
+def alerts_with(matchers: Selection) -> str:
     """A label may be missing, since the server adds its external ones only as it sends."""
     found = []
     for name, sign, value in matchers:

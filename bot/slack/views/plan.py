@@ -125,7 +125,8 @@ class Layout:
         check, plan = words.check, self.plan
         condition = visible(check.until)
         wanted = span(condition, "code") if fits_line(condition) else span("its condition is true")
-        lasts = f", and stays so for {period(seconds)}" if (seconds := plan.must_last(call)) else ""
+        stays = "stay" if check.until_resolved else "stays"
+        lasts = f", and {stays} so for {period(seconds)}" if (seconds := plan.must_last(call)) else ""
         before, after = plan.before(call), latest(call) if self.begun else None
         readings = (("was" if self.begun else "now", before), ("then" if call.result else "now", after))
         values = ", ".join(f"{when} {words.value(reading)}" for when, reading in readings if reading)
