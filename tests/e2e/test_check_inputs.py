@@ -29,23 +29,20 @@ RECORDED = {
 }
 RULES = [{"name": "all", "rules": [{"record": name, "expr": query} for name, query in RECORDED.items()]}]
 RULES += [{"name": "alerts", "rules": [{"alert": "Errors", "expr": "errors > 0.1"}]}]
-RULES += [{"name": "slow", "rules": [{"alert": "Lately", "expr": "max_over_time(errors[5m]) > 0.1"}]}]
+RULES += [
+    {
+        "name": "slow",
+        "rules": [{"alert": "Lately", "expr": 'max_over_time(errors{job=~".*-slow"}[5m]) > 0.1'}],
+    }
+]
+RULES += [{"name": "job", "rules": [{"alert": "OfJob", "expr": "max by (job) (errors) > 0.1"}]}]
+RULES += [{"name": "always", "rules": [{"alert": "Watchdog", "expr": "vector(1)"}]}]
 DOWN, HOLD = None, ["Keep", "Undo", "Try again"]
 # By job: each pod's errors before the change.
 BEFORE = {job: {"a": 0, "b": 0.5} for job in ("max", "function", "rule", "crashing", "replaced", "fewer")}
 BEFORE |= {"jobless": {"a": 0, "b": 0.5}, "bystander": {"a": 0}}
 BEFORE |= {
     job: {"a": 0.5} for job in ("bad", "window", "frozen", "gap", "slow", "good", "worse", "gone", "rolling")
-}
-BEFORE |= {
-    f"{way}-{end}": {"a": 0.5}
-    for way in ("metric", "list", "resolved", "relabelled")
-    for end in ("fixed", "killed")
-}
-BEFORE |= {
-    f"{way}-{end}": {"a": 0.5}
-    for way in ("list", "resolved", "relabelled")
-    for end in ("slow", "unsent", "bad")
 }
 BEFORE |= {"harmed": {"a": 0}, "unseen": {"a": 0}, "already": {"a": 0.5, "b": DOWN}}
 
@@ -107,7 +104,9 @@ def shared_world(tmp_path_factory, monitored):
     config = f'tools.alertmanager.url = "{monitored.exporter.url}"' + CONFIG.format(
         url=f"http://{monitored.address}"
     )
-    config = config.replace('"prometheus_*"', '["prometheus_*", "alertmanager_alerts"]') + trigger("pages")
+    config = config.replace('"prometheus_*"', '["prometheus_*", "alertmanager_alerts"]') + trigger(
+        "pages", more="runs_per_hour = 100"
+    )
     with World(tmp_path_factory.mktemp("world"), config, env=ENV) as world:
         yield with_channel(world).start()
 
@@ -221,19 +220,26 @@ def test_a_rate_over_a_gap_in_the_samples_is_no_reading(world, monitored):
 
 
 def as_sent(name, job, way):
-    return alert(name, job=job, **({"instance": "rewritten"} if way == "relabelled" else {}))
+    if way == "added":  # Its rule leaves the metric's own label out, and the server adds another.
+        return alert("OfJob", job=job, instance="external")
+    return alert(
+        f"Prod{name}" if way == "renamed" else name, job=job, instance="other" if way == "relabelled" else "a"
+    )
 
 
-def alerted(world, sent, *steps):
+def alerted(world, monitored, sent, *steps, pods="a"):
+    """The job exists only from here on, as a server with too many targets misses scrapes."""
+    monitored.change(**{(job := sent["labels"]["job"]): dict.fromkeys(pods, 0.5)})
+    until(lambda: len(monitored.has(f'ALERTS{{alertname="Errors", job="{job}"}} offset 2s')) == len(pods), 30)
     thread = world.thread(plan(*steps), report, channel=ALERTS)
     sent["annotations"]["summary"] = thread.tag
-    assert send(world, sent, key=sent["labels"]["job"]) == "started"
+    assert send(world, sent, key=job) == "started"
     thread.root = until(lambda: [m for m in world.slack.messages(ALERTS) if thread.tag in m.shown])[0]
     return thread
 
 
 @pytest.mark.parametrize(("end", "errors"), [("fixed", 0), ("killed", DOWN)])
-@pytest.mark.parametrize("way", ["metric", "list", "resolved", "relabelled"])
+@pytest.mark.parametrize("way", ["metric", "list", "unnamed", "resolved", "relabelled", "renamed", "added"])
 def test_an_alert_that_ends_proves_a_fix_only_if_its_target_lives(world, monitored, way, end, errors):
     job, timing = f"{way}-{end}", {"within": "3s", "every": "0.3s"}
     firing = f'ALERTS{{alertname="Errors", job="{job}", alertstate="firing"}}'
@@ -242,8 +248,11 @@ def test_an_alert_that_ends_proves_a_fix_only_if_its_target_lives(world, monitor
     check = {
         "metric": counted | timing | {"until": "result.value == 0"},
         "list": listed | timing | {"until": "result.count == 0"},
+        "unnamed": step("alertmanager_alerts", {"matchers": [f"job={job}"]})
+        | timing
+        | {"until": "result.count == 0"},
     }.get(way, {"until_resolved": "3s"})
-    thread = alerted(world, sent := as_sent("Errors", job, way), step("restart", job), check)
+    thread = alerted(world, monitored, sent := as_sent("Errors", job, way), step("restart", job), check)
     with world.holding(job):
         thread.tap()
         until(lambda: world.ran(job))
@@ -265,7 +274,7 @@ def test_an_alert_that_ends_proves_a_fix_only_if_its_target_lives(world, monitor
         ("bad", "Errors", 0.5, "Its undos ran"),
     ],
 )
-@pytest.mark.parametrize("way", ["list", "resolved", "relabelled"])
+@pytest.mark.parametrize("way", ["list", "resolved", "relabelled", "renamed"])
 def test_an_alert_that_still_fires_undoes_only_a_fix_that_has_had_its_time(
     world, monitored, monkeypatch, way, end, name, errors, said
 ):
@@ -277,7 +286,7 @@ def test_an_alert_that_still_fires_undoes_only_a_fix_that_has_had_its_time(
     check = {
         "list": listed | {"until": "result.count == 0", "within": "3s", "every": "0.3s"},
     }.get(way, {"until_resolved": "3s"})
-    thread = alerted(world, sent, step("restart", job, undo=("drain", job)), check)
+    thread = alerted(world, monitored, sent, step("restart", job, undo=("drain", job)), check)
     with world.holding(job):
         thread.tap()
         until(lambda: world.ran(job))
@@ -285,3 +294,19 @@ def test_an_alert_that_still_fires_undoes_only_a_fix_that_has_had_its_time(
         until(lambda: errors or not monitored.has(f'ALERTS{{alertname="Errors", job="{job}"}}'))
     thread.sees(said)
     assert ("drain" in world.ran(job)) == (end == "bad")
+
+
+def test_another_hosts_alert_does_not_stand_for_one_whose_host_was_rewritten(world, monitored, monkeypatch):
+    change, sent = (
+        step("restart", "shared", undo=("drain", "shared")),
+        as_sent("Errors", "shared", "relabelled"),
+    )
+    monkeypatch.setattr(monitored, "listed", [sent])
+    thread = alerted(world, monitored, sent, change, {"until_resolved": "3s"}, pods="ab")
+    with world.holding("shared"):
+        thread.tap()
+        until(lambda: world.ran("shared"))
+        monitored.change(shared={"a": 0, "b": 0.5})
+        until(lambda: len(monitored.has('ALERTS{alertname="Errors", job="shared"}')) == 1)
+    thread.sees("resolution has not come")
+    assert "drain" not in world.ran("shared")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from itertools import chain
 
 from nod.config.schema import Config
 from nod.conversation.alerts import Alert, names_of
@@ -78,7 +79,9 @@ def vet_alerts(
     ask, seconds = if_gone if passes else if_firing, time.monotonic() - context.changed[0]
     fired = not call.of_plan.was(call.trial_of or call, "true")
     try:
-        known = (unrelabelled(servers, each, seconds) if fired else each for each in alerts)
+        known = (
+            own for each in alerts for own in (before_sending(servers, each, seconds) if fired else [each])
+        )
         selectors = tuple(dict.fromkeys(map(alerts_with, known)))
         return next(
             (found for each in servers if (found := ask(each, selectors, seconds)) != Doubts()), doubts
@@ -88,21 +91,24 @@ def vet_alerts(
         return Doubts(stale=f"Prometheus does not answer, so the alerts may {fate}.")
 
 
-def unrelabelled(servers: list[Prometheus], alert: Selection, seconds: float) -> Selection:
-    """A server may rewrite labels as it sends an alert. Those that it has had on no such alert are left out."""
+def before_sending(servers: list[Prometheus], alert: Selection, seconds: float) -> list[Selection]:
+    """A server may add and rewrite labels as it sends an alert. Returns what it may have been, in the server's own."""
 
-    def had(selection: Selection) -> bool:
-        return any(
-            each.targets_in([lately(alerts_with(selection), seconds + REMEMBERED)]) for each in servers
+    def had(selection: Selection, earlier: float) -> list[dict[str, str]]:
+        query = (
+            f"count without (alertstate) ({lately(alerts_with(selection, loosely=True), seconds + earlier)})"
         )
+        return [labels for server in servers for labels in server.series_in(query)]
 
-    kept = tuple(each for each in alert if each[0] == "alertname")
-    if had(alert) or not had(kept):
-        return alert
-    for matcher in alert:
-        if matcher not in kept and had((*kept, matcher)):
-            kept += (matcher,)
-    return kept
+    if found := had(alert, REMEMBERED):
+        return [tuple(each for each in alert if each[0] in {"alertname", *chain(*found)})]
+    named = tuple(each for each in alert if each[0] == "alertname")
+    found = had(named, EXPIRY) or [
+        labels for labels in had((), EXPIRY) if any(labels["alertname"] in name for _, _, name in named)
+    ]
+    changed = [sum(labels.get(name, value) != value for name, _, value in alert) for labels in found]
+    nearest = (labels for labels, count in zip(found, changed, strict=True) if count == min(changed))
+    return [like(Alert(id="", labels=labels)) for labels in nearest] or [alert]
 
 
 def if_gone(prometheus: Prometheus, selectors: tuple[str, ...], seconds: float) -> Doubts:
@@ -110,17 +116,18 @@ def if_gone(prometheus: Prometheus, selectors: tuple[str, ...], seconds: float) 
     if prometheus.has_paused(seconds + EXPIRY):
         return Doubts(stale="Prometheus was away, so the alerts may have expired unfixed.")
     if (found := look_for(prometheus, selectors)).text:
-        return Doubts(stale="The alerts resolved, but Prometheus has one pending or firing again.")
+        return Doubts(
+            stale=f"The alerts resolved, but Prometheus has one pending or firing for {found.text}."
+        )
     return Doubts(stale=found.doubts.stale, lost=found.doubts.lost)
 
 
 def if_firing(prometheus: Prometheus, selectors: tuple[str, ...], seconds: float) -> Doubts:
     """An alert outlasts a good fix by its rule's window, and its resolution by Alertmanager's group_interval."""
-    if (found := look_for(prometheus, selectors)).text:
-        return Doubts(stale=found.doubts.stale, lagging=found.doubts.lagging)
-    if prometheus.targets_in(lately(each, seconds + EXPIRY) for each in selectors):
-        return Doubts(stale="Prometheus no longer has the alerts, but their resolution has not come yet.")
-    return Doubts()
+    found = look_for(prometheus, selectors)
+    if prometheus.targets_in(f"{lately(each, seconds + EXPIRY)} unless on () {each}" for each in selectors):
+        return Doubts(stale="Such an alert has ended in Prometheus, but its resolution has not come yet.")
+    return Doubts(stale=found.doubts.stale, lagging=found.doubts.lagging) if found.text else Doubts()
 
 
 def look_for(prometheus: Prometheus, selectors: tuple[str, ...]) -> Result:

@@ -193,21 +193,23 @@ class Prometheus(Server[PrometheusConfig]):
         return bool(self.targets_in([paused(seconds)]))
 
     def targets_in(self, queries: Iterable[str]) -> str:
-        """Names a few from the first query that finds any. A server that lacks this PromQL finds none."""
+        """Names a few from the first query that finds any."""
         for query in filter(None, queries):
-            try:
-                answer = self.query_api(
-                    "/api/v1/query", {"query": f"topk(3, count by (job, instance) ({query}))"}
-                )
-            except RequestFailed as failure:
-                if failure.result.rejected:
-                    continue
-                raise
-            if found := answer["data"]["result"]:
-                return mask(", ".join(" ".join(each["metric"].values()) or "a series" for each in found))
-            if gaps := gaps_in(answer):
-                raise RequestFailed(Result("failed", " ".join(gaps)))
+            if found := self.series_in(f"topk(3, count by (job, instance) ({query}))"):
+                return mask(", ".join(" ".join(each.values()) or "a series" for each in found))
         return ""
+
+    def series_in(self, query: str) -> list[dict[str, str]]:
+        """The labels of each. A server that lacks this PromQL finds none."""
+        try:
+            answer = self.query_api("/api/v1/query", {"query": query})
+        except RequestFailed as failure:
+            if failure.result.rejected:
+                return []
+            raise
+        if not (found := answer["data"]["result"]) and (gaps := gaps_in(answer)):
+            raise RequestFailed(Result("failed", " ".join(gaps)))
+        return [each["metric"] for each in found]
 
     def get(self, path: str, query: Json) -> tuple[Any, Json, list[str]]:
         """Returns the data, the server's remarks on them, and what they lack."""

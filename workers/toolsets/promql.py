@@ -88,11 +88,12 @@ def like(alert: Alert) -> Selection:
     return tuple((name, "=", v) if is_whole(v) else (name, "=~", pattern_of(v)) for name, v in labels)
 
 
-def alerts_with(matchers: Selection) -> str:
-    """A label may be missing, since the server adds its external ones only as it sends."""
+def alerts_with(matchers: Selection, loosely: bool = False) -> str:
+    """A named alert may lack a label, since the server adds its external ones only as it sends. `loosely`, any may."""
     found = []
+    loosely |= any(name == "alertname" for name, _, _ in matchers)
     for name, sign, value in matchers:
-        if name != "alertname" and sign.startswith("="):
+        if loosely and name != "alertname" and sign.startswith("="):
             sign, value = "=~", f"{pattern_of(value) if sign == '=' else value}|"
         found += [f"{name}{sign}{json.dumps(value, ensure_ascii=False)}"] * name.isidentifier()
     return f"ALERTS{{{', '.join(found)}}}"
