@@ -83,6 +83,11 @@ class Incident:
         ids = {span.alert.id for span in self.spans_as_at(time)}
         return [alert for alert in self.having("firing") if alert.id in ids]
 
+    def ended_of(self, time: float) -> list[Alert]:
+        """Those that were open then, and about whose subject nothing is known to fire now."""
+        firing = set(map(subject_of, self.having("firing")))
+        return [span.alert for span in self.spans_as_at(time) if subject_of(span.alert) not in firing]
+
     def end_as_at(self, time: float) -> float:
         """When the last of those resolved."""
         return max((span.over_by for span in self.spans_as_at(time)), default=inf)

@@ -43,6 +43,9 @@ def read_alerts(
         )
     if not last_try:
         return reading
+    if ended := incident.ended_of(planned_at):  # The plan may have been meant for those alone.
+        names, others = (", ".join(names_of(each)) for each in (ended, firing))
+        return Reading(verdict="unknown", text=f"Some no longer fire ({names}), and others do ({others}).")
     if not (trigger.source == "alertmanager" and config.tools.alertmanager):
         text = "Nod was away for some of that time, and may have missed their resolution."
         return reading if listened() else Reading(verdict="unknown", text=text)
