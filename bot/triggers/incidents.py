@@ -165,6 +165,9 @@ class Routing:
         current, outcomes = tracker.conversation, ["ignored"]
         unresolved = tracker.open_in(current) if current else []
         firing = [track for track in unresolved if track.status == "firing"]
+        # Alertmanager's usual inhibit rule leaves a warning out as it turns critical, in the same outage.
+        left_out = (tracker.tracks[id] for id in changes.get(current, Change()).stale)
+        firing = firing or [t for t in left_out if any(each.is_worse_than(t) for each in begun)]
         # A stale alert holds back no later one, which gets a thread of its own.
         target = current if current and (firing or (recent and not unresolved)) else ""
         news = self.join(begun, firing, changes.setdefault(current, Change())) if begun and firing else {}

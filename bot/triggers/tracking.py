@@ -42,6 +42,9 @@ class Report:
     def kind(self) -> str:
         return digest(f"{self.alert.name} {self.alert.labels.get('cluster')}")[:8]
 
+    def is_worse_than(self, track: "Track") -> bool:
+        return self.kind == track.kind and self.alert.rank < track.rank
+
 
 @dataclass(frozen=True)
 class Delivery:

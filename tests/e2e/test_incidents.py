@@ -438,3 +438,33 @@ def test_a_card_wakes_no_later_tier_if_the_first_can_approve_it(world, to, woken
     assert any(thread.tag in each.shown for each in world.slack.messages(world.slack.dm(DORA))) == (
         to != "first"
     )
+
+
+def test_a_critical_alert_that_inhibits_its_warning_joins_its_thread(world):
+    thread = opened(
+        world, plan(step("restart", "queue"), {"until_resolved": "20s"}), report, severity="warning"
+    )
+    thread.card()
+    critical = alert(thread.tag, at=10, severity="critical")
+    assert send(world, critical) == "started"
+    shows(thread, "critical")
+    thread.tap()
+    until(lambda: world.ran("queue"))
+    send(world, over(critical), over(thread.alert))
+    thread.sees("The change is verified")
+    assert roots(world, thread.tag) == [thread.root]
+
+
+def test_a_fix_that_ends_one_alert_is_not_undone_for_another_in_its_thread(new_world):
+    world = with_channel(new_world(trigger("pages"), env=ENV)).start()
+    fix = plan(step("restart", "web", undo=("drain", "web")), {"until_resolved": "2s"})
+    thread = world.thread(fix, report, channel=ALERTS)
+    errors, disk = alert(thread.tag, job="web"), alert("DiskFilling", job="db", severity="warning")
+    send(world, errors, disk)
+    thread.root = until(lambda: roots(world, thread.tag))[0]
+    with world.holding("web"):
+        thread.tap()
+        until(lambda: world.ran("web"))
+        send(world, over(errors), disk)
+    assert "others do (DiskFilling)" in thread.card(1).shown
+    assert world.ran("web") == ["restart"]
