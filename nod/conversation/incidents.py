@@ -84,9 +84,10 @@ class Incident:
         return [alert for alert in self.having("firing") if alert.id in ids]
 
     def ended_of(self, time: float) -> list[Alert]:
-        """Those that were open then, and about whose subject nothing is known to fire now."""
-        firing = set(map(subject_of, self.having("firing")))
-        return [span.alert for span in self.spans_as_at(time) if subject_of(span.alert) not in firing]
+        """Those that have been open since then, and about whose subject nothing as severe is known to fire now."""
+        worst = {subject_of(alert): alert.rank for alert in reversed(self.having("firing"))}
+        since = (span.alert for span in self.spans_as_at(time) if span.end > time)
+        return [alert for alert in since if worst.get(subject_of(alert), inf) > alert.rank]
 
     def end_as_at(self, time: float) -> float:
         """When the last of those resolved."""

@@ -455,16 +455,20 @@ def test_a_critical_alert_that_inhibits_its_warning_joins_its_thread(world):
     assert roots(world, thread.tag) == [thread.root]
 
 
-def test_a_fix_that_ends_one_alert_is_not_undone_for_another_in_its_thread(new_world):
+@pytest.mark.slow
+@pytest.mark.parametrize("other", ["unrelated", "inhibited"])
+def test_a_fix_that_ends_one_alert_is_not_undone_for_another_in_its_thread(new_world, other):
     world = with_channel(new_world(trigger("pages"), env=ENV)).start()
     fix = plan(step("restart", "web", undo=("drain", "web")), {"until_resolved": "2s"})
     thread = world.thread(fix, report, channel=ALERTS)
-    errors, disk = alert(thread.tag, job="web"), alert("DiskFilling", job="db", severity="warning")
-    send(world, errors, disk)
+    errors = alert(thread.tag, job="web", severity="critical")
+    name, job = ("DiskFilling", "db") if other == "unrelated" else (thread.tag, "web")
+    warning = alert(name, job=job, severity="warning")
+    send(world, errors, *[warning] * (other == "unrelated"))
     thread.root = until(lambda: roots(world, thread.tag))[0]
     with world.holding("web"):
         thread.tap()
         until(lambda: world.ran("web"))
-        send(world, over(errors), disk)
-    assert "others do (DiskFilling)" in thread.card(1).shown
+        send(world, over(errors), warning)
+    assert f"others do ({name})" in thread.card(1).shown
     assert world.ran("web") == ["restart"]
