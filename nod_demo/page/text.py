@@ -7,6 +7,8 @@ from html import escape
 
 from markdown_it import MarkdownIt
 
+from bot.slack.views.markdown import for_threads
+
 Names = Mapping[str, str]
 
 LINKABLE = re.compile(r"https?://|mailto:", re.IGNORECASE)
@@ -34,7 +36,7 @@ class Markdown(MarkdownIt):
         return bool(LINKABLE.match(url))
 
 
-MARKDOWN = Markdown("js-default", {"html": False, "breaks": True}).disable("image")
+MARKDOWN = for_threads(Markdown("js-default", {"html": False, "breaks": True}).disable("image"))
 
 
 def markdown(text: str) -> str:

@@ -7,11 +7,14 @@ from markdown_it.token import Token
 
 from bot.slack.views.blocks import span
 from bot.slack.views.call import prose
+from bot.slack.views.markdown import for_threads
 from nod.data import Json
 
 CHARACTERS, LINES = 500, 6  # so that the buttons stay on a phone's screen
 PARSED = 4 * CHARACTERS
-MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("strikethrough").disable(["reference", "image"])
+MARKDOWN = for_threads(
+    MarkdownIt("commonmark", {"html": False}).enable("strikethrough").disable(["reference", "image"])
+)
 STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 
 

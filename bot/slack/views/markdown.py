@@ -30,7 +30,16 @@ FENCE = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 BREAKS = (re.compile(r"(?<=\n\n)|(?<=\n\r\n)"), re.compile(r"(?<=\n)"), re.compile(r"(?<=[ \t])"))
-PARSER = MarkdownIt().enable("table").disable("inline")
+
+
+def for_threads(parser: MarkdownIt) -> MarkdownIt:
+    """A parser lists its rules on first use, and a second thread that comes meanwhile finds only some."""
+    for ruler in (parser.core.ruler, parser.block.ruler, parser.inline.ruler, parser.inline.ruler2):
+        ruler.getRules()
+    return parser
+
+
+PARSER = for_threads(MarkdownIt().enable("table").disable("inline"))
 LIFTED = ("fence", "heading_open", "table_open")  # out of a list or a quote, which that cuts in two
 MAX_BLOCKS = 40  # of Slack's 50
 LEADING_BLANK_LINES = re.compile(r"\A\s*\n")
