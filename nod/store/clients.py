@@ -54,7 +54,9 @@ class ClientCallStatus(Data):
 
 
 def status_of(store: Store, id: str) -> ClientCallStatus | None:
-    stored = store.command("HGETALL", keys.call(id))
+    """A demoted primary may lag, so an absence is read again beside a write, which only the primary takes."""
+    read = ["HGETALL", key := keys.call(id)]
+    stored = store.command(*read) or store.together(["HDEL", key, ""], read)[1]
     fields = {name.decode(): value.decode() for name, value in stored.items()}
     return ClientCallStatus.model_validate(fields) if fields else None
 

@@ -9,6 +9,8 @@ from structlog.testing import capture_logs
 
 from nod.store.connection import Store
 from nod_demo.model import Say
+from tests.chaos.clients import CLIENT, ENVIRONMENT
+from tests.harness.api import Api
 from tests.harness.processes import RedisServer, free_port, until
 from tests.harness.world import calls, report
 from workers.serve import clear_workspaces
@@ -138,3 +140,12 @@ def test_a_password_is_refused_unescaped_works_escaped_and_is_never_shown(new_wo
     assert "%2F" in world.nod("doctor", REDIS_URL=url, NOD_CONFIG=str(world.folder / "absent.toml"))[1]
     assert world.nod("runs", "list", REDIS_URL=url.replace("/open", "%2Fopen"))[0] == 0
     assert "opensesame" not in world.logs
+
+
+@pytest.mark.slow
+def test_a_demoted_primary_is_not_believed_that_a_clients_call_is_unknown(new_world):
+    world = new_world(CLIENT, env=ENVIRONMENT).start(workers=0)
+    world.redis.client.replicaof("127.0.0.1", free_port())
+    assert Api(world).send("GET", f"calls/{'0' * 24}").status_code == 503
+    world.redis.client.replicaof("NO", "ONE")
+    assert Api(world).send("GET", f"calls/{'0' * 24}").status_code == 404
