@@ -67,6 +67,7 @@ class Incident:
     conclusion: Conclusion | None = None
     doubted: tuple[str, ...] = ()  # the names of resolved alerts that were then said to fire
     opened: bool = False  # A runbook or the model has had its turn.
+    had_runbook: bool = False
     silences: dict[str, e.SilenceRequested] = field(default_factory=dict)  # asked for, by conversation
     muted_at: dict[str, float] = field(default_factory=dict)  # when each of those succeeded
 
@@ -297,6 +298,7 @@ def observe(state: State, request: Request | None, event: e.Event) -> None:
         elif not state.request.alert:  # It began with none known to fire, and a deny rule must still bind it.
             state.request.alert = labels_for_rules(state.incident.last_known)
         state.incident.opened |= isinstance(event, e.Prepared | e.Replied | e.Retried)
+        state.incident.had_runbook |= isinstance(event, e.Prepared) and event.purpose == "runbook"
     if concludes(state, request, event):
         state.conclusions.add(str(state.length))
     silences.observe(state, request, event)
@@ -336,6 +338,7 @@ def _update(state: State, incident: Incident, event: e.Updated) -> None:
         incident.silences.pop(event.silence, None)
     if event.worse:
         state.escalation.worsen("A worse alert has joined it.", event.at)
+        incident.opened &= incident.had_runbook or bool(state.request)  # A runbook may be for this one alone.
     elif incident.revived_by(event):
         state.escalation.worsen("It was stale, and is firing again.", event.at)
     elif why := why_unmuted(state, event):

@@ -555,3 +555,14 @@ def test_an_alert_that_went_stale_before_its_run_begins_no_runbook(new_world):
     world.start(bots=0)
     until(lambda: thread.cards or thread.requests)
     assert not thread.cards
+
+
+@pytest.mark.slow
+def test_a_warning_that_turns_critical_begins_the_runbook_for_that(own_world):
+    install(own_world, "urgent", RUNBOOK.replace('alert.fix == "NAME"', 'alert.severity == "critical"'))
+    (world := own_world).restart()
+    thread = page(world, calls(("get_status", "api")), Say("It can wait."), service="api", severity="warning")
+    thread.sees("It can wait.")
+    world.settle()
+    deliver(world, notification(alert(thread.tag, at=10, service="api", severity="critical")))
+    assert "urgent" in thread.card().shown
