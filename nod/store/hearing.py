@@ -9,9 +9,7 @@ from nod.store.connection import PULSE_GAP, Store
 GAP = 2  # seconds
 MARGIN = 360  # A socket dies before that is noticed, and Slack's last retry may have fallen in the gap.
 MOST_LIVE = 200  # of each kind
-HOLD_FOR = (
-    20  # seconds at most for which changes and missed requests wait, lest they overtake a stop or a freeze
-)
+HOLD_FOR = 20  # seconds at most that changes and missed requests wait, so as not to overtake a stop
 OPTIONS = {"key": keys.HEARING, "gap": GAP, "hold": HOLD_FOR, "pulse": keys.PULSE, "pulse_gap": PULSE_GAP}
 
 
