@@ -13,7 +13,7 @@ from nod.config.tools import ServerConfig
 from nod.conversation.alerts import LIFTED, MAX_LABELS, Alert, Silence, is_whole, pattern_of, shared_labels
 from nod.data import Json
 from nod.masking import mask
-from nod.policy.checks import Doubts
+from nod.policy.checks import Doubts, Selection
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Span, readable_by, span_seconds
 from workers.toolsets.promql import like
@@ -58,7 +58,7 @@ def operator_of(given: Json) -> str:
     return next(operator for operator, each in OPERATORS.items() if each == kind)
 
 
-def parts_of(matchers: Sequence[str]) -> tuple[tuple[str, str, str], ...]:
+def parts_of(matchers: Sequence[str]) -> Selection:
     return tuple((each["name"], operator_of(each), each["value"]) for each in map(matcher, matchers))
 
 
