@@ -59,6 +59,7 @@ def connect(url: str) -> redis.Redis:
 
 def reconnect(client: redis.Redis) -> None:
     """A demoted primary keeps its clients. Only a new connection reaches the one that took over."""
+    client.connection_pool.update_active_connections_for_reconnect()
     client.connection_pool.disconnect(inuse_connections=False)
 
 

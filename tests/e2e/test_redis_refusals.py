@@ -7,7 +7,7 @@ import httpx
 import pytest
 from structlog.testing import capture_logs
 
-from nod.store.connection import Store
+from nod.store.connection import Store, connect, reconnect
 from nod_demo.model import Say
 from tests.chaos.clients import CLIENT, ENVIRONMENT
 from tests.harness.api import Api
@@ -149,3 +149,12 @@ def test_a_demoted_primary_is_not_believed_that_a_clients_call_is_unknown(new_wo
     assert Api(world).send("GET", f"calls/{'0' * 24}").status_code == 503
     world.redis.client.replicaof("NO", "ONE")
     assert Api(world).send("GET", f"calls/{'0' * 24}").status_code == 404
+
+
+def test_a_connection_that_is_in_use_at_a_demotion_is_not_used_again(world):
+    client = connect(world.redis.url)
+    with client.pipeline() as busy:
+        busy.watch("key")
+        old = busy.client_id()
+        reconnect(client)
+    assert client.client_id() != old
