@@ -86,14 +86,18 @@ class Stored:
             [first.user] if isinstance(first, e.Received) else [p.id for p in first.people] if first else []
         )
         words, channel = said.text if said else "", first.place.channel if first else ""
-        if self.events and isinstance(alert := self.events[0], e.Triggered | e.Listed):
-            people, words = [Origin.trigger(alert.trigger)], alert.title
-            channel = alert.channel if isinstance(alert, e.Listed) else alert.place.channel
-        if self.events and isinstance(tap := self.events[0], e.SilenceRequested):
-            people, words, channel = [tap.person.id], "Silence", tap.place.channel
-        if self.events and isinstance(called := self.events[0], e.Called):
-            people, channel = [Origin.client(called.client.name)], called.place.channel
-            words = f"{called.call.tool} {called.client.reason}"
+        match next(iter(self.events), None):
+            case e.Triggered() | e.Listed() as alert:
+                people, words = [Origin.trigger(alert.trigger)], alert.title
+                channel = alert.channel if isinstance(alert, e.Listed) else alert.place.channel
+            case e.Skipped() | e.TrustChanged() as notice:
+                people = [Origin.trigger(notice.trigger)] if isinstance(notice, e.Skipped) else []
+                words, channel = notice.text, notice.place.channel
+            case e.SilenceRequested() as tap:
+                people, words, channel = [tap.person.id], "Silence", tap.place.channel
+            case e.Called() as called:
+                people, channel = [Origin.client(called.client.name)], called.place.channel
+                words = f"{called.call.tool} {called.client.reason}"
         return {
             "id": self.id,
             "last_activity": iso(moment(last)),

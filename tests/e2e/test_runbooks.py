@@ -433,6 +433,7 @@ def test_trust_is_earned_and_an_undo_takes_it_away(world):
     assert "has no earlier run" in fixed(world, "one").card().shown
     assert "Fixed this 1 of 1 time, last on" in fixed(world, "two").card().shown
     until(lambda: roots(world, "The runbook earner has earned trust"))
+    assert "The runbook earner has earned trust" in world.nod("runs", "list")[1]
     thread = page(world, fix="earner", service="three")
     thread.sees("with no model. The change is verified")
     receipt = thread.sees("The rules let it start with no card")
