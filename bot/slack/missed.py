@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import structlog
 
@@ -27,6 +28,44 @@ LIST, OF_APPROVER, LIVE, OTHER, DIRECT, RETRIED = range(6)
 KINDS = "public_channel,private_channel,mpim,im"
 
 
+class Page(NamedTuple):
+    turn: int
+    place: Place
+    cursor: str = ""
+
+
+class Unread:
+    """The pages of Slack's history that are still to be read."""
+
+    def __init__(self) -> None:
+        self.turns = {Place(channel=""): LIST}  # The empty place stands for the list of channels.
+        self.pages: list[Page] = []
+        self.failures = Counter[Place]()
+
+    def start_over(self, live: list[Place]) -> None:
+        self.turns |= dict.fromkeys(live, LIVE)
+        others = [page for page in self.pages if page.place not in live]
+        self.pages = [Page(LIVE, place) for place in live] + others
+        listed = {page.place for page in self.pages if not page.cursor}
+        self.pages += [Page(turn, place) for place, turn in self.turns.items() if place not in listed]
+
+    def take(self) -> Page:
+        self.pages.sort(key=lambda page: page.turn)
+        return self.pages.pop(0)
+
+    def follow(self, page: Page, found: dict[Place, int], cursor: str) -> None:
+        self.pages += [Page(turn, place) for place, turn in found.items() if place not in self.turns]
+        self.pages += [page._replace(cursor=cursor)] if cursor else []
+        self.turns |= found
+
+    def retry(self, page: Page, rate_limited: bool) -> bool:
+        """Puts the page back, unless it has failed too often."""
+        self.failures[page.place] += not rate_limited
+        if (failures := self.failures[page.place]) < TRIES:
+            self.pages.insert(0, page if failures <= TRIES_IN_TURN else page._replace(turn=RETRIED))
+        return failures < TRIES
+
+
 class Missed:
     def __init__(
         self,
@@ -38,9 +77,8 @@ class Missed:
     ) -> None:
         self.store, self.slack, self.team = store, directory.slack, directory.identity.team
         self.trouble, self.listener, self.name = trouble, listener, new_id()
-        self.interrupted = (
-            socket  # Slack may not repeat what it sent while no socket was open, however briefly.
-        )
+        # Slack may not repeat what it sent while no socket was open, however briefly.
+        self.interrupted = socket
         self.gap: hearing.Gap | None = None
         self.read: hearing.Gap | None = None
         self.waiting: list[Json] = []
@@ -54,44 +92,33 @@ class Missed:
         """The gap stays in Redis until it has been read, so another bot starts again if this one dies."""
         if not self.gap or self.gap == self.read:
             return
-        known = {Place(channel=""): LIST}  # The empty place stands for the list of channels.
-        pages: list[tuple[int, Place, str]] = []
-        self.waiting, gap, requests, failures = [], None, 0, Counter[Place]()
+        self.waiting, unread, gap, requests = [], Unread(), None, 0
         held_until = time.monotonic() + hearing.HOLD_FOR
-        while (latest := self.gap) != gap or (pages and requests < MOST_REQUESTS):
+        while (latest := self.gap) != gap or (unread.pages and requests < MOST_REQUESTS):
             if not latest:
                 return  # Another bot has taken over.
             if latest != gap:  # After a further outage, what has been read is read again.
-                gap, requests, since = latest, 0, max(latest.since, float(latest.ended) - LOOK_BACK)
-                live = dict.fromkeys(hearing.live_threads(self.store), LIVE)
-                pages = [(LIVE, place, "") for place in live] + [
-                    each for each in pages if each[1] not in live
-                ]
-                known, unread = known | live, {place for _, place, cursor in pages if not cursor}
-                pages += [(turn, place, "") for place, turn in known.items() if place not in unread]
+                gap, requests = latest, 0
+                unread.start_over(hearing.live_threads(self.store))
             time.sleep(PAUSE if (requests := requests + 1) > AT_ONCE else 0)
-            pages.sort(key=lambda each: each[0])
-            turn, place, cursor = pages.pop(0)
-            try:
-                found, more = self.page(place, cursor, since)
-            except SlackRetryable as delay:
-                failures[place] += not delay.seconds
-                if failures[place] < TRIES:
-                    pages.insert(0, (turn if failures[place] <= TRIES_IN_TURN else RETRIED, place, cursor))
-                else:
-                    log.error("cannot look for missed messages", channel=place.channel, error=str(delay))
-                time.sleep(delay.seconds or PAUSE)
-            except SlackRejected as refusal:
-                log.error("cannot look for missed messages", channel=place.channel, error=refusal.code)
-            else:
-                pages += [(found[each], each, "") for each in found if each not in known]
-                pages += [(turn, place, more)] if more else []
-                known |= found
+            self.read_next(unread, max(latest.since, float(latest.ended) - LOOK_BACK))
             if time.monotonic() > held_until:
                 self.serve_waiting()
         self.serve_waiting()
-        (log.error if pages else log.info)("looked for missed messages", requests=requests, unread=len(pages))
+        left = len(unread.pages)
+        (log.error if left else log.info)("looked for missed messages", requests=requests, unread=left)
         self.read = gap
+
+    def read_next(self, unread: Unread, since: float) -> None:
+        page = unread.take()
+        try:
+            unread.follow(page, *self.page(page.place, page.cursor, since))
+        except SlackRetryable as delay:
+            if not unread.retry(page, rate_limited=bool(delay.seconds)):
+                log.error("cannot look for missed messages", channel=page.place.channel, error=str(delay))
+            time.sleep(delay.seconds or PAUSE)
+        except SlackRejected as refusal:
+            log.error("cannot look for missed messages", channel=page.place.channel, error=refusal.code)
 
     def page(self, place: Place, cursor: str, since: float) -> tuple[dict[Place, int], str]:
         """Passes on its messages. Returns the places that it points to, with their turns, and any cursor to follow."""
@@ -100,9 +127,8 @@ class Missed:
             page = self.slack.call(
                 "users.conversations", types=KINDS, exclude_archived=True, team_id=self.team, **paging
             )
-            return {Place(channel=each["id"]): self.turn(each) for each in page["channels"]}, next_cursor(
-                page
-            )
+            channels = {Place(channel=each["id"]): self.turn(each) for each in page["channels"]}
+            return channels, next_cursor(page)
         wanted = paging | {"channel": place.channel, "include_all_metadata": True}
         if place.thread:
             page = self.slack.call("conversations.replies", ts=place.thread, oldest=f"{since:.6f}", **wanted)
