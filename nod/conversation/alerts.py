@@ -12,6 +12,7 @@ from nod.patterns import Matcher, PatternError
 from nod.text import on_one_line
 
 AlertStatus = Literal["firing", "resolved", "stale"]  # Of a stale alert, Nod cannot tell whether it fires.
+Selection = tuple[tuple[str, str, str], ...]  # of alerts, by each label's name, operator and value
 DISPUTED = "(several)"
 MAX_LABELS = 40  # that are kept of an alert
 GRADES = {"severity", "priority"}  # These labels say how bad an alert is, and not what it is about.
@@ -39,7 +40,7 @@ class Silence(Data):
     """What a call has muted, as its tool reports it. One of no length says that a silence may have been lifted."""
 
     seconds: float
-    matchers: Masked[tuple[tuple[str, str, str], ...]] = ()  # each a label, an operator and a value
+    matchers: Masked[Selection] = ()
 
     def mutes(self, alerts: list[Alert]) -> bool:
         """Whether it is known to match them all. It is not if a matcher is negative."""

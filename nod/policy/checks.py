@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from nod.conversation.alerts import Selection
 from nod.conversation.calls import Call
 from nod.conversation.events import Checked, Finished
 from nod.conversation.plans import PROMPT
@@ -22,7 +23,6 @@ RELATIONS = {
     ">=": "is at least",
 }
 LASTING_LABELS = ("cluster", "namespace", "job", "service", "app")
-Selection = tuple[tuple[str, str, str], ...]  # of alerts, by each label's name, operator and value
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 
 from nod.config.schema import Config
-from nod.conversation.alerts import Alert, names_of
+from nod.conversation.alerts import Alert, Selection, names_of
 from nod.conversation.calls import Call
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.state import State
 from nod.conversation.values import Reading
-from nod.policy.checks import Doubts, Selection, may_fail
+from nod.policy.checks import Doubts, may_fail
 from workers.tools.tool import Context, Result
 from workers.toolsets.alertmanager import Alertmanager
 from workers.toolsets.prometheus import Prometheus

@@ -10,10 +10,19 @@ from typing import Annotated
 from pydantic import Field
 
 from nod.config.tools import ServerConfig
-from nod.conversation.alerts import LIFTED, MAX_LABELS, Alert, Silence, is_whole, pattern_of, shared_labels
+from nod.conversation.alerts import (
+    LIFTED,
+    MAX_LABELS,
+    Alert,
+    Selection,
+    Silence,
+    is_whole,
+    pattern_of,
+    shared_labels,
+)
 from nod.data import Json
 from nod.masking import mask
-from nod.policy.checks import Doubts, Selection
+from nod.policy.checks import Doubts
 from workers.tools.tool import Result
 from workers.toolsets.arguments import Span, readable_by, span_seconds
 from workers.toolsets.promql import like

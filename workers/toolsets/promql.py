@@ -3,8 +3,8 @@
 import json
 import re
 
-from nod.conversation.alerts import Alert, is_whole, pattern_of, subject_of
-from nod.policy.checks import LASTING_LABELS, Selection
+from nod.conversation.alerts import Alert, Selection, is_whole, pattern_of, subject_of
+from nod.policy.checks import LASTING_LABELS
 from workers.toolsets.query_inputs import Input
 
 TARGET, ALIKE = "on (job, instance)", f"on ({', '.join(LASTING_LABELS)})"
