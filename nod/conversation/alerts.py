@@ -1,7 +1,7 @@
 """An alert as the journal knows it, and the conclusion that a run comes to about it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -13,10 +13,13 @@ from nod.text import on_one_line
 
 AlertStatus = Literal["firing", "resolved", "stale"]  # Of a stale alert, Nod cannot tell whether it fires.
 Selection = tuple[tuple[str, str, str], ...]  # of alerts, by each label's name, operator and value
+Subject = tuple[str, frozenset[tuple[str, str]]]  # an alert's name and some of its labels
 DISPUTED = "(several)"
 MAX_LABELS = 40  # that are kept of an alert
 GRADES = {"severity", "priority"}  # These labels say how bad an alert is, and not what it is about.
 OF_A_POD = {"pod", "uid", "instance", "node", "container_id"}  # They change when a pod is replaced.
+GENERATED = "[b-df-hj-np-tv-z0-9]"  # The parts of a pod's name that its controller makes up have no vowels.
+POD_SUFFIX = re.compile(rf"(-{GENERATED}{{5,10}})?-{GENERATED}{{5}}$")
 CONCLUDING_LINE = re.compile(r"(?im)^[ \t*_#-]*(cause|confidence|verdict)[*_ ]*:[*_ ]*(.*)")
 
 
@@ -72,10 +75,36 @@ def pattern_of(value: str) -> str:
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", start) + ("" if is_whole(value) else "(?s:.*)")
 
 
-def subject_of(alert: Alert) -> tuple[str, frozenset[tuple[str, str]]]:
-    """What it is about. It stays the same when the alert gets worse, or passes to another pod."""
-    passing = GRADES | OF_A_POD if "pod" in alert.labels else GRADES
-    return alert.name, frozenset(each for each in alert.labels.items() if each[0] not in passing)
+def identity_of(alert: Alert) -> Subject:
+    """It stays the same when the alert fires again, gets worse or eases."""
+    return alert.name, frozenset(each for each in alert.labels.items() if each[0] not in GRADES)
+
+
+def subject_of(alert: Alert) -> Subject:
+    """What it is about. That also stays the same when the alert passes to the pod that replaces its own."""
+    name, labels = identity_of(alert)
+    if not (pod := alert.labels.get("pod")):
+        return name, labels
+    suffix = POD_SUFFIX.search(pod)
+    of_node = {"node", "instance"} if suffix and not suffix[1] else set()  # as a DaemonSet's pod is
+    lasting = {each for each in labels if each[0] not in OF_A_POD - of_node}
+    return name, frozenset({*lasting, ("pod", pod[: suffix.start()] if suffix else pod)})
+
+
+def worst_by(key: Callable[[Alert], Subject], alerts: Iterable[Alert]) -> dict[Subject, int]:
+    """The rank of the worst alert with each key."""
+    return {key(alert): alert.rank for alert in sorted(alerts, key=lambda each: -each.rank)}
+
+
+def told_apart(alerts: list[Alert], others: list[Alert]) -> str:
+    """Lists their names, each with the labels in which it differs from any namesake among the others."""
+
+    def named(alert: Alert) -> str:
+        namesakes = [each.labels for each in others if each.name == alert.name]
+        own = (f"{k}={v}" for k, v in alert.labels.items() if any(each.get(k) != v for each in namesakes))
+        return " ".join([alert.name, *own])
+
+    return on_one_line(", ".join(dict.fromkeys(map(named, alerts))), 200)
 
 
 def shared_labels(alerts: Iterable[Alert]) -> dict[str, str]:

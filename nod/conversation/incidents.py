@@ -14,10 +14,12 @@ from nod.conversation.alerts import (
     AlertStatus,
     Conclusion,
     for_a_card,
+    identity_of,
     labels_for_rules,
     names_of,
     shared_labels,
     subject_of,
+    worst_by,
 )
 from nod.conversation.escalation import FIX_TAKES, RUN_PATIENCE, SLOW, Climb
 from nod.conversation.origin import SLACK, Origin
@@ -75,20 +77,29 @@ class Incident:
         """Lists the worst first."""
         return sorted((a for a in self.alerts.values() if a.status in statuses), key=lambda a: a.rank)
 
+    def open_at(self, time: float) -> list[Alert]:
+        return [span.alert for span in self.spans.values() if span.start <= time < span.end]
+
     def spans_as_at(self, time: float) -> list[Span]:
-        """Leaves out those that are about something else than the alerts that were open then."""
-        subjects = {subject_of(span.alert) for span in self.spans.values() if span.start <= time < span.end}
-        return [span for span in self.spans.values() if subject_of(span.alert) in subjects]
+        """Leaves out those that are about something else than the alerts that were open then, or less severe."""
+        worst = worst_by(subject_of, self.open_at(time))
+        return [s for s in self.spans.values() if s.alert.rank <= worst.get(subject_of(s.alert), -inf)]
 
     def firing_as_at(self, time: float) -> list[Alert]:
         ids = {span.alert.id for span in self.spans_as_at(time)}
         return [alert for alert in self.having("firing") if alert.id in ids]
 
     def ended_of(self, time: float) -> list[Alert]:
-        """Those that have been open since then, and about whose subject nothing as severe is known to fire now."""
-        worst = {subject_of(alert): alert.rank for alert in reversed(self.having("firing"))}
-        since = (span.alert for span in self.spans_as_at(time) if span.end > time)
-        return [alert for alert in since if worst.get(subject_of(alert), inf) > alert.rank]
+        """Those that were open then or took their place, and are not known to fire now, as they were or worse."""
+        since = [*self.open_at(time), *(span.alert for span in self.spans_as_at(time) if span.start > time)]
+        worst = worst_by(identity_of, self.having("firing"))
+        return [alert for alert in since if worst.get(identity_of(alert), inf) > alert.rank]
+
+    def have_eased(self, alerts: Sequence[Alert], time: float) -> bool:
+        """Whether each is what is left of a worse one, which was open shortly before that time."""
+        lately = (span.alert for span in self.spans.values() if span.end > time - FLAPS_WITHIN)
+        worst = worst_by(subject_of, lately)
+        return bool(alerts) and all(worst.get(subject_of(alert), inf) < alert.rank for alert in alerts)
 
     def end_as_at(self, time: float) -> float:
         """When the last of those resolved."""
@@ -397,7 +408,9 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
             text = late_note(float(event.place.thread), event.at)
             outbox.add(Post("notice", text, event.place, Origin.trigger(event.trigger)))
         case e.Triggered() if root and incident:
-            outbox.add(Post("fired", "It is firing again.", root.place, root.owner))
+            eased = not incident.resolved_at and incident.have_eased(event.alerts, event.at)
+            text = "It has eased, and a less severe alert fires." if eased else "It is firing again."
+            outbox.add(Post("fired", text, root.place, root.owner))
         case e.Triggered() if not (event.held and event.storm):
             _start_thread(outbox, event)
         case e.Updated() if (event.material or event.unheard) and root:

@@ -42,6 +42,8 @@ def why_unwanted(state: State, parent: State | None, call: Call, first: bool) ->
     firing = incident.firing_as_at(began) if began else incident.having("firing")
     if incident.alert.late or (incident.having("stale") and not firing):
         return "Nod cannot tell whether the alert still fires, so this may not be needed."
+    if first and thread.current and incident.have_eased(firing, thread.current.at) and has_tried_fix(thread):
+        return "A change was made while this alert was worse, so another may not be needed."
     if has_undo(state) or has_undo(thread):
         return "Someone has undone a change in this incident, so this one asks."
     return "Someone has said stop in this incident, so this change asks." * thread.was_stopped
@@ -57,6 +59,10 @@ def why_doubled(state: State, parent: State | None, verdict: Verdict) -> str:
     changes = (change for change in verdict.steps.values() or [verdict] if not change.repeatable)
     repeats = any(change.is_same(each) for change in changes for each in unknown)
     return "This change may have run already: its outcome is unknown. Check first." * repeats
+
+
+def has_tried_fix(thread: State) -> bool:
+    return any(call.changed or (call.plan and call.starts) for call in thread.calls.values())
 
 
 def has_undo(state: State) -> bool:

@@ -421,21 +421,23 @@ def test_whoever_acknowledged_is_told_of_another_kind_of_alert(world, severity):
 
 @pytest.mark.parametrize("act", ["Acknowledge", "Deny"])
 def test_an_owner_is_told_once_of_the_same_alert_about_something_else(world, act):
-    thread = opened(world, calls(("restart", "export")), Say("Seen."), container="export", pod="export-1")
+    thread = opened(
+        world, calls(("restart", "export")), Say("Seen."), container="app", pod="export-7d9f6-x2k4q"
+    )
     page = until(lambda: pages(thread))[0]
     world.slack.tap(BEN, thread.card() if act == "Deny" else page, act)
     thread.sees("still fires" if act == "Deny" else "has acknowledged")
-    firing = [thread.alert, alert(thread.tag, container="export", pod="export-2")]
+    firing = [thread.alert, alert(thread.tag, container="app", pod="export-5c8b4-m7wzp")]
     send(world, *firing)
     assert minutes_to_page(thread) == inf
     for at in (100, 200):
-        send(world, *firing, other := alert(thread.tag, at=at, container="checkout", pod="checkout-1"))
+        send(world, *firing, other := alert(thread.tag, at=at, container="app", pod="checkout-7d9f6-x2k4q"))
         send(world, *firing, over(other, at=at + 50))
     assert minutes_to_page(thread) == 10
     send(world, *firing, alert("Last"))
     thread.sees("Also firing: Last")
     told, _ = [post for post in thread.posts if "Also firing" in post.shown]
-    assert told.pings == {BEN} and f"{thread.tag} container=checkout" in told.shown
+    assert told.pings == {BEN} and f"{thread.tag} pod=checkout-" in told.shown
 
 
 def test_whoever_denied_its_card_is_told_of_another_kind_of_alert(world):

@@ -15,6 +15,7 @@ from tests.harness.world import plan, report, step
 from workers.toolsets.promql import (
     alerts_with,
     gone_down,
+    just_ended,
     like,
     not_sampled,
     paused,
@@ -101,6 +102,15 @@ def test_prometheus_finds_an_alerts_successor_and_no_other(tmp_path):
     cases = {'alertname="Down", app="a.b"': 1, 'alertname="Down", app="a-b"': 0, 'alertname="Slow"': 0}
     series = [({f'ALERTS{{{each}, pod="new"}}': "1x40"}, found) for each, found in cases.items()]
     counts(tmp_path, alerts_with(like(Alert(id="1", labels=labels))), series)
+
+
+def test_prometheus_finds_an_alert_that_has_ended_beside_one_that_goes_on(tmp_path):
+    def down(pod, state="firing"):
+        return f'ALERTS{{alertname="Down", pod="{pod}", alertstate="{state}"}}'
+
+    cases = [({down("web"): "1x30 stale", down("cart"): "1x40"}, 1)]
+    cases += [({down("cart", "pending"): "1x30 stale", down("cart"): "_x31 1x9"}, 0)]
+    counts(tmp_path, just_ended('ALERTS{alertname="Down"}', 300), cases)
 
 
 def test_a_rule_that_is_not_listed_may_be_fed_by_any_target_of_its_job_or_with_none_by_any(tmp_path):

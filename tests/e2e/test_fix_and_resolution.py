@@ -169,12 +169,55 @@ def test_a_label_that_bars_a_runbook_does_so_when_only_some_alerts_have_it(world
 
 
 def test_a_runbooks_card_stays_when_its_alert_passes_to_another_pod(world):
-    thread = opened(world, fix="asks", service="moved", pod="a")
+    thread = opened(world, fix="asks", service="moved", pod="web-7d9f6-x2k4q")
     thread.card()
-    send(world, over(thread.alert), alert(thread.tag, at=10, fix="asks", service="moved", pod="b"))
+    send(
+        world,
+        over(thread.alert),
+        alert(thread.tag, at=10, fix="asks", service="moved", pod="web-5c8b4-m7wzp"),
+    )
     world.settle()
     thread.tap()
     until(lambda: world.ran("moved"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("service", "own", "other"),
+    [
+        ("lesser", {"severity": "critical"}, {"severity": "warning"}),
+        ("workload", {"pod": "web-7d9f6-x2k4q"}, {"pod": "cart-7d9f6-x2k4q"}),
+        ("replica", {"pod": "db-0"}, {"pod": "db-1"}),
+        ("host", {"pod": "exporter-x2k4q", "instance": "a"}, {"pod": "exporter-m7wzp", "instance": "b"}),
+    ],
+)
+def test_but_an_alert_that_is_lesser_or_about_something_else_keeps_no_runbook_waiting(
+    world, freeze, service, own, other
+):
+    freeze()
+    thread = opened(world, report, fix="free", service=service, **own)
+    thread.sees("frozen")
+    send(world, thread.alert, stays := alert(thread.tag, at=10, fix="free", service=service, **other))
+    send(world, over(thread.alert), stays)
+    thaw(world)
+    assert "Others of this incident have not" in "".join(until(lambda: thread.requests)[-1].texts)
+    assert world.ran(service) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("together", [True, False])
+def test_a_runbook_asks_before_it_runs_again_for_the_warning_that_its_fix_has_left(world, together):
+    service = "eased" + "-together" * together
+    thread = opened(world, fix="free", service=service, severity="critical")
+    thread.sees("has run, with no model")
+    warning = alert(thread.tag, at=10, fix="free", service=service, severity="warning")
+    send(world, over(thread.alert), *[warning] * together)
+    send(world, warning)
+    thread.sees("It has eased" if together else "It is firing again")
+    card = thread.sees("while this alert was worse")
+    assert world.ran(service) == ["drain"]
+    world.slack.tap(ANA, card, "Approve")
+    until(lambda: world.ran(service) == ["drain", "drain"])
 
 
 def test_after_an_undo_the_runbook_asks_when_its_alert_fires_again(world):
@@ -273,11 +316,11 @@ def test_a_verdict_on_an_alert_that_joins_a_runbook_under_way_is_heeded(world, v
 
 @pytest.mark.parametrize("label", ["service", "pod"])
 def test_the_models_fix_asks_once_its_own_alert_has_resolved_and_another_fires(world, label):
-    name = f"recovered-{label}"
+    name, first, second = f"recovered-{label}", f"{label}-7d9f6-x2k4q", f"{label}-7d9f6-m7wzp"
     with world.holding(name):
-        thread = opened(world, calls(("get_status", name)), calls(("drain", name)), report, **{label: name})
+        thread = opened(world, calls(("get_status", name)), calls(("drain", name)), report, **{label: first})
         until(lambda: world.ran(name))
-        send(world, thread.alert, other := alert(thread.tag, at=10, **{label: "other"}))
+        send(world, thread.alert, other := alert(thread.tag, at=10, **{label: second}))
         send(world, over(thread.alert), other)
     until(lambda: thread.cards or world.ran(name)[1:])
     assert ("drain" in world.ran(name)) == (label == "pod")

@@ -456,19 +456,28 @@ def test_a_critical_alert_that_inhibits_its_warning_joins_its_thread(world):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("other", ["unrelated", "inhibited"])
-def test_a_fix_that_ends_one_alert_is_not_undone_for_another_in_its_thread(new_world, other):
+@pytest.mark.parametrize(
+    ("other", "early", "named"),
+    [
+        ({"alertname": "DiskFilling", "severity": "warning"}, True, "(DiskFilling)"),
+        ({"severity": "warning"}, False, "severity=warning)"),
+        ({"pod": "cart-7d9f6-x2k4q"}, True, "pod=cart-7d9f6-x2k4q)"),
+        ({"pod": "cart-7d9f6-x2k4q"}, False, "pod=cart-7d9f6-x2k4q)"),
+        ({"pod": "web-7d9f6-m7wzp"}, True, "pod=web-7d9f6-m7wzp)"),
+    ],
+)
+def test_a_fix_that_ends_one_alert_is_not_undone_for_another_in_its_thread(new_world, other, early, named):
     world = with_channel(new_world(trigger("pages"), env=ENV)).start()
     fix = plan(step("restart", "web", undo=("drain", "web")), {"until_resolved": "2s"})
     thread = world.thread(fix, report, channel=ALERTS)
-    errors = alert(thread.tag, job="web", severity="critical")
-    name, job = ("DiskFilling", "db") if other == "unrelated" else (thread.tag, "web")
-    warning = alert(name, job=job, severity="warning")
-    send(world, errors, *[warning] * (other == "unrelated"))
+    own = {"pod": "web-7d9f6-x2k4q", "severity": "critical"}
+    labels = {"alertname": thread.tag} | own | other
+    errors, stays = alert(thread.tag, **own), alert(labels.pop("alertname"), **labels)
+    send(world, errors, *[stays] * early, key=thread.tag)
     thread.root = until(lambda: roots(world, thread.tag))[0]
     with world.holding("web"):
         thread.tap()
         until(lambda: world.ran("web"))
-        send(world, over(errors), warning)
-    assert f"others do ({name})" in thread.card(1).shown
+        send(world, over(errors), stays, key=thread.tag)
+    assert named in thread.card(1).shown.partition("others do")[2]
     assert world.ran("web") == ["restart"]

@@ -276,7 +276,7 @@ def test_a_fix_is_not_undone_for_an_alert_of_another_name_that_came_later(world,
     fix = step("restart", newcomer, ("restart", f"undo-{newcomer}")), {"until_resolved": "1s"}
     thread = opened(world, plan(*fix), report, report, service=newcomer, pod="a")
     card = thread.card()
-    joined = alert(thread.tag if newcomer == "same" else "DiskFilling", service=newcomer, pod="b")
+    joined = alert(thread.tag if newcomer == "same" else "DiskFilling", at=100, service=newcomer, pod="a")
     LISTED[f'alertname="{joined["labels"]["alertname"]}"'] = [joined]
     send(world, joined, over(thread.alert), key=thread.tag)
     world.settle()

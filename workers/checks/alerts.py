@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 
 from nod.config.schema import Config
-from nod.conversation.alerts import Alert, Selection, names_of
+from nod.conversation.alerts import Alert, Selection, told_apart
 from nod.conversation.calls import Call
 from nod.conversation.incidents import alerts_reading
 from nod.conversation.state import State
@@ -14,7 +14,7 @@ from nod.policy.checks import Doubts, may_fail
 from workers.tools.tool import Context, Result
 from workers.toolsets.alertmanager import Alertmanager
 from workers.toolsets.prometheus import Prometheus
-from workers.toolsets.promql import alerts_with, lately, like
+from workers.toolsets.promql import alerts_with, just_ended, lately, like
 from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed
 
 EXPIRY = 300  # Alertmanager resolves an alert about this long after Prometheus last sent it.
@@ -36,16 +36,18 @@ def read_alerts(
     trigger = config.triggers.get(name := incident.alert.trigger)
     if not trigger:
         return Reading(verdict="unknown", text=f"The config no longer has the trigger {name}.")
-    if not (firing := incident.firing_as_at(planned_at)):
-        names = ", ".join(names_of(incident.having("firing")))
-        return Reading(
-            verdict="unknown", text=f"Only what began after this plan was made still fires: {names}."
+    firing, ended = incident.firing_as_at(planned_at), incident.ended_of(planned_at)
+    if ended and (last_try or not firing):  # The plan may have been meant for those alone.
+        others = incident.having("firing")
+        text = (
+            f"Some no longer fire ({told_apart(ended, others)}), and others do ({told_apart(others, ended)})."
         )
+        return Reading(verdict="unknown", text=text)
+    if not firing:
+        names = told_apart(incident.having("firing"), [])
+        return Reading(verdict="unknown", text=f"Only what began after this plan was made fires: {names}.")
     if not last_try:
         return reading
-    if ended := incident.ended_of(planned_at):  # The plan may have been meant for those alone.
-        names, others = (", ".join(names_of(each)) for each in (ended, firing))
-        return Reading(verdict="unknown", text=f"Some no longer fire ({names}), and others do ({others}).")
     if not (trigger.source == "alertmanager" and config.tools.alertmanager):
         text = "Nod was away for some of that time, and may have missed their resolution."
         return reading if listened() else Reading(verdict="unknown", text=text)
@@ -128,7 +130,7 @@ def if_gone(prometheus: Prometheus, selectors: tuple[str, ...], seconds: float) 
 def if_firing(prometheus: Prometheus, selectors: tuple[str, ...], seconds: float) -> Doubts:
     """An alert outlasts a good fix by its rule's window, and its resolution by Alertmanager's group_interval."""
     found = look_for(prometheus, selectors)
-    if prometheus.targets_in(f"{lately(each, seconds + EXPIRY)} unless on () {each}" for each in selectors):
+    if prometheus.targets_in(just_ended(each, seconds + EXPIRY) for each in selectors):
         return Doubts(stale="Such an alert has ended in Prometheus, but its resolution has not come yet.")
     return Doubts(stale=found.doubts.stale, lagging=found.doubts.lagging) if found.text else Doubts()
 

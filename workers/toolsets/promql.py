@@ -3,7 +3,7 @@
 import json
 import re
 
-from nod.conversation.alerts import Alert, Selection, is_whole, pattern_of, subject_of
+from nod.conversation.alerts import OF_A_POD, Alert, Selection, identity_of, is_whole, pattern_of
 from nod.policy.checks import LASTING_LABELS
 from workers.toolsets.query_inputs import Input
 
@@ -82,9 +82,15 @@ def lately(selector: str, seconds: float) -> str:
     return f"last_over_time({selector}[{span(seconds)}])"
 
 
+def just_ended(alerts: str, seconds: float) -> str:
+    """Each of those alerts that has ended in the last seconds, whether or not others go on."""
+    return f"{lately(alerts, seconds)} unless ignoring (alertstate) {alerts}"
+
+
 def like(alert: Alert) -> Selection:
     """The alert or its successor, which waits out its `for` anew after a restart of its pod or of the server."""
-    labels = sorted(subject_of(alert)[1])
+    passing = OF_A_POD if "pod" in alert.labels else ()
+    labels = sorted(each for each in identity_of(alert)[1] if each[0] not in passing)
     return tuple((name, "=", v) if is_whole(v) else (name, "=~", pattern_of(v)) for name, v in labels)
 
 

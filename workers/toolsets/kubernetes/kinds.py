@@ -5,6 +5,7 @@ import time
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from nod.conversation.alerts import GENERATED
 from nod.data import Json
 
 
@@ -49,8 +50,7 @@ BAD_IF_TRUE = re.compile(
 BAD_UNLESS_TRUE = re.compile(r"Ready$|^(?:Available|Progressing|AbleToScale|ScalingActive)$")
 # The counts say these already, or they are no trouble.
 DULL_REASONS = ("MinimumReplicasUnavailable", "TooFewReplicas", "DeploymentPaused", "ScalingDisabled")
-# What a controller adds to its own name to name a pod. Generated parts have no vowels.
-GENERATED = "[b-df-hj-np-tv-z0-9]"
+# What a controller adds to its own name to name a pod.
 POD_SUFFIXES = {
     DEPLOYMENT.name: rf"-{GENERATED}{{5,10}}-{GENERATED}{{5}}$",
     CRON_JOB.name: rf"-\d+-{GENERATED}{{5}}$",
