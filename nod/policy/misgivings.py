@@ -46,7 +46,18 @@ def why_unwanted(state: State, parent: State | None, call: Call, first: bool) ->
         return "A change was made while this alert was worse, so another may not be needed."
     if has_undo(state) or has_undo(thread):
         return "Someone has undone a change in this incident, so this one asks."
-    return "Someone has said stop in this incident, so this change asks." * thread.was_stopped
+    if thread.was_stopped:
+        return "Someone has said stop in this incident, so this change asks."
+    return "Its last run in this incident failed or went on hold, so this one asks." * fell_short(
+        thread, call
+    )
+
+
+def fell_short(thread: State, call: Call) -> bool:
+    """Whether it is a runbook whose latest run in this thread did."""
+    runs = [each for each in thread.calls.values() if each.name == call.name and each.starts]
+    plan = runs[-1].plan if runs else None
+    return bool(plan and plan.runbook and (plan.hold or not runs[-1].succeeded))
 
 
 def why_doubled(state: State, parent: State | None, verdict: Verdict) -> str:

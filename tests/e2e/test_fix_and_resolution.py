@@ -57,6 +57,7 @@ RUNBOOKS = {
     "named": DRAIN,
     "undoable": UNDOABLE,
     "unsure": f"{UNDOABLE}, {CHECK.replace('count', 'absent')}",
+    "failing": f"{UNDOABLE}, {CHECK.replace('== 0', '< 0')}",
     "resolves": f'{DRAIN}, {BOUNCE}, {{ until_resolved = "10m" }}',
     "counts": f"{DRAIN}, {BOUNCE}, {CHECK}",
 }
@@ -244,6 +245,18 @@ def test_so_it_does_after_an_undo_of_a_plan_on_hold(world):
     send(world, alert(thread.tag, at=60, fix="unsure", service="held"))
     thread.sees("Someone has undone")
     assert world.ran("held") == ["drain", "notify"]
+
+
+@pytest.mark.parametrize("fix", ["unsure", "failing"])
+def test_so_it_does_after_a_run_that_was_held_and_kept_or_that_failed(world, fix):
+    service = f"short-{fix}"
+    thread = opened(world, Say("Seen."), fix=fix, service=service)
+    if fix == "unsure":
+        world.slack.tap(ANA, thread.sees("On hold: unsure"), "Keep")
+    thread.sees("has run, with no model" if fix == "unsure" else "Seen.")
+    send(world, over(thread.alert), alert(thread.tag, at=60, fix=fix, service=service))
+    thread.sees("failed or went on hold")
+    assert world.ran(service).count("drain") == 1
 
 
 @pytest.mark.slow
