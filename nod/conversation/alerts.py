@@ -1,7 +1,7 @@
 """An alert as the journal knows it, and the conclusion that a run comes to about it."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -75,6 +75,10 @@ def pattern_of(value: str) -> str:
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", start) + ("" if is_whole(value) else "(?s:.*)")
 
 
+def grade_of(labels: dict[str, str]) -> str:
+    return " ".join(labels[name] for name in sorted(GRADES & labels.keys()))
+
+
 def identity_of(alert: Alert) -> Subject:
     """It stays the same when the alert fires again, gets worse or eases."""
     return alert.name, frozenset(each for each in alert.labels.items() if each[0] not in GRADES)
@@ -91,9 +95,17 @@ def subject_of(alert: Alert) -> Subject:
     return name, frozenset({*lasting, ("pod", pod[: suffix.start()] if suffix else pod)})
 
 
-def worst_by(key: Callable[[Alert], Subject], alerts: Iterable[Alert]) -> dict[Subject, int]:
-    """The rank of the worst alert with each key."""
-    return {key(alert): alert.rank for alert in sorted(alerts, key=lambda each: -each.rank)}
+def unfamiliar(alerts: Iterable[Alert], known: Collection[Alert]) -> list[Alert]:
+    """Those that are about something else. An exporter's one pod reports on many hosts, and replaces none."""
+    identities, subjects = set(map(identity_of, known)), set(map(subject_of, known))
+    pods = {(subject_of(each), each.labels.get("pod")) for each in known}
+    others = ((each, subject_of(each)) for each in alerts if identity_of(each) not in identities)
+    return [each for each, at in others if at not in subjects or (at, each.labels.get("pod")) in pods]
+
+
+def worst_of(alerts: Iterable[Alert]) -> dict[Subject, int]:
+    """The worst rank of each identity."""
+    return {identity_of(alert): alert.rank for alert in sorted(alerts, key=lambda each: -each.rank)}
 
 
 def told_apart(alerts: list[Alert], others: list[Alert]) -> str:

@@ -18,8 +18,8 @@ from nod.conversation.alerts import (
     labels_for_rules,
     names_of,
     shared_labels,
-    subject_of,
-    worst_by,
+    unfamiliar,
+    worst_of,
 )
 from nod.conversation.escalation import FIX_TAKES, RUN_PATIENCE, SLOW, Climb
 from nod.conversation.origin import SLACK, Origin
@@ -77,29 +77,25 @@ class Incident:
         """Lists the worst first."""
         return sorted((a for a in self.alerts.values() if a.status in statuses), key=lambda a: a.rank)
 
-    def open_at(self, time: float) -> list[Alert]:
-        return [span.alert for span in self.spans.values() if span.start <= time < span.end]
-
     def spans_as_at(self, time: float) -> list[Span]:
-        """Leaves out those that are about something else than the alerts that were open then, or less severe."""
-        worst = worst_by(subject_of, self.open_at(time))
-        return [s for s in self.spans.values() if s.alert.rank <= worst.get(subject_of(s.alert), -inf)]
+        """Those of the alerts that were open then, also where they have since fired again or got worse."""
+        worst = worst_of(span.alert for span in self.spans.values() if span.start <= time < span.end)
+        return [s for s in self.spans.values() if s.alert.rank <= worst.get(identity_of(s.alert), -inf)]
 
     def firing_as_at(self, time: float) -> list[Alert]:
         ids = {span.alert.id for span in self.spans_as_at(time)}
         return [alert for alert in self.having("firing") if alert.id in ids]
 
     def ended_of(self, time: float) -> list[Alert]:
-        """Those that were open then or took their place, and are not known to fire now, as they were or worse."""
-        since = [*self.open_at(time), *(span.alert for span in self.spans_as_at(time) if span.start > time)]
-        worst = worst_by(identity_of, self.having("firing"))
+        """Those that have been open since then, and are not known to fire now, as they were or worse."""
+        worst = worst_of(self.having("firing"))
+        since = (span.alert for span in self.spans_as_at(time) if span.end > time)
         return [alert for alert in since if worst.get(identity_of(alert), inf) > alert.rank]
 
-    def have_eased(self, alerts: Sequence[Alert], time: float) -> bool:
-        """Whether each is what is left of a worse one, which was open shortly before that time."""
-        lately = (span.alert for span in self.spans.values() if span.end > time - FLAPS_WITHIN)
-        worst = worst_by(subject_of, lately)
-        return bool(alerts) and all(worst.get(subject_of(alert), inf) < alert.rank for alert in alerts)
+    def eases_to(self, alerts: Sequence[Alert]) -> bool:
+        """Whether they take the place of worse ones, with no quiet between."""
+        worst = worst_of(self.alerts.values())
+        return not self.resolved_at and any(worst.get(identity_of(a), inf) < a.rank for a in alerts)
 
     def end_as_at(self, time: float) -> float:
         """When the last of those resolved."""
@@ -166,15 +162,14 @@ class Incident:
 
     def spreads_by(self, event: e.Updated) -> bool:
         """Whether an alert begins to fire that is about something else than those firing so far."""
-        known = set(map(subject_of, self.having("firing")))
-        return any(alert.status == "firing" and subject_of(alert) not in known for alert in event.alerts)
+        firing = [alert for alert in event.alerts if alert.status == "firing"]
+        return bool(firing and unfamiliar(firing, self.having("firing")))
 
     def newcomers(self, event: e.Updated) -> list[Alert]:
         """The alerts that begin to fire about something else, such as another workload, and do not just flap."""
         if not (firing := [alert for alert in event.alerts if alert.status == "firing"]):
             return []
-        known = {subject_of(span.alert) for span in self.spans.values() if span.end > event.at - FLAPS_WITHIN}
-        return [alert for alert in firing if subject_of(alert) not in known]
+        return unfamiliar(firing, [s.alert for s in self.spans.values() if s.end > event.at - FLAPS_WITHIN])
 
     def take(self, event: e.Triggered | e.Updated) -> None:
         self.alerts |= {alert.id: alert for alert in event.alerts}
@@ -408,7 +403,7 @@ def post(outbox: Posts, before: State, event: e.TriggerEvent) -> None:
             text = late_note(float(event.place.thread), event.at)
             outbox.add(Post("notice", text, event.place, Origin.trigger(event.trigger)))
         case e.Triggered() if root and incident:
-            eased = not incident.resolved_at and incident.have_eased(event.alerts, event.at)
+            eased = incident.eases_to(event.alerts)
             text = "It has eased, and a less severe alert fires." if eased else "It is firing again."
             outbox.add(Post("fired", text, root.place, root.owner))
         case e.Triggered() if not (event.held and event.storm):

@@ -233,6 +233,7 @@ class CallRef(Data):
     at: float
     status: Literal["waiting", "started", "unknown", "set_aside"]
     title: str = Field(default="", exclude_if=lambda title: not title)  # A guard compares the stored text.
+    grade: str = Field(default="", exclude_if=lambda grade: not grade)  # of the alerts that it was made for
 
     @property
     def releasable(self) -> bool:

@@ -19,7 +19,7 @@ from nod.conversation.values import CallRef, Guard, Permit, Person, Preview, Sho
 from nod.policy.denials import denied_earlier, is_newly_known
 from nod.policy.grants import grant_for
 from nod.policy.locks import WAITERS, ahead_of
-from nod.policy.misgivings import has_outlived_its_alerts, misgiving
+from nod.policy.misgivings import has_outlived_its_alerts, misgiving, unwatched_changes, was_for_another_grade
 from nod.policy.overtaken import has_moved, has_other_defaults, is_overtaken, to_read
 from nod.policy.plans import account_of, as_step, malformed_check, needs_trials
 from nod.policy.rules import Verdict, who_must_vote, with_objection
@@ -54,6 +54,9 @@ OVERTAKEN = (
 UNDO_OVERTAKEN = "Another change has run since the step that this undoes. This undo would land on top of it."
 AFTER_LOCK = (
     "It waited for a lock. Whoever held that may have fixed this, and it would land on top of their change."
+)
+REPEATED = (
+    "The same change ran in the past hour, for an alert of another severity. It may not be needed again."
 )
 NEW_DEFAULT = "A default of its tool has changed since the plan was made, so it may reach somewhere else."
 BARRED = "Denied. It is part of a request by {}, and Nod cannot confirm that they may still use it here."
@@ -358,6 +361,7 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
         for each, (own, shown) in approved.items()
         if own.definition and not own.repeatable
     }
+    repeats = unwatched_changes(state, situation.parent, call, verdict) if permit.kind == "rule" else []
     # A start elsewhere is rare, so it is read only once its guard has failed.
     if unread := tuple(at for at in (*locks, *kept) if at not in situation.shared):
         return ReadSharedState(unread)
@@ -381,6 +385,10 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
         other = situation.call_ref(at)
         if other and other.conversation != situation.conversation and other not in shown.elsewhere:
             return Ask("The same call has started elsewhere since the last card.")
+    if any(
+        (ref := situation.call_ref(at)) and was_for_another_grade(state, ref, situation.now) for at in repeats
+    ):
+        return Ask(REPEATED)
     if call.plan and call.id not in situation.previews and needs_trials(call, call.plan, situation.now):
         return Probing(call=call.id)
     if (computes_undo(call) or computes_check(call)) and call.id not in situation.previews:
@@ -391,7 +399,7 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
     watched = [at for at in to_read(state, call, verdict) if at in situation.shared]
     guards = [
         at.model_copy(update={"expected": situation.shared.get(at, "")})
-        for at in (*locks, *kept, *starts, *watched)
+        for at in (*locks, *kept, *starts, *repeats, *watched)
     ]
     if not verdict.read_only:
         guards.append(Guard(subject="freeze"))

@@ -2,11 +2,15 @@
 
 from math import inf
 
+from nod.conversation.alerts import grade_of
 from nod.conversation.calls import Call
 from nod.conversation.incidents import is_alerts_run
 from nod.conversation.state import State
+from nod.conversation.values import CallRef, Guard
 from nod.policy.denials import why_denied
 from nod.policy.rules import Verdict
+
+RECENT = 3600  # A start of the same call matters for this long.
 
 
 def has_outlived_its_alerts(state: State, call: Call, waits: bool) -> bool:
@@ -42,8 +46,6 @@ def why_unwanted(state: State, parent: State | None, call: Call, first: bool) ->
     firing = incident.firing_as_at(began) if began else incident.having("firing")
     if incident.alert.late or (incident.having("stale") and not firing):
         return "Nod cannot tell whether the alert still fires, so this may not be needed."
-    if first and thread.current and incident.have_eased(firing, thread.current.at) and has_tried_fix(thread):
-        return "A change was made while this alert was worse, so another may not be needed."
     if has_undo(state) or has_undo(thread):
         return "Someone has undone a change in this incident, so this one asks."
     if thread.was_stopped:
@@ -72,8 +74,24 @@ def why_doubled(state: State, parent: State | None, verdict: Verdict) -> str:
     return "This change may have run already: its outcome is unknown. Check first." * repeats
 
 
-def has_tried_fix(thread: State) -> bool:
-    return any(call.changed or (call.plan and call.starts) for call in thread.calls.values())
+def unwatched_changes(state: State, parent: State | None, call: Call, verdict: Verdict) -> list[Guard]:
+    """Where to find the latest start of each change that a rule alone lets an alert's run make with this call."""
+    if (
+        call.of_plan
+        or state.undoes
+        or not (is_alerts_run(parent or state) and grade_of(state.under_way.alert))
+    ):
+        return []
+    return [
+        Guard(subject="start", name=own.definition.fingerprint(each.arguments))
+        for each, own in (verdict.steps if call.plan else {call: verdict}).items()
+        if own.definition and not (own.repeatable or each.is_undo)
+    ]
+
+
+def was_for_another_grade(state: State, start: CallRef, now: float) -> bool:
+    """A critical alert and its warning are one outage, even where they come as two episodes or in two threads."""
+    return start.at > now - RECENT and start.grade not in ("", grade_of(state.under_way.alert))
 
 
 def has_undo(state: State) -> bool:

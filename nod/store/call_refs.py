@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from nod.conversation import events as e
+from nod.conversation.alerts import grade_of
 from nod.conversation.calls import Approval, Call
 from nod.conversation.plans import Plan
 from nod.conversation.state import State
 from nod.conversation.values import CallRef, Guard
+from nod.policy.misgivings import RECENT
 from nod.policy.overtaken import LISTED, as_listed
 from nod.store import keys, locks
 from nod.store.connection import Store
 
-RECENT = 3600  # a start is worth mentioning for this long
 SHOWN = 4
 DELEGATE = "delegate"  # A subagent's plan may offer Undo too.
 CHANGES_KEPT = 30 * 86400
@@ -45,9 +46,9 @@ def ref_changes(conversation: str, state: State, event: e.Event, now: float) -> 
     def call_ref(call: Call, status: str) -> str:
         place = state.under_way.instruction.place
         fields = {"conversation": conversation, "call": call.id, "tool": call.name, "place": place, "at": now}
-        return CallRef.model_validate(
-            fields | {"status": status, "title": call.plan.title if call.plan and not call.plan.lone else ""}
-        ).model_dump_json()
+        title = call.plan.title if call.plan and not call.plan.lone else ""
+        fields |= {"status": status, "title": title, "grade": grade_of(state.under_way.alert)}
+        return CallRef.model_validate(fields).model_dump_json()
 
     def changed(*subjects: str) -> Iterator[list[str]]:
         return (["STAMPED", "SETEX", keys.changed(subject), str(CHANGES_KEPT), ""] for subject in subjects)

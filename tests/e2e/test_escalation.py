@@ -419,6 +419,14 @@ def test_whoever_acknowledged_is_told_of_another_kind_of_alert(world, severity):
     assert thread.sees("Also firing: DatabaseDown").pings == {BEN}
 
 
+def test_an_owner_is_told_of_another_host_that_the_same_exporter_reports(world):
+    thread = opened(world, Say("Seen."), pod=(pod := "probe-7d9f6-x2k4q"), node="a")
+    world.slack.tap(BEN, until(lambda: pages(thread))[0], "Acknowledge")
+    thread.sees("has acknowledged")
+    send(world, thread.alert, alert(thread.tag, at=10, pod=pod, node="b"))
+    assert thread.sees("node=b").pings == {BEN}
+
+
 @pytest.mark.parametrize("act", ["Acknowledge", "Deny"])
 def test_an_owner_is_told_once_of_the_same_alert_about_something_else(world, act):
     thread = opened(

@@ -169,16 +169,12 @@ def test_a_label_that_bars_a_runbook_does_so_when_only_some_alerts_have_it(world
     assert (world.ran("automatic"), world.ran("manual")) == (["drain"], [])
 
 
-def test_a_runbooks_card_stays_when_its_alert_passes_to_another_pod(world):
-    thread = opened(world, fix="asks", service="moved", pod="web-7d9f6-x2k4q")
-    thread.card()
-    send(
-        world,
-        over(thread.alert),
-        alert(thread.tag, at=10, fix="asks", service="moved", pod="web-5c8b4-m7wzp"),
-    )
-    world.settle()
-    thread.tap()
+def test_a_runbook_asks_anew_when_its_alert_passes_to_another_pod(world):
+    thread = opened(world, fix="asks", service="moved", pod="a")
+    first = thread.card()
+    send(world, over(thread.alert), alert(thread.tag, at=10, fix="asks", service="moved", pod="b"))
+    until(lambda: not first.buttons)
+    thread.tap(index=1)
     until(lambda: world.ran("moved"))
 
 
@@ -189,10 +185,11 @@ def test_a_runbooks_card_stays_when_its_alert_passes_to_another_pod(world):
         ("lesser", {"severity": "critical"}, {"severity": "warning"}),
         ("workload", {"pod": "web-7d9f6-x2k4q"}, {"pod": "cart-7d9f6-x2k4q"}),
         ("replica", {"pod": "db-0"}, {"pod": "db-1"}),
-        ("host", {"pod": "exporter-x2k4q", "instance": "a"}, {"pod": "exporter-m7wzp", "instance": "b"}),
+        ("sibling", {"pod": "web-7d9f6-x2k4q"}, {"pod": "web-7d9f6-m7wzp"}),
+        ("host", {"pod": "probe-7d9f6-x2k4q", "node": "a"}, {"pod": "probe-7d9f6-x2k4q", "node": "b"}),
     ],
 )
-def test_but_an_alert_that_is_lesser_or_about_something_else_keeps_no_runbook_waiting(
+def test_an_alert_that_is_lesser_or_about_something_else_keeps_no_runbook_waiting(
     world, freeze, service, own, other
 ):
     freeze()
@@ -206,16 +203,22 @@ def test_but_an_alert_that_is_lesser_or_about_something_else_keeps_no_runbook_wa
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("together", [True, False])
-def test_a_runbook_asks_before_it_runs_again_for_the_warning_that_its_fix_has_left(world, together):
-    service = "eased" + "-together" * together
-    thread = opened(world, fix="free", service=service, severity="critical")
-    thread.sees("has run, with no model")
-    warning = alert(thread.tag, at=10, fix="free", service=service, severity="warning")
-    send(world, over(thread.alert), *[warning] * together)
-    send(world, warning)
-    thread.sees("It has eased" if together else "It is firing again")
-    card = thread.sees("while this alert was worse")
+@pytest.mark.parametrize("way", ["together", "later", "beside", "elsewhere", "model"])
+def test_a_change_asks_before_it_runs_again_for_the_warning_that_it_has_left(world, way):
+    service = f"eased-{way}"
+    labels = {"fix": "none" if way == "model" else "free", "service": service}
+    fixes = [calls(("drain", service)), Say("Drained.")] * 2 * (way == "model")
+    thread = opened(world, *fixes, severity="critical", **labels)
+    thread.sees("Drained." if way == "model" else "has run, with no model")
+    warnings = [alert(thread.tag, at=10, severity="warning", **labels)]
+    warnings += [alert(thread.tag, at=10, severity="warning", host="b", **labels)] * (way == "beside")
+    if way == "elsewhere":
+        thread = opened(world, severity="warning", **labels)
+    else:
+        send(world, over(thread.alert), *warnings * (way != "later"))
+        send(world, *warnings)
+        thread.sees("It is firing again" if way == "later" else "It has eased")
+    card = thread.sees("of another severity")
     assert world.ran(service) == ["drain"]
     world.slack.tap(ANA, card, "Approve")
     until(lambda: world.ran(service) == ["drain", "drain"])
@@ -329,14 +332,13 @@ def test_a_verdict_on_an_alert_that_joins_a_runbook_under_way_is_heeded(world, v
 
 @pytest.mark.parametrize("label", ["service", "pod"])
 def test_the_models_fix_asks_once_its_own_alert_has_resolved_and_another_fires(world, label):
-    name, first, second = f"recovered-{label}", f"{label}-7d9f6-x2k4q", f"{label}-7d9f6-m7wzp"
+    name = f"recovered-{label}"
     with world.holding(name):
-        thread = opened(world, calls(("get_status", name)), calls(("drain", name)), report, **{label: first})
+        thread = opened(world, calls(("get_status", name)), calls(("drain", name)), report, **{label: name})
         until(lambda: world.ran(name))
-        send(world, thread.alert, other := alert(thread.tag, at=10, **{label: second}))
+        send(world, thread.alert, other := alert(thread.tag, at=10, **{label: "other"}))
         send(world, over(thread.alert), other)
-    until(lambda: thread.cards or world.ran(name)[1:])
-    assert ("drain" in world.ran(name)) == (label == "pod")
+    assert "may not be needed" in thread.card().shown and "drain" not in world.ran(name)
 
 
 @pytest.mark.slow

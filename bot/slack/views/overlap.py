@@ -8,7 +8,7 @@ from bot.slack.views.plan import numbers
 from nod.conversation.calls import Approval, Call
 from nod.conversation.values import CallRef, Place
 from nod.data import Json
-from nod.store.call_refs import RECENT
+from nod.policy.misgivings import RECENT
 
 Locate = Callable[[Place], str]  # words for a place, or none if the card's readers may not know of it
 
