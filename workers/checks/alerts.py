@@ -14,7 +14,7 @@ from nod.policy.checks import Doubts, may_fail
 from workers.tools.tool import Context, Result
 from workers.toolsets.alertmanager import Alertmanager
 from workers.toolsets.prometheus import Prometheus
-from workers.toolsets.promql import alerts_with, just_ended, lately, like
+from workers.toolsets.promql import alerts_with, begun_beside, just_ended, lately, like
 from workers.toolsets.toolset import WRONG_SHAPE, RequestFailed
 
 EXPIRY = 300  # Alertmanager resolves an alert about this long after Prometheus last sent it.
@@ -85,12 +85,10 @@ def vet_alerts(
     fired = not call.of_plan.was(call.trial_of or call, "true")
     try:
         known = (
-            own for each in alerts for own in (before_sending(servers, each, seconds) if fired else [each])
+            one for each in alerts for one in (before_sending(servers, each, seconds) if fired else [each])
         )
-        selectors = tuple(dict.fromkeys(map(alerts_with, known)))
-        return next(
-            (found for each in servers if (found := ask(each, selectors, seconds)) != Doubts()), doubts
-        )
+        own = tuple(dict.fromkeys(known))
+        return next((found for each in servers if (found := ask(each, own, seconds)) != Doubts()), doubts)
     except (RequestFailed, *WRONG_SHAPE):
         fate = "have expired unfixed" if passes else "be out of date"
         return Doubts(stale=f"Prometheus does not answer, so the alerts may {fate}.")
@@ -116,26 +114,26 @@ def before_sending(servers: list[Prometheus], alert: Selection, seconds: float) 
     return [like(Alert(id="", labels=labels)) for labels in nearest] or [alert]
 
 
-def if_gone(prometheus: Prometheus, selectors: tuple[str, ...], seconds: float) -> Doubts:
+def if_gone(prometheus: Prometheus, alerts: tuple[Selection, ...], seconds: float) -> Doubts:
     """An alert also ends when what it reads has died, or is too new to be judged."""
     if prometheus.has_paused(seconds + EXPIRY):
         return Doubts(stale="Prometheus was away, so the alerts may have expired unfixed.")
-    if (found := look_for(prometheus, selectors)).text:
-        return Doubts(
-            stale=f"The alerts resolved, but Prometheus has one pending or firing for {found.text}."
-        )
+    found, successors = look_for(prometheus, alerts), {begun_beside(each, seconds) for each in alerts}
+    if targets := found.text or prometheus.targets_in(sorted(successors)):
+        return Doubts(stale=f"The alerts resolved, but Prometheus has one pending or firing for {targets}.")
     return Doubts(stale=found.doubts.stale, lost=found.doubts.lost)
 
 
-def if_firing(prometheus: Prometheus, selectors: tuple[str, ...], seconds: float) -> Doubts:
+def if_firing(prometheus: Prometheus, alerts: tuple[Selection, ...], seconds: float) -> Doubts:
     """An alert outlasts a good fix by its rule's window, and its resolution by Alertmanager's group_interval."""
-    found = look_for(prometheus, selectors)
-    if prometheus.targets_in(just_ended(each, seconds + EXPIRY) for each in selectors):
+    found = look_for(prometheus, alerts)
+    if prometheus.targets_in(just_ended(alerts_with(each), seconds + EXPIRY) for each in alerts):
         return Doubts(stale="Such an alert has ended in Prometheus, but its resolution has not come yet.")
     return Doubts(stale=found.doubts.stale, lagging=found.doubts.lagging) if found.text else Doubts()
 
 
-def look_for(prometheus: Prometheus, selectors: tuple[str, ...]) -> Result:
+def look_for(prometheus: Prometheus, alerts: tuple[Selection, ...]) -> Result:
+    selectors = [alerts_with(each) for each in alerts]
     return prometheus.vetted(
         " or ".join(selectors), "now", lambda: Result("ok", prometheus.targets_in(selectors))
     )

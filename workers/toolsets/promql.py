@@ -87,6 +87,13 @@ def just_ended(alerts: str, seconds: float) -> str:
     return f"{lately(alerts, seconds)} unless ignoring (alertstate) {alerts}"
 
 
+def begun_beside(alert: Selection, seconds: float) -> str:
+    """Its namesakes of the last seconds. A successor's labels may differ in any way, as by a revision or an address."""
+    lasting = tuple(each for each in alert if each[0] in ("alertname", *LASTING_LABELS))
+    query = f"{(alerts := alerts_with(lasting))} unless ignoring (alertstate) {alerts} offset {span(seconds)}"
+    return query if any(name == "alertname" for name, _, _ in alert) else ""
+
+
 def like(alert: Alert) -> Selection:
     """The alert or its successor, which waits out its `for` anew after a restart of its pod or of the server."""
     passing = OF_A_POD if "pod" in alert.labels else ()
