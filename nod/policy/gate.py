@@ -361,7 +361,7 @@ def add_guards(state: State, call: Call, verdict: Verdict, permit: Permit, situa
         for each, (own, shown) in approved.items()
         if own.definition and not own.repeatable
     }
-    repeats = unwatched_changes(state, situation.parent, call, verdict) if permit.kind == "rule" else []
+    repeats = unwatched_changes(state, situation.parent, call, verdict) if permit.kind != "grant" else []
     # A start elsewhere is rare, so it is read only once its guard has failed.
     if unread := tuple(at for at in (*locks, *kept) if at not in situation.shared):
         return ReadSharedState(unread)

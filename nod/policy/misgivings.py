@@ -76,11 +76,8 @@ def why_doubled(state: State, parent: State | None, verdict: Verdict) -> str:
 
 def unwatched_changes(state: State, parent: State | None, call: Call, verdict: Verdict) -> list[Guard]:
     """Where to find the latest start of each change that a rule alone lets an alert's run make with this call."""
-    if (
-        call.of_plan
-        or state.undoes
-        or not (is_alerts_run(parent or state) and grade_of(state.under_way.alert))
-    ):
+    graded = is_alerts_run(parent or state) and grade_of(state.under_way.alert)
+    if not graded or state.undoes or call.approval or (call.outer and call.outer.approval):
         return []
     return [
         Guard(subject="start", name=own.definition.fingerprint(each.arguments))

@@ -58,6 +58,7 @@ RUNBOOKS = {
     "undoable": UNDOABLE,
     "unsure": f"{UNDOABLE}, {CHECK.replace('count', 'absent')}",
     "failing": f"{UNDOABLE}, {CHECK.replace('== 0', '< 0')}",
+    "raced": f"{DRAIN}, {DRAIN.replace('{service}', 'raced')}",
     "resolves": f'{DRAIN}, {BOUNCE}, {{ until_resolved = "10m" }}',
     "counts": f"{DRAIN}, {BOUNCE}, {CHECK}",
 }
@@ -222,6 +223,19 @@ def test_a_change_asks_before_it_runs_again_for_the_warning_that_it_has_left(wor
     assert world.ran(service) == ["drain"]
     world.slack.tap(ANA, card, "Approve")
     until(lambda: world.ran(service) == ["drain", "drain"])
+
+
+@pytest.mark.slow
+def test_so_does_the_step_of_a_runbook_that_began_at_the_same_time(world):
+    with world.holding("raced-critical"), world.holding("raced-warning"):
+        threads = [
+            opened(world, fix="raced", service=f"raced-{s}", severity=s) for s in ("critical", "warning")
+        ]
+        until(lambda: world.ran("raced-critical") and world.ran("raced-warning"))
+    (card,) = until(lambda: [m for each in threads for m in each.posts if "of another severity" in m.shown])
+    until(lambda: world.ran("raced") == ["drain"])
+    world.slack.tap(ANA, card, "Approve")
+    until(lambda: world.ran("raced") == ["drain", "drain"])
 
 
 def test_after_an_undo_the_runbook_asks_when_its_alert_fires_again(world):
