@@ -134,6 +134,12 @@ class Escalation:
             following.need(WAITS, at)
         if state.request and self.why == SLOW and not self.answered:
             following.need(SLOW, self.needed_at)  # Or a fix that brings its alert back would repeat unseen.
+        turn = state.request.turn if state.request else ()
+        if (
+            any(isinstance(call.innermost.obstacle, e.Held) and not call.result for call in turn)
+            and not self.answered
+        ):
+            following.need(FROZEN, at)  # The new episode waits behind that call.
         return following
 
     def card_waits(self, state: State) -> bool:

@@ -238,6 +238,14 @@ def test_so_does_the_step_of_a_runbook_that_began_at_the_same_time(world):
     until(lambda: world.ran("raced") == ["drain", "drain"])
 
 
+def test_a_person_is_still_called_when_an_alert_eases_behind_a_change_that_the_freeze_holds(world, freeze):
+    freeze()
+    thread = opened(world, calls(("drain", "eased-cold")), report, report, severity="critical")
+    until(lambda: pages(thread))
+    send(world, over(thread.alert), alert(thread.tag, at=10, severity="warning"))
+    assert "frozen" in until(lambda: pages(thread)[1:])[0].shown
+
+
 def test_after_an_undo_the_runbook_asks_when_its_alert_fires_again(world):
     thread = opened(world, fix="undoable", service="undone")
     receipt = thread.sees("The rules let it start with no card")
