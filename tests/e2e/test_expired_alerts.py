@@ -14,6 +14,7 @@ from tests.harness.processes import until
 from tests.harness.world import plan, report, step
 from workers.toolsets.promql import (
     alerts_with,
+    begun_beside,
     gone_down,
     just_ended,
     like,
@@ -104,10 +105,17 @@ def test_prometheus_finds_an_alerts_successor_and_no_other(tmp_path):
     counts(tmp_path, alerts_with(like(Alert(id="1", labels=labels))), series)
 
 
-def test_prometheus_finds_an_alert_that_has_ended_beside_one_that_goes_on(tmp_path):
-    def down(pod, state="firing"):
-        return f'ALERTS{{alertname="Down", pod="{pod}", alertstate="{state}"}}'
+def down(pod, state="firing"):
+    return f'ALERTS{{alertname="Down", pod="{pod}", alertstate="{state}"}}'
 
+
+def test_a_namesake_that_was_only_pending_at_the_change_may_be_a_successor(tmp_path):
+    cases = [({down("new", "pending"): "1x40"}, 1), ({down("other"): "1x40"}, 0)]
+    cases += [({down("new", "pending"): "1x30 stale", down("new"): "_x31 1x9"}, 1)]
+    counts(tmp_path, begun_beside((("alertname", "=", "Down"), ("pod", "=", "old")), 300), cases)
+
+
+def test_prometheus_finds_an_alert_that_has_ended_beside_one_that_goes_on(tmp_path):
     cases = [({down("web"): "1x30 stale", down("cart"): "1x40"}, 1)]
     cases += [({down("cart", "pending"): "1x30 stale", down("cart"): "_x31 1x9"}, 0)]
     counts(tmp_path, just_ended('ALERTS{alertname="Down"}', 300), cases)

@@ -88,9 +88,10 @@ def just_ended(alerts: str, seconds: float) -> str:
 
 
 def begun_beside(alert: Selection, seconds: float) -> str:
-    """Its namesakes of the last seconds. A successor's labels may differ in any way, as by a revision or an address."""
+    """Its namesakes that did not yet fire so long ago. A successor may differ in any label, such as a revision."""
     lasting = tuple(each for each in alert if each[0] in ("alertname", *LASTING_LABELS))
-    query = f"{(alerts := alerts_with(lasting))} unless ignoring (alertstate) {alerts} offset {span(seconds)}"
+    fired = f"{alerts_with(lasting)[:-1]}, alertstate='firing'}} offset {span(seconds)}"
+    query = f"{alerts_with(lasting)} unless ignoring (alertstate) {fired}"
     return query if any(name == "alertname" for name, _, _ in alert) else ""
 
 
