@@ -50,9 +50,9 @@ def why_unwanted(state: State, parent: State | None, call: Call, first: bool) ->
         return "Someone has undone a change in this incident, so this one asks."
     if thread.was_stopped:
         return "Someone has said stop in this incident, so this change asks."
-    return "Its last run in this incident failed or went on hold, so this one asks." * fell_short(
-        thread, call
-    )
+    if fell_short(thread, call):
+        return "Its last run in this incident failed or went on hold, so this one asks."
+    return ""
 
 
 def fell_short(thread: State, call: Call) -> bool:
