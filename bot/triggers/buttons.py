@@ -1,11 +1,12 @@
 """What a tap on an incident's buttons does: Acknowledge, Investigate, Silence, Right and Wrong."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from math import inf
 
 from nod.conversation import events as e
-from nod.conversation.alerts import is_whole, labels_for_rules, pattern_of
+from nod.conversation.alerts import GRADES, Alert, grade_of, is_whole, labels_for_rules, pattern_of
 from nod.conversation.escalation import needs_person
 from nod.conversation.incidents import Incident, may_investigate
 from nod.conversation.state import State
@@ -48,7 +49,7 @@ def on_incident(
                 OVER if incident and incident.resolved_at else "That alert is being investigated already."
             )
         return e.Investigated(of=tap.id, person=person)
-    if not (incident and (call := silence_of(incident))):
+    if not (incident and (call := silence_of(incident, tap.at))):
         raise NotServed("No alert of that incident is known to fire, so nothing was silenced.")
     same = (id for id, each in incident.silences.items() if (each.person.id, each.call) == (person.id, call))
     if any(tap.at < incident.muted_at.get(id, inf) + DOUBLE_TAP for id in same):
@@ -63,14 +64,28 @@ def on_incident(
     )
 
 
-def silence_of(incident: Incident) -> Invocation | None:
-    """It matches the labels that all of the firing alerts have, with only the values that they have."""
-    alerts = [each for each in incident.having("firing") if each.labels]
-    if not (alerts and incident.alert.can_silence):
+def alike(alerts: list[Alert]) -> list[Alert]:
+    """The first, and those that one silence can take with it and yet mute no other name, severity or place."""
+
+    def kind(alert: Alert) -> tuple[str, str, frozenset[str]]:
+        return alert.name, grade_of(alert.labels), frozenset(alert.labels)
+
+    places = defaultdict(set)
+    for alert in alerts:
+        places[kind(alert)].add(frozenset(each for each in alert.labels.items() if each[0] != "alertname"))
+    return [alert for alert in alerts if places[kind(alert)] == places[kind(alerts[0])]]
+
+
+def silence_of(incident: Incident, now: float) -> Invocation | None:
+    """It is for the worst alert that is not yet muted, and those like it. Another tap takes the next."""
+    firing = [each for each in incident.having("firing") if each.labels]
+    if not (firing and incident.alert.can_silence):
         return None
-    names = [name for name in alerts[0].labels if all(name in each.labels for each in alerts)]
+    alerts = alike([each for each in firing if incident.muted_until.get(each.id, 0) <= now] or firing)
+    names = sorted(alerts[0].labels, key=lambda name: name != "alertname")
+    kept = sorted(names, key=lambda name: name not in ("alertname", *GRADES))[:MOST_MATCHERS]
     matchers = []
-    for name in sorted(names, key=lambda name: name != "alertname")[:MOST_MATCHERS]:
+    for name in (each for each in names if each in kept):
         first, *rest = values = sorted({each.labels[name] for each in alerts})
         exact = not rest and is_whole(first)
         value = first if exact else "|".join(map(pattern_of, values))

@@ -45,8 +45,8 @@ class Silence(Data):
     seconds: float
     matchers: Masked[Selection] = ()
 
-    def mutes(self, alerts: list[Alert]) -> bool:
-        """Whether it is known to match them all. It is not if a matcher is negative."""
+    def muted_of(self, alerts: list[Alert]) -> list[Alert]:
+        """Those that it is known to match. None is, if a matcher is negative."""
         patterns = Matcher(seconds=0.1)
 
         def matches(alert: Alert, label: str, operator: str, wanted: str) -> bool:
@@ -55,10 +55,9 @@ class Silence(Data):
             return value == wanted if operator == "=" else patterns.search(rf"\A(?:{wanted})\Z", value)
 
         try:
-            found = [matches(alert, *each) for each in self.matchers for alert in alerts]
+            return [a for a in alerts if self.matchers and all(matches(a, *each) for each in self.matchers)]
         except PatternError:
-            return False
-        return bool(found) and all(found)
+            return []
 
 
 LIFTED = Silence(seconds=0)

@@ -72,6 +72,7 @@ class Incident:
     had_runbook: bool = False
     silences: dict[str, e.SilenceRequested] = field(default_factory=dict)  # asked for, by conversation
     muted_at: dict[str, float] = field(default_factory=dict)  # when each of those succeeded
+    muted_until: dict[str, float] = field(default_factory=dict)  # by alert, if a person has had it silenced
 
     def having(self, *statuses: AlertStatus) -> list[Alert]:
         """Lists the worst first."""
@@ -338,7 +339,7 @@ def _begin_episode(state: State, event: e.Triggered) -> None:
 
 def _update(state: State, incident: Incident, event: e.Updated) -> None:
     state.open_silences.pop(event.silence, None)
-    if event.silence and event.muted and event.muted.mutes(incident.having("firing")):
+    if event.silence and event.muted and event.muted.muted_of(incident.having("firing")):
         incident.muted_at[event.silence] = event.at
     else:
         incident.silences.pop(event.silence, None)

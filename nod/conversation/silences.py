@@ -30,21 +30,26 @@ def silence_in(event: e.Event) -> Silence | None:
 
 
 def observe(state: State, request: Request | None, event: e.Event) -> None:
-    """A silence answers the page if it mutes all that fires, and a person stands behind it."""
-    if not (state.incident and (silence := silence_in(event))):
+    """Silences answer the page once they mute all that fires, if a person stands behind each."""
+    if not ((incident := state.incident) and (silence := silence_in(event))):
         return
     escalation, person = state.escalation, request.first.person if request else None
     if isinstance(event, e.Updated) and event.silence:
-        person = tap.person if (tap := state.incident.silences.get(event.silence)) else None
+        person = tap.person if (tap := incident.silences.get(event.silence)) else None
     elif escalation.answered:
         person = escalation.owner
-    if silence == LIFTED and escalation.muted_until:  # The alert is not sent again for hours.
-        escalation.muted_until = 0
-        escalation.await_fix(event.at)
-    elif person and not person.origin.unattended and silence.mutes(state.incident.having("firing")):
-        escalation.answer(person, event.at)
-        escalation.muted_from = event.at
-        escalation.muted_until = max(escalation.muted_until, event.at + silence.seconds)
+    if silence == LIFTED:
+        incident.muted_until = {}
+        if escalation.muted_until:  # The alert is not sent again for hours.
+            escalation.muted_until = 0
+            escalation.await_fix(event.at)
+    elif person and not person.origin.unattended:
+        firing, ends = incident.having("firing"), incident.muted_until
+        muted = silence.muted_of(firing)
+        ends |= {alert.id: max(ends.get(alert.id, 0), event.at + silence.seconds) for alert in muted}
+        if muted and (first_end := min(ends.get(alert.id, 0) for alert in firing)) > event.at:
+            escalation.answer(person, event.at)
+            escalation.muted_from, escalation.muted_until = event.at, first_end
 
 
 def unmuted_at(state: State) -> float:

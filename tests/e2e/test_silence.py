@@ -114,6 +114,30 @@ def test_it_answers_no_page_for_an_alert_that_joined_after_the_tap(world, severi
     assert is_paging(thread)
 
 
+@pytest.mark.parametrize(
+    ("name", "other", "taps"),
+    [
+        ("Other", {"severity": "warning", "host": "a"}, 2),
+        ("", {"severity": "warning", "host": "b"}, 2),
+        ("Other", {"severity": "critical", "host": "b"}, 2),
+        ("Other", {"severity": "critical"}, 2),
+        ("Other", {"severity": "critical", "host": "a"}, 1),
+        ("", {"severity": "critical", "host": "b"}, 1),
+    ],
+)
+def test_alerts_take_a_tap_each_where_one_silence_would_mute_more_than_fires(world, name, other, taps):
+    thread = opened(world, Say("Looked."), Say("Looked again."), severity="critical", host="a")
+    send(world, thread.alert, alert(name or thread.tag, **other), key=thread.tag)
+    until(lambda: pages(thread))
+    for index in range(taps):
+        assert is_paging(thread)
+        world.slack.tap(CARL, thread.root, "Silence")
+        thread.tap(index=index)
+        until(lambda index=index: [post for post in thread.posts if "has silenced" in post.shown][index:])
+    until(lambda: not is_paging(thread))
+    assert ("=~" in thread.sees("has silenced").shown) == (taps == 1)
+
+
 @pytest.mark.parametrize(("name", "paging"), [("Other", True), ("", False)])
 def test_an_edited_one_answers_the_page_only_if_it_still_mutes_the_alerts(world, name, paging):
     thread = tapped(world)
