@@ -131,6 +131,10 @@ class Thread:
                 deadline = time.monotonic() + wait
                 while not (user := probe.tapped_by(self._read(ts))) and time.monotonic() < deadline:
                     time.sleep(LOOK_EVERY)
+                if (
+                    user and not bot_runs
+                ):  # The message shows the tap before this process has acknowledged it.
+                    time.sleep(LOOK_EVERY)
             finally:
                 if not user:
                     with suppress(SetupError):

@@ -2,6 +2,8 @@
 
 import json
 import sys
+import threading
+import time
 from importlib import import_module
 from inspect import getmembers, isfunction
 from pkgutil import iter_modules
@@ -54,6 +56,24 @@ def lines(output, level):
     return "\n".join(line for line in output.splitlines() if line.startswith(level))
 
 
+def answer_the_update_late(slack):
+    """So doctor reads of the tap before that has been acknowledged."""
+    reading, updated = threading.Event(), threading.Event()
+
+    def before(method, _):
+        if method == "conversations.replies":
+            reading.set()
+            updated.wait(10)
+
+    def after(method, _):
+        if method == "chat.update":
+            updated.set()
+            time.sleep(0.4)
+
+    slack.intercept, slack.after = before, after
+    assert reading.wait(20)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("socket", "running"), [(True, True), (True, False), (False, False)])
 def test_the_whole_path_is_tried_and_nothing_is_stored(new_world, socket, running):
@@ -66,6 +86,7 @@ def test_the_whole_path_is_tried_and_nothing_is_stored(new_world, socket, runnin
     doctor = world.launch("doctor", "--live", channel, PORT=str(port))
     button = until(lambda: [each for each in world.slack.messages(channel) if each.buttons], 60)[0]
     until(lambda: world.slack.connected or not socket)
+    answer_the_update_late(world.slack)
     assert world.slack.tap(ANA if running else CARL, button, "Confirm").ok
     status, output = doctor.wait(), doctor.output
     for words in (
