@@ -299,15 +299,15 @@ def test_an_alert_that_still_fires_undoes_only_a_fix_that_has_had_its_time(
 @pytest.mark.parametrize("other", ["successor", "bystander"])
 def test_a_namesake_that_began_after_the_change_may_be_the_alerts_successor(world, monitored, other):
     job = f"namesake-{other}"
-    steps = step("restart", job), {"until_resolved": "8s"}
+    steps = step("restart", job), {"until_resolved": "5s"}
     sent = as_sent("Errors", job, "resolved")
     thread = alerted(world, monitored, sent, *steps, pods="a" if other == "successor" else "ab")
     with world.holding(job):
         thread.tap()
         until(lambda: world.ran(job))
-    thread.sees("Checking")
-    monitored.change(**{job: {"a": 0, "b": 0.5}})
-    until(lambda: monitored.has(f'count_over_time(ALERTS{{job="{job}", instance="b"}}[1m]) > 4'))
+        monitored.change(**{job: {"a": 0, "b": 0.5}})
+        until(lambda: monitored.has(f'count_over_time(ALERTS{{job="{job}", instance="b"}}[1m]) > 4'))
+        until(lambda: not monitored.has(f'ALERTS{{job="{job}", instance="a"}}'))
     send(world, over(sent), key=job)
     thread.sees("pending or firing" if other == "successor" else "The change is verified")
 
